@@ -1,0 +1,144 @@
+"""The reference interpreter: the definition of what IR means.
+
+It runs threads one after another on Python numbers and real memory. Every pass and back end is
+tested against it, bit for bit.
+"""
+
+import builtins
+import ctypes
+import itertools
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from treadle._diagnostics import InternalError
+from treadle._ir import arithmetic, ops
+from treadle._ir.arithmetic import Arithmetic, Conversion
+from treadle._ir.nodes import Buffer, Const, Function, Instr, Region, Value
+from treadle._ir.ops import Update
+from treadle._ir.scalars import Number, Scalar
+
+
+class Memory(NamedTuple):
+    """An array's value. Strides are in bytes."""
+
+    address: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    def at(self, indices: Sequence[int]) -> "Memory":
+        step = sum(index * stride for index, stride in zip(indices, self.strides, strict=False))
+        fixed = len(indices)
+        return Memory(self.address + step, self.shape[fixed:], self.strides[fixed:])
+
+
+def launch(kernel: Function, extents: Sequence[int], arguments: Sequence[Any]) -> None:
+    machine = _Machine(f"kernel `{kernel.name}`")
+    for machine.thread in itertools.product(*map(range, extents)):
+        machine.run(kernel.body, arguments, {})
+
+
+def call(function: Function, arguments: Sequence[Any]) -> list[Any]:
+    return _Machine(f"function `{function.name}`").run(function.body, arguments, {})
+
+
+def updated(update: Update, type: Scalar, old: Any, value: Any) -> Number:
+    """A cell after one atomic. Unlike `min` and `max`, these put -0.0 below 0.0."""
+    if update is Update.EXCHANGE:
+        return type.cast(value)
+    if update in (Update.MIN, Update.MAX) and type.is_float and old == value == 0:
+        choose = min if update is Update.MIN else max
+        return type.cast(choose(old, value, key=lambda zero: math.copysign(1, zero)))
+    op: Arithmetic = getattr(arithmetic, update.name)
+    return type.cast(op.meaning(type, old, value))
+
+
+def _read(address: int, type: Scalar) -> Number:
+    return type.unpack(ctypes.string_at(address, type.size))
+
+
+def _write(address: int, type: Scalar, number: Number) -> None:
+    ctypes.memmove(address, type.pack(number), type.size)
+
+
+def _constant(value: Const) -> Any:
+    if isinstance(value.type, Buffer):
+        return Memory(0, (0,) * value.type.ndim, (0,) * value.type.ndim)
+    return value.number
+
+
+class _Machine:
+    def __init__(self, title: str) -> None:
+        self.title = title
+        self.thread: tuple[int, ...] = ()
+
+    def run(self, region: Region, arguments: Sequence[Any], frame: dict[Value, Any]) -> list[Any]:
+        def read(values: Sequence[Value]) -> list[Any]:
+            return [_constant(v) if isinstance(v, Const) else frame[v] for v in values]
+
+        frame.update(zip(region.params, arguments, strict=True))
+        for instr in region.instrs:
+            frame.update(zip(instr.results, self.step(instr, read(instr.args), frame), strict=True))
+        return read(region.yields)
+
+    def step(self, instr: Instr, args: list[Any], frame: dict[Value, Any]) -> Sequence[Any]:
+        op = instr.op
+        if isinstance(op, Arithmetic):
+            return [instr.results[0].type.cast(op.meaning(instr.args[0].type, *args))]
+        if isinstance(op, Conversion):
+            target = instr.results[0].type
+            return [target.cast(op.meaning(instr.args[0].type, args[0], target))]
+        if op in ops.ACCESSES:
+            return self.access(instr, args)
+        if op is ops.SELECT:
+            return [args[1] if args[0] else args[2]]
+        if op is ops.IF:
+            return self.run(instr.regions[0 if args[0] else 1], (), frame)
+        if op is ops.LOOP:
+            count, again, *carried = args
+            trip_type, trip = instr.args[0].type, 0
+            while again and trip < count % (1 << trip_type.bits):
+                again, *carried = self.run(instr.regions[0], [trip_type.cast(trip), *carried], frame)
+                trip += 1
+            return carried
+        if op is ops.CALL:
+            return self.run(instr.attr.body, args, {})
+        if op is ops.TID:
+            return [self.thread[instr.attr] if instr.attr < len(self.thread) else 0]
+        if op is ops.SHAPE:
+            return [args[0].shape[instr.attr]]
+        if op is ops.VIEW:
+            return [args[0].at(args[1:])]
+        if op is ops.INDEX:
+            i, extent = args[0], args[1 + instr.attr.axis]
+            if not -extent <= i < extent:
+                raise self.failure(instr, ops.subscript_failure(instr.attr, len(args) - 1), args)
+            return [i % extent]
+        if op is ops.CHECK:
+            if not args[0]:
+                raise self.failure(instr, instr.attr, args[1:])
+            return []
+        raise InternalError(f"the interpreter does not know `{op.name}`")
+
+    def access(self, instr: Instr, args: list[Any]) -> list[Number]:
+        array, offset, *rest = args
+        indices, values = rest[: len(array.shape)], rest[len(array.shape) :]
+        type = (instr.results or instr.args)[-1].type
+        start = array.at(indices).address + offset
+        addresses = [start + k * type.size for k in range(len(instr.results) or len(values))]
+        old = [_read(address, type) for address in addresses]
+        if instr.attr is Update.CAS:
+            expected, desired = values
+            values = [desired] if type.pack(expected) == type.pack(old[0]) else []
+        elif instr.attr is not None:
+            values = [updated(instr.attr, type, *pair) for pair in zip(old, values, strict=True)]
+        for address, value in zip(addresses, values, strict=False):
+            _write(address, type, value)
+        return old[: len(instr.results)]
+
+    def failure(self, instr: Instr, failure: ops.Failure, values: Sequence[Any]) -> Exception:
+        where = f" at {instr.span.file_and_line}" if instr.span else ""
+        if self.thread:
+            where += f", thread {self.thread if len(self.thread) > 1 else self.thread[0]}"
+        exception: type[Exception] = getattr(builtins, failure.exception)
+        return exception(f"{self.title}{where}: {failure.text.format(*values)}")

@@ -1,0 +1,151 @@
+"""The whole IR.
+
+Values are scalars or arrays: the front end takes vectors, matrices and structs apart. Control
+flow is structured, as instructions that own regions, and a region has one exit, its end.
+"""
+
+from __future__ import annotations
+
+import enum
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from treadle._diagnostics import Span
+from treadle._ir.scalars import Number, Scalar
+
+
+class Buffer(NamedTuple):
+    """The type of an array. Accesses say what they read, so elements are only a size."""
+
+    element_size: int
+    ndim: int
+
+    def __str__(self) -> str:
+        return f"array<{self.element_size}, {self.ndim}>"
+
+
+Type = Scalar | Buffer
+
+
+class Value:
+    """Defined once: by an instruction, its `source`, or as the parameter of a region."""
+
+    __slots__ = ("source", "type")
+
+    def __init__(self, type: Any, source: Instr | None = None) -> None:
+        self.type = type
+        self.source = source
+
+
+class Const(Value):
+    """A number, valid in any region. The zero of a `Buffer` is the absent array, of shape 0."""
+
+    __slots__ = ("key", "number")
+
+    def __init__(self, type: Type, number: Number) -> None:
+        self.type = type
+        self.source = None
+        self.number: Any = type.cast(number) if isinstance(type, Scalar) else 0
+        # By text, so that -0.0 is not 0.0 and NaN is itself.
+        self.key = (type, self.number.hex() if isinstance(self.number, float) else self.number)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Const) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+
+class Effect(enum.IntEnum):
+    """What an instruction does besides making its results. Each level includes those below."""
+
+    PURE = 0
+    READS = 1
+    RAISES = 2
+    WRITES = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    name: str
+    effect: Effect
+
+
+class Region:
+    __slots__ = ("instrs", "params", "yields")
+
+    def __init__(self, params: Sequence[Value] = ()) -> None:
+        self.params = list(params)
+        self.instrs: list[Instr] = []
+        self.yields: list[Value] = []
+
+    def walk(self) -> Iterator[Instr]:
+        """Every instruction in program order, each before those of its own regions."""
+        pending = [iter(self.instrs)]
+        while pending:
+            for instr in pending[-1]:
+                yield instr
+                if instr.regions:
+                    pending += [iter(region.instrs) for region in reversed(instr.regions)]
+                    break
+            else:
+                pending.pop()
+
+
+class Instr:
+    """One operation. `attr` is its static part, which `ops` describes for each."""
+
+    __slots__ = ("args", "attr", "op", "regions", "results", "span")
+
+    def __init__(
+        self,
+        op: Op,
+        args: Sequence[Value],
+        result_types: Sequence[Type],
+        attr: Any = None,
+        regions: Sequence[Region] = (),
+        span: Span | None = None,
+    ) -> None:
+        self.op = op
+        self.args = args
+        self.results = [Value(type, self) for type in result_types]
+        self.attr = attr
+        self.regions = regions
+        self.span = span
+
+
+class Function:
+    """A kernel or a helper; never changed once built.
+
+    `inline` forces or forbids inlining; None leaves it to the size.
+    """
+
+    __slots__ = ("__weakref__", "body", "effect", "inline", "name")
+
+    def __init__(self, name: str, body: Region, inline: bool | None = None) -> None:
+        self.name = name
+        self.body = body
+        self.inline = inline
+        self.effect: Effect = max(map(own_effect, body.walk()), default=Effect.PURE)
+
+    def with_body(self, body: Region) -> Function:
+        return Function(self.name, body, self.inline)
+
+    def reachable(self) -> list[Function]:
+        """This function and all that it calls, callees first."""
+        order: dict[Function, None] = {}
+
+        def visit(function: Function) -> None:
+            for instr in function.body.walk():
+                if isinstance(instr.attr, Function) and instr.attr not in order:
+                    visit(instr.attr)
+            order[function] = None
+
+        visit(self)
+        return list(order)
+
+
+def own_effect(instr: Instr) -> Effect:
+    """The effect of an instruction and of what it calls, leaving aside its regions."""
+    return instr.attr.effect if isinstance(instr.attr, Function) else instr.op.effect

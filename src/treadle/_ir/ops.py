@@ -1,0 +1,112 @@
+"""The operations that are not arithmetic: control, arrays and checks.
+
+Each comment gives `results = op(operands) {attr}`. A *place* is the operands
+`array, offset, *indices`: the cell at those indices, `offset` bytes into it. The indices are
+already in range, as they come from `index`. An access moves one or more consecutive scalars of
+one type, so that a `vec3` stays whole.
+"""
+
+import enum
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from treadle._ir.nodes import Effect, Instr, Op, Value
+
+# value = select(condition, a, b), for arrays too
+SELECT = Op("select", Effect.PURE)
+
+# *values = if(condition), with two regions
+IF = Op("if", Effect.PURE)
+
+# *last = loop(count, enter, *first), with the region `(trip, *carried) -> (again, *next)`.
+# Runs while trip < count, compared as unsigned, and `enter`, then `again`, is true.
+LOOP = Op("loop", Effect.PURE)
+
+# *values = call(*arguments) {Function}
+CALL = Op("call", Effect.PURE)
+
+# coordinate = tid() {axis}, zero past the launch's last axis. In kernels only.
+TID = Op("tid", Effect.PURE)
+
+# extent = shape(array) {axis}
+SHAPE = Op("shape", Effect.PURE)
+
+# array = view(array, *indices): the leading axes fixed
+VIEW = Op("view", Effect.PURE)
+
+# position = index(i, *shape) {Subscript}: wraps a negative `i` once, and raises if out of range
+INDEX = Op("index", Effect.RAISES)
+
+# check(condition, *values) {Failure}: raises unless the condition holds
+CHECK = Op("check", Effect.RAISES)
+
+# *values = load(place)
+LOAD = Op("load", Effect.READS)
+
+# store(place, *values)
+STORE = Op("store", Effect.WRITES)
+
+# accumulate(place, *values) {Update}: an atomic whose result nothing uses
+ACCUMULATE = Op("accumulate", Effect.WRITES)
+
+# *old = fetch(place, *values) {Update}. CAS takes the expected value, then the new one.
+FETCH = Op("fetch", Effect.WRITES)
+
+ACCESSES = (LOAD, STORE, ACCUMULATE, FETCH)
+
+NO_TRIP_LIMIT = 2**64 - 1
+
+
+class Update(enum.Enum):
+    ADD = "add"
+    MIN = "min"
+    MAX = "max"
+    AND = "and"
+    OR = "or"
+    XOR = "xor"
+    EXCHANGE = "exchange"
+    CAS = "cas"
+
+    def __repr__(self) -> str:
+        return self.value
+
+
+class Subscript(NamedTuple):
+    axis: int
+    name: str
+
+
+class Failure(NamedTuple):
+    """`exception` names a Python class; `{0}`, `{1}` in `text` stand for the check's values."""
+
+    exception: str
+    text: str
+
+
+class Place(NamedTuple):
+    array: Value
+    offset: Value
+    indices: Sequence[Value]
+
+    @property
+    def operands(self) -> tuple[Value, ...]:
+        return (self.array, self.offset, *self.indices)
+
+
+def place_of(access: Instr) -> Place:
+    array, offset, *rest = access.args
+    return Place(array, offset, rest[: array.type.ndim])
+
+
+def values_of(access: Instr) -> Sequence[Value]:
+    """What an access writes."""
+    return access.args[2 + access.args[0].type.ndim :]
+
+
+def subscript_failure(subscript: Subscript, ndim: int) -> Failure:
+    """What `index` raises; the values are its operands."""
+    extents = ", ".join(f"{{{axis + 1}}}" for axis in range(ndim)) + ("," if ndim == 1 else "")
+    name = subscript.name.replace("{", "{{").replace("}", "}}")
+    axis = f"axis {subscript.axis} of " if ndim > 1 else ""
+    text = f"index {{0}} is out of bounds for {axis}`{name}` with shape ({extents})"
+    return Failure("IndexError", text)

@@ -1,0 +1,150 @@
+"""Settings. Assign to them (`treadle.config.num_threads = 4`); the next launch obeys.
+
+A bad value is refused where it is assigned. The environment is read once, on import.
+"""
+
+import operator as _operator
+import os as _os
+import sys as _sys
+import types as _types
+import typing as _typing
+from collections import abc as _abc
+
+from treadle import _native
+
+num_threads: int
+"""Threads that a launch may use, the caller's included (`TREADLE_NUM_THREADS`).
+
+The default is the number of cores that CPU affinity and cgroup quotas allow.
+"""
+
+lanes: int | None
+"""Kernel threads in a SIMD group (`TREADLE_LANES`). None lets the compiler choose; 1 is scalar."""
+
+check_bounds: bool
+"""Whether a bad index raises `IndexError`. With False, it can corrupt memory."""
+
+cache_dir: str
+"""The folder that holds compiled kernels (`TREADLE_CACHE_DIR`)."""
+
+max_unroll: int
+"""The most iterations of a loop with constant bounds that are unrolled."""
+
+__all__ = ["cache_dir", "check_bounds", "lanes", "max_unroll", "num_threads"]
+
+
+class _Setting(_typing.NamedTuple):
+    default: _abc.Callable[[], object]
+    # Takes the name to blame and a value; returns the value to store, or raises.
+    check: _abc.Callable[[str, _typing.Any], object]
+    variable: str | None = None
+    parse: _abc.Callable[[str], object] = str
+    on_change: _abc.Callable[[_typing.Any], None] | None = None
+
+
+def _integer(name: str, value: _typing.Any, low: int, high: int) -> int:
+    if isinstance(value, bool) or not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be an integer from {low} to {high}, not {value!r}")
+    number = _operator.index(value)
+    if not low <= number <= high:
+        raise ValueError(f"{name} must be an integer from {low} to {high}, not {number}")
+    return number
+
+
+def _lane_count(name: str, value: object) -> int | None:
+    if value is None:
+        return None
+    count = _integer(name, value, 1, 64)
+    if count & (count - 1):
+        raise ValueError(f"{name} must be a power of two from 1 to 64, not {count}")
+    return count
+
+
+def _flag(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return value
+
+
+def _folder(name: str, value: object) -> str:
+    if not isinstance(value, str | _os.PathLike):
+        raise TypeError(f"{name} must be the path of a folder, not {value!r}")
+    path = _os.fsdecode(value)
+    if not path or "\0" in path:
+        raise ValueError(f"{name} must be the path of a folder, not {value!r}")
+    return _os.path.abspath(_os.path.expanduser(path))
+
+
+def _default_cache_dir() -> str:
+    base = _os.environ.get("XDG_CACHE_HOME", "")
+    # The XDG specification has relative paths ignored.
+    return _os.path.join(base if _os.path.isabs(base) else "~/.cache", "treadle")
+
+
+def _recompile(_: object) -> None:
+    _native.bump_epoch()
+
+
+_SETTINGS = {
+    "num_threads": _Setting(
+        default=lambda: min(_native.available_cores(), _native.MAX_THREADS),
+        check=lambda name, value: _integer(name, value, 1, _native.MAX_THREADS),
+        variable="TREADLE_NUM_THREADS",
+        parse=int,
+        on_change=_native.set_num_threads,
+    ),
+    "lanes": _Setting(
+        default=lambda: None,
+        check=_lane_count,
+        variable="TREADLE_LANES",
+        parse=int,
+        on_change=_recompile,
+    ),
+    "check_bounds": _Setting(default=lambda: True, check=_flag, on_change=_recompile),
+    "cache_dir": _Setting(default=_default_cache_dir, check=_folder, variable="TREADLE_CACHE_DIR"),
+    "max_unroll": _Setting(
+        default=lambda: 16,
+        check=lambda name, value: _integer(name, value, 0, 1 << 16),
+        on_change=_recompile,
+    ),
+}
+
+
+def _initial_value(setting: _Setting) -> object:
+    if not setting.variable or not (text := _os.environ.get(setting.variable)):
+        return setting.default()
+    source = f"the environment variable {setting.variable}"
+    try:
+        value = setting.parse(text)
+    except ValueError:
+        value = text  # The check refuses it, and says what it accepts.
+    try:
+        return setting.check(source, value)
+    except TypeError as error:
+        raise ValueError(str(error)) from None
+
+
+class _Config(_types.ModuleType):
+    def __setattr__(self, name: str, value: object) -> None:
+        if name.startswith("_"):
+            return super().__setattr__(name, value)
+        setting = _SETTINGS.get(name)
+        if setting is None:
+            raise AttributeError(
+                f"treadle.config has no setting {name!r}; it has {', '.join(sorted(_SETTINGS))}"
+            )
+        value = setting.check(f"treadle.config.{name}", value)
+        changed = name not in vars(self) or vars(self)[name] != value
+        super().__setattr__(name, value)
+        if changed and setting.on_change:
+            setting.on_change(value)
+
+    def __delattr__(self, name: str) -> None:
+        if name in _SETTINGS:
+            raise AttributeError(f"treadle.config.{name} cannot be deleted; assign to it instead")
+        super().__delattr__(name)
+
+
+_sys.modules[__name__].__class__ = _Config
+for _name, _setting in _SETTINGS.items():
+    setattr(_sys.modules[__name__], _name, _initial_value(_setting))
