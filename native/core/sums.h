@@ -1,0 +1,77 @@
+// Applies the records that kernels append to sinks, so that every cell ends up with its starting
+// value combined with all its records, whatever the order, the chunks and the number of workers.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace treadle {
+
+struct Sink;
+
+enum class Scalar : uint8_t { i8, u8, i16, u16, i32, u32, i64, u64, f16, f32, f64 };
+enum class Update : uint8_t { add, min, max, bit_and, bit_or, bit_xor };
+
+// What the records of one sink hold.
+struct SinkSpec {
+  Scalar cell;
+  Scalar value;
+  Update update;
+  int width;
+};
+
+// Why no sink can have this form, or null if one can.
+const char* sink_spec_error(const SinkSpec& spec);
+
+// The sums of one step of one launch. Nothing here throws: running out of memory is remembered,
+// and `failed` reports it. Destroying the object early, after a failed check, discards the records.
+//
+//   Sums sums(specs, workers);
+//   on each worker w:  sums.open(w), run chunks that call sums.drain(w, sink), sums.close(w)
+//   once all have closed:  parts = sums.prepare_merge()
+//   on any `parts` threads, or fewer:  sums.merge()
+//
+// All calls need the default floating-point mode.
+class Sums {
+ public:
+  // `specs` must outlive the object. Workers are numbered from 0 to `workers` - 1, and cost nothing
+  // unless they open.
+  Sums(const std::vector<SinkSpec>& specs, int workers) noexcept;
+  ~Sums();
+  Sums(const Sums&) = delete;
+  Sums& operator=(const Sums&) = delete;
+
+  // The worker's sinks, or null if memory ran out. A worker may open again after closing.
+  Sink* open(int worker) noexcept;
+  // Empties one of the worker's sinks.
+  void drain(int worker, int64_t sink) noexcept;
+  // Drains all of the worker's sinks.
+  void close(int worker) noexcept;
+
+  // How many threads the merge can keep busy: 1 for a small one, 0 if nothing is left to do.
+  int prepare_merge() noexcept;
+  // Writes cells until none are left. Several threads may call it at once, and share the work.
+  void merge() noexcept;
+
+  // Whether memory ran out, leaving the cells unspecified. Cheap, and safe on any thread.
+  bool failed() const noexcept;
+
+ private:
+  struct State;
+  State* state_;
+};
+
+// Scratch memory of all launches in the process, in bytes.
+struct ScratchBytes {
+  int64_t held;  // Now, including what is kept for the next launch.
+  int64_t peak;  // The most held since the last `release_scratch`.
+};
+ScratchBytes scratch_bytes();
+
+// Frees the scratch that no running launch uses, and restarts the peak.
+void release_scratch();
+
+// Caps the scratch held; a launch that needs more fails as out of memory. Negative: no cap.
+void set_scratch_limit(int64_t bytes);
+
+}  // namespace treadle
