@@ -1,0 +1,60 @@
+// A compiled launch, and the one runner that Python and XLA both hand it to.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/pace.h"
+#include "core/worker.h"
+
+namespace treadle {
+
+// One pass of compiled code over all of a launch's threads.
+struct Step {
+  Entry entry;
+  int64_t granule;  // Chunks are multiples of this many threads where they can be.
+  int serial_axes;  // This many trailing axes run in order on one worker.
+  bool has_loops;   // Whether the time that a thread takes can depend on the arguments.
+  std::vector<SinkSpec> sinks;
+  mutable Pace pace;
+};
+
+// A check or a print in a kernel. In `text`, {0} stands for a value and {thread} for the thread.
+struct Site {
+  std::string exception;  // The name of a Python builtin class; empty for a print.
+  std::string text;
+  std::string formats;  // A letter for each value: i, u, f (a double's bits) or b.
+};
+
+struct Plan {
+  std::string name;
+  int rank;  // Batch axes included.
+  int batch_axes;
+  std::vector<Step> steps;
+  std::vector<Site> sites;
+  std::shared_ptr<void> code;  // Keeps the steps' entries loaded.
+};
+
+struct Failure {
+  std::string exception;  // The name of a Python builtin class.
+  std::string message;
+};
+
+// `args` holds the launch's `rank` extents, then the parameters' words. Needs no lock, and may be
+// called from any number of threads. Of several failed checks, it returns the lowest chunk's.
+std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args) noexcept;
+
+// Whether the launch is sure to end within a few microseconds.
+bool is_brief(const Plan& plan, const uint64_t* args) noexcept;
+
+// A table of plans by content hash. The first plan given for a key stays until the process ends.
+void register_plan(std::string_view key, std::shared_ptr<const Plan> plan);
+
+// Null if there is none. Takes no lock and allocates nothing.
+const Plan* find_plan(std::string_view key) noexcept;
+
+}  // namespace treadle

@@ -1,0 +1,57 @@
+// What compiled code sees of the runtime. The emitter relies on the offsets asserted below.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace treadle {
+
+constexpr int kMaxRank = 12;
+constexpr int kSiteValues = 40;
+constexpr int64_t kSinkCapacity = 1024;
+// Compiled code may scribble on this many slots past `count`, and drains before it has fewer.
+constexpr int64_t kSinkSlack = 64;
+
+enum class Scalar : uint8_t { i8, u8, i16, u16, i32, u32, i64, u64, f16, f32, f64 };
+enum class Update : uint8_t { add, min, max, bit_and, bit_or, bit_xor };
+
+// What the records of one sink mean.
+struct SinkSpec {
+  Scalar cell;   // The type of the cells in memory.
+  Scalar value;  // The type of the values in a record.
+  Update update;
+  int width;  // Consecutive cells that one record updates.
+};
+
+// Deferred atomics. Record r applies `values[c * kSinkCapacity + r]` to cell c at `addresses[r]`.
+struct Sink {
+  int64_t count;
+  uint64_t* addresses;
+  void* values;
+};
+
+// The state of one operating-system thread during one step of a launch.
+struct Worker {
+  int64_t site;    // Set on failure: an index into the plan's sites.
+  int64_t thread;  // Set on failure: the flat index of the kernel thread.
+  uint64_t values[kSiteValues];
+  Sink* sinks;
+  void (*drain)(Worker*, int64_t sink);
+  void (*print)(Worker*, int64_t site);
+
+  // Compiled code does not look past here.
+  void* drain_state;
+  void* print_state;
+};
+
+// Runs the kernel threads in [begin, end). Returns 0, or 1 after a failed check.
+using Entry = int32_t (*)(const uint64_t* args, int64_t begin, int64_t end, Worker* worker);
+
+static_assert(sizeof(Sink) == 3 * 8);
+static_assert(offsetof(Worker, thread) == 1 * 8);
+static_assert(offsetof(Worker, values) == 2 * 8);
+static_assert(offsetof(Worker, sinks) == 42 * 8);
+static_assert(offsetof(Worker, drain) == 43 * 8);
+static_assert(offsetof(Worker, print) == 44 * 8);
+
+}  // namespace treadle
