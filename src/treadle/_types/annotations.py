@@ -1,0 +1,89 @@
+"""Array types, and the way from annotations and values to types."""
+
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from treadle._types.composites import Composite, spell
+from treadle._types.patterns import CompositePattern, is_wildcard
+from treadle._types.scalars import ScalarValue, bool_, canonical_scalar, float32, int32
+
+
+class ArrayType:
+    """Arrays of `dtype` with `ndim` axes, or any number if None. Interned: compare with `is`."""
+
+    __slots__ = ("dtype", "ndim")
+
+    _interned: ClassVar[dict[tuple[Any, int | None], "ArrayType"]] = {}
+
+    dtype: Any
+    ndim: int | None
+
+    def __new__(cls, dtype: Any, ndim: int | None) -> "ArrayType":
+        key = element_type(dtype), ndim
+        if key not in cls._interned:
+            fresh = super().__new__(cls)
+            fresh.dtype, fresh.ndim = key
+            cls._interned.setdefault(key, fresh)
+        return cls._interned[key]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ArrayType, (self.dtype, self.ndim)
+
+    def __repr__(self) -> str:
+        dtype = type_name(self.dtype)
+        if self.ndim in (1, None):
+            return f"array(dtype={dtype}{'' if self.ndim else ', ndim=Any'})"
+        if self.ndim in (2, 3, 4):
+            return f"array{self.ndim}d(dtype={dtype})"
+        return f"array(dtype={dtype}, ndim={self.ndim})"
+
+
+def canonical_type(annotation: object) -> Any:
+    """The one type or pattern behind any spelling of it, or None if `annotation` is no type."""
+    if isinstance(annotation, type) and issubclass(annotation, Composite):
+        return getattr(annotation, "_canonical_", annotation)
+    if isinstance(annotation, ArrayType | CompositePattern) or is_wildcard(annotation):
+        return annotation
+    array_type = getattr(annotation, "_array_type_", None)
+    return array_type if isinstance(array_type, ArrayType) else canonical_scalar(annotation)
+
+
+def element_type(dtype: object) -> Any:
+    """The canonical form of an array's `dtype`. Raises TypeError if arrays cannot hold it."""
+    element = canonical_type(dtype)
+    if element is None or isinstance(element, ArrayType):
+        raise TypeError(
+            f"`dtype` must be a scalar, vector or matrix type such as float32 or vec3, "
+            f"not {element or dtype!r}"
+        )
+    return element
+
+
+def is_generic(annotation: Any) -> bool:
+    """Whether a canonical type stands for more than one type."""
+    if isinstance(annotation, ArrayType):
+        return annotation.ndim is None or is_generic(annotation.dtype)
+    return not hasattr(annotation, "_size_")
+
+
+def type_of(value: object) -> Any:
+    """The type that a Python value has in a kernel, or None if it has none."""
+    if isinstance(value, ScalarValue | Composite | np.generic):
+        return canonical_type(type(value))
+    if isinstance(value, bool):
+        return bool_
+    if isinstance(value, int):
+        return int32
+    if isinstance(value, float):
+        return float32
+    array_type = None if isinstance(value, type) else getattr(value, "_array_type_", None)
+    return array_type if isinstance(array_type, ArrayType) else None
+
+
+def type_name(annotation: object) -> str:
+    """How messages spell a type or pattern."""
+    named = canonical_type(annotation) or annotation
+    if isinstance(named, CompositePattern):
+        return spell(named.family, named.shape, type_name(named.dtype))
+    return named.__name__ if isinstance(named, type | TypeVar) else repr(named)

@@ -1,0 +1,379 @@
+"""Vectors, matrices, quaternions and transformations: their types, and their values in Python.
+
+They are values, as in a kernel: a row, a slice or a transformation's `p` is a copy.
+"""
+
+import copyreg
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from treadle._types import host
+from treadle._types.patterns import CompositePattern, is_wildcard
+from treadle._types.scalars import (
+    FLOAT_TYPES,
+    INT_TYPES,
+    Number,
+    ScalarType,
+    ScalarValue,
+    canonical_scalar,
+    plain_number,
+)
+
+_INTERNED: dict[tuple[type, tuple[int, ...], ScalarType], type["Composite"]] = {}
+
+
+class _CompositeType(type):
+    """Exists so that pickle can rebuild the classes that have no importable name."""
+
+
+def _arithmetic(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
+    def forward(a: object, b: object) -> Any:
+        known = Composite | ScalarValue | int | float | np.number
+        if isinstance(a, known) and isinstance(b, known):
+            return host.operate(name, a, b)
+        return NotImplemented
+
+    return forward, lambda b, a: forward(a, b)
+
+
+class Composite(metaclass=_CompositeType):
+    """A fixed number of components of one scalar type."""
+
+    _family_: ClassVar[type["Composite"]]
+    _canonical_: ClassVar[type["Composite"]]
+    _wp_scalar_type_: ClassVar[ScalarType]
+    _shape_: ClassVar[tuple[int, ...]]
+    _length_: ClassVar[int]
+    _size_: ClassVar[int]
+    _numpy_: ClassVar[np.dtype[Any]]
+    _type_: ClassVar[Any]
+    dtype: ClassVar[ScalarType]
+
+    _data: np.ndarray[Any, Any]
+
+    def __init_subclass__(
+        cls, shape: tuple[int, ...] = (), dtype: ScalarType | None = None
+    ) -> None:
+        if Composite in cls.__bases__:
+            cls._family_ = cls
+        if dtype is not None:
+            cls.dtype = cls._wp_scalar_type_ = dtype
+            cls._numpy_, cls._type_ = dtype._numpy_, dtype._type_
+            cls._shape_ = shape
+            cls._length_ = math.prod(shape)
+            cls._size_ = cls._length_ * dtype._size_
+            cls._canonical_ = _INTERNED.setdefault((cls._family_, shape, dtype), cls)
+
+    def __init__(self, *parts: Any) -> None:
+        if not hasattr(self, "_canonical_"):
+            name = type(self).__name__
+            raise TypeError(f"{name} is a family of types; call one of them, such as vec3 or mat33")
+        numbers = self._flatten_(parts)
+        if not parts:
+            numbers = [0] * self._length_
+        elif len(parts) == 1 and plain_number(parts[0]) is not None:
+            numbers *= self._length_
+        elif len(numbers) != self._length_:
+            raise ValueError(
+                f"{type(self).__name__} has {self._length_} components, but got {len(numbers)}"
+            )
+        self._data = np.array(numbers, self._numpy_).reshape(self._shape_)
+
+    @classmethod
+    def _from_components_(cls, numbers: Any) -> Self:
+        """A value from a copy of row-major numbers, which must already fit the component type."""
+        value = object.__new__(cls)
+        value._data = np.array(numbers, cls._numpy_, order="C").reshape(cls._shape_)
+        return value
+
+    @classmethod
+    def _component_(cls, number: Number) -> Number:
+        converted = cls.dtype._cast_(number)
+        if converted != number and cls.dtype in INT_TYPES:
+            complaint = f"{number} does not fit in the {cls.dtype.__name__} of a {cls.__name__}"
+            if isinstance(number, float):
+                raise TypeError(f"{complaint}; convert it first")
+            # A bit pattern may be written signed or unsigned: -1 and 255 both fit a byte.
+            bits = cls.dtype._size_ * 8
+            if not -(1 << bits - 1) <= number < 1 << bits:
+                raise OverflowError(complaint)
+        return converted
+
+    @classmethod
+    def _flatten_(cls, parts: Iterable[Any]) -> list[Number]:
+        """The numbers in nested `parts`, converted. Composites convert as they do in a kernel."""
+        numbers: list[Number] = []
+        for part in parts:
+            if (number := plain_number(part)) is not None:
+                numbers.append(cls._component_(number))
+            elif isinstance(part, Composite):
+                numbers += map(cls.dtype._cast_, part._data.ravel().tolist())
+            elif isinstance(part, Iterable) and not isinstance(part, str | bytes | dict | set):
+                numbers += cls._flatten_(part)
+            else:
+                raise TypeError(f"the components of a {cls.__name__} are numbers, not {part!r}")
+        return numbers
+
+    def _index_(self, key: Any) -> tuple[int | slice, ...]:
+        keys = key if isinstance(key, tuple) else (key,)
+        name = type(self).__name__
+        if not 0 < len(keys) <= len(self._shape_):
+            raise IndexError(f"{len(keys)} indices for a {name}, whose shape is {self._shape_}")
+        index = tuple(k if isinstance(k, slice) else operator.index(k) for k in keys)
+        for position, extent in zip(index, self._shape_, strict=False):
+            if isinstance(position, int) and not -extent <= position < extent:
+                raise IndexError(f"index {key} is outside a {name}, whose shape is {self._shape_}")
+        return index
+
+    def __getitem__(self, key: Any) -> Any:
+        part = self._data[self._index_(key)]
+        if part.ndim == 0:
+            return self.dtype._to_python_(part.item())
+        if part.size == 0:
+            raise IndexError(f"the slice selects no components of the {type(self).__name__}")
+        family = Vector if part.ndim == 1 else Matrix
+        return _intern(family, part.shape, self.dtype)._from_components_(part)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        index = self._index_(key)
+        part = self._data[index]
+        numbers = np.array(self._flatten_([value]), self._numpy_)
+        if plain_number(value) is not None:
+            self._data[index] = numbers[0]
+        elif numbers.size == part.size and np.shape(value) in (part.shape, (part.size,)):
+            self._data[index] = numbers.reshape(part.shape)
+        else:
+            raise ValueError(
+                f"cannot assign a value of shape {np.shape(value)} to a part of a "
+                f"{type(self).__name__} of shape {part.shape}"
+            )
+
+    def __len__(self) -> int:
+        return self._shape_[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[i] for i in range(len(self)))
+
+    def __eq__(self, other: object) -> bool:
+        if isinstance(other, Composite):
+            return bool(self._data.tolist() == other._data.tolist())
+        if isinstance(other, tuple | list) or (isinstance(other, np.ndarray) and other.ndim):
+            return len(other) == len(self) and all(map(operator.eq, self, other))
+        return NotImplemented
+
+    __add__, __radd__ = _arithmetic("add")
+    __sub__, __rsub__ = _arithmetic("sub")
+    __mul__, __rmul__ = _arithmetic("mul")
+    __truediv__, __rtruediv__ = _arithmetic("div")
+    __mod__, __rmod__ = _arithmetic("mod")
+    __matmul__, __rmatmul__ = _arithmetic("matmul")
+
+    def __neg__(self) -> Any:
+        return host.operate("neg", self)
+
+    def __pos__(self) -> Any:
+        return host.operate("pos", self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return self._data.astype(dtype or self._numpy_, copy=bool(copy))
+
+    def __copy__(self) -> Self:
+        value = self._from_components_(self._data)
+        vars(value).update(vars(self), _data=value._data)
+        return value
+
+    def __str__(self) -> str:
+        return str(self._data.tolist())
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._data.tolist()})"
+
+
+class _Named:
+    """The attribute for one component."""
+
+    def __init__(self, position: int) -> None:
+        self._position = position
+
+    def _check(self, value: Composite) -> int:
+        if self._position >= len(value):
+            name = "xyzw"[self._position]
+            raise AttributeError(f"a {type(value).__name__} has no component `{name}`")
+        return self._position
+
+    def __get__(self, value: Composite | None, owner: type | None = None) -> Any:
+        return self if value is None else value[self._check(value)]
+
+    def __set__(self, value: Composite, number: Any) -> None:
+        value[self._check(value)] = number
+
+
+class Vector(Composite):
+    """Made from nothing (zeros), one number (a fill), or numbers and sequences, end to end."""
+
+    x, y, z, w = _Named(0), _Named(1), _Named(2), _Named(3)
+
+    def __init__(self, *parts: Any, **named: Any) -> None:
+        super().__init__(*parts, *_named_components(self, parts, named))
+
+
+class Quaternion(Composite):
+    """The components are x, y, z and then the real part, w. Made like a vector."""
+
+    x, y, z, w = _Named(0), _Named(1), _Named(2), _Named(3)
+
+    def __init__(self, *parts: Any, **named: Any) -> None:
+        super().__init__(*parts, *_named_components(self, parts, named))
+
+
+def _named_components(value: Composite, parts: tuple[Any, ...], named: dict[str, Any]) -> list[Any]:
+    if not named:
+        return []
+    missing = "xyzw"[len(value._flatten_(parts)) : len(value)]
+    if named.keys() != set(missing):
+        raise TypeError(
+            f"{type(value).__name__}() got the keywords {', '.join(named)}, "
+            f"but needs {', '.join(missing) or 'none'}"
+        )
+    return [named[name] for name in missing]
+
+
+class Matrix(Composite):
+    """Made from nothing (zeros), one number (a fill), row-major numbers, or rows."""
+
+    def __init__(self, *parts: Any) -> None:
+        super().__init__(*parts)
+        given = parts[0] if len(parts) == 1 else parts
+        if isinstance(given, Iterator):
+            return
+        try:
+            shape = np.shape(given)
+        except ValueError:
+            shape = None
+        if shape not in ((), (0,), (self._length_,), self._shape_):
+            raise ValueError(
+                f"{type(self).__name__} needs {self._shape_[0]} rows of {self._shape_[1]} numbers, "
+                f"but got {'uneven rows' if shape is None else f'the shape {shape}'}"
+            )
+
+    def get_row(self, r: int) -> Any:
+        return self[r]
+
+    def get_col(self, c: int) -> Any:
+        return self[:, c]
+
+    def set_row(self, r: int, v: Any) -> None:
+        self[r] = v
+
+    def set_col(self, c: int, v: Any) -> None:
+        self[:, c] = v
+
+    def __str__(self) -> str:
+        return "[" + ",\n ".join(map(str, self._data.tolist())) + "]"
+
+
+class Transformation(Composite):
+    """A translation `p` and a rotation `q`, by default none. Also made from seven numbers."""
+
+    def __init__(self, *parts: Any, p: Any = None, q: Any = None) -> None:
+        if len(parts) == 1 and p is None and (q is not None or np.shape(parts[0]) == (3,)):
+            p, parts = parts[0], ()
+        elif len(parts) == 2 and p is None and q is None:
+            (p, q), parts = parts, ()
+        if parts and (p is not None or q is not None):
+            raise TypeError(f"{type(self).__name__}() takes either `p` and `q` or seven numbers")
+        super().__init__(*(parts or (0, 0, 0, 0, 0, 0, 1)))
+        if p is not None:
+            self.p = p
+        if q is not None:
+            self.q = q
+
+    @property
+    def p(self) -> Any:
+        return self[:3]
+
+    @p.setter
+    def p(self, value: Any) -> None:
+        self[:3] = value
+
+    @property
+    def q(self) -> Any:
+        return _intern(Quaternion, (4,), self.dtype)._from_components_(self._data[3:])
+
+    @q.setter
+    def q(self, value: Any) -> None:
+        self[3:] = value
+
+
+def spell(family: type, shape: tuple[int | None, ...], dtype: str) -> str:
+    """The factory call that makes a type or pattern."""
+    extents = ", ".join("Any" if extent is None else str(extent) for extent in shape)
+    size = {Vector: f"{extents}, ", Matrix: f"({extents}), "}.get(family, "")
+    return f"{family.__name__.lower()}({size}{dtype})"
+
+
+def _intern(family: type, shape: tuple[int, ...], dtype: ScalarType) -> type[Composite]:
+    if (family, shape, dtype) not in _INTERNED:
+        name = spell(family, shape, dtype.__name__)
+        _CompositeType(name, (family,), {"__module__": __name__}, shape=shape, dtype=dtype)
+    return _INTERNED[family, shape, dtype]
+
+
+def _reduce_type(cls: Any) -> Any:
+    if vars(cls).get("_canonical_") is cls:
+        return _intern, (cls._family_, cls._shape_, cls.dtype)
+    return cls.__qualname__
+
+
+copyreg.pickle(_CompositeType, _reduce_type)
+
+
+def _extent(parameter: str, extent: Any) -> int | None:
+    if is_wildcard(extent):
+        return None
+    if not hasattr(extent, "__index__"):
+        raise TypeError(f"`{parameter}` takes integers or `Any`, not {extent!r}")
+    if (count := operator.index(extent)) < 0:
+        raise ValueError(f"`{parameter}` cannot be negative, but got {count}")
+    return count or None  # Zero is Warp's other spelling of `Any`.
+
+
+def _type_or_pattern(family: type, shape: tuple[Any, ...], dtype: Any) -> Any:
+    if is_wildcard(dtype):
+        return CompositePattern(family, dtype, shape)
+    scalar = canonical_scalar(dtype)
+    if scalar is None:
+        raise TypeError(f"`dtype` must be a scalar type such as float32, not {dtype!r}")
+    if family in (Quaternion, Transformation) and scalar not in FLOAT_TYPES:
+        raise TypeError(f"`dtype` must be float16, float32 or float64, not {scalar.__name__}")
+    if None in shape:
+        return CompositePattern(family, scalar, shape)
+    return _intern(family, shape, scalar)
+
+
+def vector(length: Any, dtype: Any) -> Any:
+    """The type of vectors of `length` components. `Any` for either gives a generic annotation."""
+    return _type_or_pattern(Vector, (_extent("length", length),), dtype)
+
+
+def matrix(shape: Any, dtype: Any) -> Any:
+    """The type of matrices of `shape`, (rows, columns). `Any` gives a generic annotation."""
+    if is_wildcard(shape):
+        shape = (Any, Any)
+    if not isinstance(shape, tuple | list) or len(shape) != 2:
+        raise TypeError(f"`shape` must be a pair (rows, columns), not {shape!r}")
+    return _type_or_pattern(Matrix, tuple(_extent("shape", extent) for extent in shape), dtype)
+
+
+def quaternion(dtype: Any = Any) -> Any:
+    """The type of quaternions of a float type. `Any` gives a generic annotation."""
+    return _type_or_pattern(Quaternion, (4,), dtype)
+
+
+def transformation(dtype: Any = Any) -> Any:
+    """The type of rigid transformations of a float type. `Any` gives a generic annotation."""
+    return _type_or_pattern(Transformation, (7,), dtype)
