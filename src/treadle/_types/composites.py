@@ -312,7 +312,7 @@ class Transformation(Composite):
 def spell(family: type, shape: tuple[int | None, ...], dtype: str) -> str:
     """The factory call that makes a type or pattern."""
     extents = ", ".join("Any" if extent is None else str(extent) for extent in shape)
-    size = {Vector: f"{extents}, ", Matrix: f"({extents}), "}.get(family, "")
+    size = f"{extents}, " if family is Vector else f"({extents}), " if family is Matrix else ""
     return f"{family.__name__.lower()}({size}{dtype})"
 
 

@@ -172,7 +172,7 @@ def _truncated_quotient(a: int, b: int) -> int:
 
 def _integer_power(base: int, exponent: int) -> int:
     if exponent < 0:
-        return _truncated_quotient(1, base) ** (2 - exponent % 2)
+        base, exponent = _truncated_quotient(1, base), -exponent
     return pow(base, exponent, 1 << 64)
 
 
