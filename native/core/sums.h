@@ -5,20 +5,9 @@
 #include <cstdint>
 #include <vector>
 
+#include "core/worker.h"
+
 namespace treadle {
-
-struct Sink;
-
-enum class Scalar : uint8_t { i8, u8, i16, u16, i32, u32, i64, u64, f16, f32, f64 };
-enum class Update : uint8_t { add, min, max, bit_and, bit_or, bit_xor };
-
-// What the records of one sink hold.
-struct SinkSpec {
-  Scalar cell;
-  Scalar value;
-  Update update;
-  int width;
-};
 
 // Why no sink can have this form, or null if one can.
 const char* sink_spec_error(const SinkSpec& spec);
@@ -57,6 +46,8 @@ class Sums {
   bool failed() const noexcept;
 
  private:
+  friend void release_scratch();
+
   struct State;
   State* state_;
 };

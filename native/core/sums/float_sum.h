@@ -1,0 +1,34 @@
+// Exact float sums.
+//
+// Invariant: the terms held for a cell, over all layers of all workers, add up to exactly the sum
+// of its records. A record kept in a list is such a term. An accumulator is a double; adding to it
+// may round, but two-sum recovers the error exactly, and the error becomes a record for the layer
+// below. That is rare for float32 values, and for doubles it is rare from the second layer on. An
+// error is at most 2^-53 of its accumulator, so the layers shrink geometrically and are few.
+//
+// Two-sum is exact unless it overflows. Finite values of 2^900 and more are therefore scaled down,
+// exactly, into layers of their own; no possible number of smaller values can overflow. Infinities
+// and NaNs need no care: without overflow, IEEE addition combines them alike in any order.
+//
+// Accumulators start at -0.0, the identity of addition. One stays so only while all that it gets is
+// -0.0, which gives a zero sum its sign and tells the merge which cells to leave alone.
+//
+// The merge adds a cell's terms to its starting value, still without error, and rounds once.
+#pragma once
+
+#include "core/sums/floats.h"
+#include "core/sums/method.h"
+
+namespace treadle::sums {
+
+constexpr double kHuge = 0x1p900;
+constexpr int kHugeScale = 512;
+constexpr double kHugeFactor = 0x1p-512;
+
+// Cell is Half, float or double.
+template <class Cell>
+void drain_float_sum(Table& table, const Batch& batch);
+template <class Cell>
+void merge_float_sum(const Page& page, MergeSpace& space);
+
+}  // namespace treadle::sums

@@ -1,0 +1,75 @@
+// Error-free addition, and rounding to the narrow float types in one step.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "core/sums/simd.h"
+
+#ifdef __FAST_MATH__
+#error "Exact sums need IEEE arithmetic: build without -ffast-math."
+#endif
+
+namespace treadle::sums {
+
+struct RoundedSum {
+  double sum;
+  double error;
+};
+
+// Knuth's two-sum: a + b == sum + error exactly. If anything is not finite, the error is NaN.
+inline RoundedSum two_sum(double a, double b) {
+  const double sum = a + b;
+  const double b_part = sum - a;
+  return {sum, (a - (sum - b_part)) + (b - b_part)};
+}
+
+// False for NaN: a sum that is not finite has lost nothing that could matter.
+inline bool is_lost(double error) { return std::fabs(error) > 0; }
+
+// The exact value if it is a double, and otherwise its neighbour whose last bit is odd. That bit
+// stands for all that was cut off, so rounding again to a type at least two bits narrower gives
+// what rounding the exact value would.
+inline double round_to_odd(RoundedSum value) {
+  const auto bits = bit_cast<uint64_t>(value.sum);
+  const uint64_t rounded_outward = (bits ^ bit_cast<uint64_t>(value.error)) >> 63;
+  return bit_cast<double>(is_lost(value.error) ? (bits - rounded_outward) | 1 : bits);
+}
+
+// IEEE binary16, for which C++17 has no type.
+class Half {
+ public:
+  Half() = default;
+
+  // Rounds to nearest even.
+  explicit Half(double value) {
+    const double size = std::fabs(value);
+    if (size != size) {
+      bits_ = 0x7e00;
+    } else if (size >= 0x1p16) {
+      bits_ = 0x7c00;
+    } else if (size < 0x1p-14) {
+      bits_ = static_cast<uint16_t>(bit_cast<uint64_t>(size + 0x1p28));  // Its last bit is 2^-24.
+    } else {
+      const uint64_t wide = bit_cast<uint64_t>(size) - (uint64_t{1023 - 15} << 52);
+      const uint64_t below_half = (uint64_t{1} << 41) - 1;
+      bits_ = static_cast<uint16_t>((wide + below_half + (wide >> 42 & 1)) >> 42);
+    }
+    if (std::signbit(value)) bits_ |= 0x8000;
+  }
+
+  explicit operator float() const {
+    const uint32_t size = bits_ & 0x7fffu;
+    const uint32_t normal = (size << 13) + ((127 - 15) << 23);
+    const auto subnormal = bit_cast<uint32_t>(static_cast<float>(size) * 0x1p-24f);
+    const uint32_t wide = size < 0x400 ? subnormal : size < 0x7c00 ? normal : normal | 0x7f800000;
+    return bit_cast<float>(wide | (bits_ & 0x8000u) << 16);
+  }
+
+  explicit operator double() const { return static_cast<float>(*this); }
+
+ private:
+  uint16_t bits_;
+};
+
+}  // namespace treadle::sums

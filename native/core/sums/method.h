@@ -1,0 +1,77 @@
+// What the float sums and the order-free updates each provide: a way to drain and a way to merge.
+#pragma once
+
+#include <cstdint>
+
+#include "core/sums.h"
+#include "core/sums/layer.h"
+#include "core/worker.h"
+
+namespace treadle::sums {
+
+constexpr int kStride = static_cast<int>(kSinkCapacity);
+
+// A layer as a link in a table. Only float sums have more than one.
+struct Level {
+  Layer layer;
+  Level* next_in_table = nullptr;
+  Level* for_errors = nullptr;
+  void* workspace = nullptr;
+};
+
+// One worker's contributions under one method, from any number of sinks.
+struct Table {
+  Arena& arena;
+  Level* levels = nullptr;
+  Level* tops[3] = {};  // By `Terms`.
+
+  Level& top(Terms terms) {
+    Level*& level = tops[static_cast<int>(terms)];
+    if (level == nullptr) level = add_level(terms);
+    return *level;
+  }
+
+  Level* add_level(Terms terms) { return levels = arena.make<Level>(Layer(arena, terms), levels); }
+};
+
+// The contents of a sink. A drain may overwrite them.
+struct Batch {
+  uint64_t* addresses;
+  void* values;
+  int count;
+  int width;
+  Scalar value_type;
+  bool alone;  // The step has only one worker.
+};
+
+// Replaces the addresses with cell numbers, and tells whether they are all the same.
+template <class Cell>
+bool number_cells(const Batch& batch) {
+  uint64_t* const addresses = batch.addresses;
+  const uint64_t first = addresses[0];
+  uint64_t differences = 0;
+  for (int r = 0; r < batch.count; ++r) {
+    differences |= addresses[r] ^ first;
+    addresses[r] /= sizeof(Cell);
+  }
+  return differences == 0;
+}
+
+// A merging thread's room for one page of sums.
+struct MergeSpace {
+  double high[kPageCells];
+  double low[kPageCells];
+};
+
+// Sinks with the same Method object share a table, since they may hit the same cells.
+struct Method {
+  void (*drain)(Table& table, const Batch& batch);
+  // Applies a page and its siblings to the cells. Cells that no record hit may be unmapped or in
+  // use by other threads, so it neither reads nor writes them.
+  void (*merge)(const Page& page, MergeSpace& space);
+};
+
+const Method& float_sum_method(Scalar cell);
+const Method& order_free_method(Scalar cell, Update update);
+
+}  // namespace treadle::sums

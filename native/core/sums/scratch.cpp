@@ -1,0 +1,85 @@
+#include "core/sums/scratch.h"
+
+#include <sys/mman.h>
+
+#include <atomic>
+#include <cstdlib>
+
+namespace treadle::sums {
+namespace {
+
+constexpr size_t kSlabBytes = size_t{2} << 20;  // One huge page: scattered writes miss the TLB less.
+constexpr size_t kBlocksPerSlab = kSlabBytes / BlockPool::kBlockBytes;
+
+std::atomic<int64_t> held{0};
+std::atomic<int64_t> peak{0};
+std::atomic<int64_t> most_allowed{-1};
+
+Allocation allocate_counted(size_t bytes, size_t alignment) {
+  const int64_t total = held += static_cast<int64_t>(bytes);
+  const int64_t limit = most_allowed;
+  void* memory = nullptr;
+  if ((limit >= 0 && total > limit) || posix_memalign(&memory, alignment, bytes) != 0) {
+    held -= static_cast<int64_t>(bytes);
+    throw std::bad_alloc();
+  }
+  for (int64_t seen = peak; seen < total && !peak.compare_exchange_weak(seen, total);) {
+  }
+  return Allocation(static_cast<char*>(memory), CountedFree{bytes});
+}
+
+}  // namespace
+
+int64_t held_bytes() { return held; }
+int64_t peak_bytes() { return peak; }
+void restart_peak() { peak = held.load(); }
+void limit_bytes(int64_t limit) { most_allowed = limit; }
+
+void CountedFree::operator()(char* memory) const {
+  std::free(memory);
+  held -= static_cast<int64_t>(bytes);
+}
+
+char* BlockPool::take() {
+  const std::lock_guard<std::mutex> lock(mutex_);
+  if (taken_ == slabs_.size() * kBlocksPerSlab) {
+    slabs_.push_back(allocate_counted(kSlabBytes, kSlabBytes));
+#ifdef MADV_HUGEPAGE
+    madvise(slabs_.back().get(), kSlabBytes, MADV_HUGEPAGE);
+#endif
+  }
+  const size_t block = taken_++;
+  return slabs_[block / kBlocksPerSlab].get() + block % kBlocksPerSlab * kBlockBytes;
+}
+
+void BlockPool::shrink_to(int64_t bytes) {
+  while (slabs_.size() * kBlocksPerSlab >= taken_ + kBlocksPerSlab && held > bytes) {
+    slabs_.pop_back();
+  }
+}
+
+Arena::Arena(BlockPool& pool)
+    : pool_(pool), home_(allocate_counted(BlockPool::kBlockBytes, kCacheLine)) {
+  use(home_.get());
+}
+
+void Arena::reset() {
+  oversized_.clear();
+  use(home_.get());
+}
+
+void* Arena::allocate_elsewhere(size_t bytes) {
+  if (bytes > BlockPool::kBlockBytes) {
+    oversized_.push_back(allocate_counted(bytes, kCacheLine));
+    return oversized_.back().get();
+  }
+  use(pool_.take());
+  return allocate(bytes, kCacheLine);
+}
+
+void Arena::use(char* block) {
+  next_ = reinterpret_cast<uintptr_t>(block);
+  end_ = next_ + BlockPool::kBlockBytes;
+}
+
+}  // namespace treadle::sums

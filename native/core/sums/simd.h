@@ -1,0 +1,64 @@
+// Plain loops that the compiler vectorises, run with the widest instructions the processor has.
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <cstring>
+
+namespace treadle::sums {
+
+#if defined(__x86_64__) && !defined(__AVX2__)
+inline const bool kHasAvx2 = [] {
+  __builtin_cpu_init();
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi") &&
+         __builtin_cpu_supports("bmi2");
+}();
+
+template <class Body>
+[[gnu::target("avx2,bmi,bmi2"), gnu::flatten]] void run_with_avx2(Body body) {
+  body();
+}
+
+// Compiles `body`, and all that it calls and that can be inlined, once for each instruction set.
+template <class Body>
+void with_best_simd(Body body) {
+  kHasAvx2 ? run_with_avx2(body) : body();
+}
+#else
+template <class Body>
+void with_best_simd(Body body) {
+  body();
+}
+#endif
+
+template <class To, class From>
+To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+inline bool likely(bool condition) { return __builtin_expect(condition, true); }
+inline bool unlikely(bool condition) { return __builtin_expect(condition, false); }
+
+// Loops note their exceptional elements in a mask, a block at a time, and so stay free of branches.
+using Mask = uint64_t;
+constexpr int kBlock = 64;
+constexpr Mask kWholeBlock = ~Mask{0};
+
+inline constexpr std::array<Mask, kBlock> kBits = [] {
+  std::array<Mask, kBlock> bits{};
+  for (int i = 0; i < kBlock; ++i) bits[i] = Mask{1} << i;
+  return bits;
+}();
+
+// A table, because not every instruction set can shift each lane by its own amount.
+inline Mask bit_if(bool condition, int i) { return kBits[i] & -Mask{condition}; }
+
+template <class Visit>
+void for_each_bit(Mask mask, Visit visit) {
+  for (; mask != 0; mask &= mask - 1) visit(__builtin_ctzll(mask));
+}
+
+}  // namespace treadle::sums
