@@ -1,0 +1,115 @@
+"""Times Treadle and its peers on the same workloads, and fails if any answer is wrong."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+
+from benchmarks.engines import DEFAULT_ENGINES, ENGINES, Engine
+from benchmarks.harness import Method, compare, workers_for
+from benchmarks.report import Outcomes, Table, preamble
+from benchmarks.workload import Workload
+from benchmarks.workloads import KERNEL_SECTIONS, SECTIONS
+
+Sections = dict[str, list[Workload]]
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    options = parser.parse_args(arguments)
+    try:
+        engines = _select_engines(options.engines)
+        sections = _select_workloads(options.names)
+    except ValueError as error:
+        parser.error(str(error))
+    if options.rounds < 1:
+        parser.error(f"--rounds must be at least 1, not {options.rounds}")
+
+    method = Method(options.rounds, options.seconds, options.small)
+    faults = _run(sections, engines, method)
+    for fault in faults:
+        print(f"\n{fault}", file=sys.stderr)
+    return 1 if faults else 0
+
+
+def _run(sections: Sections, engines: Sequence[Engine], method: Method) -> list[str]:
+    """Prints the report, and returns what went wrong."""
+    print(preamble(engines, method), flush=True)
+    table = Table(engines)
+    results: dict[str, list[Outcomes]] = {title: [] for title in sections}
+    faults = []
+    with workers_for(engines) as workers:
+        for title, workloads in sections.items():
+            print(f"\n{table.heading(title)}", flush=True)
+            for workload in workloads:
+                outcomes = compare(workload, workers, method)
+                print(table.row(workload, outcomes), flush=True)
+                results[title].append(outcomes)
+                faults += [
+                    f"{workload.name} failed on {name}: {outcome.fault}"
+                    for name, outcome in outcomes.items()
+                    if outcome.fault
+                ]
+            if mean := table.mean("geometric mean", results[title]):
+                print(mean)
+    if all(title in results for title in KERNEL_SECTIONS):
+        kernels = [row for title in KERNEL_SECTIONS for row in results[title]]
+        if mean := table.mean("geometric mean", kernels):
+            print(f"\n{' AND '.join(KERNEL_SECTIONS).upper()}\n{mean}")
+    return faults
+
+
+def _parser() -> argparse.ArgumentParser:
+    listing = ["engines:"]
+    listing += [f"  {e.name:18}{e.package}: {e.description}" for e in ENGINES.values()]
+    for title, workloads in SECTIONS.items():
+        listing += [f"\n{title}:", *(f"  {w.name:18}{w.description}" for w in workloads)]
+    parser = argparse.ArgumentParser(
+        prog="python -m benchmarks",
+        description=__doc__,
+        epilog="\n".join(listing),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    add = parser.add_argument
+    add("names", nargs="*", metavar="NAME", help="a workload, a section, or the start of a name")
+    add(
+        "--engines",
+        default=",".join(DEFAULT_ENGINES),
+        metavar="A,B",
+        help="ratios are to the first (default: %(default)s)",
+    )
+    add("--rounds", type=int, default=5, help="turns for each engine (default: %(default)s)")
+    add("--seconds", type=float, default=0.2, help="the length of a turn (default: %(default)s)")
+    add("--small", action="store_true", help="use tiny sizes, only to check the answers")
+    return parser
+
+
+def _select_engines(names: str) -> list[Engine]:
+    engines = []
+    for name in dict.fromkeys(names.split(",")):
+        if name not in ENGINES:
+            raise ValueError(f"there is no engine {name!r}; choose from {', '.join(ENGINES)}")
+        if ENGINES[name].version() is None:
+            raise ValueError(
+                f"{name} is not installed; run `make bench`, or leave it out of --engines"
+            )
+        engines.append(ENGINES[name])
+    return engines
+
+
+def _select_workloads(names: Sequence[str]) -> Sections:
+    titles = {w.name: title for title, workloads in SECTIONS.items() for w in workloads}
+    chosen = set() if names else set(titles)
+    for name in names:
+        if name in titles:
+            chosen.add(name)
+        elif matches := {w for w, title in titles.items() if w.startswith(name) or title == name}:
+            chosen |= matches
+        else:
+            choices = ", ".join([*SECTIONS, *titles])
+            raise ValueError(f"there is no workload {name!r}; choose from {choices}")
+    sections = {title: [w for w in ws if w.name in chosen] for title, ws in SECTIONS.items()}
+    return {title: workloads for title, workloads in sections.items() if workloads}
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,64 @@
+"""The engines that are compared: a package, and the settings that it runs with."""
+
+import os
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+
+_VARIABLE = "BENCHMARK_ENGINE"
+
+
+@dataclass(frozen=True)
+class Engine:
+    name: str
+    package: str
+    description: str
+    config: dict[str, object] = field(default_factory=dict)
+    """Assigned to the attributes of the package's `config` module."""
+    exact_sums: bool = False
+    """Whether atomic adds round once. If so, `Tolerance.drift` does not excuse an error."""
+
+    @property
+    def is_peer(self) -> bool:
+        return self.package != "treadle"
+
+    def version(self) -> str | None:
+        """The installed version of the package, or None if it is missing."""
+        try:
+            return metadata.version("warp-lang" if self.package == "warp" else self.package)
+        except metadata.PackageNotFoundError:
+            return None
+
+    def environment(self, cache: Path) -> dict[str, str]:
+        """Variables that make a process run this engine on the CPU and cache under `cache`."""
+        return {
+            _VARIABLE: self.name,
+            "TREADLE_CACHE_DIR": str(cache / "treadle"),
+            "WARP_CACHE_PATH": str(cache / "warp"),
+            "NUMBA_CACHE_DIR": str(cache / "numba"),
+            "JAX_ENABLE_COMPILATION_CACHE": "false",
+            "JAX_PLATFORMS": "cpu",
+            "CUDA_VISIBLE_DEVICES": "",
+        }
+
+    def adopt(self, cache: Path) -> None:
+        """Dedicates this process to the engine. It must not have imported a workload yet."""
+        os.environ.update(self.environment(cache))
+
+
+ENGINES = {
+    engine.name: engine
+    for engine in (
+        Engine("treadle", "treadle", "default settings, with bounds checks", exact_sums=True),
+        Engine("warp", "warp", "default settings; it runs a CPU launch on one thread"),
+        Engine("numba", "numba", "parallel=True, float32, fused multiply-add, no bounds checks"),
+        Engine("unsafe", "treadle", "no bounds checks", {"check_bounds": False}, True),
+        Engine("1-core", "treadle", "one thread", {"num_threads": 1}, True),
+    )
+}
+DEFAULT_ENGINES = ("treadle", "warp", "numba")
+
+
+def current_engine() -> Engine:
+    """The engine that this process has adopted, or else Treadle."""
+    return ENGINES[os.environ.get(_VARIABLE, "treadle")]

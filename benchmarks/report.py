@@ -1,0 +1,112 @@
+"""The text that the benchmark prints: the machine, the method, and a table of times and ratios."""
+
+import os
+import platform
+import re
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from statistics import geometric_mean
+
+from benchmarks.engines import Engine
+from benchmarks.harness import Method, Outcome
+from benchmarks.workload import Workload
+
+Outcomes = Mapping[str, Outcome]
+
+_NAME_WIDTH = 18
+_CELL_WIDTH = 10
+
+
+def preamble(engines: Sequence[Engine], method: Method) -> str:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    entries = {
+        "machine": (
+            f"{_processor()}, {cores} cores, {platform.system()} {platform.machine()}, "
+            f"Python {platform.python_version()}"
+        ),
+        **{e.name: f"{e.package} {e.version()}: {e.description}" for e in engines},
+        "method": (
+            f"Each engine has its own process. After a warm-up they take {method.rounds} turns "
+            f"each, repeating the workload for {method.turn_seconds:g} s a turn, and the best time "
+            "counts. Outputs are zeroed before each run, off the clock. The first and last answers "
+            "are checked against NumPy."
+        ),
+    }
+    if len(engines) > 1:
+        entries["ratios"] = (
+            f"How many times faster {engines[0].name} is; the best is the faster peer."
+        )
+    if method.small:
+        entries["sizes"] = "Tiny, whatever the descriptions say, so the times mean little."
+    return "\n".join(
+        textwrap.fill(text, 100, initial_indent=f"{label:11}", subsequent_indent=" " * 11)
+        for label, text in entries.items()
+    )
+
+
+class Table:
+    """Formats one line at a time, so that each can be shown as soon as it is measured."""
+
+    def __init__(self, engines: Sequence[Engine]) -> None:
+        self._engines = [engine.name for engine in engines]
+        # A column of ratios compares the first engine with the fastest of some others.
+        self._rivals = {f"vs {name}": [name] for name in self._engines[1:]}
+        if len(peers := [engine.name for engine in engines[1:] if engine.is_peer]) > 1:
+            self._rivals["vs best"] = peers
+
+    def heading(self, title: str) -> str:
+        return _line(title.upper(), [*self._engines, *self._rivals])
+
+    def row(self, workload: Workload, outcomes: Outcomes) -> str:
+        times = [_time(outcomes.get(name)) for name in self._engines]
+        ratios = [_times(self._ratio(outcomes, rivals)) for rivals in self._rivals.values()]
+        return _line(workload.name, times + ratios, workload.description)
+
+    def mean(self, label: str, rows: Sequence[Outcomes]) -> str | None:
+        """The geometric mean of each column of ratios, if there is anything to average."""
+        if len(rows) < 2 or not self._rivals:
+            return None
+        cells = [""] * len(self._engines)
+        for rivals in self._rivals.values():
+            ratios = [ratio for row in rows if (ratio := self._ratio(row, rivals))]
+            cells.append(_times(geometric_mean(ratios) if ratios else None))
+        return _line(label, cells)
+
+    def _ratio(self, outcomes: Outcomes, rivals: Iterable[str]) -> float | None:
+        seconds = {name: outcome.seconds for name, outcome in outcomes.items()}
+        own = seconds.get(self._engines[0])
+        best = min(filter(None, map(seconds.get, rivals)), default=None)
+        return best / own if own and best else None
+
+
+def _line(label: str, cells: Iterable[str], note: str = "") -> str:
+    columns = "".join(f" {cell:>{_CELL_WIDTH}}" for cell in cells)
+    return f"{label:{_NAME_WIDTH}}{columns}   {note}".rstrip()
+
+
+def _time(outcome: Outcome | None) -> str:
+    if outcome is None:
+        return "-"
+    if (seconds := outcome.seconds) is None:
+        return "FAILED"
+    unit, scale = ("s ", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{_figure(seconds * scale)} {unit}"
+
+
+def _times(ratio: float | None) -> str:
+    return "-" if ratio is None else f"{_figure(ratio)}×"
+
+
+def _figure(number: float) -> str:
+    return f"{number:.{0 if number >= 100 else 1 if number >= 10 else 2}f}"
+
+
+def _processor() -> str:
+    path = Path("/proc/cpuinfo")
+    text = path.read_text() if path.exists() else ""
+    model = re.search(r"^model name\s*: (.+)", text, re.MULTILINE)
+    name = model[1] if model else platform.processor() or platform.machine()
+    flags = set(text.split())
+    simd = next((flag for flag in ("avx512f", "avx2", "sve", "asimd") if flag in flags), None)
+    return f"{name} ({simd})" if simd else name

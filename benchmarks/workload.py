@@ -1,0 +1,117 @@
+"""What the harness needs from a workload, and the usual kind: one launch of one kernel."""
+
+import inspect
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from benchmarks.answers import Tolerance
+from benchmarks.language import ENGINE, wp
+
+
+class Trial(NamedTuple):
+    """A workload that is ready to run on this process's engine."""
+
+    measure: Callable[[], float]
+    """Runs it once and returns the seconds."""
+    answers: Callable[[], Sequence[np.ndarray]]
+    """The results of the latest run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Workload:
+    name: str
+    description: str
+    size: int
+    small_size: int
+    """Enough to check the answers. Sizes that no SIMD width divides check the most."""
+    tolerance: Tolerance = Tolerance()
+    packages: tuple[str, ...] = ("treadle", "warp", "numba")
+    """The packages that can run it."""
+
+    def prepare(self, size: int) -> Trial:
+        raise NotImplementedError
+
+    def expected(self, size: int) -> Sequence[np.ndarray]:
+        raise NotImplementedError
+
+
+class Problem(NamedTuple):
+    """The arguments of a launch, as NumPy arrays and scalars. Outputs start each run at zero."""
+
+    dim: int | tuple[int, ...]
+    inputs: list[Any]
+    outputs: list[np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Launch(Workload):
+    kernel: Any
+    twin: Callable[..., None]
+    """The same computation for Numba, with the kernel's parameters."""
+    problem: Callable[[np.random.Generator, int], Problem]
+    reference: Callable[..., None]
+    """The same computation in NumPy, with the kernel's parameters and floats in float64."""
+    launches: int = 1
+    """Launches in one timing, for those too short to time alone."""
+
+    def prepare(self, size: int) -> Trial:
+        return self.prepare_twin(size) if ENGINE.package == "numba" else self.prepare_kernel(size)
+
+    def prepare_kernel(self, size: int) -> Trial:
+        dim, inputs, outputs = self._problem(size)
+        annotations = inspect.get_annotations(self.kernel.func).values()
+        arguments = [
+            wp.array(value, dtype=annotation.dtype) if value.ndim else value.item()
+            for value, annotation in zip(inputs + outputs, annotations, strict=True)
+        ]
+        inputs, outputs = arguments[: len(inputs)], arguments[len(inputs) :]
+        kernel = self.kernel
+
+        def measure() -> float:
+            for output in outputs:
+                output.zero_()
+            start = time.perf_counter()
+            for _ in range(self.launches):
+                wp.launch(kernel, dim=dim, inputs=inputs, outputs=outputs)
+            return (time.perf_counter() - start) / self.launches
+
+        return Trial(measure, lambda: [output.numpy() for output in outputs])
+
+    def prepare_twin(self, size: int) -> Trial:
+        _, inputs, outputs = self._problem(size)
+        twin, arguments = self.twin, (*inputs, *outputs)
+
+        def measure() -> float:
+            for output in outputs:
+                output.fill(0)
+            start = time.perf_counter()
+            for _ in range(self.launches):
+                twin(*arguments)
+            return (time.perf_counter() - start) / self.launches
+
+        return Trial(measure, lambda: outputs)
+
+    def expected(self, size: int) -> Sequence[np.ndarray]:
+        _, inputs, outputs = self._problem(size)
+        outputs = [_widened(output) for output in outputs]
+        self.reference(*map(_widened, inputs), *outputs)
+        return outputs
+
+    def _problem(self, size: int) -> Problem:
+        return self.problem(np.random.default_rng(0), size)
+
+
+def uniform(rng: np.random.Generator, low: float, high: float, *shape: int) -> np.ndarray:
+    return rng.uniform(low, high, shape).astype(np.float32)
+
+
+def zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
+    return np.zeros(shape, dtype)
+
+
+def _widened(value: np.ndarray) -> np.ndarray:
+    return value.astype(np.float64) if value.dtype.kind == "f" else value

@@ -1,0 +1,46 @@
+"""The workloads. To add one, copy `saxpy.py` and list it here.
+
+Kernels are written as a Warp user would write them, and are tuned to no engine. Each has a module
+to itself, because Warp compiles a whole module at once.
+
+A Numba twin does the same arithmetic in float32. Numba has no atomics on the CPU, so the twin of a
+scatter does what its users do instead: it adds into a private copy for each thread, then merges.
+"""
+
+from benchmarks.workloads import (
+    compaction,
+    dot,
+    histogram,
+    mandelbrot,
+    mat33,
+    nbody,
+    overheads,
+    particle_to_grid,
+    quaternions,
+    saxpy,
+    springs,
+    stencil,
+    transcendental,
+)
+
+SECTIONS = {
+    "compute": [
+        saxpy.WORKLOAD,
+        transcendental.WORKLOAD,
+        nbody.WORKLOAD,
+        mandelbrot.WORKLOAD,
+        stencil.WORKLOAD,
+        quaternions.WORKLOAD,
+        mat33.WORKLOAD,
+    ],
+    "scatter": [
+        dot.WORKLOAD,
+        *histogram.WORKLOADS,
+        springs.WORKLOAD,
+        particle_to_grid.WORKLOAD,
+        compaction.WORKLOAD,
+    ],
+    "overhead": overheads.WORKLOADS,
+}
+KERNEL_SECTIONS = ("compute", "scatter")
+WORKLOADS = {workload.name: workload for section in SECTIONS.values() for workload in section}

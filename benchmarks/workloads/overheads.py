@@ -1,0 +1,100 @@
+"""What an engine costs when the kernel itself costs next to nothing."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.language import ENGINE, wp
+from benchmarks.workload import Trial, Workload
+from benchmarks.workloads import saxpy
+
+_THREADS = 16
+
+
+@wp.kernel
+def increment(x: wp.array(dtype=float), out: wp.array(dtype=float)):
+    i = wp.tid()
+    out[i] = x[i] + 1.0
+
+
+class JaxLoop(Workload):
+    """One call of `jax_kernel`, out of `size` in a jitted loop."""
+
+    def prepare(self, size: int) -> Trial:
+        import jax
+
+        call = wp.jax_kernel(increment)
+        loop = jax.jit(lambda x: jax.lax.fori_loop(0, size, lambda _, x: call(x)[0], x))
+        first = last = jax.numpy.arange(_THREADS, dtype=np.float32)
+
+        def measure() -> float:
+            nonlocal last
+            start = time.perf_counter()
+            last = loop(first).block_until_ready()
+            return (time.perf_counter() - start) / size
+
+        return Trial(measure, lambda: [np.asarray(last)])
+
+    def expected(self, size: int) -> Sequence[np.ndarray]:
+        return [np.arange(_THREADS, dtype=float) + size]
+
+
+class FirstResult(Workload):
+    """`benchmarks.first_result`, in a new process with an empty cache."""
+
+    def prepare(self, size: int) -> Trial:
+        report = {}
+        # Installed packages come with bytecode. The warm-up writes it for a checkout.
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+
+        def measure() -> float:
+            with tempfile.TemporaryDirectory(prefix="treadle-benchmarks-") as cache:
+                script = subprocess.run(
+                    [sys.executable, "-m", "benchmarks.first_result", ENGINE.package, str(size)],
+                    cwd=Path(__file__).parents[2],
+                    env=environment | ENGINE.environment(Path(cache)),
+                    capture_output=True,
+                    text=True,
+                )
+            if script.returncode:
+                raise RuntimeError(f"the script exited with {script.returncode}:\n{script.stderr}")
+            report.update(json.loads(script.stdout.splitlines()[-1]))
+            return report["seconds"]
+
+        return Trial(measure, lambda: [np.array(report["answer"])])
+
+    def expected(self, size: int) -> Sequence[np.ndarray]:
+        return [np.linalg.norm(np.arange(3.0 * size).reshape(size, 3), axis=1)]
+
+
+WORKLOADS = [
+    replace(
+        saxpy.WORKLOAD,
+        name="launch",
+        description=f"saxpy on {_THREADS} values, from Python",
+        size=_THREADS,
+        small_size=_THREADS,
+        launches=1000,
+    ),
+    JaxLoop(
+        name="jax-loop",
+        description="a call inside lax.fori_loop",
+        size=2000,
+        small_size=3,
+        packages=("treadle", "warp"),
+    ),
+    FirstResult(
+        name="first-result",
+        description="import, compile and run, with an empty cache",
+        size=1000,
+        small_size=10,
+    ),
+]
