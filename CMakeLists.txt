@@ -15,11 +15,12 @@ execute_process(
 find_package(nanobind CONFIG REQUIRED)
 
 # The core knows nothing of Python.
-file(GLOB core_sources CONFIGURE_DEPENDS native/core/*.cpp)
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS native/core/*.cpp)
 add_library(treadle_core STATIC ${core_sources})
 target_include_directories(treadle_core PUBLIC native)
 target_link_libraries(treadle_core PUBLIC Threads::Threads)
-target_compile_options(treadle_core PRIVATE -Wall -Wextra)
+# Error-free sums break if the compiler fuses a multiply with an add.
+target_compile_options(treadle_core PRIVATE -Wall -Wextra -ffp-contract=off)
 
 file(GLOB binding_sources CONFIGURE_DEPENDS native/python/*.cpp)
 nanobind_add_module(_native NB_STATIC NOMINSIZE NB_SUPPRESS_WARNINGS ${binding_sources})

@@ -38,10 +38,6 @@ struct Worker {
   Sink* sinks;
   void (*drain)(Worker*, int64_t sink);
   void (*print)(Worker*, int64_t site);
-
-  // Compiled code does not look past here.
-  void* drain_state;
-  void* print_state;
 };
 
 // Runs the kernel threads in [begin, end). Returns 0, or 1 after a failed check.

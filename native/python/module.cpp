@@ -1,8 +1,30 @@
-#include <nanobind/nanobind.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+
 #include "core/cores.h"
+#include "core/pool.h"
+#include "core/sums.h"
+#include "python/bindings.h"
+
 NB_MODULE(_native, m) {
-  m.attr("MAX_THREADS") = 1024;
-  m.def("available_cores", [] { return treadle::available_cores(); });
-  m.def("bump_epoch", [] {});
-  m.def("set_num_threads", [](int) {});
+  using namespace treadle;
+  using namespace nb::literals;
+
+  // Registered plans, and whatever a daemon thread holds, outlive the interpreter by design.
+  nb::set_leak_warnings(false);
+
+  m.attr("MAX_THREADS") = kMaxThreads;
+  m.def("available_cores", available_cores, "root"_a = "");
+  m.def("set_num_threads", set_num_threads, "count"_a);
+
+  m.def("scratch_bytes", [] {
+    const ScratchBytes bytes = scratch_bytes();
+    return std::pair(bytes.held, bytes.peak);
+  });
+  m.def("release_scratch", release_scratch);
+  m.def("set_scratch_limit", set_scratch_limit, "bytes"_a);
+
+  bind_plans(m);
+  bind_launcher(m);
+  bind_xla(m);
 }

@@ -1,0 +1,277 @@
+// Runs each step of a plan on as many threads as its measured pace makes worthwhile.
+#include "core/plan.h"
+
+#include <algorithm>
+#include <new>
+#include <numeric>
+
+#include "core/float_mode.h"
+#include "core/pool.h"
+#include "core/report.h"
+#include "core/shares.h"
+#include "core/sums.h"
+
+namespace treadle {
+namespace {
+
+// A step without loops that should take less than this is not worth a look at the clock.
+constexpr double kBriefNs = 1'000;
+// The least work that repays bringing in a thread.
+constexpr double kShareNs = 4'000;
+// Arguments can make a loop far longer than last time. So a step that looks small first runs this
+// fraction of itself, and calls for help if that took longer than a cold start explains.
+constexpr uint32_t kProbeFraction = 16;
+constexpr double kSlowProbeNs = 50'000;
+// SIMD groups this slow are split among threads that would otherwise have nothing to do.
+constexpr double kSlowGroupNs = 200'000;
+
+int64_t divide_up(int64_t dividend, int64_t divisor) { return (dividend - 1) / divisor + 1; }
+
+// The product of the extents, or -1 if it does not fit.
+int64_t count_threads(const uint64_t* extents, int rank) {
+  int64_t total = 1;
+  bool overflowed = false;
+  for (int axis = 0; axis < rank; ++axis) {
+    if (extents[axis] == 0) return 0;
+    overflowed |= __builtin_mul_overflow(total, extents[axis], &total);
+  }
+  return overflowed ? -1 : total;
+}
+
+// A part-filled SIMD group takes as long as a full one.
+double padded(const Step& step, int64_t threads) {
+  return static_cast<double>(divide_up(threads, step.granule)) * step.granule;
+}
+
+double expected_ns(const Step& step, int64_t threads) {
+  return step.pace.ns_per_thread() * padded(step, threads);
+}
+
+bool is_brief(const Step& step, int64_t threads) {
+  return !step.has_loops && expected_ns(step, threads) < kBriefNs;
+}
+
+Failure out_of_memory(const Plan& plan) noexcept {
+  try {
+    return {"MemoryError", "kernel `" + plan.name + "` ran out of memory"};
+  } catch (const std::bad_alloc&) {
+    return {"MemoryError", "out of memory"};  // Short enough for a string to hold in place.
+  }
+}
+
+// What the workers of one step have in common.
+struct Job {
+  Job(const Plan& plan, const Step& step, const uint64_t* args, int64_t threads)
+      : plan(plan), step(step), args(args), threads(threads), slots(num_threads()) {
+    if (!step.sinks.empty()) sums.emplace(step.sinks, slots);
+  }
+
+  const Plan& plan;
+  const Step& step;
+  const uint64_t* const args;
+  const int64_t threads;
+  const int slots;
+  std::optional<Sums> sums;
+  Report report;
+};
+
+// One operating-system thread's part in a job.
+class JobWorker : Worker {
+ public:
+  JobWorker(Job& job, int slot) : job_(job), slot_(slot) {
+    sinks = nullptr;
+    drain = drain_sink;
+    print = print_site;
+  }
+
+  int slot() const { return slot_; }
+
+  void run(int64_t begin, int64_t end) {
+    if (job_.report.failed_before(begin) || !open_sinks()) return;
+    const bool failed = job_.step.entry(job_.args, begin, end, this) != 0;
+    if (prints_lost_) throw std::bad_alloc();
+    if (!prints_.empty()) job_.report.add_prints(begin, std::exchange(prints_, {}));
+    if (failed) {
+      Failure failure{job_.plan.sites[site].exception, {}};
+      append(failure.message, site);
+      job_.report.add_failure(begin, std::move(failure));
+    }
+  }
+
+  void close_sinks() {
+    if (sinks) job_.sums->close(slot_);
+  }
+
+ private:
+  // Returns false once the sums have run out of memory.
+  bool open_sinks() {
+    if (!job_.sums) return true;
+    if (!sinks) sinks = job_.sums->open(slot_);
+    return sinks && !job_.sums->failed();
+  }
+
+  void append(std::string& out, int64_t index) const {
+    const auto describe = [&] { return describe_thread(job_.plan, job_.args, thread); };
+    append_site(out, job_.plan.sites[index], values, describe);
+  }
+
+  static void drain_sink(Worker* worker, int64_t sink) noexcept {
+    auto& self = *static_cast<JobWorker*>(worker);
+    self.job_.sums->drain(self.slot_, sink);
+  }
+
+  // An exception cannot unwind through compiled code.
+  static void print_site(Worker* worker, int64_t index) noexcept {
+    auto& self = *static_cast<JobWorker*>(worker);
+    try {
+      if (!self.prints_lost_) self.append(self.prints_, index);
+    } catch (const std::bad_alloc&) {
+      self.prints_lost_ = true;
+    }
+  }
+
+  Job& job_;
+  const int slot_;
+  std::string prints_;
+  bool prints_lost_ = false;
+};
+
+// Cuts a job into units, the smallest pieces that go to different workers, and hands them out.
+class Scheduler {
+ public:
+  explicit Scheduler(Job& job)
+      : job_(job),
+        expected_ns_(expected_ns(job.step, job.threads)),
+        unit_(choose_unit()),
+        units_(static_cast<uint32_t>(divide_up(job.threads, unit_))) {}
+
+  // Returns the time that all workers together spent in the kernel.
+  double run(JobWorker& caller) {
+    const Range all{0, units_};
+    if (job_.slots == 1 || units_ == 1) return run_timed(caller, all);
+    if (expected_ns_ >= 2 * kShareNs) return run_shared(caller, all, expected_ns_);
+    if (!job_.step.has_loops) return run_timed(caller, all);
+    // With so few units a probe would be much of the job, and with no measurement it could be huge.
+    if (units_ < kProbeFraction && !job_.step.pace.is_measured()) {
+      return run_shared(caller, all, units_ * kShareNs);
+    }
+    const Range probe{0, std::max(1u, units_ / kProbeFraction)}, rest{probe.end, units_};
+    const double probe_ns = run_timed(caller, probe);
+    if (probe_ns < kSlowProbeNs) return probe_ns + run_timed(caller, rest);
+    return probe_ns + run_shared(caller, rest, probe_ns / probe.size() * rest.size());
+  }
+
+ private:
+  int64_t choose_unit() const {
+    const Step& step = job_.step;
+    const int64_t block =
+        count_threads(job_.args + job_.plan.rank - step.serial_axes, step.serial_axes);
+    const int64_t unit = block < step.granule ? std::lcm(block, step.granule) : block;
+    const int64_t units = divide_up(job_.threads, unit);
+    if (units < job_.slots && step.pace.is_measured() && expected_ns_ / units > kSlowGroupNs) {
+      return divide_up(job_.threads / block, job_.slots) * block;
+    }
+    return units > INT32_MAX ? unit * divide_up(units, INT32_MAX) : unit;
+  }
+
+  int64_t first_thread(uint32_t unit) const { return unit < units_ ? unit * unit_ : job_.threads; }
+
+  double run_timed(JobWorker& worker, Range range) const {
+    const int64_t start = now_ns();
+    worker.run(first_thread(range.begin), first_thread(range.end));
+    return static_cast<double>(now_ns() - start);
+  }
+
+  double run_shared(JobWorker& caller, Range range, double range_ns) const {
+    const int slots = static_cast<int>(std::min<int64_t>(job_.slots, range.size()));
+    const auto slots_worth = [&](double ns) {
+      return static_cast<int>(std::clamp<double>(ns / kShareNs, 1, slots));
+    };
+    const int sharers = slots_worth(range_ns);
+    Shares shares(range, sharers, slots);
+    std::atomic<int64_t> total_ns{0};
+
+    const auto work = [&](JobWorker& worker, const auto& after_chunk) {
+      double ns_per_unit = range_ns / range.size(), busy_ns = 0;
+      for (Range chunk; (chunk = shares.claim(worker.slot(), ns_per_unit)).size() > 0;) {
+        const double ns = run_timed(worker, chunk);
+        // Chunks shrink at once where the work gets heavier, and grow only by doubling.
+        ns_per_unit = std::max((ns + 1) / chunk.size(), ns_per_unit / 2);
+        after_chunk(busy_ns += ns);
+      }
+      total_ns += static_cast<int64_t>(busy_ns);
+    };
+    const auto help = [&](int slot) {
+      JobWorker helper(job_, slot);
+      work(helper, [](double) {});
+      helper.close_sinks();
+    };
+
+    Team team(help);
+    int wanted = sharers;
+    team.recruit(wanted);
+    // The job may prove larger than expected, and helpers that were busy may have come free.
+    work(caller, [&](double busy_ns) {
+      if (slots_worth(busy_ns) > wanted) shares.admit(wanted = slots_worth(busy_ns));
+      team.recruit(wanted);
+    });
+    team.finish();
+    return static_cast<double>(total_ns);
+  }
+
+  Job& job_;
+  const double expected_ns_;
+  const int64_t unit_;  // In kernel threads.
+  const uint32_t units_;
+};
+
+void merge(Sums& sums) {
+  const int parts = sums.prepare_merge();
+  if (parts == 1) sums.merge();
+  if (parts > 1) parallel_for(parts, [&](int64_t) { sums.merge(); });
+}
+
+std::optional<Failure> run_step(const Plan& plan, const Step& step, const uint64_t* args,
+                                int64_t threads) {
+  Job job(plan, step, args, threads);
+  JobWorker caller(job, 0);
+  if (is_brief(step, threads)) {
+    caller.run(0, threads);
+  } else {
+    const double ns = Scheduler(job).run(caller);
+    if (!job.report.failed()) step.pace.record(ns, padded(step, threads));
+  }
+  if (job.sums && !job.report.failed()) {
+    caller.close_sinks();
+    merge(*job.sums);
+    if (job.sums->failed()) throw std::bad_alloc();
+  }
+  return job.report.deliver();
+}
+
+}  // namespace
+
+std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args) noexcept {
+  try {
+    const int64_t threads = count_threads(args, plan.rank);
+    if (threads == 0) return std::nullopt;
+    if (threads < 0) {
+      return Failure{"ValueError", "kernel `" + plan.name + "`: launched 2**63 threads or more"};
+    }
+    const DefaultFloatMode mode;
+    for (const Step& step : plan.steps) {
+      if (auto failure = run_step(plan, step, args, threads)) return failure;
+    }
+    return std::nullopt;
+  } catch (const std::bad_alloc&) {
+    return out_of_memory(plan);
+  }
+}
+
+bool is_brief(const Plan& plan, const uint64_t* args) noexcept {
+  const int64_t threads = count_threads(args, plan.rank);
+  return threads <= 0 || std::all_of(plan.steps.begin(), plan.steps.end(),
+                                     [&](const Step& step) { return is_brief(step, threads); });
+}
+
+}  // namespace treadle

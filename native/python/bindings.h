@@ -1,0 +1,25 @@
+// The parts of the extension module, and what they share.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstdint>
+#include <string_view>
+
+#include "core/plan.h"
+
+namespace treadle {
+
+namespace nb = nanobind;
+
+void bind_plans(nb::module_& m);
+void bind_launcher(nb::module_& m);
+void bind_xla(nb::module_& m);
+
+// From a name such as "f32". Raises ValueError if there is none.
+Scalar scalar_named(std::string_view name);
+
+// Runs the plan, without the GIL unless it is brief, and raises its failure.
+void run_from_python(const Plan& plan, const uint64_t* args);
+
+}  // namespace treadle

@@ -1,0 +1,207 @@
+// The fast path of `launch`: from Python objects to a running plan, without running any Python.
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/variant.h>
+#include <nanobind/stl/vector.h>
+
+#include <unordered_map>
+
+#include "python/parameters.h"
+
+namespace treadle {
+namespace {
+
+constexpr int kMaxLaunchAxes = 4;
+
+// As in treadle._pipeline.
+constexpr char kStrided = 1, kConforms = 2, kSelfOverlapping = 4;
+
+// Counts changes of the settings that compiled code depends on. Like the rest, guarded by the GIL.
+uint64_t current_epoch = 0;
+
+bool is_sequence(nb::handle object) {
+  return PyTuple_CheckExact(object.ptr()) || PyList_CheckExact(object.ptr());
+}
+
+// Returns the rank, or 0 unless `dim` is plainly valid.
+int pack_extents(nb::handle dim, uint64_t* out) {
+  PyObject* single = dim.ptr();
+  PyObject** items = is_sequence(dim) ? PySequence_Fast_ITEMS(single) : &single;
+  const Py_ssize_t rank = is_sequence(dim) ? PySequence_Fast_GET_SIZE(single) : 1;
+  if (rank > kMaxLaunchAxes) return 0;
+  for (Py_ssize_t axis = 0; axis < rank; ++axis) {
+    if (!PyLong_CheckExact(items[axis])) return 0;
+    int overflow = 0;
+    out[axis] = PyLong_AsLongLongAndOverflow(items[axis], &overflow);  // -1 on overflow.
+    if (out[axis] > INT32_MAX) return 0;
+  }
+  return static_cast<int>(rank);
+}
+
+// Launches one program under the settings of one epoch. For anything unusual it asks `fallback`,
+// whose methods either raise or give the same thing in a form that the fast path takes.
+class Launcher {
+ public:
+  Launcher(std::vector<Parameter> parameters, std::vector<std::pair<int, int>> watched_pairs,
+           uint64_t short_row_limit, uint64_t epoch, nb::object fallback)
+      : parameters_(std::move(parameters)),
+        watched_pairs_(std::move(watched_pairs)),
+        short_row_limit_(short_row_limit),
+        epoch_(epoch),
+        fallback_(std::move(fallback)) {
+    for (const Parameter& parameter : parameters_) {
+      offsets_.push_back(word_count_);
+      word_count_ += std::visit([](const auto& kind) { return kind.words(); }, parameter);
+    }
+    for (const auto& [first, second] : watched_pairs_) {
+      if (!array_at(first) || !array_at(second)) throw nb::value_error("only arrays can overlap");
+    }
+  }
+
+  // Returns False, having done nothing, if the settings have changed.
+  bool launch(nb::handle dim, nb::handle inputs, nb::handle outputs) {
+    if (epoch_ != current_epoch) return false;
+    std::vector<uint64_t> args(kMaxLaunchAxes + word_count_);
+    int rank = pack_extents(dim, args.data());
+    if (rank == 0) rank = pack_extents(fallback_.attr("extents")(dim), args.data());
+    if (rank == 0) throw std::logic_error("the fallback gave unusable extents");
+
+    // These references keep the arrays alive, whatever other threads do to the caller's lists.
+    std::vector<nb::object> arguments = gather(inputs, outputs);
+    for (size_t index = 0; index < arguments.size(); ++index) {
+      pack(index, arguments[index], args.data() + rank + offsets_[index]);
+    }
+    run_from_python(plan_for(variant_of(rank, args.data())), args.data());
+    return true;
+  }
+
+  // A kernel holds its launcher, and the fallback may lead back to the kernel.
+  static int traverse(PyObject* self, visitproc visit, void* arg) {
+    Py_VISIT(Py_TYPE(self));
+    if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<Launcher>(self)->fallback_.ptr());
+    return 0;
+  }
+
+ private:
+  // A byte each for the rank, short rows, every parameter's layout and every watched pair.
+  using Variant = std::string;
+  static constexpr size_t kFirstLayout = 2;
+
+  const ArrayParameter* array_at(size_t index) const {
+    return std::get_if<ArrayParameter>(&parameters_.at(index));
+  }
+
+  std::vector<nb::object> gather(nb::handle inputs, nb::handle outputs) const {
+    std::vector<nb::object> arguments;
+    arguments.reserve(parameters_.size());
+    const auto append = [&](nb::handle list) {
+      if (!is_sequence(list)) return false;
+      for (Py_ssize_t index = 0; index < PySequence_Fast_GET_SIZE(list.ptr()); ++index) {
+        arguments.push_back(nb::borrow(PySequence_Fast_GET_ITEM(list.ptr(), index)));
+      }
+      return true;
+    };
+    if (append(inputs) && append(outputs) && arguments.size() == parameters_.size()) {
+      return arguments;
+    }
+    arguments.clear();
+    append(fallback_.attr("arguments")(inputs, outputs));
+    if (arguments.size() != parameters_.size()) throw std::logic_error("the fallback miscounted");
+    return arguments;
+  }
+
+  void pack(size_t index, nb::object& argument, uint64_t* out) const {
+    const auto try_to_pack = [&](const auto& kind) { return kind.pack(argument, out); };
+    if (std::visit(try_to_pack, parameters_[index])) return;
+    argument = fallback_.attr("convert")(index, argument);
+    if (!std::visit(try_to_pack, parameters_[index])) {
+      throw std::logic_error("the fallback gave an unusable argument");
+    }
+  }
+
+  Variant variant_of(int rank, const uint64_t* args) const {
+    const auto view = [&](size_t index) {
+      return array_at(index)->view(args + rank + offsets_[index]);
+    };
+    const bool short_rows = rank > 1 && args[rank - 1] < short_row_limit_;
+    Variant variant{static_cast<char>(rank), short_rows};
+    for (size_t index = 0; index < parameters_.size(); ++index) {
+      char layout = 0;
+      if (const ArrayParameter* parameter = array_at(index)) {
+        const StridedArray array = view(index);
+        if (array.has_strided_rows()) layout |= kStrided;
+        if (short_rows && array.conforms_to(args, rank)) layout |= kConforms;
+        if (parameter->written && array.may_overlap_itself()) layout |= kSelfOverlapping;
+      }
+      variant += layout;
+    }
+    for (const auto& [first, second] : watched_pairs_) {
+      variant += view(first).may_overlap(view(second));
+    }
+    return variant;
+  }
+
+  const Plan& plan_for(const Variant& variant) {
+    auto found = plans_.find(variant);
+    if (found == plans_.end()) found = plans_.emplace(variant, compile(variant)).first;
+    return nb::cast<const Plan&>(found->second);
+  }
+
+  nb::object compile(const Variant& variant) const {
+    nb::list layouts, overlaps;
+    size_t at = kFirstLayout;
+    while (at < kFirstLayout + parameters_.size()) layouts.append(int{variant[at++]});
+    for (const auto& pair : watched_pairs_) {
+      if (variant[at++]) overlaps.append(pair);
+    }
+    return fallback_.attr("plan")(int{variant[0]}, variant[1] != 0, nb::tuple(layouts),
+                                  nb::tuple(overlaps));
+  }
+
+  const std::vector<Parameter> parameters_;
+  const std::vector<std::pair<int, int>> watched_pairs_;
+  const uint64_t short_row_limit_;
+  const uint64_t epoch_;
+  const nb::object fallback_;
+  std::vector<int> offsets_;  // Of each parameter's words, from the end of the extents.
+  int word_count_ = 0;
+  // Never shrinks, so a plan outlives any launch that is running without the GIL.
+  std::unordered_map<Variant, nb::object> plans_;
+};
+
+void init_array(ArrayParameter* self, nb::object type, int axes, int element_bytes, bool written) {
+  if (axes < 0 || axes > StridedArray::kMaxAxes) throw nb::value_error("`axes` is out of range");
+  new (self) ArrayParameter{std::move(type), axes, element_bytes, written};
+}
+
+void init_value(ValueParameter* self, nb::object type, nb::object scalar_type,
+                nb::object numpy_type, std::string_view storage, int components) {
+  if (components < 1) throw nb::value_error("`components` must be positive");
+  const bool boolean = storage == "bool";
+  new (self) ValueParameter{std::move(type), std::move(scalar_type), std::move(numpy_type),
+                            boolean ? Scalar::u8 : scalar_named(storage), boolean, components};
+}
+
+}  // namespace
+
+void bind_launcher(nb::module_& m) {
+  using namespace nb::literals;
+  m.def("epoch", [] { return current_epoch; });
+  m.def("bump_epoch", [] { ++current_epoch; });
+
+  nb::class_<ArrayParameter>(m, "ArrayParameter")
+      .def("__init__", init_array, "type"_a, "axes"_a, "element_bytes"_a, "written"_a);
+  nb::class_<ValueParameter>(m, "ValueParameter")
+      .def("__init__", init_value, "type"_a, "scalar_type"_a, "numpy_type"_a, "storage"_a,
+           "components"_a);
+
+  static const PyType_Slot slots[] = {
+      {Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse)}, {0, nullptr}};
+  nb::class_<Launcher>(m, "Launcher", nb::type_slots(slots))
+      .def(nb::init<std::vector<Parameter>, std::vector<std::pair<int, int>>, uint64_t, uint64_t,
+                    nb::object>(),
+           "parameters"_a, "watched_pairs"_a, "short_row_limit"_a, "epoch"_a, "fallback"_a)
+      .def("launch", &Launcher::launch, "dim"_a.none(), "inputs"_a.none(), "outputs"_a.none());
+}
+
+}  // namespace treadle

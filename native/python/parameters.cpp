@@ -1,0 +1,136 @@
+#include "python/parameters.h"
+
+#include <cstring>
+
+namespace treadle {
+namespace {
+
+static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "values go in the low end of a word");
+
+// An attribute's name, interned once.
+class Attribute {
+ public:
+  explicit Attribute(const char* name) : name_(PyUnicode_InternFromString(name)) {}
+  // Null if the object has no such attribute.
+  nb::object of(nb::handle object) const { return nb::getattr(object, name_, nb::handle()); }
+
+ private:
+  nb::handle name_;
+};
+
+int bytes_of(Scalar scalar) {
+  constexpr int kBytes[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8};
+  return kBytes[static_cast<int>(scalar)];
+}
+
+bool is_float(Scalar scalar) {
+  return scalar == Scalar::f16 || scalar == Scalar::f32 || scalar == Scalar::f64;
+}
+
+bool is_signed(Scalar scalar) {
+  return scalar == Scalar::i8 || scalar == Scalar::i16 || scalar == Scalar::i32 ||
+         scalar == Scalar::i64;
+}
+
+bool pack_float(double value, Scalar storage, uint64_t* out) {
+  *out = 0;
+  if (storage == Scalar::f64) {
+    std::memcpy(out, &value, sizeof value);
+  } else if (storage == Scalar::f32) {
+    const auto narrow = static_cast<float>(value);
+    std::memcpy(out, &narrow, sizeof narrow);
+  } else if (PyFloat_Pack2(value, reinterpret_cast<char*>(out), /*le=*/1) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  return true;
+}
+
+bool pack_integer(int64_t value, Scalar storage, uint64_t* out) {
+  const int spare_bits = 64 - 8 * bytes_of(storage);
+  const uint64_t raised = static_cast<uint64_t>(value) << spare_bits;
+  *out = raised >> spare_bits;
+  if (is_signed(storage)) return static_cast<int64_t>(raised) >> spare_bits == value;
+  return value >= 0 && *out == static_cast<uint64_t>(value);
+}
+
+}  // namespace
+
+bool ArrayParameter::pack(nb::handle argument, uint64_t* out) const {
+  static const Attribute array_type("_array_type_"), descriptor("_descriptor"),
+      writable("_writable");
+  const size_t size = words() * sizeof(uint64_t);
+  if (argument.is_none()) {
+    std::memset(out, 0, size);
+    return true;
+  }
+  if (!array_type.of(argument).is(type)) return false;
+  if (written && writable.of(argument).ptr() != Py_True) return false;
+  const nb::object bytes = descriptor.of(argument);
+  if (!bytes.is_valid() || !PyBytes_CheckExact(bytes.ptr()) ||
+      static_cast<size_t>(PyBytes_GET_SIZE(bytes.ptr())) != size) {
+    return false;
+  }
+  std::memcpy(out, PyBytes_AS_STRING(bytes.ptr()), size);
+  return true;
+}
+
+bool ValueParameter::pack(nb::handle argument, uint64_t* out) const {
+  static const Attribute data("_data");
+  if (type.is(scalar_type)) return pack_component(argument, out);
+  if (argument.type().is(type)) return pack_buffer(data.of(argument), components, out);
+
+  PyObject* list = argument.ptr();
+  if (!PyTuple_CheckExact(list) && !PyList_CheckExact(list)) return false;
+  if (PySequence_Fast_GET_SIZE(list) != components) return false;
+  for (int index = 0; index < components; ++index) {
+    if (!pack_component(PySequence_Fast_GET_ITEM(list, index), out + index)) return false;
+  }
+  return true;
+}
+
+bool ValueParameter::pack_component(nb::handle number, uint64_t* out) const {
+  static const Attribute value("value");
+  if (number.type().is(numpy_type)) return pack_buffer(number, 1, out);
+  if (!number.type().is(scalar_type)) return pack_number(number, out);
+  const nb::object plain = value.of(number);
+  return plain.is_valid() && pack_number(plain, out);
+}
+
+bool ValueParameter::pack_number(nb::handle number, uint64_t* out) const {
+  if (PyFloat_Check(number.ptr())) {
+    return is_float(storage) && pack_float(PyFloat_AS_DOUBLE(number.ptr()), storage, out);
+  }
+  if (!PyLong_Check(number.ptr())) return false;
+  int overflow = 0;
+  const int64_t value = PyLong_AsLongLongAndOverflow(number.ptr(), &overflow);
+  if (overflow) {
+    if (storage != Scalar::u64) return false;
+    *out = PyLong_AsUnsignedLongLong(number.ptr());
+    const bool fits = !PyErr_Occurred();
+    PyErr_Clear();
+    return fits;
+  }
+  if (!is_float(storage)) return pack_integer(boolean ? value != 0 : value, storage, out);
+  constexpr int64_t kExactInDouble = int64_t{1} << 53;  // Beyond it, rounding would happen twice.
+  return -kExactInDouble <= value && value <= kExactInDouble &&
+         pack_float(static_cast<double>(value), storage, out);
+}
+
+bool ValueParameter::pack_buffer(nb::handle buffer, int count, uint64_t* out) const {
+  Py_buffer view;
+  if (!buffer.is_valid() || PyObject_GetBuffer(buffer.ptr(), &view, PyBUF_SIMPLE) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  const int size = bytes_of(storage);
+  const bool fits = view.len == Py_ssize_t{count} * size;
+  for (int index = 0; fits && index < count; ++index) {
+    out[index] = 0;
+    std::memcpy(out + index, static_cast<const char*>(view.buf) + index * size, size);
+  }
+  PyBuffer_Release(&view);
+  return fits;
+}
+
+}  // namespace treadle

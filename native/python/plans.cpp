@@ -1,0 +1,156 @@
+// Building plans from Python. The runner trusts a plan, so everything is checked here.
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <stdexcept>
+
+#include "core/report.h"
+#include "core/sums.h"
+#include "python/bindings.h"
+
+namespace treadle {
+namespace {
+
+// In the order of their enums.
+constexpr std::string_view kScalarNames[] = {"i8",  "u8",  "i16", "u16", "i32", "u32",
+                                             "i64", "u64", "f16", "f32", "f64"};
+constexpr std::string_view kUpdateNames[] = {"add", "min", "max", "and", "or", "xor"};
+
+// A guess of zero would make a launch of any size look brief.
+constexpr float kLeastNsPerThread = 0.05f;
+
+void require(bool condition, const char* complaint) {
+  if (!condition) throw std::invalid_argument(complaint);
+}
+
+template <class Enum, size_t N>
+Enum named(const std::string_view (&names)[N], std::string_view name, const char* what) {
+  const auto found = std::find(names, names + N, name);
+  if (found == names + N) throw std::invalid_argument("'" + std::string(name) + "' is no " + what);
+  return static_cast<Enum>(found - names);
+}
+
+nb::object builtin_exception(const std::string& name) {
+  nb::object found = nb::getattr(nb::module_::import_("builtins"), name.c_str(), nb::none());
+  require(PyExceptionClass_Check(found.ptr()), "`exception` must name a builtin exception class");
+  return found;
+}
+
+void init_sink(SinkSpec* self, std::string_view cell, std::string_view value,
+               std::string_view update, int width) {
+  const SinkSpec spec{scalar_named(cell), scalar_named(value),
+                      named<Update>(kUpdateNames, update, "update"), width};
+  const char* error = sink_spec_error(spec);
+  require(!error, error);
+  new (self) SinkSpec(spec);
+}
+
+void init_step(Step* self, uintptr_t entry, int granule, float cost, int serial_axes,
+               std::vector<SinkSpec> sinks, bool has_loops) {
+  require(entry != 0, "`entry` must be the address of a function");
+  require(granule > 0, "`granule` must be positive");
+  require(cost >= 0, "`cost` must not be negative");
+  require(serial_axes >= 0, "`serial_axes` must not be negative");
+  new (self) Step{reinterpret_cast<Entry>(entry), granule, serial_axes, has_loops,
+                  std::move(sinks), Pace(std::max(cost, kLeastNsPerThread))};
+}
+
+void init_site(Site* self, std::string exception, std::string text, std::string formats) {
+  if (!exception.empty()) builtin_exception(exception);
+  require(formats.size() <= kSiteValues, "`formats` has more letters than a worker has values");
+  require(formats.find_first_not_of("iufb") == formats.npos, "`formats` must be of i, u, f and b");
+  Site site{std::move(exception), std::move(text), std::move(formats)};
+  const uint64_t zeros[kSiteValues] = {};
+  std::string trial;
+  append_site(trial, site, zeros, [] { return std::string(); });
+  new (self) Site(std::move(site));
+}
+
+void init_plan(Plan* self, std::string name, int rank, int batch_axes, std::vector<Step> steps,
+               std::vector<Site> sites, nb::object keep_alive) {
+  require(1 <= rank && rank <= kMaxRank, "`rank` must be from 1 to 12");
+  require(0 <= batch_axes && batch_axes <= rank, "`batch_axes` must be from 0 to the rank");
+  for (const Step& step : steps) {
+    require(step.serial_axes <= rank, "`serial_axes` must not exceed the rank");
+  }
+  // Only the Python object's destructor, which holds the GIL, ever drops this reference.
+  std::shared_ptr<PyObject> code(keep_alive.release().ptr(), Py_DecRef);
+  new (self) Plan{std::move(name), rank, batch_axes, std::move(steps), std::move(sites), code};
+}
+
+void run_words(const Plan& plan, nb::bytes words) {
+  require(words.size() % 8 == 0 && words.size() / 8 >= static_cast<size_t>(plan.rank),
+          "`words` must be whole 64-bit words that start with the launch's extents");
+  std::vector<uint64_t> args(words.size() / 8);
+  std::memcpy(args.data(), words.data(), words.size());
+  for (int axis = 0; axis < plan.rank; ++axis) {
+    require(args[axis] <= INT32_MAX, "an extent must be from 0 to 2**31 - 1");
+  }
+  run_from_python(plan, args.data());
+}
+
+// Kernels print through C's stdout, so what Python printed earlier has to go out first.
+void flush_python_stdout() {
+  const nb::object out = nb::borrow(PySys_GetObject("stdout"));
+  if (!out.is_valid() || out.is_none()) return;
+  try {
+    out.attr("flush")();
+  } catch (nb::python_error& error) {
+    if (!error.matches(PyExc_Exception)) throw;  // A closed or odd stream is no reason to fail.
+  }
+}
+
+// Before 3.14, Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
+// stack. That would drop references without the GIL, so the thread waits for the exit instead.
+void retake_gil(PyThreadState* state) {
+  struct Trap {
+    bool armed = true;
+    ~Trap() {
+      while (armed) pause();
+    }
+  } trap;
+  PyEval_RestoreThread(state);
+  trap.armed = false;
+}
+
+}  // namespace
+
+Scalar scalar_named(std::string_view name) { return named<Scalar>(kScalarNames, name, "type"); }
+
+void run_from_python(const Plan& plan, const uint64_t* args) {
+  const auto is_print = [](const Site& site) { return site.exception.empty(); };
+  const bool prints = std::any_of(plan.sites.begin(), plan.sites.end(), is_print);
+  if (prints) flush_python_stdout();
+
+  // A print can block on a pipe that another Python thread reads.
+  PyThreadState* state = !prints && is_brief(plan, args) ? nullptr : PyEval_SaveThread();
+  const std::optional<Failure> failure = run_plan(plan, args);
+  if (state) retake_gil(state);
+
+  if (failure) {
+    const nb::str message(failure->message.data(), failure->message.size());
+    PyErr_SetObject(builtin_exception(failure->exception).ptr(), message.ptr());
+    throw nb::python_error();
+  }
+}
+
+void bind_plans(nb::module_& m) {
+  using namespace nb::literals;
+  nb::class_<SinkSpec>(m, "Sink").def("__init__", init_sink, "cell"_a, "value"_a, "update"_a,
+                                      "width"_a);
+  nb::class_<Step>(m, "Step").def("__init__", init_step, "entry"_a, "granule"_a, "cost"_a,
+                                  "serial_axes"_a, "sinks"_a, "has_loops"_a = true);
+  nb::class_<Site>(m, "Site").def("__init__", init_site, "exception"_a, "text"_a, "formats"_a);
+  nb::class_<Plan>(m, "Plan")
+      .def("__init__", init_plan, "name"_a, "rank"_a, "batch_axes"_a, "steps"_a, "sites"_a,
+           "keep_alive"_a.none())
+      .def("run", run_words, "words"_a);
+  m.def("register_plan", register_plan, "key"_a, "plan"_a);
+}
+
+}  // namespace treadle
