@@ -5,6 +5,7 @@ from treadle._types import host, named
 from treadle._types.annotations import (
     ArrayType,
     canonical_type,
+    concrete_type,
     element_type,
     is_generic,
     type_name,
@@ -62,6 +63,7 @@ __all__ = [
     "Vector",
     "bool_",
     "canonical_type",
+    "concrete_type",
     "element_type",
     "float16",
     "float32",

@@ -1,6 +1,6 @@
 """Array types, and the way from annotations and values to types."""
 
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar, Union
 
 import numpy as np
 
@@ -26,6 +26,12 @@ class ArrayType:
             fresh.dtype, fresh.ndim = key
             cls._interned.setdefault(key, fresh)
         return cls._interned[key]
+
+    def __or__(self, other: Any) -> Any:
+        """Lets ordinary Python functions be annotated with `array[float] | None`."""
+        return Union[self, other]  # noqa: UP007
+
+    __ror__ = __or__
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ArrayType, (self.dtype, self.ndim)
@@ -65,6 +71,16 @@ def is_generic(annotation: Any) -> bool:
     if isinstance(annotation, ArrayType):
         return annotation.ndim is None or is_generic(annotation.dtype)
     return not hasattr(annotation, "_size_")
+
+
+def concrete_type(dtype: object) -> Any:
+    """Like `element_type`, but refuses patterns, which have no layout."""
+    element = element_type(dtype)
+    if is_generic(element):
+        raise TypeError(
+            f"`dtype` must be a concrete type such as float32, not {type_name(element)}"
+        )
+    return element
 
 
 def type_of(value: object) -> Any:

@@ -1,0 +1,1 @@
+"""Devices, host arrays and launches."""

@@ -1,0 +1,47 @@
+"""Host arrays. The class is built in layers: `storage`, `views`, `contents`, `constructor`."""
+
+from treadle._runtime.arrays.constructor import array, array1d, array2d, array3d, array4d
+from treadle._runtime.arrays.contents import copy
+from treadle._runtime.arrays.creation import (
+    clone,
+    empty,
+    empty_like,
+    from_numpy,
+    full,
+    full_like,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
+from treadle._runtime.arrays.exchange import (
+    as_argument,
+    dtype_from_numpy,
+    dtype_to_numpy,
+    from_dlpack,
+    to_dlpack,
+)
+
+__all__ = [
+    "array",
+    "array1d",
+    "array2d",
+    "array3d",
+    "array4d",
+    "as_argument",
+    "clone",
+    "copy",
+    "dtype_from_numpy",
+    "dtype_to_numpy",
+    "empty",
+    "empty_like",
+    "from_dlpack",
+    "from_numpy",
+    "full",
+    "full_like",
+    "ones",
+    "ones_like",
+    "to_dlpack",
+    "zeros",
+    "zeros_like",
+]

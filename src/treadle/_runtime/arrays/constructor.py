@@ -1,0 +1,219 @@
+"""The `array` class, whose constructor also spells the annotations of kernel parameters."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, get_args, get_origin
+
+import numpy as np
+
+from treadle._runtime.arrays import conversion, layout
+from treadle._runtime.arrays.contents import Contents
+from treadle._runtime.arrays.memory import Memory, Shape, allocate, at_address, borrow, byte_range
+from treadle._runtime.devices import DeviceLike, get_device
+from treadle._types import ArrayType, concrete_type, is_generic, scalar_from_numpy, type_name
+
+if TYPE_CHECKING:
+    # Defaults let a type checker accept `array` and `array[T]`. `typing` has them from 3.13.
+    from typing_extensions import TypeVar
+
+    DType = TypeVar("DType", default=Any)
+    NDim = TypeVar("NDim", default=Any)
+else:
+    from typing import TypeVar
+
+    DType = TypeVar("DType")
+    NDim = TypeVar("NDim")
+
+
+def _axis_count(ndim: Any) -> int | None:
+    if get_origin(ndim) is Literal and len(get_args(ndim)) == 1:
+        ndim = get_args(ndim)[0]
+    if ndim is Any:
+        return None
+    if not hasattr(ndim, "__index__") or not 1 <= operator.index(ndim) <= layout.MAX_AXES:
+        raise ValueError(f"`ndim` must be from 1 to {layout.MAX_AXES}, or Any, not {ndim!r}")
+    return operator.index(ndim)
+
+
+class array(Contents, Generic[DType, NDim]):
+    """Elements of one type along 1 to 4 axes.
+
+    With `data`, the array holds a copy of it, or with `copy=False` shares its memory. With `ptr`,
+    it is on memory that the caller vouches for, and calls `deleter(ptr, capacity)` when its last
+    view is gone. With only a `shape`, it is uninitialised. With none of these it is empty, and
+    serves as an annotation: `array(dtype=float, ndim=2)` means `array2d[float]`.
+    """
+
+    def __init__(
+        self,
+        data: Any = None,
+        dtype: Any = Any,
+        shape: Any = None,
+        strides: Any = None,
+        ptr: int | None = None,
+        capacity: int | None = None,
+        device: DeviceLike = None,
+        pinned: bool = False,
+        copy: bool = True,
+        deleter: Callable[[int, int], object] | None = None,
+        ndim: Any = None,
+        grad: "array | None" = None,
+        requires_grad: bool = False,
+        retain_grad: bool = False,
+    ) -> None:
+        get_device(device)
+        dtype = Any if dtype is None else dtype
+        if ptr is not None and data is not None:
+            raise ValueError("pass `data` or `ptr`, not both")
+        if ptr is None and (deleter is not None or capacity is not None):
+            raise ValueError("`deleter` and `capacity` describe a `ptr`, but there is none")
+        if data is None and ptr is None and shape is None:
+            self._annotate(ArrayType(dtype, 1 if ndim is None else _axis_count(ndim)))
+        else:
+            if data is not None:
+                memory, dtype = _from_data(data, dtype, shape, strides, copy)
+            elif ptr is not None:
+                dtype = concrete_type(dtype)
+                memory, self._capacity = _from_pointer(
+                    ptr, dtype, shape, strides, capacity, deleter
+                )
+            else:
+                dtype = concrete_type(dtype)
+                memory = fresh_memory(shape, dtype, strides, zeroed=False)
+            self._bind(memory, ArrayType(dtype, memory.ndim - len(dtype._shape_)))
+            if ndim is not None and _axis_count(ndim) not in (None, self.ndim):
+                raise ValueError(f"`ndim` is {ndim}, but the array's shape is {self.shape}")
+        self.grad = grad
+        self._set_options(requires_grad, pinned, retain_grad)
+
+    def _annotate(self, array_type: ArrayType) -> None:
+        shape, dtype = (0,) * (array_type.ndim or 1), array_type.dtype
+        if is_generic(array_type):
+            self._bind(np.empty(shape), array_type)
+        else:
+            self._bind(np.empty(shape + dtype._shape_, dtype._numpy_), array_type)
+
+    def __class_getitem__(cls, parameters: Any) -> ArrayType:
+        dtype, *rest = parameters if isinstance(parameters, tuple) else (parameters,)
+        if len(rest) > 1:
+            raise TypeError("write array[dtype] or array[dtype, Literal[ndim]]")
+        return ArrayType(dtype, _axis_count(rest[0]) if rest else 1)
+
+
+def fresh_memory(shape: object, dtype: Any, strides: object, zeroed: bool) -> Memory:
+    outer = layout.checked_shape(shape)
+    all_strides = layout.memory_strides(strides, outer, dtype)
+    return allocate(outer + dtype._shape_, dtype._numpy_, all_strides, zeroed)
+
+
+def _shape_for(numbers: Memory, dtype: Any, requested: object) -> Shape:
+    if requested is None:
+        return layout.checked_shape(layout.grouped_shape(numbers.shape, dtype))
+    shape = layout.checked_shape(requested)
+    if math.prod(shape) * dtype._length_ != numbers.size:
+        raise ValueError(
+            f"`shape` is {shape}, which takes {math.prod(shape) * dtype._length_} numbers as "
+            f"{type_name(dtype)}, but `data` has {numbers.size}"
+        )
+    return shape
+
+
+def _from_data(
+    data: object, dtype: Any, shape: object, strides: object, copy: bool
+) -> tuple[Memory, Any]:
+    dtype = None if dtype is Any else concrete_type(dtype)
+    # A list has no memory to share, so nobody can expect to see later writes in it.
+    shared = None if copy else borrow(data)
+    if shared is None:
+        numbers = conversion.components("data", data, dtype and dtype._wp_scalar_type_)
+    else:
+        numbers = shared
+    dtype = dtype or scalar_from_numpy(numbers.dtype)
+    outer = _shape_for(numbers, dtype, shape)
+    if shared is not None:
+        return _aliased(shared, dtype, outer, strides), dtype
+    memory = fresh_memory(outer, dtype, strides, zeroed=False)
+    memory[...] = numbers.reshape(memory.shape)
+    if strides is not None and memory.tobytes() != numbers.tobytes():
+        raise ValueError(f"`strides` is {strides}, which puts different elements in one place")
+    return memory, dtype
+
+
+def _aliased(shared: Memory, dtype: Any, outer: Shape, strides: object) -> Memory:
+    if shared.dtype != dtype._numpy_:
+        raise TypeError(
+            f"`copy=False` cannot share {shared.dtype} data as {type_name(dtype)}; "
+            "convert the data first, or pass copy=True"
+        )
+    memory = layout.reshaped(shared, outer + dtype._shape_)
+    if memory is None or layout.memory_strides(strides, outer, dtype) not in (None, memory.strides):
+        raise ValueError(
+            f"`copy=False` cannot share data of shape {shared.shape} and strides {shared.strides} "
+            "in the layout asked for; pass copy=True"
+        )
+    layout.check_addressable(memory, dtype)
+    return memory
+
+
+def _from_pointer(
+    ptr: Any,
+    dtype: Any,
+    shape: object,
+    strides: object,
+    capacity: int | None,
+    deleter: Callable[[int, int], object] | None,
+) -> tuple[Memory, int]:
+    outer = layout.checked_shape(shape)
+    all_shape, size = outer + dtype._shape_, dtype._numpy_.itemsize
+    all_strides = layout.memory_strides(strides, outer, dtype)
+    if not hasattr(ptr, "__index__"):
+        raise TypeError(f"`ptr` must be an address as an integer, not {type(ptr).__name__}")
+    address = operator.index(ptr)
+    needed = byte_range(all_shape, all_strides or layout.packed_strides(all_shape, size), size)[1]
+    if address == 0 and needed == 0:
+        return np.empty(all_shape, dtype._numpy_), 0
+    if not 0 < address < 2**64 or address % size:
+        raise ValueError(f"`ptr` must be a non-null multiple of {size}, but it is {address:#x}")
+    if capacity is None:
+        capacity = needed
+    if capacity < needed:
+        raise ValueError(f"`capacity` is {capacity} bytes, but the shape {outer} takes {needed}")
+    on_release = None if deleter is None else functools.partial(deleter, address, capacity)
+    return at_address(address, all_shape, dtype._numpy_, all_strides, on_release), capacity
+
+
+class _FixedAxes:
+    """`array` with its `ndim` given: `array2d(dtype=T)`, `array2d[T]` or `array2d(data)`."""
+
+    _array_type_: ArrayType
+
+    def __init_subclass__(cls, ndim: int) -> None:
+        cls._array_type_ = ArrayType(Any, ndim)
+
+    def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
+        return array(*arguments, **keywords, **{"ndim": cls._array_type_.ndim})
+
+    def __class_getitem__(cls, dtype: Any) -> ArrayType:
+        return ArrayType(dtype, cls._array_type_.ndim)
+
+
+if TYPE_CHECKING:
+    array1d: TypeAlias = array[DType, Literal[1]]
+    array2d: TypeAlias = array[DType, Literal[2]]
+    array3d: TypeAlias = array[DType, Literal[3]]
+    array4d: TypeAlias = array[DType, Literal[4]]
+else:
+
+    class array1d(_FixedAxes, ndim=1):
+        """An array with one axis."""
+
+    class array2d(_FixedAxes, ndim=2):
+        """An array with two axes."""
+
+    class array3d(_FixedAxes, ndim=3):
+        """An array with three axes."""
+
+    class array4d(_FixedAxes, ndim=4):
+        """An array with four axes."""

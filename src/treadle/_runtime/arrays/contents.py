@@ -1,0 +1,137 @@
+"""Reading, filling and copying the elements of arrays."""
+
+import builtins
+import operator
+from typing import Any, Self
+
+import numpy as np
+
+from treadle._runtime.arrays import conversion, layout
+from treadle._runtime.arrays.memory import Memory
+from treadle._runtime.arrays.storage import Storage
+from treadle._runtime.arrays.views import Views
+from treadle._runtime.devices import DeviceLike, get_device
+from treadle._types import concrete_type, type_name
+
+
+class Contents(Views):
+    def list(self) -> builtins.list[Any]:
+        """Copies of the elements, in row-major order."""
+        flat = self._memory.reshape(self.size, *self.dtype._shape_)
+        if self.dtype._shape_:
+            return [self.dtype._from_components_(element) for element in flat]
+        return builtins.list(flat.tolist())
+
+    def fill_(self, value: Any) -> None:
+        """Set every element to `value`. A single number fills every component."""
+        memory = _writable_memory("the array", self)
+        element = conversion.one_element(value, self.dtype)
+        if element.ndim:
+            memory[...] = element
+        else:
+            memory.fill(element)
+
+    def zero_(self) -> None:
+        """Set every element to zero."""
+        _writable_memory("the array", self).fill(0)
+
+    def assign(self, src: Any) -> None:
+        """Copy in the elements of an array, NumPy array or list, from the first element on."""
+        if not isinstance(src, Storage):
+            numbers = conversion.components("src", src, self.dtype._wp_scalar_type_)
+            shape = layout.grouped_shape(numbers.shape, self.dtype)
+            src = self._over(numbers.reshape(shape + self.dtype._shape_), self.dtype)
+        copy(self, src)
+
+    def _clone(self, requires_grad: bool | None) -> Self:
+        made = self._allocate(self.shape, self.dtype, zeroed=False)
+        made._memory[...] = self._memory
+        if requires_grad is not False and self._grad is not None:
+            made._grad = self._grad._clone(False)
+        elif requires_grad:
+            made.requires_grad = True
+        return made
+
+    def contiguous(self) -> Self:
+        """This array if it is contiguous, else a contiguous copy."""
+        return self if self.is_contiguous else self._clone(None)
+
+    def to(self, device: DeviceLike, requires_grad: bool | None = None) -> Self:
+        """This array if it is on `device` and `requires_grad` already agrees, else a copy."""
+        if get_device(device) == self.device and requires_grad in (None, self.requires_grad):
+            return self
+        return self._clone(bool(requires_grad))
+
+
+def check_array(parameter: str, value: object) -> None:
+    if not isinstance(value, Storage):
+        raise TypeError(
+            f"`{parameter}` must be a Treadle array, not {type(value).__name__}; "
+            "wrap it with treadle.array() or treadle.from_dlpack()"
+        )
+
+
+def _writable_memory(what: str, target: Storage) -> Memory:
+    if not target._writable:
+        raise ValueError(f"{what} is on read-only memory; write to a treadle.clone() of it")
+    return target._memory
+
+
+def _count(parameter: str, value: Any) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"`{parameter}` must be an integer, not {value!r}")
+    if (count := operator.index(value)) < 0:
+        raise ValueError(f"`{parameter}` cannot be negative, but it is {count}")
+    return count
+
+
+def _transfer(dest: Storage, src: Storage, dest_offset: int, src_offset: int, count: int) -> None:
+    target = _writable_memory("`dest`", dest)
+    source = src._memory.view(target.dtype)
+    element = dest.dtype._shape_
+    place: Any = ...
+    if dest.shape == src.shape and count == src.size:
+        source = source.reshape(target.shape)
+    else:
+        source = source.reshape(src.size, *element)[src_offset : src_offset + count]
+        flat = layout.reshaped(target, (dest.size, *element))
+        if flat is None:
+            place = np.unravel_index(np.arange(dest_offset, dest_offset + count), dest.shape)
+        else:
+            target = flat[dest_offset : dest_offset + count]
+    target[place] = source.copy() if np.may_share_memory(target, source) else source
+
+
+def copy(
+    dest: Storage,
+    src: Storage,
+    dest_offset: int = 0,
+    src_offset: int = 0,
+    count: int = 0,
+    stream: None = None,
+) -> None:
+    """Copy `count` elements of `src`, or with 0 all from `src_offset` on, into `dest`.
+
+    Offsets count elements in row-major order. The arrays may overlap and may have any strides.
+    If both have gradients, those are copied too.
+    """
+    check_array("dest", dest)
+    check_array("src", src)
+    if stream is not None:
+        raise ValueError("`stream` must be None: the CPU has no streams")
+    new, old = concrete_type(dest.dtype), concrete_type(src.dtype)
+    if new._length_ != old._length_ or not layout.same_but_for_sign(new._numpy_, old._numpy_):
+        raise TypeError(
+            f"`src` holds {type_name(old)} and `dest` holds {type_name(new)}; convert "
+            "with dest.assign(src.numpy()), or reinterpret the bytes with .view()"
+        )
+    dest_offset, src_offset = _count("dest_offset", dest_offset), _count("src_offset", src_offset)
+    count = _count("count", count) or max(src.size - src_offset, 0)
+    for name, array, offset in (("src", src, src_offset), ("dest", dest, dest_offset)):
+        if offset + count > array.size:
+            raise ValueError(
+                f"`{name}` has {array.size} elements, too few for {count} from offset {offset}"
+            )
+    _transfer(dest, src, dest_offset, src_offset, count)
+    if dest.requires_grad and src.requires_grad:
+        _transfer(dest.grad, src.grad, dest_offset, src_offset, count)

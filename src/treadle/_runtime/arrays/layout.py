@@ -1,0 +1,107 @@
+"""Shapes and strides: checking the user's, and finding vectors and matrices among NumPy's axes."""
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from treadle._runtime.arrays.memory import Memory, Shape
+from treadle._types import type_name
+
+MAX_AXES = 4
+MAX_EXTENT = 2**31 - 1
+
+
+def integers(parameter: str, value: Any) -> Shape:
+    """A tuple from an integer or a sequence of them."""
+    try:
+        return tuple(map(operator.index, value if np.iterable(value) else (value,)))
+    except TypeError:
+        raise TypeError(
+            f"`{parameter}` must be an integer or a sequence of integers, not {value!r}"
+        ) from None
+
+
+def check_extents(shape: Shape) -> None:
+    if shape and not 0 <= min(shape) <= max(shape) <= MAX_EXTENT:
+        raise ValueError(f"each extent of `shape` must be from 0 to 2**31 - 1, but it is {shape}")
+
+
+def checked_shape(value: object) -> Shape:
+    shape = integers("shape", value)
+    if not 1 <= len(shape) <= MAX_AXES:
+        raise ValueError(f"an array has 1 to {MAX_AXES} axes, but `shape` is {shape}")
+    check_extents(shape)
+    return shape
+
+
+def packed_strides(shape: Shape, item_size: int) -> Shape:
+    """The strides of row-major order without gaps."""
+    strides = []
+    for extent in reversed(shape):
+        strides.append(item_size)
+        item_size *= extent
+    return tuple(reversed(strides))
+
+
+def memory_strides(value: object, shape: Shape, dtype: Any) -> Shape | None:
+    """The user's `strides`, checked, and followed by those of an element's components."""
+    if value is None:
+        return None
+    strides, size = integers("strides", value), dtype._numpy_.itemsize
+    if len(strides) != len(shape) or any(stride % size for stride in strides):
+        raise ValueError(
+            f"`strides` must give a multiple of {size} bytes for each axis of the shape {shape}, "
+            f"but it is {strides}"
+        )
+    return strides + packed_strides(dtype._shape_, size)
+
+
+def outer_shape(shape: Shape, dtype: Any) -> Shape | None:
+    """What precedes the axes of `dtype` at the end of `shape`, or None if they are not there."""
+    split = len(shape) - len(dtype._shape_)
+    return shape[:split] if split >= 0 and shape[split:] == dtype._shape_ else None
+
+
+def grouped_shape(shape: Shape, dtype: Any) -> Shape:
+    """The shape of the array that numbers in `shape` make when grouped into `dtype` elements."""
+    outer = outer_shape(shape, dtype)
+    if outer is None and shape[-1:] == (1,):
+        outer = outer_shape(shape[:-1], dtype)  # Column vectors.
+    if outer is None and shape and shape[-1] % dtype._length_ == 0:
+        count = shape[-1] // dtype._length_
+        outer = shape[:-1] if count == 1 else (*shape[:-1], count)
+    if outer is None:
+        raise ValueError(
+            f"data of shape {shape} does not divide into {type_name(dtype)} elements; "
+            f"its last axes should be {dtype._shape_}"
+        )
+    return outer or (1,)
+
+
+def reshaped(memory: Memory, shape: Shape) -> Memory | None:
+    """A view with another shape, or None if only a copy could have it."""
+    view = memory.reshape(shape)
+    shares = memory.flags.c_contiguous or np.may_share_memory(view, memory)
+    return view if shares else None
+
+
+def check_addressable(memory: Memory, dtype: Any) -> None:
+    """Kernels load an element whole, so its components must be aligned and side by side."""
+    if not memory.flags.aligned:
+        raise ValueError(
+            f"the data's address and strides must be multiples of {memory.itemsize} bytes; "
+            "pass a copy"
+        )
+    if not dtype._shape_ or memory.flags.c_contiguous:
+        return
+    if not memory[(0,) * (memory.ndim - len(dtype._shape_))].flags.c_contiguous:
+        raise ValueError(
+            f"the components of each {type_name(dtype)} must be side by side in memory, but the "
+            f"strides are {memory.strides}; pass a contiguous copy"
+        )
+
+
+def same_but_for_sign(a: np.dtype[Any], b: np.dtype[Any]) -> bool:
+    """Whether two component types are equal, or the signed and unsigned forms of one integer."""
+    return a.str.replace("u", "i") == b.str.replace("u", "i")

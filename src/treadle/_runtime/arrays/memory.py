@@ -1,0 +1,120 @@
+"""Host memory, always held as a NumPy array: fresh, at a given address, or another library's."""
+
+import math
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+Memory = np.ndarray[Any, Any]
+Shape = tuple[int, ...]
+
+# A cache line, the widest SIMD load, and what XLA needs to borrow a buffer.
+ALIGNMENT = 64
+
+_DLPACK_CPU = (1, 0)
+
+# Their arrays are immutable, which DLPack before version 1.0 has no way to say.
+_IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow")
+
+
+def address_of(memory: Memory) -> int:
+    return memory.ctypes.data
+
+
+def byte_range(shape: Shape, strides: Shape, item_size: int) -> tuple[int, int]:
+    """The lowest byte offset from the first element that is used, and one past the highest."""
+    if 0 in shape:
+        return 0, 0
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + item_size
+
+
+def allocate(shape: Shape, dtype: np.dtype[Any], strides: Shape | None, zeroed: bool) -> Memory:
+    """Aligned memory. Zeros come from `calloc`, so untouched pages of a large block are free."""
+    if strides is None:
+        low, high = 0, math.prod(shape) * dtype.itemsize
+    else:
+        low, high = byte_range(shape, strides, dtype.itemsize)
+    # Leftover bytes would make bools that are neither true nor false.
+    make = np.zeros if zeroed or dtype.kind == "b" else np.empty
+    try:
+        block = make(high - low + ALIGNMENT, np.uint8)
+    except (MemoryError, ValueError):
+        raise MemoryError(f"cannot allocate {high - low:,} bytes for the shape {shape}") from None
+    return np.ndarray(shape, dtype, block, -address_of(block) % ALIGNMENT - low, strides)
+
+
+class _Borrowed:
+    """Shows NumPy some memory, and lives as long as any view of it."""
+
+    def __init__(self, interface: dict[str, Any], owner: object = None) -> None:
+        self.__array_interface__ = interface
+        self._owner = owner
+
+
+def at_address(
+    address: int,
+    shape: Shape,
+    dtype: np.dtype[Any],
+    strides: Shape | None,
+    on_release: Callable[[], object] | None,
+) -> Memory:
+    """Memory that the caller vouches for. `on_release` is called when its last view is gone."""
+    interface = {"shape": shape, "typestr": dtype.str, "strides": strides, "version": 3}
+    borrowed = _Borrowed({**interface, "data": (address, False)})
+    memory = np.asarray(borrowed)
+    if on_release is not None:
+        weakref.finalize(borrowed, on_release)
+    return memory
+
+
+class _Producer:
+    """Passes NumPy a DLPack object or a bare capsule, and notes which protocol it spoke."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+        self.says_if_writable = False
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self._source if _is_capsule(self._source) else self._source.__dlpack__(**options)
+        self.says_if_writable = "dltensor_versioned" in repr(capsule)
+        return capsule
+
+    def __dlpack_device__(self) -> Any:
+        return _DLPACK_CPU if _is_capsule(self._source) else self._source.__dlpack_device__()
+
+
+def _is_capsule(value: object) -> bool:
+    return type(value).__name__ == "PyCapsule"
+
+
+def _from_dlpack(source: object) -> Memory:
+    producer = _Producer(source)
+    try:
+        memory = np.from_dlpack(producer)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"cannot share the memory of this {type(source).__name__}; it must be a concrete "
+            f"array on the CPU, of a type that Treadle has ({error})"
+        ) from error
+    if type(source).__module__.partition(".")[0] in _IMMUTABLE_LIBRARIES:
+        memory.flags.writeable = False
+    elif not producer.says_if_writable and memory.size:
+        # NumPy assumes the worst, which would rule out every older producer as an output.
+        interface = {**memory.__array_interface__, "data": (address_of(memory), False)}
+        memory = np.asarray(_Borrowed(interface, owner=memory))
+    return memory
+
+
+def borrow(source: object) -> Memory | None:
+    """A view of the memory of any library's array, or None if `source` has none to share."""
+    if isinstance(source, np.ndarray):
+        # A view of our own, since NumPy lets the owner change an array's shape in place.
+        return source.view(np.ndarray)
+    if hasattr(source, "__array_interface__") and not isinstance(source, np.generic | type):
+        return np.asarray(source)
+    if hasattr(type(source), "__dlpack__") or _is_capsule(source):
+        return _from_dlpack(source)
+    return None

@@ -1,0 +1,171 @@
+"""What an array is: typed memory, the words that describe it to a kernel, and a gradient."""
+
+import math
+import struct
+from typing import Any, Self
+
+import numpy as np
+
+from treadle._runtime.arrays import layout
+from treadle._runtime.arrays.memory import Memory, Shape, address_of, allocate, byte_range
+from treadle._runtime.devices import CPU, Device
+from treadle._types import ArrayType, concrete_type, type_name
+
+
+class Storage:
+    """The state of an array. What `_descriptor` repeats is read-only, so the two cannot differ."""
+
+    # The launcher reads these three. The descriptor is the address, the extents and the strides.
+    _array_type_ = ArrayType(Any, None)
+    _descriptor: bytes
+    _writable: bool
+
+    # The array's axes, then those of an element's components.
+    _memory: Memory
+    _shape: Shape
+    _capacity: int | None = None
+    _grad: Any = None
+
+    pinned: bool = False
+    retain_grad: bool = False
+
+    def _bind(self, memory: Memory, array_type: ArrayType) -> None:
+        ndim = memory.ndim if array_type.ndim is None else array_type.ndim
+        shape = memory.shape[:ndim]
+        layout.check_extents(shape)
+        self._memory = memory
+        self._shape = shape
+        self._array_type_ = array_type
+        self._writable = memory.flags.writeable
+        self._descriptor = struct.pack(
+            f"=Q{2 * ndim}q", address_of(memory), *shape, *memory.strides[:ndim]
+        )
+
+    @classmethod
+    def _over(cls, memory: Memory, dtype: Any) -> Self:
+        """An array on `memory`, whose last axes are already the packed components of `dtype`."""
+        made = object.__new__(cls)
+        made._bind(memory, ArrayType(dtype, memory.ndim - len(dtype._shape_)))
+        return made
+
+    @classmethod
+    def _allocate(cls, shape: Shape, dtype: Any, zeroed: bool) -> Self:
+        return cls._over(allocate(shape + dtype._shape_, dtype._numpy_, None, zeroed), dtype)
+
+    @property
+    def dtype(self) -> Any:
+        """The type of an element."""
+        return self._array_type_.dtype
+
+    @property
+    def shape(self) -> Shape:
+        """The extent of each axis. The components of a vector or matrix are not axes."""
+        return self._shape
+
+    @property
+    def strides(self) -> Shape:
+        """The bytes from one element to the next along each axis."""
+        return self._memory.strides[: self.ndim]
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return math.prod(self._shape)
+
+    @property
+    def ptr(self) -> int | None:
+        """The address of the first element, or None if there is none."""
+        return address_of(self._memory) if self._memory.size else None
+
+    @property
+    def capacity(self) -> int:
+        """The bytes that may be addressed from `ptr` on."""
+        memory = self._memory
+        return self._capacity or byte_range(memory.shape, memory.strides, memory.itemsize)[1]
+
+    @property
+    def device(self) -> Device:
+        """Where the elements are."""
+        return CPU
+
+    @property
+    def is_contiguous(self) -> bool:
+        """Whether the elements are in row-major order without gaps."""
+        return self._memory.flags.c_contiguous
+
+    @property
+    def grad(self) -> Any:
+        """The array that holds this one's gradient, or None."""
+        return self._grad
+
+    @grad.setter
+    def grad(self, grad: Any) -> None:
+        if grad is not None and not isinstance(grad, Storage):
+            raise TypeError(f"`grad` must be a Treadle array or None, not {type(grad).__name__}")
+        if grad is not None and (grad.dtype is not self.dtype or grad.shape != self.shape):
+            raise ValueError(f"`grad` must have the shape and dtype of {self!r}, but is {grad!r}")
+        self._grad = grad
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether there is a `grad`. Setting it makes one of zeros, or drops it."""
+        return self._grad is not None
+
+    @requires_grad.setter
+    def requires_grad(self, required: bool) -> None:
+        if not required:
+            self._grad = None
+        elif self._grad is None:
+            # With its axes in the same order in memory, it can follow this array's views.
+            order = sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis]))
+            dtype = concrete_type(self.dtype)
+            zeros = self._allocate(tuple(self.shape[axis] for axis in order), dtype, True)._memory
+            self._grad = self._over(np.moveaxis(zeros, range(self.ndim), order), dtype)
+
+    def _set_options(self, requires_grad: bool, pinned: bool, retain_grad: bool) -> None:
+        if requires_grad:
+            self.requires_grad = True
+        if retain_grad and not self.requires_grad:
+            raise ValueError("`retain_grad` needs a gradient to keep; pass requires_grad=True")
+        self.pinned = bool(pinned)
+        self.retain_grad = bool(retain_grad)
+
+    def numpy(self) -> Memory:
+        """A NumPy view of the same memory, with a vector's or matrix's components as last axes."""
+        return self._memory.view()
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        return self._memory.__array_interface__
+
+    def __dlpack__(self, stream: Any = None, **options: Any) -> Any:
+        return self._memory.__dlpack__(stream=stream, **options)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._memory.__dlpack_device__()
+
+    def __copy__(self) -> Self:
+        alias = object.__new__(type(self))
+        vars(alias).update(vars(self))
+        return alias
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Pickling and deep copying move the elements, so the descriptor is made afresh."""
+        vars(self).update(state, _capacity=None)
+        memory = allocate(self._memory.shape, self._memory.dtype, None, zeroed=False)
+        memory[...] = self._memory
+        self._bind(memory, self._array_type_)
+
+    def __len__(self) -> int:
+        return self._shape[0]
+
+    def __str__(self) -> str:
+        return str(self._memory) if self.size else repr(self)
+
+    def __repr__(self) -> str:
+        return f"array(shape={self.shape}, dtype={type_name(self.dtype)})"

@@ -1,0 +1,165 @@
+"""Making types, and asking questions about types and values."""
+
+from treadle import _types
+from treadle._runtime import arrays as _arrays
+from treadle._types import matrix, quaternion, transformation, vector
+
+__all__ = [
+    "is_array",
+    "is_composite",
+    "is_float",
+    "is_int",
+    "is_matrix",
+    "is_quaternion",
+    "is_scalar",
+    "is_transformation",
+    "is_value",
+    "is_vector",
+    "matrix",
+    "quaternion",
+    "transformation",
+    "type_is_array",
+    "type_is_composite",
+    "type_is_float",
+    "type_is_int",
+    "type_is_matrix",
+    "type_is_quaternion",
+    "type_is_scalar",
+    "type_is_transformation",
+    "type_is_value",
+    "type_is_vector",
+    "type_repr",
+    "type_size",
+    "type_size_in_bytes",
+    "types_equal",
+    "vector",
+]
+
+
+def type_size(dtype: object) -> int:
+    """The number of components: 1 for a scalar, 9 for `mat33`."""
+    return int(_types.concrete_type(dtype)._length_)
+
+
+def type_size_in_bytes(dtype: object) -> int:
+    """The bytes that a value takes in an array."""
+    return int(_types.concrete_type(dtype)._size_)
+
+
+def type_repr(t: object) -> str:
+    """The type's name, as messages spell it."""
+    return _types.type_name(t)
+
+
+def types_equal(a: object, b: object) -> bool:
+    """Whether two spellings mean one type, as `float` and `float32` do."""
+    return bool((_types.canonical_type(a) or a) == (_types.canonical_type(b) or b))
+
+
+def _in_family(t: object, family: type) -> bool:
+    canonical = _types.canonical_type(t)
+    if isinstance(canonical, _types.CompositePattern):
+        canonical = canonical.family
+    return isinstance(canonical, type) and issubclass(canonical, family)
+
+
+def type_is_int(t: object) -> bool:
+    """Whether `t` is an integer type."""
+    return _types.canonical_type(t) in _types.INT_TYPES
+
+
+def type_is_float(t: object) -> bool:
+    """Whether `t` is a float type."""
+    return _types.canonical_type(t) in _types.FLOAT_TYPES
+
+
+def type_is_scalar(t: object) -> bool:
+    """Whether `t` is an integer or float type. `bool` is neither."""
+    return type_is_int(t) or type_is_float(t)
+
+
+def type_is_value(t: object) -> bool:
+    """Whether `t` is `bool`, a scalar type or a composite type."""
+    return _in_family(t, _types.ScalarValue) or type_is_composite(t)
+
+
+def type_is_array(t: object) -> bool:
+    """Whether `t` is `array` or one of its annotations in brackets."""
+    return isinstance(_types.canonical_type(t), _types.ArrayType) and not isinstance(
+        t, _arrays.array
+    )
+
+
+def type_is_vector(t: object) -> bool:
+    """Whether `t` is a vector type."""
+    return _in_family(t, _types.Vector)
+
+
+def type_is_matrix(t: object) -> bool:
+    """Whether `t` is a matrix type."""
+    return _in_family(t, _types.Matrix)
+
+
+def type_is_quaternion(t: object) -> bool:
+    """Whether `t` is a quaternion type."""
+    return _in_family(t, _types.Quaternion)
+
+
+def type_is_transformation(t: object) -> bool:
+    """Whether `t` is a transformation type."""
+    return _in_family(t, _types.Transformation)
+
+
+def type_is_composite(t: object) -> bool:
+    """Whether `t` is a vector, matrix, quaternion or transformation type."""
+    return _in_family(t, _types.Composite)
+
+
+def is_int(x: object) -> bool:
+    """Whether `x` is an integer."""
+    return type_is_int(_types.type_of(x))
+
+
+def is_float(x: object) -> bool:
+    """Whether `x` is a float."""
+    return type_is_float(_types.type_of(x))
+
+
+def is_scalar(x: object) -> bool:
+    """Whether `x` is an integer or a float."""
+    return type_is_scalar(_types.type_of(x))
+
+
+def is_value(x: object) -> bool:
+    """Whether `x` is a bool, a scalar or a composite."""
+    return type_is_value(_types.type_of(x))
+
+
+def is_vector(x: object) -> bool:
+    """Whether `x` is a vector."""
+    return type_is_vector(_types.type_of(x))
+
+
+def is_matrix(x: object) -> bool:
+    """Whether `x` is a matrix."""
+    return type_is_matrix(_types.type_of(x))
+
+
+def is_quaternion(x: object) -> bool:
+    """Whether `x` is a quaternion."""
+    return type_is_quaternion(_types.type_of(x))
+
+
+def is_transformation(x: object) -> bool:
+    """Whether `x` is a transformation."""
+    return type_is_transformation(_types.type_of(x))
+
+
+def is_composite(x: object) -> bool:
+    """Whether `x` is a vector, matrix, quaternion or transformation."""
+    return type_is_composite(_types.type_of(x))
+
+
+def is_array(x: object) -> bool:
+    """Whether `x` is an array or an array annotation."""
+    return isinstance(x, _arrays.array | _types.ArrayType)
