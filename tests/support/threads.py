@@ -1,0 +1,35 @@
+"""Thread counts for a block of a test, and scripts that run in a process of their own."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+from treadle import config
+
+
+@contextlib.contextmanager
+def using_threads(count):
+    previous, config.num_threads = config.num_threads, count
+    try:
+        yield
+    finally:
+        config.num_threads = previous
+
+
+def run_script(folder, source, **environment):
+    """Runs `source`, which may import `support`, and returns its output. It must exit cleanly."""
+    script = Path(folder, "script.py")
+    script.write_text(textwrap.dedent(source))
+    paths = [str(Path(__file__).parents[1]), *filter(None, [os.environ.get("PYTHONPATH")])]
+    result = subprocess.run(
+        [sys.executable, "-W", "ignore::DeprecationWarning", script],
+        env={**os.environ, "PYTHONPATH": os.pathsep.join(paths), **environment},
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert (result.returncode, result.stderr) == (0, ""), result.stderr
+    return result.stdout
