@@ -1,0 +1,37 @@
+"""The elementary functions, written in the kernel language.
+
+They need no libm and no tables in memory, so they vectorise, and give the same bits on every
+target. docs/accuracy.md has their methods and measured errors.
+"""
+
+from treadle._library.elementary.error_functions import erf, erfc, erfcinv, erfinv
+from treadle._library.elementary.exponential import cosh, exp, sinh, tanh
+from treadle._library.elementary.inverse_trigonometric import acos, asin, atan, atan2
+from treadle._library.elementary.logarithms import log, log2, log10
+from treadle._library.elementary.powers import cbrt, pow
+from treadle._library.elementary.remainder import float_remainder
+from treadle._library.elementary.trigonometric import cos, sin, tan
+
+__all__ = [
+    "acos",
+    "asin",
+    "atan",
+    "atan2",
+    "cbrt",
+    "cos",
+    "cosh",
+    "erf",
+    "erfc",
+    "erfcinv",
+    "erfinv",
+    "exp",
+    "float_remainder",
+    "log",
+    "log2",
+    "log10",
+    "pow",
+    "sin",
+    "sinh",
+    "tan",
+    "tanh",
+]
