@@ -1,6 +1,7 @@
 """The engines that are compared: a package, and the settings that it runs with."""
 
 import os
+import sys
 from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
@@ -42,7 +43,9 @@ class Engine:
         }
 
     def adopt(self, cache: Path) -> None:
-        """Dedicates this process to the engine. It must not have imported a workload yet."""
+        """Dedicates this process to the engine."""
+        if "benchmarks.language" in sys.modules:
+            raise RuntimeError(f"too late to adopt {self.name}: `wp` is already bound")
         os.environ.update(self.environment(cache))
 
 

@@ -28,7 +28,7 @@ if ENGINE.package == "numba":
     # Treadle fuses multiply-add and otherwise keeps IEEE rounding, so Numba is allowed the same.
     _ARITHMETIC = {"fastmath": {"contract"}, "error_model": "numpy"}
     twin = njit(parallel=True, **_ARITHMETIC)
-    twin_helper = njit(inline="always", **_ARITHMETIC)
+    twin_helper = njit(**_ARITHMETIC)
 else:
     prange = range
 

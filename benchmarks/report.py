@@ -23,20 +23,18 @@ def preamble(engines: Sequence[Engine], method: Method) -> str:
     entries = {
         "machine": (
             f"{_processor()}, {cores} cores, {platform.system()} {platform.machine()}, "
-            f"Python {platform.python_version()}"
+            f"Python {platform.python_version()}, load average {os.getloadavg()[0]:.1f}"
         ),
         **{e.name: f"{e.package} {e.version()}: {e.description}" for e in engines},
         "method": (
-            f"Each engine has its own process. After a warm-up they take {method.rounds} turns "
-            f"each, repeating the workload for {method.turn_seconds:g} s a turn, and the best time "
-            "counts. Outputs are zeroed before each run, off the clock. The first and last answers "
-            "are checked against NumPy."
+            "Each engine has its own process. After a warm-up they take turns "
+            f"({method.rounds} each), repeating the workload for {method.turn_seconds:g} s a turn, "
+            "and the best time counts. Outputs are zeroed before each run, off the clock. "
+            "The first and last answers are checked against NumPy."
         ),
     }
     if len(engines) > 1:
-        entries["ratios"] = (
-            f"How many times faster {engines[0].name} is; the best is the faster peer."
-        )
+        entries["ratios"] = f"How many times faster {engines[0].name} is than the engine named."
     if method.small:
         entries["sizes"] = "Tiny, whatever the descriptions say, so the times mean little."
     return "\n".join(
@@ -53,7 +51,7 @@ class Table:
         # A column of ratios compares the first engine with the fastest of some others.
         self._rivals = {f"vs {name}": [name] for name in self._engines[1:]}
         if len(peers := [engine.name for engine in engines[1:] if engine.is_peer]) > 1:
-            self._rivals["vs best"] = peers
+            self._rivals["vs faster"] = peers
 
     def heading(self, title: str) -> str:
         return _line(title.upper(), [*self._engines, *self._rivals])

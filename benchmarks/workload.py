@@ -52,6 +52,8 @@ class Launch(Workload):
     kernel: Any
     twin: Callable[..., None]
     """The same computation for Numba, with the kernel's parameters."""
+    twin_scratch: Callable[[np.ndarray], np.ndarray] | None = None
+    """Makes a further argument of the twin from each output, once and off the clock."""
     problem: Callable[[np.random.Generator, int], Problem]
     reference: Callable[..., None]
     """The same computation in NumPy, with the kernel's parameters and floats in float64."""
@@ -83,7 +85,8 @@ class Launch(Workload):
 
     def prepare_twin(self, size: int) -> Trial:
         _, inputs, outputs = self._problem(size)
-        twin, arguments = self.twin, (*inputs, *outputs)
+        scratch = map(self.twin_scratch, outputs) if self.twin_scratch else ()
+        twin, arguments = self.twin, (*inputs, *outputs, *scratch)
 
         def measure() -> float:
             for output in outputs:

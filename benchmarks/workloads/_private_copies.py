@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from benchmarks.language import prange, twin, twin_helper
+from benchmarks.language import get_num_threads, prange, twin, twin_helper
 
 _PADDING = 32  # Floats between two copies, so that they never share a cache line.
 
@@ -13,16 +13,18 @@ def share(count, thread, threads):
     return range(count * np.int64(thread) // threads, count * (np.int64(thread) + 1) // threads)
 
 
-@twin_helper
-def private_copies(threads, target):
+def private_copies(target: np.ndarray) -> np.ndarray:
     """A flat row for each thread, which that thread has to zero."""
-    return np.empty((threads, target.size + _PADDING), np.float32)
+    return np.empty((get_num_threads(), target.size + _PADDING), np.float32)
 
 
 @twin
 def merge(copies, target):
     cells = target.reshape(-1)
-    for thread in range(len(copies)):
-        copy = copies[thread]
-        for i in prange(len(cells)):
-            cells[i] += copy[i]
+    for thread in prange(len(copies)):
+        part = share(len(cells), thread, len(copies))
+        totals = cells[part.start : part.stop]
+        for copy in range(len(copies)):
+            values = copies[copy][part.start : part.stop]
+            for i in range(len(totals)):
+                totals[i] += values[i]

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from benchmarks.answers import Tolerance
-from benchmarks.language import get_num_threads, prange, twin, wp
+from benchmarks.language import prange, twin, wp
 from benchmarks.workload import Launch, Problem, uniform, zeros
 from benchmarks.workloads._private_copies import merge, private_copies, share
 
@@ -19,9 +19,8 @@ def histogram(
 
 
 @twin
-def histogram_twin(bins, weights, totals):
-    threads = get_num_threads()
-    copies = private_copies(threads, totals)
+def histogram_twin(bins, weights, totals, copies):
+    threads = len(copies)
     for thread in prange(threads):
         own = copies[thread]
         own[:] = 0
@@ -48,6 +47,7 @@ WORKLOADS = [
         small_size=2003,
         kernel=histogram,
         twin=histogram_twin,
+        twin_scratch=private_copies,
         reference=reference,
         problem=partial(problem, cells=cells),
         tolerance=Tolerance(error=2e-7, drift=1e-3 if cells == 1 else 2e-5),

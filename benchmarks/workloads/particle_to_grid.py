@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 
 from benchmarks.answers import Tolerance
-from benchmarks.language import get_num_threads, prange, twin, twin_helper, wp
+from benchmarks.language import prange, twin, twin_helper, wp
 from benchmarks.workload import Launch, Problem, uniform, zeros
 from benchmarks.workloads._private_copies import merge, private_copies, share
 
@@ -50,10 +50,9 @@ def spline_weights_twin(t):
 
 
 @twin
-def transfer_twin(position, velocity, mass, grid_mass, grid_momentum):
-    threads = get_num_threads()
+def transfer_twin(position, velocity, mass, grid_mass, grid_momentum, masses, momenta):
+    threads = len(masses)
     _, ny, nz = grid_mass.shape
-    masses, momenta = private_copies(threads, grid_mass), private_copies(threads, grid_momentum)
     for thread in prange(threads):
         own_mass, own_momentum = masses[thread], momenta[thread]
         own_mass[:] = 0
@@ -66,11 +65,13 @@ def transfer_twin(position, velocity, mass, grid_mass, grid_momentum):
             wx = spline_weights_twin(x - np.float32(i))
             wy = spline_weights_twin(y - np.float32(j))
             wz = spline_weights_twin(z - np.float32(k))
+            particle_mass = mass[p]
             for a in range(3):
                 for b in range(3):
                     for c in range(3):
-                        m = wx[a] * wy[b] * wz[c] * mass[p]
-                        node = ((i + a) * ny + j + b) * nz + k + c
+                        m = wx[a] * wy[b] * wz[c] * particle_mass
+                        # Unsigned, to spare four tests for a negative index.
+                        node = np.uint32(((i + a) * ny + j + b) * nz + k + c)
                         own_mass[node] += m
                         own_momentum[3 * node] += m * vx
                         own_momentum[3 * node + 1] += m * vy
@@ -106,6 +107,7 @@ WORKLOAD = Launch(
     small_size=7,
     kernel=transfer,
     twin=transfer_twin,
+    twin_scratch=private_copies,
     reference=reference,
     problem=problem,
     tolerance=Tolerance(drift=1e-5),

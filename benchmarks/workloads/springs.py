@@ -3,7 +3,7 @@
 import numpy as np
 
 from benchmarks.answers import Tolerance
-from benchmarks.language import get_num_threads, prange, twin, wp
+from benchmarks.language import prange, twin, wp
 from benchmarks.workload import Launch, Problem, uniform, zeros
 from benchmarks.workloads._private_copies import merge, private_copies, share
 
@@ -27,9 +27,8 @@ def spring_forces(
 
 
 @twin
-def spring_forces_twin(position, ends, rest_length, stiffness, force):
-    threads = get_num_threads()
-    copies = private_copies(threads, force)
+def spring_forces_twin(position, ends, rest_length, stiffness, force, copies):
+    threads = len(copies)
     for thread in prange(threads):
         own = copies[thread]
         own[:] = 0
@@ -81,6 +80,7 @@ WORKLOAD = Launch(
     small_size=9,
     kernel=spring_forces,
     twin=spring_forces_twin,
+    twin_scratch=private_copies,
     reference=reference,
     problem=problem,
     tolerance=Tolerance(error=2e-6),

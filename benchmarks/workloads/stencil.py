@@ -23,7 +23,8 @@ def diffuse(u: wp.array3d(dtype=float), rate: float, out: wp.array3d(dtype=float
 @twin
 def diffuse_twin(u, rate, out):
     nx, ny, nz = u.shape
-    for i in prange(nx):
+    for plane in prange(nx):
+        i = np.int64(plane)  # Numba would compare its unsigned index with `nx` in float64.
         for j in range(ny):
             for k in range(nz):
                 if i == 0 or j == 0 or k == 0 or i == nx - 1 or j == ny - 1 or k == nz - 1:
