@@ -1,0 +1,142 @@
+"""Drops a batch of mass-spring cloths on a ball: one kernel under `jit`, `vmap` and `scan`.
+
+Each cloth has its own stiffness and wind. The result is checked against the same physics in
+jax.numpy, and drawn to a PNG. Units are metres and seconds, and every particle has unit mass.
+"""
+
+import argparse
+import itertools
+import sys
+import time
+from functools import partial
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+from drawing import draw_cloths
+
+import treadle as wp
+
+DT = 1e-3
+GRAVITY = wp.vec3(0.0, 0.0, -9.81)
+DRAG = 4.0  # Pulls a particle towards the velocity of the wind.
+DAMPING = 50.0  # Slows the stretching of a spring.
+RADIUS = 0.22  # Of the ball, which is at the origin.
+HARDNESS = 1e5  # The ball's push, per metre of depth.
+FRICTION = 500.0  # The ball's grip on what touches it.
+
+# Rows and columns to a spring's far end, and its relative stiffness: stretch, shear and bend.
+SPRINGS = (0, 1, 1.0), (1, 0, 1.0), (1, 1, 0.02), (1, -1, 0.02), (0, 2, 0.1), (2, 0, 0.1)
+
+Grid = wp.array2d(dtype=wp.vec3)
+
+
+@wp.func
+def spring_force(x: Grid, v: Grid, i: int, j: int, di: int, dj: int, stiffness: float):
+    n = x.shape[0]
+    if not (0 <= i + di < n and 0 <= j + dj < n):
+        return wp.vec3(0.0)
+    offset = x[i + di, j + dj] - x[i, j]
+    direction = wp.normalize(offset)
+    stretch = wp.length(offset) - wp.sqrt(float(di * di + dj * dj)) / float(n - 1)
+    speed = wp.dot(v[i + di, j + dj] - v[i, j], direction)
+    return direction * (stiffness * stretch + DAMPING * speed)
+
+
+@wp.func
+def ball_force(x: wp.vec3, v: wp.vec3):
+    depth = wp.max(RADIUS - wp.length(x), 0.0)
+    return HARDNESS * depth * wp.normalize(x) - FRICTION * wp.min(depth / 0.001, 1.0) * v
+
+
+@wp.kernel
+def step(x: Grid, v: Grid, stiffness: float, wind: wp.vec3, x_next: Grid, v_next: Grid):
+    """Advances one particle of one cloth."""
+    i, j = wp.tid()
+    force = GRAVITY + DRAG * (wind - v[i, j]) + ball_force(x[i, j], v[i, j])
+    for di, dj, share in SPRINGS:
+        force += spring_force(x, v, i, j, di, dj, share * stiffness)
+        force += spring_force(x, v, i, j, -di, -dj, share * stiffness)
+    velocity = v[i, j] + DT * force
+    x_next[i, j] = x[i, j] + DT * velocity
+    v_next[i, j] = velocity
+
+
+# Now an ordinary JAX function: (x, v, stiffness, wind) -> (x_next, v_next).
+step_treadle = wp.jax_kernel(step, num_outputs=2)
+
+
+def step_jnp(x, v, stiffness, wind):
+    """The same step in jax.numpy."""
+    n = len(x)
+    distance = jnp.linalg.norm(x, axis=-1, keepdims=True)
+    depth = jnp.maximum(RADIUS - distance, 0.0)
+    force = jnp.array(list(GRAVITY)) + DRAG * (wind - v)
+    force += HARDNESS * depth * x / distance - FRICTION * jnp.minimum(depth / 0.001, 1.0) * v
+    for di, dj, share in SPRINGS:
+        near = jnp.s_[: n - di, max(-dj, 0) : n - max(dj, 0)]
+        far = jnp.s_[di:, max(dj, 0) : n + min(dj, 0)]
+        offset = x[far] - x[near]
+        length = jnp.linalg.norm(offset, axis=-1, keepdims=True)
+        direction = offset / length
+        stretch = length - (di * di + dj * dj) ** 0.5 / (n - 1)
+        speed = jnp.sum((v[far] - v[near]) * direction, axis=-1, keepdims=True)
+        pull = direction * (share * stiffness * stretch + DAMPING * speed)
+        force = force.at[near].add(pull).at[far].add(-pull)
+    v = v + DT * force
+    return x + DT * v, v
+
+
+def simulate(step_function, resolution, steps, stiffness, wind):
+    """The final positions of one cloth, which starts flat and at rest above the ball."""
+    side = jnp.linspace(-0.5, 0.5, resolution)
+    x = jnp.stack(jnp.broadcast_arrays(side[:, None], side, RADIUS + 0.02), axis=-1)
+
+    def advance(state, _):
+        return tuple(step_function(*state, stiffness, wind)), None
+
+    (x, _), _ = jax.lax.scan(advance, (x, jnp.zeros_like(x)), length=steps)
+    return x
+
+
+def run_batch(label, step_function, resolution, steps, stiffness, wind):
+    batched = jax.jit(jax.vmap(partial(simulate, step_function, resolution, steps)))
+    start = time.perf_counter()
+    compiled = batched.lower(stiffness, wind).compile()
+    ready = time.perf_counter()
+    positions = compiled(stiffness, wind).block_until_ready()
+    seconds = time.perf_counter() - ready
+    print(f"{label:10} compiled in {ready - start:.2f} s, ran in {seconds:.2f} s", flush=True)
+    return positions, seconds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--resolution", type=int, default=40, help="particles along a side")
+    parser.add_argument("--steps", type=int, default=1000, help="time steps of 1 ms")
+    parser.add_argument("--output", type=Path, default=Path("build/cloth.png"), help="the picture")
+    options = parser.parse_args()
+    if options.resolution < 2 or options.steps < 1:
+        parser.error("--resolution must be at least 2, and --steps at least 1")
+
+    cases = list(itertools.product([0.3, 1.2], [5e4, 1.5e5, 4e5]))
+    wind = jnp.array([[speed, 0.3 * speed, 0.0] for speed, _ in cases])
+    stiffness = jnp.array([k for _, k in cases])
+    print(f"{len(cases)} cloths of {options.resolution}² particles, {options.steps} steps")
+
+    job = options.resolution, options.steps, stiffness, wind
+    positions, seconds = run_batch("Treadle", step_treadle, *job)
+    expected, jnp_seconds = run_batch("jax.numpy", step_jnp, *job)
+    gap = jnp.linalg.norm(positions - expected, axis=-1).mean()
+    print(f"Treadle ran {jnp_seconds / seconds:.1f} times as fast.")
+    print(f"The two results are {gap:.1e} m apart, on average.")
+
+    titles = [f"stiffness {k:,.0f}, wind {speed:g} m/s" for speed, k in cases]
+    draw_cloths(positions, RADIUS, titles, options.output)
+    print(f"Drew {options.output}")
+    if not gap < 1e-3:  # Folding magnifies rounding errors, but not as far as this.
+        sys.exit("The two results should agree to a millimetre, and do not.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,101 @@
+"""The benchmark's answers, checks and report, at tiny sizes and without Warp or Numba."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks.__main__ import main
+from benchmarks.answers import Tolerance, find_fault
+from benchmarks.engines import ENGINES
+from benchmarks.harness import Outcome
+from benchmarks.report import Table
+from benchmarks.workload import Launch
+from benchmarks.workloads import SECTIONS, WORKLOADS
+
+QUICK = ["--small", "--rounds", "1", "--seconds", "0"]
+
+
+def fault_of(workload, prepare):
+    trial = prepare(workload.small_size)
+    trial.measure()
+    if isinstance(workload, Launch):
+        trial.measure()  # What accumulates must not carry over from one run to the next.
+    expected = workload.expected(workload.small_size)
+    return find_fault(trial.answers(), expected, workload.tolerance, exact_sums=True)
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_treadle_agrees_with_numpy(name):
+    workload = WORKLOADS[name]
+    assert fault_of(workload, workload.prepare) is None
+
+
+@pytest.mark.parametrize("name", [name for name, w in WORKLOADS.items() if isinstance(w, Launch)])
+def test_twin_run_as_python_agrees_with_numpy(name):
+    workload = replace(WORKLOADS[name], launches=1)
+    inexact = workload.tolerance._replace(error=workload.tolerance.error + workload.tolerance.drift)
+    assert fault_of(replace(workload, tolerance=inexact), workload.prepare_twin) is None
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "fault"),
+    [
+        ([1.0, 2.001], [1.0, 2.0], "1 of 2 values wrong; at [1] it has 2.001, not 2.0"),
+        ([np.nan, 2.0], [1.0, 2.0], "at [0] it has nan"),
+        ([10**8 + 1], [10**8], "1 of 1 values wrong"),
+        ([[1.0]], [1.0], "shape (1, 1), not (1,)"),
+    ],
+)
+def test_wrong_answers_are_described(actual, expected, fault):
+    assert fault in find_fault([np.array(actual)], [np.array(expected)], Tolerance(), True)
+
+
+def test_drift_is_allowed_only_to_inexact_engines():
+    answers = [np.array([1.0001])], [np.array([1.0])], Tolerance(drift=1e-3)
+    assert find_fault(*answers, exact_sums=False) is None
+    assert find_fault(*answers, exact_sums=True) is not None
+
+
+def test_table_has_best_times_ratios_and_geometric_means():
+    table = Table([ENGINES[name] for name in ("treadle", "warp", "numba")])
+    rows = [
+        {"treadle": Outcome([3e-3, 1e-3]), "warp": Outcome([8e-3]), "numba": Outcome([3e-3])},
+        {"treadle": Outcome([1e-6]), "warp": Outcome([2e-6])},
+        {"treadle": Outcome([1e-9], fault="wrong"), "warp": Outcome([1.0])},
+    ]
+    cells = [" ".join(table.row(WORKLOADS["saxpy"], row).split()) for row in rows]
+    assert cells[0].startswith("saxpy 1.00 ms 8.00 ms 3.00 ms 8.00× 3.00× 3.00×")
+    assert cells[1].startswith("saxpy 1.00 µs 2.00 µs - 2.00× - 2.00×")
+    assert cells[2].startswith("saxpy FAILED 1.00 s - - - -")
+    assert table.mean("mean", rows).split() == ["mean", "4.00×", "3.00×", "2.45×"]
+
+
+def test_command_runs_the_chosen_workloads_on_the_chosen_engines(capsys):
+    assert main(["--engines", "treadle,1-core", "histogram", "dot", *QUICK]) == 0
+    heading, *rows = capsys.readouterr().out.split("\n\n")[1].splitlines()
+    assert heading.split() == ["SCATTER", "treadle", "1-core", "vs", "1-core"]
+    names = [workload.name for workload in SECTIONS["scatter"][:5]]
+    assert [row.split()[0] for row in rows] == [*names, "geometric"]
+
+
+def test_command_fails_on_a_wrong_answer(capsys, monkeypatch):
+    monkeypatch.setattr(Launch, "expected", lambda self, size: [np.ones(size)])
+    assert main(["--engines", "treadle", "saxpy", *QUICK]) == 1
+    output = capsys.readouterr()
+    assert "FAILED" in output.out
+    assert "saxpy failed on treadle: output 0 has 203 of 203 values wrong" in output.err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--engines", "wrap"], "no engine 'wrap'; choose from treadle, warp"),
+        (["--engines", "treadle", "sapxy"], "no workload 'sapxy'; choose from compute"),
+        (["--engines", "treadle", "--rounds", "0"], "--rounds must be at least 1"),
+    ],
+)
+def test_command_refuses_bad_options(arguments, message, capsys):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments)
+    assert message in capsys.readouterr().err
