@@ -20,6 +20,8 @@ class ArrayType:
     ndim: int | None
 
     def __new__(cls, dtype: Any, ndim: int | None) -> "ArrayType":
+        if isinstance(dtype, type) and (known := cls._interned.get((dtype, ndim))):
+            return known
         key = element_type(dtype), ndim
         if key not in cls._interned:
             fresh = super().__new__(cls)

@@ -6,7 +6,8 @@ They are values, as in a kernel: a row, a slice or a transformation's `p` is a c
 import copyreg
 import math
 import operator
-from collections.abc import Callable, Iterable, Iterator
+import struct
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -15,13 +16,14 @@ from treadle._types import host
 from treadle._types.patterns import CompositePattern, is_wildcard
 from treadle._types.scalars import (
     FLOAT_TYPES,
-    INT_TYPES,
     Number,
     ScalarType,
     ScalarValue,
     canonical_scalar,
     plain_number,
 )
+
+_PLAIN = frozenset((int, float))
 
 _INTERNED: dict[tuple[type, tuple[int, ...], ScalarType], type["Composite"]] = {}
 
@@ -51,6 +53,7 @@ class Composite(metaclass=_CompositeType):
     _size_: ClassVar[int]
     _numpy_: ClassVar[np.dtype[Any]]
     _type_: ClassVar[Any]
+    _format_: ClassVar[str]
     dtype: ClassVar[ScalarType]
 
     _data: np.ndarray[Any, Any]
@@ -66,12 +69,22 @@ class Composite(metaclass=_CompositeType):
             cls._shape_ = shape
             cls._length_ = math.prod(shape)
             cls._size_ = cls._length_ * dtype._size_
+            cls._format_ = f"{cls._length_}{dtype._numpy_.char}"
             cls._canonical_ = _INTERNED.setdefault((cls._family_, shape, dtype), cls)
 
     def __init__(self, *parts: Any) -> None:
         if not hasattr(self, "_canonical_"):
             name = type(self).__name__
             raise TypeError(f"{name} is a family of types; call one of them, such as vec3 or mat33")
+        if len(parts) == self._length_ and _PLAIN.issuperset(map(type, parts)):
+            # Launch loops make many such values. What `struct` refuses goes the long way.
+            try:
+                packed = bytearray(struct.pack(self._format_, *parts))
+            except (struct.error, OverflowError):
+                pass
+            else:
+                self._data = np.ndarray(self._shape_, self._numpy_, packed)
+                return
         numbers = self._flatten_(parts)
         if not parts:
             numbers = [0] * self._length_
@@ -93,7 +106,7 @@ class Composite(metaclass=_CompositeType):
     @classmethod
     def _component_(cls, number: Number) -> Number:
         converted = cls.dtype._cast_(number)
-        if converted != number and cls.dtype in INT_TYPES:
+        if cls._numpy_.kind in "iu" and converted != number:
             complaint = f"{number} does not fit in the {cls.dtype.__name__} of a {cls.__name__}"
             if isinstance(number, float):
                 raise TypeError(f"{complaint}; convert it first")
@@ -108,10 +121,11 @@ class Composite(metaclass=_CompositeType):
         """The numbers in nested `parts`, converted. Composites convert as they do in a kernel."""
         numbers: list[Number] = []
         for part in parts:
-            if (number := plain_number(part)) is not None:
+            if isinstance(part, Composite):
+                own = part._data.ravel().tolist()
+                numbers += own if part.dtype is cls.dtype else map(cls.dtype._cast_, own)
+            elif (number := plain_number(part)) is not None:
                 numbers.append(cls._component_(number))
-            elif isinstance(part, Composite):
-                numbers += map(cls.dtype._cast_, part._data.ravel().tolist())
             elif isinstance(part, Iterable) and not isinstance(part, str | bytes | dict | set):
                 numbers += cls._flatten_(part)
             else:
@@ -130,6 +144,8 @@ class Composite(metaclass=_CompositeType):
         return index
 
     def __getitem__(self, key: Any) -> Any:
+        if type(key) is int and len(self._shape_) == 1 and 0 <= key < self._length_:
+            return self.dtype._to_python_(self._data.item(key))
         part = self._data[self._index_(key)]
         if part.ndim == 0:
             return self.dtype._to_python_(part.item())
@@ -248,7 +264,7 @@ class Matrix(Composite):
     def __init__(self, *parts: Any) -> None:
         super().__init__(*parts)
         given = parts[0] if len(parts) == 1 else parts
-        if isinstance(given, Iterator):
+        if isinstance(given, Iterator) or len(parts) == self._length_:
             return
         try:
             shape = np.shape(given)
@@ -286,11 +302,16 @@ class Transformation(Composite):
             (p, q), parts = parts, ()
         if parts and (p is not None or q is not None):
             raise TypeError(f"{type(self).__name__}() takes either `p` and `q` or seven numbers")
-        super().__init__(*(parts or (0, 0, 0, 0, 0, 0, 1)))
-        if p is not None:
-            self.p = p
-        if q is not None:
-            self.q = q
+        if not parts:
+            p = self._part_("p", p, (0, 0, 0))
+            parts = (*p, *self._part_("q", q, (0, 0, 0, 1)))
+        super().__init__(*parts)
+
+    def _part_(self, name: str, value: Any, default: tuple[int, ...]) -> Sequence[Number]:
+        numbers = default if value is None else self._flatten_([value])
+        if len(numbers) != len(default):
+            raise ValueError(f"`{name}` has {len(default)} components, but got {len(numbers)}")
+        return numbers
 
     @property
     def p(self) -> Any:

@@ -3,6 +3,7 @@
 import ctypes
 import math
 import operator
+import struct
 from collections.abc import Callable
 from typing import Any, ClassVar
 
@@ -13,6 +14,8 @@ Number = bool | int | float
 
 def plain_number(value: object) -> Number | None:
     """The Python number that a Python, NumPy or Treadle scalar holds, else None."""
+    if type(value) is float or type(value) is int:
+        return value
     if isinstance(value, ScalarValue):
         value = value.value
     elif getattr(value, "shape", None) == () and hasattr(value, "item"):
@@ -228,8 +231,11 @@ class _Integer(ScalarValue):
 class _Float(ScalarValue):
     __slots__ = ()
 
+    _format_: ClassVar[struct.Struct]
+
     def __init_subclass__(cls, **layout: Any) -> None:
         super().__init_subclass__(**layout)
+        cls._format_ = struct.Struct("=" + cls._numpy_.char)
         # One operation on narrower floats rounds the same by way of float64 as it would directly.
         cls._operations_ = {
             **_RING,
@@ -241,11 +247,14 @@ class _Float(ScalarValue):
 
     @classmethod
     def _cast_(cls, number: Number) -> float:
-        if cls._size_ == 8 and isinstance(number, float):
-            return number
-        # A 64-bit integer converts directly: a stop at float64 would round twice.
-        with np.errstate(over="ignore"):
-            return float(np.asarray(number).astype(cls._numpy_))
+        if cls._size_ < 8 and isinstance(number, int) and (excess := number.bit_length() - 53) > 0:
+            # Keep a sticky bit, or the stop at float64 would round twice.
+            number = (number >> excess | bool(number % (1 << excess))) << excess
+        try:
+            rounded: float = cls._format_.unpack(cls._format_.pack(float(number)))[0]
+        except OverflowError:
+            return math.inf if number > 0 else -math.inf
+        return rounded
 
 
 class bool_(ScalarValue, numpy="?", ctype=ctypes.c_bool):

@@ -193,7 +193,7 @@ class _FixedAxes:
         cls._array_type_ = ArrayType(Any, ndim)
 
     def __new__(cls, *arguments: Any, **keywords: Any) -> Any:
-        return array(*arguments, **keywords, **{"ndim": cls._array_type_.ndim})
+        return functools.partial(array, ndim=cls._array_type_.ndim)(*arguments, **keywords)
 
     def __class_getitem__(cls, dtype: Any) -> ArrayType:
         return ArrayType(dtype, cls._array_type_.ndim)

@@ -13,6 +13,9 @@ from treadle._runtime.arrays.views import Views
 from treadle._runtime.devices import DeviceLike, get_device
 from treadle._types import concrete_type, type_name
 
+# NumPy is slow to repeat a few components, so a large fill repeats a run of this many elements.
+_RUN = 512
+
 
 class Contents(Views):
     def list(self) -> builtins.list[Any]:
@@ -26,10 +29,15 @@ class Contents(Views):
         """Set every element to `value`. A single number fills every component."""
         memory = _writable_memory("the array", self)
         element = conversion.one_element(value, self.dtype)
-        if element.ndim:
-            memory[...] = element
-        else:
+        if element.ndim == 0:
             memory.fill(element)
+        elif self.is_contiguous and self.size > _RUN:
+            flat = memory.reshape(self.size, *element.shape)
+            head = _RUN + self.size % _RUN
+            flat[:head] = element
+            flat[head:].reshape(-1, _RUN, *element.shape)[...] = flat[:_RUN]
+        else:
+            memory[...] = element
 
     def zero_(self) -> None:
         """Set every element to zero."""

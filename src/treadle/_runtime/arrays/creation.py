@@ -25,9 +25,10 @@ def _filled(
 ) -> array:
     get_device(device)
     dtype = concrete_type(dtype)
-    element = None if value is _UNINITIALISED else conversion.one_element(value, dtype)
-    # Bytes decide, since -0.0 is not what fresh pages hold.
-    zeroed = element is not None and not any(element.tobytes())
+    element, zeroed = None, type(value) is int and value == 0
+    if not zeroed and value is not _UNINITIALISED:
+        element = conversion.one_element(value, dtype)
+        zeroed = not any(element.tobytes())  # Bytes decide: fresh pages do not hold -0.0.
     made = array._over(fresh_memory(0 if shape is None else shape, dtype, strides, zeroed), dtype)
     if element is not None and not zeroed:
         made.fill_(element)

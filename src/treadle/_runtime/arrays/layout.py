@@ -14,6 +14,8 @@ MAX_EXTENT = 2**31 - 1
 
 def integers(parameter: str, value: Any) -> Shape:
     """A tuple from an integer or a sequence of them."""
+    if type(value) is int:
+        return (value,)
     try:
         return tuple(map(operator.index, value if np.iterable(value) else (value,)))
     except TypeError:

@@ -1,5 +1,6 @@
 """Host memory, always held as a NumPy array: fresh, at a given address, or another library's."""
 
+import ctypes
 import math
 import weakref
 from collections.abc import Callable
@@ -20,6 +21,9 @@ _IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow")
 
 
 def address_of(memory: Memory) -> int:
+    flags = memory.flags
+    if flags.writeable and flags.c_contiguous and memory.size:
+        return ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # Much the cheaper way.
     return memory.ctypes.data
 
 
