@@ -43,6 +43,31 @@ const Method& method_for(const SinkSpec& spec) {
              : order_free_method(spec.cell, spec.update);
 }
 
+// Turns the addresses into cell numbers, in place, and finds the pages that they span.
+Batch make_batch(const SinkSpec& spec, const Sink& sink, int count) {
+  // Distances from the first record take 32 bits, for which SIMD has min and max.
+  constexpr uint64_t kReach = uint64_t{1} << 30;
+  const int shift = __builtin_ctzll(size_of(spec.cell));
+  const uint64_t first = sink.addresses[0] >> shift;
+  Batch batch{{sink.addresses, count, 0, kNoPage}, false, sink.values, spec.width, spec.value};
+  with_best_simd([&, cells = sink.addresses, count, shift, origin = first - kReach] {
+    uint64_t all_bits = 0;
+    int32_t least = kReach, most = kReach;
+    for (int r = 0; r < count; ++r) {
+      const uint64_t distance = (cells[r] >>= shift) - origin;
+      all_bits |= distance;
+      least = std::min(least, static_cast<int32_t>(distance));
+      most = std::max(most, static_cast<int32_t>(distance));
+    }
+    if (all_bits >= 2 * kReach) return;
+    batch.one_target = least == most;
+    batch.targets.first_page = (origin + least) >> kPageBits;
+    batch.targets.pages =
+        ((origin + most + spec.width - 1) >> kPageBits) - batch.targets.first_page + 1;
+  });
+  return batch;
+}
+
 struct alignas(kCacheLine) WorkerScratch {
   explicit WorkerScratch(BlockPool& pool) : arena(pool) {}
 
@@ -145,7 +170,7 @@ struct Sums::State {
     if (worker.sinks != nullptr) return worker.sinks;
     Arena& arena = worker.arena;
     worker.tables = arena.array<Table>(methods.size());
-    for (size_t t = 0; t < methods.size(); ++t) new (worker.tables + t) Table{arena};
+    for (size_t t = 0; t < methods.size(); ++t) new (worker.tables + t) Table{arena, worker_count};
     Sink* sinks = arena.array<Sink>(specs->size());
     for (size_t s = 0; s < specs->size(); ++s) {
       const SinkSpec& spec = (*specs)[s];
@@ -244,9 +269,7 @@ void Sums::drain(int worker, int64_t sink) noexcept {
   Sink& records = scratch.sinks[sink];
   const int count = static_cast<int>(std::exchange(records.count, 0));
   if (count == 0) return;
-  const SinkSpec& spec = (*state_->specs)[sink];
-  const bool alone = state_->worker_count == 1;
-  const Batch batch{records.addresses, records.values, count, spec.width, spec.value, alone};
+  const Batch batch = make_batch((*state_->specs)[sink], records, count);
   const int table = state_->table_of_sink[sink];
   state_->unless_failed([&] { state_->methods[table]->drain(scratch.tables[table], batch); });
 }
@@ -254,6 +277,12 @@ void Sums::drain(int worker, int64_t sink) noexcept {
 void Sums::close(int worker) noexcept {
   if (failed()) return;
   for (size_t sink = 0; sink < state_->specs->size(); ++sink) drain(worker, sink);
+  state_->unless_failed([&] {
+    for (size_t table = 0; table < state_->methods.size(); ++table) {
+      const auto close = state_->methods[table]->close;
+      if (close != nullptr) close(state_->workers[worker]->tables[table]);
+    }
+  });
 }
 
 int Sums::prepare_merge() noexcept {

@@ -9,10 +9,13 @@
 namespace treadle::sums {
 namespace {
 
-constexpr int kRun = 256;     // Records between searches for errors; keeps the notes in L1.
-constexpr int kColumns = 4;   // Components that share one page look-up.
-constexpr int kLanes = 16;    // Independent sums when all records hit one cell.
+constexpr int kRun = 256;  // Records between searches for errors; keeps the notes in L1.
+constexpr int kColumns = kOverhang + 1;  // Components that share one page look-up.
+constexpr int kLanes = 16;               // Independent sums when all records hit one cell.
 constexpr int kFewestToFold = 4 * kLanes;
+constexpr int kErrorsPerBatch = 1024;
+
+using Pair [[gnu::vector_size(16)]] = double;
 
 template <class V>
 struct Add {
@@ -24,61 +27,118 @@ struct Add {
 
 struct Workspace {
   double before[kColumns][kRun];
-  double errors[kColumns * kRun];
-  uint64_t error_cells[kColumns * kRun];
+  double errors[kErrorsPerBatch + kColumns * kRun];
+  uint64_t error_cells[kErrorsPerBatch + kColumns * kRun];
+  Directory directory;
 };
 
-[[gnu::noinline]] void add_doubles(Table& table, Level& level, const uint64_t* cells,
-                                   const double* values, int count);
+template <int Width, class Value>
+[[gnu::noinline]] void add_to_level(Table& table, Level& level, const Targets& targets,
+                                    const Value* values);
+
+void add_to_cell(Table& table, Terms terms, uint64_t cell, const double* values, int count) {
+  uint64_t cells[kLanes];
+  std::fill_n(cells, count, cell);
+  add_to_level<1>(table, table.top(terms), {cells, count, cell >> kPageBits, 1}, values);
+}
+
+// Adds to two neighbouring accumulators, and returns what they held.
+Pair add_pair(double* sums, Pair terms) {
+  Pair before;
+  std::memcpy(&before, sums, sizeof before);
+  const Pair after = before + terms;
+  std::memcpy(sums, &after, sizeof after);
+  return before;
+}
+
+// Stores limit this loop, so it pairs up components to add and records to note.
+template <int Width, class Value>
+void add_densely(Workspace& space, const Targets& targets, int start, int end, const Value* values) {
+  constexpr int group = Width == 1 ? 8 : 4;
+  space.directory.for_each_group<double, group>(targets, start, end, [&](int64_t first, auto sums) {
+    constexpr int size = std::tuple_size_v<decltype(sums)>;
+    const auto value = [&](int c, int k) -> double { return values[c * kStride + first + k]; };
+    const auto add = [&](int c, int k) { return std::exchange(sums[k][c], sums[k][c] + value(c, k)); };
+    const auto note = [&](int c, int k, Pair before) {
+      std::memcpy(&space.before[c][first - start + k], &before, sizeof before);
+    };
+    if constexpr (size == 1) {
+      for (int c = 0; c < Width; ++c) space.before[c][first - start] = add(c, 0);
+    } else {
+#pragma GCC unroll 4
+      for (int k = 0; k < size; k += 2) {
+        for (int c = 0; c + 1 < Width; c += 2) {
+          const Pair a = add_pair(sums[k] + c, Pair{value(c, k), value(c + 1, k)});
+          const Pair b = add_pair(sums[k + 1] + c, Pair{value(c, k + 1), value(c + 1, k + 1)});
+          note(c, k, Pair{a[0], b[0]});
+          note(c + 1, k, Pair{a[1], b[1]});
+        }
+        if (Width % 2 != 0) note(Width - 1, k, Pair{add(Width - 1, k), add(Width - 1, k + 1)});
+      }
+    }
+  });
+}
 
 // Appends the errors of one component's additions to the workspace; returns how many it now holds.
 template <class Value>
 int collect_errors(Workspace& space, int found, const double* before, const uint64_t* cells,
                    int column, const Value* values, int count) {
-  for (int start = 0; start < count; start += kBlock) {
-    const int size = std::min(kBlock, count - start);
-    double errors[kBlock];
-    Mask inexact = 0;
-    for (int i = 0; i < size; ++i) {
-      errors[i] = two_sum(before[start + i], values[start + i]).error;
-      inexact |= bit_if(is_lost(errors[i]), i);
+  const Mask inexact = inexact_additions(before, values, count);
+  if (likely(inexact == 0)) return found;
+  if (__builtin_popcountll(inexact) > kBlock / 4) {
+    // Passing on some zeros is cheaper than picking out so many errors.
+    for (int i = 0; i < count; ++i) {
+      space.errors[found + i] = lost_or_identity(two_sum(before[i], values[i]).error);
+      space.error_cells[found + i] = cells[i] + column;
     }
-    for_each_bit(inexact, [&](int i) {
-      space.errors[found] = errors[i];
-      space.error_cells[found++] = cells[start + i] + column;
-    });
+    return found + count;
   }
+  for_each_bit(inexact, [&](int i) {
+    space.errors[found] = two_sum(before[i], values[i]).error;
+    space.error_cells[found] = cells[i] + column;
+    found += is_lost(space.errors[found]);
+  });
   return found;
 }
 
 template <int Width, class Value>
-void add_columns(Table& table, Level& level, const uint64_t* cells, int column, const Value* values,
-                 int count) {
+void add_columns(Table& table, Level& level, const Targets& targets, const Value* values) {
   if (level.workspace == nullptr) level.workspace = table.arena.array<Workspace>(1);
   Workspace& space = *static_cast<Workspace*>(level.workspace);
-  for (int start = 0; start < count; start += kRun) {
-    const int size = std::min(kRun, count - start);
-    level.layer.scatter<Add<Value>, Width>(
-        cells + start, column, values + start, kStride, size,
-        [&space](int64_t r, int c, double before) { space.before[c][r] = before; });
-    if (level.layer.dense_pages() == 0) continue;
-    int found = 0;
+  Layer& layer = level.layer;
+  const bool dense = layer.map_densely<Add<Value>>(targets, Width, space.directory);
+  int found = 0;
+  for (int start = 0; start < targets.count; start += kRun) {
+    const int size = std::min(kRun, targets.count - start);
+    const uint64_t* const cells = targets.cells + start;
+    if (dense) {
+      add_densely<Width>(space, targets, start, start + size, values);
+    } else {
+      layer.scatter<Add<Value>, Width>(
+          cells, values + start, kStride, size,
+          [&space](int64_t r, int c, double before) { space.before[c][r] = before; });
+      if (layer.dense_pages() == 0) continue;
+    }
     for (int c = 0; c < Width; ++c) {
-      found = collect_errors(space, found, space.before[c], cells + start, column + c,
-                             values + c * kStride + start, size);
+      for (int r = 0; r < size; r += kBlock) {
+        found = collect_errors(space, found, space.before[c] + r, cells + r, c,
+                               values + c * kStride + start + r, std::min(kBlock, size - r));
+      }
     }
-    if (found == 0) continue;
-    if (level.for_errors == nullptr) {
-      const bool scaled = level.layer.pages()->terms == Terms::scaled_doubles;
-      level.for_errors = table.add_level(scaled ? Terms::scaled_doubles : Terms::doubles);
+    if (found >= kErrorsPerBatch || (found > 0 && start + size == targets.count)) {
+      if (level.for_errors == nullptr) {
+        level.for_errors = table.add_level(std::max(layer.terms(), Terms::doubles));
+      }
+      const Targets errors{space.error_cells, found, targets.first_page, targets.pages};
+      add_to_level<1>(table, *level.for_errors, errors, space.errors);
+      found = 0;
     }
-    add_doubles(table, *level.for_errors, space.error_cells, space.errors, found);
   }
 }
 
-void add_doubles(Table& table, Level& level, const uint64_t* cells, const double* values,
-                 int count) {
-  with_best_simd([&] { add_columns<1>(table, level, cells, 0, values, count); });
+template <int Width, class Value>
+void add_to_level(Table& table, Level& level, const Targets& targets, const Value* values) {
+  with_best_simd([&] { add_columns<Width>(table, level, targets, values); });
 }
 
 // Sums `count` values, a multiple of kLanes, into the lanes, and tells whether any error is left.
@@ -106,15 +166,12 @@ template <class Value>
 void add_to_one_cell(Table& table, uint64_t cell, Value* values, int count) {
   static_assert(kStride % kLanes == 0);
   while (count % kLanes != 0) values[count++] = Value{-0.0};
-  uint64_t cells[kLanes];
-  std::fill_n(cells, kLanes, cell);
   double lanes[kLanes], buffers[2][kStride];
   double *errors = buffers[0], *spare = buffers[1];
   for (bool more = fold(values, count, lanes, errors);; std::swap(errors, spare)) {
-    add_doubles(table, table.top(Terms::doubles), cells, lanes, kLanes);
+    add_to_cell(table, Terms::doubles, cell, lanes, kLanes);
     if (!more) return;
-    // A NaN error comes from a lane that is not finite, and must not turn an infinity into NaN.
-    for (int r = 0; r < count; ++r) errors[r] = is_lost(errors[r]) ? errors[r] : -0.0;
+    for (int r = 0; r < count; ++r) errors[r] = lost_or_identity(errors[r]);
     more = fold(errors, count, lanes, spare);
   }
 }
@@ -123,79 +180,88 @@ bool is_huge(double value) {
   return (std::fabs(value) >= kHuge) & (std::fabs(value) <= std::numeric_limits<double>::max());
 }
 
-void divert_huge(Table& table, const uint64_t* cells, int column, double* values, int count) {
-  uint64_t any = 0;
-  for (int r = 0; r < count; ++r) any |= -uint64_t{is_huge(values[r])};
-  if (likely(any == 0)) return;
-  for (int r = 0; r < count; ++r) {
+void divert_huge(Table& table, const Targets& targets, int column, double* values) {
+  bool any;
+  with_best_simd([&any, values, count = targets.count] {
+    uint64_t flags = 0;
+    for (int r = 0; r < count; ++r) flags |= -uint64_t{is_huge(values[r])};
+    any = flags != 0;
+  });
+  for (int r = 0; any && r < targets.count; ++r) {
     if (!is_huge(values[r])) continue;
-    const uint64_t cell = cells[r] + column;
     const double scaled = std::exchange(values[r], 0.0) * kHugeFactor;
-    add_doubles(table, table.top(Terms::scaled_doubles), &cell, &scaled, 1);
+    add_to_cell(table, Terms::scaled_doubles, targets.cells[r] + column, &scaled, 1);
   }
 }
 
-// Adds `width` components, the first of which is component `first` of the records.
+// Adds `width` components, and leaves the targets at one of them.
 template <class Value>
-[[gnu::noinline]] void add_values(Table& table, const uint64_t* cells, bool one_cell, int first,
-                                  int width, Value* values, int count) {
-  with_best_simd([=, &table] {
-    constexpr bool wide = std::is_same_v<Value, double>;
-    if constexpr (wide) {
-      for (int c = 0; c < width; ++c) {
-        divert_huge(table, cells, first + c, values + c * kStride, count);
-      }
+void add_values(Table& table, const Batch& batch, int width, Value* values) {
+  constexpr bool wide = std::is_same_v<Value, double>;
+  const Targets& targets = batch.targets;
+  for (int c = 0; c < width; ++c) {
+    Value* const column = values + c * kStride;
+    if constexpr (wide) divert_huge(table, targets, c, column);
+    if (batch.one_target && targets.count >= kFewestToFold) {
+      with_best_simd([&] { add_to_one_cell(table, targets.cells[0] + c, column, targets.count); });
     }
-    if (one_cell && count >= kFewestToFold) {
-      for (int c = 0; c < width; ++c) {
-        add_to_one_cell(table, cells[0] + first + c, values + c * kStride, count);
-      }
-      return;
+  }
+  if (batch.one_target && targets.count >= kFewestToFold) return;
+  Level& level = table.top(wide ? Terms::doubles : Terms::floats);
+  for (int c = 0; c < width; c += kColumns) {
+    if (c > 0) targets.advance(kColumns);
+    const Value* const columns = values + c * kStride;
+    switch (width - c) {
+      case 1: add_to_level<1>(table, level, targets, columns); break;
+      case 2: add_to_level<2>(table, level, targets, columns); break;
+      case 3: add_to_level<3>(table, level, targets, columns); break;
+      default: add_to_level<kColumns>(table, level, targets, columns);
     }
-    Level& level = table.top(wide ? Terms::doubles : Terms::floats);
-    for (int c = 0; c < width; c += kColumns) {
-      const Value* columns = values + c * kStride;
-      switch (width - c) {
-        case 1: add_columns<1>(table, level, cells, first + c, columns, count); break;
-        case 2: add_columns<2>(table, level, cells, first + c, columns, count); break;
-        case 3: add_columns<3>(table, level, cells, first + c, columns, count); break;
-        default: add_columns<kColumns>(table, level, cells, first + c, columns, count);
-      }
-    }
-  });
+  }
 }
 
-[[gnu::noinline]] void add_halves(Table& table, const Batch& batch, bool one_cell) {
+[[gnu::noinline]] void add_halves(Table& table, const Batch& batch) {
   float widened[kStride];
   for (int c = 0; c < batch.width; ++c) {
     const Half* halves = static_cast<const Half*>(batch.values) + c * kStride;
-    with_best_simd([&widened, halves, count = batch.count] {
+    with_best_simd([&widened, halves, count = batch.targets.count] {
       for (int r = 0; r < count; ++r) widened[r] = static_cast<float>(halves[r]);
     });
-    add_values(table, batch.addresses, one_cell, c, 1, widened, batch.count);
+    if (c > 0) batch.targets.advance(1);
+    add_values(table, batch, 1, widened);
+  }
+}
+
+void drain(Table& table, const Batch& batch) {
+  switch (batch.value_type) {
+    case Scalar::f16: return add_halves(table, batch);
+    case Scalar::f32:
+      return add_values(table, batch, batch.width, static_cast<float*>(batch.values));
+    default: return add_values(table, batch, batch.width, static_cast<double*>(batch.values));
+  }
+}
+
+// Moves what records left past the ends of dense pages to the cells that it belongs to.
+void move_overhangs(Table& table) {
+  for (const Level* level : table.tops) {
+    if (level == nullptr || level->layer.dense_pages() == 0) continue;
+    for (const Page* page = level->layer.pages(); page != nullptr; page = page->next_in_layer) {
+      auto* const sums = static_cast<double*>(page->accumulators);
+      for (int offset = kPageCells; sums != nullptr && offset < kPageCells + kOverhang; ++offset) {
+        const double sum = std::exchange(sums[offset], -0.0);
+        const uint64_t cell = page->number * kPageCells + offset;
+        if (was_hit(sum)) add_to_cell(table, Terms::doubles, cell, &sum, 1);
+      }
+    }
   }
 }
 
 }  // namespace
 
-template <class Cell>
-void drain_float_sum(Table& table, const Batch& batch) {
-  bool one_cell;
-  with_best_simd([&] { one_cell = number_cells<Cell>(batch); });
-  const auto add = [&](auto* values) {
-    add_values(table, batch.addresses, one_cell, 0, batch.width, values, batch.count);
-  };
-  switch (batch.value_type) {
-    case Scalar::f16: return add_halves(table, batch, one_cell);
-    case Scalar::f32: return add(static_cast<float*>(batch.values));
-    default: return add(static_cast<double*>(batch.values));
-  }
-}
-
 const Method& float_sum_method(Scalar cell) {
-  static constexpr Method f16{drain_float_sum<Half>, merge_float_sum<Half>};
-  static constexpr Method f32{drain_float_sum<float>, merge_float_sum<float>};
-  static constexpr Method f64{drain_float_sum<double>, merge_float_sum<double>};
+  static constexpr Method f16{drain, move_overhangs, merge_float_sum<Half>};
+  static constexpr Method f32{drain, move_overhangs, merge_float_sum<float>};
+  static constexpr Method f64{drain, move_overhangs, merge_float_sum<double>};
   return cell == Scalar::f16 ? f16 : cell == Scalar::f32 ? f32 : f64;
 }
 

@@ -12,18 +12,14 @@
 namespace treadle::sums {
 namespace {
 
-// With fewer records than this, it is cheaper to clear just their cells than the page.
-constexpr int kFewRecords = kPageCells / 8;
-// With more, it is cheaper to find the cells that were hit by looking at them all.
-constexpr int kManyRecords = 2 * kPageCells;
+// With room for no more records than this, following them is cheaper than sweeping the page.
+constexpr int kFewRecords = kPageCells / 4;
 
 struct Leftover {
   int offset;
   int scale;
   double term;
 };
-
-bool was_hit(double sum) { return bit_cast<uint64_t>(sum) != bit_cast<uint64_t>(-0.0); }
 
 // Adds a block of terms, replaces them with their errors, and tells which of those matter.
 Mask add_block(double* __restrict sums, double* __restrict terms) {
@@ -71,6 +67,27 @@ template <class Cell>
   }
 }
 
+// `low` may be null.
+template <class Cell>
+void round_block(const Cell* starts, const double* high, const double* low,
+                 Cell* __restrict results, int count) {
+  uint64_t low_bits = 0;
+  if (low != nullptr) for_block(count, [&](int i) { low_bits |= bit_cast<uint64_t>(low[i]); });
+  if (bit_cast<double>(low_bits) == 0) {
+    for_block(count, [&](int i) {
+      results[i] = round_once<Cell>(two_sum(static_cast<double>(starts[i]), high[i]));
+    });
+    return;
+  }
+  Mask wrong = 0;
+  for_block(count, [&](int i) {
+    wrong |= bit_if(!try_rounding(starts[i], high[i], low[i], results[i]), i);
+  });
+  for_each_bit(wrong, [&](int i) {
+    results[i] = round_slowly(starts[i], high[i], low[i], nullptr, nullptr);
+  });
+}
+
 template <class Cell>
 class PageSum {
  public:
@@ -81,37 +98,26 @@ class PageSum {
     start();
     for (const Page* page = &first_; page != nullptr; page = page->sibling) add(*page);
     if (unlikely(!leftovers_.empty())) write_cells_with_leftovers();
-    low_ == nullptr ? write_cells<false>() : write_cells<true>();
+    write_cells();
   }
 
  private:
-  // Sums of doubles round so often that testing for it costs more than it saves.
-  static constexpr bool kAlwaysLow = std::is_same_v<Cell, double>;
-
   void start() {
     bool dense = false;
+    int64_t records = 0;
     for (const Page* page = &first_; page != nullptr; page = page->sibling) {
-      records_ += page->capacity;
+      records += page->capacity;
       dense |= page->accumulators != nullptr;
       if (high_ == nullptr && page->terms != Terms::scaled_doubles) {
         high_ = static_cast<double*>(page->accumulators);
       }
     }
-    sweep_ = dense || records_ > kManyRecords;
+    sweep_ = dense || records > kFewRecords;
     if (high_ == nullptr) high_ = cleared(space_.high);
-    if (kAlwaysLow) low_ = cleared(space_.low);
-    if (records_ > kPageCells / 2) prefetch_cells();
-  }
-
-  // Prefetching never faults, so it may touch cells that were not hit.
-  void prefetch_cells() const {
-    for (int i = 0; i < kPageCells; i += kCacheLine / sizeof(Cell)) {
-      __builtin_prefetch(cells_ + i, 1, 2);
-    }
   }
 
   double* cleared(double* sums) const {
-    if (sweep_ || records_ > kFewRecords) {
+    if (sweep_) {
       std::fill_n(sums, kPageCells, -0.0);
     } else {
       for_each_recorded_offset([sums](int offset) { sums[offset] = -0.0; });
@@ -130,20 +136,39 @@ class PageSum {
 
   void add(const Page& page) {
     if (unlikely(page.terms == Terms::scaled_doubles)) return add_huge(page);
-    const auto add_record = [this, high = high_](int offset, double term) {
-      const auto [sum, error] = two_sum(high[offset], term);
-      high[offset] = sum;
-      if (kAlwaysLow || unlikely(is_lost(error))) add_low(offset, error);
-    };
-    page.terms == Terms::floats ? page.for_each_record<float>(add_record)
-                                : page.for_each_record<double>(add_record);
+    page.terms == Terms::floats ? add_records<float>(page) : add_records<double>(page);
     if (page.accumulators != nullptr && page.accumulators != high_) {
       add_accumulators(static_cast<double*>(page.accumulators));
     }
   }
 
+  template <class Value>
+  void add_records(const Page& page) {
+    page.for_each_run<Value>([this](const Record<Value>* records, int count) {
+      double before[kBlock];
+      Value terms[kBlock];
+      double* const high = high_;
+      for (int i = 0; i < count; ++i) {
+        const Record<Value> record = records[i];
+        terms[i] = record.value;
+        before[i] = std::exchange(high[record.offset], high[record.offset] + record.value);
+      }
+      for_each_bit(inexact_additions(before, terms, count), [&](int i) {
+        add_low(records[i].offset, two_sum(before[i], terms[i]).error);
+      });
+      prefetch_cells(kCacheLine * 4);
+    });
+  }
+
+  // A sweep will need the cells, so their fetching is spread over the work that comes before.
+  void prefetch_cells(size_t bytes) {
+    if (!sweep_ || prefetched_ >= kPageCells * sizeof(Cell)) return;
+    prefetch(reinterpret_cast<uintptr_t>(cells_) + prefetched_, bytes);
+    prefetched_ += bytes;
+  }
+
   void add_low(int offset, double term) {
-    if (!kAlwaysLow && low_ == nullptr) start_low();
+    if (low_ == nullptr) start_low();
     const auto [sum, error] = two_sum(low_[offset], term);
     low_[offset] = sum;
     if (unlikely(is_lost(error))) keep(offset, 0, error);
@@ -186,47 +211,55 @@ class PageSum {
     }
   }
 
-  template <bool HasLow>
   void write_cells() {
-    const auto write = [cells = cells_, highs = high_, lows = low_](int offset) {
-      const Cell start = cells[offset];
-      const double high = std::exchange(highs[offset], -0.0);
-      if constexpr (HasLow) {
-        const double low = std::exchange(lows[offset], -0.0);
-        Cell result;
-        const bool right = try_rounding(start, high, low, result);
-        cells[offset] = likely(right) ? result : round_slowly(start, high, low, nullptr, nullptr);
-      } else {
-        const RoundedSum total = two_sum(static_cast<double>(start), high);
-        cells[offset] = likely(!is_lost(total.error)) ? static_cast<Cell>(total.sum)
-                                                      : round_once<Cell>(total);
-      }
+    uint16_t offsets[2 * kBlock];
+    int count = 0;
+    const auto write_a_block_if_full = [&] {
+      if (count < kBlock) return;
+      write_scattered(offsets, kBlock);
+      count -= kBlock;
+      std::copy_n(offsets + kBlock, count, offsets);
     };
-    if (!sweep_) return for_each_recorded_offset(write);
-    for (int start = 0; start < kPageCells; start += kBlock) {
-      Mask hit = 0;
-      for (int i = 0; i < kBlock; ++i) hit |= bit_if(was_hit(high_[start + i]), i);
-      if (hit == kWholeBlock && write_block<HasLow>(start)) continue;
-      for_each_bit(hit, [&](int i) { write(start + i); });
+    if (sweep_) {
+      for (int start = 0; start < kPageCells; start += kBlock) {
+        Mask hit = 0;
+        for (int i = 0; i < kBlock; ++i) hit |= bit_if(was_hit(high_[start + i]), i);
+        if (hit == kWholeBlock) {
+          write_consecutive(start);
+        } else {
+          for_each_bit(hit, [&](int i) { offsets[count++] = start + i; });
+          write_a_block_if_full();
+        }
+      }
+    } else {
+      for_each_recorded_offset([&](int offset) {
+        offsets[count++] = offset;
+        write_a_block_if_full();
+      });
     }
+    write_scattered(offsets, count);
   }
 
-  // Writes a whole block with SIMD, or nothing if some cell needs the slow way.
-  template <bool HasLow>
-  bool write_block(int start) {
-    Cell* const cells = cells_ + start;
-    const double* const high = high_ + start;
+  void write_consecutive(int start) {
     Cell results[kBlock];
-    uint64_t wrong = 0;
-    for (int i = 0; i < kBlock; ++i) {
-      if constexpr (HasLow) {
-        wrong |= -uint64_t{!try_rounding(cells[i], high[i], low_[start + i], results[i])};
-      } else {
-        results[i] = round_once<Cell>(two_sum(static_cast<double>(cells[i]), high[i]));
-      }
+    const double* const low = low_ == nullptr ? nullptr : low_ + start;
+    round_block(cells_ + start, high_ + start, low, results, kBlock);
+    std::copy_n(results, kBlock, cells_ + start);
+  }
+
+  // An offset may repeat. Its first visit takes the sums, and is written last.
+  void write_scattered(const uint16_t* offsets, int count) {
+    Cell starts[kBlock], results[kBlock];
+    double high[kBlock], low[kBlock];
+    for (int i = 0; i < count; ++i) {
+      starts[i] = cells_[offsets[i]];
+      high[i] = std::exchange(high_[offsets[i]], -0.0);
     }
-    if (wrong == 0) std::copy_n(results, kBlock, cells);
-    return wrong == 0;
+    for (int i = 0; low_ != nullptr && i < count; ++i) {
+      low[i] = std::exchange(low_[offsets[i]], -0.0);
+    }
+    round_block(starts, high, low_ == nullptr ? nullptr : low, results, count);
+    for (int i = count - 1; i >= 0; --i) cells_[offsets[i]] = results[i];
   }
 
   const Page& first_;
@@ -234,8 +267,8 @@ class PageSum {
   MergeSpace& space_;
   double* high_ = nullptr;
   double* low_ = nullptr;
-  int64_t records_ = 0;  // An upper bound.
   bool sweep_ = false;
+  size_t prefetched_ = 0;
   std::vector<Leftover> leftovers_;
 };
 

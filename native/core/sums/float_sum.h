@@ -25,9 +25,17 @@ constexpr double kHuge = 0x1p900;
 constexpr int kHugeScale = 512;
 constexpr double kHugeFactor = 0x1p-512;
 
+inline bool was_hit(double sum) { return bit_cast<uint64_t>(sum) != bit_cast<uint64_t>(-0.0); }
+
+// Which of up to a block of additions may have rounded.
+template <class Value>
+Mask inexact_additions(const double* before, const Value* terms, int count) {
+  Mask inexact = 0;
+  for_block(count, [&](int i) { inexact |= bit_if(may_round(before[i], terms[i]), i); });
+  return inexact;
+}
+
 // Cell is Half, float or double.
-template <class Cell>
-void drain_float_sum(Table& table, const Batch& batch);
 template <class Cell>
 void merge_float_sum(const Page& page, MergeSpace& space);
 

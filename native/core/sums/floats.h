@@ -27,13 +27,24 @@ inline RoundedSum two_sum(double a, double b) {
 // False for NaN: a sum that is not finite has lost nothing that could matter.
 inline bool is_lost(double error) { return std::fabs(error) > 0; }
 
+// Keeps the NaN error of an infinite sum from reaching a cell, and a zero one from changing a sign.
+inline double lost_or_identity(double error) { return is_lost(error) ? error : -0.0; }
+
+// Whether a + b rounds or is not finite; cheaper than two-sum. Taking the larger operand from the
+// sum is always exact, so it gives back the other only if the sum was exact.
+inline bool may_round(double a, double b) {
+  const double sum = a + b;
+  return (sum - a != b) | (sum - b != a);
+}
+
 // The exact value if it is a double, and otherwise its neighbour whose last bit is odd. That bit
 // stands for all that was cut off, so rounding again to a type at least two bits narrower gives
 // what rounding the exact value would.
 inline double round_to_odd(RoundedSum value) {
   const auto bits = bit_cast<uint64_t>(value.sum);
   const uint64_t rounded_outward = (bits ^ bit_cast<uint64_t>(value.error)) >> 63;
-  return bit_cast<double>(is_lost(value.error) ? (bits - rounded_outward) | 1 : bits);
+  const uint64_t inexact = is_lost(value.error);
+  return bit_cast<double>((bits - (rounded_outward & inexact)) | inexact);
 }
 
 // IEEE binary16, for which C++17 has no type.

@@ -3,55 +3,70 @@
 namespace treadle::sums {
 namespace {
 
-constexpr uint64_t kFirstBuckets = 32;
-
 constexpr int kSmallestChunk = 16;
 constexpr int kLargestChunk = 512;
-
-// Clearing and merging a page's accumulators costs about as much as this many records.
-constexpr int kRecordsWorthAPage = 256;
-// A page that draws at least one value in this many finds its accumulators in the cache.
-constexpr int kHotShare = 64;
-// Colder pages are better served by records, until those outweigh the accumulators.
 constexpr int kMostRecords = 2 * kPageCells;
 
-// Ends every bucket, which spares the hot loops a test for null. Never written.
-Page no_page;
+// The spans of all workers together should fit the shared cache; a narrow one fits a core's own.
+constexpr int kSharedPages = 1024;
+constexpr int kPrivatePages = 32;
+
+// Lets the first page of a small launch turn dense after a few hundred values.
+constexpr int64_t kFirstCredit = 768;
+
+// The values that pay for clearing and merging a dense page: more in a span that fills the cache.
+int64_t price_of_page(uint64_t span) { return kPageCells / 4 + 2 * static_cast<int64_t>(span); }
 
 }  // namespace
 
-PageIndex::PageIndex(Arena& arena) : arena_(arena) { rehash(kFirstBuckets); }
+Layer::Layer(Arena& arena, Terms terms, int workers)
+    : arena_(arena),
+      index_(arena),
+      credit_(kFirstCredit),
+      widest_span_(std::clamp(kSharedPages / workers, kPrivatePages, Directory::kMostPages)),
+      terms_(terms) {}
 
-Page* PageIndex::find(uint64_t number) {
-  Page*& front = buckets_[number & mask_];
-  for (Page** link = &front; *link != &no_page; link = &(*link)->next_in_bucket) {
-    Page* page = *link;
-    if (page->number != number) continue;
-    *link = page->next_in_bucket;
-    page->next_in_bucket = front;
-    return front = page;
+bool Layer::map_densely(const Targets& targets, int width, const Shape& shape,
+                        Directory& directory) {
+  const int64_t values = int64_t{targets.count} * width;
+  if (targets.pages > Directory::kMostPages || targets.pages > uint64_t(values)) return false;
+  const auto enter = [&](uint64_t k, const Page& page) {
+    directory.origins_[k] = reinterpret_cast<uintptr_t>(page.accumulators) -
+                            page.number * kPageCells * shape.accumulator_bytes;
+  };
+  const PageIndex::Fronts fronts = index_.fronts();
+  int64_t missing = 0;
+  for (uint64_t k = 0; k < targets.pages; ++k) {
+    const uint64_t number = targets.first_page + k;
+    const Page* page = fronts[number];
+    if (page->number != number) page = index_.find(number);
+    if (page != nullptr && page->accumulators != nullptr) {
+      enter(k, *page);
+    } else if (targets.pages > widest_span_) {
+      return false;
+    } else {
+      ++missing;
+    }
   }
-  return nullptr;
-}
-
-void PageIndex::insert(Page* page) {
-  if (++size_ > mask_ / 2) rehash(4 * (mask_ + 1));
-  link(page);
-}
-
-void PageIndex::rehash(uint64_t buckets) {
-  Page** const old = buckets_;
-  const uint64_t old_buckets = old == nullptr ? 0 : mask_ + 1;
-  buckets_ = arena_.array<Page*>(buckets);
-  mask_ = buckets - 1;
-  std::fill_n(buckets_, buckets, &no_page);
-  for (uint64_t b = 0; b < old_buckets; ++b) {
-    for (Page* page = old[b]; page != &no_page;) link(std::exchange(page, page->next_in_bucket));
+  credit_ += values;
+  if (missing == 0) return true;
+  const int64_t price = missing * price_of_page(targets.pages);
+  if (credit_ < price) return false;
+  credit_ -= price;
+  for (uint64_t k = 0; k < targets.pages; ++k) {
+    Page& page = page_numbered(targets.first_page + k);
+    if (page.accumulators == nullptr) make_dense(page, shape);
+    enter(k, page);
   }
+  return true;
 }
 
-void PageIndex::link(Page* page) {
-  page->next_in_bucket = std::exchange(buckets_[page->number & mask_], page);
+Page& Layer::page_with_room(uint64_t number, const Shape& shape) {
+  Page& page = page_numbered(number);
+  if (page.accumulators == nullptr && page.cursor == page.end) {
+    page.capacity >= kMostRecords ? make_dense(page, shape) : add_chunk(page, shape);
+  }
+  return page;
 }
 
 Page& Layer::page_numbered(uint64_t number) {
@@ -65,21 +80,21 @@ Page& Layer::page_numbered(uint64_t number) {
   return *page;
 }
 
-bool Layer::is_busy(const Page& page, size_t record_bytes) const {
-  if (page.capacity < kRecordsWorthAPage) return false;
-  const int64_t newest = (page.end - reinterpret_cast<char*>(page.chunk + 1)) / record_bytes;
-  return page.capacity >= kMostRecords || clock_ - page.chunk_started <= kHotShare * newest;
+void Layer::make_dense(Page& page, const Shape& shape) {
+  page.accumulators = arena_.array<char>((kPageCells + kOverhang) * shape.accumulator_bytes);
+  shape.clear(page.accumulators);
+  page.dense_number = page.number;
+  ++dense_pages_;
 }
 
-void Layer::add_chunk(Page& page, size_t record_bytes) {
+void Layer::add_chunk(Page& page, const Shape& shape) {
   const int records = std::clamp(3 * page.capacity, kSmallestChunk, kLargestChunk);
-  const size_t bytes = records * record_bytes;
+  const size_t bytes = records * shape.record_bytes;
   auto* chunk = static_cast<Chunk*>(arena_.allocate(sizeof(Chunk) + bytes, alignof(Chunk)));
   page.cursor = reinterpret_cast<char*>(chunk + 1);
   page.end = page.cursor + bytes;
   *chunk = {page.chunk, page.end};
   page.chunk = chunk;
-  page.chunk_started = clock_;
   page.capacity += records;
   record_capacity_ += records;
 }

@@ -22,6 +22,7 @@ struct Level {
 // One worker's contributions under one method, from any number of sinks.
 struct Table {
   Arena& arena;
+  int workers;  // In the step.
   Level* levels = nullptr;
   Level* tops[3] = {};  // By `Terms`.
 
@@ -31,31 +32,19 @@ struct Table {
     return *level;
   }
 
-  Level* add_level(Terms terms) { return levels = arena.make<Level>(Layer(arena, terms), levels); }
+  Level* add_level(Terms terms) {
+    return levels = arena.make<Level>(Layer(arena, terms, workers), levels);
+  }
 };
 
-// The contents of a sink. A drain may overwrite them.
+// The contents of a sink. A drain may overwrite the values.
 struct Batch {
-  uint64_t* addresses;
+  Targets targets;
+  bool one_target;  // All records have the same address.
   void* values;
-  int count;
   int width;
   Scalar value_type;
-  bool alone;  // The step has only one worker.
 };
-
-// Replaces the addresses with cell numbers, and tells whether they are all the same.
-template <class Cell>
-bool number_cells(const Batch& batch) {
-  uint64_t* const addresses = batch.addresses;
-  const uint64_t first = addresses[0];
-  uint64_t differences = 0;
-  for (int r = 0; r < batch.count; ++r) {
-    differences |= addresses[r] ^ first;
-    addresses[r] /= sizeof(Cell);
-  }
-  return differences == 0;
-}
 
 // A merging thread's room for one page of sums.
 struct MergeSpace {
@@ -66,6 +55,8 @@ struct MergeSpace {
 // Sinks with the same Method object share a table, since they may hit the same cells.
 struct Method {
   void (*drain)(Table& table, const Batch& batch);
+  // Readies a table for the merge; may be null.
+  void (*close)(Table& table);
   // Applies a page and its siblings to the cells. Cells that no record hit may be unmapped or in
   // use by other threads, so it neither reads nor writes them.
   void (*merge)(const Page& page, MergeSpace& space);

@@ -3,6 +3,7 @@
 // have the identity 0, so an accumulator that is still 0 needs no merging.
 #include <functional>
 #include <limits>
+#include <numeric>
 
 #include "core/sums/method.h"
 
@@ -21,25 +22,28 @@ constexpr Bits kAllBits = std::numeric_limits<Bits>::max();
 template <class Bits>
 constexpr Bits kSignBit = kAllBits<Bits> / 2 + 1;
 
+template <class Bits, class Combine>
+struct Keys {
+  using Value = Bits;
+  using Accumulator = Bits;
+  static constexpr Bits kIdentity = 0;
+  static Bits combine(Bits a, Bits b) { return static_cast<Bits>(Combine{}(a, b)); }
+};
+
 // Flipping the sign bit orders signed integers as unsigned ones. Flipping all bits turns min into
 // max, and `and` into `or`.
 template <class Bits, class Combine, Bits Flip>
 struct IntegerUpdate {
-  using Value = Bits;
-  using Accumulator = Bits;
-  static constexpr Bits kIdentity = 0;
+  using Op = Keys<Bits, Combine>;
 
   static Bits key(Bits value) { return value ^ Flip; }
-  static Bits combine(Bits a, Bits b) { return static_cast<Bits>(Combine{}(a, b)); }
-  static void apply(Bits& cell, Bits other) { cell = combine(key(cell), other) ^ Flip; }
+  static void apply(Bits& cell, Bits other) { cell = Op::combine(key(cell), other) ^ Flip; }
 };
 
 // Keys rise from -inf through -0.0 and 0.0 to inf, or fall for min. A NaN gets the identity.
 template <class Bits, Bits Flip>
 struct FloatExtremum {
-  using Value = Bits;
-  using Accumulator = Bits;
-  static constexpr Bits kIdentity = 0;
+  using Op = Keys<Bits, Larger>;
   static constexpr int kFractionBits = sizeof(Bits) == 2 ? 10 : sizeof(Bits) == 4 ? 23 : 52;
   static constexpr Bits kSign = kSignBit<Bits>;
   static constexpr Bits kInfinity = (kSign - 1) >> kFractionBits << kFractionBits;
@@ -48,73 +52,90 @@ struct FloatExtremum {
     const Bits ordered = value ^ (value & kSign ? kAllBits<Bits> : kSign);
     return (value & (kSign - 1)) > kInfinity ? 0 : ordered ^ Flip;
   }
-  static Bits combine(Bits a, Bits b) { return std::max(a, b); }
   static void apply(Bits& cell, Bits other) {
     const Bits ordered = other ^ Flip;
     if (other > key(cell)) cell = ordered ^ (ordered & kSign ? kSign : kAllBits<Bits>);
   }
 };
 
-// With no other worker, nothing can race for the cells, and a thread's plain store to one has
-// happened before its record is drained.
-template <class Op, class Bits = typename Op::Value>
-void add_keys(Table& table, bool alone, const uint64_t* cells, int column, const Bits* keys,
-              int count) {
-  if (alone) {
-    for (int r = 0; r < count; ++r) {
-      Op::apply(*reinterpret_cast<Bits*>((cells[r] + column) * sizeof(Bits)), keys[r]);
-    }
+template <class Op, class Bits>
+[[gnu::noinline]] void add_keys(Layer& layer, const Targets& targets, const Bits* keys) {
+  Directory directory;
+  if (layer.map_densely<Op>(targets, 1, directory)) {
+    directory.for_each_group<Bits, 8>(targets, 0, targets.count, [=](int64_t r, auto group) {
+      for (Bits* accumulator : group) *accumulator = Op::combine(*accumulator, keys[r++]);
+    });
   } else {
-    Layer& layer = table.top(Terms{}).layer;
-    layer.scatter<Op, 1>(cells, column, keys, kStride, count, [](int64_t, int, Bits) {});
+    layer.scatter<Op, 1>(targets.cells, keys, kStride, targets.count, [](int64_t, int, Bits) {});
   }
 }
 
-template <class Op, class Bits = typename Op::Value>
+template <class Op, class Bits>
+[[gnu::noinline]] Bits combine_all(const Bits* keys, int count) {
+  Bits all = 0;
+  with_best_simd([&all, keys, count] { all = std::accumulate(keys, keys + count, all, Op::combine); });
+  return all;
+}
+
+template <class Rule, class Bits>
 void drain(Table& table, const Batch& batch) {
-  with_best_simd([&table, batch] {
-    const bool one_cell = number_cells<Bits>(batch);
-    const int count = batch.count;
-    for (int c = 0; c < batch.width; ++c) {
-      Bits* keys = static_cast<Bits*>(batch.values) + c * kStride;
-      for (int r = 0; r < count; ++r) keys[r] = Op::key(keys[r]);
-      if (one_cell) {
-        Bits all = 0;
-        for (int r = 0; r < count; ++r) all = Op::combine(all, keys[r]);
-        keys[0] = all;
-      }
-      add_keys<Op>(table, batch.alone, batch.addresses, c, keys, one_cell ? 1 : count);
+  using Op = typename Rule::Op;
+  for (int c = 0; c < batch.width; ++c) {
+    Targets targets = batch.targets;
+    if (c > 0) targets.advance(1);
+    Bits* const keys = static_cast<Bits*>(batch.values) + c * kStride;
+    with_best_simd([keys, count = targets.count] {
+      for (int r = 0; r < count; ++r) keys[r] = Rule::key(keys[r]);
+    });
+    if (batch.one_target) keys[0] = combine_all<Op>(keys, std::exchange(targets.count, 1));
+    if (table.workers > 1) {
+      add_keys<Op>(table.top(Terms{}).layer, targets, keys);
+      continue;
     }
-  });
-}
-
-template <class Op, class Bits = typename Op::Value>
-void apply_block(Bits* __restrict cells, const Bits* __restrict keys) {
-  Mask hit = 0;
-  for (int i = 0; i < kBlock; ++i) hit |= bit_if(keys[i] != 0, i);
-  if (hit == kWholeBlock) {
-    for (int i = 0; i < kBlock; ++i) Op::apply(cells[i], keys[i]);
-  } else {
-    for_each_bit(hit, [&](int i) { Op::apply(cells[i], keys[i]); });
+    // Nothing can race for the cells, and a thread's plain store comes before its record.
+    for (int r = 0; r < targets.count; ++r) {
+      Rule::apply(*reinterpret_cast<Bits*>(targets.cells[r] * sizeof(Bits)), keys[r]);
+    }
   }
 }
 
-template <class Op, class Bits = typename Op::Value>
-void merge(const Page& first, MergeSpace&) {
-  with_best_simd([&first] {
-    Bits* const cells = first.cells<Bits>();
-    for (const Page* page = &first; page != nullptr; page = page->sibling) {
-      page->for_each_record<Bits>([cells](int offset, Bits key) { Op::apply(cells[offset], key); });
-      const auto* keys = static_cast<const Bits*>(page->accumulators);
-      for (int start = 0; keys != nullptr && start < kPageCells; start += kBlock) {
-        apply_block<Op>(cells + start, keys + start);
-      }
-    }
+template <class Bits>
+[[gnu::noinline]] Mask nonzero_keys(const Bits* keys) {
+  Mask mask = 0;
+  with_best_simd([&mask, keys] {
+    Mask nonzero = 0;
+    for (int i = 0; i < kBlock; ++i) nonzero |= bit_if(keys[i] != 0, i);
+    mask = nonzero;
   });
+  return mask;
 }
 
-template <class Op>
-constexpr Method kMethod{drain<Op>, merge<Op>};
+template <class Rule, class Bits>
+void apply_accumulators(Bits* __restrict cells, const Bits* __restrict keys) {
+  for (int start = 0; start < kPageCells; start += kBlock, cells += kBlock, keys += kBlock) {
+    Bits hits = 0;
+    for (int i = 0; i < kBlock; ++i) hits += keys[i] != 0;
+    if (hits == kBlock) {
+      for (int i = 0; i < kBlock; ++i) Rule::apply(cells[i], keys[i]);
+    } else if (hits != 0) {
+      for_each_bit(nonzero_keys(keys), [&](int i) { Rule::apply(cells[i], keys[i]); });
+    }
+  }
+}
+
+template <class Rule, class Bits>
+void merge(const Page& first, MergeSpace&) {
+  Bits* const cells = first.cells<Bits>();
+  for (const Page* page = &first; page != nullptr; page = page->sibling) {
+    page->for_each_record<Bits>([=](int offset, Bits key) { Rule::apply(cells[offset], key); });
+    if (const auto* keys = static_cast<const Bits*>(page->accumulators)) {
+      with_best_simd([=] { apply_accumulators<Rule>(cells, keys); });
+    }
+  }
+}
+
+template <class Rule, class Bits = typename Rule::Op::Value>
+constexpr Method kMethod{drain<Rule, Bits>, nullptr, merge<Rule, Bits>};
 
 template <class Bits>
 const Method& integer_method(Update update, bool is_signed) {

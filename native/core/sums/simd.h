@@ -15,7 +15,7 @@ inline const bool kHasAvx2 = [] {
 }();
 
 template <class Body>
-[[gnu::target("avx2,bmi,bmi2"), gnu::flatten]] void run_with_avx2(Body body) {
+[[gnu::target("avx2,bmi,bmi2,popcnt"), gnu::flatten]] void run_with_avx2(Body body) {
   body();
 }
 
@@ -55,6 +55,16 @@ inline constexpr std::array<Mask, kBlock> kBits = [] {
 
 // A table, because not every instruction set can shift each lane by its own amount.
 inline Mask bit_if(bool condition, int i) { return kBits[i] & -Mask{condition}; }
+
+// A loop over at most a block, with a copy of fixed length for the usual, whole one.
+template <class Body>
+void for_block(int count, Body body) {
+  if (likely(count == kBlock)) {
+    for (int i = 0; i < kBlock; ++i) body(i);
+  } else {
+    for (int i = 0; i < count; ++i) body(i);
+  }
+}
 
 template <class Visit>
 void for_each_bit(Mask mask, Visit visit) {

@@ -1,0 +1,114 @@
+// Contributions are kept by page. A cell is numbered by its address divided by its size, and 4,096
+// cells make a page, so aliased arrays and views meet in the same pages without being known to.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "core/sums/scratch.h"
+#include "core/sums/simd.h"
+
+namespace treadle::sums {
+
+constexpr int kPageBits = 12;
+constexpr int kPageCells = 1 << kPageBits;
+constexpr uint64_t kNoPage = ~uint64_t{0};
+// Accumulators past the end of a dense page, for the last components of a record that straddles.
+constexpr int kOverhang = 3;
+
+// Never faults, so it may name memory that is not ours.
+inline void prefetch(uintptr_t start, size_t bytes) {
+  for (size_t offset = 0; offset < bytes; offset += kCacheLine) {
+    __builtin_prefetch(reinterpret_cast<void*>(start + offset), 0, 2);
+  }
+}
+
+template <class Value>
+struct [[gnu::packed]] Record {
+  uint16_t offset;
+  Value value;
+};
+
+// Records follow the header.
+struct Chunk {
+  Chunk* previous;
+  char* end;
+};
+
+// How to read the pages of a float sum.
+enum class Terms : uint8_t { floats, doubles, scaled_doubles };
+
+// What one layer holds for one page: records and, once it is dense, an accumulator for each cell.
+struct alignas(kCacheLine) Page {
+  uint64_t dense_number = kNoPage;  // Equals `number` once there are accumulators.
+  void* accumulators = nullptr;
+  uint64_t number = kNoPage;
+  char* cursor = nullptr;  // The unused part of the newest chunk.
+  char* end = nullptr;
+  Page* next_in_bucket = nullptr;
+  Chunk* chunk = nullptr;
+  int capacity = 0;  // Of all chunks, in records.
+  Terms terms = Terms::floats;
+  Page* next_in_layer = nullptr;
+  Page* sibling = nullptr;  // The same page in another layer; set for the merge.
+
+  template <class Cell>
+  Cell* cells() const {
+    return reinterpret_cast<Cell*>(number * kPageCells * sizeof(Cell));
+  }
+
+  // Calls `visit(records, count)` with at most a block of records at a time.
+  template <class Value, class Visit>
+  void for_each_run(Visit visit) const {
+    using Entry = Record<Value>;
+    for (const Chunk* part = chunk; part != nullptr; part = part->previous) {
+      const auto* records = reinterpret_cast<const Entry*>(part + 1);
+      const int64_t count = reinterpret_cast<Entry*>(part == chunk ? cursor : part->end) - records;
+      for (int64_t r = 0; r < count; r += kBlock) {
+        // The processor cannot guess where the list goes on.
+        if (part->previous != nullptr) {
+          prefetch(reinterpret_cast<uintptr_t>(part->previous) + r * sizeof(Entry),
+                   kBlock * sizeof(Entry));
+        }
+        visit(records + r, static_cast<int>(std::min<int64_t>(kBlock, count - r)));
+      }
+    }
+  }
+
+  template <class Value, class Visit>
+  void for_each_record(Visit visit) const {
+    for_each_run<Value>([visit](const Record<Value>* records, int count) {
+      for (int r = 0; r < count; ++r) visit(int{records[r].offset}, Value{records[r].value});
+    });
+  }
+};
+
+// A chained hash table of pages. The hash is the page number itself, so that the pages of one array
+// do not collide, and a page that is found moves to the front, so that hot loops look only there.
+class PageIndex {
+ public:
+  struct Fronts {
+    Page* const* buckets;
+    uint64_t mask;
+    // Never null, but perhaps another page.
+    Page* operator[](uint64_t number) const { return buckets[number & mask]; }
+  };
+
+  explicit PageIndex(Arena& arena);
+
+  // Valid until the next `insert`.
+  Fronts fronts() const { return {buckets_, mask_}; }
+  Page* find(uint64_t number);
+  void insert(Page* page);
+
+ private:
+  void rehash(uint64_t buckets);
+  void link(Page* page);
+
+  Arena& arena_;
+  Page** buckets_ = nullptr;
+  uint64_t mask_ = 0;
+  uint64_t size_ = 0;
+};
+
+}  // namespace treadle::sums
