@@ -1,0 +1,249 @@
+#include "core/xla_handler.h"
+
+#include <algorithm>
+#include <cstring>
+#include <exception>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "core/plan.h"
+#include "core/pool.h"
+
+namespace treadle {
+namespace {
+
+constexpr int64_t kMaxExtent = INT32_MAX;
+constexpr size_t kWordsOnStack = 512;
+// Below this size, waking a helper costs more than it saves.
+constexpr size_t kParallelFillBytes = size_t{1} << 20;
+constexpr size_t kFillChunkBytes = size_t{1} << 18;
+
+// Thrown for a call that cannot be launched.
+struct Refusal {
+  std::string reason;
+};
+
+[[noreturn]] void refuse_malformed() {
+  throw Refusal{"the call's buffers and attribute do not match; compile the JAX program again"};
+}
+
+class AttributeReader {
+ public:
+  explicit AttributeReader(const xla::Attributes& attributes) {
+    if (attributes.count != 1 || attributes.types[0] != xla::AttributeType::string) {
+      refuse_malformed();
+    }
+    const auto* bytes = static_cast<const xla::Bytes*>(attributes.values[0]);
+    rest_ = {bytes->data, bytes->size};
+  }
+
+  uint32_t number() {
+    uint32_t value;
+    std::memcpy(&value, take(sizeof value).data(), sizeof value);
+    return value;
+  }
+
+  std::string_view text() { return take(number()); }
+
+ private:
+  std::string_view take(size_t size) {
+    if (size > rest_.size()) refuse_malformed();
+    const std::string_view front(rest_.data(), size);
+    rest_.remove_prefix(size);
+    return front;
+  }
+
+  std::string_view rest_;
+};
+
+class BufferReader {
+ public:
+  explicit BufferReader(const xla::Buffers& buffers) : buffers_(buffers) {}
+
+  const xla::Buffer& peek(int64_t min_rank) const {
+    if (next_ == buffers_.count || buffers_.items[next_]->rank < min_rank) refuse_malformed();
+    return *buffers_.items[next_];
+  }
+
+  const xla::Buffer& take(int64_t min_rank) {
+    const xla::Buffer& buffer = peek(min_rank);
+    ++next_;
+    return buffer;
+  }
+
+ private:
+  const xla::Buffers& buffers_;
+  int64_t next_ = 0;
+};
+
+// A launch's argument words. Only a kernel with very many parameters makes this allocate.
+class Words {
+ public:
+  Words() = default;
+  Words(const Words&) = delete;
+  Words& operator=(const Words&) = delete;
+
+  // The pointer is good until the next call.
+  uint64_t* append(size_t count) {
+    if (size_ + count > capacity_) grow(2 * (size_ + count));
+    size_ += count;
+    return data_ + size_ - count;
+  }
+
+  const uint64_t* data() const { return data_; }
+
+ private:
+  void grow(size_t capacity) {
+    auto larger = std::make_unique<uint64_t[]>(capacity);
+    std::copy_n(data_, size_, larger.get());
+    on_heap_ = std::move(larger);
+    data_ = on_heap_.get();
+    capacity_ = capacity;
+  }
+
+  uint64_t on_stack_[kWordsOnStack];
+  std::unique_ptr<uint64_t[]> on_heap_;
+  uint64_t* data_ = on_stack_;
+  size_t size_ = 0;
+  size_t capacity_ = kWordsOnStack;
+};
+
+// Tracing checks a kernel's own extents, but not those of batches or symbolic shapes.
+uint64_t checked_extent(int64_t extent) {
+  if (extent > kMaxExtent) {
+    throw Refusal{"an axis has " + std::to_string(extent) + " elements, and the limit is " +
+                  std::to_string(kMaxExtent)};
+  }
+  return extent;
+}
+
+// Appends the descriptor of the buffer's first `ndim` axes, and returns the buffer's size in bytes.
+size_t describe(const xla::Buffer& buffer, size_t ndim, size_t element_size, Words& words) {
+  uint64_t* descriptor = words.append(1 + 2 * ndim);
+  descriptor[0] = reinterpret_cast<uintptr_t>(buffer.data);
+  size_t stride = element_size;
+  for (size_t axis = ndim; axis-- > 0;) {
+    descriptor[1 + axis] = checked_extent(buffer.extents[axis]);
+    descriptor[1 + ndim + axis] = stride;
+    stride *= buffer.extents[axis];
+  }
+  return stride;
+}
+
+void fill_with_zeros(void* data, size_t size) {
+  if (size < kParallelFillBytes) {
+    if (size > 0) std::memset(data, 0, size);
+    return;
+  }
+  parallel_for((size + kFillChunkBytes - 1) / kFillChunkBytes, [=](int64_t chunk) {
+    const size_t start = chunk * kFillChunkBytes;
+    std::memset(static_cast<char*>(data) + start, 0, std::min(kFillChunkBytes, size - start));
+  });
+}
+
+const Plan& read_plan(AttributeReader& attribute) {
+  if (attribute.number() != kXlaFormat) {
+    throw Refusal{"this JAX program was made with another version of Treadle; trace it again"};
+  }
+  const std::string_view name = attribute.text();
+  const Plan* plan = find_plan(attribute.text());
+  if (!plan) {
+    throw Refusal{"kernel `" + std::string(name) +
+                  "` has not been compiled in this process; trace the JAX program here instead of "
+                  "loading it"};
+  }
+  return *plan;
+}
+
+// Appends one parameter's descriptor, and gives its array the values that it starts with.
+void prepare_parameter(AttributeReader& attribute, BufferReader& operands, BufferReader& results,
+                       Words& words) {
+  const auto source = static_cast<XlaSource>(attribute.number());
+  const size_t ndim = attribute.number();
+  const size_t element_size = attribute.number();
+  switch (source) {
+    case XlaSource::absent:
+      std::fill_n(words.append(1 + 2 * ndim), 1 + 2 * ndim, 0);
+      return;
+    case XlaSource::operand:
+      describe(operands.take(ndim), ndim, element_size, words);
+      return;
+    case XlaSource::updated_operand: {
+      const xla::Buffer& before = operands.take(ndim);
+      const xla::Buffer& after = results.take(ndim);
+      const size_t size = describe(after, ndim, element_size, words);
+      // The lowering asks XLA for one buffer, so normally there is nothing to copy.
+      if (after.data != before.data && size > 0) std::memcpy(after.data, before.data, size);
+      return;
+    }
+    case XlaSource::zeroed_result: {
+      const xla::Buffer& result = results.take(ndim);
+      fill_with_zeros(result.data, describe(result, ndim, element_size, words));
+      return;
+    }
+    case XlaSource::raw_result:
+      describe(results.take(ndim), ndim, element_size, words);
+      return;
+  }
+  refuse_malformed();
+}
+
+std::optional<Failure> launch(const xla::CallFrame& frame) {
+  AttributeReader attribute(frame.attributes);
+  BufferReader operands(frame.operands);
+  BufferReader results(frame.results);
+  const Plan& plan = read_plan(attribute);
+
+  Words words;
+  uint64_t* extents = words.append(plan.rank);
+  const int64_t* batch = results.peek(plan.batch_axes).extents;
+  for (int axis = 0; axis < plan.rank; ++axis) {
+    extents[axis] = checked_extent(axis < plan.batch_axes ? batch[axis] : attribute.number());
+  }
+  for (uint32_t left = attribute.number(); left > 0; --left) {
+    prepare_parameter(attribute, operands, results, words);
+  }
+  return run_plan(plan, words.data());
+}
+
+// XLA drops support for an interface version after a year, although the structs that we use do not
+// change. So we claim the caller's own version. Callers too old to state one all accept 0.1.
+void report_metadata(const xla::Api* api, xla::Metadata& metadata) {
+  metadata.version = {sizeof(xla::Version), nullptr, 0, 1};
+  if (api && api->version.major_version == 0) {
+    metadata.version.minor_version = api->version.minor_version;
+  }
+  metadata.traits = 0;
+}
+
+xla::Error* make_error(const xla::Api& api, xla::ErrorCode code, const char* message) {
+  xla::ErrorRequest request{sizeof request, nullptr, message, code};
+  return api.create_error(&request);
+}
+
+}  // namespace
+
+xla::Error* xla_handler(xla::CallFrame* frame) noexcept {
+  if (frame->extension && frame->extension->type == xla::ExtensionType::metadata) {
+    auto* query = reinterpret_cast<xla::MetadataExtension*>(frame->extension);
+    report_metadata(frame->api, *query->metadata);
+    return nullptr;
+  }
+  const xla::Api& api = *frame->api;
+  try {
+    const std::optional<Failure> failure = launch(*frame);
+    if (!failure) return nullptr;
+    const auto code = failure->exception == "MemoryError" ? xla::ErrorCode::resource_exhausted
+                                                          : xla::ErrorCode::invalid_argument;
+    return make_error(api, code, (failure->exception + ": " + failure->message).c_str());
+  } catch (const Refusal& refusal) {
+    return make_error(api, xla::ErrorCode::failed_precondition, refusal.reason.c_str());
+  } catch (const std::exception& error) {
+    // Only allocation and starting a thread can throw.
+    return make_error(api, xla::ErrorCode::resource_exhausted, error.what());
+  }
+}
+
+}  // namespace treadle
