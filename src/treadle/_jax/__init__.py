@@ -1,0 +1,6 @@
+"""Kernels as JAX operations.
+
+`api` is the entry, and imports the rest, and so JAX, on first use. A call goes through `wrapper`,
+which checks it (`signature`, `operands`, `shapes`) and binds the one `primitive`; `lowering` turns
+that into a call of the native handler. No module here may start JAX's backend on import.
+"""

@@ -1,0 +1,126 @@
+"""Turns the arguments of a call into operands of exactly their parameters' types.
+
+An array must have the parameter's dtype, unless it is weakly typed. Values that are passed by value
+and are not JAX arrays convert as they do in `launch`.
+"""
+
+import reprlib
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from treadle._jax.narrowing import narrow
+from treadle._runtime.arguments import COMPLAINTS, convert_argument
+from treadle._types import ArrayType, Composite, ScalarValue, type_name, vector
+
+
+def to_operand(value: Any, declared: Any, blame: str) -> Any:
+    """A JAX or NumPy array for a parameter of type `declared`. Errors start with `blame`."""
+    is_array = isinstance(declared, ArrayType)
+    dtype = (declared.dtype if is_array else declared)._numpy_
+    if dtype.itemsize == 8:
+        check_x64(dtype, blame)
+    if not is_array:
+        return _by_value(value, declared, blame)
+    if isinstance(value, jax.Array):
+        _check_array_shape(value.shape, declared, blame)
+        return _from_jax(value, dtype, blame)
+    if isinstance(value, Composite | ScalarValue) or not _is_host_array(value):
+        raise TypeError(
+            f"{blame}: expected an {declared}, but got {reprlib.repr(value)}; pass a JAX or NumPy "
+            "array"
+        )
+    array = np.asarray(value)
+    _check_array_shape(array.shape, declared, blame)
+    return _from_numpy(array, dtype, blame)
+
+
+def check_x64(dtype: np.dtype[Any], blame: str) -> None:
+    """Refuse a 64-bit type where JAX would quietly put a 32-bit one in its place."""
+    if jax.dtypes.canonicalize_dtype(dtype) != dtype:
+        raise TypeError(
+            f"{blame}: JAX has no {dtype} while its 64-bit types are off; call "
+            "`jax.config.update('jax_enable_x64', True)` first, or declare a 32-bit type"
+        )
+
+
+def _is_host_array(value: Any) -> bool:
+    return hasattr(value, "__array__") or hasattr(value, "__array_interface__")
+
+
+def _check_array_shape(shape: tuple[Any, ...], declared: ArrayType, blame: str) -> None:
+    ndim, components = declared.ndim, declared.dtype._shape_
+    assert ndim is not None
+    if len(shape) >= ndim and shape[ndim:] == components:
+        return
+    expected = ", ".join([*"ijkl"[:ndim], *map(str, components)])
+    remedy = "reshape it"
+    if len(shape) > ndim + len(components):
+        remedy += ", or map over the extra axes with `jax.vmap`"
+    raise TypeError(
+        f"{blame}: an {declared} is a {ndim + len(components)}-D JAX array of shape ({expected}), "
+        f"but got shape {shape}; {remedy}"
+    )
+
+
+def _from_jax(value: Any, dtype: np.dtype[Any], blame: str) -> Any:
+    if value.dtype == dtype:
+        return value
+    if jax.typeof(value).weak_type:
+        if dtype.kind in "bf" and value.dtype.kind in "iuf":
+            return jax.lax.convert_element_type(value, dtype)
+        if value.dtype.kind in "iu":
+            return narrow(value, dtype, blame)
+    raise _wrong_dtype(value.dtype, dtype, blame)
+
+
+def _from_numpy(array: np.ndarray[Any, Any], dtype: np.dtype[Any], blame: str) -> Any:
+    if array.dtype == dtype:
+        return array
+    # `jit` would turn the array into this type before we saw it, and an eager call must agree.
+    if array.dtype.kind not in "iuf" or jax.dtypes.canonicalize_dtype(array.dtype) != dtype:
+        raise _wrong_dtype(array.dtype, dtype, blame)
+    converted = array.astype(dtype)
+    if dtype.kind != "f" and (changed := array[converted != array]).size:
+        raise OverflowError(
+            f"{blame}: {changed[0]} does not fit in {dtype}; pass smaller values, or change the "
+            "parameter's type"
+        )
+    return converted
+
+
+def _by_value(value: Any, declared: Any, blame: str) -> Any:
+    shape = declared._shape_
+    if isinstance(value, jax.Array):
+        if value.shape != shape:
+            raise _wrong_value(f"an array of shape {value.shape}", declared, blame)
+        return _from_jax(value, declared._numpy_, blame)
+    if isinstance(value, list | tuple) and _holds_jax_arrays(value):
+        if (len(value),) != shape[:1]:
+            raise _wrong_value(f"a list of {len(value)}", declared, blame)
+        scalar = declared._wp_scalar_type_
+        item_type = vector(shape[1], scalar) if len(shape) == 2 else scalar
+        return jnp.stack([_by_value(item, item_type, blame) for item in value])
+    try:
+        return np.array(convert_argument(value, declared, written=False))
+    except COMPLAINTS as error:
+        kind = next(kind for kind in COMPLAINTS if isinstance(error, kind))
+        raise kind(f"{blame}: {error}") from None
+
+
+def _holds_jax_arrays(items: Any) -> bool:
+    return any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(items))
+
+
+def _wrong_value(actual: str, declared: Any, blame: str) -> TypeError:
+    wanted = f"numbers of shape {declared._shape_}" if declared._shape_ else "one number"
+    return TypeError(f"{blame}: expected {type_name(declared)}, but got {actual}; pass {wanted}")
+
+
+def _wrong_dtype(actual: Any, dtype: np.dtype[Any], blame: str) -> TypeError:
+    return TypeError(
+        f"{blame}: expected dtype {dtype}, but got {actual}; convert it with `.astype('{dtype}')`, "
+        "or change the parameter's type"
+    )

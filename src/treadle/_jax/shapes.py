@@ -1,0 +1,137 @@
+"""The shapes of a launch and of its outputs. None includes batch axes or component axes."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from treadle._diagnostics import suggest
+from treadle._jax.signature import Role, Signature, quoted
+from treadle._pipeline import Parameter
+from treadle._types import ArrayType
+
+# An extent is an int or, under `jax.export`, a symbolic dimension.
+Shape = tuple[Any, ...]
+ShapesByName = tuple[tuple[str, Shape], ...]
+
+MAX_EXTENT = 2**31 - 1
+MAX_LAUNCH_AXES = 4
+
+
+def parse_launch_dims(signature: Signature, dims: Any) -> Shape:
+    subject = f"kernel `{signature.name}`: `launch_dims`"
+    shape = _parse_shape(subject, dims)
+    if len(shape) > MAX_LAUNCH_AXES:
+        raise ValueError(
+            f"{subject} is {shape}, but a launch has at most {MAX_LAUNCH_AXES} axes; merge some"
+        )
+    return shape or (1,)
+
+
+def parse_output_dims(signature: Signature, dims: Any) -> ShapesByName:
+    """The shapes that `dims` states, in a form that can be hashed."""
+    subject = f"kernel `{signature.name}`: `output_dims`"
+    if not isinstance(dims, Mapping):
+        shape = _parse_shape(subject, dims)
+        dims = {parameter.name: shape for parameter in signature.outputs}
+    results = {
+        parameter.name: parameter
+        for parameter, role in zip(signature.parameters, signature.roles, strict=True)
+        if role is not Role.INPUT
+    }
+    for name in dims:
+        if name not in results:
+            hint = suggest(str(name), results) or f"its outputs are {quoted(results)}"
+            raise ValueError(f"{subject} has {name!r}, which is no output; {hint}")
+    return tuple(
+        (name, _parse_output_shape(signature, parameter, dims[name]))
+        for name, parameter in results.items()
+        if dims.get(name) is not None
+    )
+
+
+def infer_shapes(
+    signature: Signature,
+    operand_shapes: Sequence[Shape | None],
+    launch_dims: Shape | None,
+    output_dims: ShapesByName,
+) -> tuple[Shape, tuple[Shape, ...]]:
+    """The launch's shape and each pure output's, given the JAX shapes of the passed arguments."""
+    stated = dict(output_dims)
+    inputs = []
+    for parameter, operand in zip(signature.passed, operand_shapes, strict=True):
+        if operand is None or not isinstance(parameter.type, ArrayType):
+            continue
+        shape = operand[: parameter.type.ndim]
+        _check_extents(f"{signature.blame(parameter)}: its shape", shape)
+        if stated.get(parameter.name, shape) != shape:
+            raise ValueError(
+                f"{signature.blame(parameter)}: `output_dims` gives {stated[parameter.name]}, but "
+                f"an in-out argument keeps its shape, {shape}; leave it out of `output_dims`"
+            )
+        inputs.append(shape)
+
+    launch = launch_dims or next(iter(inputs), None) or stated.get(signature.outputs[0].name)
+    if launch is None:
+        raise ValueError(
+            f"kernel `{signature.name}` has no input array to take the launch's shape from; give "
+            "`launch_dims`"
+        )
+    if any(map(jax.export.is_symbolic_dim, launch)):
+        raise NotImplementedError(
+            f"kernel `{signature.name}`: the launch's shape is {launch}, but only batch axes can "
+            "be symbolic; map over that axis with `jax.vmap`"
+        )
+    return launch, tuple(
+        stated.get(parameter.name) or _default_shape(signature, parameter, [launch, *inputs])
+        for parameter in signature.outputs
+    )
+
+
+def _default_shape(signature: Signature, output: Parameter, candidates: list[Shape]) -> Shape:
+    for shape in candidates:
+        if len(shape) == output.type.ndim:
+            return shape
+    raise ValueError(
+        f"{signature.blame(output)}: neither the launch, of shape {candidates[0]}, nor any input "
+        f"is {output.type.ndim}-D like this output; give its shape in `output_dims`"
+    )
+
+
+def _parse_output_shape(signature: Signature, output: Parameter, dims: Any) -> Shape:
+    subject = f"{signature.blame(output)}: `output_dims`"
+    shape = _parse_shape(subject, dims)
+    ndim = output.type.ndim
+    # As in Warp, the shape may be that of the JAX array, with the components' axes at its end.
+    if len(shape) < ndim or shape[ndim:] not in ((), output.type.dtype._shape_):
+        raise ValueError(
+            f"{subject} gives {shape}, but this is an {output.type}; give a {ndim}-D shape without "
+            "batch axes, in a dict by name if the outputs differ"
+        )
+    return shape[:ndim]
+
+
+def _parse_shape(subject: str, dims: Any) -> Shape:
+    several = isinstance(dims, tuple | list) or (isinstance(dims, np.ndarray) and dims.ndim == 1)
+    shape = []
+    for extent in dims if several else [dims]:
+        if isinstance(extent, jax.core.Tracer):
+            raise TypeError(
+                f"{subject} is traced, but JAX needs shapes that it knows as it compiles; give it "
+                "through `functools.partial` or `static_argnames`"
+            )
+        try:
+            shape.append(extent if jax.export.is_symbolic_dim(extent) else operator.index(extent))
+        except TypeError:
+            raise TypeError(
+                f"{subject} must be an integer, or a tuple or list of them, not {dims!r}"
+            ) from None
+    _check_extents(subject, tuple(shape))
+    return tuple(shape)
+
+
+def _check_extents(subject: str, shape: Shape) -> None:
+    if any(isinstance(extent, int) and not 0 <= extent <= MAX_EXTENT for extent in shape):
+        raise ValueError(f"{subject} is {shape}, but an axis has 0 to {MAX_EXTENT} elements")

@@ -1,0 +1,156 @@
+"""Which of a kernel's parameters a JAX call passes, and which it returns."""
+
+import enum
+import operator
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from treadle._diagnostics import suggest
+from treadle._pipeline import Parameter
+from treadle._types import ArrayType, is_generic, type_name
+
+
+class Role(enum.IntEnum):
+    INPUT = enum.auto()
+    IN_OUT = enum.auto()
+    OUTPUT = enum.auto()
+    ABSENT = enum.auto()  # An input array that one call leaves out, by passing None.
+
+
+@dataclass(frozen=True)
+class Signature:
+    """A kernel's parameters and their roles. The pure outputs come last."""
+
+    name: str
+    parameters: tuple[Parameter, ...]
+    roles: tuple[Role, ...]
+
+    @cached_property
+    def passed(self) -> tuple[Parameter, ...]:
+        return self.parameters[: len(self.roles) - self.roles.count(Role.OUTPUT)]
+
+    @cached_property
+    def outputs(self) -> tuple[Parameter, ...]:
+        return self.parameters[len(self.passed) :]
+
+    def blame(self, parameter: Parameter) -> str:
+        """The start of an error message."""
+        return f"kernel `{self.name}`, parameter `{parameter.name}`"
+
+    def arrange(self, positional: Sequence[Any], named: Mapping[str, Any]) -> Sequence[Any]:
+        """A call's arguments in the order of `passed`."""
+        if len(positional) == len(self.passed) and not named:
+            return positional
+        names = [parameter.name for parameter in self.passed]
+        if len(positional) > len(names):
+            raise TypeError(f"{self._usage()}, but got {len(positional)}; {self._on_outputs()}")
+        for name in named:
+            if name in names[: len(positional)]:
+                raise TypeError(f"kernel `{self.name}` got `{name}` both by position and by name")
+            if name in (parameter.name for parameter in self.outputs):
+                raise TypeError(f"{self._usage()}, but got `{name}`; {self._on_outputs()}")
+            if name not in names:
+                hint = suggest(name, [*names, "launch_dims", "output_dims", "vmap_method"])
+                raise TypeError(f"{self._usage()}, but got `{name}`; {hint or 'leave it out'}")
+        rest = names[len(positional) :]
+        if missing := [name for name in rest if name not in named]:
+            raise TypeError(
+                f"{self._usage()}, but got no {quoted(missing)}; pass every input, and count every "
+                "output in `num_outputs`"
+            )
+        return [*positional, *(named[name] for name in rest)]
+
+    def check_writes(self, written: Collection[int], roles: Sequence[Role]) -> None:
+        """Refuse a call in which the kernel could write to an array that JAX takes as constant."""
+        for index, parameter in enumerate(self.parameters):
+            if index in written and roles[index] is Role.INPUT:
+                raise TypeError(
+                    f"{self.blame(parameter)}: the kernel writes to this input, but JAX arrays "
+                    f"cannot change; add {parameter.name!r} to `in_out_argnames` to get a changed "
+                    "copy or make it a pure output, and count it in `num_outputs`"
+                )
+
+    def _usage(self) -> str:
+        count = len(self.passed)
+        names = f" ({quoted(parameter.name for parameter in self.passed)})" if count else ""
+        return f"kernel `{self.name}` takes {count} argument{'s' * (count != 1)}{names} from JAX"
+
+    def _on_outputs(self) -> str:
+        if not self.outputs:
+            return "pass one for each parameter"
+        return (
+            f"pure outputs ({quoted(parameter.name for parameter in self.outputs)}) are returned, "
+            "not passed, unless they are in `in_out_argnames`"
+        )
+
+
+def quoted(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def assign_roles(
+    name: str, parameters: tuple[Parameter, ...], num_outputs: Any, in_out_argnames: Any
+) -> Signature:
+    """The signature that a wrapper's options ask for. Raises if they do not fit the kernel."""
+    in_out = _in_out_names(name, parameters, in_out_argnames)
+    if not hasattr(num_outputs, "__index__"):
+        raise TypeError(f"kernel `{name}`: `num_outputs` must be an integer, not {num_outputs!r}")
+    count = operator.index(num_outputs)
+    if count < len(in_out):
+        raise ValueError(
+            f"kernel `{name}`: `num_outputs` is {count}, but it counts the in-out arguments too; "
+            f"make it at least {len(in_out)}"
+        )
+    if not 1 <= count <= len(parameters):
+        raise ValueError(
+            f"kernel `{name}`: `num_outputs` is {count}, but a JAX call has at least one result "
+            f"and at most one for each of the kernel's {len(parameters)} parameters"
+        )
+    passed = parameters[: len(parameters) - (count - len(in_out))]
+    roles = [Role.IN_OUT if parameter.name in in_out else Role.INPUT for parameter in passed]
+    roles += [Role.OUTPUT] * (len(parameters) - len(passed))
+    signature = Signature(name, parameters, tuple(roles))
+
+    for parameter, role in zip(parameters, roles, strict=True):
+        if is_generic(parameter.type):
+            raise TypeError(
+                f"{signature.blame(parameter)}: {type_name(parameter.type)} stands for many types; "
+                "declare the one that JAX will pass"
+            )
+        if role is Role.OUTPUT and parameter.name in in_out:
+            raise ValueError(
+                f"{signature.blame(parameter)}: in-out arguments come before pure outputs, which "
+                f"`num_outputs={count}` makes {quoted(p.name for p in signature.outputs)}; "
+                "reorder the parameters or lower `num_outputs`"
+            )
+        if role is not Role.INPUT and not isinstance(parameter.type, ArrayType):
+            remedy = (
+                "take it out of `in_out_argnames`"
+                if role is Role.IN_OUT
+                else "put the outputs after all inputs, and check `num_outputs`"
+            )
+            raise TypeError(
+                f"{signature.blame(parameter)}: only an array can be a result, and this is a "
+                f"{type_name(parameter.type)}; {remedy}"
+            )
+    return signature
+
+
+def _in_out_names(name: str, parameters: Sequence[Parameter], given: Any) -> set[str]:
+    if given is None:
+        return set()
+    if not isinstance(given, Iterable):
+        raise TypeError(f"kernel `{name}`: `in_out_argnames` must list names, not be {given!r}")
+    chosen = [given] if isinstance(given, str) else list(given)
+    known = [parameter.name for parameter in parameters]
+    for choice in chosen:
+        if choice not in known:
+            hint = suggest(str(choice), known) or f"its parameters are {quoted(known)}"
+            raise ValueError(
+                f"kernel `{name}`: `in_out_argnames` has {choice!r}, which is no parameter; {hint}"
+            )
+        if chosen.count(choice) > 1:
+            raise ValueError(f"kernel `{name}`: `in_out_argnames` has {choice!r} twice; drop one")
+    return set(chosen)

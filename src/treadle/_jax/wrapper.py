@@ -1,0 +1,165 @@
+"""The function that `jax_kernel` returns."""
+
+import functools
+import inspect
+from typing import Any
+
+from treadle import _native
+from treadle._jax import primitive
+from treadle._jax.launch import Launch
+from treadle._jax.operands import check_x64, to_operand
+from treadle._jax.shapes import (
+    Shape,
+    ShapesByName,
+    infer_shapes,
+    parse_launch_dims,
+    parse_output_dims,
+)
+from treadle._jax.signature import Role, Signature, assign_roles
+from treadle._kernel import Kernel
+from treadle._types import ArrayType
+
+_VMAP_METHODS = (
+    None,
+    "broadcast_all",
+    "expand_dims",
+    "legacy_vectorized",
+    "sequential",
+    "sequential_unrolled",
+)
+_CALL_OPTIONS = ("output_dims", "launch_dims", "vmap_method")
+
+
+class JaxKernel:
+    """Launches a kernel on JAX arrays, and returns a list of its in-out arguments and outputs."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        signature: Signature,
+        launch_dims: Shape | None,
+        output_dims: ShapesByName,
+        has_side_effect: bool,
+    ) -> None:
+        self._kernel = kernel
+        self._signature = signature
+        self._launch_dims = launch_dims
+        self._output_dims = output_dims
+        self._has_side_effect = has_side_effect
+        self._passed = [(p.type, signature.blame(p)) for p in signature.passed]
+        self._wide_outputs = [
+            (p.type.dtype._numpy_, signature.blame(p))
+            for p in signature.outputs
+            if p.type.dtype._numpy_.itemsize == 8
+        ]
+        self._launch_for = functools.lru_cache(maxsize=256)(self._make_launch)
+        # `jit` names its programs by these, and finds `donate_argnames` and the like in them.
+        self.__name__ = self.__qualname__ = signature.name
+        self.__signature__ = _python_signature(signature)
+
+    def __call__(
+        self,
+        /,
+        *args: Any,
+        output_dims: Any = None,
+        launch_dims: Any = None,
+        vmap_method: str | None = None,
+        **kwargs: Any,
+    ) -> list[Any]:
+        signature = self._signature
+        check_vmap_method(vmap_method)
+        for dtype, blame in self._wide_outputs:
+            check_x64(dtype, blame)
+        operands = [
+            None
+            if value is None and isinstance(declared, ArrayType)
+            else to_operand(value, declared, blame)
+            for value, (declared, blame) in zip(
+                signature.arrange(args, kwargs), self._passed, strict=True
+            )
+        ]
+        launch = self._launch_for(
+            tuple([None if operand is None else operand.shape for operand in operands]),
+            self._launch_dims if launch_dims is None else parse_launch_dims(signature, launch_dims),
+            () if output_dims is None else parse_output_dims(signature, output_dims),
+            _native.epoch(),
+        )
+        return primitive.bind(launch, [operand for operand in operands if operand is not None])
+
+    def _make_launch(
+        self,
+        operand_shapes: tuple[Shape | None, ...],
+        launch_dims: Shape | None,
+        output_dims: ShapesByName,
+        epoch: int,
+    ) -> Launch:
+        signature = self._signature
+        program = self._kernel._program().with_values_as_arrays()
+        roles = list(signature.roles)
+        for index, shape in enumerate(operand_shapes):
+            if shape is None and roles[index] is Role.IN_OUT:
+                raise TypeError(
+                    f"{signature.blame(signature.parameters[index])}: an in-out argument cannot "
+                    "be None; pass an array, or take it out of `in_out_argnames`"
+                )
+            if shape is None:
+                roles[index] = Role.ABSENT
+        signature.check_writes(program.written, roles)
+        extents, output_shapes = infer_shapes(
+            signature, operand_shapes, launch_dims, self._output_dims + output_dims
+        )
+        return Launch(
+            program,
+            tuple(roles),
+            extents,
+            output_shapes,
+            has_side_effect=self._has_side_effect,
+            epoch=epoch,
+        )
+
+    def __repr__(self) -> str:
+        return f"<jax_kernel {self.__name__}>"
+
+
+def wrap(
+    kernel: Kernel,
+    num_outputs: Any,
+    in_out_argnames: Any,
+    launch_dims: Any,
+    output_dims: Any,
+    has_side_effect: bool,
+) -> JaxKernel:
+    signature = assign_roles(kernel.key, kernel._parameters, num_outputs, in_out_argnames)
+    return _shared_wrapper(
+        _native.epoch(),
+        kernel,
+        signature,
+        None if launch_dims is None else parse_launch_dims(signature, launch_dims),
+        () if output_dims is None else parse_output_dims(signature, output_dims),
+        has_side_effect,
+    )
+
+
+@functools.lru_cache(maxsize=1024)
+def _shared_wrapper(epoch: int, *options: Any) -> JaxKernel:
+    """`jit` caches by the function's identity, so equal options under equal settings give one."""
+    return JaxKernel(*options)
+
+
+def check_vmap_method(method: Any) -> None:
+    if method not in _VMAP_METHODS:
+        known = ", ".join(map(repr, _VMAP_METHODS))
+        raise ValueError(f"`vmap_method` must be one of {known}, not {method!r}")
+
+
+def _python_signature(signature: Signature) -> inspect.Signature:
+    names = [parameter.name for parameter in signature.passed]
+    Parameter = inspect.Parameter
+    return inspect.Signature(
+        [Parameter(name, Parameter.POSITIONAL_OR_KEYWORD) for name in names]
+        + [
+            Parameter(option, Parameter.KEYWORD_ONLY, default=None)
+            for option in _CALL_OPTIONS
+            if option not in names
+        ]
+    )
