@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 ARGS ?=
 
+MAKEFLAGS += --no-print-directory
+
 BIN := $(abspath $(VENV))/bin
 BUILD := $(VENV)/build
 CMAKE := PATH="$(BIN):$$PATH" cmake

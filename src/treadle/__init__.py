@@ -1,7 +1,11 @@
 """Compile Python kernels to SIMD code on every core, and run them inside JAX."""
 
-from treadle import config, types
+from treadle import _library, config, types
 from treadle._diagnostics import CompileError
+from treadle._frontend.function import Function, func
+from treadle._jax.api import JaxModulePreloadMode, jax_kernel
+from treadle._kernel import Kernel, kernel
+from treadle._library import *  # noqa: F403
 from treadle._runtime.arrays import (
     array,
     array1d,
@@ -37,6 +41,7 @@ from treadle._runtime.devices import (
     synchronize,
     synchronize_device,
 )
+from treadle._runtime.launch import launch
 from treadle._types import (
     Float,
     Int,
@@ -61,6 +66,13 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CompileError",
+    "Function",
+    "func",
+    "JaxModulePreloadMode",
+    "jax_kernel",
+    "Kernel",
+    "kernel",
+    "launch",
     "Device",
     "DeviceLike",
     "Float",
@@ -111,3 +123,4 @@ __all__ = [
     "zeros_like",
 ]
 __all__ += _named.__all__
+__all__ += _library.__all__

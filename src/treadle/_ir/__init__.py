@@ -1,1 +1,1 @@
-"""The typed SSA form that every pass reads and writes. Start with `nodes`, then `ops`."""
+"""The typed IR: its nodes and operations, and the means to build, print, check and run it."""

@@ -12,7 +12,7 @@ from fractions import Fraction
 from typing import Any, Protocol
 
 from treadle._ir.nodes import Effect, Op
-from treadle._ir.scalars import BOOL, F64, Number, Scalar, scalar_type
+from treadle._ir.scalars import BOOL, F16, F32, F64, U64, Number, Scalar
 
 
 class Writer(Protocol):
@@ -203,6 +203,8 @@ NE = _comparison("ne", "une", "ne", "ne")
 def _write_conversion(w: Writer, source: Scalar, a: str, target: Scalar) -> str:
     if target is BOOL:
         return NE.llvm(w, source, a, w.constant(source, 0))
+    if source is F64 and target is F16:
+        return w.cast("fptrunc", F32, _write_rounded_to_odd(w, a), F16)
     if source.is_float and target.is_float:
         return w.cast("fpext" if target.bits > source.bits else "fptrunc", source, a, target)
     if target.is_float:
@@ -214,11 +216,19 @@ def _write_conversion(w: Writer, source: Scalar, a: str, target: Scalar) -> str:
     return w.cast("trunc", source, a, target) if source.bits > target.bits else a
 
 
+def _write_rounded_to_odd(w: Writer, a: str) -> str:
+    """A float32 that rounds to float16 as `a` does; LLVM would call a run-time library."""
+    dropped = w.constant(U64, (1 << 29) - 1)
+    bits = w.cast("bitcast", F64, a, U64)
+    sticky = w.binary("add", U64, w.binary("and", U64, bits, dropped), dropped)
+    kept = w.binary("and", U64, w.binary("or", U64, bits, sticky), w.constant(U64, -1 << 29))
+    return w.cast("fptrunc", F64, w.cast("bitcast", U64, kept, F64), F32)
+
+
 def _write_saturating(w: Writer, source: Scalar, a: str, target: Scalar) -> str:
     """Spelt out, since LLVM takes its own saturating casts apart lane by lane."""
     if source.bits == 16:
-        wide = scalar_type("f", 32)
-        source, a = wide, w.cast("fpext", source, a, wide)
+        source, a = F32, w.cast("fpext", source, a, F32)
     lowest = w.constant(source, target.lowest)
     raised = w.select(source, w.binary("fcmp ogt", source, a, lowest), a, lowest)
     result = w.cast("fptosi" if target.is_signed else "fptoui", source, raised, target)

@@ -8,7 +8,8 @@ import builtins
 import ctypes
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 from treadle._diagnostics import InternalError
@@ -32,14 +33,31 @@ class Memory(NamedTuple):
         return Memory(self.address + step, self.shape[fixed:], self.strides[fixed:])
 
 
-def launch(kernel: Function, extents: Sequence[int], arguments: Sequence[Any]) -> None:
-    machine = _Machine(f"kernel `{kernel.name}`")
+def launch(
+    kernel: Function,
+    extents: Sequence[int],
+    arguments: Sequence[Any],
+    is_observed: Callable[[Instr], bool] = lambda accumulate: False,
+) -> None:
+    """Float sums are exact, but for those that the kernel observes, which are ordinary adds."""
+    machine = _Machine(f"kernel `{kernel.name}`", is_observed)
     for machine.thread in itertools.product(*map(range, extents)):
         machine.run(kernel.body, arguments, {})
+    for address in list(machine.sums):
+        machine.settle(address)
 
 
 def call(function: Function, arguments: Sequence[Any]) -> list[Any]:
-    return _Machine(f"function `{function.name}`").run(function.body, arguments, {})
+    machine = _Machine(f"function `{function.name}`", lambda accumulate: True)
+    return machine.run(function.body, arguments, {})
+
+
+def exact_sum(type: Scalar, terms: Sequence[float]) -> float:
+    if special := [term for term in terms if not math.isfinite(term)]:
+        return sum(special)
+    if not any(terms):
+        return sum(terms, -0.0)
+    return arithmetic.round_exact(type, sum(map(Fraction, terms), Fraction()))
 
 
 def updated(update: Update, type: Scalar, old: Any, value: Any) -> Number:
@@ -68,9 +86,16 @@ def _constant(value: Const) -> Any:
 
 
 class _Machine:
-    def __init__(self, title: str) -> None:
+    def __init__(self, title: str, is_observed: Callable[[Instr], bool]) -> None:
         self.title = title
+        self.is_observed = is_observed
         self.thread: tuple[int, ...] = ()
+        self.sums: dict[int, tuple[Scalar, list[float]]] = {}
+
+    def settle(self, address: int) -> None:
+        if address in self.sums:
+            type, terms = self.sums.pop(address)
+            _write(address, type, exact_sum(type, [_read(address, type), *terms]))
 
     def run(self, region: Region, arguments: Sequence[Any], frame: dict[Value, Any]) -> list[Any]:
         def read(values: Sequence[Value]) -> list[Any]:
@@ -98,7 +123,9 @@ class _Machine:
             count, again, *carried = args
             trip_type, trip = instr.args[0].type, 0
             while again and trip < count % (1 << trip_type.bits):
-                again, *carried = self.run(instr.regions[0], [trip_type.cast(trip), *carried], frame)
+                again, *carried = self.run(
+                    instr.regions[0], [trip_type.cast(trip), *carried], frame
+                )
                 trip += 1
             return carried
         if op is ops.CALL:
@@ -123,9 +150,16 @@ class _Machine:
     def access(self, instr: Instr, args: list[Any]) -> list[Number]:
         array, offset, *rest = args
         indices, values = rest[: len(array.shape)], rest[len(array.shape) :]
-        type = (instr.results or instr.args)[-1].type
+        type = ops.moved_type(instr)
         start = array.at(indices).address + offset
         addresses = [start + k * type.size for k in range(len(instr.results) or len(values))]
+        is_sum = instr.op is ops.ACCUMULATE and instr.attr is Update.ADD and type.is_float
+        if is_sum and not self.is_observed(instr):
+            for address, value in zip(addresses, values, strict=True):
+                self.sums.setdefault(address, (type, []))[1].append(value)
+            return []
+        for address in addresses if instr.op in ops.ATOMICS else ():
+            self.settle(address)
         old = [_read(address, type) for address in addresses]
         if instr.attr is Update.CAS:
             expected, desired = values

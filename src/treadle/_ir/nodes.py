@@ -118,16 +118,21 @@ class Instr:
 class Function:
     """A kernel or a helper; never changed once built.
 
-    `inline` forces or forbids inlining; None leaves it to the size.
+    `inline` forces or forbids inlining; None leaves it to the size. `ops` and `effect` take in
+    all that it calls; `size`, a count of instructions, does not.
     """
 
-    __slots__ = ("__weakref__", "body", "effect", "inline", "name")
+    __slots__ = ("__weakref__", "body", "calls", "effect", "inline", "name", "ops", "size")
 
     def __init__(self, name: str, body: Region, inline: bool | None = None) -> None:
         self.name = name
         self.body = body
         self.inline = inline
-        self.effect: Effect = max(map(own_effect, body.walk()), default=Effect.PURE)
+        instrs = list(body.walk())
+        self.size = len(instrs)
+        self.calls: list[Function] = [i.attr for i in instrs if isinstance(i.attr, Function)]
+        self.ops: set[Op] = {instr.op for instr in instrs}.union(*[f.ops for f in self.calls])
+        self.effect: Effect = max((op.effect for op in self.ops), default=Effect.PURE)
 
     def with_body(self, body: Region) -> Function:
         return Function(self.name, body, self.inline)
@@ -137,9 +142,9 @@ class Function:
         order: dict[Function, None] = {}
 
         def visit(function: Function) -> None:
-            for instr in function.body.walk():
-                if isinstance(instr.attr, Function) and instr.attr not in order:
-                    visit(instr.attr)
+            for callee in function.calls:
+                if callee not in order:
+                    visit(callee)
             order[function] = None
 
         visit(self)

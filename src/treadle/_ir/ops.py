@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from treadle._ir.nodes import Effect, Instr, Op, Value
+from treadle._ir.scalars import Scalar
 
 # value = select(condition, a, b), for arrays too
 SELECT = Op("select", Effect.PURE)
@@ -52,7 +53,8 @@ ACCUMULATE = Op("accumulate", Effect.WRITES)
 # *old = fetch(place, *values) {Update}. CAS takes the expected value, then the new one.
 FETCH = Op("fetch", Effect.WRITES)
 
-ACCESSES = (LOAD, STORE, ACCUMULATE, FETCH)
+ATOMICS = frozenset((ACCUMULATE, FETCH))
+ACCESSES = frozenset((LOAD, STORE, *ATOMICS))
 
 NO_TRIP_LIMIT = 2**64 - 1
 
@@ -101,6 +103,11 @@ def place_of(access: Instr) -> Place:
 def values_of(access: Instr) -> Sequence[Value]:
     """What an access writes."""
     return access.args[2 + access.args[0].type.ndim :]
+
+
+def moved_type(access: Instr) -> Scalar:
+    type: Scalar = (access.results or access.args)[-1].type
+    return type
 
 
 def subscript_failure(subscript: Subscript, ndim: int) -> Failure:

@@ -36,10 +36,25 @@ class Rewriter:
         if not instr.regions:
             return builder.emit(instr.op, args, [v.type for v in instr.results], instr.attr)
         if instr.op is ops.LOOP:
-            return builder.loop(args[0], args[1], args[2:], self.region(instr.regions[0]))
+            return self.loop(instr, args, range(len(instr.results)))
         if isinstance(condition := args[0], Const):
             return self.splice(instr.regions[0 if condition.number else 1])
         return builder.branch(condition, *map(self.region, instr.regions))
+
+    def loop(self, instr: Instr, args: list[Value], kept: Iterable[int]) -> list[Value]:
+        """Copy a loop, carrying only those of the `kept` values that its body changes."""
+        (body,) = instr.regions
+        count, enter, *results = args
+        carried = [k for k in kept if body.yields[k + 1] is not body.params[k + 1]]
+        with self.builder.region(fresh([body.params[0], *[results[k] for k in carried]])) as copy:
+            inside = dict(zip(carried, copy.params[1:], strict=True))
+            arguments = [inside.get(k, first) for k, first in enumerate(results)]
+            again, *nexts = self.splice(body, [copy.params[0], *arguments])
+            copy.yields = [again, *[nexts[k] for k in carried]]
+        lasts = self.builder.loop(count, enter, [results[k] for k in carried], copy)
+        for k, last in zip(carried, lasts, strict=True):
+            results[k] = last
+        return results
 
     def region(self, original: Region) -> Region:
         with self.builder.region(fresh(original.params)) as copy:

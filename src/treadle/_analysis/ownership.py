@@ -1,0 +1,64 @@
+"""Which array cells belong to one thread alone."""
+
+from collections.abc import Iterable
+
+from treadle._analysis.effects import effects_of
+from treadle._ir import arithmetic, ops
+from treadle._ir.builder import TRUE, ZERO
+from treadle._ir.nodes import Function, Instr, Region, Value
+
+
+def coordinate(index: Value) -> int | None:
+    """The launch axis whose coordinate this index is, if any."""
+    source = index.source
+    if source and source.op is ops.INDEX:
+        source = source.args[0].source
+    return source.attr if source and source.op is ops.TID else None
+
+
+def owned_axes(accesses: Iterable[Instr], array: Value, rank: int) -> int:
+    """How many leading launch axes keep threads apart in all these accesses to a parameter.
+
+    Threads that differ along one of those axes never touch the same cell.
+    """
+    shared: set[tuple[int, int | None]] | None = None
+    for access in accesses:
+        if access.op is ops.CALL or access.args[0] is not array:
+            return 0
+        pairs = set(enumerate(map(coordinate, ops.place_of(access).indices)))
+        shared = pairs if shared is None else shared & pairs
+    axes = {axis for _, axis in shared or ()}
+    return next((axis for axis in range(rank) if axis not in axes), rank)
+
+
+def filled(kernel: Function) -> list[Value]:
+    """Parameters that nothing reads, and in which every thread stores the element at its `tid`."""
+    effects = effects_of(kernel)
+    read = effects.by(ops.LOAD, *ops.ATOMICS)
+    stored = _always_stored(kernel.body)
+    return [p for p in kernel.body.params if p in stored and not effects.roots_of(p) & read]
+
+
+def _always_stored(region: Region) -> set[Value]:
+    always: set[Value] = set()
+    # An early return leaves two branches, on a condition and on its negation.
+    when: dict[tuple[Value, bool], set[Value]] = {}
+    for instr in region.instrs:
+        if instr.op is ops.STORE and _is_own_element(instr):
+            always.add(instr.args[0])
+        elif instr.op is ops.IF:
+            condition, holds = instr.args[0], True
+            if (source := condition.source) and source.op is arithmetic.XOR:
+                if source.args[1] == TRUE:
+                    condition, holds = source.args[0], False
+            for arm, truth in zip(instr.regions, (holds, not holds), strict=True):
+                when.setdefault((condition, truth), set()).update(_always_stored(arm))
+            always |= when[condition, True] & when[condition, False]
+    return always
+
+
+def _is_own_element(store: Instr) -> bool:
+    array, offset, indices = ops.place_of(store)
+    size = len(ops.values_of(store)) * ops.moved_type(store).size
+    is_whole = offset == ZERO and size == array.type.element_size
+    return is_whole and list(map(coordinate, indices)) == list(range(len(indices)))

@@ -1,0 +1,38 @@
+"""What compiled code and the native runner agree on. The other half is native/core/worker.h."""
+
+from typing import NamedTuple
+
+from treadle._diagnostics import Span
+from treadle._ir.ops import Failure
+
+ENTRY = "treadle_entry"
+
+# Byte offsets in a `Worker`.
+SITE = 0
+THREAD = 8
+VALUES = 16
+VALUES_SIZE = 40 * 8
+SINKS = 42 * 8
+DRAIN = 43 * 8
+
+# A `Sink` is a count, and pointers to its addresses and its values.
+SINK_SIZE = 24
+SINK_CAPACITY = 1024
+SINK_SLACK = 64
+
+
+class Sink(NamedTuple):
+    """A stream of records, each of which updates `width` consecutive cells."""
+
+    cell: str
+    value: str
+    update: str
+    width: int
+
+
+class Site(NamedTuple):
+    """A check that can fail. `formats` has a letter for each value in its text."""
+
+    failure: Failure
+    formats: str
+    span: Span | None

@@ -1,0 +1,224 @@
+"""Atomics, none of which needs an atomic instruction.
+
+One that runs in thread order, or on a thread's own cell, is a plain load and store. Any other
+becomes records in the worker's sinks, which the runtime combines exactly. While an address holds
+still, contributions first gather in registers, in a form that loses nothing.
+"""
+
+import math
+from collections.abc import Sequence
+
+from treadle._analysis.lanes import UNIFORM, VARYING
+from treadle._backend import abi
+from treadle._backend.addresses import Address
+from treadle._backend.llvm import Writer
+from treadle._backend.memory import Memory
+from treadle._backend.operands import Operand
+from treadle._ir import arithmetic
+from treadle._ir.ops import Update
+from treadle._ir.scalars import BOOL, F64, I64, U8, Number, Scalar, scalar_type
+
+
+def combine(w: Writer, update: Update, type: Scalar, old: str, value: str) -> str:
+    if update is Update.EXCHANGE:
+        return value
+    op: arithmetic.Arithmetic = getattr(arithmetic, update.name)
+    result = op.llvm(w, type, old, value)
+    if not type.is_float or update is Update.ADD:
+        return result
+    # Equal floats differ at most in the sign of zero, which a bitwise operation settles.
+    bits = scalar_type("u", type.bits)
+    a, b = (w.cast("bitcast", type, x, bits) for x in (old, value))
+    tie = w.cast(
+        "bitcast", bits, w.binary("or" if update is Update.MIN else "and", bits, a, b), type
+    )
+    return w.select(type, w.binary("fcmp oeq", type, old, value), tie, result)
+
+
+def update_in_place(
+    w: Writer,
+    memory: Memory,
+    address: Address,
+    update: Update,
+    values: Sequence[Operand],
+    mask: str | None,
+) -> list[str]:
+    """Gives the old values. No two active lanes may share a cell."""
+    type, operands = values[0].type, [value.vector(w) for value in values]
+    old = memory.load(address, type, 1 if update is Update.CAS else len(values), mask)
+    if update is Update.CAS:
+        bits = scalar_type("u", type.bits) if type.is_float else type
+        found, expected = (w.cast("bitcast", type, x, bits) for x in (old[0], operands[0]))
+        new = [w.select(type, w.binary("icmp eq", bits, found, expected), operands[1], old[0])]
+    else:
+        new = [combine(w, update, type, *pair) for pair in zip(old, operands, strict=True)]
+    spread = UNIFORM if w.lanes == 1 else VARYING
+    memory.store(address, [Operand(type, spread, text) for text in new], mask)
+    return old
+
+
+class Records:
+    """Appends to the worker's sinks."""
+
+    def __init__(self, w: Writer, sinks: dict[abi.Sink, int]) -> None:
+        self.w, self._one, self._sinks = w, w.body.at(1), sinks
+
+    def append(
+        self,
+        update: Update,
+        cell: Scalar,
+        type: Scalar,
+        addresses: str,
+        values: Sequence[str],
+        mask: str | None,
+    ) -> None:
+        """One record for each active lane. `values` have `type`, and the cells `cell`."""
+        w, one, body = self.w, self._one, self.w.body
+        if type is BOOL:
+            cell, type, values = U8, U8, [w.cast("zext", BOOL, value, U8) for value in values]
+        sink = abi.Sink(cell.name, type.name, update.value, len(values))
+        number = self._sinks.setdefault(sink, len(self._sinks))
+
+        def pointer_at(pointer: str, offset: int) -> str:
+            return body.value(f"load ptr, ptr {one.advance(pointer, offset)}")
+
+        header = one.advance(pointer_at("%worker", abi.SINKS), number * abi.SINK_SIZE)
+        count, columns = one.load(I64, header), (pointer_at(header, 8), pointer_at(header, 16))
+
+        def write(w: Writer, position: str, addresses: str, values: Sequence[str]) -> str:
+            w.store(I64, addresses, one.advance(columns[0], one.binary("mul", I64, position, "8")))
+            start = one.advance(columns[1], one.binary("mul", I64, position, str(type.size)))
+            for k, value in enumerate(values):
+                w.store(type, value, one.advance(start, k * abi.SINK_CAPACITY * type.size))
+            return one.binary("add", I64, position, str(w.lanes))
+
+        def one_lane(state: list[str]) -> tuple[str, list[str]]:
+            bits, position = state
+            lane = one.intrinsic("cttz", I64, bits, extra=", i1 true")
+            scalars = [w.lane(type, value, lane) for value in values]
+            position = write(one, position, w.lane(I64, addresses, lane), scalars)
+            bits = one.binary("and", I64, bits, one.binary("sub", I64, bits, "1"))
+            return one.binary("icmp ne", I64, bits, "0"), [bits, position]
+
+        def active_lanes() -> list[str]:
+            assert mask is not None
+            return body.repeat(w.any(mask), ["i64", "i64"], [w.bits(mask), count], one_lane)[1:]
+
+        (count,) = body.either(
+            "true" if mask is None else w.all(mask),
+            lambda: [write(w, count, addresses, values)],
+            active_lanes,
+            ["i64"],
+        )
+        one.store(I64, count, header)
+        body.either(
+            one.binary("icmp sgt", I64, count, str(abi.SINK_CAPACITY - abi.SINK_SLACK)),
+            lambda: body.do(
+                f"call void {pointer_at('%worker', abi.DRAIN)}(ptr %worker, i64 {number})"
+            ),
+            expected=False,
+        )
+
+
+def _identity(update: Update, type: Scalar) -> Number:
+    if type.is_float:
+        return -0.0 if update is Update.ADD else math.nan
+    return {Update.MIN: type.highest, Update.MAX: type.lowest, Update.AND: -1}.get(update, 0)
+
+
+class Partials:
+    """One atomic's running results, a set for each lane, until `flush` turns them into records.
+
+    Floats are summed in float64: narrow ones in one, float64 itself in a pair of which the second
+    takes the first's rounding errors. When an add would lose a bit even so, that lane's sum so far
+    goes out as a record, and it starts afresh.
+    """
+
+    def __init__(self, records: Records, update: Update, cell: Scalar, width: int) -> None:
+        self._records, self._update, self._cell = records, update, cell
+        self._w = w = records.w
+        self._is_sum = update is Update.ADD and cell.is_float
+        self._type = F64 if self._is_sum else cell
+        self._empty = w.constant(self._type, _identity(update, cell))
+        self._rows = [
+            [w.body.allocate(w.type(self._type), self._empty) for _ in range(width)]
+            for _ in range(2 if self._is_sum and cell is F64 else 1)
+        ]
+        self._addresses = w.body.allocate(w.type(I64), "zeroinitializer")
+
+    def _read(self) -> list[list[str]]:
+        return [[self._w.load(self._type, slot) for slot in row] for row in self._rows]
+
+    def _write(self, rows: Sequence[Sequence[str]]) -> None:
+        for slots, row in zip(self._rows, rows, strict=True):
+            for slot, value in zip(slots, row, strict=True):
+                self._w.store(self._type, value, slot)
+
+    def add(self, address: Address, values: Sequence[Operand], mask: str | None) -> None:
+        w, type = self._w, self._type
+        addresses, terms = address.as_integers(), [value.vector(w) for value in values]
+        if mask is not None:
+            nothing = w.constant(self._cell, _identity(self._update, self._cell))
+            terms = [w.select(self._cell, mask, term, nothing) for term in terms]
+            if not address.is_uniform:
+                addresses = w.select(I64, mask, addresses, w.load(I64, self._addresses))
+        if type is not self._cell:
+            terms = [w.cast("fpext", self._cell, term, type) for term in terms]
+        w.store(I64, addresses, self._addresses)
+        rows = self._read()
+        if self._is_sum:
+            return self._add_exactly(addresses, rows, terms)
+        self._write(
+            [[combine(w, self._update, type, *x) for x in zip(rows[0], terms, strict=True)]]
+        )
+
+    def _add_exactly(self, addresses: str, rows: list[list[str]], terms: list[str]) -> None:
+        w = self._w
+
+        def apply(opcode: str, a: str, b: str) -> str:
+            return w.binary(opcode, F64, a, b)
+
+        sums, exact, carries = [], None, terms
+        for row in rows:
+            totals = [apply("fadd", *pair) for pair in zip(row, carries, strict=True)]
+            steps = list(zip(row, carries, totals, strict=True))
+            sums.append(totals)
+            if row is not rows[-1]:
+                carries = [_rounding_error(w, *step) for step in steps]
+        for a, b, total in steps:
+            # Taking away the larger term is exact, so both hold only if the sum was.
+            exact = w.both(exact, apply("fcmp oeq", apply("fsub", total, a), b))
+            exact = w.both(exact, apply("fcmp oeq", apply("fsub", total, b), a))
+        assert exact is not None
+        kept = exact
+
+        def restart() -> None:
+            self._emit(addresses, rows, w.negate(kept))
+            fresh = [terms, [self._empty] * len(terms)]
+            pairs = [zip(*both, strict=True) for both in zip(sums, fresh, strict=False)]
+            self._write([[w.select(F64, kept, *pair) for pair in row] for row in pairs])
+
+        w.body.either(w.all(kept), lambda: self._write(sums), restart, expected=True)
+
+    def _emit(self, addresses: str, rows: list[list[str]], mask: str) -> None:
+        w = self._w
+        for row in rows:
+            if row is not rows[0]:
+                # An error of +0.0 would spoil a sum of negative zeros.
+                zeros = [w.binary("fcmp oeq", F64, error, self._empty) for error in row]
+                row = [w.select(F64, z, self._empty, e) for z, e in zip(zeros, row, strict=True)]
+            self._records.append(self._update, self._cell, self._type, addresses, row, mask)
+
+    def flush(self) -> None:
+        w = self._w
+        addresses, nowhere = w.load(I64, self._addresses), w.constant(I64, 0)
+        self._emit(addresses, self._read(), w.binary("icmp ne", I64, addresses, nowhere))
+        self._write([[self._empty] * len(row) for row in self._rows])
+        w.store(I64, nowhere, self._addresses)
+
+
+def _rounding_error(w: Writer, a: str, b: str, total: str) -> str:
+    """Knuth's two-sum. It gives NaN if anything overflows."""
+    b_part = w.binary("fsub", F64, total, a)
+    a_part = w.binary("fsub", F64, total, b_part)
+    return w.binary("fadd", F64, w.binary("fsub", F64, a, a_part), w.binary("fsub", F64, b, b_part))

@@ -1,0 +1,327 @@
+"""From IR to LLVM, for a group of threads at once. With one lane, that is plain scalar code.
+
+Control flow on which the lanes agree stays as it is. Otherwise both arms run, each under a mask
+of its lanes, and an arm that no lane takes is skipped. So wherever memory is touched, at least
+one lane is active, and what is uniform there can be loaded, checked and stored just once.
+"""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from treadle._analysis.lanes import UNIFORM, VARYING, Lanes, Spread
+from treadle._analysis.ownership import coordinate
+from treadle._analysis.strategies import Method, Strategy
+from treadle._backend import abi
+from treadle._backend.addresses import Address
+from treadle._backend.atomics import Partials, Records, update_in_place
+from treadle._backend.checks import Checks
+from treadle._backend.llvm import Body, Module, type_text
+from treadle._backend.memory import Memory
+from treadle._backend.operands import Array, Held, Layout, Operand, constant, pieces, uniform
+from treadle._backend.target import Target
+from treadle._ir import arithmetic, ops
+from treadle._ir.arithmetic import Arithmetic, Conversion
+from treadle._ir.nodes import Const, Effect, Instr, Region, Value
+from treadle._ir.scalars import BOOL, I32, I64
+
+# An arm with no effects and at most this many instructions is cheaper to run than to test for.
+_SPECULATED = 12
+_BYTES = uniform(I64, "1")
+
+
+@dataclass
+class Unit:
+    """What the functions of one compiled kernel share."""
+
+    target: Target
+    lanes: int
+    check_bounds: bool
+    strategies: dict[Instr, Strategy]
+    module: Module = field(default_factory=Module)
+    sites: dict[abi.Site, int] = field(default_factory=dict)
+    sinks: dict[abi.Sink, int] = field(default_factory=dict)
+    functions: dict[Hashable, str] = field(default_factory=dict)
+
+
+class Threads(NamedTuple):
+    """The group in hand. `flat` is its position in the launch, where arrays may conform to that."""
+
+    coordinates: Sequence[Operand] = ()
+    extents: Sequence[Operand] = ()
+    flat: Operand | None = None
+
+
+class Emitter:
+    def __init__(
+        self,
+        unit: Unit,
+        body: Body,
+        facts: Lanes,
+        threads: Threads = Threads(),
+        partials: dict[Instr, Partials] | None = None,
+    ) -> None:
+        self.unit, self.body, self.facts, self.threads = unit, body, facts, threads
+        self.w, self.one = body.at(unit.lanes), body.at(1)
+        self.memory = Memory(self.w, unit.target)
+        self.checks = Checks(self.w, unit.sites)
+        self.records = Records(self.w, unit.sinks)
+        self.partials = {} if partials is None else partials
+        self._unflushed: dict[Instr | None, list[Partials]] = {}
+        self._held: dict[Value, Any] = {}
+
+    def get(self, value: Value) -> Any:
+        return constant(value) if isinstance(value, Const) else self._held[value]
+
+    def region(self, region: Region, arguments: Sequence[Held], mask: str | None) -> list[Held]:
+        """`mask` is None if all lanes are active."""
+        held = self._held
+        held.update(zip(region.params, arguments, strict=True))
+        for instr in region.instrs:
+            args = [self.get(arg) for arg in instr.args]
+            if isinstance(instr.op, Arithmetic | Conversion):
+                held[instr.results[0]] = self._arithmetic(instr, args)
+            else:
+                results = getattr(self, f"_{instr.op.name}")(instr, args, mask)
+                held.update(zip(instr.results, results, strict=True))
+        return [self.get(value) for value in region.yields]
+
+    def _layout(self, values: Sequence[Value], facts: Lanes | None = None) -> Layout:
+        spreads = [(facts or self.facts).of(value) for value in values]
+        return Layout(self.w, [value.type for value in values], spreads)
+
+    def _arithmetic(self, instr: Instr, args: list[Operand]) -> Operand:
+        op, result = instr.op, instr.results[0]
+        spread = self.facts.of(result)
+        w = self.one if spread.exact else self.w
+        operands = [arg.as_spread(w, spread) for arg in args]
+        if isinstance(op, Conversion):
+            return Operand(result.type, spread, op.llvm(w, args[0].type, operands[0], result.type))
+        assert isinstance(op, Arithmetic)
+        return Operand(result.type, spread, op.llvm(w, args[0].type, *operands))
+
+    def _select(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
+        layout = self._layout(instr.results)
+        return self._blend(layout, args[0], layout.pack(args[1:2]), layout.pack(args[2:]))
+
+    def _blend(
+        self, layout: Layout, condition: Operand, a: Sequence[str], b: Sequence[str]
+    ) -> list[Held]:
+        test = f"{type_text(BOOL, 1 if condition.spread.exact else self.w.lanes)} {condition.text}"
+        choices = zip(layout.types, a, b, strict=True)
+        return layout.unpack(
+            [self.body.value(f"select {test}, {t} {x}, {t} {y}") for t, x, y in choices]
+        )
+
+    def _if(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
+        (condition,), w = args, self.w
+        layout = self._layout(instr.results)
+
+        def run(arm: Region, mask: str | None) -> list[str]:
+            return layout.pack(self.region(arm, (), mask))
+
+        then, otherwise = instr.regions
+        if condition.spread == UNIFORM:
+            arms = (lambda: run(then, mask), lambda: run(otherwise, mask))
+            return layout.unpack(self.body.either(condition.text, *arms, layout.types))
+
+        def side(arm: Region, taken: str) -> list[str]:
+            if _is_cheap(arm):
+                return run(arm, mask)
+            inside = w.both(mask, taken)
+            skipped = ["zeroinitializer"] * len(layout.types)
+            return self.body.either(
+                w.any(inside), lambda: run(arm, inside), lambda: skipped, layout.types
+            )
+
+        first = side(then, condition.text)
+        return self._blend(layout, condition, first, side(otherwise, w.negate(condition.text)))
+
+    def _loop(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
+        count, enter, *first = args
+        (region,) = instr.regions
+        diverges = self.facts.diverges(instr)
+        w, one, type = self.w if diverges else self.one, self.one, count.type
+        carried = self._layout(region.params[1:])
+        # Lanes that have left run on with garbage, so each one's results are kept apart.
+        kept = self._layout(instr.results if diverges else ())
+        is_counted = instr.args[0] != Const(type, ops.NO_TRIP_LIMIT)
+
+        def goes_on(active: str | None, wanted: Operand, trip: str) -> str:
+            active = w.both(active, wanted.vector(w))
+            if not is_counted:
+                return active
+            return w.both(active, w.binary("icmp ult", type, w.splat(type, trip), count.vector(w)))
+
+        def iteration(state: list[str]) -> tuple[str, list[str]]:
+            trip, active, *rest = state
+            arguments = [uniform(type, trip), *carried.unpack(rest[: len(carried.types)])]
+            again, *nexts = self.region(region, arguments, active if diverges else mask)
+            assert isinstance(again, Operand)
+            latest = zip(
+                kept.scalars,
+                kept.pack(nexts if diverges else ()),
+                rest[len(carried.types) :],
+                strict=True,
+            )
+            results = [w.select(scalar, active, new, old) for scalar, new, old in latest]
+            trip = one.binary("add", type, trip, "1")
+            active = goes_on(active if diverges else None, again, trip)
+            return w.any(active), [trip, active, *carried.pack(nexts), *results]
+
+        active = goes_on(mask if diverges else None, enter, "0")
+        types = [one.type(type), w.type(BOOL), *carried.types, *kept.types]
+        start = ["0", active, *carried.pack(first), *kept.pack(first if diverges else ())]
+        last = self.body.repeat(w.any(active), types, start, iteration)[2:]
+        for partials in self._unflushed.pop(instr, ()):
+            partials.flush()
+        return kept.unpack(last[len(carried.types) :]) if diverges else carried.unpack(last)
+
+    def _call(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
+        callee, facts, body = instr.attr, self.facts.callee(instr), self.body
+        inputs = self._layout(callee.body.params, facts)
+        outputs = self._layout(callee.body.yields, facts)
+        texts = inputs.pack(args)
+        # Constant strides make a callee's accesses as fast as the caller's.
+        known = [
+            isinstance(held, Array) and piece in held.strides and piece.text.isdigit()
+            for held in args
+            for piece in pieces(held)
+        ]
+        fixed = tuple(
+            text if is_known else None for text, is_known in zip(texts, known, strict=True)
+        )
+        returned = f"{{{', '.join(['i1', *outputs.types])}}}"
+        key = (facts, fixed, mask is None)
+        if key not in self.unit.functions:
+            self.unit.functions[key] = f"@helper{len(self.unit.functions)}"
+            _define(self.unit, self.unit.functions[key], instr, facts, fixed, mask is not None)
+        passed = [
+            f"{t} {x}" for t, x, f in zip(inputs.types, texts, fixed, strict=True) if f is None
+        ]
+        passed += [f"{self.w.type(BOOL)} {mask}"] if mask else []
+        arguments = ", ".join(["ptr %worker", *passed])
+        outcome = body.value(f"call fastcc {returned} {self.unit.functions[key]}({arguments})")
+        failed, *results = [
+            body.value(f"extractvalue {returned} {outcome}, {k}")
+            for k in range(len(outputs.types) + 1)
+        ]
+        if callee.effect >= Effect.RAISES:
+            body.fork(failed, self.checks.exit, onwards := body.name(), expected=False)
+            body.start(onwards)
+        return outputs.unpack(results)
+
+    def _tid(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
+        coordinates = self.threads.coordinates
+        return [coordinates[instr.attr] if instr.attr < len(coordinates) else uniform(I32, "0")]
+
+    def _shape(self, instr: Instr, args: list[Array], mask: str | None) -> list[Held]:
+        return [args[0].shape[instr.attr]]
+
+    def _view(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
+        array, *indices = args
+        spread, fixed = self.facts.of(instr.results[0]), len(indices)
+        w = self.one if spread.exact else self.w
+        terms = list(zip(indices, array.strides, strict=False))
+        address = Operand(I64, spread, Address(w, array.address, terms).as_integers())
+        view = Array(address, array.shape[fixed:], array.strides[fixed:])
+        layout = self._layout(instr.results)
+        return layout.unpack(layout.pack([view]))
+
+    def _index(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
+        index, extent = args[0], args[1 + instr.attr.axis]
+        threads, ranges = self.threads, self.facts.ranges
+        (low, high), axis = ranges.of(instr.args[0]), coordinate(instr.results[0])
+        is_safe = low >= 0 and high < ranges.of(instr.args[1 + instr.attr.axis])[0]
+        if axis is not None and axis < len(threads.extents):
+            is_safe |= extent is threads.extents[axis]
+        report = None
+        if self.unit.check_bounds and not is_safe:
+            report = ops.subscript_failure(instr.attr, len(args) - 1), args, instr.span
+        spread = self.facts.of(instr.results[0])
+        return [self.checks.index(index, extent, spread, low < 0, mask, report)]
+
+    def _check(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
+        self.checks.require(args[0], mask, instr.attr, args[1:], instr.span)
+        return []
+
+    def _place(self, instr: Instr, args: list[Any]) -> tuple[Address, list[Operand]]:
+        array, offset, *rest = args
+        ndim, flat = len(array.shape), self.threads.flat
+        terms = list(zip(rest, array.strides, strict=False))
+        if flat and array.conforms:
+            if list(map(coordinate, ops.place_of(instr).indices)) == list(range(ndim)):
+                terms = [(flat, array.strides[-1])]
+        return Address(self.w, array.address, [*terms, (offset, _BYTES)]), rest[ndim:]
+
+    def _results(self, instr: Instr, texts: Sequence[str], spread: Spread) -> list[Held]:
+        results: list[Held] = [Operand(ops.moved_type(instr), spread, text) for text in texts]
+        layout = self._layout(instr.results)
+        return layout.unpack(layout.pack(results[: len(instr.results)]))
+
+    def _load(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
+        address, _ = self._place(instr, args)
+        loaded = self.memory.load(address, ops.moved_type(instr), len(instr.results), mask)
+        return self._results(instr, loaded, UNIFORM if address.is_uniform else VARYING)
+
+    def _store(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
+        self.memory.store(*self._place(instr, args), mask)
+        return []
+
+    def _fetch(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
+        address, values = self._place(instr, args)
+        old = update_in_place(self.w, self.memory, address, instr.attr, values, mask)
+        return self._results(instr, old, UNIFORM if self.w.lanes == 1 else VARYING)
+
+    def _accumulate(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
+        strategy, type = self.unit.strategies[instr], ops.moved_type(instr)
+        if strategy.method is Method.IN_PLACE:
+            return self._fetch(instr, args, mask)
+        address, values = self._place(instr, args)
+        if strategy.method is Method.RECORDS:
+            vectors = [value.vector(self.w) for value in values]
+            self.records.append(instr.attr, type, type, address.as_integers(), vectors, mask)
+            return []
+        if instr not in self.partials:
+            self.partials[instr] = Partials(self.records, instr.attr, type, len(values))
+        self.partials[instr].add(address, values, mask)
+        self._unflushed.setdefault(strategy.scope, []).append(self.partials[instr])
+        return []
+
+
+def _is_cheap(arm: Region) -> bool:
+    for position, instr in enumerate(arm.walk()):
+        is_costly = instr.op in (
+            ops.LOOP,
+            ops.CALL,
+            arithmetic.DIV,
+            arithmetic.REM,
+            arithmetic.SQRT,
+        )
+        if position >= _SPECULATED or is_costly or instr.op.effect is not Effect.PURE:
+            return False
+    return True
+
+
+def _define(
+    unit: Unit, name: str, call: Instr, facts: Lanes, fixed: Sequence[str | None], masked: bool
+) -> None:
+    """A function that stayed a call. It returns whether a check failed, then its results."""
+    body, region = Body(unit.module), call.attr.body
+    emitter = Emitter(unit, body, facts)
+    inputs, outputs = emitter._layout(region.params), emitter._layout(region.yields)
+    texts = [text or body.name() for text in fixed]
+    params = [f"{t} {x}" for t, x, f in zip(inputs.types, texts, fixed, strict=True) if f is None]
+    params += [f"{emitter.w.type(BOOL)} %mask"] if masked else []
+    results = outputs.pack(
+        emitter.region(region, inputs.unpack(texts), "%mask" if masked else None)
+    )
+    returned, outcome = f"{{{', '.join(['i1', *outputs.types])}}}", "zeroinitializer"
+    for k, (type, result) in enumerate(zip(outputs.types, results, strict=True)):
+        outcome = body.value(f"insertvalue {returned} {outcome}, {type} {result}, {k + 1}")
+    body.do(f"ret {returned} {outcome}")
+    body.start(emitter.checks.exit)
+    body.do(f"ret {returned} {body.value(f'insertvalue {returned} zeroinitializer, i1 true, 0')}")
+    body.finish(
+        f"internal fastcc {returned} {name}({', '.join(['ptr %worker', *params])}) noinline"
+    )

@@ -1,0 +1,123 @@
+"""Calls of functions, intrinsics and types, and the operators that become calls."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from treadle._diagnostics import CompileError
+from treadle._frontend import operators
+from treadle._frontend.constructors import construct
+from treadle._frontend.frame import Frame
+from treadle._frontend.function import Definition, Function, Intrinsic, prelude
+from treadle._frontend.overloads import Mismatch, bind, refusal, resolve
+from treadle._frontend.references import Reference, read
+from treadle._frontend.values import (
+    Operand,
+    Transient,
+    Typed,
+    describe,
+    flatten,
+    is_composite,
+    is_scalar,
+    machine_type,
+    refill,
+    scalar,
+)
+from treadle._ir import nodes
+from treadle._ir.builder import Builder
+from treadle._types import ArrayType, Quaternion, Transformation, canonical_type, is_generic
+
+
+class Specialisation(NamedTuple):
+    """A definition compiled for some argument types.
+
+    `result` has the form of what it yields: the value, then each in-out parameter.
+    """
+
+    code: nodes.Function
+    result: tuple[Operand, ...]
+
+
+Specialiser = Callable[[Definition, dict[str, Operand]], Specialisation]
+
+
+class Caller(Frame):
+    """What an intrinsic sees of the function that calls it."""
+
+    def __init__(self, builder: Builder, specialise: Specialiser, in_kernel: bool = False) -> None:
+        super().__init__(builder)
+        self.in_kernel = in_kernel
+        self._specialise = specialise
+        # The source text of the call in hand's first argument, for messages.
+        self.subject = "the array"
+
+    def call(
+        self, callee: Operand, args: Sequence[Operand], keywords: Mapping[str, Operand] = {}
+    ) -> Operand:
+        """Arguments may be references, through which in-out parameters are written."""
+        if callable(callee) and getattr(callee, "__hash__", None):
+            callee = prelude.substitutes.get(callee, callee)
+        values = [read(arg) for arg in args]
+        named = {name: read(arg) for name, arg in keywords.items()}
+        if isinstance(callee, Function):
+            definition, arguments = resolve(callee, values, named)
+            result, *changed = self._invoke(definition, arguments)
+            if changed:
+                targets = bind(definition.signature, args, keywords)
+                for name, value in zip(definition.in_out, changed, strict=True):
+                    if isinstance(targets[name], Reference):
+                        targets[name].write(value)
+            return result
+        if isinstance(callee, Intrinsic):
+            try:
+                bind(callee.__signature__, values, named)
+            except Mismatch as failure:
+                raise refusal(callee.key, failure) from None
+            return callee._emit(self, *values, **named)
+        type = canonical_type(callee)
+        if type and not is_generic(type) and not isinstance(type, ArrayType):
+            return construct(self.builder, type, values, named)
+        if callable(callee) and hasattr(callee, "__name__"):
+            raise CompileError(
+                f"`{callee.__name__}` is not a function of the kernel language",
+                hint="decorate it with `@wp.func`, or call it inside `wp.static(...)`",
+            )
+        raise CompileError(f"{describe(callee)} cannot be called from a kernel")
+
+    def _invoke(self, definition: Definition, arguments: dict[str, Operand]) -> tuple[Any, ...]:
+        for name, operand in arguments.items():
+            if isinstance(operand, Transient):
+                raise CompileError(f"`{name}` cannot be an iterator; pass its bounds instead")
+        try:
+            code, template = self._specialise(definition, arguments)
+        except CompileError as error:
+            if not definition.in_library and self.builder.span:
+                error._add_caller(definition.source.name, self.builder.span)
+            raise
+        results = self.builder.call(code, flatten(tuple(arguments.values())))
+        refilled: tuple[Any, ...] = refill(template, iter(results))
+        return refilled
+
+    def library(self, name: str, *args: Operand) -> Operand:
+        return self.call(prelude.names[name], args)
+
+    def binary(self, symbol: str, a: Operand, b: Operand) -> Operand:
+        if (folded := operators.fold(symbol, a, b)) is not None:
+            return folded
+        if isinstance(a, tuple) and isinstance(b, tuple) and symbol == "+":
+            return (*a, *b)
+        if symbol == "**" and is_scalar(a) and is_scalar(b):
+            return self.library("power", a, b)
+        if operators.is_componentwise(symbol, a, b):
+            type, parts = operators.align(symbol, a, b)
+            if symbol != "%" or not machine_type(type).is_float:
+                return operators.componentwise(self.builder, symbol, a, b)
+            pairs = zip(*[map(scalar, each) for each in parts], strict=True)
+            return Typed(type, [self.library("float_remainder", *pair).value for pair in pairs])
+        if symbol in ("*", "@") and is_composite(a) and is_composite(b):
+            if product := operators.matrix_product(self.builder, a, b):
+                return product
+            if symbol == "*" and a.type is b.type and a.type._family_ is Quaternion:
+                return self.library("quaternion_product", a, b)
+            if symbol == "*" and a.type is b.type and a.type._family_ is Transformation:
+                return self.library("transform_multiply", a, b)
+        raise operators.mismatch(symbol, a, b)

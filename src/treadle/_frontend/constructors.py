@@ -1,0 +1,85 @@
+"""Calls of types: conversions of scalars, and the making of vectors, matrices and the rest."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from treadle._diagnostics import CompileError
+from treadle._frontend.values import (
+    Operand,
+    Typed,
+    describe,
+    is_composite,
+    is_kind,
+    is_literal,
+    is_scalar,
+    machine_type,
+    zero,
+)
+from treadle._ir.builder import Builder
+from treadle._ir.nodes import Const, Value
+from treadle._types import Composite, Matrix, Quaternion, Transformation, Vector, type_name
+
+_KEYWORDS: dict[type, tuple[str, ...]] = {
+    Vector: ("x", "y", "z", "w"),
+    Quaternion: ("x", "y", "z", "w"),
+    Transformation: ("p", "q"),
+    Matrix: (),
+}
+
+
+def construct(
+    builder: Builder, type: Any, args: Sequence[Operand], keywords: Mapping[str, Operand]
+) -> Typed:
+    if is_kind(type, Composite):
+        return _composite(builder, type, _in_order(type, args, keywords))
+    if keywords or len(args) > 1 or not all(map(is_scalar, args)):
+        given = ", ".join(map(describe, [*args, *keywords.values()]))
+        raise CompileError(f"`{type_name(type)}` converts one scalar, not {given}")
+    return Typed(type, _converted(builder, type, args[0])) if args else zero(type)
+
+
+def _converted(builder: Builder, type: Any, operand: Operand) -> list[Value]:
+    """The scalars in an operand, each cast to the component type of `type`."""
+    if is_literal(operand):
+        return [Const(machine_type(type), operand)]
+    if isinstance(operand, tuple):
+        return [part for item in operand for part in _converted(builder, type, item)]
+    if not (is_scalar(operand) or is_composite(operand)):
+        raise CompileError(f"{type_name(type)} cannot be made from {describe(operand)}")
+    return [builder.convert(part, machine_type(type)) for part in operand.parts]
+
+
+def _in_order(type: Any, args: Sequence[Operand], keywords: Mapping[str, Operand]) -> list[Operand]:
+    if type._family_ is Transformation and (keywords or any(map(is_composite, args[:1]))):
+        if len(args) > 1 or not args or args[0].type._family_ is not Transformation:
+            defaults = {"p": (0, 0, 0), "q": (0, 0, 0, 1)}
+            keywords = {**dict(list(defaults.items())[len(args) :]), **keywords}
+    names = _KEYWORDS[type._family_][len(args) :][: len(keywords)]
+    if set(names) != set(keywords):
+        raise CompileError(f"{type_name(type)} cannot take the keywords {', '.join(keywords)} here")
+    return [*args, *[keywords[name] for name in names]]
+
+
+def _composite(builder: Builder, type: Any, args: Sequence[Operand]) -> Typed:
+    length, family = type._length_, type._family_
+    if not args:
+        if family is Transformation:
+            return Typed(type, _converted(builder, type, (0, 0, 0, 0, 0, 0, 1)))
+        return zero(type)
+    pieces = [_converted(builder, type, arg) for arg in args]
+    if len(args) == 1 and is_scalar(args[0]):
+        return Typed(type, pieces[0] * length)
+    if family is Matrix and all(is_composite(arg, Vector) for arg in args):
+        raise CompileError(
+            f"it is unclear whether these vectors are the rows or the columns of {type_name(type)}",
+            hint="use `wp.matrix_from_rows` or `wp.matrix_from_cols`",
+        )
+    matrices = [arg.type._shape_ for arg in args if is_composite(arg, Matrix)]
+    if sum(map(len, pieces)) != length or matrices not in ([], [type._shape_]):
+        given = ", ".join(map(describe, args))
+        raise CompileError(
+            f"{type_name(type)} has {math.prod(type._shape_)} components, "
+            f"and cannot be made from {given}"
+        )
+    return Typed(type, [part for piece in pieces for part in piece])

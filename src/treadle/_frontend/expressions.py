@@ -1,0 +1,317 @@
+"""Compiles expressions to operands."""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+from treadle._diagnostics import CompileError, suggest
+from treadle._frontend import operators, references
+from treadle._frontend.calls import Caller, Specialiser
+from treadle._frontend.frame import Unusable
+from treadle._frontend.function import Definition, prelude
+from treadle._frontend.host import to_python
+from treadle._frontend.references import Variable, read
+from treadle._frontend.statics import names_in, static
+from treadle._frontend.values import (
+    Defaulted,
+    Operand,
+    Typed,
+    describe,
+    flatten,
+    is_literal,
+    lift,
+    scalar,
+)
+from treadle._ir import arithmetic as op
+from treadle._ir.builder import FALSE, TRUE, Builder
+from treadle._ir.nodes import Const, Value
+
+Node = TypeVar("Node", bound=ast.AST)
+
+SYMBOLS: dict[type, str] = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+    ast.Pow: "**",
+    ast.MatMult: "@",
+    ast.BitAnd: "&",
+    ast.BitOr: "|",
+    ast.BitXor: "^",
+    ast.LShift: "<<",
+    ast.RShift: ">>",
+    ast.USub: "-",
+    ast.UAdd: "+",
+    ast.Invert: "~",
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Gt: ">",
+    ast.GtE: ">=",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.Is: "==",
+    ast.IsNot: "!=",
+}
+
+_UNSUPPORTED = {
+    "AsyncFunctionDef": "a nested function",
+    "ClassDef": "a class",
+    "Delete": "`del`",
+    "Dict": "a dict",
+    "DictComp": "a comprehension",
+    "FunctionDef": "a nested function",
+    "GeneratorExp": "a generator expression",
+    "ImportFrom": "`import`",
+    "JoinedStr": "an f-string",
+    "ListComp": "a comprehension",
+    "Set": "a set",
+    "SetComp": "a comprehension",
+    "Starred": "`*` unpacking here",
+    "YieldFrom": "`yield`",
+}
+
+
+class _Product(NamedTuple):
+    """A multiplication that is held back, in case an addition can be fused with it."""
+
+    a: Operand
+    b: Operand
+
+
+class Expressions(Caller):
+    def __init__(
+        self, builder: Builder, specialise: Specialiser, definition: Definition, in_kernel: bool
+    ) -> None:
+        super().__init__(builder, specialise, in_kernel)
+        self.definition = definition
+        self.source = definition.source
+        self.free_names = self.source.free_names()
+
+    def at(self, node: Node, compile: Callable[[Node], Any]) -> Any:
+        """Compile `node`, so that its instructions and its errors point at it."""
+        if self.definition.in_library:
+            return compile(node)
+        outer, span = self.builder.span, self.source.span(node)
+        self.builder.span = span
+        try:
+            return compile(node)
+        except CompileError as error:
+            error._locate(span)
+            raise
+        finally:
+            self.builder.span = outer
+
+    def visit(self, node: ast.AST) -> Operand:
+        """Compile any node. An expression that names a place gives a reference to it."""
+        return self.at(node, self._dispatch)
+
+    def _dispatch(self, node: ast.AST) -> Operand:
+        kind = type(node).__name__
+        if method := getattr(self, f"visit_{kind}", None):
+            return method(node)
+        raise CompileError(f"kernels cannot use {_UNSUPPORTED.get(kind, f'`{kind.lower()}`')}")
+
+    def evaluate(self, node: ast.expr) -> Operand:
+        return self.at(node, lambda node: read(self._dispatch(node)))
+
+    def condition(self, node: ast.expr) -> Value:
+        value: Value = self.at(node, lambda n: operators.truth(self.builder, self.evaluate(n)))
+        return value
+
+    def visit_Constant(self, node: ast.Constant) -> Operand:
+        return lift(node.value)
+
+    def visit_Name(self, node: ast.Name) -> Operand:
+        name = node.id
+        if name in self.variables:
+            operand = self.variables[name]
+            if isinstance(operand, Unusable):
+                raise CompileError(f"`{name}` cannot be used here: {operand.reason}")
+            if isinstance(operand, Defaulted):
+                return Variable(lambda: Typed(operand.type, operand.parts), self._binder(name))
+            if isinstance(operand, Typed):
+                return Variable(lambda: self.variables[name], self._binder(name))
+            return operand
+        if name in self.source.assignments:
+            raise CompileError(f"`{name}` is used before it is assigned")
+        if name in self.free_names:
+            return lift(self.free_names[name])
+        if name in prelude.names:
+            return lift(prelude.names[name])
+        known = [*self.source.assignments, *self.free_names]
+        raise CompileError(f"`{name}` is not defined", hint=suggest(name, known))
+
+    def _binder(self, name: str) -> Callable[[Operand], None]:
+        return lambda value: self.bind(name, value)
+
+    def visit_Attribute(self, node: ast.Attribute) -> Operand:
+        return references.attribute(self.builder, self.visit(node.value), node.attr)
+
+    def visit_Subscript(self, node: ast.Subscript) -> Operand:
+        base, index = self.visit(node.value), self.evaluate(node.slice)
+        indices = index if isinstance(index, tuple) else (index,)
+        return references.subscript(self.builder, base, indices, _text(node.value))
+
+    def visit_Slice(self, node: ast.Slice) -> Operand:
+        return slice(
+            *[part and self.evaluate(part) for part in (node.lower, node.upper, node.step)]
+        )
+
+    def visit_Tuple(self, node: ast.Tuple | ast.List) -> Operand:
+        return tuple(self._spread(node.elts, self.evaluate))
+
+    visit_List = visit_Tuple
+
+    def _spread(self, nodes: Sequence[ast.expr], each: Callable[[ast.expr], Any]) -> list[Operand]:
+        operands: list[Operand] = []
+        for node in nodes:
+            if isinstance(node, ast.Starred):
+                operands += self.at(node.value, lambda inner: self.items(self.evaluate(inner)))
+            else:
+                operands.append(each(node))
+        return operands
+
+    def items(self, operand: Operand) -> Sequence[Operand]:
+        """What a tuple, a vector or a matrix unpacks into."""
+        if isinstance(operand, tuple):
+            return operand
+        if not isinstance(operand, Typed) or not getattr(operand.type, "_shape_", None):
+            raise CompileError(f"{describe(operand)} cannot be unpacked")
+        count = operand.type._shape_[0]
+        return [read(references.subscript(self.builder, operand, (k,), "")) for k in range(count)]
+
+    def visit_Call(self, node: ast.Call) -> Operand:
+        callee = self.evaluate(node.func)
+        if callee is static and len(node.args) == 1 and not node.keywords:
+            return self._static(node.args[0])
+        args = self._spread(node.args, self._argument)
+        if any(keyword.arg is None for keyword in node.keywords):
+            raise CompileError("kernels cannot use `**` unpacking")
+        keywords = {str(keyword.arg): self._argument(keyword.value) for keyword in node.keywords}
+        self.subject = _text(node.args[0]) if node.args else "the array"
+        return self.call(callee, args, keywords)
+
+    def _argument(self, node: ast.expr) -> Operand:
+        """Read now, since a later argument may change it, but keep the way to write it back."""
+
+        def compile(node: ast.expr) -> Operand:
+            place = self._dispatch(node)
+            value = read(place)
+            return value if value is place else Variable(lambda: value, place.write)
+
+        return self.at(node, compile)
+
+    def _static(self, expression: ast.expr) -> Operand:
+        constants = {}
+        for name in names_in(expression) & self.variables.keys():
+            operand = self.variables[name]
+            if all(isinstance(part, Const) for part in flatten(operand)):
+                constants[name] = to_python(operand, (part.number for part in _constants(operand)))
+            elif _only_its_type_is_used(name, expression):
+                constants[name] = _placeholder(operand)
+        return lift(self.definition.statics.evaluate(expression, constants))
+
+    def visit_UnaryOp(self, node: ast.UnaryOp) -> Operand:
+        if isinstance(node.op, ast.Not):
+            return scalar(self.builder.negate(self.condition(node.operand)))
+        return operators.unary(self.builder, SYMBOLS[type(node.op)], self.evaluate(node.operand))
+
+    def visit_BinOp(self, node: ast.BinOp) -> Operand:
+        symbol = SYMBOLS[type(node.op)]
+        return self.operate(symbol, self._term(symbol, node.left), node.right)
+
+    def _term(self, symbol: str, node: ast.expr) -> Operand:
+        if symbol not in "+-" or not (
+            isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult)
+        ):
+            return self.evaluate(node)
+        a, b = self.evaluate(node.left), self.evaluate(node.right)
+        if not operators.can_fuse(a, b):
+            return self.at(node, lambda _: self.binary("*", a, b))
+        self.at(node, lambda _: operators.align("*", a, b))
+        return _Product(a, b)
+
+    def operate(self, symbol: str, left: Operand, right_node: ast.expr) -> Operand:
+        """`left symbol right`. A sum is fused with one product: the left, if both sides are."""
+        right = self._term(symbol, right_node)
+
+        def signed(operand: Operand) -> Operand:
+            return operators.unary(self.builder, symbol, operand)
+
+        if isinstance(left, _Product):
+            addend = self.binary("*", *right) if isinstance(right, _Product) else right
+            if is_literal(addend):
+                addend = float(addend)  # So that `- 0` subtracts a positive zero.
+            return operators.fused(self.builder, left.a, left.b, signed(addend))
+        if isinstance(right, _Product):
+            factor = float(right.a) if is_literal(right.a) else right.a
+            return operators.fused(self.builder, signed(factor), right.b, left)
+        return self.binary(symbol, left, right)
+
+    def visit_BoolOp(self, node: ast.BoolOp) -> Operand:
+        result = self.condition(node.values[0])
+        for operand in node.values[1:]:
+            arms = [lambda node=operand: scalar(self.condition(node)), lambda: scalar(FALSE)]
+            if isinstance(node.op, ast.Or):
+                arms = [lambda: scalar(TRUE), arms[0]]
+            result = self.branch(result, *arms).value
+        return scalar(result)
+
+    def visit_Compare(self, node: ast.Compare) -> Operand:
+        def chain(left: Operand, position: int) -> Typed:
+            right = self.evaluate(node.comparators[position])
+            holds = self._compare(node.ops[position], left, right)
+            if position + 1 == len(node.ops):
+                return scalar(holds)
+            rest: Typed = self.branch(
+                holds, lambda: chain(right, position + 1), lambda: scalar(FALSE)
+            )
+            return rest
+
+        return chain(self.evaluate(node.left), 0)
+
+    def _compare(self, comparison: ast.cmpop, a: Operand, b: Operand) -> Value:
+        if not isinstance(comparison, ast.In | ast.NotIn):
+            return operators.compare(self.builder, SYMBOLS[type(comparison)], a, b)
+        found: Value = FALSE
+        for item in self.items(b):
+            found = self.builder.apply(op.OR, found, operators.compare(self.builder, "==", a, item))
+        return found if isinstance(comparison, ast.In) else self.builder.negate(found)
+
+    def visit_IfExp(self, node: ast.IfExp) -> Operand:
+        return self.branch(
+            self.condition(node.test),
+            lambda: self.evaluate(node.body),
+            lambda: self.evaluate(node.orelse),
+        )
+
+
+def _text(node: ast.expr) -> str:
+    return node.id if isinstance(node, ast.Name) else ast.unparse(node)
+
+
+def _constants(operand: Operand) -> list[Const]:
+    return [part for part in flatten(operand) if isinstance(part, Const)]
+
+
+def _only_its_type_is_used(name: str, expression: ast.expr) -> bool:
+    """Whether each use of a variable is `len(name)`, `type(name)` or `name.dtype`."""
+    uses = harmless = 0
+    for node in ast.walk(expression):
+        uses += isinstance(node, ast.Name) and node.id == name
+        if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("len", "type"):
+            harmless += [getattr(arg, "id", "") for arg in node.args] == [name]
+        elif isinstance(node, ast.Attribute) and node.attr in ("dtype", "ndim"):
+            harmless += getattr(node.value, "id", "") == name
+    return uses == harmless
+
+
+def _placeholder(operand: Operand) -> Any:
+    """A Python object with the type of a run-time value."""
+    if isinstance(operand, tuple):
+        return tuple(map(_placeholder, operand))
+    if not isinstance(operand, Typed):
+        return operand
+    return operand.type() if isinstance(operand.type, type) else operand.type

@@ -1,0 +1,172 @@
+"""Functions that kernels call: the user's, the library's, and the compiler's own intrinsics."""
+
+import functools
+import inspect
+import sys
+import types
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Concatenate, ParamSpec, TypeVar, cast, overload
+
+from treadle._diagnostics import CompileError
+from treadle._frontend.source import Source
+from treadle._frontend.statics import Statics
+from treadle._types import canonical_type
+
+if TYPE_CHECKING:
+    from treadle._frontend.calls import Caller
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+
+InOut = Annotated[T, "in-out"]
+"""Marks a library parameter whose changes reach the caller's variable."""
+
+
+class Definition:
+    """One `def`, with its annotations understood."""
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        scope: Mapping[str, Any],
+        *,
+        in_library: bool = False,
+        inline: bool | None = None,
+    ) -> None:
+        if not isinstance(function, types.FunctionType):
+            raise TypeError(f"expected a function written with `def`, not {function!r}")
+        self.source = Source(function, scope, eager=not in_library)
+        self.statics = Statics(self.source)
+        self.in_library = in_library
+        self.inline = inline
+        # The library depends on nothing that users can change, so its IR is kept for good.
+        self.specialisations: dict[Hashable, Any] = {}
+
+    @functools.cached_property
+    def signature(self) -> inspect.Signature:
+        return inspect.signature(self.source.function)
+
+    @functools.cached_property
+    def patterns(self) -> dict[str, Any]:
+        """What each parameter, and "return", accepts."""
+        names = [*self.signature.parameters, "return"]
+        annotations = {name: self.source.annotation(name, Any) for name in names}
+        bare = {name: _without_marks(annotation) for name, annotation in annotations.items()}
+        return {name: canonical_type(each) or each for name, each in bare.items()}
+
+    @functools.cached_property
+    def in_out(self) -> tuple[str, ...]:
+        annotations = self.source.function.__annotations__.items()
+        return tuple(name for name, each in annotations if _without_marks(each) is not each)
+
+
+def _without_marks(annotation: Any) -> Any:
+    marked = getattr(annotation, "__metadata__", None) == ("in-out",)
+    return annotation.__origin__ if marked else annotation
+
+
+class Function:
+    """A function in the kernel language. Call it from a kernel, or from Python."""
+
+    def __init__(self, definitions: tuple[Definition, ...]) -> None:
+        self._definitions = definitions
+        self.func = definitions[-1].source.function
+        self.key = self.func.__name__
+        documented = next((d.source.function for d in definitions if d.source.function.__doc__), 0)
+        functools.update_wrapper(self, documented or self.func)
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return prelude.call_from_python(self, args, keywords)
+
+    def __repr__(self) -> str:
+        return f"<treadle function {self.key}>"
+
+
+class Intrinsic:
+    """A builtin that writes its own IR. `emit` takes the calling function, then operands."""
+
+    def __init__(self, emit: Callable[..., Any]) -> None:
+        self._emit = emit
+        self.key = emit.__name__
+        functools.update_wrapper(self, emit)
+
+    @functools.cached_property
+    def __signature__(self) -> inspect.Signature:
+        signature = inspect.signature(self._emit)
+        return signature.replace(parameters=list(signature.parameters.values())[1:])
+
+    def __call__(self, *args: Any, **keywords: Any) -> Any:
+        return prelude.call_from_python(self, args, keywords)
+
+    def __repr__(self) -> str:
+        return f"<treadle builtin {self.key}>"
+
+
+class Prelude:
+    """The library, as the front end sees it. The library is compiled by the front end, so it
+    cannot be imported from here, and fills this in once it has loaded."""
+
+    names: Mapping[str, Any]
+    """What a name means if nothing in scope defines it, and what operators call."""
+
+    substitutes: Mapping[Any, Any]
+    """The builtins that stand in for Python's own functions, such as `abs` and `math.sin`."""
+
+    call_from_python: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
+
+
+prelude = Prelude()
+
+
+def _define(
+    function: Callable[..., Any], scope: Mapping[str, Any], in_library: bool, inline: bool | None
+) -> Function:
+    """A second `def` of a name in one scope adds an overload, or replaces an equal one."""
+    new = Definition(function, scope, in_library=in_library, inline=inline)
+    previous = scope.get(function.__name__)
+    if not isinstance(previous, Function) or previous.func.__module__ != function.__module__:
+        return Function((new,))
+    kept = [old for old in previous._definitions if in_library or not _same_parameters(old, new)]
+    return Function((*kept, new))
+
+
+def _same_parameters(a: Definition, b: Definition) -> bool:
+    try:
+        return list(a.patterns.values())[:-1] == list(b.patterns.values())[:-1]
+    except CompileError:
+        return False
+
+
+@overload
+def func(f: Callable[P, R], /) -> Callable[P, R]: ...
+@overload
+def func(*, inline: bool | None = None) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+def func(f: Callable[..., Any] | None = None, /, *, inline: bool | None = None) -> Any:
+    """Make a function callable from kernels.
+
+    Parameters that are unannotated or `Any` are generic. Defining a name again with other
+    parameter types adds an overload. `inline` overrides the choice that size would make.
+    """
+    if f is None:
+        return lambda f: _define(f, sys._getframe(1).f_locals, False, inline)
+    return _define(f, sys._getframe(1).f_locals, False, inline)
+
+
+@overload
+def builtin(f: Callable[P, R], /) -> Callable[P, R]: ...
+@overload
+def builtin(*, inline: bool) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+def builtin(f: Callable[..., Any] | None = None, /, *, inline: bool = True) -> Any:
+    """Define a library function.
+
+    Unlike a user's, its errors point at the call, its constant loops always unroll, a type
+    variable means one type throughout, and a literal passed as `Any` stays a literal.
+    """
+    if f is None:
+        return lambda f: _define(f, sys._getframe(1).f_locals, True, inline)
+    return _define(f, sys._getframe(1).f_locals, True, inline)
+
+
+def intrinsic(emit: "Callable[Concatenate[Caller, P], R]") -> Callable[P, R]:
+    return cast(Callable[P, R], Intrinsic(emit))

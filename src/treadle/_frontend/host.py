@@ -1,0 +1,20 @@
+"""Turns operands back into Python objects."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from treadle._frontend.values import Operand, Typed, is_composite
+from treadle._types import bool_, float32, int32
+
+
+def to_python(operand: Operand, numbers: Iterator[Any]) -> Any:
+    """An object like `operand`, made of the next of `numbers`."""
+    if isinstance(operand, tuple):
+        return tuple(to_python(item, numbers) for item in operand)
+    if not isinstance(operand, Typed):
+        return operand
+    components = [next(numbers) for _ in operand.parts]
+    if is_composite(operand):
+        return operand.type._from_components_(components)
+    # Python's own numbers mean these types.
+    return components[0] if operand.type in (bool_, int32, float32) else operand.type(components[0])

@@ -1,0 +1,141 @@
+"""Compiles whole functions: a kernel, and each helper once for each set of argument types."""
+
+import ast
+import contextlib
+import sys
+import threading
+from collections.abc import Hashable, Iterator, Mapping
+from typing import Any
+
+from treadle._diagnostics import CompileError
+from treadle._frontend.calls import Caller, Specialisation
+from treadle._frontend.frame import RESULT, RETURNED
+from treadle._frontend.function import Definition
+from treadle._frontend.host import to_python
+from treadle._frontend.statements import Statements
+from treadle._frontend.values import (
+    Operand,
+    Transient,
+    Typed,
+    flatten,
+    is_literal,
+    lift,
+    materialised,
+    refill,
+    unknown,
+)
+from treadle._ir import interpreter, nodes
+from treadle._ir.builder import TRUE, Builder
+from treadle._ir.nodes import Const, Value
+from treadle._passes.dead_code import without_dead_code
+
+_DEEPEST_CALL = 200
+_RECURSION_ROOM = 50_000
+_compiling = threading.RLock()
+
+
+@contextlib.contextmanager
+def room_to_recurse() -> Iterator[None]:
+    """Each early exit nests the rest of its function one region deeper."""
+    with _compiling:
+        limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(limit, _RECURSION_ROOM))
+        try:
+            yield
+        finally:
+            sys.setrecursionlimit(limit)
+
+
+def lower_kernel(definition: Definition, types: Mapping[str, Any]) -> nodes.Function:
+    """The IR of a kernel. Its parameters are the parts of the kernel's, in order."""
+    arguments = {name: unknown(type) for name, type in types.items()}
+    return _Compilation().lower(definition, arguments, in_kernel=True).code
+
+
+def evaluate(name: str, emit: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """Interpret `emit(caller, operands, keywords)` on Python objects."""
+    caller = Caller(Builder(), _Compilation().specialise)
+    try:
+        operands = {name: lift(value) for name, value in keywords.items()}
+        result = emit(caller, lift(args), operands)
+    except CompileError as error:
+        if error._span is None:
+            raise TypeError(str(error)) from None
+        raise
+    function = nodes.Function(name, caller.builder.finish(flatten(result)))
+    return to_python(result, iter(interpreter.call(function, ())))
+
+
+def _key(operand: Operand) -> Hashable:
+    if isinstance(operand, Typed):
+        return operand.type
+    if isinstance(operand, tuple):
+        return (type(operand), *map(_key, operand))
+    if is_literal(operand) or isinstance(operand, str):
+        return repr(operand)
+    return _Identity(operand)
+
+
+class _Identity:
+    def __init__(self, target: object) -> None:
+        self.target = target
+
+    def __hash__(self) -> int:
+        return id(self.target)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _Identity) and other.target is self.target
+
+
+class _Compilation:
+    """The helpers of one kernel. They are not shared, as each kernel reads globals afresh."""
+
+    def __init__(self) -> None:
+        self._done: dict[Hashable, Specialisation] = {}
+        self._open: list[Hashable] = []
+
+    def specialise(self, definition: Definition, arguments: dict[str, Operand]) -> Specialisation:
+        key = (definition, *map(_key, arguments.values()))
+        done = definition.specialisations if definition.in_library else self._done
+        if key not in done:
+            if key in self._open or len(self._open) > _DEEPEST_CALL:
+                raise CompileError(
+                    f"`{definition.source.name}` calls itself, which kernels cannot do",
+                    hint="write it as a loop",
+                )
+            fresh = {
+                name: refill(operand, (Value(part.type) for part in flatten(operand)))
+                for name, operand in arguments.items()
+            }
+            self._open.append(key)
+            done[key] = self.lower(definition, fresh, in_kernel=False)
+            self._open.pop()
+        return done[key]
+
+    def lower(
+        self, definition: Definition, arguments: Mapping[str, Operand], in_kernel: bool
+    ) -> Specialisation:
+        source = definition.source
+        builder = Builder(flatten(tuple(arguments.values())))
+        body = Statements(builder, self.specialise, definition, in_kernel)
+        body.variables.update(arguments)
+        statements = source.tree.body
+        gives_value = any(
+            isinstance(node, ast.Return) and node.value for node in ast.walk(source.tree)
+        )
+        if not gives_value:
+            statements = [*statements, ast.copy_location(ast.Return(None), source.tree)]
+        body.at(source.tree, lambda _: body.block(statements))
+        result = materialised(body.variables.get(RESULT, (None,)))
+        if body.flag(RETURNED) != TRUE and result[0] is not None:
+            raise CompileError(
+                f"`{source.name}` can reach its end without returning a value",
+                source.span(statements[-1]),
+            )
+        if isinstance(result[0], Transient):
+            raise CompileError(
+                f"`{source.name}` cannot return an iterator", source.span(source.tree)
+            )
+        code = nodes.Function(source.name, builder.finish(flatten(result)), definition.inline)
+        template = refill(result, (Const(part.type, 0) for part in flatten(result)))
+        return Specialisation(without_dead_code(code), template)

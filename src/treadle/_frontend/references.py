@@ -1,0 +1,367 @@
+"""Subscripts and attributes, as references that can be read, written or narrowed further.
+
+Nothing is loaded until a reference is read, so `a[i].x` moves one component, not the vector.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from treadle._diagnostics import CompileError, suggest
+from treadle._frontend.values import (
+    Operand,
+    Shape,
+    Typed,
+    coerce,
+    constant_of,
+    describe,
+    fits,
+    flatten,
+    is_kind,
+    is_literal,
+    is_scalar,
+    lift,
+    machine_type,
+    refill,
+    scalar,
+    unify,
+)
+from treadle._ir import arithmetic as op
+from treadle._ir.builder import ZERO, Builder
+from treadle._ir.nodes import Const, Value
+from treadle._ir.ops import Place, Subscript
+from treadle._ir.scalars import I32, I64, U64
+from treadle._types import (
+    ArrayType,
+    Composite,
+    Matrix,
+    Quaternion,
+    Transformation,
+    Vector,
+    int32,
+    int64,
+    matrix,
+    quaternion,
+    type_name,
+    vector,
+)
+
+
+class Reference:
+    type: Any
+
+    def read(self) -> Typed:
+        raise NotImplementedError
+
+    def write(self, value: Typed) -> None:
+        raise NotImplementedError
+
+    def cells(self) -> "list[Cell] | None":
+        """The runs of array memory that make this up, in order; None if it is not in memory."""
+        return None
+
+    def pick(self, builder: Builder, type: Any, positions: Sequence[int]) -> "Reference":
+        """Some of the components, as a value of `type`."""
+        return _Selection(builder, self, type, positions)
+
+    def choose(self, builder: Builder, type: Any, index: Value) -> "Reference":
+        """One of the consecutive values of `type` that make this up."""
+        if isinstance(index, Const):
+            start = index.number * type._length_
+            return self.pick(builder, type, range(start, start + type._length_))
+        return _Choice(builder, self, type, index)
+
+
+class Variable(Reference):
+    def __init__(self, get: Callable[[], Typed], set: Callable[[Typed], None] | None) -> None:
+        self.type = get().type
+        self._get, self._set = get, set
+
+    def read(self) -> Typed:
+        return self._get()
+
+    def write(self, value: Typed) -> None:
+        if self._set is None:
+            raise CompileError(
+                "this is part of a constant or of a temporary value, and cannot be assigned",
+                hint="copy it to a variable first",
+            )
+        self._set(value)
+
+
+class Cell(Reference):
+    def __init__(self, builder: Builder, type: Any, place: Place) -> None:
+        self.builder, self.type, self.place = builder, type, place
+
+    def read(self) -> Typed:
+        parts = self.builder.load(self.place, machine_type(self.type), self.type._length_)
+        return Typed(self.type, parts)
+
+    def write(self, value: Typed) -> None:
+        self.builder.store(self.place, value.parts)
+
+    def cells(self) -> "list[Cell]":
+        return [self]
+
+    def _moved(self, type: Any, distance: Value) -> "Cell":
+        offset = self.builder.apply(op.ADD, self.place.offset, distance)
+        return Cell(self.builder, type, self.place._replace(offset=offset))
+
+    def pick(self, builder: Builder, type: Any, positions: Sequence[int]) -> Reference:
+        if list(positions) != list(range(positions[0], positions[0] + len(positions))):
+            return super().pick(builder, type, positions)
+        return self._moved(type, Const(I32, positions[0] * machine_type(type).size))
+
+    def choose(self, builder: Builder, type: Any, index: Value) -> Reference:
+        return self._moved(type, builder.apply(op.MUL, index, Const(I32, type._size_)))
+
+
+class _Selection(Reference):
+    def __init__(
+        self, builder: Builder, whole: Reference, type: Any, positions: Sequence[int]
+    ) -> None:
+        self.builder, self.whole, self.type, self.positions = builder, whole, type, positions
+
+    def read(self) -> Typed:
+        parts = self.whole.read().parts
+        return Typed(self.type, [parts[position] for position in self.positions])
+
+    def write(self, value: Typed) -> None:
+        # Other threads may be writing the components in between.
+        if cells := self.cells():
+            for cell, part in zip(cells, value.parts, strict=True):
+                cell.write(scalar(part))
+            return
+        parts = list(self.whole.read().parts)
+        for position, part in zip(self.positions, value.parts, strict=True):
+            parts[position] = part
+        self.whole.write(Typed(self.whole.type, parts))
+
+    def cells(self) -> list[Cell] | None:
+        if not isinstance(self.whole, Cell):
+            return None
+        component = self.type._wp_scalar_type_
+        picked = [self.whole.pick(self.builder, component, [k]) for k in self.positions]
+        return [cell for cell in picked if isinstance(cell, Cell)]
+
+    def pick(self, builder: Builder, type: Any, positions: Sequence[int]) -> Reference:
+        return self.whole.pick(builder, type, [self.positions[k] for k in positions])
+
+    def choose(self, builder: Builder, type: Any, index: Value) -> Reference:
+        if isinstance(self.whole, Cell) and not isinstance(index, Const):
+            raise CompileError("index the array's element itself here, not a strided slice of it")
+        return super().choose(builder, type, index)
+
+
+class _Choice(Reference):
+    """A run-time index into a value that is held in registers: a chain of selects."""
+
+    def __init__(self, builder: Builder, whole: Reference, type: Any, index: Value) -> None:
+        self.builder, self.whole, self.type, self.index = builder, whole, type, index
+
+    def _is_chosen(self, position: int) -> Value:
+        return self.builder.apply(op.EQ, self.index, Const(I32, position // self.type._length_))
+
+    def read(self) -> Typed:
+        parts, length = self.whole.read().parts, self.type._length_
+        chosen = list(parts[:length])
+        for k in range(length, len(parts)):
+            chosen[k % length] = self.builder.select(
+                self._is_chosen(k), parts[k], chosen[k % length]
+            )
+        return Typed(self.type, chosen)
+
+    def write(self, value: Typed) -> None:
+        parts = [
+            self.builder.select(self._is_chosen(k), value.parts[k % len(value.parts)], old)
+            for k, old in enumerate(self.whole.read().parts)
+        ]
+        self.whole.write(Typed(self.whole.type, parts))
+
+
+def read(operand: Operand) -> Operand:
+    return operand.read() if isinstance(operand, Reference) else operand
+
+
+def _referenced(operand: Operand) -> Reference:
+    return operand if isinstance(operand, Reference) else Variable(lambda: operand, None)
+
+
+def _type_of(operand: Operand) -> Any:
+    return operand.type if isinstance(operand, Reference | Typed) else None
+
+
+def integer_index(builder: Builder, index: Operand) -> Value:
+    """An index of any integer type, as an int32 or an int64 of the same meaning."""
+    if isinstance(index, int):
+        return coerce(index, int32 if fits(index, int32) else int64).value
+    if is_literal(index) or not is_scalar(index) or not index.value.type.is_integer:
+        raise CompileError(f"an index must be an integer, not {describe(index)}")
+    value: Value = index.value
+    if value.type is U64:
+        value = builder.apply(op.MIN, value, Const(U64, I64.highest))
+    return builder.convert(value, I32 if value.type.highest <= I32.highest else I64)
+
+
+def extents(builder: Builder, array: Typed) -> list[Value]:
+    return [builder.shape(array.value, axis) for axis in range(array.type.ndim)]
+
+
+def element(builder: Builder, array: Typed, indices: Sequence[Operand], name: str) -> Operand:
+    """A cell of an array, or a view if there are fewer indices than axes."""
+    ndim, shape = array.type.ndim, extents(builder, array)
+    positions = [
+        builder.index(integer_index(builder, index), shape, Subscript(axis, name))
+        for axis, index in enumerate(indices)
+    ]
+    if len(indices) == ndim:
+        return Cell(builder, array.type.dtype, Place(array.value, ZERO, positions))
+    type = ArrayType(array.type.dtype, ndim - len(indices))
+    return Typed(type, [builder.view(array.value, positions)])
+
+
+def subscript(builder: Builder, base: Operand, indices: Sequence[Operand], name: str) -> Operand:
+    type = _type_of(base)
+    rank = type.ndim if isinstance(type, ArrayType) else len(getattr(type, "_shape_", ()))
+    if rank and len(indices) > rank:
+        raise CompileError(
+            f"`{name}` is {type_name(type)}, which takes {rank} "
+            f"{'index' if rank == 1 else 'indices'}, not {len(indices)}"
+        )
+    if isinstance(type, ArrayType):
+        return element(builder, read(base), indices, name)
+    if is_kind(type, Composite):
+        return _components(builder, _referenced(base), indices, name)
+    if type is not None or is_literal(base):
+        raise CompileError(f"`{name}` is {describe(read(base))}, which cannot be indexed")
+    if isinstance(base, tuple) and len(indices) == 1:
+        return _item(builder, base, indices[0], name)
+    return _static_item(base, indices, name)
+
+
+def _static_slice(index: slice, name: str) -> slice:
+    bounds = (index.start, index.stop, index.step)
+    numbers = [None if bound is None else constant_of(bound) for bound in bounds]
+    given = [number for number, bound in zip(numbers, bounds, strict=True) if bound is not None]
+    if not all(isinstance(number, int) for number in given) or numbers[2] == 0:
+        raise CompileError(f"a slice of `{name}` needs constant integer bounds, and a step not 0")
+    return slice(*numbers)
+
+
+def _position(builder: Builder, index: Operand, shape: Sequence[int], at: Subscript) -> Value:
+    extent = shape[at.axis]
+    # Only a literal is sure to be a mistake: an unrolled loop's counter may sit behind a test.
+    if isinstance(index, int) and not -extent <= index < extent:
+        raise CompileError(f"index {index} is out of range for `{at.name}`, of size {extent}")
+    return builder.index(integer_index(builder, index), [Const(I32, n) for n in shape], at)
+
+
+class _Axis(NamedTuple):
+    """What one index does to an axis: keeps a range of it, or takes one position."""
+
+    kept: range | None
+    position: Value | None
+
+
+def _components(
+    builder: Builder, whole: Reference, indices: Sequence[Operand], name: str
+) -> Reference:
+    shape, component = whole.type._shape_, whole.type._wp_scalar_type_
+    axes = []
+    for axis, extent in enumerate(shape):
+        index = indices[axis] if axis < len(indices) else slice(None)
+        if not isinstance(index, slice):
+            axes.append(_Axis(None, _position(builder, index, shape, Subscript(axis, name))))
+        elif kept := range(extent)[_static_slice(index, name)]:
+            axes.append(_Axis(kept, None))
+        else:
+            raise CompileError(f"this slice of `{name}` is empty")
+    last = axes[-1]
+    if len(axes) == 2 and (row := axes[0].position):
+        whole = whole.choose(builder, vector(shape[1], component), row)
+    elif len(axes) == 2 and (rows := axes[0].kept):
+        if last.kept:
+            positions = [r * shape[1] + c for r in rows for c in last.kept]
+            return whole.pick(builder, matrix((len(rows), len(last.kept)), component), positions)
+        by_column = [r * shape[1] + c for c in range(shape[1]) for r in rows]
+        whole = whole.pick(builder, matrix((shape[1], len(rows)), component), by_column)
+        return whole.choose(builder, vector(len(rows), component), last.position or ZERO)
+    if last.position:
+        return whole.choose(builder, component, last.position)
+    return whole.pick(builder, vector(len(last.kept or ()), component), last.kept or ())
+
+
+def _item(builder: Builder, items: tuple[Operand, ...], index: Operand, name: str) -> Operand:
+    if isinstance(index, slice):
+        return items[_static_slice(index, name)]
+    if isinstance(items, Shape) and (constant_of(index) or 0) >= 0:
+        items = (*items, *[scalar(ZERO)] * (4 - len(items)))
+    position = _position(builder, index, [len(items)], Subscript(0, name))
+    if isinstance(position, Const):
+        return items[position.number]
+    chosen = items[0] if items else None
+    for k, item in enumerate(items):
+        pair = unify(item, chosen)
+        if pair is None:
+            raise CompileError(
+                f"the items of `{name}` differ in type, so the index must be constant"
+            )
+        is_chosen = builder.apply(op.EQ, position, Const(I32, k))
+        parts = zip(*map(flatten, pair), strict=True)
+        chosen = refill(pair[0], (builder.select(is_chosen, *each) for each in parts))
+    return chosen
+
+
+def _static_item(base: Operand, indices: Sequence[Operand], name: str) -> Operand:
+    if isinstance(base, np.ndarray) or hasattr(base, "_descriptor"):
+        raise CompileError(
+            f"`{name}` is an array from outside the kernel", hint="pass it as an argument"
+        )
+    keys = [constant_of(index) if isinstance(index, Typed) else index for index in indices]
+    if any(key is None for key in keys):
+        raise CompileError(f"`{name}` is {describe(base)}, so its index must be constant")
+    try:
+        return lift(base[keys[0] if len(keys) == 1 else tuple(keys)])
+    except (LookupError, TypeError) as error:
+        raise CompileError(f"cannot index `{name}`: {error!r}") from None
+
+
+def _members(type: Any) -> dict[str, tuple[Any, range]]:
+    component = type._wp_scalar_type_
+    if type._family_ is Transformation:
+        return {"p": (vector(3, component), range(3)), "q": (quaternion(component), range(3, 7))}
+    if type._family_ in (Vector, Quaternion):
+        return {"xyzw"[k]: (component, range(k, k + 1)) for k in range(min(type._length_, 4))}
+    assert type._family_ is Matrix
+    return {}
+
+
+def attribute(builder: Builder, base: Operand, name: str) -> Operand:
+    type = _type_of(base)
+    known: dict[str, Any] = {}
+    if isinstance(type, ArrayType):
+        shape = extents(builder, read(base))
+        size: Value = Const(I32, 1)
+        for extent in shape if name == "size" else ():
+            size = builder.apply(op.MUL, size, extent)
+        known = {
+            "shape": Shape(map(scalar, shape)),
+            "ndim": type.ndim,
+            "dtype": type.dtype,
+            "size": scalar(size),
+        }
+    elif is_kind(type, Composite):
+        members = _members(type)
+        if name in members:
+            return _referenced(base).pick(builder, *members[name])
+        known = {**members, "dtype": type._wp_scalar_type_}
+    elif type is None and not is_literal(base):
+        try:
+            return lift(getattr(base, name))
+        except AttributeError as error:
+            raise CompileError(str(error), hint=suggest(name, dir(base))) from None
+    if name not in known:
+        owner = type_name(type) if type else describe(base)
+        raise CompileError(f"{owner} has no attribute `{name}`", hint=suggest(name, known))
+    return known[name]

@@ -1,0 +1,152 @@
+"""Finds the syntax tree of a Python function, and what its free names mean."""
+
+import ast
+import builtins
+import functools
+import linecache
+import sys
+import types
+from collections import ChainMap, Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from treadle._diagnostics import CompileError, Span
+
+
+class Source:
+    """A function's text is read when it is defined, since the file may be edited later."""
+
+    def __init__(self, function: types.FunctionType, scope: Mapping[str, Any], eager: bool) -> None:
+        self.function = function
+        self.name = function.__name__
+        self.file = function.__code__.co_filename
+        self._lines = _lines_of(function) if eager else None
+        # Annotations kept as text may name locals of the defining function, which soon change.
+        self._annotation_scope = {
+            name: scope[name] for name in _names_in_annotations(function) if name in scope
+        }
+
+    @functools.cached_property
+    def tree(self) -> ast.FunctionDef:
+        if self.name == "<lambda>":
+            raise CompileError("a lambda cannot be compiled", hint="write it with `def`")
+        lines = self._lines or _lines_of(self.function)
+        code = self.function.__code__
+        tree = _definitions("".join(lines)).get((code.co_name, code.co_firstlineno))
+        if tree is None:
+            raise CompileError(
+                f"Python kept no source for `{self.name}` ({self.file}:{code.co_firstlineno})",
+                hint="define it in a file or a notebook; for generated code, write the text to a "
+                "file and import that",
+            )
+        return tree
+
+    @functools.cached_property
+    def assignments(self) -> Counter[str]:
+        """How often each local name is assigned. A loop or an update counts as many times."""
+        counts = Counter(argument.arg for argument in self.arguments)
+        for node in walk(self.tree.body):
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                counts[node.id] += 1
+            elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
+                counts[node.target.id] += 1
+        return counts
+
+    @property
+    def arguments(self) -> list[ast.arg]:
+        return [*self.tree.args.posonlyargs, *self.tree.args.args, *self.tree.args.kwonlyargs]
+
+    def span(self, node: Any) -> Span:
+        end = node.end_col_offset if node.end_lineno == node.lineno else sys.maxsize
+        return Span(self.file, node.lineno, node.col_offset, end)
+
+    def argument_span(self, name: str) -> Span:
+        return self.span(next((a for a in self.arguments if a.arg == name), self.tree))
+
+    def free_names(self) -> Mapping[str, Any]:
+        """Closure, globals and Python's builtins, as they are now."""
+        closure = {}
+        cells = self.function.__closure__ or ()
+        for name, cell in zip(self.function.__code__.co_freevars, cells, strict=True):
+            try:
+                closure[name] = cell.cell_contents
+            except ValueError:
+                continue  # Not assigned yet, which is an error only if it is used.
+        return ChainMap(closure, self.function.__globals__, vars(builtins))
+
+    def annotation(self, name: str, default: object) -> Any:
+        """The annotation of a parameter or of "return", evaluated if it was kept as text."""
+        annotation = self.function.__annotations__.get(name, default)
+        if not isinstance(annotation, str):
+            return annotation
+        try:
+            return eval(annotation, {}, ChainMap(self._annotation_scope, dict(self.free_names())))
+        except Exception as error:
+            raise CompileError(
+                f"cannot evaluate the annotation `{annotation}`: {error}", self.argument_span(name)
+            ) from None
+
+
+def walk(statements: list[ast.stmt]) -> Iterator[ast.AST]:
+    for statement in statements:
+        yield from ast.walk(statement)
+
+
+def _names_in_annotations(function: types.FunctionType) -> set[str]:
+    names: set[str] = set()
+    for annotation in function.__annotations__.values():
+        if isinstance(annotation, str):
+            names.update(_names_in(annotation))
+    return names
+
+
+@functools.lru_cache(maxsize=1024)
+def _names_in(expression: str) -> tuple[str, ...]:
+    try:
+        return compile(expression, "<annotation>", "eval").co_names
+    except SyntaxError:
+        return ()
+
+
+def _lines_of(function: types.FunctionType) -> list[str]:
+    code = function.__code__
+    linecache.checkcache(code.co_filename)
+    if code.co_filename == "<string>":
+        return _command_lines(code)
+    lines = linecache.getlines(code.co_filename, function.__globals__)
+    # From 3.13, Python keeps what is typed at its prompt here.
+    from_code = getattr(linecache, "_getlines_from_code", None)
+    return lines or (from_code(code) if from_code else [])
+
+
+def _command_lines(code: types.CodeType) -> list[str]:
+    """The text given to `python -c`, if that and not an `exec` is where `code` came from."""
+    if sys.argv[:1] != ["-c"]:
+        return []
+    command = sys.orig_argv[len(sys.orig_argv) - len(sys.argv)]
+    try:
+        pending = [compile(command, "<string>", "exec", dont_inherit=True)]
+    except SyntaxError:
+        return []
+    for candidate in pending:
+        if candidate == code:
+            return command.splitlines(keepends=True)
+        pending += [inner for inner in candidate.co_consts if isinstance(inner, types.CodeType)]
+    return []
+
+
+@functools.lru_cache(maxsize=64)
+def _definitions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
+    """Every function in a file, by name and by its first line, which a decorator's counts as."""
+    try:
+        pending: list[ast.AST] = [ast.parse(text)]
+    except SyntaxError:
+        return {}
+    found = {}
+    for node in pending:
+        if isinstance(node, ast.FunctionDef):
+            first = node.decorator_list[0] if node.decorator_list else node
+            found[node.name, first.lineno] = node
+        for field in ("body", "orelse", "finalbody", "handlers", "cases"):
+            pending += getattr(node, field, ())
+    return found

@@ -1,0 +1,289 @@
+"""Compiles statements: assignments and control flow."""
+
+import ast
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from treadle import config
+from treadle._diagnostics import CompileError
+from treadle._frontend import operators
+from treadle._frontend.atomics import update
+from treadle._frontend.expressions import SYMBOLS, Expressions
+from treadle._frontend.frame import LEFT, RESULT, RETURNED, STOPPED, Unusable
+from treadle._frontend.function import Function, prelude
+from treadle._frontend.iteration import Iteration, iterate
+from treadle._frontend.overloads import matches
+from treadle._frontend.references import Reference, read
+from treadle._frontend.source import walk
+from treadle._frontend.statics import is_static_call, names_in
+from treadle._frontend.values import (
+    Defaulted,
+    Operand,
+    ThreadId,
+    Typed,
+    coerce,
+    default_type,
+    describe,
+    fits,
+    is_array,
+    is_literal,
+    scalar,
+)
+from treadle._ir.builder import FALSE, TRUE
+from treadle._ir.nodes import Const, Value
+from treadle._ir.ops import NO_TRIP_LIMIT, Failure, Update
+from treadle._ir.scalars import U64
+from treadle._types import canonical_type, is_generic, type_name
+
+_ATOMIC = {"+": Update.ADD, "-": Update.ADD, "&": Update.AND, "|": Update.OR, "^": Update.XOR}
+
+# Syntax nodes that nested loops may unroll into. Past it, code grows faster than it speeds up.
+_UNROLL_BUDGET = 6000
+
+
+class Statements(Expressions):
+    _unrolled_copies = 1
+
+    def block(self, statements: Sequence[ast.stmt]) -> None:
+        for position, statement in enumerate(statements):
+            if self.flag(LEFT) != FALSE:
+                rest = statements[position:]
+                return self.unless(LEFT, lambda: self.block(rest))  # noqa: B023
+            self.visit(statement)
+
+    def visit_Pass(self, node: ast.Pass) -> None:
+        pass
+
+    def visit_Expr(self, node: ast.Expr) -> None:
+        self.evaluate(node.value)
+
+    def visit_Assert(self, node: ast.Assert) -> None:
+        text = f"assertion failed: {ast.unparse(node.test)}"
+        if node.msg is not None:
+            message = self.evaluate(node.msg)
+            text += f": {message if isinstance(message, str) else ast.unparse(node.msg)}"
+        escaped = text.replace("{", "{{").replace("}", "}}")
+        self.builder.check(self.condition(node.test), Failure("AssertionError", escaped))
+
+    def visit_Assign(self, node: ast.Assign) -> None:
+        value = self.evaluate(node.value)
+        for target in node.targets:
+            self.assign(target, value)
+
+    def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
+        if node.value is not None:
+            value, type = self.evaluate(node.value), self._annotation(node.annotation)
+            self.assign(node.target, conform(value, type, f"`{ast.unparse(node.target)}`"))
+
+    def _annotation(self, node: ast.expr) -> Any:
+        try:
+            return canonical_type(self.definition.statics.evaluate(node, {}))
+        except CompileError:
+            return canonical_type(self.evaluate(node))
+
+    def visit_NamedExpr(self, node: ast.NamedExpr) -> Operand:
+        self.assign(node.target, self.evaluate(node.value))
+        return self.evaluate(node.target)
+
+    def assign(self, target: ast.expr, value: Operand) -> None:
+        if isinstance(target, ast.Name):
+            self.at(target, lambda _: self._assign_name(target.id, value))
+        elif isinstance(target, ast.Tuple | ast.List):
+            items = self.at(target, lambda _: self._unpack(value, len(target.elts)))
+            for inner, item in zip(target.elts, items, strict=True):
+                self.assign(inner, item)
+        else:
+            self.at(target, lambda _: self._write(self._target(target), target, value))
+
+    def _assign_name(self, name: str, value: Operand) -> None:
+        if isinstance(value, ThreadId):
+            value = scalar(value.value)
+        elif is_literal(value) and self.source.assignments[name] > 1:
+            before = self.variables.get(name)
+            if type(before) is Typed and fits(value, before.type):
+                value = coerce(value, before.type)
+            elif fits(value, default_type(value)):
+                value = Defaulted(value)
+        self.bind(name, value)
+
+    def _unpack(self, value: Operand, count: int) -> Sequence[Operand]:
+        if isinstance(value, ThreadId):
+            return [scalar(self.builder.tid(axis)) for axis in range(count)]
+        items = self.items(value)
+        if len(items) != count:
+            raise CompileError(f"cannot unpack {len(items)} values into {count} names")
+        return items
+
+    def _target(self, node: ast.expr) -> Reference:
+        place = self.visit(node)
+        if isinstance(place, Reference):
+            return place
+        hint = "give an index for each axis" if is_array(place) else None
+        raise CompileError(f"cannot assign to `{ast.unparse(node)}`", hint=hint)
+
+    def _write(self, place: Reference, node: ast.expr, value: Operand) -> None:
+        if not isinstance(value, Typed) or value.type is not place.type:
+            value = coerce(value, place.type, f"a value for `{ast.unparse(node)}`")
+        place.write(value)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> None:
+        symbol, target = SYMBOLS[type(node.op)], node.target
+        if isinstance(target, ast.Name):
+            return self.assign(target, self.operate(symbol, self.evaluate(target), node.value))
+        place = self.at(target, self._target)
+        if symbol not in _ATOMIC or not place.cells():
+            return self._write(place, target, self.operate(symbol, read(place), node.value))
+        amount = coerce(self.evaluate(node.value), place.type, f"the right side of `{symbol}=`")
+        if symbol == "-":
+            amount = operators.unary(self.builder, "-", amount)
+        update(self.builder, place, _ATOMIC[symbol], amount)
+
+    def visit_If(self, node: ast.If) -> None:
+        self.branch(
+            self.condition(node.test),
+            lambda: self.block(node.body),
+            lambda: self.block(node.orelse),
+        )
+
+    def visit_Break(self, node: ast.Break) -> None:
+        self.set_flags(TRUE, LEFT, STOPPED)
+
+    def visit_Continue(self, node: ast.Continue) -> None:
+        self.set_flags(TRUE, LEFT)
+
+    def visit_Return(self, node: ast.Return) -> None:
+        value = self.evaluate(node.value) if node.value else None
+        if self.in_kernel and value is not None:
+            raise CompileError("a kernel cannot return a value", hint="store it in an array")
+        value = conform(value, self.definition.patterns["return"], "the result")
+        self.bind(RESULT, (value, *[self.variables[name] for name in self.definition.in_out]))
+        self.set_flags(TRUE, LEFT, STOPPED, RETURNED)
+
+    def visit_While(self, node: ast.While) -> None:
+        endless = False
+
+        def body(_: Value) -> Value:
+            nonlocal endless
+            self.block(node.body)
+            again = self.branch(
+                self.flag(STOPPED), lambda: scalar(FALSE), lambda: scalar(self._retest(node.test))
+            )
+            endless = self.flag(STOPPED) == self.flag(RETURNED) and _is_true(node.test)
+            return scalar(again.value).value
+
+        if (enter := self.condition(node.test)) != FALSE:
+            self.loop(Const(U64, NO_TRIP_LIMIT), enter, self._assigned(node), body)
+        if endless:
+            self.set_flags(TRUE, STOPPED, RETURNED)
+        self._after_loop(node.orelse)
+
+    def _retest(self, test: ast.expr) -> Value:
+        self.set_flags(FALSE, LEFT)
+        return self.condition(test)
+
+    def visit_For(self, node: ast.For) -> None:
+        def start(source: ast.expr) -> Iteration:
+            return iterate(self.builder, self.evaluate(source), ast.unparse(source))
+
+        iteration: Iteration = self.at(node.iter, start)
+
+        def body(trip: Value) -> Value:
+            self.assign(node.target, iteration.item(trip))
+            self.block(node.body)
+            return self.builder.negate(self.flag(STOPPED))
+
+        count = iteration.known_count
+        if count is not None and self._unrolls(node, iteration, count):
+            copies = self._unrolled_copies
+            self._unrolled_copies *= count
+            self._unroll(lambda trip: body(Const(iteration.count.type, trip)), range(count))
+            self._unrolled_copies = copies
+        else:
+            self.loop(iteration.count, TRUE, self._assigned(node), body)
+        self._after_loop(node.orelse)
+
+    def _unrolls(self, node: ast.For, iteration: Iteration, count: int) -> bool:
+        if iteration.unrolled or count <= 1 or (self.definition.in_library and count <= 256):
+            return True
+        nodes, counters = list(walk(node.body)), names_in(node.target)
+        if any(is_static_call(each) and names_in(each) & counters for each in nodes):
+            return True
+        if any(isinstance(each, ast.Break | ast.Return) for each in nodes):
+            return False
+        size = self._unrolled_copies * count * len(nodes)
+        return count <= config.max_unroll and size <= _UNROLL_BUDGET
+
+    def _unroll(self, body: Callable[[int], object], trips: range) -> None:
+        for position, trip in enumerate(trips):
+            if self.flag(STOPPED) != FALSE:
+                rest = trips[position:]
+                return self.unless(STOPPED, lambda: self._unroll(body, rest))  # noqa: B023
+            self.set_flags(FALSE, LEFT)
+            body(trip)
+
+    def _after_loop(self, orelse: Sequence[ast.stmt]) -> None:
+        stopped = self.flag(STOPPED)
+        self.set_flags(self.flag(RETURNED), LEFT, STOPPED)
+
+        def finish() -> None:
+            self.set_flags(FALSE, LEFT, STOPPED, RETURNED)
+            self.block(orelse)
+
+        if orelse:
+            self.branch(stopped, lambda: None, finish)
+
+    def _assigned(self, loop: ast.For | ast.While) -> list[str]:
+        """The variables that a loop's body may change."""
+        names: dict[str, None] = {}
+        header = loop.target if isinstance(loop, ast.For) else loop.test
+        for node in (*ast.walk(header), *walk(loop.body)):
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                names[node.id] = None
+            elif isinstance(getattr(node, "ctx", None), ast.Store):
+                names.update(dict.fromkeys(self._holder(node)))
+            elif isinstance(node, ast.Call) and self._may_write_arguments(node.func):
+                for argument in (*node.args, *[keyword.value for keyword in node.keywords]):
+                    names.update(dict.fromkeys(self._holder(argument)))
+        return list(names)
+
+    def _holder(self, node: ast.AST) -> list[str]:
+        """The variable that assigning to `node` changes, if any."""
+        while isinstance(node, ast.Subscript | ast.Attribute):
+            node = node.value
+        if not isinstance(node, ast.Name):
+            return []
+        value = self.variables.get(node.id)
+        return [node.id] if isinstance(value, Typed) and not is_array(value) else []
+
+    def _may_write_arguments(self, node: ast.expr) -> bool:
+        callee = self._peek(node)
+        return isinstance(callee, Function) and any(each.in_out for each in callee._definitions)
+
+    def _peek(self, node: ast.expr) -> object:
+        """What a dotted name means, found without compiling anything."""
+        if isinstance(node, ast.Attribute):
+            return getattr(self._peek(node.value), node.attr, None)
+        if not isinstance(node, ast.Name):
+            return None
+        scopes = (self.variables, self.free_names, prelude.names)
+        found = next((scope[node.id] for scope in scopes if node.id in scope), None)
+        return None if isinstance(found, Unusable) else found
+
+
+def _is_true(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and bool(node.value)
+
+
+def conform(value: Operand, annotation: Any, what: str) -> Operand:
+    """`value`, checked against an annotation, which may also give a literal its type."""
+    items = getattr(annotation, "__args__", ())
+    if getattr(annotation, "__origin__", None) is tuple and ... not in items:
+        if not isinstance(value, tuple) or len(value) != len(items):
+            raise CompileError(f"{what} must be a tuple of {len(items)}, not {describe(value)}")
+        return tuple(conform(x, item, what) for x, item in zip(value, items, strict=True))
+    type = canonical_type(annotation)
+    if type is not None and not is_generic(type):
+        return coerce(value, type, what)
+    if type is not None and isinstance(value, Typed) and not matches(type, value.type, None):
+        raise CompileError(f"{what} must be {type_name(type)}, not {describe(value)}")
+    return scalar(value.value) if isinstance(value, ThreadId) else value

@@ -1,0 +1,82 @@
+"""`static(...)`: Python expressions that are evaluated when their function is defined."""
+
+import ast
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from treadle._diagnostics import CompileError
+from treadle._frontend.source import Source, walk
+
+T = TypeVar("T")
+
+
+def static(expr: T) -> T:
+    """Evaluate a Python expression once, where the kernel is defined, and compile in its result.
+
+    An `if` on it compiles one arm only. It may use the counter of a loop with constant bounds,
+    which is then unrolled.
+    """
+    return expr
+
+
+def is_static_call(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call):
+        return False
+    return "static" in (getattr(node.func, "attr", None), getattr(node.func, "id", None))
+
+
+def names_in(node: ast.AST) -> set[str]:
+    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+
+
+class Statics:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._scope: dict[str, Any] = {}
+        self._results: dict[ast.AST, Any] = {}
+        code = source.function.__code__
+        if "static" in code.co_names or "static" in code.co_freevars:
+            try:
+                self._capture()
+            except CompileError:
+                return  # Compiling the function meets the same error, at a better time.
+
+    def _capture(self) -> None:
+        source = self._source
+        free = source.free_names()
+        for node in walk(source.tree.body):
+            if isinstance(node, ast.Call) and is_static_call(node) and node.args:
+                expression, names = node.args[0], names_in(node.args[0])
+                self._scope.update({name: _snapshot(free[name]) for name in names if name in free})
+                if not any(name in source.assignments for name in names):
+                    try:
+                        self._results[expression] = _snapshot(self.evaluate(expression, {}))
+                    except CompileError:
+                        continue  # It may sit in an arm that is never compiled.
+
+    def evaluate(self, expression: ast.expr, constants: Mapping[str, Any]) -> Any:
+        """`constants` are the function's own variables that are known at compile time."""
+        if expression in self._results:
+            return self._results[expression]
+        free = self._source.free_names()
+        scope = {name: free[name] for name in names_in(expression) if name in free}
+        scope.update(self._scope)
+        for name in self._source.assignments:
+            scope.pop(name, None)
+        code = compile(ast.Expression(expression), self._source.file, "eval")
+        try:
+            return eval(code, {**scope, **constants})
+        except Exception as error:
+            raise CompileError(
+                f"this static expression raised {type(error).__name__}: {error}",
+                hint="it can use globals, closures and constants, but no run-time value",
+            ) from error
+
+
+def _snapshot(value: Any) -> Any:
+    """A factory often refills one list for each kernel that it makes."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_snapshot, value))
+    if type(value) is dict:
+        return {key: _snapshot(item) for key, item in value.items()}
+    return value

@@ -1,0 +1,260 @@
+"""What an expression is while it is being compiled: an *operand*.
+
+An operand is one of four things.
+- `Typed`: a value of a language type, taken apart into IR values.
+- A literal: a Python `int` or `float`, which has no type until it meets one.
+- A tuple of operands.
+- Any other Python object, such as a module, a type or a function, known at compile time.
+"""
+
+import enum
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeGuard
+
+import numpy as np
+
+from treadle._diagnostics import CompileError
+from treadle._ir import nodes
+from treadle._ir.nodes import Buffer, Const, Value
+from treadle._ir.scalars import ALL, BOOL, Scalar, scalar_type
+from treadle._types import (
+    SCALAR_TYPES,
+    ArrayType,
+    Composite,
+    ScalarValue,
+    bool_,
+    canonical_type,
+    float32,
+    int32,
+    type_name,
+    type_of,
+)
+
+Operand = Any
+
+
+class Typed:
+    __slots__ = ("parts", "type")
+
+    def __init__(self, type: Any, parts: Sequence[Value]) -> None:
+        self.type = type
+        self.parts = tuple(parts)
+
+    @property
+    def value(self) -> Value:
+        return self.parts[0]
+
+
+class Defaulted(Typed):
+    """A literal held by a variable. It reads as its default type, but a merge may retype it."""
+
+    __slots__ = ("literal",)
+
+    def __init__(self, literal: int | float) -> None:
+        default = typed(literal)
+        super().__init__(default.type, default.parts)
+        self.literal = literal
+
+
+class ThreadId(Typed):
+    """The result of `tid()`: the first coordinate, or as many as it is unpacked into."""
+
+    __slots__ = ()
+
+
+class Shape(tuple[Typed, ...]):
+    """An array's extents. Axes past the last read as 0."""
+
+
+class Transient:
+    """A compile-time object that holds IR values, and so cannot leave its region."""
+
+
+_MACHINE_TYPES = {cls: scalar_type(cls._numpy_.kind, cls._size_ * 8) for cls in SCALAR_TYPES}
+_LANGUAGE_TYPES = {machine: cls for cls, machine in _MACHINE_TYPES.items()}
+assert len(_LANGUAGE_TYPES) == len(ALL)
+
+
+def machine_type(type: Any) -> Scalar:
+    """The IR type of a scalar type, or of a composite's components."""
+    return _MACHINE_TYPES[type._wp_scalar_type_]
+
+
+@functools.cache
+def part_types(type: Any) -> tuple[nodes.Type, ...]:
+    if isinstance(type, ArrayType):
+        return (Buffer(type.dtype._size_, type.ndim or 0),)
+    length: int = type._length_
+    return (machine_type(type),) * length
+
+
+def is_literal(operand: Operand) -> TypeGuard[int | float]:
+    return type(operand) in (int, float)
+
+
+def is_kind(type: Any, family: type) -> bool:
+    return isinstance(type, _CLASS) and issubclass(type, family)
+
+
+_CLASS = type
+
+
+def is_scalar(operand: Operand) -> bool:
+    return is_literal(operand) or (isinstance(operand, Typed) and operand.type in _MACHINE_TYPES)
+
+
+def is_composite(operand: Operand, family: type = Composite) -> TypeGuard[Typed]:
+    return isinstance(operand, Typed) and is_kind(operand.type, family)
+
+
+def is_array(operand: Operand) -> TypeGuard[Typed]:
+    return isinstance(operand, Typed) and isinstance(operand.type, ArrayType)
+
+
+def scalar(value: Value) -> Typed:
+    return Typed(_LANGUAGE_TYPES[value.type], (value,))
+
+
+def zero(type: Any) -> Typed:
+    return Typed(type, [Const(part, 0) for part in part_types(type)])
+
+
+def unknown(type: Any) -> Typed:
+    """A value made of new IR parameters."""
+    return Typed(type, [Value(part) for part in part_types(type)])
+
+
+def lift(value: object) -> Operand:
+    """The operand for a Python object."""
+    if isinstance(value, bool | np.bool_):
+        return scalar(Const(BOOL, bool(value)))
+    if isinstance(value, enum.Enum) and isinstance(value.value, int | float):
+        return lift(value.value)
+    # NumPy's default types stand for plain numbers: `np.sqrt(2.0)` is no choice of precision.
+    if isinstance(value, int | np.int64):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
+    if isinstance(value, tuple | list):
+        return tuple(map(lift, value))
+    if isinstance(value, ScalarValue | Composite | np.generic) and (type := type_of(value)):
+        if isinstance(value, Composite):
+            numbers = value._data.ravel().tolist()
+        else:
+            numbers = [value.value if isinstance(value, ScalarValue) else value.item()]
+        return Typed(type, [Const(machine_type(type), number) for number in numbers])
+    return value
+
+
+def describe(operand: Operand) -> str:
+    """How messages name an operand."""
+    if isinstance(operand, Typed):
+        return type_name(operand.type)
+    if is_literal(operand):
+        return f"the {'float' if isinstance(operand, float) else 'integer'} {operand!r}"
+    if isinstance(operand, tuple):
+        return f"a tuple of {len(operand)}"
+    if isinstance(operand, _CLASS | ArrayType):
+        return f"the type {type_name(operand)}"
+    return "None" if operand is None else f"a Python {type(operand).__name__}"
+
+
+def default_type(operand: Operand) -> Any:
+    """The type that an operand has if it meets no other; None if it is not a value."""
+    if is_literal(operand):
+        return float32 if isinstance(operand, float) else int32
+    return operand.type if isinstance(operand, Typed) else None
+
+
+def typed(operand: Operand) -> Typed:
+    if type := default_type(operand):
+        return coerce(operand, type)
+    hint = None
+    if isinstance(operand, np.ndarray) or hasattr(operand, "_descriptor"):
+        hint = "pass arrays to the kernel as arguments"
+    raise CompileError(f"expected a value, not {describe(operand)}", hint=hint)
+
+
+def fits(literal: int | float, type: Any) -> bool:
+    machine = _MACHINE_TYPES.get(type)
+    if machine is None or machine is BOOL:
+        return False
+    if machine.is_float:
+        return True
+    return isinstance(literal, int) and machine.lowest <= literal <= machine.highest
+
+
+def coerce(operand: Operand, type: Any, what: str = "the value") -> Typed:
+    """`operand`, which must have `type` already or be a literal that can take it."""
+    if isinstance(operand, Typed) and operand.type is type:
+        return operand if _CLASS(operand) is Typed else Typed(type, operand.parts)
+    if is_literal(operand) and fits(operand, type):
+        return Typed(type, (Const(machine_type(type), operand),))
+    if operand is None and isinstance(type, ArrayType):
+        return zero(type)
+    name = type_name(type)
+    if isinstance(operand, int) and type in _MACHINE_TYPES and type is not bool_:
+        raise CompileError(f"{operand} does not fit in {name}", hint="use a wider type, or a cast")
+    hint = f"convert it with `wp.{name}(...)`" if is_scalar(operand) else None
+    raise CompileError(f"{what} must be {name}, not {describe(operand)}", hint=hint)
+
+
+def constant_of(operand: Operand) -> Any:
+    """The number in a scalar operand, if it is known at compile time; else None."""
+    if is_literal(operand):
+        return operand
+    if is_scalar(operand) and isinstance(operand.value, Const):
+        return operand.value.number
+    return None
+
+
+def materialised(operand: Operand) -> Operand:
+    """`operand` with each literal in it given its default type."""
+    if isinstance(operand, tuple):
+        return tuple(map(materialised, operand))
+    return typed(operand) if default_type(operand) else operand
+
+
+def flatten(operand: Operand) -> list[Value]:
+    if isinstance(operand, tuple):
+        return [value for item in operand for value in flatten(item)]
+    return list(operand.parts) if isinstance(operand, Typed) else []
+
+
+def refill(template: Operand, values: Iterator[Value]) -> Operand:
+    """An operand like `template`, made of the next of `values`."""
+    if isinstance(template, tuple):
+        return type(template)(refill(item, values) for item in template)
+    if isinstance(template, Typed):
+        return Typed(template.type, [next(values) for _ in template.parts])
+    return template
+
+
+def static_equal(a: object, b: object) -> bool:
+    """Equality of compile-time objects, under which `float` is `float32`."""
+    if a is b:
+        return True
+    if canonical_type(a) or canonical_type(b):
+        return bool(canonical_type(a) == canonical_type(b))
+    return isinstance(a, str) and isinstance(b, str) and a == b
+
+
+def unify(a: Operand, b: Operand) -> tuple[Operand, Operand] | None:
+    """Two operands in one form, so that control flow can choose between them."""
+    if isinstance(a, tuple) and isinstance(b, tuple):
+        pairs = [pair for x, y in zip(a, b, strict=False) if (pair := unify(x, y))]
+        if not len(a) == len(b) == len(pairs):
+            return None
+        return tuple(x for x, _ in pairs), tuple(y for _, y in pairs)
+    if not (default_type(a) and default_type(b)):
+        return (a, b) if static_equal(a, b) and not isinstance(a, Transient) else None
+    a, b = (x.literal if isinstance(x, Defaulted) else x for x in (a, b))
+    literals = [x for x in (a, b) if is_literal(x)]
+    if len(literals) == 2:
+        type = float32 if float in map(_CLASS, literals) else int32
+    else:
+        type = b.type if is_literal(a) else a.type
+    if all(fits(x, type) if is_literal(x) else x.type is type for x in (a, b)):
+        return coerce(a, type), coerce(b, type)
+    return None

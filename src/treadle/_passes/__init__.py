@@ -1,0 +1,1 @@
+"""From IR to IR, one function each."""

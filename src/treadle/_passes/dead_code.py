@@ -1,0 +1,99 @@
+"""Removes what affects neither memory, a check nor the function's results.
+
+An atomic whose old value is dead becomes an `accumulate`, which needs no order:
+
+    %old = fetch(%counts, 0, %bin, 1) add     ->     accumulate(%counts, 0, %bin, 1) add
+
+That also holds through calls: a helper that fetches is copied without the results that a caller
+ignores.
+"""
+
+from collections.abc import Sequence
+
+from treadle._ir import ops
+from treadle._ir.nodes import Const, Effect, Function, Instr, Region, Value, own_effect
+from treadle._ir.ops import Update
+from treadle._ir.rewriter import Rewriter, builder_like
+
+
+def without_dead_code(function: Function, wanted: Sequence[bool] | None = None) -> Function:
+    """`wanted` says which results to keep; the others become zeros."""
+    yields = function.body.yields
+    roots = yields if wanted is None else [v for v, k in zip(yields, wanted, strict=True) if k]
+    return _Sweep(function, _live(function.body, roots)).function(function)
+
+
+def _live(body: Region, roots: Sequence[Value]) -> set[Value | Instr]:
+    # What each value or instruction needs, besides what `needs` reads from it directly.
+    extra: dict[Value | Instr, list[Value | Instr]] = {}
+    pending: list[Value | Instr] = list(roots)
+
+    def survey(region: Region, owner: Instr | None) -> None:
+        for instr in region.instrs:
+            if owner:
+                extra[instr] = [owner]
+            if own_effect(instr) >= Effect.RAISES:
+                pending.append(instr)
+            if instr.op is ops.IF:
+                for k, result in enumerate(instr.results):
+                    extra[result] = [arm.yields[k] for arm in instr.regions]
+            elif instr.op is ops.LOOP:
+                (inner,) = instr.regions
+                for k, result in enumerate(instr.results):
+                    extra[result] = [inner.params[k + 1]]
+                    extra[inner.params[k + 1]] = [instr.args[k + 2], inner.yields[k + 1]]
+            for inner in instr.regions:
+                survey(inner, instr)
+
+    survey(body, None)
+    live: set[Value | Instr] = set()
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Const) or item in live:
+            continue
+        live.add(item)
+        pending += extra.get(item, ())
+        if isinstance(item, Value):
+            pending += [item.source] if item.source else []
+        elif item.op is ops.LOOP:
+            pending += [*item.args[:2], item.regions[0].yields[0]]
+        else:
+            pending += item.args
+    return live
+
+
+class _Sweep(Rewriter):
+    def __init__(self, function: Function, live: set[Value | Instr]) -> None:
+        super().__init__(builder_like(function))
+        self.live = live
+        self.trimmed: dict[tuple[Function, tuple[bool, ...]], Function] = {}
+
+    def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
+        live = self.live
+        if instr not in live:
+            return _zeros(instr.results)
+        if instr.op is ops.LOOP:
+            carried = instr.regions[0].params[1:]
+            return self.loop(instr, args, [k for k, value in enumerate(carried) if value in live])
+        if instr.op is ops.IF and not isinstance(args[0], Const):
+            arms = [self.region(arm) for arm in instr.regions]
+            for arm in arms:
+                pairs = zip(instr.results, arm.yields, _zeros(arm.yields), strict=True)
+                arm.yields = [value if result in live else zero for result, value, zero in pairs]
+            return self.builder.branch(args[0], *arms)
+        if instr.op is ops.FETCH and instr.attr not in (Update.EXCHANGE, Update.CAS):
+            if live.isdisjoint(instr.results):
+                self.builder.emit(ops.ACCUMULATE, args, (), instr.attr)
+                return _zeros(instr.results)
+        if instr.op is ops.CALL and ops.FETCH in instr.attr.ops:
+            key = instr.attr, tuple(result in live for result in instr.results)
+            if not all(key[1]):
+                if key not in self.trimmed:
+                    self.trimmed[key] = without_dead_code(*key)
+                return self.builder.call(self.trimmed[key], args)
+        return super().instruction(instr, args)
+
+
+def _zeros(values: Sequence[Value]) -> list[Value]:
+    """Stand-ins for dead values, which only other dead code sees."""
+    return [Const(value.type, 0) for value in values]

@@ -1,0 +1,51 @@
+"""Replaces calls by their callee's body, folding constants on the way.
+
+Each instruction of the result is copied once, whatever the depth of calls. A large function that
+is called from several places stays a call, so that code grows in proportion to its source.
+Afterwards all atomics stand in the kernel itself, where each can get its own strategy.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from treadle._ir import ops
+from treadle._ir.builder import Builder
+from treadle._ir.nodes import Function, Instr, Value
+from treadle._ir.rewriter import Rewriter, builder_like
+from treadle._passes.dead_code import without_dead_code
+
+_SMALL = 200
+
+
+def inlined(kernel: Function) -> Function:
+    return _Inliner(builder_like(kernel), _worth_inlining(kernel), {}).function(kernel)
+
+
+def _worth_inlining(kernel: Function) -> set[Function]:
+    functions = kernel.reachable()
+    sites = Counter(callee for function in functions for callee in function.calls)
+    sizes: dict[Function, int] = {}
+    for function in functions:
+        size = function.size + sum(sizes.get(callee, 0) for callee in function.calls)
+        by_size = size <= _SMALL or sites[function] == 1
+        wanted = by_size if function.inline is None else function.inline
+        if wanted or function.ops & ops.ATOMICS:
+            sizes[function] = size
+    return set(sizes)
+
+
+class _Inliner(Rewriter):
+    def __init__(self, builder: Builder, chosen: set[Function], kept: dict[Function, Function]):
+        super().__init__(builder)
+        self.chosen, self.kept = chosen, kept
+
+    def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
+        if instr.op is not ops.CALL:
+            return super().instruction(instr, args)
+        callee = instr.attr
+        if callee in self.chosen:
+            return _Inliner(self.builder, self.chosen, self.kept).splice(callee.body, args)
+        if callee not in self.kept:
+            inner = _Inliner(builder_like(callee), self.chosen, self.kept)
+            self.kept[callee] = without_dead_code(inner.function(callee))
+        return self.builder.call(self.kept[callee], args)

@@ -1,0 +1,84 @@
+"""Compiles a program for one variant, or finds it in the cache, and makes its launch plan."""
+
+import functools
+from typing import Any, NamedTuple
+
+from treadle import _native, config
+from treadle._backend import cache, jit
+from treadle._backend.target import host_target
+from treadle._frontend.lowering import room_to_recurse
+from treadle._pipeline.program import Program, hashed
+from treadle._pipeline.stages import Schedule, Settings, dump
+from treadle._pipeline.variant import Variant
+
+# Only a first guess: the runtime times any launch that is not tiny.
+_NANOSECONDS_PER_INSTRUCTION = 0.3
+
+
+class Executable(NamedTuple):
+    plan: _native.Plan
+    key: str
+
+
+_executables: dict[tuple[Program, Variant, Settings], Executable] = {}
+
+
+def current_settings() -> Settings:
+    return Settings(host_target(), config.lanes, config.check_bounds)
+
+
+def compile_program(program: Program, variant: Variant) -> Executable:
+    request = (program, variant, current_settings())
+    if request not in _executables:
+        with room_to_recurse():
+            if request not in _executables:
+                _executables[request] = _executable(*request)
+    return _executables[request]
+
+
+def _executable(program: Program, variant: Variant, settings: Settings) -> Executable:
+    key = hashed(program.code_digest, tuple(variant), settings, cache.compiler_fingerprint())
+    entry = cache.fetch(key)
+    if entry is None:
+        entry = _compile(program, variant, settings)
+        cache.store(key, *entry)
+    return Executable(_plan(program, variant, *entry), hashed(key, program.digest))
+
+
+def _compile(program: Program, variant: Variant, settings: Settings) -> tuple[Any, bytes]:
+    """A description for `_plan`, in JSON's types, and the object code."""
+    schedule = Schedule(program, variant, settings)
+    unit = schedule.emit()
+    text = unit.module.text()
+    dump("llvm", functools.partial(str, text))
+    dump("assembly", functools.partial(jit.assembly, text, settings.target))
+    description = {
+        "lanes": schedule.lanes,
+        "cost": _NANOSECONDS_PER_INSTRUCTION * schedule.size / schedule.lanes,
+        "serial_axes": schedule.strategies.serial_axes,
+        "has_loops": schedule.has_loops,
+        "sinks": list(unit.sinks),
+        "sites": [
+            (*site.failure, site.formats, program.spans.get(site.span)) for site in unit.sites
+        ],
+    }
+    return description, jit.object_code(text, settings.target)
+
+
+def _plan(program: Program, variant: Variant, description: Any, code: bytes) -> _native.Plan:
+    entry, library = jit.load(code)
+    spans, sites = list(program.spans), []
+    for exception, text, formats, span in description["sites"]:
+        where = f"kernel `{program.name}`"
+        where += "" if span is None else f" at {spans[span].file_and_line}"
+        where = where.replace("{", "{{").replace("}", "}}")
+        sites.append(_native.Site(exception, f"{where}, thread {{thread}}: {text}", formats))
+    step = _native.Step(
+        entry,
+        description["lanes"],
+        description["cost"],
+        description["serial_axes"],
+        [_native.Sink(*sink) for sink in description["sinks"]],
+        description["has_loops"],
+    )
+    return _native.Plan(program.name, variant.rank, program.batch_axes, [step], sites, library)

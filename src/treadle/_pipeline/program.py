@@ -1,0 +1,141 @@
+"""A kernel's IR with its signature, and the transformations that JAX asks of it."""
+
+import functools
+import hashlib
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from treadle._analysis.effects import effects_of, positions
+from treadle._analysis.observation import observes
+from treadle._analysis.ownership import filled
+from treadle._diagnostics import Span
+from treadle._frontend.lowering import room_to_recurse
+from treadle._frontend.values import part_types
+from treadle._ir import ops
+from treadle._ir.nodes import Function
+from treadle._ir.printer import to_text
+from treadle._passes.batch import batched, with_values_in_arrays
+from treadle._types import ArrayType, type_name
+
+
+class Parameter(NamedTuple):
+    name: str
+    type: Any
+
+
+def owners(parameters: Sequence[Parameter]) -> list[int]:
+    """For each IR parameter, the position of the parameter that it is a part of."""
+    return [k for k, parameter in enumerate(parameters) for _ in part_types(parameter.type)]
+
+
+def hashed(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:40]
+
+
+class _Origin:
+    """What is known from a kernel's IR as the front end made it. No transformation changes it."""
+
+    def __init__(self, function: Function, parameters: Sequence[Parameter]) -> None:
+        self.function, self.owners = function, owners(parameters)
+        effects = effects_of(function)
+        self.written = self._parameters_in(effects.by(ops.STORE, *ops.ATOMICS))
+        self.updated = self._parameters_in(effects.by(*ops.ATOMICS))
+        self.accessed = self._parameters_in(effects.by(*ops.ACCESSES))
+        owner_of = dict(zip(function.body.params, self.owners, strict=True))
+        self.filled = frozenset(owner_of[param] for param in filled(function))
+        operands = [instr.args for instr in function.body.walk()]
+        operands += [arm.yields for instr in function.body.walk() for arm in instr.regions]
+        self.used = frozenset(owner_of[x] for x in itertools.chain(*operands) if x in owner_of)
+        # Numbered, so that moving a kernel within its file does not change its code's key.
+        self.spans: dict[Span, int] = {}
+        text = to_text(function, lambda span: str(self.spans.setdefault(span, len(self.spans))))
+        self.digest = hashed(text, [type_name(parameter.type) for parameter in parameters])
+
+    def _parameters_in(self, mask: int) -> frozenset[int]:
+        return frozenset(self.owners[position] for position in positions(mask))
+
+
+class Program:
+    """Immutable, and equal to any other of the same content.
+
+    Sets of parameters hold their positions, which transformations keep.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        parameters: Sequence[Parameter],
+        origin: _Origin,
+        make_function: Callable[[], Function],
+        history: tuple[object, ...] = (),
+    ) -> None:
+        self.name, self.parameters = name, tuple(parameters)
+        self.batch_axes = sum(isinstance(step, tuple) for step in history)
+        self.written, self.used, self.filled = origin.written, origin.used, origin.filled
+        self.spans = origin.spans
+        self.code_digest = hashed(origin.digest, history)
+        self.digest = hashed(self.code_digest, name, list(self.spans), [p.name for p in parameters])
+        self._origin, self._make_function, self._history = origin, make_function, history
+        self._derived: dict[object, Program] = {}
+
+    @staticmethod
+    def of(name: str, parameters: Sequence[Parameter], function: Function) -> "Program":
+        return Program(name, parameters, _Origin(function, parameters), lambda: function)
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Program) and self.digest == other.digest
+
+    def __repr__(self) -> str:
+        return f"{self.name}#{self.digest[:8]}"
+
+    @functools.cached_property
+    def function(self) -> Function:
+        with room_to_recurse():
+            return self._make_function()
+
+    @functools.cached_property
+    def watched_pairs(self) -> tuple[tuple[int, int], ...]:
+        """The parameters whose sharing memory would change the code: atomics care, stores don't."""
+        updated, accessed = self._origin.updated, self._origin.accessed
+        return tuple(sorted({(min(a, b), max(a, b)) for a in updated for b in accessed - {a}}))
+
+    def observes(self, group: frozenset[int]) -> bool:
+        """Whether a thread may access these parameters plainly after accumulating into them."""
+        origin = self._origin
+        mask = sum(1 << position for position, owner in enumerate(origin.owners) if owner in group)
+        return observes(origin.function, mask)
+
+    def _derive(
+        self, step: object, types: Sequence[Any], make: Callable[[], Function]
+    ) -> "Program":
+        parameters = [Parameter(p.name, t) for p, t in zip(self.parameters, types, strict=True)]
+        derived = Program(self.name, parameters, self._origin, make, (*self._history, step))
+        return self._derived.setdefault(step, derived)
+
+    def with_values_as_arrays(self) -> "Program":
+        """Each by-value parameter becomes an array with no axes."""
+        types = [parameter.type for parameter in self.parameters]
+        if all(isinstance(type, ArrayType) for type in types):
+            return self
+        lengths = [len(part_types(type)) for type in types]
+        return self._derived.get("arrays") or self._derive(
+            "arrays",
+            [type if isinstance(type, ArrayType) else ArrayType(type, 0) for type in types],
+            lambda: with_values_in_arrays(self.function, lengths),
+        )
+
+    def batched(self, mask: tuple[bool, ...]) -> "Program":
+        """Gains a leading launch axis, and so do the masked arrays: all written ones at least."""
+        mask = tuple(map(bool, mask))
+        if not all(mask[position] for position in self.written):
+            raise ValueError("the members of a batch cannot write to one array")
+        pairs = zip([parameter.type for parameter in self.parameters], mask, strict=True)
+        return self._derived.get(mask) or self._derive(
+            mask,
+            [ArrayType(type.dtype, type.ndim + 1) if gains else type for type, gains in pairs],
+            lambda: batched(self.function, [mask[owner] for owner in owners(self.parameters)]),
+        )

@@ -1,0 +1,29 @@
+"""The facts about one launch's arguments that its code is specialised on."""
+
+from typing import NamedTuple
+
+from treadle import config
+from treadle._backend.target import host_target
+
+STRIDED = 1
+"""The array's last axis is not dense."""
+
+CONFORMS = 2
+"""The array is dense and has the launch's shape. Set only if the launch has short rows."""
+
+SELF_OVERLAPPING = 4
+"""The array is written, and two indices may name the same bytes."""
+
+
+class Variant(NamedTuple):
+    """`layouts` has a sum of flags for each parameter; `overlaps` pairs those that share bytes."""
+
+    rank: int
+    short_rows: bool
+    layouts: tuple[int, ...]
+    overlaps: tuple[tuple[int, int], ...]
+
+
+def short_row_limit() -> int:
+    """A launch of several axes has short rows if its last extent is below this."""
+    return config.lanes or host_target().lanes
