@@ -22,7 +22,12 @@ MODULE = Path(__file__).parents[1] / "src/treadle/_library/elementary/coefficien
 PRECISIONS = (24, 53)
 GRID_POINTS = 400
 REFITS = 4
-CHUNK_BITS = 48
+
+# A float32 times a chunk is exact in one float64; a float64 times a chunk, in two.
+CHUNK_BITS = (28, 48)
+
+# The largest exponent, and the bits of a quarter turn that the reduction keeps.
+REDUCTION_BITS = (128 + 60, 1024 + 120)
 
 mp.mp.prec = 256
 
@@ -284,11 +289,11 @@ def parts_of(value: Real, count: int, precision: int) -> list[Real]:
     return parts
 
 
-def chunks_of_two_over_pi(bits: int) -> list[Real]:
-    count = -(-bits // CHUNK_BITS)
-    with mp.workprec(count * CHUNK_BITS + 64):
-        digits = int(mp.ldexp(2 / mp.pi, count * CHUNK_BITS))
-    return [Real((digits >> CHUNK_BITS * k) % 2**CHUNK_BITS) for k in reversed(range(count))]
+def chunks_of_two_over_pi(bits: int, chunk_bits: int) -> list[Real]:
+    count = -(-bits // chunk_bits)
+    with mp.workprec(count * chunk_bits + 64):
+        digits = int(mp.ldexp(2 / mp.pi, count * chunk_bits))
+    return [Real((digits >> chunk_bits * k) % 2**chunk_bits) for k in reversed(range(count))]
 
 
 def literal(value: Real, precision: int) -> str:
@@ -327,7 +332,7 @@ def module_lines() -> Iterator[str]:
     yield ""
     yield "# The binary digits of 2/pi, as whole float64 numbers of CHUNK_BITS bits each."
     yield f"CHUNK_BITS = {CHUNK_BITS}"
-    chunks = [chunks_of_two_over_pi(128 + 60), chunks_of_two_over_pi(1024 + 120)]
+    chunks = list(map(chunks_of_two_over_pi, REDUCTION_BITS, CHUNK_BITS))
     yield from table("TWO_OVER_PI_CHUNKS", chunks, (53, 53))
     for fit in FITS:
         results = [fitted(fit, width) if fit.lengths[width] else ([], 0) for width in (0, 1)]

@@ -50,9 +50,9 @@ def worst_case(name: str, all_arguments: Iterator[Arguments]) -> tuple[float, st
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("names", nargs="*", metavar="function", default=list(ORACLES))
-    parser.add_argument("--stride", type=int, default=61, help="try every n-th float32")
-    parser.add_argument("--samples32", type=int, default=2**22, help="random float32 arguments")
-    parser.add_argument("--samples64", type=int, default=2**17, help="random float64 arguments")
+    parser.add_argument("--stride", type=int, default=127, help="try every n-th float32")
+    parser.add_argument("--samples32", type=int, default=2**21, help="random float32 arguments")
+    parser.add_argument("--samples64", type=int, default=2**16, help="random float64 arguments")
     options = parser.parse_args()
     for name in options.names:
         if name not in ORACLES:

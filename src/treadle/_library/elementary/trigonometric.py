@@ -35,7 +35,7 @@ HUGE_ANGLE = (2.0**18, 2.0**40)
 
 # No float32 is within 2^-30 of a quarter turn, and no float64 within 2^-62.
 NEGLIGIBLE_QUARTERS = (2.0**-60, 2.0**-120)
-CHUNK_SCALE = 2.0**-CHUNK_BITS
+CHUNK_SCALE = (2.0 ** -CHUNK_BITS[0], 2.0 ** -CHUNK_BITS[1])
 
 
 @builtin
@@ -47,11 +47,16 @@ def _entry(table: Any, index: Any) -> float64:
 
 
 @builtin
+def _without_whole_turns(quarters: float64) -> float64:
+    return fma(rint(quarters * 0.25), -4.0, quarters)
+
+
+@builtin
 def _add_quarters(
-    whole: Float, head: Float, tail: Float, term: Float
-) -> tuple[Float, Float, Float]:
+    whole: float64, head: float64, tail: float64, term: float64
+) -> tuple[float64, float64, float64]:
     """Adds modulo 4 to a count of quarter turns, whose fraction is head + tail."""
-    total, error = _exact_sum(head, fma(rint(term * 0.25), -4.0, term))
+    total, error = _exact_sum(head, _without_whole_turns(term))
     carry = rint(total)
     new_head, new_tail = _exact_sum(total - carry, error + tail)
     return whole + carry, new_head, new_tail
@@ -67,13 +72,16 @@ def _reduce_huge(x: Float) -> tuple[Float, Float]:
     index = int(0)
     while abs(scaled) > float64(_constant(x, NEGLIGIBLE_QUARTERS)):
         if type(x) == float64:
-            chunk = _entry(TWO_OVER_PI_CHUNKS[1], index)
+            scaled = scaled * CHUNK_SCALE[1]
+            product, error = _exact_product(scaled, _entry(TWO_OVER_PI_CHUNKS[1], index))
+            whole, head, tail = _add_quarters(whole, head, tail, product)
+            whole, head, tail = _add_quarters(whole, head, tail, error)
         else:
-            chunk = _entry(TWO_OVER_PI_CHUNKS[0], index)
-        scaled = scaled * CHUNK_SCALE
-        product, error = _exact_product(scaled, chunk)
-        whole, head, tail = _add_quarters(whole, head, tail, product)
-        whole, head, tail = _add_quarters(whole, head, tail, error)
+            # The sum is exact for as long as later chunks can still cancel it, so needs no tail.
+            scaled = scaled * CHUNK_SCALE[0]
+            total = head + _without_whole_turns(scaled * _entry(TWO_OVER_PI_CHUNKS[0], index))
+            whole = whole + rint(total)
+            head = total - rint(total)
         index += 1
     angle = fma(head, HALF_PI_HEAD[1], fma(head, HALF_PI_TAIL[1], tail * HALF_PI_HEAD[1]))
     return type(x)(angle), type(x)(whole) + _constant(x, ROUNDER)
