@@ -30,9 +30,14 @@ bool is_float(Scalar type) {
 
 size_t size_of(Scalar type) {
   switch (type) {
-    case Scalar::i8: case Scalar::u8: return 1;
-    case Scalar::i16: case Scalar::u16: case Scalar::f16: return 2;
-    case Scalar::i32: case Scalar::u32: case Scalar::f32: return 4;
+    case Scalar::i8:
+    case Scalar::u8: return 1;
+    case Scalar::i16:
+    case Scalar::u16:
+    case Scalar::f16: return 2;
+    case Scalar::i32:
+    case Scalar::u32:
+    case Scalar::f32: return 4;
     default: return 8;
   }
 }
@@ -209,8 +214,8 @@ struct Sums::State {
   void plan_merge() {
     int64_t pages = 0, cost = 0;
     for (size_t table = 0; table < methods.size(); ++table) {
-      for_each_layer(table, [&](const Layer& layer) {
-        pages += layer.page_count();
+      for_each_layer(table, [&](Layer& layer) {
+        pages += layer.index().size();
         cost += layer.record_capacity() * kRecordCost + layer.dense_pages() * kDensePageCost;
       });
     }
@@ -278,9 +283,12 @@ void Sums::close(int worker) noexcept {
   if (failed()) return;
   for (size_t sink = 0; sink < state_->specs->size(); ++sink) drain(worker, sink);
   state_->unless_failed([&] {
-    for (size_t table = 0; table < state_->methods.size(); ++table) {
-      const auto close = state_->methods[table]->close;
-      if (close != nullptr) close(state_->workers[worker]->tables[table]);
+    for (size_t t = 0; t < state_->methods.size(); ++t) {
+      Table& table = state_->workers[worker]->tables[t];
+      if (const auto close = state_->methods[t]->close) close(table);
+      for (Level* level = table.levels; level != nullptr; level = level->next_in_table) {
+        level->layer.sync();
+      }
     }
   });
 }

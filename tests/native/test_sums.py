@@ -186,6 +186,15 @@ def test_ties_overflow_and_signed_zeros(dtype, padding):
             assert_same_bits(actual, np.full(cells, result, dtype))
 
 
+@pytest.mark.parametrize("copies", [1, 64])
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_hard_cases_do_not_disturb_their_neighbours(dtype, copies):
+    starts, terms, results = zip(*hard_cases(dtype) * copies, strict=True)
+    index = np.repeat(np.arange(len(terms)), [len(values) for values in terms])
+    records = Records(index, np.concatenate(terms, dtype=np.float64))
+    assert_replay_gives(np.array(results, dtype), np.array(starts, dtype), records)
+
+
 def test_every_half_is_read_and_every_half_tie_is_rounded():
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     index, zeros = np.arange(len(halves)), np.full(len(halves), -0.0, np.float16)

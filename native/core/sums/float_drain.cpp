@@ -1,10 +1,12 @@
 // Takes the records of a float sum into a worker's layers; float_sum.h says why nothing is lost.
 //
-// The scalar loop only adds, and notes what it added to. A vector loop then repeats the additions
-// to find their errors, which is cheaper than testing each one on the spot.
+// The scalar loop only adds, and notes what it added to. If the processor says that something
+// rounded, a vector loop repeats the additions to find their errors, which is far cheaper than
+// testing each one on the spot.
 #include <limits>
 
 #include "core/sums/float_sum.h"
+#include "core/sums/inexact_flag.h"
 
 namespace treadle::sums {
 namespace {
@@ -15,7 +17,8 @@ constexpr int kLanes = 16;               // Independent sums when all records hi
 constexpr int kFewestToFold = 4 * kLanes;
 constexpr int kErrorsPerBatch = 1024;
 
-using Pair [[gnu::vector_size(16)]] = double;
+// Two doubles in one register, and anywhere in an array of doubles.
+typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
 
 template <class V>
 struct Add {
@@ -29,7 +32,6 @@ struct Workspace {
   double before[kColumns][kRun];
   double errors[kErrorsPerBatch + kColumns * kRun];
   uint64_t error_cells[kErrorsPerBatch + kColumns * kRun];
-  Directory directory;
 };
 
 template <int Width, class Value>
@@ -44,23 +46,24 @@ void add_to_cell(Table& table, Terms terms, uint64_t cell, const double* values,
 
 // Adds to two neighbouring accumulators, and returns what they held.
 Pair add_pair(double* sums, Pair terms) {
-  Pair before;
-  std::memcpy(&before, sums, sizeof before);
-  const Pair after = before + terms;
-  std::memcpy(sums, &after, sizeof after);
+  const Pair before = *reinterpret_cast<Pair*>(sums);
+  *reinterpret_cast<Pair*>(sums) = before + terms;
   return before;
 }
 
 // Stores limit this loop, so it pairs up components to add and records to note.
 template <int Width, class Value>
-void add_densely(Workspace& space, const Targets& targets, int start, int end, const Value* values) {
+void add_densely(Workspace& space, const Directory& directory, const Targets& targets, int start,
+                 int end, const Value* values) {
   constexpr int group = Width == 1 ? 8 : 4;
-  space.directory.for_each_group<double, group>(targets, start, end, [&](int64_t first, auto sums) {
+  directory.for_each_group<double, group>(targets, start, end, [&](int64_t first, auto sums) {
     constexpr int size = std::tuple_size_v<decltype(sums)>;
     const auto value = [&](int c, int k) -> double { return values[c * kStride + first + k]; };
-    const auto add = [&](int c, int k) { return std::exchange(sums[k][c], sums[k][c] + value(c, k)); };
+    const auto add = [&](int c, int k) {
+      return std::exchange(sums[k][c], sums[k][c] + value(c, k));
+    };
     const auto note = [&](int c, int k, Pair before) {
-      std::memcpy(&space.before[c][first - start + k], &before, sizeof before);
+      *reinterpret_cast<Pair*>(&space.before[c][first - start + k]) = before;
     };
     if constexpr (size == 1) {
       for (int c = 0; c < Width; ++c) space.before[c][first - start] = add(c, 0);
@@ -79,25 +82,38 @@ void add_densely(Workspace& space, const Targets& targets, int start, int end, c
   });
 }
 
-// Appends the errors of one component's additions to the workspace; returns how many it now holds.
-template <class Value>
-int collect_errors(Workspace& space, int found, const double* before, const uint64_t* cells,
-                   int column, const Value* values, int count) {
-  const Mask inexact = inexact_additions(before, values, count);
-  if (likely(inexact == 0)) return found;
-  if (__builtin_popcountll(inexact) > kBlock / 4) {
-    // Passing on some zeros is cheaper than picking out so many errors.
-    for (int i = 0; i < count; ++i) {
-      space.errors[found + i] = lost_or_identity(two_sum(before[i], values[i]).error);
-      space.error_cells[found + i] = cells[i] + column;
+// Appends the errors of a run's additions to the workspace; returns how many it now holds.
+template <int Width, class Value>
+int collect_errors(Workspace& space, int found, const uint64_t* cells, const Value* values,
+                   int count) {
+  const auto error = [&](int c, int r) {
+    return two_sum(space.before[c][r], values[c * kStride + r]).error;
+  };
+  uint16_t suspects[Width * kRun + kBlock];
+  int listed = 0;
+  for (int c = 0; c < Width; ++c) {
+    for (int start = 0; start < count; start += kBlock) {
+      const int size = std::min(kBlock, count - start);
+      const Mask inexact =
+          inexact_additions(space.before[c] + start, values + c * kStride + start, size);
+      if (likely(__builtin_popcountll(inexact) <= kBlock / 4)) {
+        listed += list_bits(inexact, c * kRun + start, suspects + listed);
+        continue;
+      }
+      // Passing on some zeros is cheaper than picking out so many errors.
+      for_block(size, [&](int i) {
+        space.errors[found + i] = lost_or_identity(error(c, start + i));
+        space.error_cells[found + i] = cells[start + i] + c;
+      });
+      found += size;
     }
-    return found + count;
   }
-  for_each_bit(inexact, [&](int i) {
-    space.errors[found] = two_sum(before[i], values[i]).error;
-    space.error_cells[found] = cells[i] + column;
+  for (int k = 0; k < listed; ++k) {
+    const int c = suspects[k] / kRun, r = suspects[k] % kRun;
+    space.errors[found] = error(c, r);
+    space.error_cells[found] = cells[r] + c;
     found += is_lost(space.errors[found]);
-  });
+  }
   return found;
 }
 
@@ -106,28 +122,26 @@ void add_columns(Table& table, Level& level, const Targets& targets, const Value
   if (level.workspace == nullptr) level.workspace = table.arena.array<Workspace>(1);
   Workspace& space = *static_cast<Workspace*>(level.workspace);
   Layer& layer = level.layer;
-  const bool dense = layer.map_densely<Add<Value>>(targets, Width, space.directory);
+  const Directory* const directory = layer.map_densely<Add<Value>>(targets, Width);
   int found = 0;
   for (int start = 0; start < targets.count; start += kRun) {
     const int size = std::min(kRun, targets.count - start);
     const uint64_t* const cells = targets.cells + start;
-    if (dense) {
-      add_densely<Width>(space, targets, start, start + size, values);
-    } else {
+    const bool suspect = might_round([&] {
+      if (directory != nullptr) {
+        return add_densely<Width>(space, *directory, targets, start, start + size, values);
+      }
       layer.scatter<Add<Value>, Width>(
           cells, values + start, kStride, size,
           [&space](int64_t r, int c, double before) { space.before[c][r] = before; });
-      if (layer.dense_pages() == 0) continue;
-    }
-    for (int c = 0; c < Width; ++c) {
-      for (int r = 0; r < size; r += kBlock) {
-        found = collect_errors(space, found, space.before[c] + r, cells + r, c,
-                               values + c * kStride + start + r, std::min(kBlock, size - r));
-      }
+    });
+    if (suspect && layer.dense_pages() > 0) {
+      found = collect_errors<Width>(space, found, cells, values + start, size);
     }
     if (found >= kErrorsPerBatch || (found > 0 && start + size == targets.count)) {
       if (level.for_errors == nullptr) {
-        level.for_errors = table.add_level(std::max(layer.terms(), Terms::doubles));
+        const bool scaled = layer.terms() == Terms::scaled_doubles;
+        level.for_errors = table.add_level(scaled ? Terms::scaled_doubles : Terms::doubles);
       }
       const Targets errors{space.error_cells, found, targets.first_page, targets.pages};
       add_to_level<1>(table, *level.for_errors, errors, space.errors);

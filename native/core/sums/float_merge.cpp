@@ -153,9 +153,8 @@ class PageSum {
         terms[i] = record.value;
         before[i] = std::exchange(high[record.offset], high[record.offset] + record.value);
       }
-      for_each_bit(inexact_additions(before, terms, count), [&](int i) {
-        add_low(records[i].offset, two_sum(before[i], terms[i]).error);
-      });
+      for_each_bit(inexact_additions(before, terms, count),
+                   [&](int i) { add_low(records[i].offset, two_sum(before[i], terms[i]).error); });
       prefetch_cells(kCacheLine * 4);
     });
   }
@@ -190,7 +189,8 @@ class PageSum {
   }
 
   [[gnu::noinline]] void add_huge(const Page& page) {
-    page.for_each_record<double>([this](int offset, double term) { keep(offset, kHugeScale, term); });
+    page.for_each_record<double>(
+        [this](int offset, double term) { keep(offset, kHugeScale, term); });
     const auto* terms = static_cast<const double*>(page.accumulators);
     for (int offset = 0; terms != nullptr && offset < kPageCells; ++offset) {
       if (was_hit(terms[offset])) keep(offset, kHugeScale, terms[offset]);
@@ -212,7 +212,7 @@ class PageSum {
   }
 
   void write_cells() {
-    uint16_t offsets[2 * kBlock];
+    uint16_t offsets[2 * kBlock + 4];
     int count = 0;
     const auto write_a_block_if_full = [&] {
       if (count < kBlock) return;
@@ -226,8 +226,8 @@ class PageSum {
         for (int i = 0; i < kBlock; ++i) hit |= bit_if(was_hit(high_[start + i]), i);
         if (hit == kWholeBlock) {
           write_consecutive(start);
-        } else {
-          for_each_bit(hit, [&](int i) { offsets[count++] = start + i; });
+        } else if (hit != 0) {
+          count += list_bits(hit, start, offsets + count);
           write_a_block_if_full();
         }
       }

@@ -3,6 +3,8 @@
 namespace treadle::sums {
 namespace {
 
+constexpr uint64_t kFirstSlots = 32;
+
 constexpr int kSmallestChunk = 16;
 constexpr int kLargestChunk = 512;
 constexpr int kMostRecords = 2 * kPageCells;
@@ -24,77 +26,99 @@ Layer::Layer(Arena& arena, Terms terms, int workers)
       index_(arena),
       credit_(kFirstCredit),
       widest_span_(std::clamp(kSharedPages / workers, kPrivatePages, Directory::kMostPages)),
-      terms_(terms) {}
-
-bool Layer::map_densely(const Targets& targets, int width, const Shape& shape,
-                        Directory& directory) {
-  const int64_t values = int64_t{targets.count} * width;
-  if (targets.pages > Directory::kMostPages || targets.pages > uint64_t(values)) return false;
-  const auto enter = [&](uint64_t k, const Page& page) {
-    directory.origins_[k] = reinterpret_cast<uintptr_t>(page.accumulators) -
-                            page.number * kPageCells * shape.accumulator_bytes;
-  };
-  const PageIndex::Fronts fronts = index_.fronts();
-  int64_t missing = 0;
-  for (uint64_t k = 0; k < targets.pages; ++k) {
-    const uint64_t number = targets.first_page + k;
-    const Page* page = fronts[number];
-    if (page->number != number) page = index_.find(number);
-    if (page != nullptr && page->accumulators != nullptr) {
-      enter(k, *page);
-    } else if (targets.pages > widest_span_) {
-      return false;
-    } else {
-      ++missing;
-    }
-  }
-  credit_ += values;
-  if (missing == 0) return true;
-  const int64_t price = missing * price_of_page(targets.pages);
-  if (credit_ < price) return false;
-  credit_ -= price;
-  for (uint64_t k = 0; k < targets.pages; ++k) {
-    Page& page = page_numbered(targets.first_page + k);
-    if (page.accumulators == nullptr) make_dense(page, shape);
-    enter(k, page);
-  }
-  return true;
+      terms_(terms) {
+  resize_slots(kFirstSlots);
 }
 
-Page& Layer::page_with_room(uint64_t number, const Shape& shape) {
+const Directory* Layer::map_densely(const Targets& targets, int width, const Shape& shape) {
+  if (targets.pages > Directory::kMostPages) return nullptr;
+  for (const Directory& directory : directories_) {
+    if (directory.covers(targets)) return &directory;
+  }
+  const int64_t values = int64_t{targets.count} * width;
+  if (targets.pages > static_cast<uint64_t>(values)) return nullptr;  // Not worth a look.
+
+  const uint64_t end = targets.first_page + targets.pages;
+  int64_t missing = 0;
+  for (uint64_t number = targets.first_page; number < end; ++number) {
+    const Page* page = index_.find(number);
+    missing += page == nullptr || page->accumulators == nullptr;
+    if (missing > 0 && targets.pages > widest_span_) return nullptr;
+  }
+  const int64_t price = missing * price_of_page(targets.pages);
+  credit_ += values;
+  if (credit_ < price) return nullptr;
+  credit_ -= price;
+
+  Directory& directory = directories_[next_directory_];
+  next_directory_ = (next_directory_ + 1) % kDirectories;
+  directory.restart_at(targets.first_page);
+  for (uint64_t number = targets.first_page; number < end; ++number) {
+    Page& page = page_numbered(number);
+    if (page.accumulators == nullptr) make_dense(page, shape);
+    directory.append(page, shape.accumulator_bytes);
+  }
+  return &directory;
+}
+
+Layer::Slot& Layer::slot_with_room(uint64_t number, const Shape& shape) {
   Page& page = page_numbered(number);
-  if (page.accumulators == nullptr && page.cursor == page.end) {
+  Slot& slot = slots_[number & slot_mask_];
+  vacate(slot);
+  if (page.accumulators == nullptr && page.room == 0) {
     page.capacity >= kMostRecords ? make_dense(page, shape) : add_chunk(page, shape);
   }
-  return page;
+  if (page.accumulators != nullptr) {
+    return slot = {number * kPageCells + kDense, static_cast<char*>(page.accumulators)};
+  }
+  char* const end = reinterpret_cast<char*>(page.chunk + 1) + page.chunk->size * shape.record_bytes;
+  return slot = {number * kPageCells + page.room, end - page.room * shape.record_bytes};
+}
+
+void Layer::sync(Page& page) {
+  const uint64_t room = slots_[page.number & slot_mask_].tag - page.number * kPageCells;
+  if (room < kDense) page.room = static_cast<int>(room);
+}
+
+void Layer::sync() {
+  for (Page* page = pages_; page != nullptr; page = page->next_in_layer) sync(*page);
+}
+
+void Layer::vacate(Slot& slot) {
+  if (slot.tag != kVacant) sync(*index_.find(slot.tag / kPageCells));
+  slot.tag = kVacant;
+}
+
+void Layer::resize_slots(uint64_t count) {
+  sync();
+  slots_ = arena_.array<Slot>(count);
+  slot_mask_ = count - 1;
+  std::fill_n(slots_, count, Slot{kVacant, nullptr});
 }
 
 Page& Layer::page_numbered(uint64_t number) {
   if (Page* known = index_.find(number)) return *known;
+  if (index_.size() > slot_mask_ / 2) resize_slots(4 * (slot_mask_ + 1));
   Page* page = arena_.make<Page>();
   page->number = number;
   page->terms = terms_;
   index_.insert(page);
   page->next_in_layer = std::exchange(pages_, page);
-  ++page_count_;
   return *page;
 }
 
 void Layer::make_dense(Page& page, const Shape& shape) {
+  vacate(slots_[page.number & slot_mask_]);
   page.accumulators = arena_.array<char>((kPageCells + kOverhang) * shape.accumulator_bytes);
   shape.clear(page.accumulators);
-  page.dense_number = page.number;
   ++dense_pages_;
 }
 
 void Layer::add_chunk(Page& page, const Shape& shape) {
   const int records = std::clamp(3 * page.capacity, kSmallestChunk, kLargestChunk);
-  const size_t bytes = records * shape.record_bytes;
-  auto* chunk = static_cast<Chunk*>(arena_.allocate(sizeof(Chunk) + bytes, alignof(Chunk)));
-  page.cursor = reinterpret_cast<char*>(chunk + 1);
-  page.end = page.cursor + bytes;
-  *chunk = {page.chunk, page.end};
-  page.chunk = chunk;
+  void* memory = arena_.allocate(sizeof(Chunk) + records * shape.record_bytes, alignof(Chunk));
+  page.chunk = new (memory) Chunk{page.chunk, records};
+  page.room = records;
   page.capacity += records;
   record_capacity_ += records;
 }

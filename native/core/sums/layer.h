@@ -2,107 +2,44 @@
 //
 // A page starts as a list of records, which costs little for a stray hit and sorts scattered
 // traffic by destination. It becomes dense, with an accumulator for each cell, when its list has
-// grown as large as those would be, or when enough traffic stays within a span of pages that fits
+// grown larger than those would be, or when enough traffic stays within a span of pages that fits
 // the cache. Then its list stops growing. So a layer's memory is bounded both by the number of
 // records and by the pages that they reach.
+//
+// The templates take an `Op`, which gives the types Value and Accumulator, the accumulator's
+// kIdentity, and `combine(accumulator, value)`.
 #pragma once
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
 
-#include "core/sums/page.h"
-#include "core/sums/scratch.h"
-#include "core/sums/simd.h"
+#include "core/sums/directory.h"
 
 namespace treadle::sums {
-
-// The cells that some records start at.
-struct Targets {
-  uint64_t* cells;
-  int count;
-  uint64_t first_page;  // All their components lie in these pages.
-  uint64_t pages;
-
-  // Moves on to later components.
-  void advance(int components) const {
-    with_best_simd([components, cells = cells, count = count] {
-      for (int r = 0; r < count; ++r) cells[r] += components;
-    });
-  }
-};
-
-// Finds the accumulators of a span of dense pages, with no hashing and no branch.
-class Directory {
- public:
-  static constexpr int kMostPages = 384;
-
-  // Calls `visit(r, accumulators)` for the records from `start` to `end`, with the accumulators of
-  // r, r + 1, ... in an array. Finding a group's addresses before any of its stores lets the
-  // processor overlap more of the updates.
-  template <class Accumulator, int Group, class Visit>
-  void for_each_group(const Targets& targets, int start, int end, Visit visit) const {
-    const uint64_t* const cells = targets.cells;
-    const auto at = [](uintptr_t origin, uint64_t cell) {
-      return reinterpret_cast<Accumulator*>(origin + cell * sizeof(Accumulator));
-    };
-    const auto in_any_page = [this, at, first = targets.first_page](uint64_t cell) {
-      return at(origins_[(cell >> kPageBits) - first], cell);
-    };
-    const auto visit_group = [&](int64_t r, auto group, auto locate) {
-      for (size_t k = 0; k < group.size(); ++k) group[k] = locate(cells[r + k]);
-      visit(r, group);
-    };
-    int64_t r = start;
-    if (targets.pages == 1) {
-      const auto in_the_page = [at, origin = origins_[0]](uint64_t cell) { return at(origin, cell); };
-      for (; r + Group <= end; r += Group) {
-        visit_group(r, std::array<Accumulator*, Group>{}, in_the_page);
-      }
-    }
-    const bool in_cache = targets.pages * kPageCells * sizeof(Accumulator) <= kCachedBytes;
-    const int64_t last_ahead = in_cache ? -1 : targets.count - kAhead - Group;
-    for (; r + Group <= end; r += Group) {
-      if (r <= last_ahead) {
-        for (int k = 0; k < Group; ++k) __builtin_prefetch(in_any_page(cells[r + kAhead + k]), 1);
-      }
-      visit_group(r, std::array<Accumulator*, Group>{}, in_any_page);
-    }
-    for (; r < end; ++r) visit_group(r, std::array<Accumulator*, 1>{}, in_any_page);
-  }
-
- private:
-  friend class Layer;
-
-  static constexpr size_t kCachedBytes = size_t{768} << 10;
-  static constexpr int kAhead = 48;  // Records between a prefetch and its use.
-
-  uintptr_t origins_[kMostPages];  // Where cell 0's accumulator would be, going by each page.
-};
 
 class Layer {
  public:
   // `workers` is how many such layers may compete for the cache.
   Layer(Arena& arena, Terms terms, int workers);
 
-  // Fills the directory if all the targets' pages are dense, or now deserve to be.
+  // A directory of the targets' pages if all are dense, or now deserve to be; otherwise null.
   template <class Op>
-  bool map_densely(const Targets& targets, int width, Directory& directory) {
-    return map_densely(targets, width, kShape<Op>, directory);
+  const Directory* map_densely(const Targets& targets, int width) {
+    return map_densely(targets, width, kShape<Op>);
   }
 
-  // Combines `count` records of `Width` consecutive cells each, starting at cells[r], with
-  // component c at values[c * stride + r]. `Op` gives the types Value and Accumulator, the
-  // accumulator's kIdentity and `combine`. `note(r, c, accumulator)` sees what each value was
-  // combined with.
+  // Takes any `count` records of `Width` cells each, with component c at values[c * stride + r].
+  // `note(r, c, accumulator)` sees what each value was combined with.
   template <class Op, int Width, class Note>
-  void scatter(const uint64_t* cells, const typename Op::Value* values, int stride,
-               int count, Note note);
+  void scatter(const uint64_t* cells, const typename Op::Value* values, int stride, int count,
+               Note note);
+
+  // Brings the pages' lists up to date, for reading.
+  void sync();
 
   Terms terms() const { return terms_; }
   PageIndex& index() { return index_; }
   Page* pages() const { return pages_; }
-  int64_t page_count() const { return page_count_; }
   int64_t dense_pages() const { return dense_pages_; }
   int64_t record_capacity() const { return record_capacity_; }
 
@@ -112,6 +49,18 @@ class Layer {
     size_t accumulator_bytes;
     void (*clear)(void* accumulators);
   };
+
+  // All that `scatter` needs of a page, so small that a thousand stay in L1. The page's number
+  // picks its slot, so the pages of one array do not collide. While a page has a slot, the end of
+  // its list is kept only there.
+  struct Slot {
+    uint64_t tag;  // The page's first cell, plus the room in its newest chunk or kDense.
+    char* next;    // The next record, or the accumulators.
+  };
+  static constexpr uint64_t kDense = kPageCells - 1;
+  static constexpr uint64_t kVacant = kNoPage << kPageBits;
+
+  static constexpr int kDirectories = 4;  // A kernel may take turns among several arrays.
 
   template <class Op>
   static void clear(void* accumulators) {
@@ -123,75 +72,82 @@ class Layer {
   static constexpr Shape kShape{sizeof(Record<typename Op::Value>),
                                 sizeof(typename Op::Accumulator), clear<Op>};
 
+  template <class Op, int Width, class Note>
+  static bool try_slot(Slot& slot, uint64_t cell, const typename Op::Value* values, int stride,
+                       Note note);
   template <class Op>
   [[gnu::noinline]] typename Op::Accumulator add_one(uint64_t cell, typename Op::Value value);
 
-  bool map_densely(const Targets& targets, int width, const Shape& shape, Directory& directory);
-  Page& page_with_room(uint64_t number, const Shape& shape);
+  const Directory* map_densely(const Targets& targets, int width, const Shape& shape);
+  Slot& slot_with_room(uint64_t number, const Shape& shape);
+  void sync(Page& page);
+  void vacate(Slot& slot);
+  void resize_slots(uint64_t count);
   Page& page_numbered(uint64_t number);
   void add_chunk(Page& page, const Shape& shape);
   void make_dense(Page& page, const Shape& shape);
 
   Arena& arena_;
   PageIndex index_;
+  Slot* slots_ = nullptr;
+  uint64_t slot_mask_ = 0;
   Page* pages_ = nullptr;
-  int64_t credit_;  // Values seen that have not yet paid for a dense page.
+  int64_t credit_;        // Values seen that have not yet paid for a dense page.
   uint64_t widest_span_;  // That may be made dense at once.
-  int64_t page_count_ = 0;
   int64_t dense_pages_ = 0;
   int64_t record_capacity_ = 0;
   Terms terms_;
+  int next_directory_ = 0;
+  Directory directories_[kDirectories];
 };
 
 template <class Op, int Width, class Note>
-void Layer::scatter(const uint64_t* cells, const typename Op::Value* values, int stride,
-                    int count, Note note) {
-  using Accumulator = typename Op::Accumulator;
+bool Layer::try_slot(Slot& slot, uint64_t cell, const typename Op::Value* values, int stride,
+                     Note note) {
   using Entry = Record<typename Op::Value>;
-  PageIndex::Fronts fronts = index_.fronts();
+  const uint64_t offset = cell % kPageCells;
+  // Asking for the last component's page turns away a record that straddles two.
+  const uint64_t room = slot.tag - (cell + Width - 1) / kPageCells * kPageCells;
+  if (likely(room >= Width && room < kDense)) {
+    auto* entries = reinterpret_cast<Entry*>(slot.next);
+    slot = {slot.tag - Width, slot.next + Width * sizeof(Entry)};
+    __builtin_prefetch(reinterpret_cast<char*>(entries) + kCacheLine, 1);
+    for (int c = 0; c < Width; ++c) {
+      entries[c] = {static_cast<uint16_t>(offset + c), values[c * stride]};
+      note(c, Op::kIdentity);
+    }
+    return true;
+  }
+  if (unlikely(room != kDense)) return false;
+  auto* sums = reinterpret_cast<typename Op::Accumulator*>(slot.next) + offset;
+  for (int c = 0; c < Width; ++c) {
+    note(c, std::exchange(sums[c], Op::combine(sums[c], values[c * stride])));
+  }
+  return true;
+}
+
+template <class Op, int Width, class Note>
+void Layer::scatter(const uint64_t* cells, const typename Op::Value* values, int stride, int count,
+                    Note note) {
+  Slot* slots = slots_;
+  uint64_t mask = slot_mask_;
   for (int64_t r = 0; r < count; ++r) {
     const uint64_t cell = cells[r];
-    const uint64_t offset = cell % kPageCells;
-    Page* page = fronts[cell >> kPageBits];
-    // Asking for the last component's page turns away a record that straddles two.
-    const uint64_t number = (cell + Width - 1) >> kPageBits;
-    if (likely(page->dense_number == number)) {
-      Accumulator* accumulators = static_cast<Accumulator*>(page->accumulators) + offset;
-      for (int c = 0; c < Width; ++c) {
-        const Accumulator before = accumulators[c];
-        accumulators[c] = Op::combine(before, values[c * stride + r]);
-        note(r, c, before);
-      }
-    } else if (likely(page->number == number &&
-                      size_t(page->end - page->cursor) >= Width * sizeof(Entry))) {
-      auto* entries = reinterpret_cast<Entry*>(page->cursor);
-      page->cursor += Width * sizeof(Entry);
-      __builtin_prefetch(entries, 1);
-      __builtin_prefetch(reinterpret_cast<char*>(entries) + kCacheLine, 1);
-      for (int c = 0; c < Width; ++c) {
-        entries[c] = {static_cast<uint16_t>(offset + c), values[c * stride + r]};
-        note(r, c, Op::kIdentity);
-      }
-    } else {
-      for (int c = 0; c < Width; ++c) note(r, c, add_one<Op>(cell + c, values[c * stride + r]));
-      fronts = index_.fronts();
-    }
+    const auto note_this = [&](int c, typename Op::Accumulator before) { note(r, c, before); };
+    Slot& slot = slots[cell / kPageCells & mask];
+    if (try_slot<Op, Width>(slot, cell, values + r, stride, note_this)) continue;
+    for (int c = 0; c < Width; ++c) note_this(c, add_one<Op>(cell + c, values[c * stride + r]));
+    slots = slots_;
+    mask = slot_mask_;
   }
 }
 
 template <class Op>
 typename Op::Accumulator Layer::add_one(uint64_t cell, typename Op::Value value) {
-  using Accumulator = typename Op::Accumulator;
-  using Entry = Record<typename Op::Value>;
-  Page& page = page_with_room(cell >> kPageBits, kShape<Op>);
-  const auto offset = static_cast<uint16_t>(cell % kPageCells);
-  if (page.accumulators != nullptr) {
-    Accumulator& accumulator = static_cast<Accumulator*>(page.accumulators)[offset];
-    return std::exchange(accumulator, Op::combine(accumulator, value));
-  }
-  *reinterpret_cast<Entry*>(page.cursor) = {offset, value};
-  page.cursor += sizeof(Entry);
-  return Op::kIdentity;
+  auto result = Op::kIdentity;
+  try_slot<Op, 1>(slot_with_room(cell / kPageCells, kShape<Op>), cell, &value, 0,
+                  [&result](int, typename Op::Accumulator before) { result = before; });
+  return result;
 }
 
 }  // namespace treadle::sums

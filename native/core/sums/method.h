@@ -13,8 +13,11 @@ constexpr int kStride = static_cast<int>(kSinkCapacity);
 
 // A layer as a link in a table. Only float sums have more than one.
 struct Level {
+  Level(Arena& arena, Terms terms, int workers, Level* next)
+      : layer(arena, terms, workers), next_in_table(next) {}
+
   Layer layer;
-  Level* next_in_table = nullptr;
+  Level* next_in_table;
   Level* for_errors = nullptr;
   void* workspace = nullptr;
 };
@@ -33,7 +36,7 @@ struct Table {
   }
 
   Level* add_level(Terms terms) {
-    return levels = arena.make<Level>(Layer(arena, terms, workers), levels);
+    return levels = arena.make<Level>(arena, terms, workers, levels);
   }
 };
 

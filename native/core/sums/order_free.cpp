@@ -60,9 +60,8 @@ struct FloatExtremum {
 
 template <class Op, class Bits>
 [[gnu::noinline]] void add_keys(Layer& layer, const Targets& targets, const Bits* keys) {
-  Directory directory;
-  if (layer.map_densely<Op>(targets, 1, directory)) {
-    directory.for_each_group<Bits, 8>(targets, 0, targets.count, [=](int64_t r, auto group) {
+  if (const Directory* directory = layer.map_densely<Op>(targets, 1)) {
+    directory->for_each_group<Bits, 8>(targets, 0, targets.count, [=](int64_t r, auto group) {
       for (Bits* accumulator : group) *accumulator = Op::combine(*accumulator, keys[r++]);
     });
   } else {
@@ -73,7 +72,8 @@ template <class Op, class Bits>
 template <class Op, class Bits>
 [[gnu::noinline]] Bits combine_all(const Bits* keys, int count) {
   Bits all = 0;
-  with_best_simd([&all, keys, count] { all = std::accumulate(keys, keys + count, all, Op::combine); });
+  with_best_simd(
+      [&all, keys, count] { all = std::accumulate(keys, keys + count, all, Op::combine); });
   return all;
 }
 

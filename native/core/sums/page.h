@@ -32,23 +32,21 @@ struct [[gnu::packed]] Record {
 // Records follow the header.
 struct Chunk {
   Chunk* previous;
-  char* end;
+  int size;
 };
 
 // How to read the pages of a float sum.
 enum class Terms : uint8_t { floats, doubles, scaled_doubles };
 
 // What one layer holds for one page: records and, once it is dense, an accumulator for each cell.
-struct alignas(kCacheLine) Page {
-  uint64_t dense_number = kNoPage;  // Equals `number` once there are accumulators.
-  void* accumulators = nullptr;
+struct Page {
   uint64_t number = kNoPage;
-  char* cursor = nullptr;  // The unused part of the newest chunk.
-  char* end = nullptr;
-  Page* next_in_bucket = nullptr;
-  Chunk* chunk = nullptr;
-  int capacity = 0;  // Of all chunks, in records.
+  void* accumulators = nullptr;
+  Chunk* chunk = nullptr;  // The newest; all others are full.
+  int room = 0;            // For more records in that chunk.
+  int capacity = 0;        // Of all chunks.
   Terms terms = Terms::floats;
+  Page* next_in_bucket = nullptr;
   Page* next_in_layer = nullptr;
   Page* sibling = nullptr;  // The same page in another layer; set for the merge.
 
@@ -63,7 +61,7 @@ struct alignas(kCacheLine) Page {
     using Entry = Record<Value>;
     for (const Chunk* part = chunk; part != nullptr; part = part->previous) {
       const auto* records = reinterpret_cast<const Entry*>(part + 1);
-      const int64_t count = reinterpret_cast<Entry*>(part == chunk ? cursor : part->end) - records;
+      const int64_t count = part->size - (part == chunk ? room : 0);
       for (int64_t r = 0; r < count; r += kBlock) {
         // The processor cannot guess where the list goes on.
         if (part->previous != nullptr) {
@@ -83,31 +81,32 @@ struct alignas(kCacheLine) Page {
   }
 };
 
-// A chained hash table of pages. The hash is the page number itself, so that the pages of one array
-// do not collide, and a page that is found moves to the front, so that hot loops look only there.
+// A chained hash table of pages.
 class PageIndex {
  public:
-  struct Fronts {
-    Page* const* buckets;
-    uint64_t mask;
-    // Never null, but perhaps another page.
-    Page* operator[](uint64_t number) const { return buckets[number & mask]; }
-  };
-
   explicit PageIndex(Arena& arena);
 
-  // Valid until the next `insert`.
-  Fronts fronts() const { return {buckets_, mask_}; }
-  Page* find(uint64_t number);
+  uint64_t size() const { return size_; }
+
+  Page* find(uint64_t number) const {
+    Page* page = bucket(number);
+    while (page != nullptr && page->number != number) page = page->next_in_bucket;
+    return page;
+  }
+
   void insert(Page* page);
 
  private:
-  void rehash(uint64_t buckets);
+  // Fibonacci hashing, so that a strided view's pages spread as well as consecutive ones.
+  Page*& bucket(uint64_t number) const {
+    return buckets_[number * 0x9e3779b97f4a7c15 >> (64 - bits_)];
+  }
+  void rehash(int bits);
   void link(Page* page);
 
   Arena& arena_;
   Page** buckets_ = nullptr;
-  uint64_t mask_ = 0;
+  int bits_ = 0;
   uint64_t size_ = 0;
 };
 

@@ -8,7 +8,8 @@
 namespace treadle::sums {
 namespace {
 
-constexpr size_t kSlabBytes = size_t{2} << 20;  // One huge page: scattered writes miss the TLB less.
+constexpr size_t kSlabBytes = size_t{2}
+                              << 20;  // One huge page: scattered writes miss the TLB less.
 constexpr size_t kBlocksPerSlab = kSlabBytes / BlockPool::kBlockBytes;
 
 std::atomic<int64_t> held{0};

@@ -71,4 +71,16 @@ void for_each_bit(Mask mask, Visit visit) {
   for (; mask != 0; mask &= mask - 1) visit(__builtin_ctzll(mask));
 }
 
+// Lists `base` plus the position of each set bit, and returns how many there are. It goes four at a
+// time, which makes its branch predictable, and so may scribble on four places past the last.
+inline int list_bits(Mask mask, int base, uint16_t* list) {
+  const int count = __builtin_popcountll(mask);
+  do {
+    for (int k = 0; k < 4; ++k, mask &= mask - 1) {
+      *list++ = static_cast<uint16_t>(base + __builtin_ctzll(mask | kBits[kBlock - 1]));
+    }
+  } while (mask != 0);
+  return count;
+}
+
 }  // namespace treadle::sums
