@@ -169,9 +169,14 @@ class Launcher {
   std::unordered_map<Variant, nb::object> plans_;
 };
 
-void init_array(ArrayParameter* self, nb::object type, int axes, int element_bytes, bool written) {
+void init_array(ArrayParameter* self, nb::object type, int axes, bool written,
+                nb::object numpy_dtype, std::vector<int> element_shape) {
   if (axes < 0 || axes > StridedArray::kMaxAxes) throw nb::value_error("`axes` is out of range");
-  new (self) ArrayParameter{std::move(type), axes, element_bytes, written};
+  const int component_bytes = nb::cast<int>(numpy_dtype.attr("itemsize"));
+  int64_t element_bytes = component_bytes;
+  for (int extent : element_shape) element_bytes *= extent;
+  new (self) ArrayParameter{std::move(type), axes, written, std::move(numpy_dtype),
+                            component_bytes, std::move(element_shape), element_bytes};
 }
 
 void init_value(ValueParameter* self, nb::object type, nb::object scalar_type,
@@ -190,7 +195,8 @@ void bind_launcher(nb::module_& m) {
   m.def("bump_epoch", [] { ++current_epoch; });
 
   nb::class_<ArrayParameter>(m, "ArrayParameter")
-      .def("__init__", init_array, "type"_a, "axes"_a, "element_bytes"_a, "written"_a);
+      .def("__init__", init_array, "type"_a, "axes"_a, "written"_a, "numpy_dtype"_a,
+           "element_shape"_a);
   nb::class_<ValueParameter>(m, "ValueParameter")
       .def("__init__", init_value, "type"_a, "scalar_type"_a, "numpy_type"_a, "storage"_a,
            "components"_a);

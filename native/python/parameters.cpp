@@ -64,7 +64,7 @@ bool ArrayParameter::pack(nb::handle argument, uint64_t* out) const {
     std::memset(out, 0, size);
     return true;
   }
-  if (!array_type.of(argument).is(type)) return false;
+  if (!array_type.of(argument).is(type)) return pack_numpy(argument, out);
   if (written && writable.of(argument).ptr() != Py_True) return false;
   const nb::object bytes = descriptor.of(argument);
   if (!bytes.is_valid() || !PyBytes_CheckExact(bytes.ptr()) ||
@@ -73,6 +73,38 @@ bool ArrayParameter::pack(nb::handle argument, uint64_t* out) const {
   }
   std::memcpy(out, PyBytes_AS_STRING(bytes.ptr()), size);
   return true;
+}
+
+// A NumPy array's memory stays put while a reference to it is held, with or without the buffer.
+bool ArrayParameter::pack_numpy(nb::handle argument, uint64_t* out) const {
+  static const Attribute dtype("dtype");
+  if (std::strcmp(Py_TYPE(argument.ptr())->tp_name, "numpy.ndarray") != 0) return false;
+  if (!dtype.of(argument).is(numpy_dtype)) return false;
+  Py_buffer view;
+  if (PyObject_GetBuffer(argument.ptr(), &view, PyBUF_STRIDES) != 0) {
+    PyErr_Clear();
+    return false;
+  }
+  const bool packed = pack_view(view, out);
+  PyBuffer_Release(&view);
+  return packed;
+}
+
+bool ArrayParameter::pack_view(const Py_buffer& view, uint64_t* out) const {
+  if (written && view.readonly) return false;
+  if (view.ndim != axes + static_cast<int>(element_shape.size())) return false;
+  Py_ssize_t dense = component_bytes;
+  for (int axis = view.ndim - 1; axis >= axes; --axis) {
+    if (view.shape[axis] != element_shape[axis - axes] || view.strides[axis] != dense) return false;
+    dense *= view.shape[axis];
+  }
+  uint64_t offsets = out[0] = reinterpret_cast<uintptr_t>(view.buf);
+  for (int axis = 0; axis < axes; ++axis) {
+    if (view.shape[axis] > INT32_MAX) return false;
+    out[1 + axis] = view.shape[axis];
+    offsets |= out[1 + axes + axis] = view.strides[axis];
+  }
+  return offsets % component_bytes == 0;
 }
 
 bool ValueParameter::pack(nb::handle argument, uint64_t* out) const {

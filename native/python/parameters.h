@@ -3,6 +3,7 @@
 #pragma once
 
 #include <variant>
+#include <vector>
 
 #include "core/strided.h"
 #include "python/bindings.h"
@@ -12,12 +13,19 @@ namespace treadle {
 struct ArrayParameter {
   nb::object type;  // An ArrayType.
   int axes;
-  int element_bytes;
   bool written;
+  nb::object numpy_dtype;  // Of a component.
+  int component_bytes;
+  std::vector<int> element_shape;
+  int64_t element_bytes;
 
   int words() const { return 1 + 2 * axes; }
   bool pack(nb::handle argument, uint64_t* out) const;
   StridedArray view(const uint64_t* packed) const { return {packed, axes, element_bytes}; }
+
+ private:
+  bool pack_numpy(nb::handle argument, uint64_t* out) const;
+  bool pack_view(const Py_buffer& view, uint64_t* out) const;
 };
 
 // A scalar, vector or matrix, passed by value: a word for each component.

@@ -75,7 +75,14 @@ def bump_epoch() -> None:
 
 @final
 class ArrayParameter:
-    def __init__(self, type: object, axes: int, element_bytes: int, written: bool) -> None: ...
+    def __init__(
+        self,
+        type: object,
+        axes: int,
+        written: bool,
+        numpy_dtype: object,
+        element_shape: Sequence[int],
+    ) -> None: ...
 
 @final
 class ValueParameter:

@@ -28,7 +28,7 @@ def argument(view):
 
 
 def make_launcher(views, written=True):
-    parameters = [_native.ArrayParameter(ARRAY_TYPE, v.ndim, v.itemsize, written) for v in views]
+    parameters = [_native.ArrayParameter(ARRAY_TYPE, v.ndim, written, v.dtype, ()) for v in views]
     pairs = list(itertools.combinations(range(len(views)), 2))
     recorder = Recorder()
     return _native.Launcher(parameters, pairs, 16, _native.epoch(), recorder), recorder.variants

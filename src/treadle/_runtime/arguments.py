@@ -29,6 +29,8 @@ _MAX_EXTENT = 2**31 - 1
 
 
 def _is_list(value: object) -> bool:
+    if isinstance(value, np.ndarray):
+        return value.ndim > 0
     return np.iterable(value) and not isinstance(value, str | bytes | Mapping | Set)
 
 
@@ -138,7 +140,10 @@ def _composite(value: Any, expected: type[Composite]) -> Composite:
         )
     if isinstance(value, np.ndarray | Composite):
         numbers = np.asarray(value)
-        if numbers.dtype == expected._numpy_:
+        if np.can_cast(numbers.dtype, expected._numpy_):
             return expected._from_components_(numbers)
+        if numbers.dtype.kind in "iuf" and expected._numpy_.kind == "f":
+            with np.errstate(over="ignore"):
+                return expected._from_components_(numbers)
     scalar = expected._wp_scalar_type_
     return expected._from_components_([_scalar(leaf, scalar).value for leaf in _leaves(value)])

@@ -75,7 +75,9 @@ def _make_launcher(kernel: Kernel) -> _native.Launcher:
 def _native_parameter(kind: Any, written: bool) -> _native.ArrayParameter | _native.ValueParameter:
     if isinstance(kind, ArrayType):
         assert kind.ndim is not None
-        return _native.ArrayParameter(kind, kind.ndim, kind.dtype._size_, written)
+        return _native.ArrayParameter(
+            kind, kind.ndim, written, kind.dtype._numpy_, kind.dtype._shape_
+        )
     scalar = kind._wp_scalar_type_
     storage = "bool" if scalar is bool_ else f"{scalar._numpy_.kind}{8 * scalar._size_}"
     return _native.ValueParameter(kind, scalar, scalar._numpy_.type, storage, kind._length_)
