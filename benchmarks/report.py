@@ -51,7 +51,7 @@ class Table:
         # A column of ratios compares the first engine with the fastest of some others.
         self._rivals = {f"vs {name}": [name] for name in self._engines[1:]}
         if len(peers := [engine.name for engine in engines[1:] if engine.is_peer]) > 1:
-            self._rivals["vs faster"] = peers
+            self._rivals["vs best"] = peers
 
     def heading(self, title: str) -> str:
         return _line(title.upper(), [*self._engines, *self._rivals])
@@ -62,8 +62,9 @@ class Table:
         return _line(workload.name, times + ratios, workload.description)
 
     def mean(self, label: str, rows: Sequence[Outcomes]) -> str | None:
-        """The geometric mean of each column of ratios, if there is anything to average."""
-        if len(rows) < 2 or not self._rivals:
+        """The geometric mean of each column of ratios, unless a failure would flatter it."""
+        failed = any(outcome.fault for row in rows for outcome in row.values())
+        if failed or len(rows) < 2 or not self._rivals:
             return None
         cells = [""] * len(self._engines)
         for rivals in self._rivals.values():

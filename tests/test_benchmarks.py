@@ -68,7 +68,8 @@ def test_table_has_best_times_ratios_and_geometric_means():
     assert cells[0].startswith("saxpy 1.00 ms 8.00 ms 3.00 ms 8.00× 3.00× 3.00×")
     assert cells[1].startswith("saxpy 1.00 µs 2.00 µs - 2.00× - 2.00×")
     assert cells[2].startswith("saxpy FAILED 1.00 s - - - -")
-    assert table.mean("mean", rows).split() == ["mean", "4.00×", "3.00×", "2.45×"]
+    assert table.mean("mean", rows[:2]).split() == ["mean", "4.00×", "3.00×", "2.45×"]
+    assert table.mean("mean", rows) is None
 
 
 def test_command_runs_the_chosen_workloads_on_the_chosen_engines(capsys):
