@@ -230,7 +230,8 @@ def test_components_are_trailing_axes(output_dims):
     @wp.kernel
     def outer(a: wp.array2d(dtype=wp.vec2), b: wp.vec3, out: wp.array2d(dtype=mat23)):
         i, j = wp.tid()
-        out[i, j] = wp.outer(a[i, j], b)
+        u, v = a[i, j].x * b, a[i, j].y * b
+        out[i, j] = mat23(u.x, u.y, u.z, v.x, v.y, v.z)
 
     a, b = numbers(2, 4, 2), numbers(3, seed=1)
     assert_same(wp.jax_kernel(outer)(a, b, output_dims=output_dims)[0], a[..., None] * b)

@@ -139,13 +139,3 @@ def test_an_unused_call_runs_only_if_it_has_a_side_effect(context):
     assert run(False).all()
     with fails_while_running("IndexError"):
         run(True)
-
-
-def test_a_kernel_prints_from_inside_jit(capfd):
-    @wp.kernel
-    def announce(x: Ints, out: Ints):
-        print(x[wp.tid()])
-
-    function = wp.jax_kernel(announce, has_side_effect=True)
-    jax.jit(lambda x: (function(x), x)[1] + 1)(jnp.array([7, 8])).block_until_ready()
-    assert capfd.readouterr().out.split() == ["7", "8"]

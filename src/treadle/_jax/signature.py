@@ -9,7 +9,7 @@ from typing import Any
 
 from treadle._diagnostics import suggest
 from treadle._pipeline import Parameter
-from treadle._types import ArrayType, is_generic, type_name
+from treadle._types import ArrayType, type_name
 
 
 class Role(enum.IntEnum):
@@ -114,11 +114,6 @@ def assign_roles(
     signature = Signature(name, parameters, tuple(roles))
 
     for parameter, role in zip(parameters, roles, strict=True):
-        if is_generic(parameter.type):
-            raise TypeError(
-                f"{signature.blame(parameter)}: {type_name(parameter.type)} stands for many types; "
-                "declare the one that JAX will pass"
-            )
         if role is Role.OUTPUT and parameter.name in in_out:
             raise ValueError(
                 f"{signature.blame(parameter)}: in-out arguments come before pure outputs, which "
