@@ -75,7 +75,7 @@ def kernel(f: Callable[..., None], /) -> Kernel: ...
 @overload
 def kernel() -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(f: Callable[..., None] | None = None, /) -> Any:
-    """Make a kernel from a function whose parameters are all annotated, and that returns nothing."""
+    """Make a kernel from a function that has annotated parameters and returns nothing."""
 
     def define(f: Callable[..., None]) -> Kernel:
         return Kernel(f, _scope=sys._getframe(1).f_locals)

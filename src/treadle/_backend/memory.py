@@ -49,7 +49,7 @@ class Memory:
     def store(self, address: Address, values: Sequence[Operand], mask: str | None) -> None:
         w, one, type = self._w, self._one, values[0].type
         if address.is_uniform:
-            # Lanes that store different values here are racing; the last thread's is as good as any.
+            # Lanes that store different values here are racing, so any one will do.
             lane = w.last_lane(mask) if w.lanes > 1 else "0"
             type, scalars = _as_stored(one, type, [value.in_lane(w, lane) for value in values])
             first = address.first()

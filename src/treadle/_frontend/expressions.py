@@ -1,6 +1,7 @@
 """Compiles expressions to operands."""
 
 import ast
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -21,6 +22,7 @@ from treadle._frontend.values import (
     is_literal,
     lift,
     scalar,
+    typed,
 )
 from treadle._ir import arithmetic as op
 from treadle._ir.builder import FALSE, TRUE, Builder
@@ -251,13 +253,15 @@ class Expressions(Caller):
         return self.binary(symbol, left, right)
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Operand:
-        result = self.condition(node.values[0])
-        for operand in node.values[1:]:
-            arms = [lambda node=operand: scalar(self.condition(node)), lambda: scalar(FALSE)]
+        def extend(so_far: Value, operand: ast.expr) -> Value:
+            def test() -> Typed:
+                return scalar(self.condition(operand))
+
             if isinstance(node.op, ast.Or):
-                arms = [lambda: scalar(TRUE), arms[0]]
-            result = self.branch(result, *arms).value
-        return scalar(result)
+                return typed(self.branch(so_far, lambda: scalar(TRUE), test)).value
+            return typed(self.branch(so_far, test, lambda: scalar(FALSE))).value
+
+        return scalar(functools.reduce(extend, node.values[1:], self.condition(node.values[0])))
 
     def visit_Compare(self, node: ast.Compare) -> Operand:
         def chain(left: Operand, position: int) -> Typed:

@@ -132,7 +132,8 @@ class Frame:
     def _merge(self, name: str, arms: tuple[_Arm, _Arm]) -> tuple[Operand, Operand] | None:
         """What each arm yields for a variable; None if it is settled without them."""
         before = self.variables.get(name, _UNSET)
-        a, b = (arm.changes.get(name, before) for arm in arms)
+        a: Operand = arms[0].changes.get(name, before)
+        b: Operand = arms[1].changes.get(name, before)
         if name == RESULT:
             live = [arm for arm in arms if arm.changes.get(name, before) is not _UNSET]
         else:

@@ -36,7 +36,7 @@ class Definition:
     ) -> None:
         if not isinstance(function, types.FunctionType):
             raise TypeError(f"expected a function written with `def`, not {function!r}")
-        self.source = Source(function, scope, eager=not in_library)
+        self.source = Source(function, scope)
         self.statics = Statics(self.source)
         self.in_library = in_library
         self.inline = inline
@@ -73,8 +73,8 @@ class Function:
         self._definitions = definitions
         self.func = definitions[-1].source.function
         self.key = self.func.__name__
-        documented = next((d.source.function for d in definitions if d.source.function.__doc__), 0)
-        functools.update_wrapper(self, documented or self.func)
+        functions = [definition.source.function for definition in definitions]
+        functools.update_wrapper(self, next((f for f in functions if f.__doc__), self.func))
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return prelude.call_from_python(self, args, keywords)

@@ -68,7 +68,7 @@ def evaluate(name: str, emit: Any, args: tuple[Any, ...], keywords: dict[str, An
 
 def _key(operand: Operand) -> Hashable:
     if isinstance(operand, Typed):
-        return operand.type
+        return (operand.type,)
     if isinstance(operand, tuple):
         return (type(operand), *map(_key, operand))
     if is_literal(operand) or isinstance(operand, str):

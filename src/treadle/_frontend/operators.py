@@ -201,7 +201,7 @@ def matrix_product(builder: Builder, a: Typed, b: Typed) -> Typed | None:
 
 def unary(builder: Builder, symbol: str, operand: Operand) -> Operand:
     if is_literal(operand) and (symbol != "~" or isinstance(operand, int)):
-        return {"-": operator.neg, "+": operator.pos, "~": operator.invert}[symbol](operand)
+        return ~int(operand) if symbol == "~" else -operand if symbol == "-" else operand
     if not is_literal(operand) and (is_scalar(operand) or is_composite(operand)):
         type = machine_type(operand.type)
         if symbol == "~" and not type.is_float:

@@ -16,11 +16,11 @@ from treadle._diagnostics import CompileError, Span
 class Source:
     """A function's text is read when it is defined, since the file may be edited later."""
 
-    def __init__(self, function: types.FunctionType, scope: Mapping[str, Any], eager: bool) -> None:
+    def __init__(self, function: types.FunctionType, scope: Mapping[str, Any]) -> None:
         self.function = function
         self.name = function.__name__
         self.file = function.__code__.co_filename
-        self._lines = _lines_of(function) if eager else None
+        self._lines = _lines_of(function)
         # Annotations kept as text may name locals of the defining function, which soon change.
         self._annotation_scope = {
             name: scope[name] for name in _names_in_annotations(function) if name in scope

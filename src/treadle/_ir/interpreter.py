@@ -21,25 +21,26 @@ from treadle._ir.scalars import Number, Scalar
 
 
 class Memory(NamedTuple):
-    """An array's value. Strides are in bytes."""
+    """An array's value. Strides are in bytes. A view's `origin` is the whole array's address."""
 
     address: int
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+    origin: int = 0
 
     def at(self, indices: Sequence[int]) -> "Memory":
         step = sum(index * stride for index, stride in zip(indices, self.strides, strict=False))
-        fixed = len(indices)
-        return Memory(self.address + step, self.shape[fixed:], self.strides[fixed:])
+        fixed, origin = len(indices), self.origin or self.address
+        return Memory(self.address + step, self.shape[fixed:], self.strides[fixed:], origin)
 
 
 def launch(
     kernel: Function,
     extents: Sequence[int],
     arguments: Sequence[Any],
-    is_observed: Callable[[Instr], bool] = lambda accumulate: False,
+    is_observed: Callable[[int], bool] = lambda origin: False,
 ) -> None:
-    """Float sums are exact, but for those that the kernel observes, which are ordinary adds."""
+    """Float sums are exact, but ordinary adds in arrays that are observed, given their origin."""
     machine = _Machine(f"kernel `{kernel.name}`", is_observed)
     for machine.thread in itertools.product(*map(range, extents)):
         machine.run(kernel.body, arguments, {})
@@ -48,7 +49,7 @@ def launch(
 
 
 def call(function: Function, arguments: Sequence[Any]) -> list[Any]:
-    machine = _Machine(f"function `{function.name}`", lambda accumulate: True)
+    machine = _Machine(f"function `{function.name}`", lambda origin: True)
     return machine.run(function.body, arguments, {})
 
 
@@ -86,7 +87,7 @@ def _constant(value: Const) -> Any:
 
 
 class _Machine:
-    def __init__(self, title: str, is_observed: Callable[[Instr], bool]) -> None:
+    def __init__(self, title: str, is_observed: Callable[[int], bool]) -> None:
         self.title = title
         self.is_observed = is_observed
         self.thread: tuple[int, ...] = ()
@@ -154,7 +155,7 @@ class _Machine:
         start = array.at(indices).address + offset
         addresses = [start + k * type.size for k in range(len(instr.results) or len(values))]
         is_sum = instr.op is ops.ACCUMULATE and instr.attr is Update.ADD and type.is_float
-        if is_sum and not self.is_observed(instr):
+        if is_sum and not self.is_observed(array.origin or array.address):
             for address, value in zip(addresses, values, strict=True):
                 self.sums.setdefault(address, (type, []))[1].append(value)
             return []

@@ -22,7 +22,7 @@ class Scalar:
         self._format = struct.Struct(code)
 
     def cast(self, number: Number) -> Number:
-        """The language's conversion: floats round to even, integers wrap, float to int saturates."""
+        """A conversion: floats round to even, integers wrap, and float to integer saturates."""
         if self.is_float:
             return self._round(number)
         if self.kind == "b":

@@ -42,7 +42,8 @@ def with_values_in_arrays(kernel: Function, lengths: Sequence[int]) -> Function:
 
     `lengths` divides the IR parameters into those of the source.
     """
-    builder, arguments = Builder(), []
+    builder = Builder()
+    arguments: list[Value] = []
     for length in lengths:
         first = kernel.body.params[len(arguments)]
         if isinstance(first.type, Buffer):

@@ -59,7 +59,8 @@ def _compile(program: Program, variant: Variant, settings: Settings) -> tuple[An
         "has_loops": schedule.has_loops,
         "sinks": list(unit.sinks),
         "sites": [
-            (*site.failure, site.formats, program.spans.get(site.span)) for site in unit.sites
+            (*site.failure, site.formats, site.span and program.spans[site.span])
+            for site in unit.sites
         ],
     }
     return description, jit.object_code(text, settings.target)

@@ -1,0 +1,47 @@
+import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
+
+import treadle as wp
+from support.oracle import run_all
+
+rng = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4])
+def test_inverse_and_determinant(size):
+    matrix = wp.types.matrix((size, size), wp.float64)
+
+    @wp.kernel
+    def kernel(m: wp.array[matrix], volume: wp.array[wp.float64]):
+        i = wp.tid()
+        m[i], volume[i] = wp.inverse(m[i]), wp.determinant(m[i])
+
+    m = rng.normal(size=(9, size, size))
+    m[0, -1] = m[0, -2]
+    inverses, volumes = run_all(kernel, 9, m, np.zeros(9))
+    np.testing.assert_allclose(inverses[1:], np.linalg.inv(m[1:]), rtol=1e-9)
+    np.testing.assert_allclose(volumes[1:], np.linalg.det(m[1:]))
+    assert volumes[0] == 0 and not inverses[0].any()
+
+
+def test_vector_products_and_lengths():
+    a, b = rng.normal(size=(2, 3))
+    u, v = wp.vec3d(a), wp.vec3d(b)
+    np.testing.assert_allclose(wp.cross(u, v), np.cross(a, b))
+    np.testing.assert_allclose(wp.normalize(u), a / np.linalg.norm(a))
+    assert float(wp.length(u)) == pytest.approx(np.linalg.norm(a))
+    assert wp.cross(u, u) == wp.vec3d() and wp.normalize(wp.vec3()) == wp.vec3()
+    assert wp.normalize(wp.quat()) == wp.quat_identity()
+
+
+def test_quaternions_rotate_and_compose():
+    axis, point = wp.normalize(wp.vec3d(1, -2, 3)), rng.normal(size=3)
+    first, second = wp.quat_from_axis_angle(axis, 0.7), wp.normalize(wp.quatd(4, 1, 2, -3))
+    rotation = Rotation.from_rotvec(0.7 * np.array(axis)) * Rotation.from_quat(np.array(second))
+    np.testing.assert_allclose(
+        wp.quat_rotate(first * second, wp.vec3d(point)), rotation.apply(point)
+    )
+    np.testing.assert_allclose(
+        wp.quat_rotate_inv(first * second, wp.vec3d(point)), rotation.inv().apply(point)
+    )
