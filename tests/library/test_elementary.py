@@ -5,6 +5,7 @@ import math
 import numpy as np
 import pytest
 
+import treadle as wp
 from support.elementary import (
     ORACLES,
     any_float,
@@ -223,3 +224,13 @@ def test_remainder_is_exact(dtype):
     with np.errstate(invalid="ignore"):
         expected = np.fmod(a, b)
     assert_identical(evaluate("float_remainder", a, b), expected)
+
+
+@pytest.mark.parametrize("name", ORACLES)
+@each_width
+def test_calls_from_python_give_the_same_bits_as_kernels(name, dtype):
+    arguments = sample(name, dtype, 16)
+    function = getattr(elementary, name)
+    scalar = getattr(wp, dtype.__name__)  # A bare np.float64 is a plain number, so a float32.
+    interpreted = [float(function(*map(scalar, row))) for row in zip(*arguments, strict=True)]
+    assert_identical(evaluate(name, *arguments), interpreted)
