@@ -145,5 +145,6 @@ def test_functions_and_operators_work_from_python():
     assert triangle(4) == (10, wp.vec2(2, 2))
     assert wp.mat22(1, 2, 3, 4) @ wp.vec2(1, 1) - wp.vec2(1) == wp.vec2(2, 6)
     assert wp.sqrt(wp.float64(2)) == wp.float64(2**0.5)
+    assert wp.sqrt(np.float64(2)) == wp.float64(2**0.5)
     with pytest.raises(TypeError, match="vec2f and vec3f"):
         wp.vec2() + wp.vec3()

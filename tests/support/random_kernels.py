@@ -74,10 +74,8 @@ def kernel_source(seed):
             return [f"if {condition(names)}:", *block(names, depth - 1, in_loop), *otherwise]
         body = block([*names, counter], depth - 1, True)
         if kind == "for":
-            return [
-                f"for {counter} in range({number(names, 1)} & 3, {rng.choice(['u', 'j % 6', '3'])}):",
-                *body,
-            ]
+            stop = rng.choice(["u", "j % 6", "3"])
+            return [f"for {counter} in range({number(names, 1)} & 3, {stop}):", *body]
         header = f"while {counter} < 4 and {condition(names)}:"
         return [f"{counter} = int(0)", header, f"    {counter} += 1", *body]
 

@@ -101,14 +101,9 @@ class Emitter:
         return Operand(result.type, spread, op.llvm(w, args[0].type, *operands))
 
     def _select(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
-        layout = self._layout(instr.results)
-        return self._blend(layout, args[0], layout.pack(args[1:2]), layout.pack(args[2:]))
-
-    def _blend(
-        self, layout: Layout, condition: Operand, a: Sequence[str], b: Sequence[str]
-    ) -> list[Held]:
+        condition, layout = args[0], self._layout(instr.results)
         test = f"{type_text(BOOL, 1 if condition.spread.exact else self.w.lanes)} {condition.text}"
-        choices = zip(layout.types, a, b, strict=True)
+        choices = zip(layout.types, layout.pack(args[1:2]), layout.pack(args[2:]), strict=True)
         return layout.unpack(
             [self.body.value(f"select {test}, {t} {x}, {t} {y}") for t, x, y in choices]
         )
@@ -125,17 +120,30 @@ class Emitter:
             arms = (lambda: run(then, mask), lambda: run(otherwise, mask))
             return layout.unpack(self.body.either(condition.text, *arms, layout.types))
 
-        def side(arm: Region, taken: str) -> list[str]:
+        def side(arm: Region, taken: str, others: Sequence[str] | None) -> Sequence[str]:
+            """An arm's results in its own lanes, and `others` in the rest."""
+
+            def blended(inside: str | None) -> list[str]:
+                own = run(arm, inside)
+                if others is None:
+                    return own
+                return [
+                    w.select(t, taken, *x)
+                    for t, *x in zip(layout.scalars, own, others, strict=True)
+                ]
+
             if _is_cheap(arm):
-                return run(arm, mask)
+                return blended(mask)
             inside = w.both(mask, taken)
-            skipped = ["zeroinitializer"] * len(layout.types)
+            skipped = others or ["zeroinitializer"] * len(layout.types)
             return self.body.either(
-                w.any(inside), lambda: run(arm, inside), lambda: skipped, layout.types
+                w.any(inside), lambda: blended(inside), lambda: skipped, layout.types
             )
 
-        first = side(then, condition.text)
-        return self._blend(layout, condition, first, side(otherwise, w.negate(condition.text)))
+        sides = [(then, condition.text), (otherwise, w.negate(condition.text))]
+        # With the cheap arm first, skipping the other skips the blend too.
+        first, second = sorted(sides, key=lambda each: not _is_cheap(each[0]))
+        return layout.unpack(side(*second, side(*first, None)))
 
     def _loop(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
         count, enter, *first = args

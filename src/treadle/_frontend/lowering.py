@@ -7,6 +7,8 @@ import threading
 from collections.abc import Hashable, Iterator, Mapping
 from typing import Any
 
+import numpy as np
+
 from treadle._diagnostics import CompileError
 from treadle._frontend.calls import Caller, Specialisation
 from treadle._frontend.frame import RESULT, RETURNED
@@ -28,6 +30,7 @@ from treadle._ir import interpreter, nodes
 from treadle._ir.builder import TRUE, Builder
 from treadle._ir.nodes import Const, Value
 from treadle._passes.dead_code import without_dead_code
+from treadle._types import float64
 
 _DEEPEST_CALL = 200
 _RECURSION_ROOM = 50_000
@@ -56,14 +59,19 @@ def evaluate(name: str, emit: Any, args: tuple[Any, ...], keywords: dict[str, An
     """Interpret `emit(caller, operands, keywords)` on Python objects."""
     caller = Caller(Builder(), _Compilation().specialise)
     try:
-        operands = {name: lift(value) for name, value in keywords.items()}
-        result = emit(caller, lift(args), operands)
+        operands = {name: _argument(value) for name, value in keywords.items()}
+        result = emit(caller, tuple(map(_argument, args)), operands)
     except CompileError as error:
         if error._span is None:
             raise TypeError(str(error)) from None
         raise
     function = nodes.Function(name, caller.builder.finish(flatten(result)))
     return to_python(result, iter(interpreter.call(function, ())))
+
+
+def _argument(value: object) -> Operand:
+    # Unlike a kernel's constant, a float64 from NumPy is data here, and keeps its digits.
+    return lift(float64(value) if isinstance(value, np.float64) else value)
 
 
 def _key(operand: Operand) -> Hashable:
