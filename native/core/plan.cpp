@@ -6,10 +6,8 @@
 #include <numeric>
 
 #include "core/float_mode.h"
-#include "core/pool.h"
-#include "core/report.h"
+#include "core/job.h"
 #include "core/shares.h"
-#include "core/sums.h"
 
 namespace treadle {
 namespace {
@@ -25,28 +23,6 @@ constexpr double kSlowProbeNs = 50'000;
 // SIMD groups this slow are split among threads that would otherwise have nothing to do.
 constexpr double kSlowGroupNs = 200'000;
 
-int64_t divide_up(int64_t dividend, int64_t divisor) { return (dividend - 1) / divisor + 1; }
-
-// The product of the extents, or -1 if it does not fit.
-int64_t count_threads(const uint64_t* extents, int rank) {
-  int64_t total = 1;
-  bool overflowed = false;
-  for (int axis = 0; axis < rank; ++axis) {
-    if (extents[axis] == 0) return 0;
-    overflowed |= __builtin_mul_overflow(total, extents[axis], &total);
-  }
-  return overflowed ? -1 : total;
-}
-
-// A part-filled SIMD group takes as long as a full one.
-double padded(const Step& step, int64_t threads) {
-  return static_cast<double>(divide_up(threads, step.granule)) * step.granule;
-}
-
-double expected_ns(const Step& step, int64_t threads) {
-  return step.pace.ns_per_thread() * padded(step, threads);
-}
-
 bool is_brief(const Step& step, int64_t threads) {
   return !step.has_loops && expected_ns(step, threads) < kBriefNs;
 }
@@ -58,83 +34,6 @@ Failure out_of_memory(const Plan& plan) noexcept {
     return {"MemoryError", "out of memory"};  // Short enough for a string to hold in place.
   }
 }
-
-// What the workers of one step have in common.
-struct Job {
-  Job(const Plan& plan, const Step& step, const uint64_t* args, int64_t threads)
-      : plan(plan), step(step), args(args), threads(threads), slots(num_threads()) {
-    if (!step.sinks.empty()) sums.emplace(step.sinks, slots);
-  }
-
-  const Plan& plan;
-  const Step& step;
-  const uint64_t* const args;
-  const int64_t threads;
-  const int slots;
-  std::optional<Sums> sums;
-  Report report;
-};
-
-// One operating-system thread's part in a job.
-class JobWorker : Worker {
- public:
-  JobWorker(Job& job, int slot) : job_(job), slot_(slot) {
-    sinks = nullptr;
-    drain = drain_sink;
-    print = print_site;
-  }
-
-  int slot() const { return slot_; }
-
-  void run(int64_t begin, int64_t end) {
-    if (job_.report.failed_before(begin) || !open_sinks()) return;
-    const bool failed = job_.step.entry(job_.args, begin, end, this) != 0;
-    if (prints_lost_) throw std::bad_alloc();
-    if (!prints_.empty()) job_.report.add_prints(begin, std::exchange(prints_, {}));
-    if (failed) {
-      Failure failure{job_.plan.sites[site].exception, {}};
-      append(failure.message, site);
-      job_.report.add_failure(begin, std::move(failure));
-    }
-  }
-
-  void close_sinks() {
-    if (sinks) job_.sums->close(slot_);
-  }
-
- private:
-  // Returns false once the sums have run out of memory.
-  bool open_sinks() {
-    if (!job_.sums) return true;
-    if (!sinks) sinks = job_.sums->open(slot_);
-    return sinks && !job_.sums->failed();
-  }
-
-  void append(std::string& out, int64_t index) const {
-    const auto describe = [&] { return describe_thread(job_.plan, job_.args, thread); };
-    append_site(out, job_.plan.sites[index], values, describe);
-  }
-
-  static void drain_sink(Worker* worker, int64_t sink) noexcept {
-    auto& self = *static_cast<JobWorker*>(worker);
-    self.job_.sums->drain(self.slot_, sink);
-  }
-
-  // An exception cannot unwind through compiled code.
-  static void print_site(Worker* worker, int64_t index) noexcept {
-    auto& self = *static_cast<JobWorker*>(worker);
-    try {
-      if (!self.prints_lost_) self.append(self.prints_, index);
-    } catch (const std::bad_alloc&) {
-      self.prints_lost_ = true;
-    }
-  }
-
-  Job& job_;
-  const int slot_;
-  std::string prints_;
-  bool prints_lost_ = false;
-};
 
 // Cuts a job into units, the smallest pieces that go to different workers, and hands them out.
 class Scheduler {
@@ -148,7 +47,7 @@ class Scheduler {
   // Returns the time that all workers together spent in the kernel.
   double run(JobWorker& caller) {
     const Range all{0, units_};
-    if (job_.slots == 1 || units_ == 1) return run_timed(caller, all);
+    if (job_.workers == 1 || units_ == 1) return run_timed(caller, all);
     if (expected_ns_ >= 2 * kShareNs) return run_shared(caller, all, expected_ns_);
     if (!job_.step.has_loops) return run_timed(caller, all);
     // With so few units a probe would be much of the job, and with no measurement it could be huge.
@@ -164,12 +63,11 @@ class Scheduler {
  private:
   int64_t choose_unit() const {
     const Step& step = job_.step;
-    const int64_t block =
-        count_threads(job_.args + job_.plan.rank - step.serial_axes, step.serial_axes);
+    const int64_t block = job_.serial_block();
     const int64_t unit = block < step.granule ? std::lcm(block, step.granule) : block;
     const int64_t units = divide_up(job_.threads, unit);
-    if (units < job_.slots && step.pace.is_measured() && expected_ns_ / units > kSlowGroupNs) {
-      return divide_up(job_.threads / block, job_.slots) * block;
+    if (units < job_.workers && step.pace.is_measured() && expected_ns_ / units > kSlowGroupNs) {
+      return divide_up(job_.threads / block, job_.workers) * block;
     }
     return units > INT32_MAX ? unit * divide_up(units, INT32_MAX) : unit;
   }
@@ -183,7 +81,7 @@ class Scheduler {
   }
 
   double run_shared(JobWorker& caller, Range range, double range_ns) const {
-    const int slots = static_cast<int>(std::min<int64_t>(job_.slots, range.size()));
+    const int slots = static_cast<int>(std::min<int64_t>(job_.workers, range.size()));
     const auto slots_worth = [&](double ns) {
       return static_cast<int>(std::clamp<double>(ns / kShareNs, 1, slots));
     };
@@ -232,13 +130,14 @@ void merge(Sums& sums) {
 }
 
 std::optional<Failure> run_step(const Plan& plan, const Step& step, const uint64_t* args,
-                                int64_t threads) {
-  Job job(plan, step, args, threads);
+                                size_t words, int64_t threads) {
+  Job job(plan, step, args, words, threads);
   JobWorker caller(job, 0);
   if (is_brief(step, threads)) {
     caller.run(0, threads);
   } else {
-    const double ns = Scheduler(job).run(caller);
+    const auto schedule = [&] { return Scheduler(job).run(caller); };
+    const double ns = step.slots ? run_with_slots(job, caller, schedule) : schedule();
     if (!job.report.failed()) step.pace.record(ns, padded(step, threads));
   }
   if (job.sums && !job.report.failed()) {
@@ -251,7 +150,7 @@ std::optional<Failure> run_step(const Plan& plan, const Step& step, const uint64
 
 }  // namespace
 
-std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args) noexcept {
+std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args, size_t words) noexcept {
   try {
     const int64_t threads = count_threads(args, plan.rank);
     if (threads == 0) return std::nullopt;
@@ -260,7 +159,7 @@ std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args) noexcept
     }
     const DefaultFloatMode mode;
     for (const Step& step : plan.steps) {
-      if (auto failure = run_step(plan, step, args, threads)) return failure;
+      if (auto failure = run_step(plan, step, args, words, threads)) return failure;
     }
     return std::nullopt;
   } catch (const std::bad_alloc&) {

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/pace.h"
+#include "core/slots.h"
 #include "core/worker.h"
 
 namespace treadle {
@@ -20,6 +21,7 @@ struct Step {
   int serial_axes;  // This many trailing axes run in order on one worker.
   bool has_loops;   // Whether the time that a thread takes can depend on the arguments.
   std::vector<SinkSpec> sinks;
+  std::optional<Slots> slots;  // Present if only its counters keep the serial axes in order.
   mutable Pace pace;
 };
 
@@ -44,9 +46,9 @@ struct Failure {
   std::string message;
 };
 
-// `args` holds the launch's `rank` extents, then the parameters' words. Needs no lock, and may be
-// called from any number of threads. Of several failed checks, it returns the lowest chunk's.
-std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args) noexcept;
+// `args` holds `words` words: the launch's `rank` extents, then the parameters. Needs no lock, and
+// may be called from any number of threads. Of several failed checks, returns the lowest chunk's.
+std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args, size_t words) noexcept;
 
 // Whether the launch is sure to end within a few microseconds.
 bool is_brief(const Plan& plan, const uint64_t* args) noexcept;

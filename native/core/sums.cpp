@@ -9,6 +9,7 @@
 #include <atomic>
 
 #include "core/sums/method.h"
+#include "core/sums/ordered.h"
 
 namespace treadle {
 
@@ -40,6 +41,10 @@ size_t size_of(Scalar type) {
     case Scalar::f32: return 4;
     default: return 8;
   }
+}
+
+bool is_ordered(const SinkSpec& spec) {
+  return spec.update == Update::ordered_add || spec.update == Update::settle;
 }
 
 const Method& method_for(const SinkSpec& spec) {
@@ -79,6 +84,7 @@ struct alignas(kCacheLine) WorkerScratch {
   Arena arena;
   Sink* sinks = nullptr;  // Null until the worker opens.
   Table* tables = nullptr;
+  OrderedSums* ordered = nullptr;
 };
 
 // A page with its siblings.
@@ -92,7 +98,7 @@ struct MergeTask {
 struct Sums::State {
   const std::vector<SinkSpec>* specs = nullptr;
   std::vector<const Method*> methods;  // One for each table.
-  std::vector<int> table_of_sink;
+  std::vector<int> table_of_sink;      // -1 for an ordered sink.
   int worker_count = 0;
   BlockPool pool;
   std::vector<std::unique_ptr<WorkerScratch>> workers;
@@ -142,6 +148,10 @@ struct Sums::State {
     if (workers.size() < size_t(count)) workers.resize(count);
     worker_count = count;
     for (const SinkSpec& spec : sink_specs) {
+      if (is_ordered(spec)) {
+        table_of_sink.push_back(-1);
+        continue;
+      }
       const Method* method = &method_for(spec);
       const size_t table = std::find(methods.begin(), methods.end(), method) - methods.begin();
       if (table == methods.size()) methods.push_back(method);
@@ -174,6 +184,7 @@ struct Sums::State {
   Sink* open(WorkerScratch& worker) {
     if (worker.sinks != nullptr) return worker.sinks;
     Arena& arena = worker.arena;
+    worker.ordered = arena.make<OrderedSums>(arena);
     worker.tables = arena.array<Table>(methods.size());
     for (size_t t = 0; t < methods.size(); ++t) new (worker.tables + t) Table{arena, worker_count};
     Sink* sinks = arena.array<Sink>(specs->size());
@@ -243,6 +254,10 @@ const char* sink_spec_error(const SinkSpec& spec) {
   const bool float_sum = is_float(spec.cell) && spec.update == Update::add;
   const bool wider = is_float(spec.value) && size_of(spec.value) > size_of(spec.cell);
   if (spec.width < 1 || spec.width > (1 << 20)) return "width must be from 1 to 1048576";
+  if (is_ordered(spec)) {
+    const bool fits = is_float(spec.cell) && spec.value == spec.cell;
+    return fits ? nullptr : "ordered_add and settle need a float cell, and values of its type";
+  }
   if (spec.value != spec.cell && !(float_sum && wider)) {
     return "value must have the cell's type, or be a wider float in a float add";
   }
@@ -274,7 +289,11 @@ void Sums::drain(int worker, int64_t sink) noexcept {
   Sink& records = scratch.sinks[sink];
   const int count = static_cast<int>(std::exchange(records.count, 0));
   if (count == 0) return;
-  const Batch batch = make_batch((*state_->specs)[sink], records, count);
+  const SinkSpec& spec = (*state_->specs)[sink];
+  if (is_ordered(spec)) {
+    return state_->unless_failed([&] { scratch.ordered->apply(spec, records, count); });
+  }
+  const Batch batch = make_batch(spec, records, count);
   const int table = state_->table_of_sink[sink];
   state_->unless_failed([&] { state_->methods[table]->drain(scratch.tables[table], batch); });
 }
@@ -283,6 +302,7 @@ void Sums::close(int worker) noexcept {
   if (failed()) return;
   for (size_t sink = 0; sink < state_->specs->size(); ++sink) drain(worker, sink);
   state_->unless_failed([&] {
+    state_->workers[worker]->ordered->settle_all();
     for (size_t t = 0; t < state_->methods.size(); ++t) {
       Table& table = state_->workers[worker]->tables[t];
       if (const auto close = state_->methods[t]->close) close(table);
@@ -309,6 +329,7 @@ bool Sums::failed() const noexcept {
 
 void release_scratch() {
   for (auto& slot : Sums::State::retained) delete slot.exchange(nullptr);
+  Loan::release_idle();
   restart_peak();
 }
 

@@ -34,7 +34,7 @@ class Sums {
   Sink* open(int worker) noexcept;
   // Empties one of the worker's sinks.
   void drain(int worker, int64_t sink) noexcept;
-  // Drains all of the worker's sinks.
+  // Drains all of the worker's sinks, and settles its ordered sums.
   void close(int worker) noexcept;
 
   // How many threads the merge can keep busy: 1 for a small one, 0 if nothing is left to do.

@@ -13,7 +13,8 @@ constexpr int64_t kSinkCapacity = 1024;
 constexpr int64_t kSinkSlack = 64;
 
 enum class Scalar : uint8_t { i8, u8, i16, u16, i32, u32, i64, u64, f16, f32, f64 };
-enum class Update : uint8_t { add, min, max, bit_and, bit_or, bit_xor };
+// The last two are for float adds that other atomics must see: sums/ordered.h.
+enum class Update : uint8_t { add, min, max, bit_and, bit_or, bit_xor, ordered_add, settle };
 
 // What the records of one sink mean.
 struct SinkSpec {

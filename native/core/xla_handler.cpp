@@ -93,6 +93,7 @@ class Words {
   }
 
   const uint64_t* data() const { return data_; }
+  size_t size() const { return size_; }
 
  private:
   void grow(size_t capacity) {
@@ -205,7 +206,7 @@ std::optional<Failure> launch(const xla::CallFrame& frame) {
   for (uint32_t left = attribute.number(); left > 0; --left) {
     prepare_parameter(attribute, operands, results, words);
   }
-  return run_plan(plan, words.data());
+  return run_plan(plan, words.data(), words.size());
 }
 
 // XLA drops support for an interface version after a year, although the structs that we use do not

@@ -20,6 +20,6 @@ void bind_xla(nb::module_& m);
 Scalar scalar_named(std::string_view name);
 
 // Runs the plan, without the GIL unless it is brief, and raises its failure.
-void run_from_python(const Plan& plan, const uint64_t* args);
+void run_from_python(const Plan& plan, const uint64_t* args, size_t words);
 
 }  // namespace treadle

@@ -71,7 +71,7 @@ class Launcher {
     for (size_t index = 0; index < arguments.size(); ++index) {
       pack(index, arguments[index], args.data() + rank + offsets_[index]);
     }
-    run_from_python(plan_for(variant_of(rank, args.data())), args.data());
+    run_from_python(plan_for(variant_of(rank, args.data())), args.data(), args.size());
     return true;
   }
 

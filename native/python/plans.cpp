@@ -1,4 +1,5 @@
 // Building plans from Python. The runner trusts a plan, so everything is checked here.
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
@@ -19,7 +20,8 @@ namespace {
 // In the order of their enums.
 constexpr std::string_view kScalarNames[] = {"i8",  "u8",  "i16", "u16", "i32", "u32",
                                              "i64", "u64", "f16", "f32", "f64"};
-constexpr std::string_view kUpdateNames[] = {"add", "min", "max", "and", "or", "xor"};
+constexpr std::string_view kUpdateNames[] = {"add", "min", "max",         "and",
+                                             "or",  "xor", "ordered_add", "settle"};
 
 // A guess of zero would make a launch of any size look brief.
 constexpr float kLeastNsPerThread = 0.05f;
@@ -50,14 +52,28 @@ void init_sink(SinkSpec* self, std::string_view cell, std::string_view value,
   new (self) SinkSpec(spec);
 }
 
+void init_counter(Counter* self, int word, int ndim, int element_size, int cell_size) {
+  require(word >= 0, "`word` must not be negative");
+  require(ndim >= 0, "`ndim` must not be negative");
+  require(cell_size == 4 || cell_size == 8, "`cell_size` must be 4 or 8");
+  require(element_size > 0 && element_size % cell_size == 0,
+          "`element_size` must be a positive multiple of `cell_size`");
+  new (self) Counter{word, ndim, element_size, cell_size};
+}
+
+void init_slots(Slots* self, uintptr_t count_entry, std::vector<Counter> counters) {
+  require(count_entry != 0, "`count_entry` must be the address of a function");
+  new (self) Slots{reinterpret_cast<Entry>(count_entry), std::move(counters), {}};
+}
+
 void init_step(Step* self, uintptr_t entry, int granule, float cost, int serial_axes,
-               std::vector<SinkSpec> sinks, bool has_loops) {
+               std::vector<SinkSpec> sinks, bool has_loops, std::optional<Slots> slots) {
   require(entry != 0, "`entry` must be the address of a function");
   require(granule > 0, "`granule` must be positive");
   require(cost >= 0, "`cost` must not be negative");
   require(serial_axes >= 0, "`serial_axes` must not be negative");
   new (self) Step{reinterpret_cast<Entry>(entry), granule, serial_axes, has_loops,
-                  std::move(sinks), Pace(std::max(cost, kLeastNsPerThread))};
+                  std::move(sinks), std::move(slots), Pace(std::max(cost, kLeastNsPerThread))};
 }
 
 void init_site(Site* self, std::string exception, std::string text, std::string formats) {
@@ -91,7 +107,14 @@ void run_words(const Plan& plan, nb::bytes words) {
   for (int axis = 0; axis < plan.rank; ++axis) {
     require(args[axis] <= INT32_MAX, "an extent must be from 0 to 2**31 - 1");
   }
-  run_from_python(plan, args.data());
+  for (const Step& step : plan.steps) {
+    if (!step.slots) continue;
+    for (const Counter& counter : step.slots->counters) {
+      require(counter.word + 2 * size_t(counter.ndim) < args.size(),
+              "`words` must hold the descriptor of every counter");
+    }
+  }
+  run_from_python(plan, args.data(), args.size());
 }
 
 // Kernels print through C's stdout, so what Python printed earlier has to go out first.
@@ -122,14 +145,14 @@ void retake_gil(PyThreadState* state) {
 
 Scalar scalar_named(std::string_view name) { return named<Scalar>(kScalarNames, name, "type"); }
 
-void run_from_python(const Plan& plan, const uint64_t* args) {
+void run_from_python(const Plan& plan, const uint64_t* args, size_t words) {
   const auto is_print = [](const Site& site) { return site.exception.empty(); };
   const bool prints = std::any_of(plan.sites.begin(), plan.sites.end(), is_print);
   if (prints) flush_python_stdout();
 
   // A print can block on a pipe that another Python thread reads.
   PyThreadState* state = !prints && is_brief(plan, args) ? nullptr : PyEval_SaveThread();
-  const std::optional<Failure> failure = run_plan(plan, args);
+  const std::optional<Failure> failure = run_plan(plan, args, words);
   if (state) retake_gil(state);
 
   if (failure) {
@@ -143,8 +166,12 @@ void bind_plans(nb::module_& m) {
   using namespace nb::literals;
   nb::class_<SinkSpec>(m, "Sink").def("__init__", init_sink, "cell"_a, "value"_a, "update"_a,
                                       "width"_a);
+  nb::class_<Counter>(m, "Counter")
+      .def("__init__", init_counter, "word"_a, "ndim"_a, "element_size"_a, "cell_size"_a);
+  nb::class_<Slots>(m, "Slots").def("__init__", init_slots, "count_entry"_a, "counters"_a);
   nb::class_<Step>(m, "Step").def("__init__", init_step, "entry"_a, "granule"_a, "cost"_a,
-                                  "serial_axes"_a, "sinks"_a, "has_loops"_a = true);
+                                  "serial_axes"_a, "sinks"_a, "has_loops"_a = true,
+                                  "slots"_a = nb::none());
   nb::class_<Site>(m, "Site").def("__init__", init_site, "exception"_a, "text"_a, "formats"_a);
   nb::class_<Plan>(m, "Plan")
       .def("__init__", init_plan, "name"_a, "rank"_a, "batch_axes"_a, "steps"_a, "sites"_a,

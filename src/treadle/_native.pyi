@@ -10,7 +10,7 @@ def available_cores(root: str = "") -> int:
 
 def set_num_threads(count: int) -> None: ...
 def scratch_bytes() -> tuple[int, int]:
-    """The scratch memory held for sums now, and its peak since `release_scratch`."""
+    """The scratch memory held for sums and slots now, and its peak since `release_scratch`."""
 
 def release_scratch() -> None: ...
 def set_scratch_limit(bytes: int) -> None:
@@ -18,9 +18,28 @@ def set_scratch_limit(bytes: int) -> None:
 
 @final
 class Sink:
-    """Deferred atomics on `width` consecutive cells. Types are named "i8", "u8" … "f64"."""
+    """Deferred atomics on `width` consecutive cells. Types are named "i8", "u8" … "f64".
+
+    `update` is "add", "min", "max", "and", "or" or "xor"; or, for float cells that one worker
+    updates in order, "ordered_add" or "settle", which rounds the pending sum into the cell.
+    """
 
     def __init__(self, cell: str, value: str, update: str, width: int) -> None: ...
+
+@final
+class Counter:
+    """An array of wrapping integers of `cell_size` bytes, whose descriptor starts at `word`."""
+
+    def __init__(self, word: int, ndim: int, element_size: int, cell_size: int) -> None: ...
+
+@final
+class Slots:
+    """Lets a step that is serial only because it reserves slots run on many workers.
+
+    `count_entry` adds to the counters what the step's entry would, and has no other effect.
+    """
+
+    def __init__(self, count_entry: int, counters: Sequence[Counter]) -> None: ...
 
 @final
 class Step:
@@ -39,6 +58,7 @@ class Step:
         serial_axes: int,
         sinks: Sequence[Sink],
         has_loops: bool = True,
+        slots: Slots | None = None,
     ) -> None: ...
 
 @final

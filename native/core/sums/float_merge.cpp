@@ -33,15 +33,6 @@ Mask add_block(double* __restrict sums, double* __restrict terms) {
   return inexact;
 }
 
-template <class Cell>
-Cell round_once(RoundedSum value) {
-  if constexpr (std::is_same_v<Cell, double>) {
-    return value.sum;
-  } else {
-    return static_cast<Cell>(round_to_odd(value));
-  }
-}
-
 // Rounds start + high + low into `result`, which is right only if this returns true.
 template <class Cell>
 bool try_rounding(Cell start, double high, double low, Cell& result) {
@@ -60,11 +51,7 @@ template <class Cell>
   sum.add(high);
   if (std::isfinite(high)) sum.add(low);  // Otherwise it is a meaningless NaN.
   for (; first != last; ++first) sum.add(first->term, first->scale);
-  if constexpr (std::is_same_v<Cell, double>) {
-    return sum.rounded_to_nearest();
-  } else {
-    return static_cast<Cell>(sum.rounded_to_odd());
-  }
+  return sum.rounded_to<Cell>();
 }
 
 // `low` may be null.

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <cstdint>
+#include <type_traits>
 
 #include "core/sums/simd.h"
 
@@ -45,6 +46,15 @@ inline double round_to_odd(RoundedSum value) {
   const uint64_t rounded_outward = (bits ^ bit_cast<uint64_t>(value.error)) >> 63;
   const uint64_t inexact = is_lost(value.error);
   return bit_cast<double>((bits - (rounded_outward & inexact)) | inexact);
+}
+
+template <class Cell>
+Cell round_once(RoundedSum value) {
+  if constexpr (std::is_same_v<Cell, double>) {
+    return value.sum;
+  } else {
+    return static_cast<Cell>(round_to_odd(value));
+  }
 }
 
 // IEEE binary16, for which C++17 has no type.

@@ -34,6 +34,15 @@ void LongSum::add(double term, int scale) {
   }
   lowest_ = std::min(lowest_, first);
   highest_ = std::max(highest_, first + 3);  // One more, for carries.
+  if (++uncarried_terms_ == kTermsPerCarry) carry();
+}
+
+void LongSum::carry() {
+  for (int k = lowest_; k < highest_; ++k) {
+    digits_[k + 1] += digits_[k] >> kDigitBits;
+    digits_[k] = static_cast<uint32_t>(digits_[k]);
+  }
+  uncarried_terms_ = 0;
 }
 
 double LongSum::rounded(bool to_odd) const {

@@ -16,6 +16,9 @@ std::atomic<int64_t> held{0};
 std::atomic<int64_t> peak{0};
 std::atomic<int64_t> most_allowed{-1};
 
+// Needs no lock, so a fork cannot leave one held.
+std::atomic<Allocation*> idle_loans[4];
+
 Allocation allocate_counted(size_t bytes, size_t alignment) {
   const int64_t total = held += static_cast<int64_t>(bytes);
   const int64_t limit = most_allowed;
@@ -39,6 +42,29 @@ void limit_bytes(int64_t limit) { most_allowed = limit; }
 void CountedFree::operator()(char* memory) const {
   std::free(memory);
   held -= static_cast<int64_t>(bytes);
+}
+
+Loan::Loan(size_t bytes) {
+  for (auto& idle : idle_loans) {
+    memory_.reset(idle.exchange(nullptr));
+    if (memory_ != nullptr) break;
+  }
+  if (memory_ != nullptr && memory_->get_deleter().bytes >= bytes) return;
+  memory_.reset();
+  memory_ = std::make_unique<Allocation>(allocate_counted(bytes, 2 * kCacheLine));
+}
+
+Loan::~Loan() {
+  Allocation* const memory = memory_.release();
+  for (auto& idle : idle_loans) {
+    Allocation* empty = nullptr;
+    if (idle.compare_exchange_strong(empty, memory)) return;
+  }
+  delete memory;
+}
+
+void Loan::release_idle() {
+  for (auto& idle : idle_loans) delete idle.exchange(nullptr);
 }
 
 char* BlockPool::take() {

@@ -26,6 +26,20 @@ struct CountedFree {
 };
 using Allocation = std::unique_ptr<char, CountedFree>;
 
+// One uninitialised stretch of memory, which is kept afterwards for the next loan.
+class Loan {
+ public:
+  explicit Loan(size_t bytes);
+  ~Loan();
+
+  char* data() const { return memory_->get(); }
+
+  static void release_idle();
+
+ private:
+  std::unique_ptr<Allocation> memory_;
+};
+
 // Deals equal blocks to the arenas of one launch. Sharing them keeps the memory retained near what
 // one step needs, however the work is split among the workers from step to step.
 class BlockPool {
