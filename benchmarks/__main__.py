@@ -34,11 +34,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(sections: Sections, engines: Sequence[Engine], method: Method) -> list[str]:
     """Prints the report, and returns what went wrong."""
     print(preamble(engines, method), flush=True)
-    table = Table(engines)
     results: dict[str, list[Outcomes]] = {title: [] for title in sections}
     faults = []
-    with workers_for(engines) as workers:
+    with workers_for(engines) as (first, *others):
         for title, workloads in sections.items():
+            workers = [first, *(worker for worker in others if worker.engine.matters_in(title))]
+            table = Table([worker.engine for worker in workers])
             print(f"\n{table.heading(title)}", flush=True)
             for workload in workloads:
                 outcomes = compare(workload, workers, method)
@@ -53,8 +54,10 @@ def _run(sections: Sections, engines: Sequence[Engine], method: Method) -> list[
                 print(mean)
     if all(title in results for title in KERNEL_SECTIONS):
         kernels = [row for title in KERNEL_SECTIONS for row in results[title]]
+        everywhere = [e for e in engines[1:] if all(map(e.matters_in, KERNEL_SECTIONS))]
+        table = Table([engines[0], *everywhere])
         if mean := table.mean("geometric mean", kernels):
-            print(f"\n{' AND '.join(KERNEL_SECTIONS).upper()}\n{mean}")
+            print(f"\n{table.heading(' and '.join(KERNEL_SECTIONS))}\n{mean}")
     return faults
 
 

@@ -18,10 +18,15 @@ class Engine:
     """Assigned to the attributes of the package's `config` module."""
     exact_sums: bool = False
     """Whether atomic adds round once. If so, `Tolerance.drift` does not excuse an error."""
+    sections: tuple[str, ...] | None = None
+    """The sections that its settings can affect, if not all. It runs others only if named first."""
 
     @property
     def is_peer(self) -> bool:
         return self.package != "treadle"
+
+    def matters_in(self, section: str) -> bool:
+        return self.sections is None or section in self.sections
 
     def version(self) -> str | None:
         """The installed version of the package, or None if it is missing."""
@@ -55,11 +60,18 @@ ENGINES = {
         Engine("treadle", "treadle", "default settings, with bounds checks", exact_sums=True),
         Engine("warp", "warp", "default settings; it runs a CPU launch on one thread"),
         Engine("numba", "numba", "parallel=True, float32, fused multiply-add, no bounds checks"),
+        Engine(
+            "inexact",
+            "treadle",
+            "deterministic=NOT_GUARANTEED",
+            {"deterministic": "not_guaranteed"},
+            sections=("scatter",),
+        ),
         Engine("unsafe", "treadle", "no bounds checks", {"check_bounds": False}, True),
         Engine("1-core", "treadle", "one thread", {"num_threads": 1}, True),
     )
 }
-DEFAULT_ENGINES = ("treadle", "warp", "numba")
+DEFAULT_ENGINES = ("treadle", "warp", "numba", "inexact")
 
 
 def current_engine() -> Engine:

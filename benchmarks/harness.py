@@ -35,6 +35,7 @@ class Outcome:
 
     times: list[float] = field(default_factory=list)
     fault: str | None = None
+    remark: str = ""
 
     @property
     def seconds(self) -> float | None:
@@ -108,6 +109,8 @@ def compare(workload: Workload, workers: Sequence[Worker], method: Method) -> di
             outcomes[worker].times += times
     for worker, answers in take_turns(_answers):
         check(worker, answers)
+    for worker, remark in take_turns(_remark):
+        outcomes[worker].remark = remark
     return {worker.engine.name: outcome for worker, outcome in outcomes.items()}
 
 
@@ -121,6 +124,10 @@ def _warm_up(name: str, size: int) -> Sequence[np.ndarray]:
     _trial = WORKLOADS[name].prepare(size)
     _trial.measure()
     return _trial.answers()
+
+
+def _remark() -> str:
+    return _trial.remark()
 
 
 def _measure(seconds: float) -> list[float]:

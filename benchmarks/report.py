@@ -14,7 +14,7 @@ from benchmarks.workload import Workload
 
 Outcomes = Mapping[str, Outcome]
 
-_NAME_WIDTH = 18
+_NAME_WIDTH = 19
 _CELL_WIDTH = 10
 
 
@@ -59,7 +59,8 @@ class Table:
     def row(self, workload: Workload, outcomes: Outcomes) -> str:
         times = [_time(outcomes.get(name)) for name in self._engines]
         ratios = [_times(self._ratio(outcomes, rivals)) for rivals in self._rivals.values()]
-        return _line(workload.name, times + ratios, workload.description)
+        remarks = [f"{name}: {each.remark}" for name, each in outcomes.items() if each.remark]
+        return _line(workload.name, times + ratios, "; ".join([workload.description, *remarks]))
 
     def mean(self, label: str, rows: Sequence[Outcomes]) -> str | None:
         """The geometric mean of each column of ratios, unless a failure would flatter it."""

@@ -19,6 +19,8 @@ class Trial(NamedTuple):
     """Runs it once and returns the seconds."""
     answers: Callable[[], Sequence[np.ndarray]]
     """The results of the latest run."""
+    remark: Callable[[], str] = str
+    """Anything else that the runs so far have measured."""
 
 
 @dataclass(frozen=True, kw_only=True)

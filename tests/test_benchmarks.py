@@ -1,5 +1,6 @@
 """The benchmark's answers, checks and report, at tiny sizes and without Warp or Numba."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -78,6 +79,18 @@ def test_command_runs_the_chosen_workloads_on_the_chosen_engines(capsys):
     assert heading.split() == ["SCATTER", "treadle", "1-core", "vs", "1-core"]
     names = [workload.name for workload in SECTIONS["scatter"][:5]]
     assert [row.split()[0] for row in rows] == [*names, "geometric"]
+
+
+def test_the_inexact_engine_runs_only_the_scatters(capsys):
+    assert main(["--engines", "treadle,inexact", "saxpy", "dot", *QUICK]) == 0
+    _, compute, scatter = capsys.readouterr().out.split("\n\n")
+    assert "inexact" not in compute and "vs inexact" in scatter
+
+
+def test_scratch_rows_show_the_peak_against_the_target(capsys):
+    assert main(["--engines", "treadle", "scratch", *QUICK]) == 0
+    peaks = re.findall(r"peak scratch (\S+) MB, \S+× the target", capsys.readouterr().out)
+    assert len(peaks) == 2 and min(map(float, peaks)) > 0
 
 
 def test_command_fails_on_a_wrong_answer(capsys, monkeypatch):

@@ -18,6 +18,7 @@ from benchmarks.workloads import (
     particle_to_grid,
     quaternions,
     saxpy,
+    scratch,
     springs,
     stencil,
     transcendental,
@@ -40,6 +41,7 @@ SECTIONS = {
         particle_to_grid.WORKLOAD,
         compaction.WORKLOAD,
     ],
+    "scratch": scratch.WORKLOADS,
     "overhead": overheads.WORKLOADS,
 }
 KERNEL_SECTIONS = ("compute", "scatter")
