@@ -6,6 +6,7 @@ from treadle._frontend.function import Function, func
 from treadle._jax.api import JaxModulePreloadMode, jax_kernel
 from treadle._kernel import Kernel, kernel
 from treadle._library import *  # noqa: F403
+from treadle._options import get_module_options, set_module_options
 from treadle._runtime.arrays import (
     array,
     array1d,
@@ -61,6 +62,7 @@ from treadle._types import (
 from treadle._types import bool_ as bool
 from treadle._types import named as _named
 from treadle._types.named import *  # noqa: F403
+from treadle.config import DeterministicMode
 
 __version__ = "0.1.0"
 
@@ -73,6 +75,9 @@ __all__ = [
     "Kernel",
     "kernel",
     "launch",
+    "DeterministicMode",
+    "get_module_options",
+    "set_module_options",
     "Device",
     "DeviceLike",
     "Float",

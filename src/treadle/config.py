@@ -3,6 +3,7 @@
 A bad value is refused where it is assigned. The environment is read once, on import.
 """
 
+import enum as _enum
 import operator as _operator
 import os as _os
 import sys as _sys
@@ -11,6 +12,24 @@ import typing as _typing
 from collections import abc as _abc
 
 from treadle import _native
+
+
+class DeterministicMode(_enum.IntEnum):
+    """Whether atomics give the same bits on every run. The last two modes are the same."""
+
+    NOT_GUARANTEED = 0
+    RUN_TO_RUN = 1
+    GPU_TO_GPU = 2
+
+
+deterministic: DeterministicMode
+"""On by default. Also takes a mode's lower-case name, or a bool."""
+
+deterministic_max_records: int
+"""Accepted for Warp's sake. There is no capacity to set."""
+
+deterministic_debug: bool
+"""Accepted for Warp's sake. See `Kernel.explain` instead."""
 
 num_threads: int
 """Threads that a launch may use, the caller's included (`TREADLE_NUM_THREADS`).
@@ -30,7 +49,16 @@ cache_dir: str
 max_unroll: int
 """The most iterations of a loop with constant bounds that are unrolled."""
 
-__all__ = ["cache_dir", "check_bounds", "lanes", "max_unroll", "num_threads"]
+__all__ = [
+    "deterministic",
+    "deterministic_debug",
+    "deterministic_max_records",
+    "cache_dir",
+    "check_bounds",
+    "lanes",
+    "max_unroll",
+    "num_threads",
+]
 
 
 class _Setting(_typing.NamedTuple):
@@ -66,6 +94,16 @@ def _flag(name: str, value: object) -> bool:
     return value
 
 
+def _mode(name: str, value: object) -> DeterministicMode:
+    names = {mode.name.lower(): mode for mode in DeterministicMode}
+    if isinstance(value, bool | DeterministicMode):
+        return DeterministicMode(value)
+    if isinstance(value, str) and value in names:
+        return names[value]
+    kind = ValueError if isinstance(value, str) else TypeError
+    raise kind(f"{name} must be a DeterministicMode, a bool or one of {list(names)}, not {value!r}")
+
+
 def _folder(name: str, value: object) -> str:
     if not isinstance(value, str | _os.PathLike):
         raise TypeError(f"{name} must be the path of a folder, not {value!r}")
@@ -86,6 +124,13 @@ def _recompile(_: object) -> None:
 
 
 _SETTINGS = {
+    "deterministic": _Setting(
+        default=lambda: DeterministicMode.RUN_TO_RUN, check=_mode, on_change=_recompile
+    ),
+    "deterministic_debug": _Setting(default=lambda: False, check=_flag),
+    "deterministic_max_records": _Setting(
+        default=lambda: 0, check=lambda name, value: _integer(name, value, 0, _sys.maxsize)
+    ),
     "num_threads": _Setting(
         default=lambda: min(_native.available_cores(), _native.MAX_THREADS),
         check=lambda name, value: _integer(name, value, 1, _native.MAX_THREADS),

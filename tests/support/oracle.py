@@ -8,9 +8,8 @@ import textwrap
 import numpy as np
 
 import treadle as wp
-from treadle._analysis.effects import effects_of
 from treadle._frontend.values import coerce, lift
-from treadle._ir import interpreter, ops
+from treadle._ir import interpreter
 from treadle._pipeline.program import owners
 from treadle._runtime.arrays import as_argument
 from treadle._types import ArrayType
@@ -46,7 +45,7 @@ def interpret(kernel, dim, args):
         mask = sum(
             1 << k for k, owner in enumerate(owners(program.parameters)) if owner == position
         )
-        if program.observes({position}) or effects_of(program.function).by(ops.FETCH) & mask:
+        if program.observes({position}):
             plain.add(values[mask.bit_length() - 1].address)
     extents = (dim,) if isinstance(dim, int) else dim
     interpreter.launch(program.function, extents, values, plain.__contains__)

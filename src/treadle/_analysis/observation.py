@@ -82,7 +82,7 @@ class _Walk:
             if instr.op in ops.ACCESSES and self.effects.roots_of(instr.args[0]) & self.arrays:
                 if instr.op is ops.ACCUMULATE:
                     facts = _either(facts, path)
-                elif facts is not None:
+                elif facts is not None and instr.op is not ops.FETCH:
                     raise _Found
             elif instr.op is ops.IF:
                 facts = _either(*(self.arm(instr, holds, facts, path) for holds in (True, False)))

@@ -1,7 +1,7 @@
 """Chooses how each atomic is carried out, and how much of the launch must run in order.
 
-Every choice gives the same bits, so this is only about speed. It needs a kernel whose atomics
-have all been inlined.
+If sums are to be exact, every choice gives the same bits, so this is only about speed. It needs a
+kernel whose atomics have all been inlined.
 """
 
 import enum
@@ -9,17 +9,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from treadle._analysis.effects import effects_of, positions
-from treadle._analysis.ownership import owned_axes
+from treadle._analysis.scopes import Scopes
+from treadle._analysis.targets import Group, Target, is_float_sum, targets_of
 from treadle._ir import ops
-from treadle._ir.nodes import Const, Effect, Function, Instr, Region, Value
+from treadle._ir.nodes import Function, Instr, Region
 from treadle._ir.ops import Update
+from treadle._ir.scalars import Scalar
+
+OBSERVED = "the array is read or stored to after an atomic"
 
 
 class Method(enum.Enum):
-    IN_PLACE = "updated in place"
-    PARTIALS = "combined in registers"
-    RECORDS = "combined in private copies"
+    IN_PLACE = "a plain update"
+    IN_LANE_ORDER = "a plain update, lane after lane"
+    PARTIALS = "gathered in registers, then merged"
+    RECORDS = "gathered by each worker, then merged"
+    ORDERED_SUM = "summed exactly until another atomic reaches the cell"
 
 
 class Strategy(NamedTuple):
@@ -27,90 +32,79 @@ class Strategy(NamedTuple):
     reason: str
     # For partials: the loop during which the address holds still, or None for a whole row.
     scope: Instr | None = None
+    # The types of the ordered sums that must be rounded into the cell first.
+    settles: tuple[Scalar, ...] = ()
 
 
-class Group(NamedTuple):
-    """Parameters that share memory, as a mask over the kernel's IR parameters."""
-
-    arrays: int
-    is_observed: bool
-    overlaps: bool
+class Launch(NamedTuple):
+    rank: int
+    batch_axes: int
+    in_rows: bool
+    exact: bool
+    forced: str | None = None
 
 
 @dataclass
 class Strategies:
     of: dict[Instr, Strategy] = field(default_factory=dict)
-    # Trailing launch axes whose threads must run one after another, and the atomics to blame.
+    # Trailing launch axes whose threads take effect one after another, and the atomics to blame.
     serial_axes: int = 0
     ordered: list[Instr] = field(default_factory=list)
+    # Why threads cannot share a SIMD group, and why they cannot be counted ahead, if so.
+    why_scalar: str | None = None
+    why_uncounted: str | None = None
 
 
-def choose_strategies(
-    kernel: Function, groups: Sequence[Group], rank: int, batch_axes: int, in_rows: bool
-) -> Strategies:
+def choose_strategies(kernel: Function, groups: Sequence[Group], launch: Launch) -> Strategies:
     chosen = Strategies()
     if not kernel.ops & ops.ATOMICS:
         return chosen
-    scopes = _Scopes(kernel, rank - 1 if in_rows else None)
-    for group, accesses in _accesses_by_group(kernel, groups):
-        atomics = [access for access in accesses if access.op in ops.ATOMICS]
-        owned = batch_axes
-        if not group.overlaps and group.arrays.bit_count() == 1:
-            array = kernel.body.params[group.arrays.bit_length() - 1]
-            owned = max(owned, owned_axes(accesses, array, rank))
-        if reason := _why_in_order(group, atomics):
-            chosen.of.update(dict.fromkeys(atomics, Strategy(Method.IN_PLACE, reason)))
-            if owned < rank:
-                chosen.serial_axes = max(chosen.serial_axes, rank - owned)
-                chosen.ordered += atomics
-        elif owned == rank and not _can_round_twice(kernel.body, atomics):
-            alone = Strategy(Method.IN_PLACE, "each thread has its own cells")
-            chosen.of.update(dict.fromkeys(atomics, alone))
-        else:
-            chosen.of.update({atomic: scopes.strategy(atomic) for atomic in atomics})
+    scopes = Scopes(kernel, launch.rank - 1 if launch.in_rows else None)
+    targets = targets_of(kernel, groups, launch.rank, launch.batch_axes)
+    ordered: list[tuple[Target, list[Instr]]] = []
+    for target in targets:
+        for atomics in target.classes:
+            if reason := _why_in_order(target, atomics, launch):
+                chosen.of.update(_in_order(target, atomics, reason, launch))
+                if target.owned_axes < launch.rank:
+                    ordered.append((target, atomics))
+            elif target.owned_axes == launch.rank and not _needs_merging(kernel, atomics, launch):
+                alone = Strategy(Method.IN_PLACE, "each thread has its own cells")
+                chosen.of.update(dict.fromkeys(atomics, alone))
+            else:
+                chosen.of.update({atomic: _deferred(atomic, scopes, launch) for atomic in atomics})
+    if any(strategy.method is Method.ORDERED_SUM for strategy in chosen.of.values()):
+        chosen.why_scalar = chosen.why_uncounted = "float sums meet other atomics in one array"
+    if ordered:
+        _order(chosen, ordered, targets, scopes, launch)
     return chosen
 
 
-def _accesses_by_group(
-    kernel: Function, groups: Sequence[Group]
-) -> list[tuple[Group, list[Instr]]]:
-    """An access that may reach several groups joins them into one."""
-    effects = effects_of(kernel)
-    group_of = {position: group for group in groups for position in positions(group.arrays)}
-    reached: list[tuple[int, Instr]] = []
-    for instr in kernel.body.walk():
-        if instr.op is ops.CALL:
-            roots = effects.through(effects_of(instr.attr).by(*ops.ACCESSES), instr.args)
-            reached += [(position, instr) for position in positions(roots)]
-        elif instr.op in ops.ACCESSES:
-            members = list(positions(effects.roots_of(instr.args[0]))) or [-1]
-            reached += [(position, instr) for position in members]
-            if instr.op in ops.ATOMICS:
-                parts = {group_of[position] for position in members if position in group_of}
-                if len(parts) != 1:
-                    arrays = sum(part.arrays for part in parts)
-                    joined = Group(arrays, any(part.is_observed for part in parts), True)
-                    group_of.update(dict.fromkeys([*positions(arrays), *members], joined))
-    accesses: dict[Group, list[Instr]] = {}
-    for position, instr in reached:
-        if position in group_of:
-            accesses.setdefault(group_of[position], []).append(instr)
-    return list(accesses.items())
-
-
-def _why_in_order(group: Group, atomics: Sequence[Instr]) -> str | None:
+def _why_in_order(target: Target, atomics: Sequence[Instr], launch: Launch) -> str | None:
+    if target.group.is_observed:
+        return OBSERVED
     if any(atomic.op is ops.FETCH for atomic in atomics):
-        return "the result of an atomic on this array is used"
-    if group.is_observed:
-        return "the array is read or stored to after an atomic"
+        return "the result of an atomic on these cells is used, or it is an exchange"
     if len({(atomic.attr, ops.moved_type(atomic)) for atomic in atomics}) > 1:
-        return "the array gets several kinds of atomic"
-    return None
+        return "these cells may get several kinds of atomic"
+    return "a test forces it" if launch.forced == "ordered" else None
 
 
-def _can_round_twice(body: Region, atomics: Sequence[Instr]) -> bool:
-    """Whether one thread may add floats to the same array more than once."""
-    sums = {a for a in atomics if a.attr is Update.ADD and ops.moved_type(a).is_float}
+def _in_order(
+    target: Target, atomics: Sequence[Instr], reason: str, launch: Launch
+) -> dict[Instr, Strategy]:
+    is_exact = launch.exact and not target.group.is_observed
+    sums = [atomic for atomic in atomics if is_exact and is_float_sum(atomic)]
+    types = tuple(dict.fromkeys(map(ops.moved_type, sums)))
+    return {
+        **dict.fromkeys(atomics, Strategy(Method.IN_PLACE, reason, settles=types)),
+        **dict.fromkeys(sums, Strategy(Method.ORDERED_SUM, reason)),
+    }
+
+
+def _needs_merging(kernel: Function, atomics: Sequence[Instr], launch: Launch) -> bool:
+    """Whether a thread's own cell could be rounded twice if it were simply added to."""
+    sums = set(filter(is_float_sum, atomics))
 
     def most(region: Region) -> int:
         total = 0
@@ -119,48 +113,54 @@ def _can_round_twice(body: Region, atomics: Sequence[Instr]) -> bool:
             total += (instr in sums) + inner * (2 if instr.op is ops.LOOP else 1)
         return total
 
-    return bool(sums) and most(body) > 1
+    return launch.forced == "records" or (launch.exact and bool(sums) and most(kernel.body) > 1)
 
 
-class _Scopes:
-    """Finds how long each atomic's address stays the same.
+def _deferred(atomic: Instr, scopes: Scopes, launch: Launch) -> Strategy:
+    level, loops = scopes.level(ops.place_of(atomic).operands), scopes.loops_around[atomic]
+    if level > len(loops) or launch.forced == "records":
+        return Strategy(Method.RECORDS, "a cell may get several contributions")
+    if level == 0:
+        return Strategy(Method.PARTIALS, "neighbouring threads share the cell")
+    return Strategy(Method.PARTIALS, "the cell is the same throughout a loop", loops[level - 1])
 
-    A value's level is the innermost scope in which it changes: 0 between rows, 1 between threads,
-    2 and up in nested loops.
-    """
 
-    def __init__(self, kernel: Function, row_axis: int | None) -> None:
-        self._row_axis = row_axis
-        self._levels: dict[Value, int] = dict.fromkeys(kernel.body.params, 0)
-        self._loops: dict[Instr, tuple[Instr, ...]] = {}
-        self._survey(kernel.body, ())
+def _order(
+    chosen: Strategies,
+    ordered: Sequence[tuple[Target, list[Instr]]],
+    targets: Sequence[Target],
+    scopes: Scopes,
+    launch: Launch,
+) -> None:
+    """Keeps some atomics in thread order, while as much else as possible overlaps."""
+    chosen.ordered = [atomic for _, atomics in ordered for atomic in atomics]
+    chosen.serial_axes = launch.rank - min(target.owned_axes for target, _ in ordered)
+    # Ordered threads may pass data to each other through memory, as under a lock.
+    if any(target.is_loaded and target.owned_axes < launch.rank for target in targets):
+        chosen.why_scalar = chosen.why_uncounted = "a thread may read what another writes"
+    if any(target.is_plainly_accessed for target, _ in ordered) or launch.forced == "ordered":
+        chosen.why_scalar = chosen.why_uncounted = "an ordered array is also read or stored to"
+    if any(len(atomics) > 1 or scopes.loops_around[atomics[0]] for _, atomics in ordered):
+        chosen.why_scalar = chosen.why_scalar or "a thread may take several turns at one cell"
+    for target, _ in ordered:
+        if not _is_counter(target, set(chosen.ordered)):
+            chosen.why_uncounted = chosen.why_uncounted or "only integer adds can be counted ahead"
+    if not chosen.why_scalar:
+        for atomic in chosen.ordered:
+            chosen.of[atomic] = chosen.of[atomic]._replace(method=Method.IN_LANE_ORDER)
+    elif chosen.why_uncounted:
+        in_turn = Strategy(Method.IN_PLACE, "the launch runs in order anyway")
+        for target in targets:
+            if target.owned_axes >= launch.rank - chosen.serial_axes:
+                for atomics in target.classes:
+                    if atomics[0] not in chosen.ordered and not any(map(is_float_sum, atomics)):
+                        chosen.of.update(dict.fromkeys(atomics, in_turn))
 
-    def _level(self, values: Sequence[Value]) -> int:
-        return max((self._levels[v] for v in values if not isinstance(v, Const)), default=0)
 
-    def _survey(self, region: Region, loops: tuple[Instr, ...]) -> None:
-        here = len(loops) + 1
-        self._levels.update(dict.fromkeys(region.params if loops else (), here))
-        for instr in region.instrs:
-            op = instr.op
-            for inner in instr.regions:
-                self._survey(inner, (*loops, instr) if op is ops.LOOP else loops)
-            if op in ops.ATOMICS:
-                self._loops[instr] = loops
-            if op is ops.TID:
-                level = int(self._row_axis in (None, instr.attr))
-            elif op is ops.INDEX or (op.effect is Effect.PURE and not instr.regions):
-                level = here if op is ops.CALL else self._level(instr.args)
-            else:
-                level = here
-            self._levels.update(dict.fromkeys(instr.results, level))
-
-    def strategy(self, atomic: Instr) -> Strategy:
-        level, loops = self._level(ops.place_of(atomic).operands), self._loops[atomic]
-        if level == 0:
-            return Strategy(Method.PARTIALS, "neighbouring threads share the cell")
-        if level <= len(loops):
-            return Strategy(
-                Method.PARTIALS, "the cell is the same throughout a loop", loops[level - 1]
-            )
-        return Strategy(Method.RECORDS, "threads may share cells")
+def _is_counter(target: Target, ordered: set[Instr]) -> bool:
+    atomics = [atomic for each in target.classes for atomic in each]
+    if not target.is_alone or not ordered.issuperset(atomics):
+        return False
+    types = {ops.moved_type(atomic) for atomic in atomics}
+    are_adds = all(atomic.attr is Update.ADD for atomic in atomics)
+    return are_adds and len(types) == 1 and all(t.is_integer and t.bits >= 32 for t in types)

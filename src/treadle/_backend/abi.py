@@ -6,6 +6,7 @@ from treadle._diagnostics import Span
 from treadle._ir.ops import Failure
 
 ENTRY = "treadle_entry"
+COUNT_ENTRY = "treadle_count"
 
 # Byte offsets in a `Worker`.
 SITE = 0
@@ -20,6 +21,11 @@ SINK_SIZE = 24
 SINK_CAPACITY = 1024
 SINK_SLACK = 64
 
+# Updates for sums that meet other atomics. Their records are drained one by one, to keep order.
+ORDERED_ADD = "ordered_add"
+SETTLE = "settle"
+IMMEDIATE = (ORDERED_ADD, SETTLE)
+
 
 class Sink(NamedTuple):
     """A stream of records, each of which updates `width` consecutive cells."""
@@ -28,6 +34,15 @@ class Sink(NamedTuple):
     value: str
     update: str
     width: int
+
+
+class Counter(NamedTuple):
+    """An array of slot counters, whose descriptor starts at an argument word."""
+
+    word: int
+    ndim: int
+    element_size: int
+    cell_size: int
 
 
 class Site(NamedTuple):

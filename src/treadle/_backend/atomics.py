@@ -6,14 +6,15 @@ still, contributions first gather in registers, in a form that loses nothing.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from treadle._analysis.lanes import UNIFORM, VARYING
 from treadle._backend import abi
 from treadle._backend.addresses import Address
 from treadle._backend.llvm import Writer
 from treadle._backend.memory import Memory
-from treadle._backend.operands import Operand
+from treadle._backend.operands import Operand, uniform
+from treadle._backend.target import Target
 from treadle._ir import arithmetic
 from treadle._ir.ops import Update
 from treadle._ir.scalars import BOOL, F64, I64, U8, Number, Scalar, scalar_type
@@ -57,6 +58,69 @@ def update_in_place(
     return old
 
 
+def update_in_lane_order(
+    w: Writer,
+    target: Target,
+    address: Address,
+    update: Update,
+    values: Sequence[Operand],
+    mask: str | None,
+) -> list[str]:
+    """Gives the old values. Lanes that share a cell take their turns from lane 0 up."""
+    one, type = w.body.at(1), values[0].type
+    memory = Memory(one, target)
+    if address.is_uniform and update is Update.ADD and type.is_integer:
+        zero = w.constant(type, 0)
+        amounts = [w.select(type, mask, x.vector(w), zero) if mask else x.vector(w) for x in values]
+        running = [_running_sum(w, type, amount) for amount in amounts]
+        totals = [uniform(type, w.lane(type, each, w.lanes - 1)) for each in running]
+        starts = update_in_place(one, memory, address, update, totals, None)
+        return [
+            w.binary("add", type, w.splat(type, start), w.binary("sub", type, *pair))
+            for start, *pair in zip(starts, running, amounts, strict=True)
+        ]
+    addresses = address.as_integers()
+
+    def turn(lane: str, olds: list[str]) -> list[str]:
+        own = Address(one, uniform(I64, w.lane(I64, addresses, lane)), ())
+        scalars = [uniform(type, value.in_lane(w, lane)) for value in values]
+        found = update_in_place(one, memory, own, update, scalars, None)
+        return [
+            w.body.value(f"insertelement {w.type(type)} {vector}, {one.type(type)} {x}, i64 {lane}")
+            for vector, x in zip(olds, found, strict=True)
+        ]
+
+    count = 1 if update is Update.CAS else len(values)
+    active = mask or w.constant(BOOL, True)
+    return _each_lane(w, active, [w.type(type)] * count, ["zeroinitializer"] * count, turn)
+
+
+def _running_sum(w: Writer, type: Scalar, vector: str) -> str:
+    for shift in (1 << k for k in range(w.lanes.bit_length() - 1)):
+        picks = [lane - shift if lane >= shift else w.lanes for lane in range(w.lanes)]
+        vector = w.binary("add", type, vector, w.shuffle(type, vector, "zeroinitializer", picks))
+    return vector
+
+
+def _each_lane(
+    w: Writer,
+    mask: str,
+    types: Sequence[str],
+    first: Sequence[str],
+    step: Callable[[str, list[str]], list[str]],
+) -> list[str]:
+    """A scalar loop over the active lanes, from lane 0 up."""
+    one = w.body.at(1)
+
+    def iteration(state: list[str]) -> tuple[str, list[str]]:
+        bits, *carried = state
+        carried = step(one.intrinsic("cttz", I64, bits, extra=", i1 true"), carried)
+        bits = one.binary("and", I64, bits, one.binary("sub", I64, bits, "1"))
+        return one.binary("icmp ne", I64, bits, "0"), [bits, *carried]
+
+    return w.body.repeat(w.any(mask), ["i64", *types], [w.bits(mask), *first], iteration)[1:]
+
+
 class Records:
     """Appends to the worker's sinks."""
 
@@ -65,7 +129,7 @@ class Records:
 
     def append(
         self,
-        update: Update,
+        update: str,
         cell: Scalar,
         type: Scalar,
         addresses: str,
@@ -76,7 +140,7 @@ class Records:
         w, one, body = self.w, self._one, self.w.body
         if type is BOOL:
             cell, type, values = U8, U8, [w.cast("zext", BOOL, value, U8) for value in values]
-        sink = abi.Sink(cell.name, type.name, update.value, len(values))
+        sink = abi.Sink(cell.name, type.name, update, len(values))
         number = self._sinks.setdefault(sink, len(self._sinks))
 
         def pointer_at(pointer: str, offset: int) -> str:
@@ -92,27 +156,20 @@ class Records:
                 w.store(type, value, one.advance(start, k * abi.SINK_CAPACITY * type.size))
             return one.binary("add", I64, position, str(w.lanes))
 
-        def one_lane(state: list[str]) -> tuple[str, list[str]]:
-            bits, position = state
-            lane = one.intrinsic("cttz", I64, bits, extra=", i1 true")
+        def one_lane(lane: str, state: list[str]) -> list[str]:
             scalars = [w.lane(type, value, lane) for value in values]
-            position = write(one, position, w.lane(I64, addresses, lane), scalars)
-            bits = one.binary("and", I64, bits, one.binary("sub", I64, bits, "1"))
-            return one.binary("icmp ne", I64, bits, "0"), [bits, position]
-
-        def active_lanes() -> list[str]:
-            assert mask is not None
-            return body.repeat(w.any(mask), ["i64", "i64"], [w.bits(mask), count], one_lane)[1:]
+            return [write(one, state[0], w.lane(I64, addresses, lane), scalars)]
 
         (count,) = body.either(
             "true" if mask is None else w.all(mask),
             lambda: [write(w, count, addresses, values)],
-            active_lanes,
+            lambda: _each_lane(w, mask or "", ["i64"], [count], one_lane),
             ["i64"],
         )
         one.store(I64, count, header)
+        limit = 0 if update in abi.IMMEDIATE else abi.SINK_CAPACITY - abi.SINK_SLACK
         body.either(
-            one.binary("icmp sgt", I64, count, str(abi.SINK_CAPACITY - abi.SINK_SLACK)),
+            one.binary("icmp sgt", I64, count, str(limit)),
             lambda: body.do(
                 f"call void {pointer_at('%worker', abi.DRAIN)}(ptr %worker, i64 {number})"
             ),
@@ -134,11 +191,13 @@ class Partials:
     goes out as a record, and it starts afresh.
     """
 
-    def __init__(self, records: Records, update: Update, cell: Scalar, width: int) -> None:
+    def __init__(
+        self, records: Records, update: Update, cell: Scalar, width: int, exact: bool
+    ) -> None:
         self._records, self._update, self._cell = records, update, cell
         self._w = w = records.w
-        self._is_sum = update is Update.ADD and cell.is_float
-        self._type = F64 if self._is_sum else cell
+        self._is_sum = exact and update is Update.ADD and cell.is_float
+        self._type = F64 if update is Update.ADD and cell.is_float else cell
         self._empty = w.constant(self._type, _identity(update, cell))
         self._rows = [
             [w.body.allocate(w.type(self._type), self._empty) for _ in range(width)]
@@ -207,7 +266,7 @@ class Partials:
                 # An error of +0.0 would spoil a sum of negative zeros.
                 zeros = [w.binary("fcmp oeq", F64, error, self._empty) for error in row]
                 row = [w.select(F64, z, self._empty, e) for z, e in zip(zeros, row, strict=True)]
-            self._records.append(self._update, self._cell, self._type, addresses, row, mask)
+            self._records.append(self._update.value, self._cell, self._type, addresses, row, mask)
 
     def flush(self) -> None:
         w = self._w

@@ -14,12 +14,13 @@ from treadle._analysis.ownership import coordinate
 from treadle._analysis.strategies import Method, Strategy
 from treadle._backend import abi
 from treadle._backend.addresses import Address
-from treadle._backend.atomics import Partials, Records, update_in_place
+from treadle._backend.atomics import Partials, Records, update_in_lane_order, update_in_place
 from treadle._backend.checks import Checks
 from treadle._backend.llvm import Body, Module, type_text
 from treadle._backend.memory import Memory
 from treadle._backend.operands import Array, Held, Layout, Operand, constant, pieces, uniform
 from treadle._backend.target import Target
+from treadle._diagnostics import Span
 from treadle._ir import arithmetic, ops
 from treadle._ir.arithmetic import Arithmetic, Conversion
 from treadle._ir.nodes import Const, Effect, Instr, Region, Value
@@ -37,11 +38,13 @@ class Unit:
     target: Target
     lanes: int
     check_bounds: bool
+    exact: bool
     strategies: dict[Instr, Strategy]
     module: Module = field(default_factory=Module)
     sites: dict[abi.Site, int] = field(default_factory=dict)
     sinks: dict[abi.Sink, int] = field(default_factory=dict)
     functions: dict[Hashable, str] = field(default_factory=dict)
+    remarks: dict[tuple[Span | None, str], None] = field(default_factory=dict)
 
 
 class Threads(NamedTuple):
@@ -267,31 +270,52 @@ class Emitter:
         layout = self._layout(instr.results)
         return layout.unpack(layout.pack(results[: len(instr.results)]))
 
+    def _remark(self, instr: Instr, address: Address, count: int) -> None:
+        if self.w.lanes > 1:
+            pattern = self.memory.pattern(
+                address, ops.moved_type(instr), count, instr.op is ops.LOAD
+            )
+            self.unit.remarks[instr.span, f"{instr.op.name}: {pattern}"] = None
+
     def _load(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
         address, _ = self._place(instr, args)
+        self._remark(instr, address, len(instr.results))
         loaded = self.memory.load(address, ops.moved_type(instr), len(instr.results), mask)
         return self._results(instr, loaded, UNIFORM if address.is_uniform else VARYING)
 
     def _store(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
-        self.memory.store(*self._place(instr, args), mask)
+        address, values = self._place(instr, args)
+        self._remark(instr, address, len(values))
+        self.memory.store(address, values, mask)
         return []
 
     def _fetch(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
+        w, strategy, type = self.w, self.unit.strategies[instr], ops.moved_type(instr)
         address, values = self._place(instr, args)
-        old = update_in_place(self.w, self.memory, address, instr.attr, values, mask)
-        return self._results(instr, old, UNIFORM if self.w.lanes == 1 else VARYING)
+        for cell in strategy.settles:
+            width = (len(instr.results) or len(values)) * type.size // cell.size
+            junk = [w.constant(cell, 0)] * max(width, 1)
+            self.records.append(abi.SETTLE, cell, cell, address.as_integers(), junk, mask)
+        if strategy.method is Method.IN_LANE_ORDER and w.lanes > 1:
+            old = update_in_lane_order(w, self.unit.target, address, instr.attr, values, mask)
+        else:
+            old = update_in_place(w, self.memory, address, instr.attr, values, mask)
+        return self._results(instr, old, UNIFORM if w.lanes == 1 else VARYING)
 
     def _accumulate(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
         strategy, type = self.unit.strategies[instr], ops.moved_type(instr)
-        if strategy.method is Method.IN_PLACE:
+        if strategy.method in (Method.IN_PLACE, Method.IN_LANE_ORDER):
             return self._fetch(instr, args, mask)
         address, values = self._place(instr, args)
-        if strategy.method is Method.RECORDS:
+        if strategy.method is not Method.PARTIALS:
+            update = instr.attr.value if strategy.method is Method.RECORDS else abi.ORDERED_ADD
             vectors = [value.vector(self.w) for value in values]
-            self.records.append(instr.attr, type, type, address.as_integers(), vectors, mask)
+            self.records.append(update, type, type, address.as_integers(), vectors, mask)
             return []
         if instr not in self.partials:
-            self.partials[instr] = Partials(self.records, instr.attr, type, len(values))
+            self.partials[instr] = Partials(
+                self.records, instr.attr, type, len(values), self.unit.exact
+            )
         self.partials[instr].add(address, values, mask)
         self._unflushed.setdefault(strategy.scope, []).append(self.partials[instr])
         return []

@@ -26,10 +26,15 @@ class ArrayLayout(NamedTuple):
 
 
 def write_entry(
-    unit: Unit, kernel: Function, rank: int, in_rows: bool, layouts: Sequence[ArrayLayout]
+    unit: Unit,
+    name: str,
+    kernel: Function,
+    rank: int,
+    in_rows: bool,
+    layouts: Sequence[ArrayLayout],
 ) -> None:
     """`layouts` has an entry for each of the kernel's IR parameters."""
-    _Entry(unit, kernel, rank, in_rows or unit.lanes == 1).write(layouts)
+    _Entry(unit, kernel, rank, in_rows or unit.lanes == 1).write(name, layouts)
 
 
 class _Entry:
@@ -45,7 +50,7 @@ class _Entry:
         self.extents: list[Operand] = []
         self.arguments: list[Held] = []
 
-    def write(self, layouts: Sequence[ArrayLayout]) -> None:
+    def write(self, name: str, layouts: Sequence[ArrayLayout]) -> None:
         one, body = self.one, self.body
         words = (one.advance("%args", 8 * k) for k in range(1 << 31))
         self.extents = [uniform(I32, one.load(I32, next(words))) for _ in range(self.rank)]
@@ -59,7 +64,7 @@ class _Entry:
         start.append(one.cast("trunc", I64, rest, I32))
         (self._rows if self.in_rows else self._across_rows)(start[::-1])
         body.do("ret i32 0")
-        body.finish(f"i32 @{abi.ENTRY}(ptr noalias %args, i64 %begin, i64 %end, ptr %worker)")
+        body.finish(f"i32 @{name}(ptr noalias %args, i64 %begin, i64 %end, ptr %worker)")
 
     def _argument(self, param: Value, layout: ArrayLayout, words: Iterator[str]) -> Held:
         one, type = self.one, param.type

@@ -3,9 +3,9 @@
 import functools
 import itertools
 import threading
+from collections.abc import Iterable
 from typing import Any
 
-from treadle._backend import abi
 from treadle._backend.target import Target
 from treadle._diagnostics import InternalError
 
@@ -65,9 +65,10 @@ def _linker() -> Any:
     return _llvm().create_lljit_compiler()
 
 
-def load(code: bytes) -> tuple[int, object]:
-    """The address of the entry, and the object that keeps it in memory."""
+def load(code: bytes, symbols: Iterable[str]) -> Any:
+    """A mapping from the symbols to their addresses, which keeps the code in memory."""
     with _lock:
         builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
-        library = builder.export_symbol(abi.ENTRY).link(_linker(), f"k{next(_library_numbers)}")
-    return library[abi.ENTRY], library
+        for symbol in symbols:
+            builder.export_symbol(symbol)
+        return builder.link(_linker(), f"k{next(_library_numbers)}")

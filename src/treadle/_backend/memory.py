@@ -22,6 +22,18 @@ class Memory:
     def __init__(self, w: Writer, target: Target) -> None:
         self._w, self._one, self._body, self._target = w, w.body.at(1), w.body, target
 
+    def pattern(self, address: Address, type: Scalar, count: int, is_load: bool) -> str:
+        """How an access moves its data, in words."""
+        if address.is_uniform:
+            return "one element for all lanes"
+        if _wide_spacing(address, type, count, is_load):
+            return "one wide access" + (
+                "" if address.is_exact else ", unless an index wraps or jumps"
+            )
+        if address.step and address.is_exact:
+            return "lane by lane, at a fixed spacing"
+        return "a gather" if is_load else "a scatter"
+
     def load(self, address: Address, type: Scalar, count: int, mask: str | None) -> list[str]:
         """Scalars if the address is uniform, else vectors."""
         w = self._one if address.is_uniform else self._w
@@ -35,8 +47,8 @@ class Memory:
         def scattered() -> list[str]:
             return self._gather(address, type, count, mask)
 
-        spacing = _spacing(address, type)
-        if spacing is None or not count <= spacing <= _DENSE:
+        spacing = _wide_spacing(address, type, count, is_load=True)
+        if not spacing:
             return scattered()
         return self._body.either(
             address.is_regular(mask),
@@ -61,7 +73,7 @@ class Memory:
         def scattered() -> None:
             self._scatter(address, type, vectors, mask)
 
-        if _spacing(address, type) != len(vectors) or len(vectors) > _DENSE:
+        if not _wide_spacing(address, type, len(vectors), is_load=False):
             return scattered()
         self._body.either(
             address.is_regular(mask),
@@ -249,9 +261,12 @@ def _quartets(count: int) -> list[int]:
     return [max(min(start, count - 4), 0) for start in range(0, count, 4)]
 
 
-def _spacing(address: Address, type: Scalar) -> int | None:
-    step = address.step
-    return step // type.size if step and step % type.size == 0 else None
+def _wide_spacing(address: Address, type: Scalar, count: int, is_load: bool) -> int:
+    """The distance between lanes in scalars, or 0 if one wide access will not do."""
+    spacing, remainder = divmod(address.step or 0, type.size)
+    # A load may skip over other threads' data; a store must not.
+    is_dense = count <= spacing <= _DENSE and (is_load or spacing == count)
+    return spacing if is_dense and not remainder else 0
 
 
 def _as_stored(w: Writer, type: Scalar, values: list[str]) -> tuple[Scalar, list[str]]:

@@ -75,6 +75,13 @@ _UNSUPPORTED = {
 }
 
 
+class Dialect(NamedTuple):
+    """The options that shape the IR of a user's functions."""
+
+    max_unroll: int = 16
+    fuse_fp: bool = True
+
+
 class _Product(NamedTuple):
     """A multiplication that is held back, in case an addition can be fused with it."""
 
@@ -84,10 +91,16 @@ class _Product(NamedTuple):
 
 class Expressions(Caller):
     def __init__(
-        self, builder: Builder, specialise: Specialiser, definition: Definition, in_kernel: bool
+        self,
+        builder: Builder,
+        specialise: Specialiser,
+        definition: Definition,
+        dialect: Dialect,
+        in_kernel: bool,
     ) -> None:
         super().__init__(builder, specialise, in_kernel)
         self.definition = definition
+        self.dialect = Dialect() if definition.in_library else dialect
         self.source = definition.source
         self.free_names = self.source.free_names()
 
@@ -230,7 +243,7 @@ class Expressions(Caller):
         ):
             return self.evaluate(node)
         a, b = self.evaluate(node.left), self.evaluate(node.right)
-        if not operators.can_fuse(a, b):
+        if not (self.dialect.fuse_fp and operators.can_fuse(a, b)):
             return self.at(node, lambda _: self.binary("*", a, b))
         self.at(node, lambda _: operators.align("*", a, b))
         return _Product(a, b)

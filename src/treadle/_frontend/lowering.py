@@ -11,6 +11,7 @@ import numpy as np
 
 from treadle._diagnostics import CompileError
 from treadle._frontend.calls import Caller, Specialisation
+from treadle._frontend.expressions import Dialect
 from treadle._frontend.frame import RESULT, RETURNED
 from treadle._frontend.function import Definition
 from treadle._frontend.host import to_python
@@ -49,15 +50,17 @@ def room_to_recurse() -> Iterator[None]:
             sys.setrecursionlimit(limit)
 
 
-def lower_kernel(definition: Definition, types: Mapping[str, Any]) -> nodes.Function:
+def lower_kernel(
+    definition: Definition, types: Mapping[str, Any], dialect: Dialect
+) -> nodes.Function:
     """The IR of a kernel. Its parameters are the parts of the kernel's, in order."""
     arguments = {name: unknown(type) for name, type in types.items()}
-    return _Compilation().lower(definition, arguments, in_kernel=True).code
+    return _Compilation(dialect).lower(definition, arguments, in_kernel=True).code
 
 
 def evaluate(name: str, emit: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Interpret `emit(caller, operands, keywords)` on Python objects."""
-    caller = Caller(Builder(), _Compilation().specialise)
+    caller = Caller(Builder(), _Compilation(Dialect()).specialise)
     try:
         operands = {name: _argument(value) for name, value in keywords.items()}
         result = emit(caller, tuple(map(_argument, args)), operands)
@@ -98,7 +101,8 @@ class _Identity:
 class _Compilation:
     """The helpers of one kernel. They are not shared, as each kernel reads globals afresh."""
 
-    def __init__(self) -> None:
+    def __init__(self, dialect: Dialect) -> None:
+        self._dialect = dialect
         self._done: dict[Hashable, Specialisation] = {}
         self._open: list[Hashable] = []
 
@@ -125,7 +129,7 @@ class _Compilation:
     ) -> Specialisation:
         source = definition.source
         builder = Builder(flatten(tuple(arguments.values())))
-        body = Statements(builder, self.specialise, definition, in_kernel)
+        body = Statements(builder, self.specialise, definition, self._dialect, in_kernel)
         body.variables.update(arguments)
         statements = source.tree.body
         gives_value = any(

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from treadle import config
 from treadle._diagnostics import CompileError
 from treadle._frontend import operators
 from treadle._frontend.atomics import update
@@ -211,7 +210,7 @@ class Statements(Expressions):
         if any(isinstance(each, ast.Break | ast.Return) for each in nodes):
             return False
         size = self._unrolled_copies * count * len(nodes)
-        return count <= config.max_unroll and size <= _UNROLL_BUDGET
+        return count <= self.dialect.max_unroll and size <= _UNROLL_BUDGET
 
     def _unroll(self, body: Callable[[int], object], trips: range) -> None:
         for position, trip in enumerate(trips):

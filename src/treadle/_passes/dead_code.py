@@ -19,21 +19,25 @@ from treadle._ir.rewriter import Rewriter, builder_like
 def without_dead_code(function: Function, wanted: Sequence[bool] | None = None) -> Function:
     """`wanted` says which results to keep; the others become zeros."""
     yields = function.body.yields
-    roots = yields if wanted is None else [v for v, k in zip(yields, wanted, strict=True) if k]
-    return _Sweep(function, _live(function.body, roots)).function(function)
+    results = yields if wanted is None else [v for v, k in zip(yields, wanted, strict=True) if k]
+    effects = [instr for instr in function.body.walk() if own_effect(instr) >= Effect.RAISES]
+    return reduced_to(function, needed_by(function.body, [*results, *effects]))
 
 
-def _live(body: Region, roots: Sequence[Value]) -> set[Value | Instr]:
-    # What each value or instruction needs, besides what `needs` reads from it directly.
+def reduced_to(function: Function, live: set[Value | Instr]) -> Function:
+    return _Sweep(function, live).function(function)
+
+
+def needed_by(body: Region, roots: Sequence[Value | Instr]) -> set[Value | Instr]:
+    """The roots, and all that they depend on through values and control flow."""
+    # What each value or instruction needs, besides its own source or operands.
     extra: dict[Value | Instr, list[Value | Instr]] = {}
-    pending: list[Value | Instr] = list(roots)
+    pending = list(roots)
 
     def survey(region: Region, owner: Instr | None) -> None:
         for instr in region.instrs:
             if owner:
                 extra[instr] = [owner]
-            if own_effect(instr) >= Effect.RAISES:
-                pending.append(instr)
             if instr.op is ops.IF:
                 for k, result in enumerate(instr.results):
                     extra[result] = [arm.yields[k] for arm in instr.regions]

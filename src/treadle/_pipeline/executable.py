@@ -1,10 +1,12 @@
 """Compiles a program for one variant, or finds it in the cache, and makes its launch plan."""
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from treadle import _native, config
-from treadle._backend import cache, jit
+from treadle._backend import abi, cache, jit
 from treadle._backend.target import host_target
 from treadle._frontend.lowering import room_to_recurse
 from treadle._pipeline.program import Program, hashed
@@ -23,8 +25,27 @@ class Executable(NamedTuple):
 _executables: dict[tuple[Program, Variant, Settings], Executable] = {}
 
 
+_forced: list[str | None] = [None]
+
+
+@contextlib.contextmanager
+def forcing(strategy: str) -> Iterator[None]:
+    """For tests: atomics become "records" where they can, or all run "ordered"."""
+    _forced.append(strategy)
+    _native.bump_epoch()
+    try:
+        yield
+    finally:
+        _forced.pop()
+        _native.bump_epoch()
+
+
 def current_settings() -> Settings:
-    return Settings(host_target(), config.lanes, config.check_bounds)
+    return Settings(host_target(), config.lanes, config.check_bounds, _forced[-1])
+
+
+def compiled_variants(program: Program) -> list[Variant]:
+    return [variant for each, variant, _ in list(_executables) if each == program]
 
 
 def compile_program(program: Program, variant: Variant) -> Executable:
@@ -57,6 +78,7 @@ def _compile(program: Program, variant: Variant, settings: Settings) -> tuple[An
         "cost": _NANOSECONDS_PER_INSTRUCTION * schedule.size / schedule.lanes,
         "serial_axes": schedule.strategies.serial_axes,
         "has_loops": schedule.has_loops,
+        "counters": schedule.counters(),
         "sinks": list(unit.sinks),
         "sites": [
             (*site.failure, site.formats, site.span and program.spans[site.span])
@@ -67,7 +89,8 @@ def _compile(program: Program, variant: Variant, settings: Settings) -> tuple[An
 
 
 def _plan(program: Program, variant: Variant, description: Any, code: bytes) -> _native.Plan:
-    entry, library = jit.load(code)
+    counters = [_native.Counter(*counter) for counter in description["counters"]]
+    library = jit.load(code, [abi.ENTRY, abi.COUNT_ENTRY] if counters else [abi.ENTRY])
     spans, sites = list(program.spans), []
     for exception, text, formats, span in description["sites"]:
         where = f"kernel `{program.name}`"
@@ -75,11 +98,12 @@ def _plan(program: Program, variant: Variant, description: Any, code: bytes) -> 
         where = where.replace("{", "{{").replace("}", "}}")
         sites.append(_native.Site(exception, f"{where}, thread {{thread}}: {text}", formats))
     step = _native.Step(
-        entry,
+        library[abi.ENTRY],
         description["lanes"],
         description["cost"],
         description["serial_axes"],
         [_native.Sink(*sink) for sink in description["sinks"]],
         description["has_loops"],
+        _native.Slots(library[abi.COUNT_ENTRY], counters) if counters else None,
     )
     return _native.Plan(program.name, variant.rank, program.batch_axes, [step], sites, library)

@@ -72,6 +72,7 @@ class Program:
     ) -> None:
         self.name, self.parameters = name, tuple(parameters)
         self.batch_axes = sum(isinstance(step, tuple) for step in history)
+        self.exact = "inexact" not in history
         self.written, self.used, self.filled = origin.written, origin.used, origin.filled
         self.spans = origin.spans
         self.code_digest = hashed(origin.digest, history)
@@ -99,8 +100,13 @@ class Program:
 
     @functools.cached_property
     def watched_pairs(self) -> tuple[tuple[int, int], ...]:
-        """The parameters whose sharing memory would change the code: atomics care, stores don't."""
-        updated, accessed = self._origin.updated, self._origin.accessed
+        """The parameters whose sharing memory would change the code.
+
+        Stores care only in a kernel whose threads are ordered, and may therefore communicate.
+        """
+        origin = self._origin
+        updated = origin.written if ops.FETCH in origin.function.ops else origin.updated
+        accessed = origin.accessed
         return tuple(sorted({(min(a, b), max(a, b)) for a in updated for b in accessed - {a}}))
 
     def observes(self, group: frozenset[int]) -> bool:
@@ -115,6 +121,13 @@ class Program:
         parameters = [Parameter(p.name, t) for p, t in zip(self.parameters, types, strict=True)]
         derived = Program(self.name, parameters, self._origin, make, (*self._history, step))
         return self._derived.setdefault(step, derived)
+
+    def inexact(self) -> "Program":
+        """Float sums may be rounded in any order."""
+        if not self._origin.updated:
+            return self
+        types = [parameter.type for parameter in self.parameters]
+        return self._derived.get("inexact") or self._derive("inexact", types, lambda: self.function)
 
     def with_values_as_arrays(self) -> "Program":
         """Each by-value parameter becomes an array with no axes."""

@@ -1,18 +1,24 @@
 """The list of passes, and the choices between them and the back end."""
 
+import dataclasses
 import functools
 import os
 import sys
 from typing import NamedTuple
 
-from treadle._analysis.strategies import Group, Strategies, choose_strategies
+from treadle._analysis.effects import effects_of
+from treadle._analysis.strategies import Launch, Method, Strategy, choose_strategies
+from treadle._analysis.targets import Group
+from treadle._backend import abi
 from treadle._backend.emitter import Unit
 from treadle._backend.entry import ArrayLayout, write_entry
+from treadle._backend.operands import piece_types
 from treadle._backend.target import Target
 from treadle._ir import ops
 from treadle._ir.nodes import Function
 from treadle._ir.printer import to_text
 from treadle._ir.verifier import verify
+from treadle._passes.counting import counting_slice
 from treadle._passes.dead_code import without_dead_code
 from treadle._passes.inline import inlined
 from treadle._pipeline.program import Program, owners
@@ -32,6 +38,7 @@ class Settings(NamedTuple):
     target: Target
     lanes: int | None
     check_bounds: bool
+    forced: str | None
 
 
 def dump(stage: str, text: "functools.partial[str]") -> None:
@@ -77,33 +84,70 @@ class Schedule:
     def __init__(self, program: Program, variant: Variant, settings: Settings) -> None:
         self.program, self.variant, self.settings = program, variant, settings
         self.kernel = optimised(program)
-        self.size = sum(function.size for function in self.kernel.reachable())
+        self.size = _size(self.kernel)
         self.has_loops = ops.LOOP in self.kernel.ops
-        self.strategies: Strategies = choose_strategies(
-            self.kernel,
-            sharing_groups(program, variant),
-            variant.rank,
-            program.batch_axes,
-            in_rows=not variant.short_rows,
+        groups = sharing_groups(program, variant)
+        launch = Launch(
+            variant.rank, program.batch_axes, not variant.short_rows, program.exact, settings.forced
         )
-        self.lanes, self.why_these_lanes = self._choose_lanes()
+        self.strategies = strategies = choose_strategies(self.kernel, groups, launch)
+        self.lanes, self.why_these_lanes = self._choose_lanes(self.kernel, strategies.why_scalar)
+        self.counting: Function | None = None
+        if strategies.serial_axes and not strategies.why_uncounted:
+            written = sum(group.arrays for group in groups)
+            self.counting = counting_slice(self.kernel, strategies.ordered, written)
+        self.why_uncounted = (
+            strategies.why_uncounted
+            or "what a thread takes depends on an atomic's result, or on what the launch writes"
+        )
 
-    def _choose_lanes(self) -> tuple[int, str]:
-        native = self.settings.target.lanes
-        if self.strategies.serial_axes:
-            return 1, "its threads run in order"
+    def _choose_lanes(self, kernel: Function, why_scalar: str | None) -> tuple[int, str]:
+        native, size = self.settings.target.lanes, _size(kernel)
+        if why_scalar:
+            return 1, why_scalar
         if self.settings.lanes:
             return self.settings.lanes, "`config.lanes` says so"
-        if self.size > _LARGEST_VECTORISED:
-            return 1, f"it has {self.size} instructions, which would be slow to compile as SIMD"
-        if self.has_loops and self.size <= _LARGEST_DOUBLED and not self.variant.short_rows:
+        if size > _LARGEST_VECTORISED:
+            return 1, f"its {size} instructions would be slow to compile as SIMD code"
+        if ops.LOOP in kernel.ops and size <= _LARGEST_DOUBLED and not self.variant.short_rows:
             return 2 * native, "two registers' worth keeps its loops busy"
         return native, "that fills a register"
 
+    def counters(self) -> list[abi.Counter]:
+        effects, counters, word = effects_of(self.kernel), [], self.variant.rank
+        for param in self.kernel.body.params:
+            for atomic in self.strategies.ordered if self.counting else ():
+                if effects.roots_of(atomic.args[0]) & effects.roots_of(param):
+                    size, ndim = param.type
+                    counters.append(abi.Counter(word, ndim, size, ops.moved_type(atomic).size))
+                    break
+            word += len(piece_types(param.type))
+        return counters
+
     def emit(self) -> Unit:
         variant, settings = self.variant, self.settings
-        unit = Unit(settings.target, self.lanes, settings.check_bounds, self.strategies.of)
         flags = [variant.layouts[owner] for owner in owners(self.program.parameters)]
         layouts = [ArrayLayout(bool(each & STRIDED), bool(each & CONFORMS)) for each in flags]
-        write_entry(unit, self.kernel, variant.rank, not variant.short_rows, layouts)
+        shape = (variant.rank, not variant.short_rows, layouts)
+        unit = Unit(
+            settings.target,
+            self.lanes,
+            settings.check_bounds,
+            self.program.exact,
+            self.strategies.of,
+        )
+        write_entry(unit, abi.ENTRY, self.kernel, *shape)
+        if self.counting:
+            plain = Strategy(Method.IN_LANE_ORDER, "the counters are private")
+            counting = dataclasses.replace(
+                unit,
+                lanes=self._choose_lanes(self.counting, None)[0],
+                strategies=dict.fromkeys(self.counting.body.walk(), plain),
+                remarks={},
+            )
+            write_entry(counting, abi.COUNT_ENTRY, self.counting, *shape)
         return unit
+
+
+def _size(kernel: Function) -> int:
+    return sum(function.size for function in kernel.reachable())

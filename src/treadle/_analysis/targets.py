@@ -1,0 +1,99 @@
+"""Sorts a kernel's accesses by the memory that they may reach."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from treadle._analysis.effects import effects_of, positions
+from treadle._analysis.ownership import owned_axes
+from treadle._ir import ops
+from treadle._ir.nodes import Const, Function, Instr, Value
+from treadle._ir.ops import Update
+
+
+class Group(NamedTuple):
+    """Written parameters that share memory, as a mask over the kernel's IR parameters."""
+
+    arrays: int
+    is_observed: bool
+    overlaps: bool
+
+
+class Target(NamedTuple):
+    """`classes` holds its atomics, in lists of which no two can meet in one cell."""
+
+    group: Group
+    classes: list[list[Instr]]
+    owned_axes: int
+    is_alone: bool
+    is_loaded: bool
+    is_plainly_accessed: bool
+
+
+def is_float_sum(atomic: Instr) -> bool:
+    is_add = atomic.op is ops.ACCUMULATE and atomic.attr is Update.ADD
+    return is_add and ops.moved_type(atomic).is_float
+
+
+def targets_of(
+    kernel: Function, groups: Sequence[Group], rank: int, batch_axes: int
+) -> list[Target]:
+    effects, targets = effects_of(kernel), []
+    for group, accesses in _accesses_by_group(kernel, groups).items():
+        atomics = list(dict.fromkeys(access for access in accesses if access.op in ops.ATOMICS))
+        is_alone = not group.overlaps and group.arrays.bit_count() == 1
+        classes, owned = [atomics] if atomics else [], batch_axes
+        if is_alone:
+            array = kernel.body.params[group.arrays.bit_length() - 1]
+            owned = max(owned, owned_axes(accesses, array, rank))
+            if atomics and all(atomic.args[0] is array for atomic in atomics):
+                classes = _apart(atomics)
+        is_loaded = bool(effects.by(ops.LOAD) & group.arrays)
+        is_plain = bool(effects.by(ops.LOAD, ops.STORE) & group.arrays)
+        targets.append(Target(group, classes, owned, is_alone, is_loaded, is_plain))
+    return targets
+
+
+def _accesses_by_group(kernel: Function, groups: Sequence[Group]) -> dict[Group, list[Instr]]:
+    """An atomic that may reach several groups joins them into one."""
+    effects = effects_of(kernel)
+    group_of = {position: group for group in groups for position in positions(group.arrays)}
+    reached: list[tuple[int, Instr]] = []
+    for instr in kernel.body.walk():
+        if instr.op is ops.CALL:
+            roots = effects.through(effects_of(instr.attr).by(*ops.ACCESSES), instr.args)
+            reached += [(position, instr) for position in positions(roots)]
+        elif instr.op in ops.ACCESSES:
+            members = list(positions(effects.roots_of(instr.args[0]))) or [-1]
+            reached += [(position, instr) for position in members]
+            parts = {group_of[position] for position in members if position in group_of}
+            if instr.op in ops.ATOMICS and len(parts) != 1:
+                arrays = sum(part.arrays for part in parts)
+                joined = Group(arrays, any(part.is_observed for part in parts), True)
+                group_of.update(dict.fromkeys([*positions(arrays), *members], joined))
+    accesses: dict[Group, list[Instr]] = {}
+    for position, instr in reached:
+        if position in group_of:
+            accesses.setdefault(group_of[position], []).append(instr)
+    return accesses
+
+
+def _fixed_position(index: Value) -> int | None:
+    if index.source and index.source.op is ops.INDEX:
+        index = index.source.args[0]
+    return index.number if isinstance(index, Const) and index.number >= 0 else None
+
+
+def _apart(atomics: list[Instr]) -> list[list[Instr]]:
+    """Splits atomics on one array wherever constant indices or components keep them apart."""
+    places = [ops.place_of(atomic) for atomic in atomics]
+    columns: list[list[Hashable]] = [
+        [_fixed_position(place.indices[axis]) for place in places]
+        for axis in range(len(places[0].indices))
+    ]
+    if all(len(ops.values_of(atomic)) == 1 for atomic in atomics):
+        columns.append([_fixed_position(place.offset) for place in places])
+    known = [column for column in columns if None not in column]
+    classes: dict[Hashable, list[Instr]] = {}
+    for atomic, *key in zip(atomics, *known, strict=True):
+        classes.setdefault(tuple(key), []).append(atomic)
+    return list(classes.values())

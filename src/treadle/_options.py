@@ -1,0 +1,84 @@
+"""Options for a kernel or for a module's kernels. The narrowest that is set wins."""
+
+import sys
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from treadle import _native, config
+from treadle._diagnostics import suggest
+
+# Warp's, which tune its own compilers, or which we have no need of.
+_IGNORED = {
+    "block_dim": 256,
+    "compile_time_trace": False,
+    "cpu_compiler_flags": None,
+    "cuda_output": None,
+    "default_grid_stride": None,
+    "deterministic_debug": False,
+    "enable_backward": True,
+    "enable_mathdx_fft": None,
+    "enable_mathdx_gemm": None,
+    "enable_mathdx_solver": None,
+    "extra_build_options": None,
+    "fast_math": False,
+    "lineinfo": False,
+    "mode": None,
+    "optimization_level": None,
+    "strip_hash": False,
+}
+_FROM_CONFIG = ("deterministic", "deterministic_max_records", "max_unroll")
+_CHECKS: dict[str, Callable[[str, Any], object]] = {
+    **{name: config._SETTINGS[name].check for name in _FROM_CONFIG},
+    "fuse_fp": config._flag,
+}
+
+_by_module: dict[str, dict[str, Any]] = {}
+
+
+def checked(options: Mapping[str, Any]) -> dict[str, Any]:
+    if not isinstance(options, Mapping):
+        raise TypeError(f"options must be a dict, not {options!r}")
+    known = [*_CHECKS, *_IGNORED]
+    for name in options:
+        if name not in known:
+            hint = suggest(str(name), known) or f"there are {', '.join(sorted(known))}"
+            raise ValueError(f"there is no option {name!r}; {hint}")
+    return {
+        name: _CHECKS[name](f"the option `{name}`", value) if name in _CHECKS else value
+        for name, value in options.items()
+    }
+
+
+def module_name(module: object) -> str:
+    if isinstance(module, types.ModuleType):
+        return module.__name__
+    name = getattr(module, "name", module)
+    if not isinstance(name, str):
+        raise TypeError(f"`module` must be a Python module or its name, not {module!r}")
+    return name
+
+
+def options_of(module: str) -> dict[str, Any]:
+    inherited = {name: getattr(config, name) for name in _FROM_CONFIG}
+    return {**_IGNORED, "fuse_fp": True, **inherited, **_by_module.get(module, {})}
+
+
+def _caller() -> str:
+    return str(sys._getframe(2).f_globals.get("__name__"))
+
+
+def set_module_options(options: Mapping[str, Any], module: object = None) -> None:
+    """Set options for all kernels of a module, by default the caller's, from their next launch.
+
+    `deterministic` and `max_unroll` override `config`, and `fuse_fp=False` stops `a * b + c` from
+    being fused. Warp's other options are accepted, and have no effect.
+    """
+    name = _caller() if module is None else module_name(module)
+    _by_module[name] = {**_by_module.get(name, {}), **checked(options)}
+    _native.bump_epoch()
+
+
+def get_module_options(module: object = None) -> dict[str, Any]:
+    """A copy of the options in force for a module, by default the caller's."""
+    return options_of(_caller() if module is None else module_name(module))

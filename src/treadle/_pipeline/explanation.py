@@ -1,0 +1,66 @@
+"""Tells users how a kernel is going to run, by source line."""
+
+import linecache
+
+from treadle._analysis.strategies import OBSERVED
+from treadle._analysis.targets import is_float_sum
+from treadle._diagnostics import Span
+from treadle._frontend.lowering import room_to_recurse
+from treadle._ir import ops
+from treadle._pipeline.executable import compiled_variants, current_settings
+from treadle._pipeline.program import Program
+from treadle._pipeline.stages import Schedule
+from treadle._pipeline.variant import Variant
+
+
+def explain(program: Program) -> str:
+    axes = [instr.attr for instr in program.function.body.walk() if instr.op is ops.TID]
+    dense = Variant(max(axes, default=0) + 1, False, (0,) * len(program.parameters), ())
+    variant = compiled_variants(program)[-1:] or [dense]
+    with room_to_recurse():
+        schedule = Schedule(program, variant[0], current_settings())
+        remarks = schedule.emit().remarks
+    lines = [_heading(schedule), *_summary(schedule)]
+    notes: dict[tuple[str, int], dict[str, None]] = {}
+
+    def note(span: Span | None, text: str) -> None:
+        if span:
+            notes.setdefault(span[:2], {})[text] = None
+
+    for atomic, strategy in schedule.strategies.of.items():
+        is_exact = is_float_sum(atomic) and program.exact and strategy.reason != OBSERVED
+        what = f"{'exact ' * is_exact}atomic {atomic.attr.value}"
+        order = ", in thread order" * (atomic in schedule.strategies.ordered)
+        note(atomic.span, f"{what}{order}: {strategy.method.value}, because {strategy.reason}")
+    for span, text in remarks:
+        note(span, text)
+    for (file, line), texts in sorted(notes.items()):
+        lines.append(f"{file}:{line}: {linecache.getline(file, line).strip()}")
+        lines += [f"    {text}" for text in texts]
+    return "\n".join(lines)
+
+
+def _heading(schedule: Schedule) -> str:
+    variant = schedule.variant
+    facts = [f"{variant.rank} launch {'axis' if variant.rank == 1 else 'axes'}"]
+    facts += ["short rows"] * variant.short_rows
+    names = [parameter.name for parameter in schedule.program.parameters]
+    facts += [f"`{names[a]}` overlapping `{names[b]}`" for a, b in variant.overlaps]
+    mode = "deterministic" if schedule.program.exact else "determinism not guaranteed"
+    return f"kernel `{schedule.program.name}` ({mode}), with {', '.join(facts)}"
+
+
+def _summary(schedule: Schedule) -> list[str]:
+    strategies, lanes = schedule.strategies, schedule.lanes
+    simd = "not vectorised" if lanes == 1 else f"vectorised, {lanes} lanes"
+    culprits = sorted({atomic.span.line for atomic in strategies.ordered if atomic.span})
+    where = f"line{'s' * (len(culprits) > 1)} {', '.join(map(str, culprits))}"
+    if not strategies.serial_axes:
+        sharing = "runs in parallel"
+    elif schedule.counting:
+        sharing = f"runs in parallel: the slots of {where} are counted first"
+    else:
+        whole = strategies.serial_axes == schedule.variant.rank
+        extent = "on one core" if whole else f"along its last {strategies.serial_axes} of the axes"
+        sharing = f"runs in order {extent}, for {where}: {schedule.why_uncounted}"
+    return [f"  {simd}: {schedule.why_these_lanes}", f"  {sharing}"]
