@@ -61,3 +61,30 @@ def test_an_atomic_in_an_augmented_assignment_runs_once():
         out[wp.atomic_add(n, 1, 1)] += t
 
     check(once, 1, [ints(0, 0), ints(0, 0)], ints(1, 1), ints(5, 0))
+
+
+@wp.func
+def second(first: float, second: float):
+    return second
+
+
+@wp.func
+def add_four(a: wp.array[float], give_old: bool):
+    old = wp.atomic_add(a, 0, 4.0)
+    if give_old:
+        return old
+    return 1.0
+
+
+@pytest.mark.parametrize("by_folding", [False, True], ids=["unused argument", "folded branch"])
+def test_an_add_whose_result_is_optimised_away_does_not_overtake_a_store(by_folding):
+    @wp.kernel
+    def overtake(a: wp.array[float], seen: wp.array[float]):
+        if by_folding:
+            seen[1] = add_four(a, False)
+        else:
+            seen[1] = second(wp.atomic_add(a, 0, 4.0), 1.0)
+        seen[0] = a[0]
+        a[0] = -1.0
+
+    check(overtake, 1, [floats(0), floats(0, 0)], floats(-1), floats(4, 1))
