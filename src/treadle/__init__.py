@@ -4,9 +4,10 @@ from treadle import _library, config, types
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Function, func
 from treadle._jax.api import JaxModulePreloadMode, jax_kernel
-from treadle._kernel import Kernel, kernel
+from treadle._kernel import Kernel, kernel, overload
 from treadle._library import *  # noqa: F403
 from treadle._options import get_module_options, set_module_options
+from treadle._runtime import in_kernels as _in_kernels  # noqa: F401
 from treadle._runtime.arrays import (
     array,
     array1d,
@@ -54,6 +55,7 @@ from treadle._types import (
     int16,
     int32,
     int64,
+    struct,
     uint8,
     uint16,
     uint32,
@@ -79,6 +81,8 @@ __all__ = [
     "get_module_options",
     "set_module_options",
     "Device",
+    "overload",
+    "struct",
     "DeviceLike",
     "Float",
     "Int",

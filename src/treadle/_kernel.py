@@ -1,18 +1,21 @@
 """Kernels: Python functions that a launch runs once for each thread."""
 
+import copy
 import functools
 import sys
-from collections.abc import Callable, Mapping
-from typing import Any, overload
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 from treadle._diagnostics import CompileError, suggest
 from treadle._frontend.expressions import Dialect
 from treadle._frontend.function import Definition
 from treadle._frontend.lowering import lower_kernel, room_to_recurse
+from treadle._frontend.overloads import matches
 from treadle._options import checked, module_name, options_of
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.explanation import explain
-from treadle._types import ArrayType, canonical_type, is_generic, type_name
+from treadle._types import canonical_type, is_generic, leaves, type_name
 
 _IGNORED_ARGUMENTS = (
     "cluster_dim",
@@ -44,6 +47,8 @@ class Kernel:
         self._options = checked(options or {})
         self._programs: dict[Dialect, Program] = {}
         self._launcher: Any = None
+        self._argument_types: Mapping[str, Any] = {}
+        self._specialisations: dict[tuple[Any, ...], Kernel] = {}
         functools.update_wrapper(self, func)
 
     def __call__(self, *args: object, **keywords: object) -> None:
@@ -62,28 +67,62 @@ class Kernel:
     def _parameter(self, name: str) -> Parameter:
         definition = self._definition
         type = definition.patterns[name]
-        if isinstance(type, ArrayType) and type.ndim is None:
-            type = ArrayType(type.dtype, 1)
+        if name in self._argument_types:
+            return Parameter(name, self._argument_types[name])
         declared = definition.signature.parameters[name]
         if declared.kind in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD):
             problem = f"a kernel cannot take `{declared}`"
         elif declared.annotation is declared.empty:
             problem = f"the parameter `{name}` has no type"
-        elif canonical_type(type) is None or is_generic(type):
+        elif canonical_type(type) is None:
             problem = f"the parameter `{name}` cannot have the type {type_name(type)}"
         else:
             return Parameter(name, type)
         hint = f"annotate it as in `{name}: float` or `{name}: wp.array(dtype=wp.vec3)`"
         raise CompileError(problem, definition.source.argument_span(name), hint)
 
+    @functools.cached_property
+    def is_generic(self) -> bool:
+        """Whether some parameters take their types from each launch's arguments."""
+        return any(is_generic(parameter.type) for parameter in self._parameters)
+
+    def _specialised(self, types: tuple[Any, ...]) -> "Kernel":
+        """This kernel for one type a parameter. Those of the parameters that have one are ignored."""
+        pairs = zip(self._parameters, types, strict=True)
+        types = tuple(given if is_generic(own) else own for (_, own), given in pairs)
+        if types not in self._specialisations:
+            for (name, pattern), type in zip(self._parameters, types, strict=True):
+                if type is None or is_generic(type) or not matches(pattern, type, None):
+                    raise TypeError(
+                        f"kernel `{self.key}`, parameter `{name}`: expected "
+                        f"{type_name(pattern)}, but got {type_name(type) if type else 'no type'}"
+                    )
+            special = copy.copy(self)
+            special._argument_types = dict(
+                zip([p.name for p in self._parameters], types, strict=True)
+            )
+            special._programs, special._launcher, special._specialisations = {}, None, {}
+            del special._parameters
+            special.is_generic = False
+            self._specialisations.setdefault(types, special)
+        return self._specialisations[types]
+
     def _program(self) -> Program:
+        """Its parameters are the kernel's with each struct taken apart."""
+        if self.is_generic:
+            raise TypeError(
+                f"kernel `{self.key}` is generic; choose its types with `wp.overload` first"
+            )
         options = {**options_of(self._module), **self._options}
         dialect = Dialect(options["max_unroll"], options["fuse_fp"])
         if dialect not in self._programs:
             with room_to_recurse():
                 if dialect not in self._programs:
                     function = lower_kernel(self._definition, dict(self._parameters), dialect)
-                    self._programs[dialect] = Program.of(self.key, self._parameters, function)
+                    flat = [
+                        Parameter(*x) for name, type in self._parameters for x in leaves(type, name)
+                    ]
+                    self._programs[dialect] = Program.of(self.key, flat, function)
         program = self._programs[dialect]
         return program if options["deterministic"] else program.inexact()
 
@@ -97,9 +136,9 @@ class Kernel:
         return explain(self._program())
 
 
-@overload
+@typing.overload
 def kernel(f: Callable[..., None], /, **options: Any) -> Kernel: ...
-@overload
+@typing.overload
 def kernel(f: None = None, /, **options: Any) -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(
     f: Callable[..., None] | None = None,
@@ -133,3 +172,31 @@ def kernel(
         return Kernel(f, name, module, options, _scope=sys._getframe(depth).f_locals)
 
     return define if f is None else define(f, 2)
+
+
+def overload(
+    kernel: Kernel | Callable[..., None],
+    arg_types: Mapping[str, Any] | Sequence[Any] | None = None,
+) -> Kernel:
+    """A generic kernel with its types chosen: all in order, or the generic ones by name.
+
+    It also decorates an empty function that has the kernel's name and concrete annotations.
+    Launches choose types by themselves, so this is needed only where there are no arguments yet.
+    """
+    if not isinstance(kernel, Kernel):
+        scope = sys._getframe(1).f_locals
+        stub, generic = Definition(kernel, scope), scope.get(kernel.__name__)
+        if not isinstance(generic, Kernel):
+            raise TypeError(f"there is no kernel called `{kernel.__name__}` here to overload")
+        overload(generic, {name: stub.patterns[name] for name in stub.signature.parameters})
+        return generic
+    names = [parameter.name for parameter in kernel._parameters]
+    if not kernel.is_generic:
+        raise TypeError(f"kernel `{kernel.key}` is not generic")
+    if isinstance(arg_types, Sequence) and len(arg_types) == len(names):
+        arg_types = dict(zip(names, arg_types, strict=True))
+    if not isinstance(arg_types, Mapping) or not set(arg_types) <= set(names):
+        raise TypeError(
+            f"`arg_types` must list or name the types of ({', '.join(names)}), not {arg_types!r}"
+        )
+    return kernel._specialised(tuple(canonical_type(arg_types.get(name)) for name in names))

@@ -1,7 +1,7 @@
 """Which of a function's array parameters it reads, writes and updates.
 
 A set of parameters is a bit mask over their positions. An array value's *roots* are the
-parameters that it may be a view of.
+parameters that it may be a view of. Two further bits stand for memory that is no parameter's.
 """
 
 import weakref
@@ -10,6 +10,9 @@ from dataclasses import dataclass, field
 
 from treadle._ir import ops
 from treadle._ir.nodes import Buffer, Function, Instr, Op, Region, Value
+
+LOCAL = 1 << 4000
+OUTSIDE = 1 << 4001
 
 
 @dataclass
@@ -29,8 +32,8 @@ class Effects:
 
     def through(self, mask: int, arguments: Sequence[Value]) -> int:
         """A callee's set of parameters, as a set of ours."""
-        ours = 0
-        for position in positions(mask):
+        ours = mask & (LOCAL | OUTSIDE)
+        for position in positions(mask - ours):
             ours |= self.roots_of(arguments[position])
         return ours
 
@@ -57,6 +60,11 @@ def _survey(region: Region, effects: Effects) -> None:
     for instr in region.instrs:
         if instr.op in ops.ACCESSES:
             effects.accessed[instr.op] |= effects.roots_of(instr.args[0])
+        elif instr.op in (ops.ALLOCATE, ops.WRAP):
+            effects.roots[instr.results[0]] = LOCAL if instr.op is ops.ALLOCATE else OUTSIDE
+        elif instr.op is ops.UNWRAP:
+            # Whoever has the address may read it.
+            effects.accessed[ops.LOAD] |= effects.roots_of(instr.args[0])
         elif instr.op is ops.CALL:
             _survey_call(instr, effects)
         elif instr.op is ops.IF:

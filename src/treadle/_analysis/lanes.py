@@ -97,7 +97,7 @@ class Lanes:
             return list(map(self.callee(instr).of, instr.attr.body.yields))
         if kind is ops.TID:
             return [self._axes[instr.attr] if instr.attr < len(self._axes) else UNIFORM]
-        if kind is ops.FETCH and self._axes:
+        if kind in (ops.FETCH, ops.ALLOCATE) and self._axes:
             return [VARYING] * len(instr.results)
         if all(spread == UNIFORM for spread in args):
             return [UNIFORM] * len(instr.results)

@@ -7,7 +7,7 @@ Early exits are flags in the IR. To follow only the paths that the source has, t
 the conditions that are known to hold *given that an accumulate has happened*.
 """
 
-from treadle._analysis.effects import effects_of
+from treadle._analysis.effects import OUTSIDE, effects_of
 from treadle._ir import arithmetic, ops
 from treadle._ir.nodes import Const, Function, Instr, Region, Value
 from treadle._ir.scalars import BOOL
@@ -111,6 +111,7 @@ class _Walk:
         """Says whether the callee accumulates."""
         shared = enumerate(self.effects.roots_of(arg) & self.arrays for arg in instr.args)
         arrays = sum(1 << position for position, roots in shared if roots)
+        arrays |= self.arrays & OUTSIDE
         callee = effects_of(instr.attr)
         if pending and callee.by(ops.LOAD, ops.STORE) & arrays or observes(instr.attr, arrays):
             raise _Found

@@ -17,6 +17,7 @@ from treadle._ir.ops import Update
 from treadle._ir.scalars import Scalar
 
 OBSERVED = "the array is read or stored to after an atomic"
+LOCAL_ARRAY = "the array is local"
 
 
 class Method(enum.Enum):
@@ -61,6 +62,8 @@ def choose_strategies(kernel: Function, groups: Sequence[Group], launch: Launch)
         return chosen
     scopes = Scopes(kernel, launch.rank - 1 if launch.in_rows else None)
     targets = targets_of(kernel, groups, launch.rank, launch.batch_axes)
+    private = Strategy(Method.IN_PLACE, LOCAL_ARRAY)
+    chosen.of = {instr: private for instr in kernel.body.walk() if instr.op in ops.ATOMICS}
     ordered: list[tuple[Target, list[Instr]]] = []
     for target in targets:
         for atomics in target.classes:

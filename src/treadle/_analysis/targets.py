@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
-from treadle._analysis.effects import effects_of, positions
+from treadle._analysis.effects import LOCAL, effects_of, positions
 from treadle._analysis.ownership import owned_axes
 from treadle._ir import ops
 from treadle._ir.nodes import Const, Function, Instr, Value
@@ -62,13 +62,16 @@ def _accesses_by_group(kernel: Function, groups: Sequence[Group]) -> dict[Group,
         if instr.op is ops.CALL:
             roots = effects.through(effects_of(instr.attr).by(*ops.ACCESSES), instr.args)
             reached += [(position, instr) for position in positions(roots)]
-        elif instr.op in ops.ACCESSES:
+        elif instr.op in ops.ACCESSES and effects.roots_of(instr.args[0]) != LOCAL:
             members = list(positions(effects.roots_of(instr.args[0]))) or [-1]
             reached += [(position, instr) for position in members]
             parts = {group_of[position] for position in members if position in group_of}
-            if instr.op in ops.ATOMICS and len(parts) != 1:
+            may_be_local = bool(effects.roots_of(instr.args[0]) & LOCAL)
+            if instr.op in ops.ATOMICS and (len(parts) != 1 or may_be_local):
                 arrays = sum(part.arrays for part in parts)
-                joined = Group(arrays, any(part.is_observed for part in parts), True)
+                joined = Group(
+                    arrays, may_be_local or any(part.is_observed for part in parts), True
+                )
                 group_of.update(dict.fromkeys([*positions(arrays), *members], joined))
     accesses: dict[Group, list[Instr]] = {}
     for position, instr in reached:

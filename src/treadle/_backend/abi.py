@@ -7,6 +7,7 @@ from treadle._ir.ops import Failure
 
 ENTRY = "treadle_entry"
 COUNT_ENTRY = "treadle_count"
+HANDLES = "treadle_handles"
 
 # Byte offsets in a `Worker`.
 SITE = 0
@@ -15,6 +16,7 @@ VALUES = 16
 VALUES_SIZE = 40 * 8
 SINKS = 42 * 8
 DRAIN = 43 * 8
+PRINT = 44 * 8
 
 # A `Sink` is a count, and pointers to its addresses and its values.
 SINK_SIZE = 24

@@ -29,9 +29,9 @@ class Address:
 
     def _find_step(self) -> int | None:
         """The likely distance in bytes from one lane to the next."""
-        if self._base.spread != UNIFORM:
+        total = self._base.spread.step
+        if total is None or not self._base.spread.exact:
             return None
-        total = 0
         for index, stride in self._moving:
             step = index.spread.step
             if step is None or stride.spread != UNIFORM:

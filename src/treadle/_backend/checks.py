@@ -40,18 +40,31 @@ class Checks:
         body.start(failed)
         with body.conditionally():
             lane = "0" if culprits is None else w.first_lane(culprits)
-            site = abi.Site(failure, "".join(value.type.kind for value in values), span)
-            number = self._sites.setdefault(site, len(self._sites))
+            number = self._report(failure, values, lane, span)
             one.store(I64, str(number), one.advance("%worker", abi.SITE))
             one.store(I64, lane, one.advance("%worker", abi.THREAD))
-            for k, value in enumerate(values):
-                wide = F64 if value.type.is_float else I64 if value.type.is_signed else U64
-                word = value.in_lane(w, lane)
-                if value.type is not wide:
-                    word = arithmetic.CONVERT.llvm(one, value.type, word, wide)
-                one.store(wide, word, one.advance("%worker", abi.VALUES + 8 * k))
         body.jump(self.exit)
         body.start(passed)
+
+    def _report(
+        self, text: Failure, values: Sequence[Operand], lane: str, span: Span | None
+    ) -> int:
+        """Hands one lane's values to the worker, and gives the number of their site."""
+        w, one = self._w, self._one
+        for k, value in enumerate(values):
+            wide = F64 if value.type.is_float else I64 if value.type.is_signed else U64
+            word = value.in_lane(w, lane)
+            if value.type is not wide:
+                word = arithmetic.CONVERT.llvm(one, value.type, word, wide)
+            one.store(wide, word, one.advance("%worker", abi.VALUES + 8 * k))
+        site = abi.Site(text, "".join(value.type.kind for value in values), span)
+        return self._sites.setdefault(site, len(self._sites))
+
+    def print(self, text: str, values: Sequence[Operand]) -> None:
+        """For scalar code only, which keeps each thread's output together."""
+        number = self._report(Failure("", text), values, "0", None)
+        function = self._body.value(f"load ptr, ptr {self._one.advance('%worker', abi.PRINT)}")
+        self._body.do(f"call void {function}(ptr %worker, i64 {number})")
 
     def index(
         self,

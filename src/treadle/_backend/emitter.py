@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from treadle._analysis.lanes import UNIFORM, VARYING, Lanes, Spread
 from treadle._analysis.ownership import coordinate
 from treadle._analysis.strategies import Method, Strategy
-from treadle._backend import abi
+from treadle._backend import abi, arrays
 from treadle._backend.addresses import Address
 from treadle._backend.atomics import Partials, Records, update_in_lane_order, update_in_place
 from treadle._backend.checks import Checks
@@ -24,7 +24,7 @@ from treadle._diagnostics import Span
 from treadle._ir import arithmetic, ops
 from treadle._ir.arithmetic import Arithmetic, Conversion
 from treadle._ir.nodes import Const, Effect, Instr, Region, Value
-from treadle._ir.scalars import BOOL, I32, I64
+from treadle._ir.scalars import BOOL, I32, I64, U64
 
 # An arm with no effects and at most this many instructions is cheaper to run than to test for.
 _SPECULATED = 12
@@ -227,17 +227,31 @@ class Emitter:
         return [coordinates[instr.attr] if instr.attr < len(coordinates) else uniform(I32, "0")]
 
     def _shape(self, instr: Instr, args: list[Array], mask: str | None) -> list[Held]:
-        return [args[0].shape[instr.attr]]
+        return self._widened(instr, [args[0].shape[instr.attr]])
 
     def _view(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
-        array, *indices = args
-        spread, fixed = self.facts.of(instr.results[0]), len(indices)
-        w = self.one if spread.exact else self.w
-        terms = list(zip(indices, array.strides, strict=False))
-        address = Operand(I64, spread, Address(w, array.address, terms).as_integers())
-        view = Array(address, array.shape[fixed:], array.strides[fixed:])
-        layout = self._layout(instr.results)
-        return layout.unpack(layout.pack([view]))
+        return [arrays.view(self.w, args[0], args[1:])]
+
+    def _slice(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
+        return [arrays.sliced(self.w, args[0], args[1:], instr.attr)]
+
+    def _allocate(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
+        return [arrays.local(self.w, instr.results[0].type.element_size, instr.attr)]
+
+    def _wrap(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
+        ndim = instr.results[0].type.ndim
+        return [Array(args[0], args[1 : 1 + ndim], args[1 + ndim :])]
+
+    def _unwrap(self, instr: Instr, args: list[Array], mask: str | None) -> list[Held]:
+        return self._widened(instr, [args[0].address, *args[0].strides])
+
+    def _handles(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
+        self.unit.module.declarations[abi.HANDLES] = f"@{abi.HANDLES} = external global i8"
+        return [uniform(U64, self.body.value(f"ptrtoint ptr @{abi.HANDLES} to i64"))]
+
+    def _print(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
+        self.checks.print(instr.attr, args)
+        return []
 
     def _index(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
         index, extent = args[0], args[1 + instr.attr.axis]
@@ -265,10 +279,15 @@ class Emitter:
                 terms = [(flat, array.strides[-1])]
         return Address(self.w, array.address, [*terms, (offset, _BYTES)]), rest[ndim:]
 
-    def _results(self, instr: Instr, texts: Sequence[str], spread: Spread) -> list[Held]:
-        results: list[Held] = [Operand(ops.moved_type(instr), spread, text) for text in texts]
+    def _widened(self, instr: Instr, results: Sequence[Held]) -> list[Held]:
+        """Results in the form that the analysis expects, which may know less than the emitter."""
         layout = self._layout(instr.results)
-        return layout.unpack(layout.pack(results[: len(instr.results)]))
+        pairs = zip(instr.results, results, layout.unpack(layout.pack(results)), strict=True)
+        return [own if self.facts.of(value) == UNIFORM else wide for value, own, wide in pairs]
+
+    def _results(self, instr: Instr, texts: Sequence[str], spread: Spread) -> list[Held]:
+        type = ops.moved_type(instr)
+        return self._widened(instr, [Operand(type, spread, x) for x in texts[: len(instr.results)]])
 
     def _remark(self, instr: Instr, address: Address, count: int) -> None:
         if self.w.lanes > 1:

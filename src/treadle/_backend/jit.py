@@ -6,8 +6,10 @@ import threading
 from collections.abc import Iterable
 from typing import Any
 
+from treadle._backend import abi
 from treadle._backend.target import Target
 from treadle._diagnostics import InternalError
+from treadle._ir import handle_table
 
 _lock = threading.RLock()
 _library_numbers = itertools.count()
@@ -69,6 +71,7 @@ def load(code: bytes, symbols: Iterable[str]) -> Any:
     """A mapping from the symbols to their addresses, which keeps the code in memory."""
     with _lock:
         builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
+        builder.import_symbol(abi.HANDLES, handle_table.address())
         for symbol in symbols:
             builder.export_symbol(symbol)
         return builder.link(_linker(), f"k{next(_library_numbers)}")

@@ -87,6 +87,12 @@ class Body:
         self._allocations += [f"{name} = alloca {type}", f"store {type} {first}, ptr {name}"]
         return name
 
+    def reserve(self, size: int) -> str:
+        """Memory on the stack."""
+        name = self.name()
+        self._allocations.append(f"{name} = alloca [{size} x i8], align 64")
+        return name
+
     def once(self, key: Hashable, make: Callable[[], str]) -> str:
         """Reuse a value that was made earlier on every path to here."""
         if key not in self._memo:

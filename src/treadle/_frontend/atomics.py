@@ -23,6 +23,10 @@ _KINDS = {
 
 def update(builder: Builder, target: Reference, kind: Update, *operands: Typed) -> Typed:
     """Gives the old value. If nothing uses that, removing dead code leaves an `accumulate`."""
+    if not hasattr(target.type, "_wp_scalar_type_"):
+        raise CompileError(
+            f"there are no atomics on {type_name(target.type)}", hint="update its fields"
+        )
     type = machine_type(target.type)
     if type.kind not in _KINDS[kind] or (kind is Update.CAS and target.type._shape_):
         raise CompileError(f"there is no atomic `{kind.value}` of {type_name(target.type)}")

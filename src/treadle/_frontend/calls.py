@@ -26,6 +26,23 @@ from treadle._ir import nodes
 from treadle._ir.builder import Builder
 from treadle._types import ArrayType, Quaternion, Transformation, canonical_type, is_generic
 
+BINARY_NAMES = {
+    "+": "add",
+    "-": "sub",
+    "*": "mul",
+    "@": "mul",
+    "/": "div",
+    "//": "floordiv",
+    "%": "mod",
+    "**": "pow",
+    "&": "bit_and",
+    "|": "bit_or",
+    "^": "bit_xor",
+    "<<": "lshift",
+    ">>": "rshift",
+}
+_UNARY_NAMES = {"-": "neg", "+": "pos", "~": "invert"}
+
 
 class Specialisation(NamedTuple):
     """A definition compiled for some argument types.
@@ -100,7 +117,28 @@ class Caller(Frame):
     def library(self, name: str, *args: Operand) -> Operand:
         return self.call(prelude.names[name], args)
 
+    def overloaded(self, name: str, *operands: Operand) -> Operand:
+        """What a user's function called `add`, `mul` or the like makes of operands that the
+        operator itself refuses; None if there is no such function for them."""
+        return None
+
+    def unary(self, symbol: str, operand: Operand) -> Operand:
+        try:
+            return operators.unary(self.builder, symbol, operand)
+        except CompileError:
+            if result := self.overloaded(_UNARY_NAMES[symbol], operand):
+                return result
+            raise
+
     def binary(self, symbol: str, a: Operand, b: Operand) -> Operand:
+        try:
+            return self._binary(symbol, a, b)
+        except CompileError:
+            if result := self.overloaded(BINARY_NAMES[symbol], a, b):
+                return result
+            raise
+
+    def _binary(self, symbol: str, a: Operand, b: Operand) -> Operand:
         if (folded := operators.fold(symbol, a, b)) is not None:
             return folded
         if isinstance(a, tuple) and isinstance(b, tuple) and symbol == "+":

@@ -4,16 +4,20 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from treadle._diagnostics import CompileError
+from treadle._diagnostics import CompileError, suggest
 from treadle._frontend.values import (
     Operand,
     Typed,
+    coerce,
     describe,
+    flatten,
     is_composite,
     is_kind,
     is_literal,
     is_scalar,
+    is_struct_type,
     machine_type,
+    members,
     zero,
 )
 from treadle._ir.builder import Builder
@@ -33,10 +37,26 @@ def construct(
 ) -> Typed:
     if is_kind(type, Composite):
         return _composite(builder, type, _in_order(type, args, keywords))
+    if is_struct_type(type):
+        return _struct(type, args, keywords)
     if keywords or len(args) > 1 or not all(map(is_scalar, args)):
         given = ", ".join(map(describe, [*args, *keywords.values()]))
         raise CompileError(f"`{type_name(type)}` converts one scalar, not {given}")
     return Typed(type, _converted(builder, type, args[0])) if args else zero(type)
+
+
+def _struct(type: Any, args: Sequence[Operand], keywords: Mapping[str, Operand]) -> Typed:
+    """Fields that are not given are zero."""
+    fields, name = members(zero(type)), type_name(type)
+    if len(args) > len(fields):
+        raise CompileError(f"{name} has {len(fields)} fields, not {len(args)}")
+    for keyword in keywords:
+        if keyword not in list(fields)[len(args) :]:
+            problem = "is given twice" if keyword in fields else f"is not a field of {name}"
+            raise CompileError(f"`{keyword}` {problem}", hint=suggest(keyword, fields))
+    for field, value in (*zip(fields, args, strict=False), *keywords.items()):
+        fields[field] = coerce(value, fields[field].type, f"`{name}.{field}`")
+    return Typed(type, flatten(tuple(fields.values())))
 
 
 def _converted(builder: Builder, type: Any, operand: Operand) -> list[Value]:

@@ -9,16 +9,19 @@ from treadle._diagnostics import CompileError, suggest
 from treadle._frontend import operators, references
 from treadle._frontend.calls import Caller, Specialiser
 from treadle._frontend.frame import Unusable
-from treadle._frontend.function import Definition, prelude
+from treadle._frontend.function import Definition, Function, prelude
 from treadle._frontend.host import to_python
+from treadle._frontend.overloads import resolve
 from treadle._frontend.references import Variable, read
 from treadle._frontend.statics import names_in, static
 from treadle._frontend.values import (
     Defaulted,
     Operand,
     Typed,
+    constant_of,
     describe,
     flatten,
+    is_array,
     is_literal,
     lift,
     scalar,
@@ -27,6 +30,7 @@ from treadle._frontend.values import (
 from treadle._ir import arithmetic as op
 from treadle._ir.builder import FALSE, TRUE, Builder
 from treadle._ir.nodes import Const, Value
+from treadle._ir.scalars import I32
 
 Node = TypeVar("Node", bound=ast.AST)
 
@@ -102,6 +106,8 @@ class Expressions(Caller):
         self.definition = definition
         self.dialect = Dialect() if definition.in_library else dialect
         self.source = definition.source
+        # What slices with constant bounds unpack into. An array that is too short then raises.
+        self._slice_lengths: dict[Value, int] = {}
         self.free_names = self.source.free_names()
 
     def at(self, node: Node, compile: Callable[[Node], Any]) -> Any:
@@ -167,7 +173,14 @@ class Expressions(Caller):
     def visit_Subscript(self, node: ast.Subscript) -> Operand:
         base, index = self.visit(node.value), self.evaluate(node.slice)
         indices = index if isinstance(index, tuple) else (index,)
-        return references.subscript(self.builder, base, indices, _text(node.value))
+        result = references.subscript(self.builder, base, indices, _text(node.value))
+        if is_array(result) and (kept := [each for each in indices if isinstance(each, slice)]):
+            start, stop, step = (
+                constant_of(x or 0) for x in (kept[0].start, kept[0].stop, kept[0].step)
+            )
+            if None not in (start, stop, step, kept[0].stop) and min(start, stop) >= 0:
+                self._slice_lengths[result.value] = len(range(start, stop, step or 1))
+        return result
 
     def visit_Slice(self, node: ast.Slice) -> Operand:
         return slice(
@@ -192,10 +205,26 @@ class Expressions(Caller):
         """What a tuple, a vector or a matrix unpacks into."""
         if isinstance(operand, tuple):
             return operand
+        if is_array(operand):
+            if not isinstance(count := self.builder.shape(operand.value, 0), Const):
+                count = self._constant_slice_length(operand)
+            name = "the unpacked array"
+            return [
+                read(references.element(self.builder, operand, (k,), name))
+                for k in range(count.number)
+            ]
         if not isinstance(operand, Typed) or not getattr(operand.type, "_shape_", None):
             raise CompileError(f"{describe(operand)} cannot be unpacked")
         count = operand.type._shape_[0]
         return [read(references.subscript(self.builder, operand, (k,), "")) for k in range(count)]
+
+    def _constant_slice_length(self, array: Typed) -> Const:
+        if array.value not in self._slice_lengths:
+            raise CompileError(
+                "only a slice with constant bounds that are not negative can be unpacked, "
+                "as in `*a[0:3]`"
+            )
+        return Const(I32, self._slice_lengths[array.value])
 
     def visit_Call(self, node: ast.Call) -> Operand:
         callee = self.evaluate(node.func)
@@ -231,7 +260,17 @@ class Expressions(Caller):
     def visit_UnaryOp(self, node: ast.UnaryOp) -> Operand:
         if isinstance(node.op, ast.Not):
             return scalar(self.builder.negate(self.condition(node.operand)))
-        return operators.unary(self.builder, SYMBOLS[type(node.op)], self.evaluate(node.operand))
+        return self.unary(SYMBOLS[type(node.op)], self.evaluate(node.operand))
+
+    def overloaded(self, name: str, *operands: Operand) -> Operand:
+        function = self.free_names.get(name)
+        if self.definition.in_library or not isinstance(function, Function):
+            return None
+        try:
+            resolve(function, operands, {})
+        except CompileError:
+            return None
+        return self.call(function, operands)
 
     def visit_BinOp(self, node: ast.BinOp) -> Operand:
         symbol = SYMBOLS[type(node.op)]

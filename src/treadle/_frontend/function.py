@@ -110,7 +110,7 @@ class Prelude:
     names: Mapping[str, Any]
     """What a name means if nothing in scope defines it, and what operators call."""
 
-    substitutes: Mapping[Any, Any]
+    substitutes: dict[Any, Any]
     """The builtins that stand in for Python's own functions, such as `abs` and `math.sin`."""
 
     call_from_python: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
@@ -141,16 +141,30 @@ def _same_parameters(a: Definition, b: Definition) -> bool:
 @overload
 def func(f: Callable[P, R], /) -> Callable[P, R]: ...
 @overload
-def func(*, inline: bool | None = None) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
-def func(f: Callable[..., Any] | None = None, /, *, inline: bool | None = None) -> Any:
+def func(
+    f: None = None, /, *, name: str | None = None, module: object = None, inline: bool | None = None
+) -> Callable[[Callable[P, R]], Callable[P, R]]: ...
+def func(
+    f: Callable[..., Any] | None = None,
+    /,
+    *,
+    name: str | None = None,
+    module: object = None,
+    inline: bool | None = None,
+) -> Any:
     """Make a function callable from kernels.
 
     Parameters that are unannotated or `Any` are generic. Defining a name again with other
-    parameter types adds an overload. `inline` overrides the choice that size would make.
+    parameter types adds an overload. `inline` overrides the choice that size would make. `name` is
+    what messages call it. `module` has no effect, since each kernel is compiled alone.
     """
-    if f is None:
-        return lambda f: _define(f, sys._getframe(1).f_locals, False, inline)
-    return _define(f, sys._getframe(1).f_locals, False, inline)
+
+    def define(f: Callable[..., Any], depth: int = 1) -> Function:
+        function = _define(f, sys._getframe(depth).f_locals, False, inline)
+        function.key = name or function.key
+        return function
+
+    return define if f is None else define(f, 2)
 
 
 @overload
@@ -166,6 +180,11 @@ def builtin(f: Callable[..., Any] | None = None, /, *, inline: bool = True) -> A
     if f is None:
         return lambda f: _define(f, sys._getframe(1).f_locals, True, inline)
     return _define(f, sys._getframe(1).f_locals, True, inline)
+
+
+def stands_for(host_function: object, in_kernels: object) -> None:
+    """Gives one of our Python functions a meaning inside kernels."""
+    prelude.substitutes[host_function] = in_kernels
 
 
 def intrinsic(emit: "Callable[Concatenate[Caller, P], R]") -> Callable[P, R]:

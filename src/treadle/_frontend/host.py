@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from treadle._frontend.values import Operand, Typed, is_composite
+from treadle._frontend.values import Operand, Typed, is_array, is_composite, is_struct_type, members
 from treadle._types import bool_, float32, int32
 
 
@@ -13,6 +13,14 @@ def to_python(operand: Operand, numbers: Iterator[Any]) -> Any:
         return tuple(to_python(item, numbers) for item in operand)
     if not isinstance(operand, Typed):
         return operand
+    if is_struct_type(operand.type):
+        instance = operand.type()
+        for name, member in members(operand).items():
+            setattr(instance, name, to_python(member, numbers))
+        return instance
+    if is_array(operand):
+        next(numbers)
+        return None
     components = [next(numbers) for _ in operand.parts]
     if is_composite(operand):
         return operand.type._from_components_(components)

@@ -150,4 +150,4 @@ class _Compilation:
             )
         code = nodes.Function(source.name, builder.finish(flatten(result)), definition.inline)
         template = refill(result, (Const(part.type, 0) for part in flatten(result)))
-        return Specialisation(without_dead_code(code), template)
+        return Specialisation(without_dead_code(code, demote=True), template)

@@ -9,20 +9,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treadle._diagnostics import CompileError, suggest
+from treadle._frontend import arrays, storage
 from treadle._frontend.values import (
     Operand,
     Shape,
     Typed,
-    coerce,
     constant_of,
+    default_type,
     describe,
-    fits,
     flatten,
     is_kind,
     is_literal,
     is_scalar,
+    is_struct_type,
     lift,
     machine_type,
+    part_types,
     refill,
     scalar,
     unify,
@@ -31,7 +33,7 @@ from treadle._ir import arithmetic as op
 from treadle._ir.builder import ZERO, Builder
 from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import Place, Subscript
-from treadle._ir.scalars import I32, I64, U64
+from treadle._ir.scalars import I32
 from treadle._types import (
     ArrayType,
     Composite,
@@ -39,8 +41,6 @@ from treadle._types import (
     Quaternion,
     Transformation,
     Vector,
-    int32,
-    int64,
     matrix,
     quaternion,
     type_name,
@@ -64,6 +64,13 @@ class Reference:
     def pick(self, builder: Builder, type: Any, positions: Sequence[int]) -> "Reference":
         """Some of the components, as a value of `type`."""
         return _Selection(builder, self, type, positions)
+
+    def field(self, builder: Builder, name: str) -> "Reference":
+        types = [field.type for field in self.type._fields_.values()]
+        position = list(self.type._fields_).index(name)
+        start = sum(len(part_types(type)) for type in types[:position])
+        type = types[position]
+        return self.pick(builder, type, range(start, start + len(part_types(type))))
 
     def choose(self, builder: Builder, type: Any, index: Value) -> "Reference":
         """One of the consecutive values of `type` that make this up."""
@@ -95,18 +102,19 @@ class Cell(Reference):
         self.builder, self.type, self.place = builder, type, place
 
     def read(self) -> Typed:
-        parts = self.builder.load(self.place, machine_type(self.type), self.type._length_)
-        return Typed(self.type, parts)
+        return storage.load(self.builder, self.type, self.place)
 
     def write(self, value: Typed) -> None:
-        self.builder.store(self.place, value.parts)
+        storage.store(self.builder, value, self.place)
 
     def cells(self) -> "list[Cell]":
         return [self]
 
-    def _moved(self, type: Any, distance: Value) -> "Cell":
-        offset = self.builder.apply(op.ADD, self.place.offset, distance)
-        return Cell(self.builder, type, self.place._replace(offset=offset))
+    def _moved(self, type: Any, distance: Value | int) -> "Cell":
+        return Cell(self.builder, type, storage.moved(self.builder, self.place, distance))
+
+    def field(self, builder: Builder, name: str) -> Reference:
+        return self._moved(*self.type._fields_[name])
 
     def pick(self, builder: Builder, type: Any, positions: Sequence[int]) -> Reference:
         if list(positions) != list(range(positions[0], positions[0] + len(positions))):
@@ -192,33 +200,12 @@ def _type_of(operand: Operand) -> Any:
     return operand.type if isinstance(operand, Reference | Typed) else None
 
 
-def integer_index(builder: Builder, index: Operand) -> Value:
-    """An index of any integer type, as an int32 or an int64 of the same meaning."""
-    if isinstance(index, int):
-        return coerce(index, int32 if fits(index, int32) else int64).value
-    if is_literal(index) or not is_scalar(index) or not index.value.type.is_integer:
-        raise CompileError(f"an index must be an integer, not {describe(index)}")
-    value: Value = index.value
-    if value.type is U64:
-        value = builder.apply(op.MIN, value, Const(U64, I64.highest))
-    return builder.convert(value, I32 if value.type.highest <= I32.highest else I64)
-
-
-def extents(builder: Builder, array: Typed) -> list[Value]:
-    return [builder.shape(array.value, axis) for axis in range(array.type.ndim)]
-
-
 def element(builder: Builder, array: Typed, indices: Sequence[Operand], name: str) -> Operand:
-    """A cell of an array, or a view if there are fewer indices than axes."""
-    ndim, shape = array.type.ndim, extents(builder, array)
-    positions = [
-        builder.index(integer_index(builder, index), shape, Subscript(axis, name))
-        for axis, index in enumerate(indices)
-    ]
-    if len(indices) == ndim:
-        return Cell(builder, array.type.dtype, Place(array.value, ZERO, positions))
-    type = ArrayType(array.type.dtype, ndim - len(indices))
-    return Typed(type, [builder.view(array.value, positions)])
+    """A cell of an array, or a view of it."""
+    if len(indices) < array.type.ndim or any(isinstance(index, slice) for index in indices):
+        return arrays.view(builder, array, indices, name)
+    place = Place(array.value, ZERO, arrays.positions(builder, array, indices, name))
+    return Cell(builder, array.type.dtype, place)
 
 
 def subscript(builder: Builder, base: Operand, indices: Sequence[Operand], name: str) -> Operand:
@@ -254,7 +241,7 @@ def _position(builder: Builder, index: Operand, shape: Sequence[int], at: Subscr
     # Only a literal is sure to be a mistake: an unrolled loop's counter may sit behind a test.
     if isinstance(index, int) and not -extent <= index < extent:
         raise CompileError(f"index {index} is out of range for `{at.name}`, of size {extent}")
-    return builder.index(integer_index(builder, index), [Const(I32, n) for n in shape], at)
+    return builder.index(arrays.integer_index(builder, index), [Const(I32, n) for n in shape], at)
 
 
 class _Axis(NamedTuple):
@@ -341,21 +328,18 @@ def attribute(builder: Builder, base: Operand, name: str) -> Operand:
     type = _type_of(base)
     known: dict[str, Any] = {}
     if isinstance(type, ArrayType):
-        shape = extents(builder, read(base))
-        size: Value = Const(I32, 1)
-        for extent in shape if name == "size" else ():
-            size = builder.apply(op.MUL, size, extent)
-        known = {
-            "shape": Shape(map(scalar, shape)),
-            "ndim": type.ndim,
-            "dtype": type.dtype,
-            "size": scalar(size),
-        }
+        return arrays.attribute(builder, read(base), name)
+    if is_struct_type(type):
+        if name in type._fields_:
+            return _referenced(base).field(builder, name)
+        known = dict(type._fields_)
     elif is_kind(type, Composite):
         members = _members(type)
         if name in members:
             return _referenced(base).pick(builder, *members[name])
         known = {**members, "dtype": type._wp_scalar_type_}
+    elif is_scalar(read(base)) and name == "dtype":
+        return default_type(read(base))
     elif type is None and not is_literal(base):
         try:
             return lift(getattr(base, name))

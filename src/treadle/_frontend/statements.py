@@ -12,7 +12,7 @@ from treadle._frontend.frame import LEFT, RESULT, RETURNED, STOPPED, Unusable
 from treadle._frontend.function import Function, prelude
 from treadle._frontend.iteration import Iteration, iterate
 from treadle._frontend.overloads import matches
-from treadle._frontend.references import Reference, read
+from treadle._frontend.references import Reference, Variable, read
 from treadle._frontend.source import walk
 from treadle._frontend.statics import is_static_call, names_in
 from treadle._frontend.values import (
@@ -26,11 +26,13 @@ from treadle._frontend.values import (
     fits,
     is_array,
     is_literal,
+    is_struct_type,
     scalar,
+    typed,
 )
 from treadle._ir.builder import FALSE, TRUE
 from treadle._ir.nodes import Const, Value
-from treadle._ir.ops import NO_TRIP_LIMIT, Failure, Update
+from treadle._ir.ops import NO_TRIP_LIMIT, Failure, Update, escaped
 from treadle._ir.scalars import U64
 from treadle._types import canonical_type, is_generic, type_name
 
@@ -61,8 +63,7 @@ class Statements(Expressions):
         if node.msg is not None:
             message = self.evaluate(node.msg)
             text += f": {message if isinstance(message, str) else ast.unparse(node.msg)}"
-        escaped = text.replace("{", "{{").replace("}", "}}")
-        self.builder.check(self.condition(node.test), Failure("AssertionError", escaped))
+        self.builder.check(self.condition(node.test), Failure("AssertionError", escaped(text)))
 
     def visit_Assign(self, node: ast.Assign) -> None:
         value = self.evaluate(node.value)
@@ -130,7 +131,7 @@ class Statements(Expressions):
         if isinstance(target, ast.Name):
             return self.assign(target, self.operate(symbol, self.evaluate(target), node.value))
         place = self.at(target, self._target)
-        if symbol not in _ATOMIC or not place.cells():
+        if symbol not in _ATOMIC or not place.cells() or is_struct_type(place.type):
             return self._write(place, target, self.operate(symbol, read(place), node.value))
         amount = coerce(self.evaluate(node.value), place.type, f"the right side of `{symbol}=`")
         if symbol == "-":
@@ -168,7 +169,7 @@ class Statements(Expressions):
                 self.flag(STOPPED), lambda: scalar(FALSE), lambda: scalar(self._retest(node.test))
             )
             endless = self.flag(STOPPED) == self.flag(RETURNED) and _is_true(node.test)
-            return scalar(again.value).value
+            return typed(again).value
 
         if (enter := self.condition(node.test)) != FALSE:
             self.loop(Const(U64, NO_TRIP_LIMIT), enter, self._assigned(node), body)
@@ -181,10 +182,11 @@ class Statements(Expressions):
         return self.condition(test)
 
     def visit_For(self, node: ast.For) -> None:
-        def start(source: ast.expr) -> Iteration:
-            return iterate(self.builder, self.evaluate(source), ast.unparse(source))
-
-        iteration: Iteration = self.at(node.iter, start)
+        items = self.evaluate(node.iter)
+        if isinstance(items, Typed) and hasattr(items.type, "_next_"):
+            return self._for_query(node, items)
+        name = ast.unparse(node.iter)
+        iteration: Iteration = self.at(node.iter, lambda _: iterate(self.builder, items, name))
 
         def body(trip: Value) -> Value:
             self.assign(node.target, iteration.item(trip))
@@ -199,6 +201,26 @@ class Statements(Expressions):
             self._unrolled_copies = copies
         else:
             self.loop(iteration.count, TRUE, self._assigned(node), body)
+        self._after_loop(node.orelse)
+
+    def _for_query(self, node: ast.For, query: Typed) -> None:
+        """A loop over a library struct, whose `_next_` gives whether there is an item, and that."""
+        state, item = f"<query {id(node)}>", f"<item {id(node)}>"
+
+        def advance() -> Operand:
+            place = Variable(lambda: self.variables[state], lambda value: self.bind(state, value))
+            found, value = self.call(query.type._next_, [place])
+            self.bind(item, value)
+            return found
+
+        def body(_: Value) -> Value:
+            self.assign(node.target, self.variables[item])
+            self.block(node.body)
+            return typed(self.branch(self.flag(STOPPED), lambda: scalar(FALSE), advance)).value
+
+        self.bind(state, query)
+        enter = advance().value
+        self.loop(Const(U64, NO_TRIP_LIMIT), enter, [state, item, *self._assigned(node)], body)
         self._after_loop(node.orelse)
 
     def _unrolls(self, node: ast.For, iteration: Iteration, count: int) -> bool:

@@ -23,6 +23,7 @@ from treadle._types import (
     ArrayType,
     Composite,
     ScalarValue,
+    Struct,
     bool_,
     canonical_type,
     float32,
@@ -85,6 +86,8 @@ def machine_type(type: Any) -> Scalar:
 def part_types(type: Any) -> tuple[nodes.Type, ...]:
     if isinstance(type, ArrayType):
         return (Buffer(type.dtype._size_, type.ndim or 0),)
+    if is_struct_type(type):
+        return tuple(part for field in type._fields_.values() for part in part_types(field.type))
     length: int = type._length_
     return (machine_type(type),) * length
 
@@ -98,6 +101,19 @@ def is_kind(type: Any, family: type) -> bool:
 
 
 _CLASS = type
+
+
+def is_struct_type(type: Any) -> bool:
+    return is_kind(type, Struct)
+
+
+def members(value: Typed) -> dict[str, Typed]:
+    """The fields of a struct."""
+    parts = iter(value.parts)
+    return {
+        name: Typed(field.type, [next(parts) for _ in part_types(field.type)])
+        for name, field in value.type._fields_.items()
+    }
 
 
 def is_scalar(operand: Operand) -> bool:
@@ -138,6 +154,12 @@ def lift(value: object) -> Operand:
         return float(value)
     if isinstance(value, tuple | list):
         return tuple(map(lift, value))
+    if isinstance(value, Struct):
+        fields = [
+            coerce(lift(getattr(value, name)), field.type, f"the constant's field `{name}`")
+            for name, field in value._fields_.items()
+        ]
+        return Typed(type_of(value), flatten(tuple(fields)))
     if isinstance(value, ScalarValue | Composite | np.generic) and (type := type_of(value)):
         if isinstance(value, Composite):
             numbers = value._data.ravel().tolist()
@@ -197,6 +219,8 @@ def coerce(operand: Operand, type: Any, what: str = "the value") -> Typed:
     if isinstance(operand, int) and type in _MACHINE_TYPES and type is not bool_:
         raise CompileError(f"{operand} does not fit in {name}", hint="use a wider type, or a cast")
     hint = f"convert it with `wp.{name}(...)`" if is_scalar(operand) else None
+    if hasattr(operand, "_descriptor"):
+        hint = "pass arrays to the kernel as arguments"
     raise CompileError(f"{what} must be {name}, not {describe(operand)}", hint=hint)
 
 

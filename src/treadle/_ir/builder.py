@@ -147,8 +147,15 @@ class Builder:
     def shape(self, array: Value, axis: int) -> Value:
         if isinstance(array, Const):
             return ZERO
-        if (view := array.source) and view.op is ops.VIEW:
-            return self.shape(view.args[0], axis + len(view.args) - 1)
+        if source := array.source:
+            if source.op is ops.VIEW:
+                return self.shape(source.args[0], axis + len(source.args) - 1)
+            if source.op is ops.SLICE:
+                return source.args[3 + 3 * int(source.attr[axis])]
+            if source.op is ops.WRAP:
+                return source.args[1 + axis]
+            if source.op is ops.ALLOCATE:
+                return Const(I32, source.attr[axis])
         return self._once((ops.SHAPE, array, axis), ops.SHAPE, (array,), (I32,), axis)[0]
 
     def view(self, array: Value, indices: Sequence[Value]) -> Value:

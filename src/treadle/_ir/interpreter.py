@@ -8,16 +8,21 @@ import builtins
 import ctypes
 import itertools
 import math
+import string
 from collections.abc import Callable, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from treadle._diagnostics import InternalError
-from treadle._ir import arithmetic, ops
+from treadle._ir import arithmetic, handle_table, ops
 from treadle._ir.arithmetic import Arithmetic, Conversion
 from treadle._ir.nodes import Buffer, Const, Function, Instr, Region, Value
 from treadle._ir.ops import Update
 from treadle._ir.scalars import Number, Scalar
+
+_LOCAL = -1
 
 
 class Memory(NamedTuple):
@@ -86,11 +91,19 @@ def _constant(value: Const) -> Any:
     return value.number
 
 
+class _Formatter(string.Formatter):
+    def format_field(self, value: Any, format_spec: str) -> str:
+        if format_spec[-1:] in ("a", "A"):
+            return float.hex(value)
+        return (format_spec or ("%g" if isinstance(value, float) else "%s")) % (value,)
+
+
 class _Machine:
     def __init__(self, title: str, is_observed: Callable[[int], bool]) -> None:
         self.title = title
         self.is_observed = is_observed
         self.thread: tuple[int, ...] = ()
+        self.locals: list[Any] = []
         self.sums: dict[int, tuple[Scalar, list[float]]] = {}
 
     def settle(self, address: int) -> None:
@@ -137,6 +150,25 @@ class _Machine:
             return [args[0].shape[instr.attr]]
         if op is ops.VIEW:
             return [args[0].at(args[1:])]
+        if op is ops.SLICE:
+            whole, starts, steps, counts = args[0], args[1::3], args[2::3], args[3::3]
+            shape = tuple(counts[axis] for axis in instr.attr)
+            strides = tuple(whole.strides[axis] * steps[axis] for axis in instr.attr)
+            return [whole.at(starts)._replace(shape=shape, strides=strides)]
+        if op is ops.ALLOCATE:
+            size = instr.results[0].type.element_size
+            self.locals.append(block := np.zeros((*instr.attr, size), np.uint8))
+            return [Memory(block.ctypes.data, instr.attr, block.strides[:-1], _LOCAL)]
+        if op is ops.WRAP:
+            ndim = instr.results[0].type.ndim
+            return [Memory(args[0], tuple(args[1 : 1 + ndim]), tuple(args[1 + ndim :]))]
+        if op is ops.UNWRAP:
+            return [args[0].address, *args[0].strides]
+        if op is ops.HANDLES:
+            return [handle_table.address()]
+        if op is ops.PRINT:
+            print(_Formatter().format(instr.attr, *args), end="")
+            return []
         if op is ops.INDEX:
             i, extent = args[0], args[1 + instr.attr.axis]
             if not -extent <= i < extent:
@@ -155,7 +187,11 @@ class _Machine:
         start = array.at(indices).address + offset
         addresses = [start + k * type.size for k in range(len(instr.results) or len(values))]
         is_sum = instr.op is ops.ACCUMULATE and instr.attr is Update.ADD and type.is_float
-        if is_sum and not self.is_observed(array.origin or array.address):
+        if (
+            is_sum
+            and array.origin != _LOCAL
+            and not self.is_observed(array.origin or array.address)
+        ):
             for address, value in zip(addresses, values, strict=True):
                 self.sums.setdefault(address, (type, []))[1].append(value)
             return []
@@ -176,4 +212,4 @@ class _Machine:
         if self.thread:
             where += f", thread {self.thread if len(self.thread) > 1 else self.thread[0]}"
         exception: type[Exception] = getattr(builtins, failure.exception)
-        return exception(f"{self.title}{where}: {failure.text.format(*values)}")
+        return exception(f"{self.title}{where}: {_Formatter().format(failure.text, *values)}")

@@ -35,6 +35,24 @@ SHAPE = Op("shape", Effect.PURE)
 # array = view(array, *indices): the leading axes fixed
 VIEW = Op("view", Effect.PURE)
 
+# array = slice(array, *(start, step, count) for each axis) {the axes that are kept}. In range.
+SLICE = Op("slice", Effect.PURE)
+
+# array = allocate() {shape}: zeros, for this thread alone, until the same instruction runs again
+ALLOCATE = Op("allocate", Effect.WRITES)
+
+# array = wrap(address, *shape, *strides): memory of which the compiler knows nothing
+WRAP = Op("wrap", Effect.PURE)
+
+# address, *strides = unwrap(array)
+UNWRAP = Op("unwrap", Effect.PURE)
+
+# address = handles(): the table of records behind ids
+HANDLES = Op("handles", Effect.PURE)
+
+# print(*values) {text}, in which `{0}` or `{0:%5.2f}` stands for a value
+PRINT = Op("print", Effect.WRITES)
+
 # position = index(i, *shape) {Subscript}: wraps a negative `i` once, and raises if out of range
 INDEX = Op("index", Effect.RAISES)
 
@@ -110,10 +128,15 @@ def moved_type(access: Instr) -> Scalar:
     return type
 
 
+def escaped(text: str) -> str:
+    """Text that stands for itself in a failure or a print."""
+    return text.replace("{", "{{").replace("}", "}}")
+
+
 def subscript_failure(subscript: Subscript, ndim: int) -> Failure:
     """What `index` raises; the values are its operands."""
     extents = ", ".join(f"{{{axis + 1}}}" for axis in range(ndim)) + ("," if ndim == 1 else "")
-    name = subscript.name.replace("{", "{{").replace("}", "}}")
+    name = escaped(subscript.name)
     axis = f"axis {subscript.axis} of " if ndim > 1 else ""
     text = f"index {{0}} is out of bounds for {axis}`{name}` with shape ({extents})"
     return Failure("IndexError", text)

@@ -7,7 +7,7 @@ from treadle._ir import arithmetic, ops
 from treadle._ir.arithmetic import Arithmetic, Conversion
 from treadle._ir.nodes import Buffer, Const, Function, Instr, Region, Type, Value
 from treadle._ir.printer import to_text
-from treadle._ir.scalars import BOOL, I32, I64, Scalar
+from treadle._ir.scalars import BOOL, I32, I64, U64, Scalar
 
 
 def verify(function: Function, stage: str = "") -> None:
@@ -75,6 +75,21 @@ def _is_well_typed(instr: Instr) -> bool:
         if not isinstance(first, Buffer) or set(args[1:]) != {I32}:
             return False
         return results == [Buffer(first.element_size, first.ndim - len(args) + 1)]
+    if op is ops.SLICE:
+        if not isinstance(first, Buffer) or args[1:] != [I32] * 3 * first.ndim:
+            return False
+        return results == [Buffer(first.element_size, len(instr.attr))]
+    if op is ops.ALLOCATE:
+        return not args and instr.results[0].type.ndim == len(instr.attr)
+    if op is ops.WRAP:
+        ndim = instr.results[0].type.ndim
+        return args == [I64, *[I32] * ndim, *[I64] * ndim]
+    if op is ops.UNWRAP:
+        return isinstance(first, Buffer) and results == [I64] * (1 + first.ndim)
+    if op is ops.HANDLES:
+        return not args and results == [U64]
+    if op is ops.PRINT:
+        return not results and all(isinstance(type, Scalar) for type in args)
     if op is ops.INDEX:
         return first in (I32, I64) and set(args[1:]) == {I32} and results == [I32]
     if op is ops.CHECK:

@@ -13,6 +13,7 @@ from treadle._library.atomics import (
     atomic_sub,
     atomic_xor,
 )
+from treadle._library.diagnostics import expect_eq, expect_near, expect_neq, print, printf
 from treadle._library.elementary import (
     acos,
     asin,
@@ -99,6 +100,11 @@ from treadle._library.scalars import (
 from treadle._library.vectors import cross, dot, length, length_sq, normalize
 
 __all__ = [
+    "expect_eq",
+    "expect_near",
+    "expect_neq",
+    "print",
+    "printf",
     "E",
     "HALF_PI",
     "INF",

@@ -44,6 +44,8 @@ def install(public: Mapping[str, Any]) -> None:
     prelude.substitutes = {
         **{getattr(builtins, name): python[name] for name in own},
         builtins.pow: scalars.power,
+        builtins.print: public["print"],
+        **{getattr(_types, name): public[name] for name in ("matrix", "quaternion", "vector")},
         **{
             function: python[name]
             for name, function in vars(math).items()

@@ -14,6 +14,8 @@ from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr
 from treadle._passes.dead_code import needed_by, reduced_to
 
+_UNSAFE = {ops.FETCH, ops.STORE, ops.PRINT, ops.ALLOCATE}
+
 
 def counting_slice(
     kernel: Function, reservations: Collection[Instr], written: int
@@ -25,8 +27,8 @@ def counting_slice(
         checks = [instr for instr in kernel.body.walk() if instr.op is ops.CHECK]
         attempts.insert(0, [*reservations, *checks])
     for roots in attempts:
-        sliced = reduced_to(kernel, needed_by(kernel.body, roots))
+        sliced = reduced_to(kernel, needed_by(kernel.body, roots), demote=True)
         effects = effects_of(sliced)
-        if not (sliced.ops & {ops.FETCH, ops.STORE} or effects.by(ops.LOAD) & written):
+        if not (sliced.ops & _UNSAFE or effects.by(ops.LOAD) & written):
             return sliced
     return None

@@ -1,11 +1,11 @@
 """Removes what affects neither memory, a check nor the function's results.
 
-An atomic whose old value is dead becomes an `accumulate`, which needs no order:
+If asked to `demote`, an atomic whose old value is dead becomes an `accumulate`, which needs no order:
 
     %old = fetch(%counts, 0, %bin, 1) add     ->     accumulate(%counts, 0, %bin, 1) add
 
 That also holds through calls: a helper that fetches is copied without the results that a caller
-ignores.
+ignores. Since it makes a float sum exact, only the front end asks for it, once and for all.
 """
 
 from collections.abc import Sequence
@@ -16,16 +16,19 @@ from treadle._ir.ops import Update
 from treadle._ir.rewriter import Rewriter, builder_like
 
 
-def without_dead_code(function: Function, wanted: Sequence[bool] | None = None) -> Function:
+def without_dead_code(
+    function: Function, wanted: Sequence[bool] | None = None, *, demote: bool = False
+) -> Function:
     """`wanted` says which results to keep; the others become zeros."""
     yields = function.body.yields
     results = yields if wanted is None else [v for v, k in zip(yields, wanted, strict=True) if k]
-    effects = [instr for instr in function.body.walk() if own_effect(instr) >= Effect.RAISES]
-    return reduced_to(function, needed_by(function.body, [*results, *effects]))
+    instrs = [instr for instr in function.body.walk() if instr.op is not ops.ALLOCATE]
+    effects = [instr for instr in instrs if own_effect(instr) >= Effect.RAISES]
+    return reduced_to(function, needed_by(function.body, [*results, *effects]), demote)
 
 
-def reduced_to(function: Function, live: set[Value | Instr]) -> Function:
-    return _Sweep(function, live).function(function)
+def reduced_to(function: Function, live: set[Value | Instr], demote: bool) -> Function:
+    return _Sweep(function, live, demote).function(function)
 
 
 def needed_by(body: Region, roots: Sequence[Value | Instr]) -> set[Value | Instr]:
@@ -67,9 +70,9 @@ def needed_by(body: Region, roots: Sequence[Value | Instr]) -> set[Value | Instr
 
 
 class _Sweep(Rewriter):
-    def __init__(self, function: Function, live: set[Value | Instr]) -> None:
+    def __init__(self, function: Function, live: set[Value | Instr], demote: bool) -> None:
         super().__init__(builder_like(function))
-        self.live = live
+        self.live, self.demote = live, demote
         self.trimmed: dict[tuple[Function, tuple[bool, ...]], Function] = {}
 
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
@@ -86,14 +89,14 @@ class _Sweep(Rewriter):
                 arm.yields = [value if result in live else zero for result, value, zero in pairs]
             return self.builder.branch(args[0], *arms)
         if instr.op is ops.FETCH and instr.attr not in (Update.EXCHANGE, Update.CAS):
-            if live.isdisjoint(instr.results):
+            if self.demote and live.isdisjoint(instr.results):
                 self.builder.emit(ops.ACCUMULATE, args, (), instr.attr)
                 return _zeros(instr.results)
-        if instr.op is ops.CALL and ops.FETCH in instr.attr.ops:
+        if self.demote and instr.op is ops.CALL and ops.FETCH in instr.attr.ops:
             key = instr.attr, tuple(result in live for result in instr.results)
             if not all(key[1]):
                 if key not in self.trimmed:
-                    self.trimmed[key] = without_dead_code(*key)
+                    self.trimmed[key] = without_dead_code(*key, demote=True)
                 return self.builder.call(self.trimmed[key], args)
         return super().instruction(instr, args)
 

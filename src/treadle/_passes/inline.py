@@ -2,7 +2,8 @@
 
 Each instruction of the result is copied once, whatever the depth of calls. A large function that
 is called from several places stays a call, so that code grows in proportion to its source.
-Afterwards all atomics stand in the kernel itself, where each can get its own strategy.
+Afterwards all atomics stand in the kernel itself, where each can get its own strategy, and so
+do local arrays, which a function may return.
 """
 
 from collections import Counter
@@ -29,7 +30,7 @@ def _worth_inlining(kernel: Function) -> set[Function]:
         size = function.size + sum(sizes.get(callee, 0) for callee in function.calls)
         by_size = size <= _SMALL or sites[function] == 1
         wanted = by_size if function.inline is None else function.inline
-        if wanted or function.ops & ops.ATOMICS:
+        if wanted or function.ops & {*ops.ATOMICS, ops.ALLOCATE}:
             sizes[function] = size
     return set(sizes)
 

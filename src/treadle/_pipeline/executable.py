@@ -9,6 +9,7 @@ from treadle import _native, config
 from treadle._backend import abi, cache, jit
 from treadle._backend.target import host_target
 from treadle._frontend.lowering import room_to_recurse
+from treadle._ir.ops import escaped
 from treadle._pipeline.program import Program, hashed
 from treadle._pipeline.stages import Schedule, Settings, dump
 from treadle._pipeline.variant import Variant
@@ -95,8 +96,8 @@ def _plan(program: Program, variant: Variant, description: Any, code: bytes) -> 
     for exception, text, formats, span in description["sites"]:
         where = f"kernel `{program.name}`"
         where += "" if span is None else f" at {spans[span].file_and_line}"
-        where = where.replace("{", "{{").replace("}", "}}")
-        sites.append(_native.Site(exception, f"{where}, thread {{thread}}: {text}", formats))
+        heading = f"{escaped(where)}, thread {{thread}}: " if exception else ""
+        sites.append(_native.Site(exception, heading + text, formats))
     step = _native.Step(
         library[abi.ENTRY],
         description["lanes"],

@@ -2,7 +2,7 @@
 
 import linecache
 
-from treadle._analysis.strategies import OBSERVED
+from treadle._analysis.strategies import LOCAL_ARRAY, OBSERVED
 from treadle._analysis.targets import is_float_sum
 from treadle._diagnostics import Span
 from treadle._frontend.lowering import room_to_recurse
@@ -28,7 +28,11 @@ def explain(program: Program) -> str:
             notes.setdefault(span[:2], {})[text] = None
 
     for atomic, strategy in schedule.strategies.of.items():
-        is_exact = is_float_sum(atomic) and program.exact and strategy.reason != OBSERVED
+        is_exact = (
+            is_float_sum(atomic)
+            and program.exact
+            and strategy.reason not in (OBSERVED, LOCAL_ARRAY)
+        )
         what = f"{'exact ' * is_exact}atomic {atomic.attr.value}"
         order = ", in thread order" * (atomic in schedule.strategies.ordered)
         note(atomic.span, f"{what}{order}: {strategy.method.value}, because {strategy.reason}")

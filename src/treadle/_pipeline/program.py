@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from treadle._analysis.effects import effects_of, positions
+from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, positions
 from treadle._analysis.observation import observes
 from treadle._analysis.ownership import filled
 from treadle._diagnostics import Span
@@ -53,7 +53,7 @@ class _Origin:
         self.digest = hashed(text, [type_name(parameter.type) for parameter in parameters])
 
     def _parameters_in(self, mask: int) -> frozenset[int]:
-        return frozenset(self.owners[position] for position in positions(mask))
+        return frozenset(self.owners[position] for position in positions(mask & LOCAL - 1))
 
 
 class Program:
@@ -74,7 +74,7 @@ class Program:
         self.batch_axes = sum(isinstance(step, tuple) for step in history)
         self.exact = "inexact" not in history
         self.written, self.used, self.filled = origin.written, origin.used, origin.filled
-        self.spans = origin.spans
+        self.spans, self.prints = origin.spans, ops.PRINT in origin.function.ops
         self.code_digest = hashed(origin.digest, history)
         self.digest = hashed(self.code_digest, name, list(self.spans), [p.name for p in parameters])
         self._origin, self._make_function, self._history = origin, make_function, history
@@ -114,6 +114,10 @@ class Program:
         origin = self._origin
         mask = sum(1 << position for position, owner in enumerate(origin.owners) if owner in group)
         return observes(origin.function, mask)
+
+    def observes_outside(self) -> bool:
+        """The same for arrays that are made from addresses, any two of which may overlap."""
+        return observes(self._origin.function, OUTSIDE)
 
     def _derive(
         self, step: object, types: Sequence[Any], make: Callable[[], Function]

@@ -6,7 +6,8 @@ import os
 import sys
 from typing import NamedTuple
 
-from treadle._analysis.effects import effects_of
+from treadle._analysis.effects import OUTSIDE, effects_of
+from treadle._analysis.local_arrays import check_lifetimes, local_bytes
 from treadle._analysis.strategies import Launch, Method, Strategy, choose_strategies
 from treadle._analysis.targets import Group
 from treadle._backend import abi
@@ -30,6 +31,8 @@ PASSES = (inlined, without_dead_code)
 _LARGEST_VECTORISED = 6000
 # Below this, a kernel has registers to spare for a second group, which hides latency.
 _LARGEST_DOUBLED = 150
+# Past this, a whole group's local arrays would crowd the cache.
+_MOST_LOCAL_BYTES = 4096
 
 
 class Settings(NamedTuple):
@@ -58,6 +61,7 @@ def optimised(program: Program) -> Function:
     function = _inspected("frontend", program.function)
     for run in PASSES:
         function = _inspected(run.__name__, run(function))
+    check_lifetimes(function)
     return function
 
 
@@ -68,7 +72,7 @@ def sharing_groups(program: Program, variant: Variant) -> list[Group]:
         joined = frozenset(pair).union(*[sets.get(position, ()) for position in pair])
         sets.update(dict.fromkeys(joined, joined))
     owner_of = owners(program.parameters)
-    return [
+    groups = [
         Group(
             sum(1 << position for position, owner in enumerate(owner_of) if owner in members),
             program.observes(members),
@@ -76,6 +80,9 @@ def sharing_groups(program: Program, variant: Variant) -> list[Group]:
         )
         for members in dict.fromkeys(sets.values())
     ]
+    if effects_of(program.function).by(ops.STORE, *ops.ATOMICS) & OUTSIDE:
+        groups.append(Group(OUTSIDE, program.observes_outside(), overlaps=True))
+    return groups
 
 
 class Schedule:
@@ -105,6 +112,10 @@ class Schedule:
         native, size = self.settings.target.lanes, _size(kernel)
         if why_scalar:
             return 1, why_scalar
+        if ops.PRINT in kernel.ops:
+            return 1, "it prints"
+        if local_bytes(kernel) > _MOST_LOCAL_BYTES:
+            return 1, "its local arrays are large"
         if self.settings.lanes:
             return self.settings.lanes, "`config.lanes` says so"
         if size > _LARGEST_VECTORISED:

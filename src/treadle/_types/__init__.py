@@ -44,8 +44,12 @@ from treadle._types.scalars import (
     uint32,
     uint64,
 )
+from treadle._types.structs import Struct, leaves, struct
 
 __all__ = [
+    "Struct",
+    "leaves",
+    "struct",
     "ArrayType",
     "Composite",
     "CompositePattern",

@@ -5,7 +5,7 @@ from typing import Any, ClassVar, TypeVar, Union
 import numpy as np
 
 from treadle._types.composites import Composite, spell
-from treadle._types.patterns import CompositePattern, is_wildcard
+from treadle._types.patterns import CompositePattern, StructBase, is_wildcard
 from treadle._types.scalars import ScalarValue, bool_, canonical_scalar, float32, int32
 
 
@@ -51,6 +51,8 @@ def canonical_type(annotation: object) -> Any:
     """The one type or pattern behind any spelling of it, or None if `annotation` is no type."""
     if isinstance(annotation, type) and issubclass(annotation, Composite):
         return getattr(annotation, "_canonical_", annotation)
+    if isinstance(annotation, type) and issubclass(annotation, StructBase):
+        return annotation
     if isinstance(annotation, ArrayType | CompositePattern) or is_wildcard(annotation):
         return annotation
     array_type = getattr(annotation, "_array_type_", None)
@@ -87,7 +89,7 @@ def concrete_type(dtype: object) -> Any:
 
 def type_of(value: object) -> Any:
     """The type that a Python value has in a kernel, or None if it has none."""
-    if isinstance(value, ScalarValue | Composite | np.generic):
+    if isinstance(value, ScalarValue | Composite | StructBase | np.generic):
         return canonical_type(type(value))
     if isinstance(value, bool):
         return bool_

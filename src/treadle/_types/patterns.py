@@ -24,3 +24,7 @@ class CompositePattern:
     family: type
     dtype: Any
     shape: tuple[int | None, ...]
+
+
+class StructBase:
+    """The base of all structs. It stands here so that annotations can know them."""
