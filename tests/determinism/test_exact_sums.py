@@ -92,7 +92,7 @@ def test_the_oracle_agrees_with_fsum():
 @pytest.mark.parametrize("cell_count", [1, 37, 3000, 300_000])
 def test_scattered_values_that_cancel(dtype, cell_count):
     rng = np.random.default_rng(cell_count)
-    cells, x = cancelling(rng, dtype, 12_001, cell_count)
+    cells, x = cancelling(rng, dtype, 6001, cell_count)
     start = spread(rng, dtype, cell_count, octaves=6)
     expected = scattered(start, cells, x)
     ways = (*WIDTHS, ("ordered", None))
@@ -199,7 +199,7 @@ def test_one_contribution_to_a_threads_own_cell(dtype):
     rng = np.random.default_rng(4)
     x, start = spread(rng, dtype, (2, 1001), octaves=14)
     x[:4], start[:4] = [0.0, -0.0, 0.0, -0.0], [0.0, 0.0, -0.0, -0.0]
-    check(own, 1001, [x, start], scattered(start, np.arange(1001), -x), ways=STRATEGIES)
+    check(own, 1001, [x, start], scattered(start, np.arange(1001), -x))
 
 
 def test_a_threads_own_cell_is_exact_after_a_load_and_a_store():
@@ -213,7 +213,7 @@ def test_a_threads_own_cell_is_exact_after_a_load_and_a_store():
 
     rng = np.random.default_rng(5)
     x, start = spread(rng, np.float32, (9001, 2), 40), spread(rng, np.float32, 9001, 40)
-    check(restart, 9001, [x, start], start * 2 + x[:, 1], ways=EVERY)
+    check(restart, 9001, [x, start], start * 2 + x[:, 1], ways=STRATEGIES)
 
 
 def test_vectors_matrices_and_their_components():

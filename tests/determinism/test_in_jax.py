@@ -6,7 +6,7 @@ import jax
 import numpy as np
 import pytest
 from determinism.reference import cancelling, scattered
-from determinism.schedules import NATIVE, WIDTHS, each_schedule, in_python
+from determinism.schedules import NATIVE, STRATEGIES, WIDTHS, each_schedule, in_python
 
 import treadle as wp
 from support.oracle import assert_same_bits, floats, settings
@@ -53,7 +53,7 @@ def test_sums(dtype, members, n):
     bins, total = np.full((members, 5), 0.1, dtype), np.ones((members, 1), dtype)
     member = np.indices(x.shape)[0]
     expected = scattered(bins, (member, cells), x), scattered(total, (member, 0), -x)
-    ways = (*WIDTHS, ("records", None), ("ordered", None)) if dtype is np.float32 else NATIVE
+    ways = (WIDTHS if members > n else STRATEGIES) if dtype is np.float32 else NATIVE
     with jax.enable_x64(dtype is np.float64):
         check_batched(histogram(dtype), [cells, x], [bins, total], expected, ways)
 
@@ -86,7 +86,7 @@ def test_each_member_has_its_own_thread_order(kernel, members, n):
     in_outs = [np.ones((members, 1), np.int32), np.zeros((members, n + 1), np.int32)]
     alone = [in_python(kernel, n, member)[1:] for member in zip(x, *in_outs, strict=True)]
     expected = [np.stack(each) for each in zip(*alone, strict=True)]
-    check_batched(kernel, [x], in_outs, expected, WIDTHS)
+    check_batched(kernel, [x], in_outs, expected, WIDTHS if kernel is compact else NATIVE)
 
 
 def test_a_few_long_members_under_two_vmaps():

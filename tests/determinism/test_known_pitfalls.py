@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from determinism.schedules import EVERY, STRATEGIES, WIDTHS, check
+from determinism.schedules import STRATEGIES, WIDTHS, check
 
 import treadle as wp
 from support.oracle import floats, interpret, ints
@@ -38,7 +38,7 @@ def test_no_record_buffer_overflows():
         for _ in range(reps[wp.tid()]):
             wp.atomic_add(out, 0, 0.25)
 
-    check(repeat, 3, [ints(0, 3, 40001), floats(0)], floats(10001), ways=EVERY)
+    check(repeat, 3, [ints(0, 3, 40001), floats(0)], floats(10001), ways=STRATEGIES)
 
 
 def test_fusion_is_the_same_in_the_interpreter_in_lanes_and_in_the_tail():

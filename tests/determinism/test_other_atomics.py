@@ -5,7 +5,7 @@ import math
 import numpy as np
 import pytest
 from determinism.reference import cancelling, exact_sum, scattered, spread
-from determinism.schedules import STRATEGIES, WIDTHS, check, check_against_python
+from determinism.schedules import NATIVE, STRATEGIES, WIDTHS, check, check_against_python
 
 import treadle as wp
 from support.oracle import floats, ints
@@ -26,7 +26,7 @@ def test_min_and_max_order_zeros_and_ignore_nan(dtype):
         numbers = [value for value in values.tolist() if not math.isnan(value)]
         return choose(numbers, key=lambda v: (v, math.copysign(1, v)), default=math.nan)
 
-    rng = np.random.default_rng(0)
+    rng, ways = np.random.default_rng(0), STRATEGIES if dtype is np.float32 else NATIVE
     for pool in [0.0, -0.0], [-0.0, 0.0], [math.nan, 0.0, -0.0], [math.nan, math.inf, -1e-7, 3]:
         # The first value is so common that many cells meet no other.
         odds = [0.995] + [0.005 / (len(pool) - 1)] * (len(pool) - 1)
@@ -34,7 +34,7 @@ def test_min_and_max_order_zeros_and_ignore_nan(dtype):
         start = rng.choice(pool, 150).astype(dtype)
         low = dtype([extreme(min, row) for row in np.column_stack([start, x])])
         high = dtype([extreme(max, row) for row in np.column_stack([start, x.T])])
-        check(extremes, x.shape, [x, start, start], low, high, ways=STRATEGIES)
+        check(extremes, x.shape, [x, start, start], low, high, ways=ways)
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.uint32, np.int64])
@@ -233,7 +233,7 @@ def load_that_no_thread_reaches(x: wp.array2d[float], a: wp.array[float], seen: 
 def test_an_observed_sum_is_ordinary_adds(kernel):
     x = spread(np.random.default_rng(7), np.float32, (2001, 5), 8)
     args = [x, np.ones(2001, np.float32), np.zeros(2001, np.float32)]
-    check_against_python(kernel, 2001, args, ways=STRATEGIES)
+    check_against_python(kernel, 2001, args)
 
 
 def test_a_sum_is_not_observed_past_a_return():

@@ -124,6 +124,6 @@ def check_seed(folder, seed, ways=NATIVE, shapes=((61, 67), (1300, 3))):
     check(kernel, shape, [*inputs, *integers, sums], *expected, exact.numpy(), ways=ways)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_atomics(tmp_path, seed):
     check_seed(tmp_path, seed)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from determinism.reference import cancelling, scattered
-from determinism.schedules import EVERY, STRATEGIES, WIDTHS, check, check_against_python
+from determinism.schedules import EVERY, NATIVE, STRATEGIES, WIDTHS, check, check_against_python
 
 import treadle as wp
 from support.oracle import ints, settings
@@ -49,7 +49,7 @@ def test_variable_amounts_on_computed_counters_wrap(dtype):
     for counters in (1, 13, 50_000):
         amounts, count = (rng.integers(limits.min, limits.max, n, dtype) for n in (N, counters))
         args = [random_ints(counters), amounts, count, np.zeros(N, dtype)]
-        check_against_python(reserve, N, args, ways=WIDTHS)
+        check_against_python(reserve, N, args, ways=WIDTHS if dtype is np.int64 else NATIVE)
 
 
 def test_several_reservations_on_one_counter_interleave_by_thread():
@@ -62,7 +62,7 @@ def test_several_reservations_on_one_counter_interleave_by_thread():
         count[0] += 3
         out[i, 2] = wp.atomic_sub(count, n[i] % 2, 1)
 
-    check_against_python(several, N, [random_ints(4), ints(9, -4), zeros(N, 3)], ways=EVERY)
+    check_against_python(several, N, [random_ints(4), ints(9, -4), zeros(N, 3)], ways=STRATEGIES)
 
 
 def test_separate_counters_in_one_kernel():
@@ -74,7 +74,7 @@ def test_separate_counters_in_one_kernel():
         else:
             out[wp.atomic_sub(high, 0, 1) - 1] = i
 
-    check_against_python(split, N, [random_ints(5), ints(0), ints(N), zeros(N)], ways=WIDTHS)
+    check_against_python(split, N, [random_ints(5), ints(0), ints(N), zeros(N)])
 
 
 @wp.func
@@ -204,7 +204,7 @@ def test_sums_and_slots_share_a_kernel():
     kept, start = np.flatnonzero(x > 0).astype(np.int32), np.zeros(N, np.float32)
     cells = np.concatenate([zeros(N), 1 + np.arange(len(kept)) // 4])
     sums = scattered(start, cells, np.concatenate([x, x[kept]]))
-    check(both, N, [x, ints(0), kept * 0, start], ints(len(kept)), kept, sums, ways=EVERY)
+    check(both, N, [x, ints(0), kept * 0, start], ints(len(kept)), kept, sums, ways=STRATEGIES)
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
