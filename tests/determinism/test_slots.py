@@ -7,6 +7,7 @@ from determinism.schedules import EVERY, NATIVE, STRATEGIES, WIDTHS, check, chec
 
 import treadle as wp
 from support.oracle import ints, settings
+from support.threads import run_script
 
 N = 20_003
 
@@ -216,3 +217,46 @@ def test_the_first_thread_to_fail_is_blamed(threads):
         # Counting meets the end of `keep`, but in thread order `out` fills up before that.
         with pytest.raises(IndexError, match="thread 1024: index 1024 .* `out`"):
             wp.launch(compact, len(keep), [keep[:250_000], ints(0), zeros(1024)])
+
+
+# In a process of its own, since a count that ran past the failed check would hang or crash.
+_FAILING_LAUNCHES = """
+    import signal
+    import numpy as np
+    import treadle as wp
+
+    @wp.kernel
+    def march(step: wp.array[float], count: wp.array[int], out: wp.array[float]):
+        t = 0.0
+        while t < 1.0:
+            out[wp.atomic_add(count, 0, 1)] = t
+            t += step[wp.tid()]
+
+    @wp.kernel
+    def look_up(x: wp.array[float], count: wp.array[int], out: wp.array[float]):
+        i = wp.tid()
+        k = int(x[i])
+        assert k < x.shape[0]
+        out[i] = wp.sqrt(wp.sqrt(float(wp.atomic_add(count, 0, int(x[k])))))
+
+    signal.alarm(20)
+    wp.config.num_threads, wp.config.check_bounds = 4, {check_bounds}
+    n = 2_000_000
+    x, out = np.full(n, 0.5, np.float32), np.zeros(2 * n, np.float32)
+    x[n // 4 :] = {bad_value}
+    for _ in range(5):
+        try:
+            wp.launch({kernel}, n, [x, np.zeros(1, np.int32), out])
+        except (IndexError, AssertionError) as error:
+            print(error)
+"""
+
+
+def test_a_runaway_loop_ends_at_the_end_of_its_output(tmp_path):
+    source = _FAILING_LAUNCHES.format(kernel="march", bad_value=0, check_bounds=True)
+    assert run_script(tmp_path, source).count("thread 500000: index 4000000") == 5
+
+
+def test_an_assertion_guards_an_unchecked_load(tmp_path):
+    source = _FAILING_LAUNCHES.format(kernel="look_up", bad_value=2e8, check_bounds=False)
+    assert run_script(tmp_path, source).count("thread 500000: assertion failed") == 5
