@@ -195,6 +195,14 @@ def test_hard_cases_do_not_disturb_their_neighbours(dtype, copies):
     assert_replay_gives(np.array(results, dtype), np.array(starts, dtype), records)
 
 
+def test_doubles_that_are_cut_in_two_keep_their_zeros_and_nans():
+    faint_nan = np.uint64(0x7FF0_0000_0000_0001).view(np.float64)  # Its upper half is infinite.
+    values = np.array([-0.0, 0.0, faint_nan, -INF, -5e-324, 1 + 2.0**-52])
+    records = Records(np.arange(6000) % 6, np.tile(values, 1000))
+    expected = [-0.0, 0.0, NAN, -INF, 1000 * values[4], 1000 * values[5], -0.0]
+    assert_replay_gives(np.array(expected), np.full(7, -0.0), records)
+
+
 def test_every_half_is_read_and_every_half_tie_is_rounded():
     halves = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
     index, zeros = np.arange(len(halves)), np.full(len(halves), -0.0, np.float16)

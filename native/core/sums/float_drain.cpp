@@ -15,6 +15,7 @@ constexpr int kRun = 256;  // Records between searches for errors; keeps the not
 constexpr int kColumns = kOverhang + 1;  // Components that share one page look-up.
 constexpr int kLanes = 16;               // Independent sums when all records hit one cell.
 constexpr int kFewestToFold = 4 * kLanes;
+constexpr int kFewestToSplit = kRun;
 constexpr int kErrorsPerBatch = 1024;
 
 // Two doubles in one register, and anywhere in an array of doubles.
@@ -26,6 +27,17 @@ struct Add {
   using Accumulator = double;
   static constexpr double kIdentity = -0.0;
   static double combine(double sum, V value) { return sum + value; }
+};
+
+struct Halves {
+  double upper, lower;
+};
+
+// Only for dense pages, so it needs no `combine`.
+struct AddSplit {
+  using Value = double;
+  using Accumulator = Halves;
+  static constexpr Halves kIdentity{-0.0, -0.0};
 };
 
 struct Workspace {
@@ -117,10 +129,25 @@ int collect_errors(Workspace& space, int found, const uint64_t* cells, const Val
   return found;
 }
 
+Workspace& workspace_of(Table& table, Level& level) {
+  if (level.workspace == nullptr) level.workspace = table.arena.array<Workspace>(1);
+  return *static_cast<Workspace*>(level.workspace);
+}
+
+// Hands the first `count` errors in the level's workspace to the layer below.
+void pass_errors_down(Table& table, Level& level, const Targets& targets, int count) {
+  if (level.for_errors == nullptr) {
+    const bool scaled = level.layer.terms() == Terms::scaled_doubles;
+    level.for_errors = table.add_level(scaled ? Terms::scaled_doubles : Terms::doubles);
+  }
+  Workspace& space = workspace_of(table, level);
+  const Targets errors{space.error_cells, count, targets.first_page, targets.pages};
+  add_to_level<1>(table, *level.for_errors, errors, space.errors);
+}
+
 template <int Width, class Value>
 void add_columns(Table& table, Level& level, const Targets& targets, const Value* values) {
-  if (level.workspace == nullptr) level.workspace = table.arena.array<Workspace>(1);
-  Workspace& space = *static_cast<Workspace*>(level.workspace);
+  Workspace& space = workspace_of(table, level);
   Layer& layer = level.layer;
   const Directory* const directory = layer.map_densely<Add<Value>>(targets, Width);
   int found = 0;
@@ -139,13 +166,7 @@ void add_columns(Table& table, Level& level, const Targets& targets, const Value
       found = collect_errors<Width>(space, found, cells, values + start, size);
     }
     if (found >= kErrorsPerBatch || (found > 0 && start + size == targets.count)) {
-      if (level.for_errors == nullptr) {
-        const bool scaled = layer.terms() == Terms::scaled_doubles;
-        level.for_errors = table.add_level(scaled ? Terms::scaled_doubles : Terms::doubles);
-      }
-      const Targets errors{space.error_cells, found, targets.first_page, targets.pages};
-      add_to_level<1>(table, *level.for_errors, errors, space.errors);
-      found = 0;
+      pass_errors_down(table, level, targets, std::exchange(found, 0));
     }
   }
 }
@@ -153,6 +174,74 @@ void add_columns(Table& table, Level& level, const Targets& targets, const Value
 template <int Width, class Value>
 void add_to_level(Table& table, Level& level, const Targets& targets, const Value* values) {
   with_best_simd([&] { add_columns<Width>(table, level, targets, values); });
+}
+
+// Exact. A value that is not finite stays whole, and the lower half leaves a zero's sign alone.
+Halves split(double value) {
+  constexpr uint64_t kLowerBits = (uint64_t{1} << 26) - 1;
+  const uint64_t cut = kLowerBits & -uint64_t{value == value};
+  const double upper = bit_cast<double>(bit_cast<uint64_t>(value) & ~cut);
+  return {upper, lost_or_identity(value - upper)};
+}
+
+template <int Width>
+void add_split(Table& table, Level& level, const Directory& directory, const Targets& targets,
+               const double* values) {
+  constexpr int run = kRun / 2;
+  Workspace& space = workspace_of(table, level);
+  alignas(kCacheLine) double terms[Width][2 * run];
+  int found = 0;
+  for (int start = 0; start < targets.count; start += run) {
+    const int size = std::min(run, targets.count - start);
+    for (int c = 0; c < Width; ++c) {
+      for (int r = 0; r < size; ++r) {
+        const Halves halves = split(values[c * kStride + start + r]);
+        terms[c][2 * r] = halves.upper;
+        terms[c][2 * r + 1] = halves.lower;
+      }
+    }
+    const auto add = [&](int64_t first, auto sums) {
+      for (size_t k = 0; k < sums.size(); ++k) {
+        const int64_t at = 2 * (first - start + k);
+        for (int c = 0; c < Width; ++c) {
+          *reinterpret_cast<Pair*>(space.before[c] + at) =
+              add_pair(&sums[k][c].upper, *reinterpret_cast<Pair*>(terms[c] + at));
+        }
+      }
+    };
+    const int end = start + size;
+    const bool suspect =
+        might_round([&] { directory.for_each_group<Halves, 4>(targets, start, end, add); });
+    for (int c = 0; suspect && c < Width; ++c) {
+      for (int block = 0; block < 2 * size; block += kBlock) {
+        const double *before = space.before[c] + block, *added = terms[c] + block;
+        for_each_bit(inexact_additions(before, added, std::min(kBlock, 2 * size - block)),
+                     [&](int i) {
+                       space.errors[found] = two_sum(before[i], added[i]).error;
+                       space.error_cells[found] = targets.cells[start + (block + i) / 2] + c;
+                       found += is_lost(space.errors[found]);
+                     });
+      }
+    }
+    if (found >= kErrorsPerBatch || (found > 0 && end == targets.count)) {
+      pass_errors_down(table, level, targets, std::exchange(found, 0));
+    }
+  }
+}
+
+// Adds `Width` components, split if they are doubles and their pages deserve to be dense.
+template <int Width, class Value>
+void add_to_top(Table& table, const Targets& targets, const Value* values) {
+  constexpr bool wide = std::is_same_v<Value, double>;
+  if constexpr (wide) {
+    if (targets.count >= kFewestToSplit) {
+      Level& level = table.top(Terms::split_doubles);
+      if (const Directory* directory = level.layer.map_densely<AddSplit>(targets, Width)) {
+        return with_best_simd([&] { add_split<Width>(table, level, *directory, targets, values); });
+      }
+    }
+  }
+  add_to_level<Width>(table, table.top(wide ? Terms::doubles : Terms::floats), targets, values);
 }
 
 // Sums `count` values, a multiple of kLanes, into the lanes, and tells whether any error is left.
@@ -221,15 +310,14 @@ void add_values(Table& table, const Batch& batch, int width, Value* values) {
     }
   }
   if (batch.one_target && targets.count >= kFewestToFold) return;
-  Level& level = table.top(wide ? Terms::doubles : Terms::floats);
   for (int c = 0; c < width; c += kColumns) {
     if (c > 0) targets.advance(kColumns);
     const Value* const columns = values + c * kStride;
     switch (width - c) {
-      case 1: add_to_level<1>(table, level, targets, columns); break;
-      case 2: add_to_level<2>(table, level, targets, columns); break;
-      case 3: add_to_level<3>(table, level, targets, columns); break;
-      default: add_to_level<kColumns>(table, level, targets, columns);
+      case 1: add_to_top<1>(table, targets, columns); break;
+      case 2: add_to_top<2>(table, targets, columns); break;
+      case 3: add_to_top<3>(table, targets, columns); break;
+      default: add_to_top<kColumns>(table, targets, columns);
     }
   }
 }
@@ -261,9 +349,11 @@ void move_overhangs(Table& table) {
     if (level == nullptr || level->layer.dense_pages() == 0) continue;
     for (const Page* page = level->layer.pages(); page != nullptr; page = page->next_in_layer) {
       auto* const sums = static_cast<double*>(page->accumulators);
-      for (int offset = kPageCells; sums != nullptr && offset < kPageCells + kOverhang; ++offset) {
-        const double sum = std::exchange(sums[offset], -0.0);
-        const uint64_t cell = page->number * kPageCells + offset;
+      if (sums == nullptr) continue;
+      const int each = page->terms == Terms::split_doubles ? 2 : 1;
+      for (int k = each * kPageCells; k < each * (kPageCells + kOverhang); ++k) {
+        const double sum = std::exchange(sums[k], -0.0);
+        const uint64_t cell = page->number * kPageCells + k / each;
         if (was_hit(sum)) add_to_cell(table, Terms::doubles, cell, &sum, 1);
       }
     }

@@ -95,7 +95,7 @@ class PageSum {
     for (const Page* page = &first_; page != nullptr; page = page->sibling) {
       records += page->capacity;
       dense |= page->accumulators != nullptr;
-      if (high_ == nullptr && page->terms != Terms::scaled_doubles) {
+      if (high_ == nullptr && (page->terms == Terms::floats || page->terms == Terms::doubles)) {
         high_ = static_cast<double*>(page->accumulators);
       }
     }
@@ -123,6 +123,7 @@ class PageSum {
 
   void add(const Page& page) {
     if (unlikely(page.terms == Terms::scaled_doubles)) return add_huge(page);
+    if (page.terms == Terms::split_doubles) return add_split(page);
     page.terms == Terms::floats ? add_records<float>(page) : add_records<double>(page);
     if (page.accumulators != nullptr && page.accumulators != high_) {
       add_accumulators(static_cast<double*>(page.accumulators));
@@ -167,12 +168,27 @@ class PageSum {
   }
 
   void add_accumulators(double* terms) {
+    for (int start = 0; start < kPageCells; start += kBlock) add_terms(start, terms + start);
+  }
+
+  void add_split(const Page& page) {
+    const auto* const halves = static_cast<const double*>(page.accumulators);
     for (int start = 0; start < kPageCells; start += kBlock) {
-      if (add_block(high_ + start, terms + start) == 0) continue;
-      if (low_ == nullptr) start_low();
-      for_each_bit(add_block(low_ + start, terms + start),
-                   [&](int i) { keep(start + i, 0, terms[start + i]); });
+      double upper[kBlock], lower[kBlock];
+      for (int i = 0; i < kBlock; ++i) {
+        upper[i] = halves[2 * (start + i)];
+        lower[i] = halves[2 * (start + i) + 1];
+      }
+      add_terms(start, upper);
+      add_terms(start, lower);
     }
+  }
+
+  // Adds a block of terms to the cells from `start` on, and overwrites them.
+  void add_terms(int start, double* terms) {
+    if (add_block(high_ + start, terms) == 0) return;
+    if (low_ == nullptr) start_low();
+    for_each_bit(add_block(low_ + start, terms), [&](int i) { keep(start + i, 0, terms[i]); });
   }
 
   [[gnu::noinline]] void add_huge(const Page& page) {

@@ -6,6 +6,9 @@
 // below. That is rare for float32 values, and for doubles it is rare from the second layer on. An
 // error is at most 2^-53 of its accumulator, so the layers shrink geometrically and are few.
 //
+// Where doubles come thick and fast, each is cut into two halves as short as a float32, for two
+// accumulators that share a cache line. Then rounding is rare in the first layer too.
+//
 // Two-sum is exact unless it overflows. Finite values of 2^900 and more are therefore scaled down,
 // exactly, into layers of their own; no possible number of smaller values can overflow. Infinities
 // and NaNs need no care: without overflow, IEEE addition combines them alike in any order.

@@ -27,7 +27,7 @@ struct Table {
   Arena& arena;
   int workers;  // In the step.
   Level* levels = nullptr;
-  Level* tops[3] = {};  // By `Terms`.
+  Level* tops[4] = {};  // By `Terms`.
 
   Level& top(Terms terms) {
     Level*& level = tops[static_cast<int>(terms)];

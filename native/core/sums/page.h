@@ -35,8 +35,9 @@ struct Chunk {
   int size;
 };
 
-// How to read the pages of a float sum.
-enum class Terms : uint8_t { floats, doubles, scaled_doubles };
+// How to read the pages of a float sum. A page of split doubles has no records, and two
+// accumulators side by side for each cell.
+enum class Terms : uint8_t { floats, doubles, scaled_doubles, split_doubles };
 
 // What one layer holds for one page: records and, once it is dense, an accumulator for each cell.
 struct Page {
