@@ -87,7 +87,7 @@ class Kernel:
         return any(is_generic(parameter.type) for parameter in self._parameters)
 
     def _specialised(self, types: tuple[Any, ...]) -> "Kernel":
-        """This kernel for one type a parameter. Those of the parameters that have one are ignored."""
+        """This kernel with a type for each parameter. Only those of the generic ones count."""
         pairs = zip(self._parameters, types, strict=True)
         types = tuple(given if is_generic(own) else own for (_, own), given in pairs)
         if types not in self._specialisations:

@@ -37,7 +37,8 @@ _CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(?:hh|h|ll|l|j|z|t|L)?(.?)", 
 
 
 def _template(pieces: Sequence[_Piece]) -> tuple[str, list[Value]]:
-    text, values = "", []
+    text = ""
+    values: list[Value] = []
     for piece in pieces:
         if isinstance(piece, str):
             text += ops.escaped(piece)
@@ -53,22 +54,25 @@ def _write(caller: Caller, pieces: Sequence[_Piece]) -> None:
         caller.builder.emit(ops.PRINT, values, (), text)
 
 
+def _listed(caller: Caller, title: str, items: Sequence[tuple[str, Operand]]) -> Iterator[_Piece]:
+    yield f"{title}("
+    for position, (label, item) in enumerate(items):
+        yield ", " * bool(position) + label
+        yield from _shown(caller, item, "; ")
+    yield ")"
+
+
 def _shown(caller: Caller, operand: Operand, row_break: str = "\n") -> Iterator[_Piece]:
     if is_array(operand):
         yield f"array(dtype={type_name(operand.type.dtype)}, shape="
         shape = [caller.builder.shape(operand.value, axis) for axis in range(operand.type.ndim)]
         yield from _shown(caller, tuple(map(scalar, shape)))
         yield ")"
-    elif isinstance(operand, tuple) or (
-        isinstance(operand, Typed) and is_struct_type(operand.type)
-    ):
-        is_tuple = isinstance(operand, tuple)
-        named = [("", item) for item in operand] if is_tuple else members(operand).items()
-        yield "(" if is_tuple else f"{type_name(operand.type)}("
-        for position, (name, item) in enumerate(named):
-            yield ", " * bool(position) + f"{name}=" * bool(name)
-            yield from _shown(caller, item, "; ")
-        yield ")"
+    elif isinstance(operand, tuple):
+        yield from _listed(caller, "", [("", item) for item in operand])
+    elif isinstance(operand, Typed) and is_struct_type(operand.type):
+        fields = [(f"{name}=", value) for name, value in members(operand).items()]
+        yield from _listed(caller, type_name(operand.type), fields)
     elif isinstance(operand, Typed):
         width = operand.type._shape_[1] if is_composite(operand, Matrix) else len(operand.parts)
         for position, part in enumerate(operand.parts):

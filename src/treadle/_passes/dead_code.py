@@ -1,6 +1,6 @@
 """Removes what affects neither memory, a check nor the function's results.
 
-If asked to `demote`, an atomic whose old value is dead becomes an `accumulate`, which needs no order:
+With `demote`, an atomic whose old value is dead becomes an `accumulate`, which needs no order:
 
     %old = fetch(%counts, 0, %bin, 1) add     ->     accumulate(%counts, 0, %bin, 1) add
 
