@@ -129,3 +129,16 @@ def test_slots_may_depend_on_a_store_through_another_argument():
     a, count, out = np.zeros(n, np.int32), np.zeros(1, np.int32), np.zeros(n, np.int32)
     check_against_python(relay, n, [a, a + 2, count, out])
     check_against_python(relay, n, [a, count, out], views=lambda a, *rest: (a, a, *rest))
+
+
+def test_slices_taken_in_the_kernel_share_cells_with_their_array():
+    @wp.kernel
+    def sliced(x: wp.array[float], count: wp.array[int], out: wp.array[int], a: wp.array[float]):
+        i = wp.tid()
+        a[1:][i] += x[i]
+        a[i] += x[i]
+        out[i] = wp.atomic_add(count[1:], 0, 1) + wp.atomic_add(count, 1, 2)
+
+    x, i = spread(np.random.default_rng(3), np.float32, N, 5), np.arange(N, dtype=np.int32)
+    args = [x, np.zeros(2, np.int32), i * 0, np.ones(N + 1, np.float32)]
+    check(sliced, N, args, 6 * i + 1, scattered(args[-1], np.r_[i, i + 1], np.r_[x, x]))
