@@ -1,6 +1,7 @@
 """Compile Python kernels to SIMD code on every core, and run them inside JAX."""
 
 from treadle import _library, config, types
+from treadle._compat.aliasing import as_warp
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Function, func
 from treadle._jax.api import JaxModulePreloadMode, jax_kernel
@@ -70,22 +71,14 @@ __version__ = "0.1.0"
 
 __all__ = [
     "CompileError",
-    "Function",
-    "func",
-    "JaxModulePreloadMode",
-    "jax_kernel",
-    "Kernel",
-    "kernel",
-    "launch",
     "DeterministicMode",
-    "get_module_options",
-    "set_module_options",
     "Device",
-    "overload",
-    "struct",
     "DeviceLike",
     "Float",
+    "Function",
     "Int",
+    "JaxModulePreloadMode",
+    "Kernel",
     "Scalar",
     "ScopedDevice",
     "array",
@@ -93,6 +86,7 @@ __all__ = [
     "array2d",
     "array3d",
     "array4d",
+    "as_warp",
     "bool",
     "clone",
     "config",
@@ -108,8 +102,10 @@ __all__ = [
     "from_numpy",
     "full",
     "full_like",
+    "func",
     "get_device",
     "get_devices",
+    "get_module_options",
     "init",
     "int16",
     "int32",
@@ -117,9 +113,15 @@ __all__ = [
     "int8",
     "is_cpu_available",
     "is_cuda_available",
+    "jax_kernel",
+    "kernel",
+    "launch",
     "ones",
     "ones_like",
+    "overload",
     "set_device",
+    "set_module_options",
+    "struct",
     "synchronize",
     "synchronize_device",
     "to_dlpack",
