@@ -2,6 +2,7 @@
 
 from treadle import _library, config, types
 from treadle._compat.aliasing import as_warp
+from treadle._compat.constants import constant
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Function, func
 from treadle._jax.api import JaxModulePreloadMode, jax_kernel
@@ -90,6 +91,7 @@ __all__ = [
     "bool",
     "clone",
     "config",
+    "constant",
     "copy",
     "dtype_from_numpy",
     "dtype_to_numpy",
