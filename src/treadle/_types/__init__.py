@@ -44,12 +44,9 @@ from treadle._types.scalars import (
     uint32,
     uint64,
 )
-from treadle._types.structs import Struct, leaves, struct
+from treadle._types.structs import Struct, is_struct_type, leaves, struct
 
 __all__ = [
-    "Struct",
-    "leaves",
-    "struct",
     "ArrayType",
     "Composite",
     "CompositePattern",
@@ -63,6 +60,7 @@ __all__ = [
     "Scalar",
     "ScalarType",
     "ScalarValue",
+    "Struct",
     "Transformation",
     "Vector",
     "bool_",
@@ -78,11 +76,14 @@ __all__ = [
     "int64",
     "int8",
     "is_generic",
+    "is_struct_type",
+    "leaves",
     "matrix",
     "named",
     "plain_number",
     "quaternion",
     "scalar_from_numpy",
+    "struct",
     "transformation",
     "type_name",
     "type_of",

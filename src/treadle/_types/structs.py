@@ -42,6 +42,10 @@ class Struct(StructBase):
             setattr(self, name, None if isinstance(field.type, ArrayType) else field.type())
 
 
+def is_struct_type(candidate: object) -> bool:
+    return isinstance(candidate, type) and issubclass(candidate, Struct)
+
+
 def leaves(type: Any, name: str) -> Iterator[tuple[str, Any]]:
     """The dotted name and type of each scalar, composite and array in a value of any type."""
     if isinstance(type, ArrayType) or issubclass(type, Composite) or not issubclass(type, Struct):
