@@ -1,5 +1,10 @@
 #include "core/report.h"
 
+#include <locale.h>
+#ifdef __APPLE__
+#include <xlocale.h>
+#endif
+
 #include <algorithm>
 #include <charconv>
 #include <cmath>
@@ -10,24 +15,82 @@
 namespace treadle {
 namespace {
 
-// As printf's %g, but deaf to the locale and to the sign of a NaN.
-std::string format_float(uint64_t bits) {
+// Bounds the text that one field can ask for.
+constexpr size_t kMaxWidthDigits = 4;
+
+// The sign of a NaN is dropped, as it is not the same on every processor.
+double as_double(uint64_t bits) {
   double value;
   std::memcpy(&value, &bits, sizeof value);
-  if (std::isnan(value)) return "nan";
+  return std::isnan(value) ? std::fabs(value) : value;
+}
+
+// As printf's %g, but deaf to the locale.
+std::string format_float(double value) {
   char text[32];
   return {text, std::to_chars(text, std::end(text), value, std::chars_format::general, 6).ptr};
 }
 
+// Whether `text` is "%", flags, a width, a precision and a letter that suits the value's format.
+bool is_conversion(std::string_view text, char format) {
+  const auto skip = [&text](std::string_view letters) {
+    const size_t count = std::min(text.find_first_not_of(letters), text.size());
+    text.remove_prefix(count);
+    return count;
+  };
+  if (skip("%") != 1) return false;
+  skip("-+ #0");
+  if (skip("0123456789") > kMaxWidthDigits) return false;
+  if (skip(".") > 1 || skip("0123456789") > kMaxWidthDigits) return false;
+  return skip(format == 'f' ? "aefgAEFG" : "cdiouxX") == 1 && text.empty();
+}
+
+// snprintf in the "C" locale, whichever one the program has set.
+template <class Value>
+std::string c_format(const std::string& conversion, Value value) {
+  static const locale_t c_locale = newlocale(LC_ALL_MASK, "C", locale_t{});
+  const auto write = [&](char* text, size_t capacity) {
+    const locale_t previous = uselocale(c_locale);
+    const int size = std::snprintf(text, capacity, conversion.c_str(), value);
+    uselocale(previous);
+    return static_cast<size_t>(std::max(size, 0));
+  };
+  char buffer[64];
+  const size_t size = write(buffer, sizeof buffer);
+  if (size < sizeof buffer) return {buffer, size};
+  std::string text(size, ' ');
+  write(text.data(), size + 1);
+  return text;
+}
+
+std::string format_converted(std::string conversion, char format, uint64_t word) {
+  if (!is_conversion(conversion, format)) {
+    throw std::invalid_argument("the conversion " + conversion + " does not suit its value");
+  }
+  const char letter = conversion.back();
+  if (format == 'f') return c_format(conversion, as_double(word));
+  if (letter == 'c') return c_format(conversion, static_cast<int>(word & 0xff));
+  conversion.insert(conversion.size() - 1, "ll");
+  if (letter == 'd' || letter == 'i') return c_format(conversion, static_cast<long long>(word));
+  return c_format(conversion, static_cast<unsigned long long>(word));
+}
+
+// A field is the index of a value, with or without a colon and a printf conversion.
 std::string format_value(const Site& site, std::string_view field, const uint64_t* values) {
+  const size_t colon = std::min(field.find(':'), field.size());
   size_t index = 0;
-  const auto [end, error] = std::from_chars(field.data(), field.data() + field.size(), index);
-  if (error == std::errc() && end == field.data() + field.size() && index < site.formats.size()) {
-    switch (site.formats[index]) {
-      case 'i': return std::to_string(static_cast<int64_t>(values[index]));
-      case 'u': return std::to_string(values[index]);
-      case 'f': return format_float(values[index]);
-      case 'b': return values[index] ? "True" : "False";
+  const auto [end, error] = std::from_chars(field.data(), field.data() + colon, index);
+  if (error == std::errc() && end == field.data() + colon && index < site.formats.size()) {
+    const char format = site.formats[index];
+    const uint64_t word = values[index];
+    if (colon < field.size()) {
+      return format_converted(std::string(field.substr(colon + 1)), format, word);
+    }
+    switch (format) {
+      case 'i': return std::to_string(static_cast<int64_t>(word));
+      case 'u': return std::to_string(word);
+      case 'f': return format_float(as_double(word));
+      case 'b': return word ? "True" : "False";
     }
   }
   throw std::invalid_argument("the field {" + std::string(field) + "} has no format");

@@ -13,7 +13,8 @@
 
 namespace treadle {
 
-// Appends the site's text with its fields filled in. Throws std::invalid_argument for a bad field.
+// Appends the site's text with its fields filled in: {thread}, {0} or {0:%5.2f}.
+// Throws std::invalid_argument for a bad field.
 void append_site(std::string& out, const Site& site, const uint64_t* values,
                  FunctionRef<std::string()> thread);
 
