@@ -37,6 +37,12 @@ from treadle._library.elementary import (
     tanh,
 )
 from treadle._library.factories import matrix, quaternion, vector
+from treadle._library.hash_grid import (
+    HashGridQuery,
+    hash_grid_point_id,
+    hash_grid_query,
+    hash_grid_query_next,
+)
 from treadle._library.matrices import determinant, inverse, transpose
 from treadle._library.primitives import (
     abs,
@@ -100,13 +106,9 @@ from treadle._library.scalars import (
 from treadle._library.vectors import cross, dot, length, length_sq, normalize
 
 __all__ = [
-    "expect_eq",
-    "expect_near",
-    "expect_neq",
-    "print",
-    "printf",
     "E",
     "HALF_PI",
+    "HashGridQuery",
     "INF",
     "LN10",
     "LN2",
@@ -148,9 +150,15 @@ __all__ = [
     "erfcinv",
     "erfinv",
     "exp",
+    "expect_eq",
+    "expect_near",
+    "expect_neq",
     "floor",
     "frac",
     "half_pi",
+    "hash_grid_point_id",
+    "hash_grid_query",
+    "hash_grid_query_next",
     "inf",
     "inverse",
     "isfinite",
@@ -175,6 +183,8 @@ __all__ = [
     "phi",
     "pi",
     "pow",
+    "print",
+    "printf",
     "quat_from_axis_angle",
     "quat_identity",
     "quat_inverse",

@@ -1,0 +1,236 @@
+"""Queries of a hash grid: space is cut into cubic cells, which wrap round a table of fixed shape.
+
+The points are sorted by cell, with x the fastest axis, then by group, then by index. So cells that
+are neighbours in x hold one *run* of points, and the usual query reads 9 runs rather than 27 cells.
+That matters in SIMD code, where all lanes wait while any one of them finds its next run.
+"""
+
+from typing import Any, TypeVar
+
+from treadle._frontend import InOut, builtin
+from treadle._library.handles import integers_in, raise_unless, record_of
+from treadle._library.primitives import floor, isnan, max, min, where
+from treadle._types import (
+    FLOAT_TYPES,
+    Float,
+    canonical_type,
+    float16,
+    float32,
+    float64,
+    int32,
+    struct,
+    type_name,
+    uint32,
+    uint64,
+    vector,
+)
+from treadle._types.named import vec3i, vec3ui
+
+__all__ = ["HashGridQuery", "hash_grid_point_id", "hash_grid_query", "hash_grid_query_next"]
+
+Point: Any = vector(3, Float)
+
+# Up to here, float64 arithmetic on cell numbers is exact. Farther points share the last cell.
+_FARTHEST_CELL = 2.0**52
+_NOT_A_GRID = "{0} is not the id of a live HashGrid; pass `grid.id`, and keep `grid` alive"
+
+
+@struct
+class GridRecord:
+    """A grid's entry in the handle table. Its blocks are zero until it is built."""
+
+    KIND = 1
+
+    id: uint64
+    kind: int32
+    bits: int32  # Of a coordinate.
+    shape: vec3i
+    count: int32
+    cells_per_unit: float64
+    starts: uint64  # Cell c holds the sorted positions from starts[c] up to starts[c + 1].
+    order: uint64  # The point at each sorted position.
+    groups: uint64  # Its group, if there are groups.
+
+
+def precision(dtype: object) -> Any:
+    """The canonical form of a grid's `dtype`."""
+    if canonical_type(dtype) not in FLOAT_TYPES:
+        raise TypeError(f"`dtype` must be float16, float32 or float64, not {type_name(dtype)}")
+    return canonical_type(dtype)
+
+
+class HashGridQuery:
+    """The state of a search of a `HashGrid`, as `hash_grid_query` returns it.
+
+    As an annotation it takes a query of any precision, and `HashGridQuery[float64]` takes only one.
+    """
+
+    def __class_getitem__(cls, dtype: object) -> Any:
+        return _QUERIES[precision(dtype)]
+
+
+def _query_type(dtype: Any) -> Any:
+    # Unsigned, since such indices need no code for counting from the end.
+    class Query(HashGridQuery):
+        _position: uint32
+        _end: uint32
+        # The box of cells, and where its next run starts. These lie below twice the grid's shape.
+        _low: vec3ui
+        _high: vec3ui
+        _cell: vec3ui
+        _shape: vec3ui
+        _starts: uint64
+        _order: uint64
+        _groups: uint64
+        _by_group: bool
+        _group: int32
+
+    Query.__name__ = Query.__qualname__ = f"HashGridQuery[{dtype.__name__}]"
+    return struct(Query)
+
+
+_QUERIES = {dtype: _query_type(dtype) for dtype in FLOAT_TYPES}
+_Query16, _Query32, _Query64 = _QUERIES[float16], _QUERIES[float32], _QUERIES[float64]
+Query = TypeVar("Query", _Query16, _Query32, _Query64)
+
+
+@builtin
+def _widened(x: Any) -> Any:
+    return x if type(x) == float64 else float32(x)
+
+
+@builtin
+def _cell_number(x: Any, cells_per_unit: Any) -> Any:
+    """Along one axis, before wrapping. It never falls as `x` rises, so no query misses a point."""
+    number = float64(floor(x * type(x)(cells_per_unit)))
+    return where(isnan(number), 0.0, min(max(number, -_FARTHEST_CELL), _FARTHEST_CELL))
+
+
+@builtin
+def _wrapped(number: Any, extent: Any) -> Any:
+    return int32(number - floor(number / float64(extent)) * float64(extent))
+
+
+@builtin
+def cell_of(point: Any, shape: Any, cells_per_unit: Any) -> Any:
+    cell = int32(0)
+    for axis in (2, 1, 0):
+        number = _cell_number(_widened(point[axis]), cells_per_unit)
+        cell = cell * shape[axis] + _wrapped(number, shape[axis])
+    return cell
+
+
+@builtin
+def _begin(id: Any, point: Any, max_dist: Any) -> Any:
+    grid = record_of(id, GridRecord, _NOT_A_GRID)
+    if type(max_dist) == float16:
+        query, bits = _Query16(), int32(16)
+    elif type(max_dist) == float32:
+        query, bits = _Query32(), int32(32)
+    else:
+        query, bits = _Query64(), int32(64)
+    complaint = "a HashGrid of float{0} cannot take a query in float{1}; convert the point"
+    raise_unless(grid.bits == bits, "TypeError", complaint, grid.bits, bits)
+
+    is_empty = grid.count == 0
+    for axis in range(3):
+        low = _cell_number(_widened(point[axis]) - _widened(max_dist), grid.cells_per_unit)
+        high = _cell_number(_widened(point[axis]) + _widened(max_dist), grid.cells_per_unit)
+        # A box that is wider than the grid must not meet a cell twice.
+        width = int32(min(high - low + 1.0, float64(grid.shape[axis])))
+        query._low[axis] = uint32(_wrapped(low, grid.shape[axis]))
+        query._high[axis] = query._low[axis] + uint32(width)
+        is_empty |= width <= 0
+    query._high.z = where(is_empty, 0, query._high.z)
+    query._cell, query._shape = query._low, vec3ui(grid.shape)
+    query._starts, query._order, query._groups = grid.starts, grid.order, grid.groups
+    return query
+
+
+@builtin
+def hash_grid_query(id: uint64, point: Point, max_dist: Float) -> HashGridQuery:
+    """Start a search of a `HashGrid` for the points within `max_dist` of `point`.
+
+    Loop over the result with `for`, or call `hash_grid_query_next`. It gives each point in the
+    cells that the search touches, once and in a fixed order. Some are too far away, so test their
+    distance. With `group`, a grid that was built with groups gives only the points of that group.
+    """
+    return _begin(id, point, max_dist)
+
+
+@builtin
+def hash_grid_query(id: uint64, point: Point, max_dist: Float, group: int32) -> HashGridQuery:  # noqa: F811
+    query = _begin(id, point, max_dist)
+    query._by_group, query._group = query._groups != 0, group
+    return query
+
+
+@builtin
+def _end_of_groups_below(groups: Any, low: Any, high: Any, group: Any, or_equal: Any) -> Any:
+    while low < high:
+        middle = (low + high) >> 1
+        is_below = groups[middle] <= group if or_equal else groups[middle] < group
+        low, high = where(is_below, middle + 1, low), where(is_below, high, middle)
+    return low
+
+
+@builtin
+def _open_next_run(query: InOut[Any]) -> None:
+    cell, shape = query._cell, query._shape
+    # Unsigned, so the subtraction wins only where it does not go below zero.
+    x, y, z = min(cell, cell - shape)
+    width = where(query._by_group, 1, min(query._high.x - cell.x, shape.x - x))
+    first = (z * shape.y + y) * shape.x + x
+    starts = integers_in(query._starts)
+    low, high = uint32(starts[first]), uint32(starts[first + width])
+    if query._by_group:
+        groups = integers_in(query._groups)
+        low = _end_of_groups_below(groups, low, high, query._group, False)
+        high = _end_of_groups_below(groups, low, high, query._group, True)
+    query._position, query._end = low, high
+
+    row_ends = cell.x + width >= query._high.x
+    plane_ends = row_ends & (cell.y + 1 >= query._high.y)
+    query._cell = vec3ui(
+        where(row_ends, query._low.x, cell.x + width),
+        where(plane_ends, query._low.y, cell.y + uint32(row_ends)),
+        cell.z + uint32(plane_ends),
+    )
+
+
+@builtin
+def hash_grid_query_next(query: InOut[Query], index: InOut[int32]) -> bool:
+    """Set `index` to a search's next point, and say whether there was one."""
+    while (query._position >= query._end) & (query._cell.z < query._high.z):
+        _open_next_run(query)
+    found = query._position < query._end
+    if found:
+        index = integers_in(query._order)[query._position]
+        query._position += 1
+    return found
+
+
+@builtin
+def _next(query: InOut[Any]) -> Any:
+    index = int32(0)
+    found = hash_grid_query_next(query, index)
+    return found, index
+
+
+for _type in _QUERIES.values():
+    _type._next_ = _next
+
+
+@builtin
+def hash_grid_point_id(id: uint64, index: int32) -> int32:
+    """The point at position `index` when a `HashGrid`'s points are sorted by cell.
+
+    Give each thread the point at its own position, and neighbouring threads search the same cells,
+    which is much faster. A grid that has not been built gives -1.
+    """
+    grid = record_of(id, GridRecord, _NOT_A_GRID)
+    if grid.starts == 0:
+        return int32(-1)
+    complaint = "position {0} is out of bounds for a HashGrid of {1} points"
+    raise_unless(uint32(index) < uint32(grid.count), "IndexError", complaint, index, grid.count)
+    return integers_in(grid.order)[index]
