@@ -45,6 +45,7 @@ from treadle._runtime.devices import (
     synchronize,
     synchronize_device,
 )
+from treadle._runtime.hash_grid import HashGrid
 from treadle._runtime.launch import launch
 from treadle._types import (
     Float,
@@ -77,6 +78,7 @@ __all__ = [
     "DeviceLike",
     "Float",
     "Function",
+    "HashGrid",
     "Int",
     "JaxModulePreloadMode",
     "Kernel",

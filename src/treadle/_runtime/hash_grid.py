@@ -1,0 +1,199 @@
+"""Builds hash grids, by a stable counting sort.
+
+Threads take an atomic's results in their own order, on any number of cores. So the plain kernels
+below are a parallel scan and a parallel stable scatter.
+"""
+
+# Kernels are checked by Treadle's own compiler.
+# mypy: disable-error-code="valid-type, no-untyped-def, operator, index, arg-type"
+
+import contextlib
+import math
+import operator
+from typing import Any, NoReturn
+
+import numpy as np
+
+from treadle._kernel import kernel
+from treadle._library.atomics import atomic_add
+from treadle._library.hash_grid import GridRecord, cell_of, precision
+from treadle._library.primitives import tid
+from treadle._runtime.arrays import array, as_argument
+from treadle._runtime.devices import Device, DeviceLike, get_device
+from treadle._runtime.handles import Block, Handle
+from treadle._runtime.launch import launch
+from treadle._types import ArrayType, float32, float64, int32, uint32, vector
+from treadle._types.named import vec3i
+
+__all__ = ["HashGrid"]
+
+_MOST = 2**31 - 2
+_DIGIT_BITS = 11
+_DIGITS = 1 << _DIGIT_BITS
+
+Integers = ArrayType(int32, 1)
+
+
+@kernel
+def _find_cells(points: ArrayType(Any, 1), shape: vec3i, cells_per_unit: float64, keys: Integers):
+    keys[tid()] = cell_of(points[tid()], shape, cells_per_unit)
+
+
+@kernel
+def _find_digits(groups: Integers, lowest: int32, shift: uint32, keys: Integers):
+    keys[tid()] = int32((uint32(groups[tid()] - lowest) >> shift) % _DIGITS)
+
+
+@kernel
+def _count(keys: Integers, counts: Integers):
+    atomic_add(counts, keys[tid()], 1)
+
+
+@kernel
+def _scan(counts: Integers, total: Integers, starts: Integers):
+    starts[tid()] = atomic_add(total, 0, counts[tid()])
+
+
+@kernel
+def _place(keys: Integers, before: Integers, cursors: Integers, after: Integers):
+    point = before[tid()] if before else tid()
+    after[atomic_add(cursors, keys[point], 1)] = point
+
+
+@kernel
+def _permute(values: Integers, order: Integers, permuted: Integers):
+    permuted[tid()] = values[order[tid()]]
+
+
+def _sort(keys: np.ndarray, before: np.ndarray | None, ends: np.ndarray, after: np.ndarray) -> None:
+    """Puts the points that `before` lists into `after`, by key, and says where each key ends."""
+    counts = np.zeros(len(ends), np.int32)
+    launch(_count, len(keys), [keys, counts])
+    launch(_scan, len(ends), [counts, np.zeros(1, np.int32), ends])
+    launch(_place, len(keys), [keys, before, ends, after])
+
+
+def _order_by_group(groups: array, keys: np.ndarray) -> np.ndarray | None:
+    """A radix sort, of only the digits that differ. None stands for the points' own order."""
+    values = groups.numpy()
+    if (values[:-1] <= values[1:]).all():
+        return None
+    order, lowest = None, int(values.min())
+    for shift in range(0, (int(values.max()) - lowest).bit_length(), _DIGIT_BITS):
+        launch(_find_digits, len(keys), [groups, lowest, shift, keys])
+        before, order = order, np.empty_like(keys)
+        _sort(keys, before, np.empty(_DIGITS, np.int32), order)
+    return order
+
+
+class HashGrid:
+    """Finds the points near a point. Kernels take its `id`, and call `hash_grid_query`.
+
+    Args:
+        dim_x, dim_y, dim_z: The number of cells along each axis. Space wraps round them, so points
+            may lie anywhere. A grid that is too small is slower, but still finds every neighbour.
+        device: Where the grid lives. The only device is "cpu".
+        dtype: The type of a coordinate: float16, float32 (the default) or float64.
+    """
+
+    def __init__(
+        self, dim_x: int, dim_y: int, dim_z: int, device: DeviceLike = None, dtype: Any = None
+    ) -> None:
+        extents = {"dim_x": dim_x, "dim_y": dim_y, "dim_z": dim_z}
+        shape = [_whole(name, extent, least=1) for name, extent in extents.items()]
+        self._shape, self._cells = vec3i(*shape), math.prod(shape)
+        if self._cells > _MOST:
+            raise ValueError(f"a HashGrid can have {_MOST:,} cells, not {self._cells:,}; use fewer")
+        self.device: Device = get_device(device)
+        self.dtype = precision(float32 if dtype is None else dtype)
+        self._blocks: dict[str, Block] = {}
+        self._in_use: dict[str, Block] = {}
+        self._handle = Handle(GridRecord, bits=8 * self.dtype._size_, shape=shape)
+
+    @property
+    def id(self) -> int:
+        """What kernels take, as a `uint64`. It is the same after each build, until the grid dies."""
+        return self._handle.id
+
+    def reserve(self, num_points: int, with_groups: bool = False) -> None:
+        """Make room for the results of later builds. The grid's present contents stay."""
+        count = _whole("num_points", num_points, least=0)
+        lengths = {"starts": self._cells + 1, "order": count}
+        for name, length in (lengths | {"groups": count} if with_groups else lengths).items():
+            if name not in self._blocks or len(self._blocks[name].integers) < length:
+                self._blocks[name] = Block(length)
+
+    def build(self, points: Any, radius: float, groups: Any = None) -> None:
+        """Sort points into cells. Call it again whenever they have moved.
+
+        Args:
+            points: An array of 3-vectors of the grid's `dtype`. The grid keeps no reference to it.
+            radius: The width of a cell. Queries are fastest with a radius close to this.
+            groups: An int32 for each point, by which a query can be kept to one group.
+        """
+        points = _flat("points", points, vector(3, self.dtype))
+        count, cells_per_unit = len(points), self._cells_per_unit(radius)
+        if groups is not None:
+            groups = _flat("groups", groups, int32)
+            if len(groups) != count:
+                raise ValueError(f"`groups` must have {count} elements, one a point, not {len(groups)}")
+        self.reserve(count, with_groups=groups is not None)
+        blocks = self._blocks
+        starts, order = blocks["starts"].integers, blocks["order"].integers[:count]
+
+        self._handle.update(count=0)  # An interrupted build leaves the grid empty.
+        keys = np.empty(count, np.int32)
+        before = None if groups is None else _order_by_group(groups, keys)
+        launch(_find_cells, count, [points, self._shape, cells_per_unit, keys])
+        starts[0] = 0
+        _sort(keys, before, starts[1 : self._cells + 1], order)
+        if groups is not None:
+            launch(_permute, count, [groups, order, blocks["groups"].integers[:count]])
+
+        self._handle.update(
+            cells_per_unit=cells_per_unit,
+            starts=blocks["starts"].word,
+            order=blocks["order"].word,
+            groups=0 if groups is None else blocks["groups"].word,
+            count=count,
+        )
+        self._in_use = dict(blocks)
+
+    def _cells_per_unit(self, radius: Any) -> float:
+        if not hasattr(radius, "__float__"):
+            raise TypeError(f"`radius` must be a number, not {radius!r}")
+        if not float(radius) > 0:
+            raise ValueError(f"`radius` is the width of a cell, and must be positive, not {radius}")
+        working = np.float64 if self.dtype is float64 else np.float32
+        limits = np.finfo(working)
+        width = min(max(float(radius), float(limits.tiny)), float(limits.max))
+        return float(1 / working(width))
+
+    def __del__(self) -> None:
+        with contextlib.suppress(AttributeError):  # The constructor may have failed.
+            self._handle.release()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a HashGrid cannot be copied or pickled; build another from the points")
+
+    def __repr__(self) -> str:
+        return f"HashGrid({', '.join(map(str, self._shape))}, dtype={self.dtype.__name__})"
+
+
+def _whole(name: str, value: Any, least: int) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"`{name}` must be an integer, not {value!r}")
+    if not least <= operator.index(value) <= _MOST:
+        raise ValueError(f"`{name}` must be from {least} to {_MOST:,}, not {value}")
+    return operator.index(value)
+
+
+def _flat(name: str, value: Any, dtype: Any) -> array:
+    if value is None:
+        raise TypeError(f"`{name}` must be an array, not None")
+    if isinstance(value, array) and value.ndim > 1 and value.dtype is dtype:
+        value = value.contiguous().flatten()
+    try:
+        return as_argument(value, ArrayType(dtype, 1))
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"`{name}`: {error}") from None
