@@ -1,12 +1,20 @@
 """Scalar builtins, and the mathematical constants."""
 
 import math
-from typing import Any
 
 from treadle._frontend import builtin
 from treadle._library import elementary
 from treadle._library.primitives import abs, copysign, max, min, trunc, where
-from treadle._types import Float, Int, Scalar
+from treadle._library.signatures import C, V, overload
+from treadle._types import Float, Int, Scalar, float16, float32
+
+# fmt: off
+__all__ = [
+    "E", "HALF_PI", "INF", "LN10", "LN2", "LOG10E", "LOG2E", "NAN", "PHI", "PI", "TAU", "clamp",
+    "degrees", "e", "frac", "half_pi", "inf", "lerp", "ln10", "ln2", "log10e", "log2e", "nan",
+    "nonzero", "phi", "pi", "radians", "round", "sign", "smoothstep", "step", "tau",
+]
+# fmt: on
 
 pi = PI = math.pi
 half_pi = HALF_PI = math.pi / 2
@@ -21,16 +29,53 @@ inf = INF = math.inf
 nan = NAN = math.nan
 
 
+@overload
+@builtin
+def clamp(x: V, low: V, high: V) -> V:
+    """`x`, or each component, limited to the range from `low` to `high`. NaN gives `low`."""
+    return min(high, max(low, x))
+
+
+@overload
+@builtin
+def clamp(x: V, low: Scalar, high: Scalar) -> V:
+    return min(high, max(low, x))
+
+
+@overload
 @builtin
 def clamp(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
-    """`x`, limited to the range from `low` to `high`. NaN gives `low`."""
-    return min(max(x, low), high)
+    # `x` goes second, so that it gets the derivative at either bound.
+    return min(high, max(low, x))
 
 
+@overload
 @builtin
-def sign(x: Any) -> Any:
-    """-1 if `x` is negative, else 1, for zero too."""
+def sign(x: V) -> V:
+    """-1 if `x`, or a component, is negative; else 1, for zero and NaN too."""
+    result = x
+    for k in range(len(x)):
+        result[k] = sign(x[k])
+    return result
+
+
+@overload
+@builtin
+def sign(x: Scalar) -> Scalar:
     return where(x < 0, type(x)(-1), type(x)(1))
+
+
+@overload
+@builtin
+def lerp(a: C, b: C, t: Float) -> C:
+    """`a * (1 - t) + b * t`: exactly `a` at 0, and `b` at 1. Quaternions are not normalised."""
+    return a * (1.0 - t) + b * t
+
+
+@overload
+@builtin
+def lerp(a: Float, b: Float, t: Float) -> Float:
+    return a * (1.0 - t) + b * t
 
 
 @builtin
@@ -98,3 +143,11 @@ def power(base: Int, exponent: Int) -> Int:
         result = where(bits & 1, result * factor, result)
         factor, bits = factor * factor, bits >> 1
     return result
+
+
+@builtin
+def epsilon(x: Float) -> Float:
+    """The gap between 1 and the next number of the type of `x`."""
+    if type(x) == float16:
+        return float16(2.0**-10)
+    return type(x)(2.0**-23 if type(x) == float32 else 2.0**-52)
