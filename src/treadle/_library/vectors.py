@@ -1,13 +1,28 @@
-"""Builtins on vectors. Those that make sense for quaternions take them too."""
+"""Builtins on vectors. Those that make sense for quaternions or matrices take them too."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from treadle._frontend import builtin
-from treadle._library.primitives import require, sqrt, where
-from treadle._types import Quaternion, Vector
+from treadle._library.primitives import abs, max, min, require, sqrt, where
+from treadle._library.signatures import Flat, M, Quat, V, Vec, overload
+from treadle._types import Float, Vector, uint32
 
-V = TypeVar("V", bound=Vector)
-Flat = TypeVar("Flat", Vector, Quaternion)
+__all__ = [
+    "argmax",
+    "argmin",
+    "cross",
+    "cw_div",
+    "cw_mul",
+    "dot",
+    "length",
+    "length_sq",
+    "norm_huber",
+    "norm_l1",
+    "norm_l2",
+    "norm_pseudo_huber",
+    "normalize",
+    "smooth_normalize",
+]
 
 
 @builtin
@@ -36,18 +51,116 @@ def length_sq(a: Flat) -> Any:
 
 @builtin
 def length(a: Flat) -> Any:
-    """The Euclidean length."""
-    return sqrt(dot(a, a))
+    """The Euclidean length. Its derivative at zero is zero."""
+    square = dot(a, a)
+    # Guarded on both sides, so that neither direction of differentiation meets sqrt'(0).
+    vanishes = square == 0
+    return where(vanishes, 0, sqrt(where(vanishes, 1, square)))
 
 
+@overload
 @builtin
-def normalize(a: V) -> V:
+def normalize(a: Vec) -> Vec:
     """`a` scaled to length 1. A zero vector stays zero, and a zero quaternion becomes identity."""
-    size = length(a)
-    return where(size > 0.0, a / size, type(a)())
+    square = dot(a, a)
+    return where(square > 0.0, a / sqrt(where(square > 0.0, square, 1.0)), type(a)())
+
+
+@overload
+@builtin
+def normalize(a: Quat) -> Quat:
+    square = dot(a, a)
+    scaled = a * (1.0 / sqrt(where(square > 0.0, square, 1.0)))
+    return where(square > 0.0, scaled, type(a)(0.0, 0.0, 0.0, 1.0))
 
 
 @builtin
-def normalize(a: Quaternion) -> Any:
-    size = length(a)
-    return where(size > 0.0, a * (1.0 / size), type(a)(0.0, 0.0, 0.0, 1.0))
+def norm_l1(v: Vec) -> Any:
+    """The sum of the magnitudes of the components."""
+    total = abs(v[0])
+    for k in range(1, len(v)):
+        total += abs(v[k])
+    return total
+
+
+@builtin
+def norm_l2(v: Vec) -> Any:
+    """The same as `length`."""
+    return length(v)
+
+
+@builtin
+def norm_huber(v: Vec, delta: Float = 1.0) -> Any:
+    """Half the square of the length, up to the length `delta`; beyond it, a straight line."""
+    square = dot(v, v)
+    return where(square <= delta * delta, 0.5 * square, delta * (length(v) - 0.5 * delta))
+
+
+@builtin
+def norm_pseudo_huber(v: Vec, delta: Float = 1.0) -> Any:
+    """`delta * sqrt(1 + length_sq(v) / delta**2)`: a length that is smooth at zero."""
+    return delta * sqrt(1.0 + dot(v, v) / (delta * delta))
+
+
+@builtin
+def smooth_normalize(v: Vec, delta: Float = 1.0) -> Vec:
+    """`v / norm_pseudo_huber(v, delta)`, which is smooth at zero."""
+    return v / norm_pseudo_huber(v, delta)
+
+
+@builtin
+def _first_equal(a: Vector, wanted: Any) -> uint32:
+    position = uint32(0)
+    for k in reversed(range(len(a))):
+        position = where(a[k] == wanted, uint32(k), position)
+    return position
+
+
+@builtin
+def argmin(a: Vector) -> uint32:
+    """The index of the first least component. Ignores NaN, and is 0 if all are NaN."""
+    return _first_equal(a, min(a))
+
+
+@builtin
+def argmax(a: Vector) -> uint32:
+    """The index of the first greatest component. Ignores NaN, and is 0 if all are NaN."""
+    return _first_equal(a, max(a))
+
+
+@overload
+@builtin
+def cw_mul(a: V, b: V) -> V:
+    """The product of two vectors or two matrices, component by component."""
+    result = a
+    for k in range(len(a)):
+        result[k] = a[k] * b[k]
+    return result
+
+
+@overload
+@builtin
+def cw_mul(a: M, b: M) -> M:
+    result = a
+    for row in range(len(a)):
+        result[row] = cw_mul(a[row], b[row])
+    return result
+
+
+@overload
+@builtin
+def cw_div(a: V, b: V) -> V:
+    """The quotient of two vectors or two matrices, component by component."""
+    result = a
+    for k in range(len(a)):
+        result[k] = a[k] / b[k]
+    return result
+
+
+@overload
+@builtin
+def cw_div(a: M, b: M) -> M:
+    result = a
+    for row in range(len(a)):
+        result[row] = cw_div(a[row], b[row])
+    return result
