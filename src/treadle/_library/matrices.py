@@ -1,14 +1,26 @@
 """Builtins on matrices."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 from treadle._frontend import builtin
-from treadle._library.factories import matrix
+from treadle._library.factories import matrix, vector
 from treadle._library.primitives import require, where
+from treadle._library.signatures import M
 from treadle._library.vectors import cross, dot
-from treadle._types import Matrix
+from treadle._types import Matrix, Vector
 
-M = TypeVar("M", bound=Matrix)
+__all__ = [
+    "ddot",
+    "determinant",
+    "diag",
+    "get_diag",
+    "inverse",
+    "inverse_approx",
+    "outer",
+    "skew",
+    "trace",
+    "transpose",
+]
 
 
 @builtin
@@ -62,4 +74,65 @@ def determinant(a: Matrix) -> Any:
 def inverse(a: M) -> M:
     """The inverse of a 2x2, 3x3 or 4x4 matrix; zero if its determinant is."""
     volume = determinant(a)
-    return where(volume != 0.0, transpose(_cofactors(a)) * (1.0 / volume), type(a)())
+    regular = volume != 0.0
+    return where(regular, transpose(_cofactors(a)) * (1.0 / where(regular, volume, 1.0)), type(a)())
+
+
+@builtin
+def inverse_approx(a: M) -> M:
+    """The same as `inverse`. Only a GPU would approximate it."""
+    return inverse(a)
+
+
+@builtin
+def outer(a: Vector, b: Vector) -> Any:
+    """The matrix whose entry at `i`, `j` is `a[i] * b[j]`."""
+    result = matrix(shape=(len(a), len(b)), dtype=a.dtype)
+    for row in range(len(a)):
+        result[row] = a[row] * b
+    return result
+
+
+@builtin
+def skew(vec: Vector) -> Any:
+    """The matrix that takes `x` to `cross(vec, x)`."""
+    require(len(vec) == 3, "`skew` takes a vector of length 3")
+    return matrix(0, -vec.z, vec.y, vec.z, 0, -vec.x, -vec.y, vec.x, 0, shape=(3, 3))
+
+
+@builtin
+def diag(vec: Vector) -> Any:
+    """The square matrix with `vec` on its diagonal, and zeros elsewhere."""
+    result = matrix(shape=(len(vec), len(vec)), dtype=vec.dtype)
+    for k in range(len(vec)):
+        result[k, k] = vec[k]
+    return result
+
+
+@builtin
+def get_diag(mat: Matrix) -> Any:
+    """The diagonal of a square matrix, as a vector."""
+    require(len(mat) == len(mat[0]), "the matrix must be square")
+    result = vector(length=len(mat), dtype=mat.dtype)
+    for k in range(len(mat)):
+        result[k] = mat[k, k]
+    return result
+
+
+@builtin
+def trace(a: Matrix) -> Any:
+    """The sum of the diagonal of a square matrix."""
+    diagonal = get_diag(a)
+    total = diagonal[0]
+    for k in range(1, len(a)):
+        total += diagonal[k]
+    return total
+
+
+@builtin
+def ddot(a: M, b: M) -> Any:
+    """The sum of the products of the entries."""
+    total = dot(a[0], b[0])
+    for row in range(1, len(a)):
+        total += dot(a[row], b[row])
+    return total
