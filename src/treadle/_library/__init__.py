@@ -36,7 +36,15 @@ from treadle._library.elementary import (
     tan,
     tanh,
 )
-from treadle._library.factories import matrix, quaternion, vector
+from treadle._library.factories import (
+    identity,
+    matrix,
+    matrix_from_cols,
+    matrix_from_rows,
+    quaternion,
+    transformation,
+    vector,
+)
 from treadle._library.hash_grid import (
     HashGridQuery,
     hash_grid_point_id,
@@ -193,6 +201,7 @@ __all__ = [
     "hash_grid_point_id",
     "hash_grid_query",
     "hash_grid_query_next",
+    "identity",
     "inf",
     "inverse",
     "inverse_approx",
@@ -211,6 +220,8 @@ __all__ = [
     "log2",
     "log2e",
     "matrix",
+    "matrix_from_cols",
+    "matrix_from_rows",
     "max",
     "min",
     "nan",
@@ -249,6 +260,7 @@ __all__ = [
     "tau",
     "tid",
     "trace",
+    "transformation",
     "transpose",
     "trunc",
     "vector",
