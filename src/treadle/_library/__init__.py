@@ -36,6 +36,7 @@ from treadle._library.elementary import (
     tan,
     tanh,
 )
+from treadle._library.euler_angles import quat_from_euler, quat_rpy, quat_to_euler, quat_to_rpy
 from treadle._library.factories import (
     identity,
     matrix,
@@ -247,14 +248,18 @@ __all__ = [
     "printf",
     "quat_between_vectors",
     "quat_from_axis_angle",
+    "quat_from_euler",
     "quat_from_matrix",
     "quat_identity",
     "quat_inverse",
     "quat_rotate",
     "quat_rotate_inv",
+    "quat_rpy",
     "quat_slerp",
     "quat_to_axis_angle",
+    "quat_to_euler",
     "quat_to_matrix",
+    "quat_to_rpy",
     "quat_twist",
     "quat_twist_angle",
     "quat_twist_angle_signed",
