@@ -132,6 +132,17 @@ from treadle._library.scalars import (
     step,
     tau,
 )
+from treadle._library.spatial import (
+    spatial_adjoint,
+    spatial_bottom,
+    spatial_cross,
+    spatial_cross_dual,
+    spatial_dot,
+    spatial_top,
+    transform_twist,
+    transform_wrench,
+    velocity_at_point,
+)
 from treadle._library.transforms import (
     transform_compose,
     transform_decompose,
@@ -289,6 +300,12 @@ __all__ = [
     "skew",
     "smooth_normalize",
     "smoothstep",
+    "spatial_adjoint",
+    "spatial_bottom",
+    "spatial_cross",
+    "spatial_cross_dual",
+    "spatial_dot",
+    "spatial_top",
     "sqrt",
     "static",
     "step",
@@ -310,11 +327,14 @@ __all__ = [
     "transform_set_rotation",
     "transform_set_translation",
     "transform_to_matrix",
+    "transform_twist",
     "transform_vector",
+    "transform_wrench",
     "transformation",
     "transpose",
     "trunc",
     "vector",
+    "velocity_at_point",
     "where",
 ]
 
