@@ -46,6 +46,7 @@ from treadle._library.factories import (
     transformation,
     vector,
 )
+from treadle._library.geometry import closest_point_edge_edge, intersect_tri_tri
 from treadle._library.hash_grid import (
     HashGridQuery,
     hash_grid_point_id,
@@ -232,6 +233,7 @@ __all__ = [
     "cbrt",
     "ceil",
     "clamp",
+    "closest_point_edge_edge",
     "copysign",
     "cos",
     "cosh",
@@ -264,6 +266,7 @@ __all__ = [
     "hash_grid_query_next",
     "identity",
     "inf",
+    "intersect_tri_tri",
     "inverse",
     "inverse_approx",
     "invert",

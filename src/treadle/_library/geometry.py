@@ -1,0 +1,65 @@
+"""Queries on line segments and triangles."""
+
+from treadle._frontend import builtin
+from treadle._library import scalars
+from treadle._library.factories import matrix_from_rows, vector
+from treadle._library.primitives import abs, max, min, where
+from treadle._library.scalars import clamp
+from treadle._library.signatures import Mat33, Vec3
+from treadle._library.vectors import cross, dot, length, length_sq, norm_l1
+from treadle._types import Float
+
+__all__ = ["closest_point_edge_edge", "intersect_tri_tri"]
+
+
+@builtin
+def _weight(numerator: Float, denominator: Float, least: Float) -> Float:
+    """A quotient limited to the range from 0 to 1; zero unless the denominator exceeds `least`."""
+    usable = denominator > least
+    return where(usable, clamp(numerator / where(usable, denominator, 1.0), 0.0, 1.0), 0.0)
+
+
+@builtin
+def closest_point_edge_edge(p1: Vec3, q1: Vec3, p2: Vec3, q2: Vec3, epsilon: Float) -> Vec3:
+    """The vector `(s, t, distance)` for the nearest points of the segments `p1 q1` and `p2 q2`.
+
+    The points are `lerp(p1, q1, s)` and `lerp(p2, q2, t)`. A segment whose squared length is at
+    most `epsilon` counts as its first point.
+    """
+    first, second, offset = q1 - p1, q2 - p2, p2 - p1
+    first_sq, second_sq, overlap = length_sq(first), length_sq(second), dot(first, second)
+    # From the nearest point of the two lines, project onto each segment in turn.
+    normal = cross(first, second)
+    s = _weight(dot(cross(offset, second), normal), length_sq(normal), 0.0)
+    s = where(first_sq > epsilon, s, 0.0)
+    t = _weight(s * overlap - dot(offset, second), second_sq, epsilon)
+    s = _weight(t * overlap + dot(offset, first), first_sq, epsilon)
+    return vector(s, t, length(offset + second * t - first * s))
+
+
+@builtin
+def _separates(axis: Vec3, a: Mat33, b: Mat33, noise: Float) -> bool:
+    """Whether two triangles' shadows on an axis are further apart than rounding could put them."""
+    first, second = a * axis, b * axis
+    return max(min(first) - max(second), min(second) - max(first)) > noise * norm_l1(axis)
+
+
+@builtin
+def intersect_tri_tri(v0: Vec3, v1: Vec3, v2: Vec3, u0: Vec3, u1: Vec3, u2: Vec3) -> int:
+    """1 if two triangles touch or cross, else 0. They may lie in one plane."""
+    a = matrix_from_rows(type(v0)(), v1 - v0, v2 - v0)
+    b = matrix_from_rows(u0 - v0, u1 - v0, u2 - v0)
+    size = max(max(abs(a[1]), abs(a[2]), abs(b[0]), abs(b[1]), abs(b[2])))
+    noise = 4.0 * scalars.epsilon(size) * size
+    a_normal, b_normal = cross(a[1], a[2]), cross(b[1] - b[0], b[2] - b[0])
+    # Convex shapes that do not meet have a gap along one of these axes.
+    if _separates(a_normal, a, b, noise) or _separates(b_normal, a, b, noise):
+        return 0
+    apart = False
+    for i in range(3):
+        a_edge, b_edge = a[i] - a[i - 1], b[i] - b[i - 1]
+        apart |= _separates(cross(a_normal, a_edge), a, b, noise)
+        apart |= _separates(cross(b_normal, b_edge), a, b, noise)
+        for j in range(3):
+            apart |= _separates(cross(a_edge, b[j] - b[j - 1]), a, b, noise)
+    return int(not apart)
