@@ -148,20 +148,16 @@ def _begin(id: Any, point: Any, max_dist: Any) -> Any:
 
 
 @builtin
-def hash_grid_query(id: uint64, point: Point, max_dist: Float) -> HashGridQuery:
+def hash_grid_query(id: uint64, point: Point, max_dist: Float, group: Any = None) -> HashGridQuery:
     """Start a search of a `HashGrid` for the points within `max_dist` of `point`.
 
     Loop over the result with `for`, or call `hash_grid_query_next`. It gives each point in the
     cells that the search touches, once and in a fixed order. Some are too far away, so test their
     distance. With `group`, a grid that was built with groups gives only the points of that group.
     """
-    return _begin(id, point, max_dist)
-
-
-@builtin
-def hash_grid_query(id: uint64, point: Point, max_dist: Float, group: int32) -> HashGridQuery:  # noqa: F811
     query = _begin(id, point, max_dist)
-    query._by_group, query._group = query._groups != 0, group
+    if group is not None:
+        query._by_group, query._group = query._groups != 0, group
     return query
 
 

@@ -112,7 +112,7 @@ class HashGrid:
 
     @property
     def id(self) -> int:
-        """What kernels take, as a `uint64`. It is the same after each build, until the grid dies."""
+        """What kernels take, as a `uint64`. Building the grid again does not change it."""
         return self._handle.id
 
     def reserve(self, num_points: int, with_groups: bool = False) -> None:
@@ -136,7 +136,9 @@ class HashGrid:
         if groups is not None:
             groups = _flat("groups", groups, int32)
             if len(groups) != count:
-                raise ValueError(f"`groups` must have {count} elements, one a point, not {len(groups)}")
+                raise ValueError(
+                    f"`groups` must have {count} elements, one a point, not {len(groups)}"
+                )
         self.reserve(count, with_groups=groups is not None)
         blocks = self._blocks
         starts, order = blocks["starts"].integers, blocks["order"].integers[:count]

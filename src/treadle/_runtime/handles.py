@@ -1,0 +1,88 @@
+"""Gives out the ids that kernels check, and the memory that their records name.
+
+A launch on another thread, or one that JAX has queued, may still be reading when an id's owner
+grows or dies. So memory that kernels have been told of is never unmapped: its pages go back to the
+system, and its addresses wait for another owner. Such a launch reads nonsense, but cannot crash.
+
+Finalisers run at any moment, so this module takes no lock, and relies on atomic deque operations.
+"""
+
+import mmap
+import weakref
+from collections import deque
+from typing import Any
+
+import numpy as np
+
+from treadle._ir import handle_table
+from treadle._ir.handle_table import RECORD_SIZE, RECORDS
+
+# So that an id survives JAX's 32-bit integers. A record that reaches this is not used again.
+_LAST_ID = 2**31 - 1
+_SMALLEST_LOG = 10
+
+_unused_ids = iter(range(RECORDS, 2 * RECORDS))
+_recycled_ids: deque[int] = deque()
+_spare_memory: list[deque[mmap.mmap]] = [deque() for _ in range(32)]
+
+
+class Handle:
+    """An id and its record, which has the fields of the struct `layout`, and starts as zeros."""
+
+    def __init__(self, layout: Any, **fields: Any) -> None:
+        self.id = _take_id()
+        self._layout = layout
+        self._offset = self.id % RECORDS * RECORD_SIZE
+        self.update(**fields, kind=layout.KIND, id=self.id)
+        self.release = weakref.finalize(self, _release, self.id)
+        self.release.atexit = False
+
+    def update(self, **fields: Any) -> None:
+        for name, value in fields.items():
+            kind, offset = self._layout._fields_[name]
+            _cells(kind._numpy_, kind._length_, self._offset + offset)[:] = value
+
+
+def _cells(dtype: Any, count: int, offset: int) -> np.ndarray:
+    return np.frombuffer(handle_table.memory, dtype, count, offset)
+
+
+def _take_id() -> int:
+    try:
+        return _recycled_ids.popleft()
+    except IndexError:
+        if id := next(_unused_ids, 0):
+            return id
+    raise RuntimeError(f"at most {RECORDS} objects with an `id` can be alive; delete some")
+
+
+def _release(id: int) -> None:
+    _cells(np.uint8, RECORD_SIZE, id % RECORDS * RECORD_SIZE)[:] = 0
+    if id + RECORDS <= _LAST_ID:
+        _recycled_ids.append(id + RECORDS)
+
+
+class Block:
+    """Room for at least `length` int32 values. A record names it by `word`."""
+
+    def __init__(self, length: int) -> None:
+        log = max((length - 1).bit_length(), _SMALLEST_LOG)
+        try:
+            memory = _spare_memory[log].pop()
+        except IndexError:
+            memory = _map(4 << log)
+        self.integers = np.frombuffer(memory, np.int32)
+        self.word = self.integers.ctypes.data + log
+        weakref.finalize(self, _retire, memory, log).atexit = False
+
+
+def _map(size: int) -> mmap.mmap:
+    try:
+        return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+    except OSError as error:
+        raise MemoryError(f"cannot allocate {size:,} bytes: {error.strerror}") from None
+
+
+def _retire(memory: mmap.mmap, log: int) -> None:
+    memory.madvise(mmap.MADV_DONTNEED)
+    _spare_memory[log].append(memory)
