@@ -3,6 +3,15 @@
 from treadle import _library, config, types
 from treadle._compat.aliasing import as_warp
 from treadle._compat.constants import constant
+from treadle._compat.errors import (
+    WarpCodegenAttributeError,
+    WarpCodegenError,
+    WarpCodegenIndexError,
+    WarpCodegenKeyError,
+    WarpCodegenTypeError,
+    WarpCodegenValueError,
+    WarpDeterminismError,
+)
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Function, func
 from treadle._jax.api import JaxModulePreloadMode, jax_kernel
@@ -84,6 +93,13 @@ __all__ = [
     "Kernel",
     "Scalar",
     "ScopedDevice",
+    "WarpCodegenAttributeError",
+    "WarpCodegenError",
+    "WarpCodegenIndexError",
+    "WarpCodegenKeyError",
+    "WarpCodegenTypeError",
+    "WarpCodegenValueError",
+    "WarpDeterminismError",
     "array",
     "array1d",
     "array2d",
