@@ -12,6 +12,7 @@ from treadle._compat.errors import (
     WarpCodegenValueError,
     WarpDeterminismError,
 )
+from treadle._compat.log_levels import LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNING, ScopedLogLevel
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Function, func
 from treadle._jax.api import JaxModulePreloadMode, jax_kernel
@@ -91,8 +92,13 @@ __all__ = [
     "Int",
     "JaxModulePreloadMode",
     "Kernel",
+    "LOG_DEBUG",
+    "LOG_ERROR",
+    "LOG_INFO",
+    "LOG_WARNING",
     "Scalar",
     "ScopedDevice",
+    "ScopedLogLevel",
     "WarpCodegenAttributeError",
     "WarpCodegenError",
     "WarpCodegenIndexError",
