@@ -2,6 +2,29 @@
 
 from typing import Any
 
+__all__ = [
+    "Device",
+    "DeviceLike",
+    "ScopedDevice",
+    "get_cuda_device_count",
+    "get_cuda_devices",
+    "get_cuda_driver_version",
+    "get_cuda_supported_archs",
+    "get_cuda_toolkit_version",
+    "get_device",
+    "get_devices",
+    "get_preferred_device",
+    "init",
+    "is_cpu_available",
+    "is_cuda_available",
+    "is_device_available",
+    "is_mempool_enabled",
+    "is_mempool_supported",
+    "set_device",
+    "synchronize",
+    "synchronize_device",
+]
+
 
 class Device:
     """A place for arrays and launches. `get_device` returns it; it equals its alias."""
@@ -11,6 +34,10 @@ class Device:
     ordinal = -1
     is_cpu = True
     is_cuda = False
+    arch = 0
+    is_capturing = False
+    is_mempool_supported = False
+    is_mempool_enabled = False
 
     def __eq__(self, other: object) -> bool:
         return self.alias == (other.alias if isinstance(other, Device) else other)
@@ -75,6 +102,51 @@ def is_cpu_available() -> bool:
 def is_cuda_available() -> bool:
     """Whether kernels can run on a CUDA device."""
     return any(device.is_cuda for device in get_devices())
+
+
+def is_device_available(device: DeviceLike) -> bool:
+    """Whether `device` is one of `get_devices()`."""
+    return device in get_devices()
+
+
+def get_preferred_device() -> Device:
+    """The device that is current at first."""
+    return CPU
+
+
+def get_cuda_devices() -> list[Device]:
+    """Every CUDA device that can be used."""
+    return [device for device in get_devices() if device.is_cuda]
+
+
+def get_cuda_device_count() -> int:
+    """How many CUDA devices can be used."""
+    return len(get_cuda_devices())
+
+
+def get_cuda_driver_version() -> tuple[int, int] | None:
+    """None, since Treadle loads no CUDA driver."""
+    return None
+
+
+def get_cuda_toolkit_version() -> tuple[int, int] | None:
+    """None, since Treadle uses no CUDA toolkit."""
+    return None
+
+
+def get_cuda_supported_archs() -> list[int]:
+    """The CUDA architectures that Treadle can compile for: none."""
+    return []
+
+
+def is_mempool_supported(device: DeviceLike) -> bool:
+    """Whether `device` has CUDA memory pools."""
+    return get_device(device).is_mempool_supported
+
+
+def is_mempool_enabled(device: DeviceLike) -> bool:
+    """Whether `device` allocates from a CUDA memory pool."""
+    return get_device(device).is_mempool_enabled
 
 
 def init() -> None:
