@@ -66,6 +66,7 @@ from treadle._runtime.devices import (
 )
 from treadle._runtime.hash_grid import HashGrid
 from treadle._runtime.launch import launch
+from treadle._runtime.timing import ScopedTimer
 from treadle._types import (
     Float,
     Int,
@@ -108,6 +109,7 @@ __all__ = [
     "Scalar",
     "ScopedDevice",
     "ScopedLogLevel",
+    "ScopedTimer",
     "WarpCodegenAttributeError",
     "WarpCodegenError",
     "WarpCodegenIndexError",
