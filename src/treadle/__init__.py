@@ -81,6 +81,7 @@ from treadle._runtime.interop import (
     to_torch,
 )
 from treadle._runtime.launch import launch
+from treadle._runtime.modules import Module, clear_kernel_cache, force_load, get_module, load_module
 from treadle._runtime.timing import ScopedTimer
 from treadle._types import (
     Float,
@@ -121,6 +122,7 @@ __all__ = [
     "LOG_ERROR",
     "LOG_INFO",
     "LOG_WARNING",
+    "Module",
     "Scalar",
     "ScopedDevice",
     "ScopedLogLevel",
@@ -139,6 +141,7 @@ __all__ = [
     "array4d",
     "as_warp",
     "bool",
+    "clear_kernel_cache",
     "clone",
     "config",
     "constant",
@@ -158,6 +161,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "force_load",
     "from_dlpack",
     "from_jax",
     "from_numpy",
@@ -173,6 +177,7 @@ __all__ = [
     "get_cuda_toolkit_version",
     "get_device",
     "get_devices",
+    "get_module",
     "get_module_options",
     "get_preferred_device",
     "init",
@@ -188,6 +193,7 @@ __all__ = [
     "jax_kernel",
     "kernel",
     "launch",
+    "load_module",
     "ones",
     "ones_like",
     "overload",

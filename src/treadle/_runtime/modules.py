@@ -1,0 +1,117 @@
+"""Warp's modules. Treadle compiles each kernel alone, so here one is a name that holds options."""
+
+import re
+import sys
+import types
+import warnings
+from collections.abc import Iterable
+from typing import Any
+
+from treadle import _options
+from treadle._backend import cache
+from treadle._diagnostics import CompileError
+from treadle._ir import ops
+from treadle._kernel import Kernel
+from treadle._pipeline import Variant, compile_program
+from treadle._runtime.devices import DeviceLike, get_device
+
+__all__ = ["Module", "clear_kernel_cache", "force_load", "get_module", "load_module"]
+
+_Devices = DeviceLike | Iterable[DeviceLike]
+
+
+class Module:
+    """The kernels that share a set of options. `get_module` returns it."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @property
+    def options(self) -> types.MappingProxyType[str, Any]:
+        """The options in force. Change them with `set_module_options`."""
+        return types.MappingProxyType(_options.options_of(self.name))
+
+    def load(self, device: DeviceLike = None, block_dim: int | None = None) -> None:
+        """As `load_module`."""
+        load_module(self, device)
+
+    def __repr__(self) -> str:
+        return f"<treadle module {self.name}>"
+
+
+_modules: dict[str, Module] = {}
+
+
+def get_module(name: str) -> Module:
+    """The module called `name`. A kernel's is named after the Python module that defines it."""
+    if not isinstance(name, str):
+        raise TypeError(f"`name` must be a string, not {name!r}")
+    return _modules.setdefault(name, Module(name))
+
+
+def _global_kernels() -> list[Kernel]:
+    modules = [m for m in list(sys.modules.values()) if type(m) is types.ModuleType]
+    # `isinstance` would wake other libraries' lazy objects.
+    found = [v for m in modules for v in list(vars(m).values()) if issubclass(type(v), Kernel)]
+    return [kernel for kernel in dict.fromkeys(found) if not kernel._module.startswith("treadle.")]
+
+
+def _compile_usual_launch(kernel: Kernel) -> None:
+    if kernel.is_generic:
+        for special in list(kernel._specialisations.values()):
+            _compile_usual_launch(special)
+        return
+    program = kernel._program()
+    axes = [instr.attr for instr in program.function.body.walk() if instr.op is ops.TID]
+    dense = Variant(max(axes, default=0) + 1, False, (0,) * len(program.parameters), ())
+    compile_program(program, dense)
+
+
+def _load(kernels: Iterable[Kernel], devices: _Devices) -> None:
+    for device in devices if isinstance(devices, list | tuple) else [devices]:
+        get_device(device)
+    for kernel in kernels:
+        try:
+            _compile_usual_launch(kernel)
+        except CompileError as error:
+            message = f"kernel `{kernel.key}` does not compile, so its launch will fail: {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def load_module(
+    module: Module | types.ModuleType | str | None = None,
+    device: _Devices = None,
+    recursive: bool = False,
+    block_dim: int | None = None,
+    max_workers: int | None = None,
+) -> None:
+    """Compile a module's kernels now, by default the caller's; with `recursive`, its submodules'.
+
+    That covers kernels that are globals, for launches on dense arrays that do not overlap. Others
+    compile when they are first needed. A broken kernel gives a warning, and blocks no other.
+    """
+    name = _options.caller_name() if module is None else _options.module_name(module)
+
+    def belongs(kernel: Kernel) -> bool:
+        return kernel._module == name or (recursive and kernel._module.startswith(f"{name}."))
+
+    _load(filter(belongs, _global_kernels()), device)
+
+
+def force_load(
+    device: _Devices = None,
+    modules: Iterable[Module] | None = None,
+    block_dim: int | None = None,
+    max_workers: int | None = None,
+) -> None:
+    """As `load_module` for each of `modules`, by default for all."""
+    names = None if modules is None else {_options.module_name(module) for module in modules}
+    _load([k for k in _global_kernels() if names is None or k._module in names], device)
+
+
+def clear_kernel_cache() -> None:
+    """Delete the compiled kernels in `config.cache_dir`. Those in memory stay usable."""
+    pattern = cache._path("*")
+    for path in pattern.parent.glob(pattern.name):
+        if re.fullmatch("[0-9a-f]{16,}", path.stem):  # The folder may hold the user's files too.
+            path.unlink(missing_ok=True)
