@@ -1,6 +1,9 @@
 """Compile Python kernels to SIMD code on every core, and run them inside JAX."""
 
+import typing as _typing
+
 from treadle import _library, config, types
+from treadle._compat import missing as _missing
 from treadle._compat.aliasing import as_warp
 from treadle._compat.constants import constant
 from treadle._compat.errors import (
@@ -215,3 +218,7 @@ __all__ = [
 ]
 __all__ += _named.__all__
 __all__ += _library.__all__
+
+_missing.explain_failed_imports()
+if not _typing.TYPE_CHECKING:  # Given a `__getattr__`, a type checker would accept any name.
+    __getattr__ = _missing.refuse_attribute

@@ -1,0 +1,70 @@
+"""Names the parts of Warp that Treadle lacks, when a program reaches for one."""
+
+import fnmatch
+import sys
+from collections.abc import Sequence
+from types import ModuleType
+from typing import NoReturn
+
+# What is missing, and patterns for the public names that belong to it. The first match counts.
+_MISSING = {
+    "tiles": "tile tile_* Tile TileStack untile launch_tiled block_dim",
+    "meshes": "Mesh MeshQuery* mesh_* closest_point_edge_edge intersect_tri_tri",
+    "bounding volume hierarchies": "Bvh BvhQuery* bvh_* is_cubql_available",
+    "volumes": "Volume volume_*",
+    "textures": "Texture* texture_* GLTextureResource",
+    "the bfloat16 type": "bfloat16",
+    "indexed arrays": "indexedarray indexedarray[1-4]d",
+    "Fabric arrays": "*fabricarray* FabricArray IndexedFabricArray",
+    "sparse matrices": "sparse",
+    "finite elements": "fem",
+    "geometry processing": "geometry",
+    "rendering": "render RegisteredGLBuffer",
+    "functions written in C++ or CUDA": "func_native build_experimental ModuleBuildOptions",
+    "graph capture": "Graph ScopedCapture CaptureMode capture_* is_conditional_graph_supported",
+    "Python callbacks from JAX": "jax_callable JaxCallableGraphMode clear_jax_callable_graph_cache",
+    "ahead-of-time modules": "compile_aot_module load_aot_module",
+    "conversions for Paddle": "*from_paddle *to_paddle",
+    "custom allocators": "Allocator ScopedAllocator [gs]et_device_allocator",
+    "custom loggers": "Logger ScopedLogger [gs]et_logger",
+    "memory tracking": "ScopedMemoryTracker print_memory_report",
+    "CUDA": (
+        "*cuda_* Cuda* ScopedCudaProfiler Stream ScopedStream *_stream stream_* Event *_event "
+        "get_event_elapsed_time *ipc_handle *_mempool_* ScopedMempool* *_peer_access_* "
+        "ScopedPeerAccess TIMING_* timing_* TimingResult get_suggested_block_size"
+    ),
+}
+
+
+def _explanation(name: str) -> str | None:
+    for feature, patterns in _MISSING.items():
+        if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns.split()):
+            return f"Treadle does not support {feature}, so it has no `{name}`"
+    return None
+
+
+def refuse_attribute(name: str) -> NoReturn:
+    """The package's `__getattr__`. The error is an AttributeError, so `hasattr` gives False."""
+    explanation = None if name.startswith("_") else _explanation(name)
+    raise AttributeError(explanation or f"module 'treadle' has no attribute {name!r}")
+
+
+class _Imports:
+    """Asked last, so only for what does not exist. `from treadle import x` comes here too."""
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
+    ) -> None:
+        package, _, child = name.rpartition(".")
+        if package in ("treadle", "treadle.jax_experimental"):
+            if explanation := _explanation(child):
+                # If it had a `name`, `from … import` would put its own message in place of ours.
+                raise ModuleNotFoundError(explanation)
+
+
+_IMPORTS = _Imports()
+
+
+def explain_failed_imports() -> None:
+    if _IMPORTS not in sys.meta_path:
+        sys.meta_path.append(_IMPORTS)
