@@ -64,7 +64,7 @@ def options_of(module: str) -> dict[str, Any]:
     return {**_IGNORED, "fuse_fp": True, **inherited, **_by_module.get(module, {})}
 
 
-def _caller() -> str:
+def caller_name() -> str:
     return str(sys._getframe(2).f_globals.get("__name__"))
 
 
@@ -74,11 +74,11 @@ def set_module_options(options: Mapping[str, Any], module: object = None) -> Non
     `deterministic` and `max_unroll` override `config`, and `fuse_fp=False` stops `a * b + c` from
     being fused. Warp's other options are accepted, and have no effect.
     """
-    name = _caller() if module is None else module_name(module)
+    name = caller_name() if module is None else module_name(module)
     _by_module[name] = {**_by_module.get(name, {}), **checked(options)}
     _native.bump_epoch()
 
 
 def get_module_options(module: object = None) -> dict[str, Any]:
     """A copy of the options in force for a module, by default the caller's."""
-    return options_of(_caller() if module is None else module_name(module))
+    return options_of(caller_name() if module is None else module_name(module))

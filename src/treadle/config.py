@@ -49,6 +49,16 @@ cache_dir: str
 max_unroll: int
 """The most iterations of a loop with constant bounds that are unrolled."""
 
+version: str = "1.20.1"
+"""The release of Warp whose interface Treadle follows. Treadle's own is `treadle.__version__`."""
+
+# The most used of Warp's settings that have no effect here. `_WITHOUT_EFFECT` has them all.
+kernel_cache_dir: str | None
+log_level: int
+mode: str
+quiet: bool
+verbose: bool
+
 __all__ = [
     "deterministic",
     "deterministic_debug",
@@ -155,6 +165,48 @@ _SETTINGS = {
 }
 
 
+# Warp's, with its defaults. They tune its compilers, its logging or its debugging aids.
+_WITHOUT_EFFECT: dict[str, object] = {
+    "cache_kernels": True,
+    "compile_time_trace": False,
+    "cpu_compiler_flags": None,
+    "cuda_arch_suffix": None,
+    "cuda_output": None,
+    "default_grid_stride": True,
+    "enable_backward": True,
+    "enable_graph_capture_module_load_by_default": True,
+    "enable_mathdx_fft": True,
+    "enable_mathdx_gemm": True,
+    "enable_mathdx_solver": True,
+    "enable_mempools_at_init": True,
+    "enable_tiles_in_stack_memory": True,
+    "enable_vector_component_overwrites": False,
+    "enable_wide_array_access": True,
+    "kernel_cache_dir": None,
+    "legacy_cpu_linker": False,
+    "line_directives": True,
+    "lineinfo": False,
+    "llvm_cuda": False,
+    "load_module_max_workers": 0,
+    "log_level": 20,
+    "mode": "release",
+    "optimization_level": None,
+    "print_launches": False,
+    "ptx_target_arch": None,
+    "quiet": False,
+    "track_memory": False,
+    "use_precompiled_headers": True,
+    "verbose": False,
+    "verbose_warnings": False,
+    "verify_autograd_array_access": False,
+    "verify_cuda": False,
+    "verify_fp": False,
+}
+
+# Warp's that would change what a program means, and so cannot be ignored once they are on.
+_ALWAYS_OFF = ("enable_array_function_overrides", "enable_cpu_blocks", "legacy_scalar_return_types")
+
+
 def _initial_value(setting: _Setting) -> object:
     if not setting.variable or not (text := _os.environ.get(setting.variable)):
         return setting.default()
@@ -171,8 +223,12 @@ def _initial_value(setting: _Setting) -> object:
 
 class _Config(_types.ModuleType):
     def __setattr__(self, name: str, value: object) -> None:
-        if name.startswith("_"):
+        if name.startswith("_") or name in _WITHOUT_EFFECT:
             return super().__setattr__(name, value)
+        if name in _ALWAYS_OFF:
+            if value:
+                raise ValueError(f"Treadle does not support config.{name}; leave it False")
+            return
         setting = _SETTINGS.get(name)
         if setting is None:
             raise AttributeError(
@@ -190,6 +246,7 @@ class _Config(_types.ModuleType):
         super().__delattr__(name)
 
 
+globals().update(_WITHOUT_EFFECT, **dict.fromkeys(_ALWAYS_OFF, False))
 _sys.modules[__name__].__class__ = _Config
 for _name, _setting in _SETTINGS.items():
     setattr(_sys.modules[__name__], _name, _initial_value(_setting))
