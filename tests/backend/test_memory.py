@@ -127,3 +127,17 @@ def test_a_function_that_stays_a_call_runs_under_its_callers_mask():
     total, out = run_all(kernel, 11, np.zeros(11, "f4"), np.zeros((11, 10), "f4"))
     assert total.tolist() == [0 if i in (0, 5) else 12 + i // (i - 5) for i in range(11)]
     assert out[4].tolist() == [12, 6, 4, 3, 0, 0, 0, 0, 0, 0] and not out[5].any()
+
+
+def test_sums_into_neighbouring_elements_are_right_where_an_index_wraps():
+    @wp.kernel
+    def kernel(at: wp.array[int], out: wp.array2d[wp.vec2]):
+        i = wp.tid()
+        for k in range(-1, 2):
+            out[i % 2, at[i] + k] += wp.vec2(float(i) / 7.0, float(k))
+
+    at = np.arange(21, dtype="i4") % 5 - 2
+    wanted = np.zeros((2, 6, 2))
+    for i, k in np.ndindex(21, 3):
+        wanted[i % 2, at[i] + k - 1] += np.float32(i) / np.float32(7), k - 1
+    assert run(kernel, 21, at, np.zeros((2, 6, 2), "f4")).tolist() == wanted.astype("f4").tolist()

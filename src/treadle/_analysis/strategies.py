@@ -88,6 +88,9 @@ def _why_in_order(target: Target, atomics: Sequence[Instr], launch: Launch) -> s
         return OBSERVED
     if any(atomic.op is ops.FETCH for atomic in atomics):
         return "the result of an atomic on these cells is used, or it is an exchange"
+    everything = [atomic for each in target.classes for atomic in each]
+    if any(atomic.op is ops.FETCH for atomic in everything) and _is_counter(target):
+        return "the array holds a slot counter"
     if len({(atomic.attr, ops.moved_type(atomic)) for atomic in atomics}) > 1:
         return "these cells may get several kinds of atomic"
     return "a test forces it" if launch.forced == "ordered" else None
@@ -146,8 +149,8 @@ def _order(
     if any(len(atomics) > 1 or scopes.loops_around[atomics[0]] for _, atomics in ordered):
         chosen.why_scalar = chosen.why_scalar or "a thread may take several turns at one cell"
     for target, _ in ordered:
-        if not _is_counter(target, set(chosen.ordered)):
-            chosen.why_uncounted = chosen.why_uncounted or "only integer adds can be counted ahead"
+        if not (_is_counter(target) or chosen.why_uncounted):
+            chosen.why_uncounted = "only integer adds to an unshared array can be counted ahead"
     if not chosen.why_scalar:
         for atomic in chosen.ordered:
             chosen.of[atomic] = chosen.of[atomic]._replace(method=Method.IN_LANE_ORDER)
@@ -160,10 +163,13 @@ def _order(
                         chosen.of.update(dict.fromkeys(atomics, in_turn))
 
 
-def _is_counter(target: Target, ordered: set[Instr]) -> bool:
+def _is_counter(target: Target) -> bool:
     atomics = [atomic for each in target.classes for atomic in each]
-    if not target.is_alone or not ordered.issuperset(atomics):
-        return False
     types = {ops.moved_type(atomic) for atomic in atomics}
     are_adds = all(atomic.attr is Update.ADD for atomic in atomics)
-    return are_adds and len(types) == 1 and all(t.is_integer and t.bits >= 32 for t in types)
+    return (
+        target.is_alone
+        and are_adds
+        and len(types) == 1
+        and all(t.is_integer and t.bits >= 32 for t in types)
+    )

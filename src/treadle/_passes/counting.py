@@ -7,13 +7,16 @@ The runtime runs it on private copies of the counters, to learn where each part 
 starts; then the parts can run at once. It has no other effect, so nothing happens twice.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 from treadle._analysis.effects import effects_of
 from treadle._ir import ops
-from treadle._ir.nodes import Function, Instr
+from treadle._ir.arithmetic import LT
+from treadle._ir.nodes import Const, Function, Instr, Region, Value
+from treadle._ir.rewriter import Rewriter, builder_like
 from treadle._passes.dead_code import needed_by, reduced_to
 
+_TRIPS = 1 << 20
 _UNSAFE = {ops.FETCH, ops.STORE, ops.PRINT, ops.ALLOCATE}
 
 
@@ -21,14 +24,34 @@ def counting_slice(
     kernel: Function, reservations: Collection[Instr], written: int
 ) -> Function | None:
     """None if the amounts depend on an atomic's result, or on the `written` parameters."""
-    attempts = [list(reservations)]
-    if ops.LOOP in kernel.ops:
-        # An assertion may be all that keeps a loop from running for ever.
-        checks = [instr for instr in kernel.body.walk() if instr.op is ops.CHECK]
-        attempts.insert(0, [*reservations, *checks])
-    for roots in attempts:
-        sliced = reduced_to(kernel, needed_by(kernel.body, roots), demote=True)
-        effects = effects_of(sliced)
-        if not (sliced.ops & _UNSAFE or effects.by(ops.LOAD) & written):
-            return sliced
-    return None
+    roots = list(reservations)
+    if ops.WRAP in reduced_to(kernel, needed_by(kernel.body, roots), demote=True).ops:
+        # An assertion may be all that shows an address to be good.
+        roots += [instr for instr in kernel.body.walk() if instr.op is ops.CHECK]
+    sliced = reduced_to(kernel, needed_by(kernel.body, roots), demote=True)
+    if sliced.ops & _UNSAFE or effects_of(sliced).by(ops.LOAD) & written:
+        return None
+    return _with_budget(sliced, {})
+
+
+def _with_budget(function: Function, done: dict[Function, Function]) -> Function:
+    """A check that the slice left out may be all that ends a loop, so a long loop gives up.
+
+    The launch then runs in order, and raises whatever it should.
+    """
+
+    class Budget(Rewriter):
+        def splice(self, region: Region, arguments: Sequence[Value] = ()) -> list[Value]:
+            if region is not function.body and arguments and arguments[0].type.bits >= 32:
+                is_early = self.builder.apply(LT, arguments[0], Const(arguments[0].type, _TRIPS))
+                self.builder.check(is_early, ops.Failure("RuntimeError", "too long to count"))
+            return super().splice(region, arguments)
+
+        def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
+            if instr.op is ops.CALL:
+                return self.builder.call(_with_budget(instr.attr, done), args)
+            return super().instruction(instr, args)
+
+    if ops.LOOP in function.ops and function not in done:
+        done[function] = Budget(builder_like(function)).function(function)
+    return done.get(function, function)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from treadle._analysis.effects import OUTSIDE, effects_of
 from treadle._analysis.local_arrays import check_lifetimes, local_bytes
-from treadle._analysis.strategies import Launch, Method, Strategy, choose_strategies
+from treadle._analysis.strategies import Launch, Method, Strategies, Strategy, choose_strategies
 from treadle._analysis.targets import Group
 from treadle._backend import abi
 from treadle._backend.emitter import Unit
@@ -16,12 +16,14 @@ from treadle._backend.entry import ArrayLayout, write_entry
 from treadle._backend.operands import piece_types
 from treadle._backend.target import Target
 from treadle._ir import ops
-from treadle._ir.nodes import Function
+from treadle._ir.nodes import Function, Instr
+from treadle._ir.ops import Update
 from treadle._ir.printer import to_text
 from treadle._ir.verifier import verify
 from treadle._passes.counting import counting_slice
 from treadle._passes.dead_code import without_dead_code
 from treadle._passes.inline import inlined
+from treadle._passes.widen import widened
 from treadle._pipeline.program import Program, owners
 from treadle._pipeline.variant import CONFORMS, SELF_OVERLAPPING, STRIDED, Variant
 
@@ -97,7 +99,11 @@ class Schedule:
         launch = Launch(
             variant.rank, program.batch_axes, not variant.short_rows, program.exact, settings.forced
         )
-        self.strategies = strategies = choose_strategies(self.kernel, groups, launch)
+        strategies = choose_strategies(self.kernel, groups, launch)
+        if (wider := widened(self.kernel, self._dense_records(strategies))) is not self.kernel:
+            self.kernel = _inspected("widened", wider)
+            strategies = choose_strategies(self.kernel, groups, launch)
+        self.strategies = strategies
         self.lanes, self.why_these_lanes = self._choose_lanes(self.kernel, strategies.why_scalar)
         self.counting: Function | None = None
         if strategies.serial_axes and not strategies.why_uncounted:
@@ -107,6 +113,16 @@ class Schedule:
             strategies.why_uncounted
             or "what a thread takes depends on an atomic's result, or on what the launch writes"
         )
+
+    def _dense_records(self, strategies: Strategies) -> set[Instr]:
+        """The atomics on dense parameters that get no other kind."""
+        pairs = zip(self.kernel.body.params, owners(self.program.parameters), strict=True)
+        dense = {param for param, owner in pairs if not self.variant.layouts[owner] & STRIDED}
+        kinds: dict[object, set[object]] = {}
+        for atomic, strategy in strategies.of.items():
+            kinds.setdefault(atomic.args[0], set()).add((atomic.attr, strategy.method))
+        uniform = {array for array, each in kinds.items() if each == {(Update.ADD, Method.RECORDS)}}
+        return {atomic for atomic in strategies.of if atomic.args[0] in dense & uniform}
 
     def _choose_lanes(self, kernel: Function, why_scalar: str | None) -> tuple[int, str]:
         native, size = self.settings.target.lanes, _size(kernel)
@@ -155,6 +171,7 @@ class Schedule:
                 lanes=self._choose_lanes(self.counting, None)[0],
                 strategies=dict.fromkeys(self.counting.body.walk(), plain),
                 remarks={},
+                check_bounds=True,
             )
             write_entry(counting, abi.COUNT_ENTRY, self.counting, *shape)
         return unit
