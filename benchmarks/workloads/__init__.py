@@ -9,6 +9,7 @@ scatter does what its users do instead: it adds into a private copy for each thr
 
 from benchmarks.workloads import (
     compaction,
+    compile_time,
     dot,
     histogram,
     mandelbrot,
@@ -19,6 +20,7 @@ from benchmarks.workloads import (
     quaternions,
     saxpy,
     scratch,
+    sph,
     springs,
     stencil,
     transcendental,
@@ -41,8 +43,10 @@ SECTIONS = {
         particle_to_grid.WORKLOAD,
         compaction.WORKLOAD,
     ],
+    "simulation": [sph.WORKLOAD],
     "scratch": scratch.WORKLOADS,
     "overhead": overheads.WORKLOADS,
+    "compiler": compile_time.WORKLOADS,
 }
 KERNEL_SECTIONS = ("compute", "scatter")
 WORKLOADS = {workload.name: workload for section in SECTIONS.values() for workload in section}
