@@ -68,7 +68,7 @@ def _compile_usual_launch(kernel: Kernel) -> None:
 
 
 def _load(kernels: Iterable[Kernel], devices: _Devices) -> None:
-    for device in devices if isinstance(devices, list | tuple) else [devices]:
+    for device in [devices] if isinstance(devices, DeviceLike) else devices:
         get_device(device)
     for kernel in kernels:
         try:

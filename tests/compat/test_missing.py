@@ -1,0 +1,52 @@
+"""Reaching for a part of Warp that Treadle lacks names that part."""
+
+import importlib
+
+import pytest
+
+import treadle as wp
+
+MISSING = [
+    ("tile_load", "tiles"),
+    ("launch_tiled", "tiles"),
+    ("Mesh", "meshes"),
+    ("bvh_query_ray", "bounding volume hierarchies"),
+    ("volume_sample_f", "volumes"),
+    ("Texture2D", "textures"),
+    ("bfloat16", "the bfloat16 type"),
+    ("indexedarray2d", "indexed arrays"),
+    ("indexedfabricarray", "Fabric arrays"),
+    ("sparse", "sparse matrices"),
+    ("fem", "finite elements"),
+    ("render", "rendering"),
+    ("func_native", "functions written in C"),
+    ("get_stream", "CUDA"),
+]
+
+
+@pytest.mark.parametrize(("name", "feature"), MISSING)
+def test_an_attribute_or_an_import_says_what_is_missing(name, feature):
+    message = f"does not support {feature}.*`{name}`"
+    assert not hasattr(wp, name)
+    with pytest.raises(AttributeError, match=message):
+        getattr(wp, name)
+    with pytest.raises(ImportError, match=message):
+        exec(f"from treadle import {name}")
+    with pytest.raises(ModuleNotFoundError, match=message):
+        importlib.import_module(f"treadle.{name}")
+
+
+def test_a_kernel_says_what_is_missing_and_where():
+    @wp.kernel
+    def load(a: wp.array[float]):
+        wp.tile_load(a, shape=8)
+
+    with pytest.raises(wp.CompileError, match=r"test_missing.py:\d+:9: .* not support tiles"):
+        wp.launch(load, 1, [wp.zeros(8)])
+
+
+def test_a_typing_mistake_gets_pythons_usual_errors():
+    with pytest.raises(AttributeError, match="module 'treadle' has no attribute 'lenght'"):
+        _ = wp.lenght
+    with pytest.raises(ImportError, match="cannot import name 'lenght'"):
+        exec("from treadle import lenght")

@@ -1,0 +1,98 @@
+"""`as_warp` and `python -m treadle.run`. Each changes a whole process, so each test has its own."""
+
+import subprocess
+import sys
+
+import pytest
+
+from support.threads import run_script
+
+PROGRAM = """
+import sys
+import warp as wp
+from neighbour import SCALE
+
+@wp.kernel
+def fill(out: wp.array[int]):
+    out[wp.tid()] = SCALE * wp.tid()
+
+if __name__ == "__main__":
+    out = wp.zeros(3, int)
+    wp.launch(fill, 3, [out])
+    print(wp.__name__, out, sys.argv[1:])
+    sys.exit(7)
+"""
+
+
+def run(folder, *arguments):
+    command = [sys.executable, "-m", "treadle.run", *arguments]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=120)
+
+
+def test_warp_and_its_public_submodules_are_treadles_own(tmp_path):
+    script = """
+        import sys
+        import pytest
+        import treadle
+
+        treadle.as_warp()
+        finders = list(sys.meta_path)
+        treadle.as_warp()
+        assert sys.meta_path == finders
+
+        import warp.config
+        import warp.jax_experimental.ffi
+        from warp.types import vector
+
+        assert warp is treadle and vector is treadle.types.vector
+        for name in ("config", "types", "jax_experimental", "jax_experimental.ffi"):
+            module = sys.modules[f"warp.{name}"]
+            assert module is sys.modules[f"treadle.{name}"]
+            assert module.__spec__.name == f"treadle.{name}"
+        assert not {"jax", "llvmlite", "torch"} & set(sys.modules)
+
+        with pytest.raises(ModuleNotFoundError, match="does not support sparse matrices"):
+            import warp.sparse
+        with pytest.raises(ImportError, match="does not support meshes"):
+            from warp import Mesh
+        with pytest.raises(ModuleNotFoundError, match="private to Warp"):
+            import warp._types
+        with pytest.raises(ModuleNotFoundError, match="warp.nonsense"):
+            import warp.nonsense
+        print("done")
+    """
+    assert run_script(tmp_path, script) == "done\n"
+
+
+def test_it_is_too_late_once_another_warp_is_imported(tmp_path):
+    (tmp_path / "warp.py").write_text("")
+    script = """
+        import sys, treadle, warp
+        try:
+            treadle.as_warp()
+        except RuntimeError as error:
+            print(error, sys.modules["warp"] is warp)
+    """
+    output = run_script(tmp_path, script)
+    assert "imported already" in output and output.endswith("True\n")
+
+
+@pytest.mark.parametrize(
+    ("folder", "start"), [("", ["app/program.py"]), ("app", ["-m", "program"])]
+)
+def test_a_program_gets_its_arguments_its_neighbours_and_its_exit_status(tmp_path, folder, start):
+    (tmp_path / "app").mkdir()
+    (tmp_path / "app/program.py").write_text(PROGRAM)
+    (tmp_path / "app/neighbour.py").write_text("import warp\nSCALE = warp.constant(2)")
+    result = run(tmp_path / folder, *start, "-h", "a b")
+    assert (result.stdout, result.stderr) == ("treadle [0 2 4] ['-h', 'a b']\n", "")
+    assert result.returncode == 7
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [([], "usage:"), (["-m"], "usage:"), (["absent.py"], "there is no file 'absent.py'")],
+)
+def test_a_bad_command_line_is_explained(tmp_path, arguments, message):
+    result = run(tmp_path, *arguments)
+    assert result.returncode == 2 and message in result.stderr
