@@ -1,0 +1,1 @@
+"""Parallel algorithms on whole arrays, written in the kernel language."""

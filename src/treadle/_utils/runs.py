@@ -1,0 +1,70 @@
+"""Run-length encoding. Atomics hand out slots in thread order, so the runs come out in order."""
+
+import numpy as np
+
+from treadle import _library as wp
+from treadle._kernel import kernel
+from treadle._runtime.arrays import array
+from treadle._runtime.launch import launch
+from treadle._types import int32
+from treadle._utils import operands
+
+
+@kernel(deterministic=True)
+def _find_runs(values: array[int], found: array[int], starts: array[int]) -> None:
+    i = wp.tid()
+    if i == 0 or values[i] != values[i - 1]:
+        starts[wp.atomic_add(found, 0, 1)] = i
+
+
+@kernel
+def _describe_runs(
+    values: array[int], starts: array[int], run_values: array[int], run_lengths: array[int]
+) -> None:
+    run = wp.tid()
+    run_values[run] = values[starts[run]]
+    run_lengths[run] = starts[run + 1] - starts[run]
+
+
+def runlength_encode(
+    values: array,
+    run_values: array,
+    run_lengths: array,
+    run_count: array | None = None,
+    value_count: int | None = None,
+) -> int | array:
+    """Describe each run of equal values: [7, 7, 7, 2] has the values [7, 2] and lengths [3, 1].
+
+    Every array holds int32. `run_values` and `run_lengths` need room for `value_count` runs, which
+    by default is the size of `values`.
+
+    Returns:
+        The number of runs; or `run_count`, if it is given, with that number as its first element.
+    """
+    outputs = {"run_values": run_values, "run_lengths": run_lengths}
+    outputs |= {} if run_count is None else {"run_count": run_count}
+    operands.require_arrays(values=values)
+    operands.require_writable(**outputs)
+    operands.require_type("values", values.dtype, (int32,))
+    count = operands.checked_count("value_count", value_count, values.size)
+    for name, out in outputs.items():
+        operands.require_type(name, out.dtype, (int32,))
+        if out.size < (needed := 1 if name == "run_count" else count):
+            raise RuntimeError(f"`{name}` needs room for {needed} elements, but has {out.size}")
+
+    row = values._memory.reshape(-1)
+    if any(np.may_share_memory(row, out._memory) for out in (run_values, run_lengths)):
+        row = row.copy()
+    found, starts = np.zeros(1, np.int32), np.empty(count + 1, np.int32)
+    launch(_find_runs, count, (row, found, starts))
+    runs = int(found[0])
+    starts[runs] = count
+    with (
+        operands.writing(run_values._memory, (run_values.size,)) as firsts,
+        operands.writing(run_lengths._memory, (run_lengths.size,)) as lengths,
+    ):
+        launch(_describe_runs, runs, (row, starts, firsts, lengths))
+    if run_count is None:
+        return runs
+    run_count._memory.flat[0] = runs
+    return run_count

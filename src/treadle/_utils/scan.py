@@ -1,0 +1,113 @@
+"""Prefix sums in three steps: total each block, scan the totals, then scan each block.
+
+The size of a block is fixed, so floats are grouped in the same way on any number of threads.
+"""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from treadle import _library as wp
+from treadle._kernel import Kernel, kernel
+from treadle._runtime.arrays import array
+from treadle._runtime.arrays.memory import Memory
+from treadle._runtime.devices import DeviceLike, get_device
+from treadle._runtime.launch import launch
+from treadle._types import concrete_type, float32, float64, int32, int64, type_name, vector
+from treadle._utils import operands
+
+# Not a power of two, or the blocks in neighbouring lanes would compete for one set of the cache.
+BLOCK = 4112
+
+_SCALARS = (int32, int64, float32, float64)
+
+
+@functools.cache
+def _kernels(scalar: Any, length: int) -> tuple[Kernel, Kernel, Kernel, Any]:
+    wide = float64 if scalar is float32 else scalar
+    Element, Total = vector(length, scalar), vector(length, wide)
+
+    @kernel
+    def total_blocks(values: array[Element], totals: array[Total]) -> None:
+        block = wp.tid()
+        total = Total()
+        for k in range(BLOCK):
+            total += Total(values[block * BLOCK + k])
+        totals[block] = total
+
+    @kernel
+    def scan_totals(totals: array[Total]) -> None:
+        for block in range(1, len(totals)):
+            totals[block] = totals[block - 1] + totals[block]
+
+    @kernel
+    def scan_blocks(
+        values: array[Element], totals: array[Total], inclusive: bool, out: array[Element]
+    ) -> None:
+        block = wp.tid()
+        before, total = Total(), Total()
+        if block > 0:
+            before = totals[block - 1]
+        # Grouped as in the other steps, so that a block starts exactly where the last one ended.
+        for k in range(min(BLOCK, len(values) - block * BLOCK)):
+            following = total + Total(values[block * BLOCK + k])
+            out[block * BLOCK + k] = Element(before + wp.where(inclusive, following, total))
+            total = following
+
+    return total_blocks, scan_totals, scan_blocks, wide._numpy_
+
+
+def scan(values: Memory, out: Memory, scalar: Any, inclusive: bool) -> None:
+    """Scans along the first of two axes. `out` may be `values`."""
+    count, length = values.shape
+    total_blocks, scan_totals, scan_blocks, wide = _kernels(scalar, length)
+    blocks, totals = operands.block_count(count, BLOCK), None
+    if blocks > 1:
+        totals = np.empty((blocks - 1, length), wide)
+        launch(total_blocks, blocks - 1, (values, totals))
+        launch(scan_totals, 1, (totals,))
+    launch(scan_blocks, blocks, (values, totals, inclusive, out))
+
+
+def array_scan(
+    in_array: array, out_array: array, inclusive: bool = True, temp_storage: array | None = None
+) -> None:
+    """Write the running sums of `in_array`, in row-major order, to `out_array`.
+
+    Args:
+        in_array: Scalars or vectors of int32, int64, float32 or float64. Integers wrap, and
+            floats are summed in float64.
+        out_array: An array of the same size and type. It may be `in_array`.
+        inclusive: Whether each sum includes its own element. If not, the first is zero.
+        temp_storage: Concerns GPUs, and has no effect.
+    """
+    operands.require_arrays(in_array=in_array)
+    operands.require_writable(out_array=out_array)
+    if in_array.size != out_array.size:
+        raise RuntimeError(
+            f"`in_array` and `out_array` must have one size, not {in_array.size} and "
+            f"{out_array.size}"
+        )
+    if (dtype := in_array.dtype) is not out_array.dtype:
+        raise RuntimeError(
+            f"`in_array` and `out_array` must have one dtype, not {type_name(dtype)} and "
+            f"{type_name(out_array.dtype)}"
+        )
+    if not in_array.size:
+        return
+    scalar = operands.scalar_of(dtype)
+    operands.require_type("in_array", scalar, _SCALARS)
+    shape = (in_array.size, dtype._length_)
+    with operands.writing(out_array._memory, shape) as out:
+        values = operands.safe_from(in_array._memory.reshape(shape), out)
+        scan(values, out, scalar, bool(inclusive))
+
+
+def array_scan_temp_storage_size(count: int, dtype: Any, device: DeviceLike = None) -> int:
+    """The bytes that `array_scan` needs in `temp_storage`: on the CPU, none."""
+    get_device(device)
+    operands.require_type("dtype", operands.scalar_of(concrete_type(dtype)), _SCALARS)
+    if not 0 <= operands.integer("count", count) < 2**31:
+        raise ValueError(f"`count` must be from 0 to 2**31 - 1, but it is {count}")
+    return 0

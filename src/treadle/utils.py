@@ -1,0 +1,20 @@
+"""Scans, sorts and reductions of whole arrays, with the same bits on any number of threads."""
+
+from treadle._utils.conversion import array_cast
+from treadle._utils.functions import create_warp_function
+from treadle._utils.reductions import array_inner, array_sum
+from treadle._utils.runs import runlength_encode
+from treadle._utils.scan import array_scan, array_scan_temp_storage_size
+from treadle._utils.sort import radix_sort_pairs, segmented_sort_pairs
+
+__all__ = [
+    "array_cast",
+    "array_inner",
+    "array_scan",
+    "array_scan_temp_storage_size",
+    "array_sum",
+    "create_warp_function",
+    "radix_sort_pairs",
+    "runlength_encode",
+    "segmented_sort_pairs",
+]
