@@ -106,6 +106,7 @@ from treadle._types import (
 from treadle._types import bool_ as bool
 from treadle._types import named as _named
 from treadle._types.named import *  # noqa: F403
+from treadle._utils.mapping import map
 from treadle.config import DeterministicMode
 
 __version__ = "0.1.0"
@@ -197,6 +198,7 @@ __all__ = [
     "kernel",
     "launch",
     "load_module",
+    "map",
     "ones",
     "ones_like",
     "overload",
