@@ -90,7 +90,9 @@ def identity(caller: Caller, n: Any, dtype: Any) -> Any:
 
 
 def _vector_type(name: str, vectors: Sequence[Operand]) -> Any:
-    if not vectors or not all(is_composite(x, Vector) and x.type is vectors[0].type for x in vectors):
+    if not vectors or not all(
+        is_composite(x, Vector) and x.type is vectors[0].type for x in vectors
+    ):
         given = ", ".join(map(describe, vectors)) or "nothing"
         raise CompileError(f"`{name}` takes vectors of one type, not {given}")
     return vectors[0].type

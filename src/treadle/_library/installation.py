@@ -9,6 +9,8 @@ from treadle import _types
 from treadle._frontend import operators
 from treadle._frontend.function import prelude
 from treadle._frontend.lowering import evaluate
+from treadle._frontend.references import Reference, read
+from treadle._frontend.values import Typed, is_composite
 from treadle._library import elementary, python_builtins, quaternions, scalars
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%", "matmul": "@"}
@@ -23,10 +25,36 @@ def _operate(name: str, *operands: object) -> Any:
     return evaluate(name, emit, operands, {})
 
 
+class _Variable(Reference):
+    """A Python object, as the argument of a builtin that may change it."""
+
+    def __init__(self, value: Typed) -> None:
+        self.type, self._value = value.type, value
+
+    def read(self) -> Typed:
+        return self._value
+
+    def write(self, value: Typed) -> None:
+        self._value = value
+
+
 def _call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    return evaluate(
-        function.key, lambda caller, *both: caller.call(function, *both), args, keywords
-    )
+    """Call from Python. In-out vectors, matrices and the like change in place; numbers cannot."""
+    objects = [*args, *keywords.values()]
+
+    def emit(caller: Any, operands: tuple[Any, ...], named: dict[str, Any]) -> Any:
+        before = [*operands, *named.values()]
+        passed = [_Variable(x) if is_composite(x) else x for x in before]
+        by_name = dict(zip(named, passed[len(args) :], strict=True))
+        result = caller.call(function, passed[: len(args)], by_name)
+        after = zip(map(read, passed), before, strict=True)
+        return result, *[None if new is old else new for new, old in after]
+
+    result, *changes = evaluate(function.key, emit, args, keywords)
+    for target, change in zip(objects, changes, strict=True):
+        if change is not None:
+            target._data[...] = change._data
+    return result
 
 
 def install(public: Mapping[str, Any]) -> None:
@@ -41,11 +69,12 @@ def install(public: Mapping[str, Any]) -> None:
     }
     python = {**public, **vars(python_builtins), "fabs": public["abs"]}
     own = ("abs", "enumerate", "len", "max", "min", "range", "reversed", "round", "type", "zip")
+    factories = ("matrix", "quaternion", "transformation", "vector")
     prelude.substitutes = {
         **{getattr(builtins, name): python[name] for name in own},
         builtins.pow: scalars.power,
         builtins.print: public["print"],
-        **{getattr(_types, name): public[name] for name in ("matrix", "quaternion", "vector")},
+        **{getattr(_types, name): public[name] for name in factories},
         **{
             function: python[name]
             for name, function in vars(math).items()

@@ -91,7 +91,7 @@ def quat_to_axis_angle(quat: Quat) -> tuple[Any, Any]:
 @overload
 @builtin
 def quat_to_axis_angle(quat: Quat, axis: InOut[Vec3], angle: InOut[Float]) -> None:
-    axis, angle = quat_to_axis_angle(quat)  # noqa: F841
+    axis, angle = quat_to_axis_angle(quat)
 
 
 @builtin

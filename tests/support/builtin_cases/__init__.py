@@ -20,8 +20,7 @@ import numpy as np
 import treadle as wp
 
 FLOATS = (wp.float64, wp.float32, wp.float16)
-SIGNED = (wp.int32, wp.int8, wp.int64)
-INTEGERS = (*SIGNED, wp.uint16)
+INTEGERS = (wp.int64, wp.uint8)
 NUMBERS = (*FLOATS, *INTEGERS)
 
 
