@@ -85,6 +85,7 @@ from treadle._runtime.interop import (
 )
 from treadle._runtime.launch import launch
 from treadle._runtime.modules import Module, clear_kernel_cache, force_load, get_module, load_module
+from treadle._runtime.recorded import Launch
 from treadle._runtime.timing import ScopedTimer
 from treadle._types import (
     Float,
@@ -126,6 +127,7 @@ __all__ = [
     "LOG_ERROR",
     "LOG_INFO",
     "LOG_WARNING",
+    "Launch",
     "Module",
     "Scalar",
     "ScopedDevice",
