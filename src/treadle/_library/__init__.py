@@ -117,6 +117,7 @@ from treadle._library.quaternions import (
     quat_twist_angle,
     quat_twist_angle_signed,
 )
+from treadle._library.random import poisson, rand_init, randf, randi, randn, randu
 from treadle._library.scalars import (
     HALF_PI,
     INF,
@@ -303,6 +304,7 @@ __all__ = [
     "outer",
     "phi",
     "pi",
+    "poisson",
     "pos",
     "pow",
     "print",
@@ -326,6 +328,11 @@ __all__ = [
     "quat_twist_angle_signed",
     "quaternion",
     "radians",
+    "rand_init",
+    "randf",
+    "randi",
+    "randn",
+    "randu",
     "rint",
     "round",
     "rshift",
