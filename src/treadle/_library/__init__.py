@@ -152,6 +152,7 @@ from treadle._library.scalars import (
     step,
     tau,
 )
+from treadle._library.searching import lower_bound
 from treadle._library.spatial import (
     spatial_adjoint,
     spatial_bottom,
@@ -285,6 +286,7 @@ __all__ = [
     "log10e",
     "log2",
     "log2e",
+    "lower_bound",
     "lshift",
     "matrix",
     "matrix_from_cols",
