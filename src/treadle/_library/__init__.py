@@ -118,6 +118,18 @@ from treadle._library.quaternions import (
     quat_twist_angle_signed,
 )
 from treadle._library.random import poisson, rand_init, randf, randi, randn, randu
+from treadle._library.sampling import (
+    sample_cdf,
+    sample_triangle,
+    sample_unit_cube,
+    sample_unit_disk,
+    sample_unit_hemisphere,
+    sample_unit_hemisphere_surface,
+    sample_unit_ring,
+    sample_unit_sphere,
+    sample_unit_sphere_surface,
+    sample_unit_square,
+)
 from treadle._library.scalars import (
     HALF_PI,
     INF,
@@ -338,6 +350,16 @@ __all__ = [
     "rint",
     "round",
     "rshift",
+    "sample_cdf",
+    "sample_triangle",
+    "sample_unit_cube",
+    "sample_unit_disk",
+    "sample_unit_hemisphere",
+    "sample_unit_hemisphere_surface",
+    "sample_unit_ring",
+    "sample_unit_sphere",
+    "sample_unit_sphere_surface",
+    "sample_unit_square",
     "sign",
     "sin",
     "sinh",
