@@ -13,6 +13,7 @@ from treadle._library.atomics import (
     atomic_sub,
     atomic_xor,
 )
+from treadle._library.decompositions import eig3, qr3, svd2, svd3
 from treadle._library.diagnostics import expect_eq, expect_near, expect_neq, print, printf
 from treadle._library.elementary import (
     acos,
@@ -262,6 +263,7 @@ __all__ = [
     "div_approx",
     "dot",
     "e",
+    "eig3",
     "erf",
     "erfc",
     "erfcinv",
@@ -323,6 +325,7 @@ __all__ = [
     "pow",
     "print",
     "printf",
+    "qr3",
     "quat_between_vectors",
     "quat_from_axis_angle",
     "quat_from_euler",
@@ -376,6 +379,8 @@ __all__ = [
     "static",
     "step",
     "sub",
+    "svd2",
+    "svd3",
     "tan",
     "tanh",
     "tau",
