@@ -12,6 +12,7 @@ __all__ = [
     "is_matrix",
     "is_quaternion",
     "is_scalar",
+    "is_struct",
     "is_transformation",
     "is_value",
     "is_vector",
@@ -25,6 +26,7 @@ __all__ = [
     "type_is_matrix",
     "type_is_quaternion",
     "type_is_scalar",
+    "type_is_struct",
     "type_is_transformation",
     "type_is_value",
     "type_is_vector",
@@ -115,6 +117,11 @@ def type_is_composite(t: object) -> bool:
     return _in_family(t, _types.Composite)
 
 
+def type_is_struct(t: object) -> bool:
+    """Whether `t` is a struct type."""
+    return _types.is_struct_type(t)
+
+
 def is_int(x: object) -> bool:
     """Whether `x` is an integer."""
     return type_is_int(_types.type_of(x))
@@ -158,6 +165,11 @@ def is_transformation(x: object) -> bool:
 def is_composite(x: object) -> bool:
     """Whether `x` is a vector, matrix, quaternion or transformation."""
     return type_is_composite(_types.type_of(x))
+
+
+def is_struct(x: object) -> bool:
+    """Whether `x` is an instance of a struct."""
+    return isinstance(x, _types.Struct)
 
 
 def is_array(x: object) -> bool:

@@ -219,7 +219,6 @@ def test_only_a_kernel_can_be_launched():
     ("option", "error", "text"),
     [
         ({"adjoint": True}, NotImplementedError, "adjoint=True"),
-        ({"record_cmd": True}, NotImplementedError, "record_cmd=True"),
         ({"device": "cuda:0"}, RuntimeError, 'device="cpu"'),
         ({"device": "tpu"}, ValueError, 'device="cpu"'),
     ],

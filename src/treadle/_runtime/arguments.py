@@ -11,9 +11,7 @@ import numpy as np
 
 from treadle._runtime.arrays import array, as_argument
 from treadle._types import ArrayType, Composite
-from treadle._types.conversion import as_value, describe, is_list
-
-COMPLAINTS = TypeError, ValueError, OverflowError
+from treadle._types.conversion import as_value, describe, is_list, restated
 
 _MAX_AXES = 4
 _MAX_EXTENT = 2**31 - 1
@@ -21,9 +19,8 @@ _MAX_EXTENT = 2**31 - 1
 
 def blame(kernel: str, error: Exception, parameter: str | None = None) -> Exception:
     """One of `COMPLAINTS`, with the kernel and the parameter named."""
-    kind = next(kind for kind in COMPLAINTS if isinstance(error, kind))
     where = "" if parameter is None else f", parameter `{parameter}`"
-    return kind(f"kernel `{kernel}`{where}: {error}")
+    return restated(error, f"kernel `{kernel}`{where}")
 
 
 def launch_extents(dim: Any) -> tuple[int, ...]:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treadle._kernel import Kernel
-from treadle._runtime.arguments import COMPLAINTS, blame
+from treadle._runtime.arguments import blame
 from treadle._runtime.arrays.memory import borrow
 from treadle._types import (
     ArrayType,
@@ -27,7 +27,7 @@ from treadle._types import (
     type_of,
     vector,
 )
-from treadle._types.conversion import describe
+from treadle._types.conversion import COMPLAINTS, describe
 
 _COMPONENT_AXES = {Vector: 1, Matrix: 2, Quaternion: 1, Transformation: 1}
 
@@ -36,13 +36,13 @@ def specialised_for(kernel: Kernel, arguments: Sequence[Any]) -> Kernel:
     types = []
     for (name, pattern), value in zip(kernel._parameters, arguments, strict=True):
         try:
-            types.append(_inferred(pattern, value) if is_generic(pattern) else pattern)
+            types.append(inferred_type(pattern, value) if is_generic(pattern) else pattern)
         except COMPLAINTS as error:
             raise blame(kernel.key, error, name) from None
     return kernel._specialisations.get(tuple(types)) or kernel._specialised(tuple(types))
 
 
-def _inferred(pattern: Any, value: object) -> Any:
+def inferred_type(pattern: Any, value: object) -> Any:
     if pattern is Float and type(value) is int:
         return float32
     if (known := type_of(value)) is not None:

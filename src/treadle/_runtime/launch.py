@@ -5,7 +5,9 @@ from typing import Any
 
 from treadle._kernel import Kernel
 from treadle._runtime.devices import DeviceLike, get_device
-from treadle._runtime.launchers import make_launcher
+from treadle._runtime.inference import specialised_for
+from treadle._runtime.launchers import arguments_for, make_launcher
+from treadle._runtime.recorded import Launch
 
 
 def launch(
@@ -22,7 +24,7 @@ def launch(
     record_cmd: bool = False,
     max_blocks: int = 0,
     block_dim: int | None = None,
-) -> None:
+) -> Any:
     """Run `kernel` once for each point of a grid, and return when it has finished.
 
     Args:
@@ -31,10 +33,10 @@ def launch(
         inputs: The kernel's arguments, in order.
         outputs: More arguments, which follow `inputs`. Where the split falls makes no difference.
         device: Where to run. The only device is "cpu".
+        record_cmd: Whether to run nothing now, and return a `Launch` that can run later.
 
     `stream`, `max_blocks` and `block_dim` concern GPUs, and `adj_inputs`, `adj_outputs` and
-    `record_tape` concern derivatives; they have no effect. `adjoint` and `record_cmd` raise
-    NotImplementedError.
+    `record_tape` concern derivatives; they have no effect. `adjoint` raises NotImplementedError.
     """
     if not isinstance(kernel, Kernel):
         raise TypeError(
@@ -43,10 +45,18 @@ def launch(
     if adjoint:
         raise NotImplementedError("Treadle cannot differentiate kernels yet; drop adjoint=True")
     if record_cmd:
-        raise NotImplementedError("Treadle cannot record launches yet; drop record_cmd=True")
+        return _record(kernel, dim, inputs, outputs, device)
     if device is not None and device != "cpu":
         get_device(device)
 
     launcher = kernel._launcher
     while launcher is None or not launcher.launch(dim, inputs, outputs):
         launcher = kernel._launcher = make_launcher(kernel)
+
+
+def _record(kernel: Kernel, dim: Any, inputs: Any, outputs: Any, device: DeviceLike) -> Launch:
+    arguments = arguments_for(kernel.key, kernel._parameters, inputs, outputs)
+    recorded = Launch(specialised_for(kernel, arguments) if kernel.is_generic else kernel, device)
+    recorded.set_dim(dim)
+    recorded.set_params(arguments)
+    return recorded

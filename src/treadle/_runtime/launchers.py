@@ -12,14 +12,17 @@ from treadle import _native
 from treadle._kernel import Kernel
 from treadle._pipeline import Parameter, Program, Variant, compile_program, short_row_limit
 from treadle._runtime.arguments import (
-    COMPLAINTS,
     argument_list,
     blame,
     convert_argument,
     launch_extents,
 )
+from treadle._runtime.arrays import array, holdings
+from treadle._runtime.arrays.memory import borrow
 from treadle._runtime.inference import specialised_for
 from treadle._types import ArrayType, bool_, is_struct_type, leaves
+from treadle._types.conversion import COMPLAINTS
+from treadle._types.structs import holds_arrays
 
 
 class Launcher(Protocol):
@@ -46,6 +49,8 @@ def make_launcher(kernel: Kernel) -> Launcher:
     launcher: Launcher = _native.Launcher(
         parameters, program.watched_pairs, short_row_limit(), epoch, _Fallback(program)
     )
+    if holders := [k for k in program.written if holds_arrays(program.parameters[k].type.dtype)]:
+        launcher = _Holding(program, holders, launcher)
     if any(is_struct_type(parameter.type) for parameter in kernel._parameters):
         launcher = _Flattening(kernel, launcher)
     return launcher
@@ -100,6 +105,28 @@ class _Flattening:
                     raise blame(self._name, error, self._parameters[position].name) from None
             arguments[position : position + 1] = [get(value) for get in getters]
         return self._launcher.launch(dim, arguments, ())
+
+
+class _Holding:
+    """Keeps alive any array that the kernel may have stored in an array of structs."""
+
+    def __init__(self, program: Program, holders: list[int], launcher: Launcher) -> None:
+        self._program, self._holders, self._launcher = program, holders, launcher
+        self._arrays = [
+            k for k in program.used if isinstance(program.parameters[k].type, ArrayType)
+        ]
+
+    def launch(self, dim: Any, inputs: Any, outputs: Any) -> bool:
+        arguments = arguments_for(self._program.name, self._program.parameters, inputs, outputs)
+        given = {k: arguments[k] for k in self._arrays}
+        shared = {k: x._memory if isinstance(x, array) else borrow(x) for k, x in given.items()}
+        memories = {k: memory for k, memory in shared.items() if memory is not None}
+        try:
+            return self._launcher.launch(dim, arguments, ())
+        finally:
+            for k in self._holders:
+                if k in memories:
+                    holdings.hold(memories[k], memories.values(), sources=memories.values())
 
 
 def _native_parameter(kind: Any, written: bool) -> _native.ArrayParameter | _native.ValueParameter:

@@ -64,7 +64,7 @@ def element_type(dtype: object) -> Any:
     element = canonical_type(dtype)
     if element is None or isinstance(element, ArrayType):
         raise TypeError(
-            f"`dtype` must be a scalar, vector or matrix type such as float32 or vec3, "
+            f"`dtype` must be a scalar, vector, matrix or struct type such as float32 or vec3, "
             f"not {element or dtype!r}"
         )
     return element

@@ -11,6 +11,14 @@ from treadle._types.composites import Composite
 from treadle._types.patterns import StructBase
 from treadle._types.scalars import INT_TYPES, ScalarType, ScalarValue, plain_number
 
+COMPLAINTS = TypeError, ValueError, OverflowError
+
+
+def restated(error: Exception, subject: str) -> Exception:
+    """One of `COMPLAINTS`, with what it is about in front."""
+    kind = next(kind for kind in COMPLAINTS if isinstance(error, kind))
+    return kind(f"{subject}: {error}")
+
 
 def is_list(value: object) -> bool:
     if isinstance(value, np.ndarray):

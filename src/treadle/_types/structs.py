@@ -1,18 +1,24 @@
 """Structs: named fields of any of the language's types, laid out in memory as C would."""
 
+import copy
 import inspect
 import sys
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from collections.abc import Callable, Iterator, Mapping
+from types import FrameType
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, overload
 
-from treadle._types.annotations import ArrayType, canonical_type, is_generic
+import numpy as np
+
+from treadle._diagnostics import suggest
+from treadle._types import pytrees
+from treadle._types.annotations import ArrayType, canonical_type, is_generic, type_name, type_of
 from treadle._types.composites import Composite
+from treadle._types.conversion import COMPLAINTS, as_value, describe, restated
 from treadle._types.patterns import StructBase
+from treadle._types.scalars import ScalarValue
 
 T = TypeVar("T")
-
-WORD = 8
 
 
 class Field(NamedTuple):
@@ -20,63 +26,233 @@ class Field(NamedTuple):
     offset: int
 
 
-def size_of(type: Any) -> int:
+def numpy_dtype_of(type: Any) -> np.dtype[Any]:
     """In memory an array is its descriptor: a word for its address, each extent and each stride."""
-    return WORD * (1 + 2 * (type.ndim or 0)) if isinstance(type, ArrayType) else int(type._size_)
-
-
-def _alignment_of(type: Any) -> int:
     if isinstance(type, ArrayType):
-        return WORD
-    return type._alignment_ if issubclass(type, Struct) else int(type._wp_scalar_type_._size_)
+        axes = np.dtype((np.int64, (type.ndim or 0,)))
+        return np.dtype([("data", np.uint64), ("shape", axes), ("strides", axes)], align=True)
+    return np.dtype((type._numpy_, type._shape_))
+
+
+def size_of(type: Any) -> int:
+    return numpy_dtype_of(type).itemsize
 
 
 class Struct(StructBase):
+    """Made with the values of any fields, in order or by name. The others are zero or None.
+
+    It is a value, as in a kernel: a field takes a copy of a vector or struct, but shares an array.
+    """
+
+    key: ClassVar[str]
     _fields_: ClassVar[Mapping[str, Field]]
+    _numpy_: ClassVar[np.dtype[Any]]
     _size_: ClassVar[int]
     _alignment_: ClassVar[int]
+    _holds_arrays_: ClassVar[bool]
     _shape_: ClassVar[tuple[int, ...]] = ()
+    _length_: ClassVar[int] = 1
 
-    def __init__(self) -> None:
-        for name, field in self._fields_.items():
-            setattr(self, name, None if isinstance(field.type, ArrayType) else field.type())
+    # JAX rebuilds trees around any leaves, such as the axes for `vmap`.
+    _from_tree_ = False
+
+    def __init__(self, /, *values: Any, **named: Any) -> None:
+        pytrees.register_waiting()
+        vars(self).update({name: zero_of(field.type) for name, field in self._fields_.items()})
+        if not values and not named:
+            return
+        given = dict(zip(self._fields_, values, strict=False))
+        if len(given) < len(values) or given.keys() & named.keys():
+            raise TypeError(
+                f"{type(self).__name__}() takes at most one value for each of its fields "
+                f"({', '.join(self._fields_)})"
+            )
+        for name, value in (given | named).items():
+            setattr(self, name, value)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        pytrees.register_waiting()
+        if name not in self._fields_:
+            if isinstance(getattr(type(self), name, None), property):
+                return super().__setattr__(name, value)
+            hint = suggest(name, self._fields_) or f"its fields are ({', '.join(self._fields_)})"
+            raise AttributeError(f"{type(self).__name__} has no field `{name}`; {hint}")
+        if not (self._from_tree_ and (value is None or type(value) is int)):
+            try:
+                value = _field_value(value, self._fields_[name].type)
+            except COMPLAINTS as error:
+                raise restated(error, f"the field `{type(self).__name__}.{name}`") from None
+        vars(self)[name] = value
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"cannot delete `{type(self).__name__}.{name}`; set it to None")
+
+    def __copy__(self) -> Self:
+        made = object.__new__(type(self))
+        vars(made).update(
+            (name, copy.copy(value) if isinstance(value, Composite | Struct) else value)
+            for name, value in vars(self).items()
+        )
+        return made
+
+    def __repr__(self) -> str:
+        fields = ", ".join(f"{name}={vars(self)[name]!r}" for name in self._fields_)
+        return f"{type(self).__name__}({fields})"
+
+    def assign(self, value: Self) -> None:
+        """Set every field from another instance."""
+        vars(self).update(vars(copy.copy(as_value(value, type(self)))))
+
+    def to(self, device: Any) -> Self:
+        """A copy whose arrays are on `device`. Those that are there already are shared."""
+        made = copy.copy(self)
+        for name, value in vars(self).items():
+            if isinstance(value, Struct):
+                vars(made)[name] = Struct.to(value, device)
+            elif isinstance(type_of(value), ArrayType):
+                vars(made)[name] = value.to(device)
+        return made
+
+    @classmethod
+    def numpy_dtype(cls) -> np.dtype[Any]:
+        """The structured dtype that has this struct's layout."""
+        return cls._numpy_
+
+    def numpy_value(self) -> tuple[Any, ...]:
+        """The fields as an element of a NumPy array of `numpy_dtype()`."""
+        return record_of(self, _own_array)
+
+
+def zero_of(type: Any) -> Any:
+    return None if isinstance(type, ArrayType) else type()
+
+
+def _field_value(value: Any, expected: Any) -> Any:
+    """Other libraries' arrays are checked by the launch: under `vmap` they have more axes."""
+    if value is None:
+        return zero_of(expected)
+    if pytrees.is_jax_array(value) and not is_struct_type(expected):
+        return value
+    if isinstance(expected, ArrayType):
+        shareable = hasattr(value, "__dlpack__") or hasattr(value, "__array_interface__")
+        if type_of(value) is expected or (shareable and type_of(value) is None):
+            return value
+        raise TypeError(
+            f"expected {expected}, but got {describe(value)}; assign such an array, or None"
+        )
+    converted = as_value(value, expected)
+    if not isinstance(converted, ScalarValue):
+        return copy.copy(converted) if converted is value else converted
+    if isinstance(value, ScalarValue):
+        return converted
+    # A Python number reads back as it was written, and is rounded on its way to a kernel.
+    return value if type(value) is type(converted.value) else converted.value
+
+
+def _own_array(value: Any, expected: ArrayType) -> Any:
+    if type_of(value) is not expected:
+        raise TypeError(f"expected {expected}, but got {describe(value)}; wrap it in an array")
+    return value
+
+
+def record_of(instance: Struct, as_array: Callable[[Any, ArrayType], Any]) -> tuple[Any, ...]:
+    """What NumPy can assign to an element. `as_array` gives each array that has to be described."""
+    record = []
+    for name, (declared, _) in instance._fields_.items():
+        try:
+            record.append(_stored(vars(instance)[name], declared, as_array))
+        except COMPLAINTS as error:
+            raise restated(error, f"the field `{type(instance).__name__}.{name}`") from None
+    return tuple(record)
+
+
+def _stored(value: Any, declared: Any, as_array: Callable[[Any, ArrayType], Any]) -> Any:
+    if isinstance(declared, ArrayType):
+        words = bytes(size_of(declared)) if value is None else as_array(value, declared)._descriptor
+        address, *axes = np.frombuffer(words, np.int64).tolist()
+        return address, axes[: declared.ndim], axes[declared.ndim :]
+    value = as_value(value, declared)
+    if isinstance(value, Struct):
+        return record_of(value, as_array)
+    return value._data.tolist() if isinstance(value, Composite) else value.value
 
 
 def is_struct_type(candidate: object) -> bool:
     return isinstance(candidate, type) and issubclass(candidate, Struct)
 
 
+def holds_arrays(type: Any) -> bool:
+    """Whether a value of any type is an array or has one among its leaves."""
+    return isinstance(type, ArrayType) or getattr(type, "_holds_arrays_", False)
+
+
 def leaves(type: Any, name: str) -> Iterator[tuple[str, Any]]:
     """The dotted name and type of each scalar, composite and array in a value of any type."""
-    if isinstance(type, ArrayType) or issubclass(type, Composite) or not issubclass(type, Struct):
-        yield name, type
-    else:
+    if is_struct_type(type):
         for member, field in type._fields_.items():
             yield from leaves(field.type, f"{name}.{member}")
+    else:
+        yield name, type
 
 
-def struct(c: type[T]) -> type[T]:
-    """Make a class with annotated fields into a type for kernels."""
-    caller = sys._getframe(1)
-    annotations = inspect.get_annotations(
-        c, globals=caller.f_globals, locals=ChainMap(caller.f_locals), eval_str=True
-    )
-    fields, size, alignment = {}, 0, 1
-    for name, annotation in annotations.items():
+def _field_types(c: type, caller: FrameType) -> dict[str, Any]:
+    types = {name: field.type for name, field in getattr(c, "_fields_", {}).items()}
+    module = getattr(sys.modules.get(c.__module__), "__dict__", {})
+    scope = ChainMap(dict(vars(c)), caller.f_locals, caller.f_globals, module)
+    for name, annotation in inspect.get_annotations(c).items():
+        subject = f"the field `{c.__name__}.{name}`"
+        try:
+            while isinstance(annotation, str):
+                annotation = eval(annotation, {}, scope)
+        except (NameError, AttributeError) as error:
+            raise TypeError(f"{subject} has the type {annotation!r}, but {error}") from None
         member = canonical_type(annotation)
         if isinstance(member, ArrayType) and member.ndim is None:
             member = ArrayType(member.dtype, 1)
         if member is None or is_generic(member):
-            raise TypeError(f"the field `{c.__name__}.{name}` cannot have the type {annotation!r}")
-        size += -size % _alignment_of(member)
-        fields[name] = Field(member, size)
-        size, alignment = size + size_of(member), max(alignment, _alignment_of(member))
+            raise TypeError(
+                f"{subject} cannot have the type {type_name(annotation)}; give it a concrete "
+                "scalar, vector, matrix, struct or array type"
+            )
+        types[name] = member
+    return types
+
+
+def _define(c: type, caller: FrameType) -> Any:
+    if not isinstance(c, type):
+        raise TypeError(f"`struct` decorates a class, not {c!r}")
+    types = _field_types(c, caller)
+    layout: Any = {"names": list(types), "formats": [*map(numpy_dtype_of, types.values())]}
+    if not types:
+        layout["itemsize"] = 1
+    dtype = np.dtype(layout, align=True)
+    offsets: Any = dtype.fields
     namespace = {
-        "_fields_": fields,
-        "_size_": max(size + -size % alignment, 1),
-        "_alignment_": alignment,
+        "key": c.__qualname__.replace(".", "__").replace("<locals>", "locals"),
+        "_fields_": {name: Field(member, offsets[name][1]) for name, member in types.items()},
+        "_numpy_": dtype,
+        "_size_": dtype.itemsize,
+        "_alignment_": dtype.alignment,
+        "_holds_arrays_": any(map(holds_arrays, types.values())),
+        "__init__": Struct.__init__,
         "__module__": c.__module__,
         "__qualname__": c.__qualname__,
         "__doc__": c.__doc__,
     }
-    return type(c.__name__, (Struct, c), namespace)
+    made = type(c.__name__, (c, Struct), namespace)
+    pytrees.register(made)
+    return made
+
+
+@overload
+def struct(c: type[T], *, module: object = None) -> type[T]: ...
+@overload
+def struct(c: None = None, *, module: object = None) -> Callable[[type[T]], type[T]]: ...
+def struct(c: type | None = None, *, module: object = None) -> Any:
+    """Make a class with annotated fields into a type for kernels, arrays and JAX.
+
+    `module` is accepted as in Warp; a struct has no options, so it changes nothing.
+    """
+    if c is None:
+        return lambda c: _define(c, sys._getframe(1))
+    return _define(c, sys._getframe(1))

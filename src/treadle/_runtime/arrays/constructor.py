@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, get_args, ge
 
 import numpy as np
 
-from treadle._runtime.arrays import conversion, layout
+from treadle._runtime.arrays import conversion, holdings, layout, records
 from treadle._runtime.arrays.contents import Contents
 from treadle._runtime.arrays.memory import Memory, Shape, allocate, at_address, borrow, byte_range
 from treadle._runtime.devices import DeviceLike, get_device
@@ -123,11 +123,11 @@ def _shape_for(numbers: Memory, dtype: Any, requested: object) -> Shape:
 def _from_data(
     data: object, dtype: Any, shape: object, strides: object, copy: bool
 ) -> tuple[Memory, Any]:
-    dtype = None if dtype is Any else concrete_type(dtype)
+    dtype = records.struct_type_in(data) if dtype is Any else concrete_type(dtype)
     # A list has no memory to share, so nobody can expect to see later writes in it.
-    shared = None if copy else borrow(data)
+    shared = None if copy else borrow(data._memory if isinstance(data, array) else data)
     if shared is None:
-        numbers = conversion.components("data", data, dtype and dtype._wp_scalar_type_)
+        numbers = conversion.elements("data", data, dtype)
     else:
         numbers = shared
     dtype = dtype or scalar_from_numpy(numbers.dtype)
@@ -136,9 +136,17 @@ def _from_data(
         return _aliased(shared, dtype, outer, strides), dtype
     memory = fresh_memory(outer, dtype, strides, zeroed=False)
     memory[...] = numbers.reshape(memory.shape)
-    if strides is not None and memory.tobytes() != numbers.tobytes():
+    holdings.hold(memory, sources=[numbers])
+    if strides is not None and not _same_bits(memory, numbers):
         raise ValueError(f"`strides` is {strides}, which puts different elements in one place")
     return memory, dtype
+
+
+def _same_bits(a: Memory, b: Memory) -> bool:
+    """The padding between a struct's fields does not count."""
+    if a.dtype.names is None:
+        return a.tobytes() == b.tobytes()
+    return all(_same_bits(a[name], b[name]) for name in a.dtype.names)
 
 
 def _aliased(shared: Memory, dtype: Any, outer: Shape, strides: object) -> Memory:
@@ -174,8 +182,11 @@ def _from_pointer(
     needed = byte_range(all_shape, all_strides or layout.packed_strides(all_shape, size), size)[1]
     if address == 0 and needed == 0:
         return np.empty(all_shape, dtype._numpy_), 0
-    if not 0 < address < 2**64 or address % size:
-        raise ValueError(f"`ptr` must be a non-null multiple of {size}, but it is {address:#x}")
+    alignment = dtype._numpy_.alignment
+    if not 0 < address < 2**64 or address % alignment:
+        raise ValueError(
+            f"`ptr` must be a non-null multiple of {alignment}, but it is {address:#x}"
+        )
     if capacity is None:
         capacity = needed
     if capacity < needed:

@@ -6,12 +6,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from treadle._runtime.arrays import conversion, layout
+from treadle._runtime.arrays import conversion, holdings, layout, records
 from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.arrays.storage import Storage
 from treadle._runtime.arrays.views import Views
 from treadle._runtime.devices import DeviceLike, get_device
-from treadle._types import concrete_type, type_name
+from treadle._types import concrete_type, is_struct_type, type_name
 
 # NumPy is slow to repeat a few components, so a large fill repeats a run of this many elements.
 _RUN = 512
@@ -20,6 +20,8 @@ _RUN = 512
 class Contents(Views):
     def list(self) -> builtins.list[Any]:
         """Copies of the elements, in row-major order."""
+        if is_struct_type(self.dtype):
+            return records.instances(self._memory, self.dtype, self._over)
         flat = self._memory.reshape(self.size, *self.dtype._shape_)
         if self.dtype._shape_:
             return [self.dtype._from_components_(element) for element in flat]
@@ -29,7 +31,10 @@ class Contents(Views):
         """Set every element to `value`. A single number fills every component."""
         memory = _writable_memory("the array", self)
         element = conversion.one_element(value, self.dtype)
-        if element.ndim == 0:
+        if is_struct_type(self.dtype):
+            _as_bytes(memory)[...] = _as_bytes(element)
+            holdings.hold(memory, sources=[element])
+        elif element.ndim == 0:
             memory.fill(element)
         elif self.is_contiguous and self.size > _RUN:
             flat = memory.reshape(self.size, *element.shape)
@@ -41,19 +46,21 @@ class Contents(Views):
 
     def zero_(self) -> None:
         """Set every element to zero."""
-        _writable_memory("the array", self).fill(0)
+        memory = _as_bytes(_writable_memory("the array", self))
+        memory[...] = np.zeros((), memory.dtype)
 
     def assign(self, src: Any) -> None:
         """Copy in the elements of an array, NumPy array or list, from the first element on."""
         if not isinstance(src, Storage):
-            numbers = conversion.components("src", src, self.dtype._wp_scalar_type_)
+            numbers = conversion.elements("src", src, self.dtype)
             shape = layout.grouped_shape(numbers.shape, self.dtype)
             src = self._over(numbers.reshape(shape + self.dtype._shape_), self.dtype)
         copy(self, src)
 
     def _clone(self, requires_grad: bool | None) -> Self:
         made = self._allocate(self.shape, self.dtype, zeroed=False)
-        made._memory[...] = self._memory
+        _as_bytes(made._memory)[...] = _as_bytes(self._memory)
+        holdings.hold(made._memory, sources=[self._memory])
         if requires_grad is not False and self._grad is not None:
             made._grad = self._grad._clone(False)
         elif requires_grad:
@@ -69,6 +76,11 @@ class Contents(Views):
         if get_device(device) == self.device and requires_grad in (None, self.requires_grad):
             return self
         return self._clone(bool(requires_grad))
+
+
+def _as_bytes(memory: Memory) -> Memory:
+    """Records as opaque items, which NumPy copies whole instead of field by field."""
+    return memory if memory.dtype.names is None else memory.view(f"V{memory.itemsize}")
 
 
 def check_array(parameter: str, value: object) -> None:
@@ -94,7 +106,7 @@ def _count(parameter: str, value: Any) -> int:
 
 
 def _transfer(dest: Storage, src: Storage, dest_offset: int, src_offset: int, count: int) -> None:
-    target = _writable_memory("`dest`", dest)
+    target = _as_bytes(_writable_memory("`dest`", dest))
     source = src._memory.view(target.dtype)
     element = dest.dtype._shape_
     place: Any = ...
@@ -108,6 +120,7 @@ def _transfer(dest: Storage, src: Storage, dest_offset: int, src_offset: int, co
         else:
             target = flat[dest_offset : dest_offset + count]
     target[place] = source.copy() if np.may_share_memory(target, source) else source
+    holdings.hold(dest._memory, sources=[src._memory])
 
 
 def copy(

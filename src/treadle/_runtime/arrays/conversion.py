@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from treadle._runtime.arrays.memory import Memory, borrow
-from treadle._types import ScalarType, plain_number, scalar_from_numpy, type_name
+from treadle._runtime.arrays.records import records
+from treadle._types import ScalarType, is_struct_type, plain_number, scalar_from_numpy, type_name
 
 
 def _exact_numbers(parameter: str, data: object) -> Memory:
@@ -85,12 +86,22 @@ def components(parameter: str, data: object, scalar: ScalarType | None) -> Memor
     return convert(parameter, numbers, scalar)
 
 
+def elements(parameter: str, data: object, dtype: Any) -> Memory:
+    """The components or records for an array of `dtype`, which may be None."""
+    if is_struct_type(dtype):
+        return records(parameter, data, dtype)
+    return components(parameter, data, dtype and dtype._wp_scalar_type_)
+
+
 def one_element(value: object, dtype: Any) -> Memory:
     """A fill value: one number for every component, or the components of one element."""
-    numbers = components("value", value, dtype._wp_scalar_type_)
+    if is_struct_type(dtype) and plain_number(value) == 0:
+        return np.zeros((), dtype._numpy_)
+    numbers = elements("value", value, dtype)
     if numbers.ndim == 0:
         return numbers
     if not dtype._shape_ or numbers.shape not in (dtype._shape_, (dtype._length_,)):
         expected = f"a number or a {type_name(dtype)}" if dtype._shape_ else "a number"
+        expected = f"one {type_name(dtype)}" if is_struct_type(dtype) else expected
         raise ValueError(f"`value` must be {expected}, but its shape is {numbers.shape}")
     return numbers.reshape(dtype._shape_).copy()

@@ -50,7 +50,7 @@ def memory_strides(value: object, shape: Shape, dtype: Any) -> Shape | None:
     """The user's `strides`, checked, and followed by those of an element's components."""
     if value is None:
         return None
-    strides, size = integers("strides", value), dtype._numpy_.itemsize
+    strides, size = integers("strides", value), dtype._numpy_.alignment
     if len(strides) != len(shape) or any(stride % size for stride in strides):
         raise ValueError(
             f"`strides` must give a multiple of {size} bytes for each axis of the shape {shape}, "
@@ -63,6 +63,16 @@ def outer_shape(shape: Shape, dtype: Any) -> Shape | None:
     """What precedes the axes of `dtype` at the end of `shape`, or None if they are not there."""
     split = len(shape) - len(dtype._shape_)
     return shape[:split] if split >= 0 and shape[split:] == dtype._shape_ else None
+
+
+def checked_outer_shape(memory: Memory, dtype: Any) -> tuple[int, ...]:
+    outer = outer_shape(memory.shape, dtype)
+    if outer is None:
+        raise ValueError(
+            f"the last axes must be {dtype._shape_}, the components of {type_name(dtype)}, "
+            f"but the shape is {memory.shape}"
+        )
+    return outer
 
 
 def grouped_shape(shape: Shape, dtype: Any) -> Shape:
@@ -92,7 +102,7 @@ def check_addressable(memory: Memory, dtype: Any) -> None:
     """Kernels load an element whole, so its components must be aligned and side by side."""
     if not memory.flags.aligned:
         raise ValueError(
-            f"the data's address and strides must be multiples of {memory.itemsize} bytes; "
+            f"the data's address and strides must be multiples of {memory.dtype.alignment} bytes; "
             "pass a copy"
         )
     if not dtype._shape_ or memory.flags.c_contiguous:
@@ -106,4 +116,4 @@ def check_addressable(memory: Memory, dtype: Any) -> None:
 
 def same_but_for_sign(a: np.dtype[Any], b: np.dtype[Any]) -> bool:
     """Whether two component types are equal, or the signed and unsigned forms of one integer."""
-    return a.str.replace("u", "i") == b.str.replace("u", "i")
+    return a == b or (a.kind + b.kind in ("iu", "ui") and a.str[::2] == b.str[::2])

@@ -22,7 +22,7 @@ _IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow")
 
 def address_of(memory: Memory) -> int:
     flags = memory.flags
-    if flags.writeable and flags.c_contiguous and memory.size:
+    if flags.writeable and flags.c_contiguous and memory.size and memory.dtype.kind != "V":
         return ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # Much the cheaper way.
     return memory.ctypes.data
 
@@ -41,8 +41,8 @@ def allocate(shape: Shape, dtype: np.dtype[Any], strides: Shape | None, zeroed: 
         low, high = 0, math.prod(shape) * dtype.itemsize
     else:
         low, high = byte_range(shape, strides, dtype.itemsize)
-    # Leftover bytes would make bools that are neither true nor false.
-    make = np.zeros if zeroed or dtype.kind == "b" else np.empty
+    # Leftover bytes would make bools that are neither true nor false, and wild addresses.
+    make = np.zeros if zeroed or dtype.kind in "bV" else np.empty
     try:
         block = make(high - low + ALIGNMENT, np.uint8)
     except (MemoryError, ValueError):
@@ -64,11 +64,12 @@ def at_address(
     dtype: np.dtype[Any],
     strides: Shape | None,
     on_release: Callable[[], object] | None,
+    owner: object = None,
 ) -> Memory:
     """Memory that the caller vouches for. `on_release` is called when its last view is gone."""
     interface = {"shape": shape, "typestr": dtype.str, "strides": strides, "version": 3}
-    borrowed = _Borrowed({**interface, "data": (address, False)})
-    memory = np.asarray(borrowed)
+    borrowed = _Borrowed({**interface, "data": (address, False)}, owner)
+    memory = np.asarray(borrowed).view(dtype)
     if on_release is not None:
         weakref.finalize(borrowed, on_release)
     return memory

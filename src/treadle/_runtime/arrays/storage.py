@@ -7,9 +7,10 @@ from typing import Any, Self
 import numpy as np
 
 from treadle._runtime.arrays import layout
-from treadle._runtime.arrays.memory import Memory, Shape, address_of, allocate, byte_range
+from treadle._runtime.arrays.memory import Memory, Shape, address_of, allocate, borrow, byte_range
 from treadle._runtime.devices import CPU, Device
 from treadle._types import ArrayType, concrete_type, type_name
+from treadle._types.structs import holds_arrays
 
 
 class Storage:
@@ -51,6 +52,39 @@ class Storage:
     @classmethod
     def _allocate(cls, shape: Shape, dtype: Any, zeroed: bool) -> Self:
         return cls._over(allocate(shape + dtype._shape_, dtype._numpy_, None, zeroed), dtype)
+
+    @classmethod
+    def _shared(cls, value: object, array_type: ArrayType) -> Self:
+        """Any library's array as one of the concrete `array_type`, on the same memory."""
+        dtype, ndim = array_type.dtype, array_type.ndim
+        assert ndim is not None
+        if isinstance(value, cls):
+            if value._array_type_ is not array_type:
+                remedy = (
+                    "change its axes with .reshape()"
+                    if value.dtype is dtype
+                    else "make it with that dtype, or reinterpret it with .view()"
+                )
+                raise TypeError(f"expected {array_type}, but got {value._array_type_}; {remedy}")
+            return value
+        memory = borrow(value)
+        if memory is None:
+            raise TypeError(
+                f"expected {array_type}, but got {type(value).__name__}; "
+                f"pass treadle.array(…, dtype={type_name(dtype)})"
+            )
+        if memory.dtype != dtype._numpy_:
+            raise TypeError(
+                f"expected {array_type}, but got an array of {memory.dtype}; "
+                f"convert it to {dtype._numpy_}"
+            )
+        if len(layout.checked_outer_shape(memory, dtype)) != ndim:
+            raise TypeError(
+                f"expected {array_type}, but got an array of shape {memory.shape}; "
+                f"reshape it to rank {ndim + len(dtype._shape_)}"
+            )
+        layout.check_addressable(memory, dtype)
+        return cls._over(memory, dtype)
 
     @property
     def dtype(self) -> Any:
@@ -153,6 +187,14 @@ class Storage:
         alias = object.__new__(type(self))
         vars(alias).update(vars(self))
         return alias
+
+    def __getstate__(self) -> dict[str, Any]:
+        if holds_arrays(self.dtype):
+            raise TypeError(
+                f"the elements of {self!r} hold addresses, which cannot be pickled or deeply "
+                "copied; use its .list()"
+            )
+        return vars(self)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Pickling and deep copying move the elements, so the descriptor is made afresh."""

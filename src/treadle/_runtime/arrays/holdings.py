@@ -1,0 +1,73 @@
+"""Keeps alive the arrays that stored structs point to.
+
+An element holds only an address, so the memory behind it is held for the allocation that the
+element is in, whichever view it was written through. Now and then the allocation is searched, as a
+conservative garbage collector would, to let go of what it no longer mentions.
+"""
+
+import itertools
+import threading
+import weakref
+from collections.abc import Iterable
+
+import numpy as np
+
+from treadle._runtime.arrays.memory import Memory, byte_range
+
+_WORD = 8
+_SLACK = 8
+
+
+class _Holdings:
+    def __init__(self) -> None:
+        self.allocations: dict[int, Memory] = {}
+        self.limit = _SLACK  # It doubles with what survives, so searching takes amortised time.
+
+
+_holdings: dict[int, _Holdings] = {}
+_lock = threading.Lock()
+
+
+def _allocation(memory: Memory) -> Memory:
+    while isinstance(memory.base, np.ndarray):
+        memory = memory.base
+    return memory
+
+
+def held_by(memory: Memory) -> list[Memory]:
+    holdings = _holdings.get(id(_allocation(memory)))
+    return list(holdings.allocations.values()) if holdings else []
+
+
+def hold(holder: Memory, targets: Iterable[Memory] = (), sources: Iterable[Memory] = ()) -> None:
+    """Call it after writing structs that may point into `targets`, or be copied from `sources`."""
+    if not holder.dtype.names:
+        return
+    own = _allocation(holder)
+    inherited = [held_by(source) for source in sources if _allocation(source) is not own]
+    targets = itertools.chain(targets, *inherited)
+    new = {id(each): each for each in map(_allocation, targets) if each is not own}
+    if not new:
+        return
+    with _lock:
+        if id(own) not in _holdings:
+            _holdings[id(own)] = _Holdings()
+            weakref.finalize(own, _holdings.pop, id(own))
+        holdings = _holdings[id(own)]
+        everything = holdings.allocations
+        everything.update(new)
+        if len(everything) > holdings.limit and own.flags.c_contiguous:
+            words = _sorted_words(own)
+            holdings.allocations = {k: x for k, x in everything.items() if _mentions(words, x)}
+            holdings.limit = 2 * len(holdings.allocations) + _SLACK
+
+
+def _sorted_words(allocation: Memory) -> Memory:
+    data = allocation.reshape(-1).view(np.uint8)[-allocation.ctypes.data % _WORD :]
+    return np.sort(data[: data.size - data.size % _WORD].view(np.int64))
+
+
+def _mentions(words: Memory, target: Memory) -> bool:
+    low, high = byte_range(target.shape, target.strides, target.itemsize)
+    start, end = words.searchsorted([target.ctypes.data + low, target.ctypes.data + high])
+    return bool(start < end)

@@ -1,0 +1,69 @@
+"""Structs as JAX pytrees, without importing JAX.
+
+A struct type that is defined before JAX is imported waits, and is registered the next time that any
+struct is made or changed, or a kernel is wrapped for JAX.
+"""
+
+import functools
+import sys
+import threading
+import weakref
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from treadle._types.annotations import ArrayType, type_of
+from treadle._types.composites import Composite
+from treadle._types.scalars import ScalarValue
+
+_waiting: weakref.WeakSet[type] = weakref.WeakSet()
+_lock = threading.Lock()
+
+
+def is_jax_array(value: object) -> bool:
+    """Tracers count too."""
+    return isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
+
+
+def register(cls: type) -> None:
+    with _lock:
+        _waiting.add(cls)
+    register_waiting()
+
+
+def register_waiting() -> None:
+    if "jax" in sys.modules and _waiting and hasattr(jax := sys.modules["jax"], "tree_util"):
+        with _lock:
+            for cls in list(_waiting):
+                jax.tree_util.register_pytree_with_keys(
+                    cls, _flatten_with_keys, functools.partial(_unflatten, cls), _flatten
+                )
+                _waiting.discard(cls)
+
+
+def _child(value: Any, declared: Any, from_tree: bool) -> Any:
+    """JAX knows none of our values, so it gets NumPy's."""
+    if isinstance(value, Composite):
+        return value._data.copy()
+    if isinstance(value, ScalarValue):
+        return declared._numpy_.type(value.value)
+    if type(value) in (bool, int, float) and not from_tree:
+        return np.array(declared(value).value, declared._numpy_)[()]
+    return value.numpy() if isinstance(type_of(value), ArrayType) else value
+
+
+def _flatten(instance: Any) -> tuple[list[Any], None]:
+    values, from_tree = vars(instance), instance._from_tree_
+    return [_child(values[name], f.type, from_tree) for name, f in instance._fields_.items()], None
+
+
+def _flatten_with_keys(instance: Any) -> tuple[list[Any], None]:
+    keys = map(sys.modules["jax"].tree_util.GetAttrKey, instance._fields_)
+    return list(zip(keys, _flatten(instance)[0], strict=True)), None
+
+
+def _unflatten(cls: Any, _: None, children: Iterable[Any]) -> Any:
+    instance = object.__new__(cls)
+    vars(instance).update(zip(cls._fields_, children, strict=True), _from_tree_=True)
+    return instance
