@@ -2,5 +2,6 @@
 
 `api` is the entry, and imports the rest, and so JAX, on first use. A call goes through `wrapper`,
 which checks it (`signature`, `operands`, `shapes`) and binds the one `primitive`; `lowering` turns
-that into a call of the native handler. No module here may start JAX's backend on import.
+that into a call of the native handler. For generic kernels and structs, `adapter` stands in front.
+No module here may start JAX's backend on import.
 """

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from treadle._kernel import Kernel
+from treadle._types import is_struct_type, pytrees
 
 Dims = int | Sequence[int]
 
@@ -47,10 +48,12 @@ def jax_kernel(
         output_dims: The shape of every pure output, or a dict of shapes by name, without batch
             axes. The default is the launch's shape or, for an output of another rank, the shape of
             the first input of that rank.
-        in_out_argnames: The array parameters that are both passed and returned.
+        in_out_argnames: The arrays and structs that are both passed and returned. A name such as
+            "state.x" returns just that array of a struct.
         module_preload_mode: Accepted as in Warp; it changes nothing.
         enable_backward: Accepted as in Warp; it changes nothing.
-        has_side_effect: Whether to run the kernel even if its results are not used.
+        has_side_effect: Whether to run the kernel even if its results are not used. A kernel that
+            prints always does.
         block_dim: Accepted as in Warp; it changes nothing.
     """
     if not isinstance(kernel, Kernel):
@@ -62,12 +65,19 @@ def jax_kernel(
     if block_dim is not None and not (hasattr(block_dim, "__index__") and block_dim > 0):
         raise ValueError(f"`block_dim` must be a positive integer or None, not {block_dim!r}")
     _require_jax()
-    from treadle._jax import wrapper
+    from treadle._jax import adapter, shapes, signature, wrapper
 
+    pytrees.register_waiting()
     wrapper.check_vmap_method(vmap_method)
-    return wrapper.wrap(
-        kernel, num_outputs, in_out_argnames, launch_dims, output_dims, bool(has_side_effect)
-    )
+    roles = signature.assign_roles(kernel.key, kernel._parameters, num_outputs, in_out_argnames)
+    extents = None if launch_dims is None else shapes.parse_launch_dims(roles, launch_dims)
+    if kernel.is_generic or any(is_struct_type(p.type) for p in kernel._parameters):
+        kind: type = adapter.AdaptedKernel
+        stated = shapes.freeze_output_dims(roles, output_dims)
+    else:
+        kind = wrapper.JaxKernel
+        stated = () if output_dims is None else shapes.parse_output_dims(roles, output_dims)
+    return wrapper.shared(kind, kernel, roles, extents, stated, bool(has_side_effect))
 
 
 def _require_jax() -> None:

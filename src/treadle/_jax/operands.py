@@ -12,8 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 
 from treadle._jax.narrowing import narrow
-from treadle._runtime.arguments import COMPLAINTS, convert_argument
+from treadle._runtime.arguments import convert_argument
 from treadle._types import ArrayType, Composite, ScalarValue, type_name, vector
+from treadle._types.conversion import COMPLAINTS, restated
 
 
 def to_operand(value: Any, declared: Any, blame: str) -> Any:
@@ -106,8 +107,7 @@ def _by_value(value: Any, declared: Any, blame: str) -> Any:
     try:
         return np.array(convert_argument(value, declared, written=False))
     except COMPLAINTS as error:
-        kind = next(kind for kind in COMPLAINTS if isinstance(error, kind))
-        raise kind(f"{blame}: {error}") from None
+        raise restated(error, blame) from None
 
 
 def _holds_jax_arrays(items: Any) -> bool:

@@ -52,6 +52,14 @@ def parse_output_dims(signature: Signature, dims: Any) -> ShapesByName:
     )
 
 
+def freeze_output_dims(signature: Signature, dims: Any) -> ShapesByName:
+    """`dims` by name, for `parse_output_dims` to check once the outputs' types are known."""
+    if not isinstance(dims, Mapping):
+        dims = {parameter.name: dims for parameter in signature.outputs}
+    subject = f"kernel `{signature.name}`: `output_dims`"
+    return tuple((name, _parse_shape(subject, x)) for name, x in dims.items() if x is not None)
+
+
 def infer_shapes(
     signature: Signature,
     operand_shapes: Sequence[Shape | None],
@@ -73,7 +81,9 @@ def infer_shapes(
             )
         inputs.append(shape)
 
-    launch = launch_dims or next(iter(inputs), None) or stated.get(signature.outputs[0].name)
+    launch = launch_dims or next(iter(inputs), None)
+    if launch is None and signature.outputs:
+        launch = stated.get(signature.outputs[0].name)
     if launch is None:
         raise ValueError(
             f"kernel `{signature.name}` has no input array to take the launch's shape from; give "

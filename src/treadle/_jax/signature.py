@@ -9,7 +9,7 @@ from typing import Any
 
 from treadle._diagnostics import suggest
 from treadle._pipeline import Parameter
-from treadle._types import ArrayType, type_name
+from treadle._types import ArrayType, is_struct_type, leaves, type_name
 
 
 class Role(enum.IntEnum):
@@ -26,6 +26,7 @@ class Signature:
     name: str
     parameters: tuple[Parameter, ...]
     roles: tuple[Role, ...]
+    in_out_members: frozenset[str] = frozenset()  # The dotted names of arrays in input structs.
 
     @cached_property
     def passed(self) -> tuple[Parameter, ...]:
@@ -34,6 +35,17 @@ class Signature:
     @cached_property
     def outputs(self) -> tuple[Parameter, ...]:
         return self.parameters[len(self.passed) :]
+
+    @cached_property
+    def results(self) -> tuple[str, ...]:
+        """The names of what a call returns."""
+        names = []
+        for (name, type), role in zip(self.parameters, self.roles, strict=True):
+            if role is Role.INPUT:
+                names += [leaf for leaf, _ in leaves(type, name) if leaf in self.in_out_members]
+            else:
+                names.append(name)
+        return tuple(names)
 
     def blame(self, parameter: Parameter) -> str:
         """The start of an error message."""
@@ -72,6 +84,15 @@ class Signature:
                     "copy or make it a pure output, and count it in `num_outputs`"
                 )
 
+    def check_elements(self) -> None:
+        for parameter in self.parameters:
+            for name, type in leaves(parameter.type, parameter.name):
+                if isinstance(type, ArrayType) and is_struct_type(type.dtype):
+                    raise TypeError(
+                        f"{self.blame(Parameter(name, type))}: JAX has no arrays of structs; "
+                        "declare a struct of arrays instead"
+                    )
+
     def _usage(self) -> str:
         count = len(self.passed)
         names = f" ({quoted(parameter.name for parameter in self.passed)})" if count else ""
@@ -103,7 +124,8 @@ def assign_roles(
             f"kernel `{name}`: `num_outputs` is {count}, but it counts the in-out arguments too; "
             f"make it at least {len(in_out)}"
         )
-    if not 1 <= count <= len(parameters):
+    members = frozenset(choice for choice in in_out if "." in choice)
+    if not 1 <= count <= len(parameters) + len(members) - len({m.split(".")[0] for m in members}):
         raise ValueError(
             f"kernel `{name}`: `num_outputs` is {count}, but a JAX call has at least one result "
             f"and at most one for each of the kernel's {len(parameters)} parameters"
@@ -111,16 +133,23 @@ def assign_roles(
     passed = parameters[: len(parameters) - (count - len(in_out))]
     roles = [Role.IN_OUT if parameter.name in in_out else Role.INPUT for parameter in passed]
     roles += [Role.OUTPUT] * (len(parameters) - len(passed))
-    signature = Signature(name, parameters, tuple(roles))
+    signature = Signature(name, parameters, tuple(roles), members)
+    signature.check_elements()
 
     for parameter, role in zip(parameters, roles, strict=True):
-        if role is Role.OUTPUT and parameter.name in in_out:
+        if role is Role.OUTPUT and parameter.name in {choice.split(".")[0] for choice in in_out}:
             raise ValueError(
                 f"{signature.blame(parameter)}: in-out arguments come before pure outputs, which "
                 f"`num_outputs={count}` makes {quoted(p.name for p in signature.outputs)}; "
                 "reorder the parameters or lower `num_outputs`"
             )
-        if role is not Role.INPUT and not isinstance(parameter.type, ArrayType):
+        if is_struct_type(parameter.type):
+            if role is Role.OUTPUT:
+                raise TypeError(
+                    f"{signature.blame(parameter)}: a struct cannot be a pure output; name it in "
+                    "`in_out_argnames`, or put the outputs last and check `num_outputs`"
+                )
+        elif role is not Role.INPUT and not isinstance(parameter.type, ArrayType):
             remedy = (
                 "take it out of `in_out_argnames`"
                 if role is Role.IN_OUT
@@ -140,7 +169,14 @@ def _in_out_names(name: str, parameters: Sequence[Parameter], given: Any) -> set
         raise TypeError(f"kernel `{name}`: `in_out_argnames` must list names, not be {given!r}")
     chosen = [given] if isinstance(given, str) else list(given)
     known = [parameter.name for parameter in parameters]
+    for root, type in parameters:
+        if is_struct_type(type) and root not in chosen:
+            known += [leaf for leaf, kind in leaves(type, root) if isinstance(kind, ArrayType)]
     for choice in chosen:
+        if (root := str(choice).split(".")[0]) != choice and root in chosen:
+            raise ValueError(
+                f"kernel `{name}`: `in_out_argnames` has both {root!r} and {choice!r}; drop one"
+            )
         if choice not in known:
             hint = suggest(str(choice), known) or f"its parameters are {quoted(known)}"
             raise ValueError(

@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 from treadle import _native
@@ -15,9 +16,11 @@ from treadle._jax.shapes import (
     parse_launch_dims,
     parse_output_dims,
 )
-from treadle._jax.signature import Role, Signature, assign_roles
+from treadle._jax.signature import Role, Signature
 from treadle._kernel import Kernel
 from treadle._types import ArrayType
+
+Function = Callable[..., list[Any]]
 
 _VMAP_METHODS = (
     None,
@@ -55,7 +58,10 @@ class JaxKernel:
         self._launch_for = functools.lru_cache(maxsize=256)(self._make_launch)
         # `jit` names its programs by these, and finds `donate_argnames` and the like in them.
         self.__name__ = self.__qualname__ = signature.name
-        self.__signature__ = _python_signature(signature)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return python_signature(self._signature)
 
     def __call__(
         self,
@@ -113,7 +119,7 @@ class JaxKernel:
             tuple(roles),
             extents,
             output_shapes,
-            has_side_effect=self._has_side_effect,
+            has_side_effect=self._has_side_effect or program.prints,
             epoch=epoch,
         )
 
@@ -121,29 +127,14 @@ class JaxKernel:
         return f"<jax_kernel {self.__name__}>"
 
 
-def wrap(
-    kernel: Kernel,
-    num_outputs: Any,
-    in_out_argnames: Any,
-    launch_dims: Any,
-    output_dims: Any,
-    has_side_effect: bool,
-) -> JaxKernel:
-    signature = assign_roles(kernel.key, kernel._parameters, num_outputs, in_out_argnames)
-    return _shared_wrapper(
-        _native.epoch(),
-        kernel,
-        signature,
-        None if launch_dims is None else parse_launch_dims(signature, launch_dims),
-        () if output_dims is None else parse_output_dims(signature, output_dims),
-        has_side_effect,
-    )
+def shared(wrapper_class: Any, *options: Any) -> Function:
+    """`jit` caches by the function's identity, so equal options under equal settings give one."""
+    return _shared(_native.epoch(), wrapper_class, *options)
 
 
 @functools.lru_cache(maxsize=1024)
-def _shared_wrapper(epoch: int, *options: Any) -> JaxKernel:
-    """`jit` caches by the function's identity, so equal options under equal settings give one."""
-    return JaxKernel(*options)
+def _shared(epoch: int, wrapper_class: Callable[..., Function], *options: Any) -> Function:
+    return wrapper_class(*options)
 
 
 def check_vmap_method(method: Any) -> None:
@@ -152,7 +143,7 @@ def check_vmap_method(method: Any) -> None:
         raise ValueError(f"`vmap_method` must be one of {known}, not {method!r}")
 
 
-def _python_signature(signature: Signature) -> inspect.Signature:
+def python_signature(signature: Signature) -> inspect.Signature:
     names = [parameter.name for parameter in signature.passed]
     Parameter = inspect.Parameter
     return inspect.Signature(
