@@ -66,6 +66,7 @@ from treadle._library.matrices import (
     trace,
     transpose,
 )
+from treadle._library.noise import curlnoise, noise, pnoise
 from treadle._library.operators import (
     add,
     bit_and,
@@ -255,6 +256,7 @@ __all__ = [
     "cos",
     "cosh",
     "cross",
+    "curlnoise",
     "cw_div",
     "cw_mul",
     "ddot",
@@ -313,6 +315,7 @@ __all__ = [
     "mul",
     "nan",
     "neg",
+    "noise",
     "nonzero",
     "norm_huber",
     "norm_l1",
@@ -322,6 +325,7 @@ __all__ = [
     "outer",
     "phi",
     "pi",
+    "pnoise",
     "poisson",
     "pos",
     "pow",
