@@ -112,7 +112,7 @@ def test_a_lambda_can_become_a_function_for_kernels():
         x[wp.tid()] = cube(x[wp.tid()])
 
     wp.launch(cubes, 2, [x := floats(2, 3)])
-    assert listed(x) == [8, 27] and module.__name__ == __name__
+    assert listed(x) == [8, 27] and module.name == __name__
 
 
 def test_mistakes_are_explained():

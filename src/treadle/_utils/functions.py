@@ -10,9 +10,8 @@ import dis
 import functools
 import itertools
 import linecache
-import sys
 import types
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,6 +19,7 @@ import numpy as np
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Definition, Function
 from treadle._frontend.source import Source
+from treadle._runtime.modules import Module, get_module
 from treadle._types import Composite, ScalarValue, Struct
 
 _serial_numbers = itertools.count(1)
@@ -45,7 +45,8 @@ class Captured:
         cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
         closure = {name: _contents(cell) for name, cell in cells}
         self._scope: dict[str, Any] = {}
-        values = [function.__defaults__, function.__kwdefaults__, function.__annotations__]
+        values: list[object] = [function.__defaults__, function.__kwdefaults__]
+        values.append(function.__annotations__)
         for name, *attributes in _mentions(code):
             value = closure[name] if name in closure else function.__globals__.get(name, _UNBOUND)
             if value is not _UNBOUND:
@@ -76,16 +77,16 @@ class Captured:
         return Function((Definition(function, {}),))
 
 
-def create_warp_function(func: Callable[..., Any]) -> tuple[Function, types.ModuleType | None]:
-    """A function that kernels can call, from a plain function or a lambda, and its Python module.
+def create_warp_function(func: Callable[..., Any]) -> tuple[Function, Module]:
+    """A function that kernels can call, from a plain function or a lambda, and its module.
 
     Globals and captured variables keep the values that they have now.
     """
     if isinstance(func, Function):
-        return func, sys.modules.get(func.__module__)
+        return func, get_module(func.__module__)
     if not isinstance(func, types.FunctionType):
         raise TypeError(f"`func` must be written with `def` or `lambda`, but it is {func!r}")
-    return Captured(func).compiled(), sys.modules.get(func.__module__)
+    return Captured(func).compiled(), get_module(func.__module__)
 
 
 def _contents(cell: types.CellType) -> object:
@@ -112,7 +113,7 @@ def _mentions(code: types.CodeType) -> tuple[tuple[str, ...], ...]:
     return tuple(dict.fromkeys(itertools.chain(found, *map(_mentions, nested))))
 
 
-def _fingerprint(value: Any) -> Hashable:
+def _fingerprint(value: Any) -> object:
     if isinstance(value, int | float | str | np.number):
         return type(value), repr(value)  # Unlike `==`, it tells -0.0 from 0.0.
     if isinstance(value, tuple | list):

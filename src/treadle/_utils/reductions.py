@@ -4,6 +4,9 @@ Any reduction is one over the middle of three axes. Where the last has one eleme
 along the rows that are summed. Otherwise they lie across columns, and each sums a piece of one.
 """
 
+# Kernel bodies follow the kernel language's type rules.
+# mypy: disable-error-code="operator, valid-type"
+
 import functools
 import math
 from typing import Any

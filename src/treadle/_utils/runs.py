@@ -1,5 +1,8 @@
 """Run-length encoding. Atomics hand out slots in thread order, so the runs come out in order."""
 
+# Kernel bodies follow the kernel language's type rules.
+# mypy: disable-error-code="operator"
+
 import numpy as np
 
 from treadle import _library as wp

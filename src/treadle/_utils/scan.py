@@ -3,6 +3,9 @@
 The size of a block is fixed, so floats are grouped in the same way on any number of threads.
 """
 
+# Kernel bodies follow the kernel language's type rules.
+# mypy: disable-error-code="operator, valid-type"
+
 import functools
 from typing import Any
 

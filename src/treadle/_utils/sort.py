@@ -5,6 +5,9 @@ sorted by one thread. A long one is cut into blocks, and each pass counts every 
 scans the counts, and lets every block move its pairs to the places that it was given.
 """
 
+# Kernel bodies follow the kernel language's type rules.
+# mypy: disable-error-code="arg-type, assignment, operator, valid-type"
+
 import functools
 from typing import Any, NamedTuple
 
@@ -181,7 +184,8 @@ class _Pairs:
 def _words(name: str, elements: array, half: int) -> Memory:
     if not elements.is_contiguous:
         raise RuntimeError(f"`{name}` must be contiguous; sort its .contiguous() copy")
-    return elements._memory.reshape(-1).view(_WORDS[elements.dtype._size_]._numpy_)[: 2 * half]
+    words: Memory = elements._memory.reshape(-1).view(_WORDS[elements.dtype._size_]._numpy_)
+    return words[: 2 * half]
 
 
 def _checked_count(count: int) -> int:
