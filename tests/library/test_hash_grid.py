@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 import pytest
-from support.neighbours import built, candidates, cloud, neighbours, rows_from, sorted_points
 
 import treadle as wp
+from support.neighbours import built, candidates, cloud, neighbours, rows_from, sorted_points
 
 POINTS = cloud(301)
 EXPECTED = candidates(POINTS, POINTS, 1.0)
@@ -218,7 +218,7 @@ def test_a_query_s_precision_chooses_an_overload(grid):
         return 32
 
     @wp.func
-    def bits(query: wp.HashGridQuery[wp.float64]):  # noqa: F811
+    def bits(query: wp.HashGridQuery[wp.float64]):
         return 64
 
     @wp.kernel

@@ -5,9 +5,9 @@ import threading
 
 import numpy as np
 import pytest
-from support.neighbours import built, candidates, cloud, neighbours, sorted_points
 
 import treadle as wp
+from support.neighbours import built, candidates, cloud, neighbours, sorted_points
 from treadle._ir.handle_table import RECORDS
 
 POINTS = cloud(101)
