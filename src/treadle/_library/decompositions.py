@@ -6,7 +6,7 @@ around the core. Factors are stored by rows while they are rotated, and transpos
 """
 
 import math
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from treadle import _types
 from treadle._frontend import InOut, builtin
@@ -21,7 +21,8 @@ from treadle._types import Float, Matrix, Vector, float16, float32, float64, int
 __all__ = ["eig3", "qr3", "svd2", "svd3"]
 
 if TYPE_CHECKING:
-    Vec2, Mat22 = Vector, Matrix
+    Vec2 = TypeVar("Vec2", bound=Vector)
+    Mat22 = TypeVar("Mat22", bound=Matrix)
 else:
     Vec2, Mat22 = _types.vector(2, Float), _types.matrix((2, 2), Float)
 
@@ -121,6 +122,7 @@ def _qr3(A: Mat33) -> tuple[Any, Any]:
         cosine, sine = _direction(R[i, i], R[j, i])
         turns, R = _rotated(turns, i, j, cosine, sine), _rotated(R, i, j, cosine, sine)
         R[j, i] = 0.0
+    # The last turn mixes those zeros, which may have made one negative.
     R[1, 0], R[2, 0] = 0.0, 0.0
     return transpose(turns), R
 
@@ -133,7 +135,9 @@ def _svd2(A: Mat22) -> tuple[Any, Any, Any]:
     cosine, sine = _direction(columns[0, 0], columns[0, 1])
     major = cosine * columns[0, 0] + sine * columns[0, 1]
     minor = cosine * columns[1, 1] - sine * columns[1, 0]
-    U = where(minor < 0.0, type(A)(cosine, sine, sine, -cosine), type(A)(cosine, -sine, sine, cosine))
+    U = where(
+        minor < 0.0, type(A)(cosine, sine, sine, -cosine), type(A)(cosine, -sine, sine, cosine)
+    )
     return U, vector(major, min(abs(minor), major)) * scale, transpose(basis)
 
 
@@ -145,6 +149,7 @@ def _svd3(A: Mat33) -> tuple[Any, Any, Any]:
     while oblique & (sweeps < _MOST_SWEEPS):
         for i, j in _PLANES:
             columns, basis = _orthogonalised(columns, basis, i, j)
+        # The last pair has just been set square.
         oblique = _is_oblique(columns[0], columns[1]) | _is_oblique(columns[0], columns[2])
         sweeps += 1
     for i, j in _PLANES:
