@@ -6,6 +6,7 @@ import pytest
 import treadle as wp
 from support import builtin_runs
 from support.builtin_cases import topics
+from support.oracle import settings
 
 # More than one SIMD group, and not a whole number of them.
 COUNT = 19
@@ -27,9 +28,10 @@ def assert_agrees(case, dtype, row, results, how):
         if result.dtype.kind == "f":
             scale = max(1.0, np.abs(wanted[np.isfinite(wanted)]).max(initial=0.0))
             tolerance = case.ulps * float(np.finfo(result.dtype).eps) * scale
-            np.testing.assert_allclose(result.astype(float), wanted, 0, tolerance, err_msg=context)
+            agree = np.isclose(result.astype(float), wanted, 0, tolerance, equal_nan=True)
         else:
-            assert np.array_equal(result, wanted.astype(result.dtype)), context
+            agree = result == wanted.astype(result.dtype)
+        assert agree.all(), f"{context} gave {result}, not {wanted}"
 
 
 @pytest.mark.parametrize("cases, dtype", list(batches()))
@@ -44,7 +46,9 @@ def test_builtins_agree_with_their_references(cases, dtype, tmp_path):
         assert_agrees(case, dtype, row, map(np.asarray, results, components), "from Python")
         result_types.append(types)
 
-    outputs = builtin_runs.as_machine_code(tmp_path, cases, dtype, samples, result_types, COUNT)
+    # SIMD code takes several times as long to compile, so only the usual type gets it.
+    with settings(**({} if dtype is wp.float32 else {"lanes": 1})):
+        outputs = builtin_runs.as_machine_code(tmp_path, cases, dtype, samples, result_types, COUNT)
     for case, columns, results in zip(cases, samples, outputs, strict=True):
         for k in range(COUNT):
             row = [column[k] for column in columns]

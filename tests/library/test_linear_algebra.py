@@ -45,3 +45,37 @@ def test_quaternions_rotate_and_compose():
     np.testing.assert_allclose(
         wp.quat_rotate_inv(first * second, wp.vec3d(point)), rotation.inv().apply(point)
     )
+
+
+def test_the_index_of_an_extreme_is_the_first_and_skips_nan():
+    v = wp.vec4(wp.nan, 2, 1, 1)
+    assert (wp.argmin(v), wp.argmax(v), wp.argmax(wp.vec3(wp.nan))) == (2, 1, 0)
+    assert type(wp.argmin(v)) is wp.uint32
+
+
+def test_length_is_zero_at_zero_and_passes_nan_on():
+    assert wp.length(wp.vec3()) == 0 and np.isnan(wp.length(wp.vec2(wp.nan, 1)))
+
+
+def test_lerp_reaches_both_ends_exactly():
+    assert (wp.lerp(1e8, 1.0, 0.0), wp.lerp(1e8, 1.0, 1.0)) == (1e8, 1.0)
+
+
+@pytest.mark.parametrize(
+    "builtin, arguments, message",
+    [
+        (wp.trace, [wp.types.matrix((2, 3), float)()], "must be square"),
+        (wp.skew, [wp.vec2()], "length 3"),
+        (wp.outer, [wp.vec2(), wp.vec2d()], "float32 and vec2d"),
+        (wp.length, [wp.vec2i()], "floats"),
+        (wp.cw_mul, [wp.vec2(), wp.vec3()], r"`cw_mul` cannot take \(vec2f, vec3f\)"),
+        (wp.matrix_from_rows, [wp.vec2(), wp.vec3()], "one type, not vec2f, vec3f"),
+        (wp.identity, [0, float], "`n` must be a positive integer"),
+        (wp.quat_identity, [int], "must be floats, not int32"),
+        (wp.quat_rotate, [wp.quat(), wp.vec3d()], "`vec` must be"),
+        (wp.spatial_top, [wp.vec3()], "`svec` must be"),
+    ],
+)
+def test_arguments_of_the_wrong_shape_or_type_are_refused(builtin, arguments, message):
+    with pytest.raises((TypeError, wp.CompileError), match=message):
+        builtin(*arguments)

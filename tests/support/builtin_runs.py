@@ -54,6 +54,8 @@ def as_machine_code(folder, cases, dtype, samples, result_types, count):
     """For each case, one NumPy array for each of its results."""
     kernel = one_kernel(folder, cases, dtype, result_types)
     outputs = [[wp.zeros(count, dtype=type) for type in types] for types in result_types]
-    arrays = [each for pair in zip(samples, outputs, strict=True) for side in pair for each in side]
+    # Copied, because a builtin may change its argument.
+    inputs = [[column.copy() for column in columns] for columns in samples]
+    arrays = [each for pair in zip(inputs, outputs, strict=True) for side in pair for each in side]
     wp.launch(kernel, count, arrays)
     return [[each.numpy() for each in results] for results in outputs]

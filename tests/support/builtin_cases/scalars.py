@@ -75,6 +75,7 @@ CASES = [
         dtypes=NUMBERS,
         differentiable=False,
     ),
+    Case(wp.block_dim, lambda: 1, dtypes=(wp.float32,)),
     Case(wp.where, np.where, BOOL, vec(2), vec(2), dtypes=NUMBERS),
     Case(wp.isnan, lambda a: np.isnan(a).any(), SPECIAL, differentiable=False),
     Case(wp.isinf, lambda a: np.isinf(a).any(), SPECIAL, differentiable=False),
