@@ -2,6 +2,7 @@
 
 from treadle import _types
 from treadle._runtime import arrays as _arrays
+from treadle._types import foreign as _foreign
 from treadle._types import matrix, quaternion, transformation, vector
 
 __all__ = [
@@ -19,6 +20,7 @@ __all__ = [
     "matrix",
     "quaternion",
     "transformation",
+    "type_ctype",
     "type_is_array",
     "type_is_composite",
     "type_is_float",
@@ -46,6 +48,12 @@ def type_size(dtype: object) -> int:
 def type_size_in_bytes(dtype: object) -> int:
     """The bytes that a value takes in an array."""
     return int(_types.concrete_type(dtype)._size_)
+
+
+def type_ctype(dtype: object) -> type:
+    """The ctypes type with the same layout. For float16 it is an integer that holds the bits."""
+    ctype: type = _foreign.ctype_of(_types.concrete_type(dtype))
+    return ctype
 
 
 def type_repr(t: object) -> str:

@@ -108,3 +108,33 @@ def test_a_wrong_argument_says_what_is_wrong(value, array_type, error, text):
 def test_a_traced_array_is_refused():
     with pytest.raises((TypeError, ValueError), match="Tracer"):
         jax.jit(lambda x: wp.from_dlpack(x).size)(jnp.ones(1))
+
+
+def test_bools_may_be_imported_as_bytes_but_not_the_reverse():
+    assert wp.from_dlpack(np.array([True, False]), wp.uint8).list() == [1, 0]
+    with pytest.raises(TypeError, match="`dtype` is bool"):
+        wp.from_dlpack(np.array([2], np.uint8), wp.bool)
+
+
+def test_a_consumer_that_cannot_know_read_only_memory_gets_a_copy():
+    frozen = wp.from_dlpack(jnp.arange(3.0))
+    exported = wp.from_dlpack(frozen.__dlpack__())
+    assert exported.list() == [0, 1, 2] and exported.ptr != frozen.ptr
+    with pytest.raises(BufferError):
+        frozen.__dlpack__(copy=False)
+
+
+def test_an_empty_array_has_row_major_strides():
+    empty = wp.zeros((3, 0), wp.vec3)
+    assert empty.strides == (0, 12) and np.asarray(empty).strides == (0, 12, 4)
+
+
+def test_ctypes_sees_the_elements():
+    halves = wp.array([[1, 2], [3, 4]], dtype=wp.vec2h)
+    assert halves.cptr()[1] == wp.vec2h(3, 4)
+    assert bytes(halves.cptr()[1]) == bytes(wp.vec2h(3, 4)) == halves.numpy()[1].tobytes()
+    numbers = wp.zeros(3, int)
+    numbers.cptr()[2] = 7
+    assert numbers.list() == [0, 0, 7]
+    with pytest.raises(ValueError, match="contiguous"):
+        numbers[::2].cptr()

@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import pickle
 import weakref
@@ -137,3 +138,11 @@ def test_overwritten_arrays_are_let_go():
     assert references[0]() is not None
     assert sum(reference() is not None for reference in references) < 20
     assert [item.values.list()[0] for item in holder.list()] == [0, 99]
+
+
+def test_ctypes_sees_the_fields():
+    pointer = particles(3).cptr()
+    assert pointer[2].material.kind == 2 and pointer[2].position == (2, 3, 4)
+    assert wp.full(2, Model(out=wp.zeros(5, wp.vec2))).cptr()[1].out.shape[0] == 5
+    for each in Empty, Material, Model, Particle:
+        assert ctypes.sizeof(wp.types.type_ctype(each)) == wp.types.type_size_in_bytes(each)

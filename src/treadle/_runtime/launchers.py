@@ -20,7 +20,7 @@ from treadle._runtime.arguments import (
 from treadle._runtime.arrays import array, holdings
 from treadle._runtime.arrays.memory import borrow
 from treadle._runtime.inference import specialised_for
-from treadle._types import ArrayType, bool_, is_struct_type, leaves
+from treadle._types import ArrayType, bool_, is_generic, is_struct_type, leaves, type_of
 from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import holds_arrays
 
@@ -74,12 +74,26 @@ class _Specialising:
 
     def __init__(self, kernel: Kernel) -> None:
         self._kernel = kernel
+        self._generic = [k for k, (_, type) in enumerate(kernel._parameters) if is_generic(type)]
+        self._by_classes: dict[tuple[Any, ...], Kernel] = {}
 
     def launch(self, dim: Any, inputs: Any, outputs: Any) -> bool:
         kernel = self._kernel
         arguments = arguments_for(kernel.key, kernel._parameters, inputs, outputs)
-        run(specialised_for(kernel, arguments), dim, arguments, ())
+        deciding = [arguments[k] for k in self._generic]
+        classes = tuple([x._array_type_ if type(x) is array else type(x) for x in deciding])
+        if (special := self._by_classes.get(classes)) is None:
+            special = specialised_for(kernel, arguments)
+            if all(map(_is_typed_by_class, deciding)):
+                self._by_classes[classes] = special
+        run(special, dim, arguments, ())
         return True
+
+
+def _is_typed_by_class(value: object) -> bool:
+    """The class of another library's array does not say what it holds."""
+    known = type_of(value)
+    return type(value) is array or (known is not None and not isinstance(known, ArrayType))
 
 
 class _Flattening:

@@ -197,6 +197,9 @@ class Composite(metaclass=_CompositeType):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         return self._data.astype(dtype or self._numpy_, copy=bool(copy))
 
+    def __bytes__(self) -> bytes:
+        return self._data.tobytes()
+
     def __copy__(self) -> Self:
         value = self._from_components_(self._data)
         vars(value).update(vars(self), _data=value._data)

@@ -1,4 +1,7 @@
-"""Host arrays. The class is built in layers: `storage`, `views`, `contents`, `constructor`."""
+"""Host arrays.
+
+The class is built in layers: `storage`, `views`, `contents`, `arithmetic`, `constructor`.
+"""
 
 from treadle._runtime.arrays.constructor import array, array1d, array2d, array3d, array4d
 from treadle._runtime.arrays.contents import copy

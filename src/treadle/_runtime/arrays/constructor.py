@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, get_args, ge
 import numpy as np
 
 from treadle._runtime.arrays import conversion, holdings, layout, records
-from treadle._runtime.arrays.contents import Contents
+from treadle._runtime.arrays.arithmetic import Arithmetic
 from treadle._runtime.arrays.memory import Memory, Shape, allocate, at_address, borrow, byte_range
 from treadle._runtime.devices import DeviceLike, get_device
 from treadle._types import ArrayType, concrete_type, is_generic, scalar_from_numpy, type_name
@@ -37,7 +37,7 @@ def _axis_count(ndim: Any) -> int | None:
     return operator.index(ndim)
 
 
-class array(Contents, Generic[DType, NDim]):
+class array(Arithmetic, Generic[DType, NDim]):
     """Elements of one type along 1 to 4 axes.
 
     With `data`, the array holds a copy of it, or with `copy=False` shares its memory. With `ptr`,

@@ -32,7 +32,8 @@ def from_dlpack(source: Any, dtype: Any = None) -> array:
             f"{type(source).__name__}; copy it with treadle.array()"
         )
     dtype = scalar_from_numpy(memory.dtype) if dtype is None else concrete_type(dtype)
-    if not layout.same_but_for_sign(memory.dtype, dtype._numpy_):
+    bools_as_bytes = memory.dtype == bool and dtype._numpy_.char in "bB"
+    if not bools_as_bytes and not layout.same_but_for_sign(memory.dtype, dtype._numpy_):
         raise TypeError(
             f"`dtype` is {type_name(dtype)}, but `source` holds {memory.dtype}; "
             "convert it with treadle.array(source, dtype)"

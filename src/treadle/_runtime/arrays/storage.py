@@ -1,5 +1,6 @@
 """What an array is: typed memory, the words that describe it to a kernel, and a gradient."""
 
+import ctypes
 import math
 import struct
 from typing import Any, Self
@@ -10,6 +11,7 @@ from treadle._runtime.arrays import layout
 from treadle._runtime.arrays.memory import Memory, Shape, address_of, allocate, borrow, byte_range
 from treadle._runtime.devices import CPU, Device
 from treadle._types import ArrayType, concrete_type, type_name
+from treadle._types.foreign import ctype_of
 from treadle._types.structs import holds_arrays
 
 
@@ -99,7 +101,14 @@ class Storage:
     @property
     def strides(self) -> Shape:
         """The bytes from one element to the next along each axis."""
-        return self._memory.strides[: self.ndim]
+        return self._memory_strides()[: self.ndim]
+
+    def _memory_strides(self) -> Shape:
+        """NumPy's strides for an empty array differ between its versions."""
+        memory = self._memory
+        return (
+            memory.strides if memory.size else layout.packed_strides(memory.shape, memory.itemsize)
+        )
 
     @property
     def ndim(self) -> int:
@@ -175,10 +184,26 @@ class Storage:
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
-        return self._memory.__array_interface__
+        interface: dict[str, Any] = self._memory.__array_interface__
+        return interface if self.size else {**interface, "strides": self._memory_strides()}
+
+    def cptr(self) -> Any:
+        """A ctypes pointer to the elements of a contiguous array. Nothing checks its use."""
+        if not self.is_contiguous:
+            raise ValueError(f"{self!r} is not contiguous; call .contiguous() first")
+        return self._memory.ctypes.data_as(ctypes.POINTER(ctype_of(concrete_type(self.dtype))))
+
+    def __ctype__(self) -> Self:
+        """What `Launch.set_params_from_ctypes` takes for an array, which here is the array."""
+        return self
 
     def __dlpack__(self, stream: Any = None, **options: Any) -> Any:
-        return self._memory.__dlpack__(stream=stream, **options)
+        memory = self._memory
+        # Before version 1.0, DLPack cannot say that memory is read-only, but allows a copy.
+        is_old = (options.get("max_version") or (0, 0))[0] < 1
+        if is_old and not self._writable and options.get("copy") is not False:
+            memory = memory.copy()
+        return memory.__dlpack__(stream=stream, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         return self._memory.__dlpack_device__()
