@@ -17,7 +17,7 @@ from treadle._frontend.lowering import _Compilation, room_to_recurse
 from treadle._frontend.values import default_type, describe, fits, flatten, unknown
 from treadle._ir.builder import Builder
 from treadle._kernel import Kernel
-from treadle._runtime.arrays import array, clone, empty
+from treadle._runtime.arrays import arithmetic, array, clone, empty
 from treadle._runtime.devices import DeviceLike, get_device
 from treadle._runtime.launch import launch
 from treadle._types import (
@@ -216,3 +216,6 @@ def _is_overwritten(value: object, outputs: Sequence[array]) -> bool:
         value._descriptor != out._descriptor and np.may_share_memory(value._memory, out._memory)
         for out in outputs
     )
+
+
+arithmetic.install(map)
