@@ -79,7 +79,7 @@ def test_python_numbers_keep_their_precision_in_64_bit_parameters(run):
 
 
 @pytest.mark.parametrize("name", ["float64", "int64", "uint64"])
-def test_a_64_bit_parameter_needs_x64(name):
+def test_64_bit_parameters_need_x64_except_single_integers(name):
     dtype, pattern = getattr(wp, name), f"parameter `{{}}`: JAX has no {name}.*jax_enable_x64"
 
     @wp.kernel
@@ -97,8 +97,11 @@ def test_a_64_bit_parameter_needs_x64(name):
     def shrink(value: dtype, out: Floats):
         out[0] = float(value)
 
-    with pytest.raises(TypeError, match=pattern.format("value")):
-        wp.jax_kernel(shrink, launch_dims=1)(1)
+    if name == "float64":
+        with pytest.raises(TypeError, match=pattern.format("value")):
+            wp.jax_kernel(shrink, launch_dims=1)(1)
+    else:
+        assert wp.jax_kernel(shrink, launch_dims=1)(2**40)[0].tolist() == [2**40]
 
 
 @pytest.mark.parametrize(("name", "number"), [("int32", 2**40 + 5), ("uint8", 256), ("uint32", -1)])

@@ -164,3 +164,27 @@ def test_a_kernel_that_prints_runs_though_its_result_is_unused(capfd):
     jax.jit(lambda x: wp.jax_kernel(report)(x) and x)(jnp.array([7])).block_until_ready()
     jax.effects_barrier()
     assert capfd.readouterr().out == "saw 7\n"
+
+
+@wp.struct
+class Wide:
+    signed: wp.int64
+    unsigned: wp.uint64
+
+
+@wp.kernel
+def halves(wide: Wide, out: wp.array[int]):
+    out[0], out[1] = int(wide.signed), int(wide.signed >> wp.int64(32))
+    out[2], out[3] = int(wide.unsigned), int(wide.unsigned >> wp.uint64(32))
+
+
+def test_single_64_bit_integers_need_no_x64():
+    f = wp.jax_kernel(halves, launch_dims=1, output_dims=4)
+    assert f(Wide(5 << 32 | 1, 7 << 32 | 2))[0].tolist() == [1, 5, 2, 7]
+    assert jax.jit(f)(Wide(-3, 2**32 - 1))[0].tolist() == [-3, -1, -1, 0]
+    batch = Wide(jnp.array([-1, 1]), jnp.array([2, 3]))
+    assert jax.vmap(f)(batch)[0].tolist() == [[-1, -1, 2, 0], [1, 0, 3, 0]]
+    with pytest.raises(OverflowError):
+        jax.jit(f)(Wide(2**40))
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="`wide.unsigned`.*not fit"):
+        f(Wide(0, jnp.int32(-1)))[0].block_until_ready()

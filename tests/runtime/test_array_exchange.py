@@ -54,9 +54,15 @@ def test_imports_share_memory_and_keep_it_alive(wrap, take):
     assert owner() is None
 
 
-@pytest.mark.parametrize("make", [lambda: jnp.ones(3), lambda: np.broadcast_to(np.float32(1), 3)])
-def test_read_only_memory_stays_read_only(make):
-    source = make()
+def test_a_jax_array_is_writable_only_when_imported_explicitly():
+    source = jnp.ones(3)
+    assert not as_argument(source, wp.array[float])._writable
+    wp.from_dlpack(source).fill_(2)
+    assert (source + 1).tolist() == [3, 3, 3]
+
+
+def test_read_only_memory_stays_read_only():
+    source = np.broadcast_to(np.float32(1), 3)
     a = wp.from_dlpack(source)
     assert a.ptr == np.asarray(source).ctypes.data
     assert not any(
@@ -110,14 +116,15 @@ def test_a_traced_array_is_refused():
         jax.jit(lambda x: wp.from_dlpack(x).size)(jnp.ones(1))
 
 
-def test_bools_may_be_imported_as_bytes_but_not_the_reverse():
+def test_bools_may_be_imported_as_bytes_and_back():
+    assert wp.from_dlpack(np.array([1, 0], np.int8), wp.bool).list() == [True, False]
     assert wp.from_dlpack(np.array([True, False]), wp.uint8).list() == [1, 0]
     with pytest.raises(TypeError, match="`dtype` is bool"):
         wp.from_dlpack(np.array([2], np.uint8), wp.bool)
 
 
 def test_a_consumer_that_cannot_know_read_only_memory_gets_a_copy():
-    frozen = wp.from_dlpack(jnp.arange(3.0))
+    frozen = wp.array(jnp.arange(3.0), copy=False)
     exported = wp.from_dlpack(frozen.__dlpack__())
     assert exported.list() == [0, 1, 2] and exported.ptr != frozen.ptr
     with pytest.raises(BufferError):

@@ -130,3 +130,10 @@ def test_operators_go_to_the_installed_evaluator(monkeypatch):
     assert [m @ v, 2 / v, v % v, -v] == [("matmul", m, v), ("div", 2, v), ("mod", v, v), ("neg", v)]
     assert wp.float32(3) * v == ("mul", 3, v)
     assert (v + np.ones(2)).tolist() == [2, 2]
+
+
+def test_an_empty_slice_has_an_empty_type():
+    empty, no_rows = wp.types.vector(0, float), wp.types.matrix((0, 3), float)
+    assert type(wp.vec3()[2:1]) is empty and wp.vec3()[2:1] == empty() and len(empty()) == 0
+    assert type(wp.mat33()[:0]) is no_rows and wp.mat33()[:0] == no_rows()
+    assert np.shape(wp.types.matrix((3, 0), float)()) == (3, 0)

@@ -128,7 +128,7 @@ def _updated(instance: Any, path: str, arrays: Mapping[str, Any]) -> Any:
         member = f"{path}.{name}"
         if is_struct_type(field.type):
             vars(made)[name] = _updated(vars(instance)[name], member, arrays)
-        elif member in arrays:
+        elif member in arrays and isinstance(field.type, ArrayType):
             vars(made)[name] = arrays[member]
     return made
 

@@ -13,14 +13,17 @@ import numpy as np
 
 from treadle._jax.narrowing import narrow
 from treadle._runtime.arguments import convert_argument
-from treadle._types import ArrayType, Composite, ScalarValue, type_name, vector
+from treadle._types import ArrayType, Composite, ScalarValue, int64, type_name, uint64, vector
 from treadle._types.conversion import COMPLAINTS, restated
+from treadle._types.pytrees import has_x64
 
 
 def to_operand(value: Any, declared: Any, blame: str) -> Any:
     """A JAX or NumPy array for a parameter of type `declared`. Errors start with `blame`."""
     is_array = isinstance(declared, ArrayType)
     dtype = (declared.dtype if is_array else declared)._numpy_
+    if declared in (int64, uint64) and not has_x64():
+        return _in_halves(value, declared, blame)
     if dtype.itemsize == 8:
         check_x64(dtype, blame)
     if not is_array:
@@ -36,6 +39,19 @@ def to_operand(value: Any, declared: Any, blame: str) -> Any:
     array = np.asarray(value)
     _check_array_shape(array.shape, declared, blame)
     return _from_numpy(array, dtype, blame)
+
+
+def _in_halves(value: Any, declared: Any, blame: str) -> Any:
+    """A 64-bit integer as two 32-bit words, so that ids such as `HashGrid.id` need no x64."""
+    if not isinstance(value, jax.Array):
+        return _by_value(value, declared, blame).reshape(1).view(np.uint32)
+    if value.shape:
+        raise _wrong_value(f"an array of shape {value.shape}", declared, blame)
+    if value.dtype not in (np.int32, np.uint32):
+        raise _wrong_dtype(value.dtype, np.dtype(f"{declared._numpy_.kind}4"), blame)
+    if declared is uint64:
+        value = narrow(value, np.dtype(np.uint32), blame)
+    return jnp.stack([value, jnp.where(value < 0, ~jnp.zeros_like(value), 0)])
 
 
 def check_x64(dtype: np.dtype[Any], blame: str) -> None:

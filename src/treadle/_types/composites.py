@@ -149,8 +149,6 @@ class Composite(metaclass=_CompositeType):
         part = self._data[self._index_(key)]
         if part.ndim == 0:
             return self.dtype._to_python_(part.item())
-        if part.size == 0:
-            raise IndexError(f"the slice selects no components of the {type(self).__name__}")
         family = Vector if part.ndim == 1 else Matrix
         return _intern(family, part.shape, self.dtype)._from_components_(part)
 
@@ -363,12 +361,13 @@ def _extent(parameter: str, extent: Any) -> int | None:
         raise TypeError(f"`{parameter}` takes integers or `Any`, not {extent!r}")
     if (count := operator.index(extent)) < 0:
         raise ValueError(f"`{parameter}` cannot be negative, but got {count}")
-    return count or None  # Zero is Warp's other spelling of `Any`.
+    return count
 
 
 def _type_or_pattern(family: type, shape: tuple[Any, ...], dtype: Any) -> Any:
     if is_wildcard(dtype):
-        return CompositePattern(family, dtype, shape)
+        # In a pattern, zero is Warp's other spelling of `Any`.
+        return CompositePattern(family, dtype, tuple(extent or None for extent in shape))
     scalar = canonical_scalar(dtype)
     if scalar is None:
         raise TypeError(f"`dtype` must be a scalar type such as float32, not {dtype!r}")

@@ -15,7 +15,7 @@ import numpy as np
 
 from treadle._types.annotations import ArrayType, type_of
 from treadle._types.composites import Composite
-from treadle._types.scalars import ScalarValue
+from treadle._types.scalars import ScalarValue, int64, uint64
 
 _waiting: weakref.WeakSet[type] = weakref.WeakSet()
 _lock = threading.Lock()
@@ -24,6 +24,10 @@ _lock = threading.Lock()
 def is_jax_array(value: object) -> bool:
     """Tracers count too."""
     return isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
+
+
+def has_x64() -> bool:
+    return bool(sys.modules["jax"].dtypes.canonicalize_dtype(np.int64) == np.int64)
 
 
 def register(cls: type) -> None:
@@ -46,10 +50,11 @@ def _child(value: Any, declared: Any, from_tree: bool) -> Any:
     """JAX knows none of our values, so it gets NumPy's."""
     if isinstance(value, Composite):
         return value._data.copy()
-    if isinstance(value, ScalarValue):
-        return declared._numpy_.type(value.value)
-    if type(value) in (bool, int, float) and not from_tree:
-        return np.array(declared(value).value, declared._numpy_)[()]
+    if isinstance(value, ScalarValue) or (type(value) in (bool, int, float) and not from_tree):
+        number = declared._numpy_.type(declared(value).value)
+        if declared in (int64, uint64) and number.astype(f"{number.dtype.kind}4") != number:
+            return number if has_x64() else int(number)  # `jit` refuses this, but would cut that.
+        return number
     return value.numpy() if isinstance(type_of(value), ArrayType) else value
 
 

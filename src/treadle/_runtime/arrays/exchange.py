@@ -5,7 +5,7 @@ from typing import Any
 from treadle._runtime.arrays import layout
 from treadle._runtime.arrays.constructor import array
 from treadle._runtime.arrays.contents import check_array
-from treadle._runtime.arrays.memory import borrow
+from treadle._runtime.arrays.memory import borrow, is_immutable_by_convention, made_writable
 from treadle._types import ArrayType, concrete_type, scalar_from_numpy, type_name
 
 
@@ -19,11 +19,18 @@ def dtype_to_numpy(warp_dtype: Any) -> Any:
     return concrete_type(warp_dtype)._numpy_.type
 
 
+def _bools_as_bytes(memory: Any, wanted: Any) -> bool:
+    """Whether one side has bools, and the other bytes that are all 0 or 1."""
+    if memory.dtype == bool:
+        return wanted.char in "bB"
+    return wanted.kind == "b" and memory.dtype.char in "bB" and not (memory >> 1).any()
+
+
 def from_dlpack(source: Any, dtype: Any = None) -> array:
     """An array on the memory of `source`: another library's array, or a DLPack capsule.
 
     A vector or matrix `dtype` takes the last axes as its components. The array is read-only if
-    the source is, as JAX arrays are.
+    the source is. One on a JAX array can be written, which changes that array behind JAX's back.
     """
     memory = borrow(source)
     if memory is None:
@@ -31,9 +38,12 @@ def from_dlpack(source: Any, dtype: Any = None) -> array:
             f"`source` must be a DLPack capsule or an array that can export one, not "
             f"{type(source).__name__}; copy it with treadle.array()"
         )
+    if is_immutable_by_convention(source):
+        memory = made_writable(memory)
     dtype = scalar_from_numpy(memory.dtype) if dtype is None else concrete_type(dtype)
-    bools_as_bytes = memory.dtype == bool and dtype._numpy_.char in "bB"
-    if not bools_as_bytes and not layout.same_but_for_sign(memory.dtype, dtype._numpy_):
+    if not _bools_as_bytes(memory, dtype._numpy_) and not layout.same_but_for_sign(
+        memory.dtype, dtype._numpy_
+    ):
         raise TypeError(
             f"`dtype` is {type_name(dtype)}, but `source` holds {memory.dtype}; "
             "convert it with treadle.array(source, dtype)"

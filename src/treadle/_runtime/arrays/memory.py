@@ -104,13 +104,23 @@ def _from_dlpack(source: object) -> Memory:
             f"cannot share the memory of this {type(source).__name__}; it must be a concrete "
             f"array on the CPU, of a type that Treadle has ({error})"
         ) from error
-    if type(source).__module__.partition(".")[0] in _IMMUTABLE_LIBRARIES:
+    if is_immutable_by_convention(source):
         memory.flags.writeable = False
-    elif not producer.says_if_writable and memory.size:
+    elif not producer.says_if_writable:
         # NumPy assumes the worst, which would rule out every older producer as an output.
-        interface = {**memory.__array_interface__, "data": (address_of(memory), False)}
-        memory = np.asarray(_Borrowed(interface, owner=memory))
+        memory = made_writable(memory)
     return memory
+
+
+def is_immutable_by_convention(source: object) -> bool:
+    return type(source).__module__.partition(".")[0] in _IMMUTABLE_LIBRARIES
+
+
+def made_writable(memory: Memory) -> Memory:
+    if not memory.size:
+        return memory.copy()
+    interface = {**memory.__array_interface__, "data": (address_of(memory), False)}
+    return np.asarray(_Borrowed(interface, owner=memory))
 
 
 def borrow(source: object) -> Memory | None:
