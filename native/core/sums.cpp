@@ -47,6 +47,17 @@ bool is_ordered(const SinkSpec& spec) {
   return spec.update == Update::ordered_add || spec.update == Update::settle;
 }
 
+const char* bundle_error(const SinkSpec& spec) {
+  if (spec.cell != Scalar::f32 || spec.value != Scalar::f32 || spec.update != Update::add) {
+    return "only float32 adds can have a depth";
+  }
+  if (spec.depth < 0 || int64_t{spec.width} * spec.depth > kBundledValues / 4) {
+    return "width times depth must be from 0 to 1024";
+  }
+  const bool fits = (spec.depth == 1 ? spec.width : spec.depth) % 4 == 0;
+  return fits ? nullptr : "depth must be a multiple of 4, or be 1 with a width that is";
+}
+
 const Method& method_for(const SinkSpec& spec) {
   return is_float(spec.cell) && spec.update == Update::add
              ? float_sum_method(spec.cell)
@@ -59,7 +70,8 @@ Batch make_batch(const SinkSpec& spec, const Sink& sink, int count) {
   constexpr uint64_t kReach = uint64_t{1} << 30;
   const int shift = __builtin_ctzll(size_of(spec.cell));
   const uint64_t first = sink.addresses[0] >> shift;
-  Batch batch{{sink.addresses, count, 0, kNoPage}, false, sink.values, spec.width, spec.value};
+  const Targets anywhere{sink.addresses, count, 0, kNoPage};
+  Batch batch{anywhere, false, sink.values, spec.width, spec.depth, spec.value};
   with_best_simd([&, cells = sink.addresses, count, shift, origin = first - kReach] {
     uint64_t all_bits = 0;
     int32_t least = kReach, most = kReach;
@@ -190,7 +202,8 @@ struct Sums::State {
     Sink* sinks = arena.array<Sink>(specs->size());
     for (size_t s = 0; s < specs->size(); ++s) {
       const SinkSpec& spec = (*specs)[s];
-      const size_t slots = size_t(spec.width) * kSinkCapacity + kSinkSlack;
+      const size_t slots =
+          spec.depth > 0 ? kBundledValues : size_t(spec.width) * kSinkCapacity + kSinkSlack;
       sinks[s] = {0, arena.array<uint64_t>(kSinkCapacity + kSinkSlack),
                   arena.array<char>(slots * size_of(spec.value))};
     }
@@ -254,6 +267,7 @@ const char* sink_spec_error(const SinkSpec& spec) {
   const bool float_sum = is_float(spec.cell) && spec.update == Update::add;
   const bool wider = is_float(spec.value) && size_of(spec.value) > size_of(spec.cell);
   if (spec.width < 1 || spec.width > (1 << 20)) return "width must be from 1 to 1048576";
+  if (spec.depth != 0) return bundle_error(spec);
   if (is_ordered(spec)) {
     const bool fits = is_float(spec.cell) && spec.value == spec.cell;
     return fits ? nullptr : "ordered_add and settle need a float cell, and values of its type";

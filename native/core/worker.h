@@ -8,9 +8,12 @@ namespace treadle {
 
 constexpr int kMaxRank = 12;
 constexpr int kSiteValues = 40;
-constexpr int64_t kSinkCapacity = 1024;
+// Not a power of two, or the components of a record would compete for one set of the cache.
+constexpr int64_t kSinkCapacity = 1040;
 // Compiled code may scribble on this many slots past `count`, and drains before it has fewer.
 constexpr int64_t kSinkSlack = 64;
+// The values that a sink of bundles holds. Compiled code drains before it lacks room for another.
+constexpr int64_t kBundledValues = 4096;
 
 enum class Scalar : uint8_t { i8, u8, i16, u16, i32, u32, i64, u64, f16, f32, f64 };
 // The last two are for float adds that other atomics must see: sums/ordered.h.
@@ -22,9 +25,13 @@ struct SinkSpec {
   Scalar value;  // The type of the values in a record.
   Update update;
   int width;  // Consecutive cells that one record updates.
+  // If not 0, each record is a bundle: a SIMD group's float32 adds, `depth` for each cell in turn.
+  int depth;
 };
 
 // Deferred atomics. Record r applies `values[c * kSinkCapacity + r]` to cell c at `addresses[r]`.
+// Bundles lie one after another instead. Where the depth is 1, a value of -0.0 stands for a lane
+// that is not active, whose cell need not exist.
 struct Sink {
   int64_t count;
   uint64_t* addresses;

@@ -44,9 +44,9 @@ nb::object builtin_exception(const std::string& name) {
 }
 
 void init_sink(SinkSpec* self, std::string_view cell, std::string_view value,
-               std::string_view update, int width) {
+               std::string_view update, int width, int depth) {
   const SinkSpec spec{scalar_named(cell), scalar_named(value),
-                      named<Update>(kUpdateNames, update, "update"), width};
+                      named<Update>(kUpdateNames, update, "update"), width, depth};
   const char* error = sink_spec_error(spec);
   require(!error, error);
   new (self) SinkSpec(spec);
@@ -165,7 +165,7 @@ void run_from_python(const Plan& plan, const uint64_t* args, size_t words) {
 void bind_plans(nb::module_& m) {
   using namespace nb::literals;
   nb::class_<SinkSpec>(m, "Sink").def("__init__", init_sink, "cell"_a, "value"_a, "update"_a,
-                                      "width"_a);
+                                      "width"_a, "depth"_a = 0);
   nb::class_<Counter>(m, "Counter")
       .def("__init__", init_counter, "word"_a, "ndim"_a, "element_size"_a, "cell_size"_a);
   nb::class_<Slots>(m, "Slots").def("__init__", init_slots, "count_entry"_a, "counters"_a);

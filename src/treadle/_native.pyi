@@ -22,9 +22,10 @@ class Sink:
 
     `update` is "add", "min", "max", "and", "or" or "xor"; or, for float cells that one worker
     updates in order, "ordered_add" or "settle", which rounds the pending sum into the cell.
+    With a `depth`, each record holds that many float32 terms for each of its cells.
     """
 
-    def __init__(self, cell: str, value: str, update: str, width: int) -> None: ...
+    def __init__(self, cell: str, value: str, update: str, width: int, depth: int = 0) -> None: ...
 
 @final
 class Counter:

@@ -20,7 +20,7 @@ def entry(bits, width):
         f"""
         %from{c} = getelementptr [{width} x i{bits}], ptr %p4, i64 %i, i64 {c}
         %value{c} = load i{bits}, ptr %from{c}
-        %to{c} = getelementptr [1024 x i{bits}], ptr %terms, i64 {c}
+        %to{c} = getelementptr [1040 x i{bits}], ptr %terms, i64 {c}
         store i{bits} %value{c}, ptr %to{c}"""
         for c in range(width)
     )

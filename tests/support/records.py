@@ -47,7 +47,7 @@ def _append(sink, bits, width):
         f"""
         %from{c}.S = getelementptr [{width} x i{bits}], ptr %p{values}, i64 %i, i64 {c}
         %value{c}.S = load i{bits}, ptr %from{c}.S
-        %to{c}.S = getelementptr [1024 x i{bits}], ptr %values.S, i64 {c}, i64 %count.S
+        %to{c}.S = getelementptr [1040 x i{bits}], ptr %values.S, i64 {c}, i64 %count.S
         store i{bits} %value{c}.S, ptr %to{c}.S"""
         for c in range(width)
     )
@@ -69,7 +69,7 @@ def _append(sink, bits, width):
         {copies}
         %more.S = add i64 %count.S, 1
         store i64 %more.S, ptr %sink.S
-        %full.S = icmp sgt i64 %more.S, 960
+        %full.S = icmp sgt i64 %more.S, 976
         br i1 %full.S, label %drain.S, label %done.S
       drain.S:
         %function.S = load ptr, ptr %drain

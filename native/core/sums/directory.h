@@ -45,6 +45,12 @@ class Directory {
                          page.number * kPageCells * accumulator_bytes;
   }
 
+  template <class Accumulator>
+  Accumulator* accumulator_of(uint64_t cell) const {
+    const uintptr_t origin = origins_[(cell >> kPageBits) - first_page_];
+    return reinterpret_cast<Accumulator*>(origin + cell * sizeof(Accumulator));
+  }
+
   // Calls `visit(r, accumulators)` for the records from `start` to `end`, with the accumulators of
   // r, r + 1, ... in an array. Finding a group's addresses before any of its stores lets the
   // processor overlap more of the updates.

@@ -3,31 +3,25 @@
 // The scalar loop only adds, and notes what it added to. If the processor says that something
 // rounded, a vector loop repeats the additions to find their errors, which is far cheaper than
 // testing each one on the spot.
+#include "core/sums/float_drain.h"
+
 #include <limits>
 
-#include "core/sums/float_sum.h"
 #include "core/sums/inexact_flag.h"
 
 namespace treadle::sums {
 namespace {
 
 constexpr int kRun = 256;  // Records between searches for errors; keeps the notes in L1.
-constexpr int kColumns = kOverhang + 1;  // Components that share one page look-up.
-constexpr int kLanes = 16;               // Independent sums when all records hit one cell.
+constexpr int kLanes = 16;   // Independent sums when all records hit one cell.
 constexpr int kFewestToFold = 4 * kLanes;
 constexpr int kFewestToSplit = kRun;
+// Components. Padding a vec3 would make neighbours overlap, and wait for each other's stores.
+constexpr int kFewestForRows = 4;
 constexpr int kErrorsPerBatch = 1024;
 
 // Two doubles in one register, and anywhere in an array of doubles.
 typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
-
-template <class V>
-struct Add {
-  using Value = V;
-  using Accumulator = double;
-  static constexpr double kIdentity = -0.0;
-  static double combine(double sum, V value) { return sum + value; }
-};
 
 struct Halves {
   double upper, lower;
@@ -136,13 +130,9 @@ Workspace& workspace_of(Table& table, Level& level) {
 
 // Hands the first `count` errors in the level's workspace to the layer below.
 void pass_errors_down(Table& table, Level& level, const Targets& targets, int count) {
-  if (level.for_errors == nullptr) {
-    const bool scaled = level.layer.terms() == Terms::scaled_doubles;
-    level.for_errors = table.add_level(scaled ? Terms::scaled_doubles : Terms::doubles);
-  }
   Workspace& space = workspace_of(table, level);
   const Targets errors{space.error_cells, count, targets.first_page, targets.pages};
-  add_to_level<1>(table, *level.for_errors, errors, space.errors);
+  add_errors(table, level, errors, space.errors);
 }
 
 template <int Width, class Value>
@@ -310,6 +300,9 @@ void add_values(Table& table, const Batch& batch, int width, Value* values) {
     }
   }
   if (batch.one_target && targets.count >= kFewestToFold) return;
+  if constexpr (!wide) {
+    if (width >= kFewestForRows && try_adding_as_rows(table, targets, width, values)) return;
+  }
   for (int c = 0; c < width; c += kColumns) {
     if (c > 0) targets.advance(kColumns);
     const Value* const columns = values + c * kStride;
@@ -335,6 +328,8 @@ void add_values(Table& table, const Batch& batch, int width, Value* values) {
 }
 
 void drain(Table& table, const Batch& batch) {
+  if (batch.depth == 1) return add_runs(table, batch);
+  if (batch.depth > 1) return add_stacks(table, batch);
   switch (batch.value_type) {
     case Scalar::f16: return add_halves(table, batch);
     case Scalar::f32:
@@ -361,6 +356,28 @@ void move_overhangs(Table& table) {
 }
 
 }  // namespace
+
+void add_floats(Table& table, const Targets& targets, const float* values) {
+  add_to_top<1>(table, targets, values);
+}
+
+void add_partial_sums(Table& table, const Targets& targets, int width, const double* sums) {
+  Level& level = table.top(Terms::doubles);
+  switch (width) {
+    case 1: return add_to_level<1>(table, level, targets, sums);
+    case 2: return add_to_level<2>(table, level, targets, sums);
+    case 3: return add_to_level<3>(table, level, targets, sums);
+    default: return add_to_level<kColumns>(table, level, targets, sums);
+  }
+}
+
+void add_errors(Table& table, Level& level, const Targets& targets, const double* errors) {
+  if (level.for_errors == nullptr) {
+    const bool scaled = level.layer.terms() == Terms::scaled_doubles;
+    level.for_errors = table.add_level(scaled ? Terms::scaled_doubles : Terms::doubles);
+  }
+  add_to_level<1>(table, *level.for_errors, targets, errors);
+}
 
 const Method& float_sum_method(Scalar cell) {
   static constexpr Method f16{drain, move_overhangs, merge_float_sum<Half>};

@@ -46,6 +46,7 @@ struct Batch {
   bool one_target;  // All records have the same address.
   void* values;
   int width;
+  int depth;
   Scalar value_type;
 };
 

@@ -14,7 +14,7 @@ constexpr int kPageBits = 12;
 constexpr int kPageCells = 1 << kPageBits;
 constexpr uint64_t kNoPage = ~uint64_t{0};
 // Accumulators past the end of a dense page, for the last components of a record that straddles.
-constexpr int kOverhang = 3;
+constexpr int kOverhang = 15;
 
 // Never faults, so it may name memory that is not ours.
 inline void prefetch(uintptr_t start, size_t bytes) {

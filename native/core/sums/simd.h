@@ -31,6 +31,32 @@ void with_best_simd(Body body) {
 }
 #endif
 
+// Four values in one register or two, and anywhere in an array of their type.
+typedef float FloatQuad __attribute__((vector_size(16), aligned(4), may_alias));
+typedef double Quad __attribute__((vector_size(32), aligned(8), may_alias));
+
+inline const FloatQuad& quad_at(const float* values) {
+  return *reinterpret_cast<const FloatQuad*>(values);
+}
+inline FloatQuad& quad_at(float* values) { return *reinterpret_cast<FloatQuad*>(values); }
+inline Quad& quad_at(double* values) { return *reinterpret_cast<Quad*>(values); }
+
+// Picks from the elements of two quads, numbered straight through.
+template <int... Picks>
+FloatQuad shuffle(FloatQuad a, FloatQuad b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Picks...);
+#else
+  typedef int32_t Indices __attribute__((vector_size(16)));
+  return __builtin_shuffle(a, b, Indices{Picks...});
+#endif
+}
+
+// Adds four floats. Quads go by reference, as their calling convention varies with the target.
+inline void add_widened(Quad& sums, const float* values) {
+  sums += Quad{values[0], values[1], values[2], values[3]};
+}
+
 template <class To, class From>
 To bit_cast(From from) {
   static_assert(sizeof(To) == sizeof(From));

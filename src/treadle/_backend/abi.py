@@ -20,8 +20,9 @@ PRINT = 44 * 8
 
 # A `Sink` is a count, and pointers to its addresses and its values.
 SINK_SIZE = 24
-SINK_CAPACITY = 1024
+SINK_CAPACITY = 1040
 SINK_SLACK = 64
+BUNDLED_VALUES = 4096
 
 # Updates for sums that meet other atomics. Their records are drained one by one, to keep order.
 ORDERED_ADD = "ordered_add"
@@ -30,12 +31,16 @@ IMMEDIATE = (ORDERED_ADD, SETTLE)
 
 
 class Sink(NamedTuple):
-    """A stream of records, each of which updates `width` consecutive cells."""
+    """A stream of records, each of which updates `width` consecutive cells.
+
+    With a `depth`, a record is a bundle: that many values for each cell, all lying together.
+    """
 
     cell: str
     value: str
     update: str
     width: int
+    depth: int = 0
 
 
 class Counter(NamedTuple):

@@ -6,18 +6,18 @@ still, contributions first gather in registers, in a form that loses nothing.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from treadle._analysis.lanes import UNIFORM, VARYING
-from treadle._backend import abi
 from treadle._backend.addresses import Address
 from treadle._backend.llvm import Writer
 from treadle._backend.memory import Memory
 from treadle._backend.operands import Operand, uniform
+from treadle._backend.records import Records, each_lane
 from treadle._backend.target import Target
 from treadle._ir import arithmetic
 from treadle._ir.ops import Update
-from treadle._ir.scalars import BOOL, F64, I64, U8, Number, Scalar, scalar_type
+from treadle._ir.scalars import BOOL, F64, I64, Number, Scalar, scalar_type
 
 
 def combine(w: Writer, update: Update, type: Scalar, old: str, value: str) -> str:
@@ -92,7 +92,7 @@ def update_in_lane_order(
 
     count = 1 if update is Update.CAS else len(values)
     active = mask or w.constant(BOOL, True)
-    return _each_lane(w, active, [w.type(type)] * count, ["zeroinitializer"] * count, turn)
+    return each_lane(w, active, [w.type(type)] * count, ["zeroinitializer"] * count, turn)
 
 
 def _running_sum(w: Writer, type: Scalar, vector: str) -> str:
@@ -100,81 +100,6 @@ def _running_sum(w: Writer, type: Scalar, vector: str) -> str:
         picks = [lane - shift if lane >= shift else w.lanes for lane in range(w.lanes)]
         vector = w.binary("add", type, vector, w.shuffle(type, vector, "zeroinitializer", picks))
     return vector
-
-
-def _each_lane(
-    w: Writer,
-    mask: str,
-    types: Sequence[str],
-    first: Sequence[str],
-    step: Callable[[str, list[str]], list[str]],
-) -> list[str]:
-    """A scalar loop over the active lanes, from lane 0 up."""
-    one = w.body.at(1)
-
-    def iteration(state: list[str]) -> tuple[str, list[str]]:
-        bits, *carried = state
-        carried = step(one.intrinsic("cttz", I64, bits, extra=", i1 true"), carried)
-        bits = one.binary("and", I64, bits, one.binary("sub", I64, bits, "1"))
-        return one.binary("icmp ne", I64, bits, "0"), [bits, *carried]
-
-    return w.body.repeat(w.any(mask), ["i64", *types], [w.bits(mask), *first], iteration)[1:]
-
-
-class Records:
-    """Appends to the worker's sinks."""
-
-    def __init__(self, w: Writer, sinks: dict[abi.Sink, int]) -> None:
-        self.w, self._one, self._sinks = w, w.body.at(1), sinks
-
-    def append(
-        self,
-        update: str,
-        cell: Scalar,
-        type: Scalar,
-        addresses: str,
-        values: Sequence[str],
-        mask: str | None,
-    ) -> None:
-        """One record for each active lane. `values` have `type`, and the cells `cell`."""
-        w, one, body = self.w, self._one, self.w.body
-        if type is BOOL:
-            cell, type, values = U8, U8, [w.cast("zext", BOOL, value, U8) for value in values]
-        sink = abi.Sink(cell.name, type.name, update, len(values))
-        number = self._sinks.setdefault(sink, len(self._sinks))
-
-        def pointer_at(pointer: str, offset: int) -> str:
-            return body.value(f"load ptr, ptr {one.advance(pointer, offset)}")
-
-        header = one.advance(pointer_at("%worker", abi.SINKS), number * abi.SINK_SIZE)
-        count, columns = one.load(I64, header), (pointer_at(header, 8), pointer_at(header, 16))
-
-        def write(w: Writer, position: str, addresses: str, values: Sequence[str]) -> str:
-            w.store(I64, addresses, one.advance(columns[0], one.binary("mul", I64, position, "8")))
-            start = one.advance(columns[1], one.binary("mul", I64, position, str(type.size)))
-            for k, value in enumerate(values):
-                w.store(type, value, one.advance(start, k * abi.SINK_CAPACITY * type.size))
-            return one.binary("add", I64, position, str(w.lanes))
-
-        def one_lane(lane: str, state: list[str]) -> list[str]:
-            scalars = [w.lane(type, value, lane) for value in values]
-            return [write(one, state[0], w.lane(I64, addresses, lane), scalars)]
-
-        (count,) = body.either(
-            "true" if mask is None else w.all(mask),
-            lambda: [write(w, count, addresses, values)],
-            lambda: _each_lane(w, mask or "", ["i64"], [count], one_lane),
-            ["i64"],
-        )
-        one.store(I64, count, header)
-        limit = 0 if update in abi.IMMEDIATE else abi.SINK_CAPACITY - abi.SINK_SLACK
-        body.either(
-            one.binary("icmp sgt", I64, count, str(limit)),
-            lambda: body.do(
-                f"call void {pointer_at('%worker', abi.DRAIN)}(ptr %worker, i64 {number})"
-            ),
-            expected=False,
-        )
 
 
 def _identity(update: Update, type: Scalar) -> Number:

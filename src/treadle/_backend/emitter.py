@@ -14,11 +14,12 @@ from treadle._analysis.ownership import coordinate
 from treadle._analysis.strategies import Method, Strategy
 from treadle._backend import abi, arrays
 from treadle._backend.addresses import Address
-from treadle._backend.atomics import Partials, Records, update_in_lane_order, update_in_place
+from treadle._backend.atomics import Partials, update_in_lane_order, update_in_place
 from treadle._backend.checks import Checks
 from treadle._backend.llvm import Body, Module, type_text
 from treadle._backend.memory import Memory
 from treadle._backend.operands import Array, Held, Layout, Operand, constant, pieces, uniform
+from treadle._backend.records import Records
 from treadle._backend.target import Target
 from treadle._diagnostics import Span
 from treadle._ir import arithmetic, ops
@@ -329,7 +330,7 @@ class Emitter:
         if strategy.method is not Method.PARTIALS:
             update = instr.attr.value if strategy.method is Method.RECORDS else abi.ORDERED_ADD
             vectors = [value.vector(self.w) for value in values]
-            self.records.append(update, type, type, address.as_integers(), vectors, mask)
+            self.records.accumulate(instr, update, type, address, vectors, mask)
             return []
         if instr not in self.partials:
             self.partials[instr] = Partials(
