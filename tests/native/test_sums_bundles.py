@@ -41,6 +41,13 @@ def test_wide_records_are_exact_across_the_end_of_a_page(width, span):
     assert_replay_gives(exact_sums(start, records), start, records, offset=PAGE - 50)
 
 
+def test_triples_scattered_over_many_pages_are_exact():
+    values = terms(60, 15_000, 3)
+    index = np.tile(np.random.default_rng(0).integers(2000, size=15_000) * 37, 2)
+    start, records = np.full(2000 * 37, -0.0, np.float32), Records(index, values)
+    assert_replay_gives(exact_sums(start, records), start, records)
+
+
 @functools.cache
 def spread_along(element):
     @wp.kernel
@@ -101,6 +108,22 @@ def test_lanes_that_all_hit_one_element(element, shape, span):
     start = np.full((91, *shape), -0.0, np.float32)
     expected = sums_of(start, np.nonzero(on)[1], x[on])
     check(all_pairs(element), len(x), [on.astype(np.int32), x, start], expected, ways=WAYS)
+
+
+@wp.kernel
+def spread_anywhere(cells: wp.array[int], x: wp.array[float], out: wp.array[float]):
+    i = wp.tid()
+    if x[i] != 0.0:
+        for k in range(8):
+            out[cells[i] + k] += x[i]
+
+
+def test_joined_adds_part_again_where_an_index_wraps():
+    x, start = terms(60, 250), np.full(20, -0.0, np.float32)
+    cells = np.tile(np.random.default_rng(3).integers(-12, 12, size=250, dtype=np.int32), 2)
+    index = (cells[x != 0] + np.arange(8)[:, None]) % len(start)
+    expected = sums_of(start, index, np.stack([x[x != 0]] * 8))
+    check(spread_anywhere, len(x), [cells, x, start], expected, ways=[("records", 1), *WAYS])
 
 
 def test_the_cells_of_inactive_lanes_are_never_touched(tmp_path):

@@ -16,8 +16,6 @@ constexpr int kRun = 256;  // Records between searches for errors; keeps the not
 constexpr int kLanes = 16;   // Independent sums when all records hit one cell.
 constexpr int kFewestToFold = 4 * kLanes;
 constexpr int kFewestToSplit = kRun;
-// Components. Padding a vec3 would make neighbours overlap, and wait for each other's stores.
-constexpr int kFewestForRows = 4;
 constexpr int kErrorsPerBatch = 1024;
 
 // Two doubles in one register, and anywhere in an array of doubles.
@@ -301,7 +299,7 @@ void add_values(Table& table, const Batch& batch, int width, Value* values) {
   }
   if (batch.one_target && targets.count >= kFewestToFold) return;
   if constexpr (!wide) {
-    if (width >= kFewestForRows && try_adding_as_rows(table, targets, width, values)) return;
+    if (try_adding_as_rows(table, targets, width, values)) return;
   }
   for (int c = 0; c < width; c += kColumns) {
     if (c > 0) targets.advance(kColumns);

@@ -22,7 +22,7 @@ void add_partial_sums(Table& table, const Targets& targets, int width, const dou
 // Hands what additions to the level's accumulators have lost to the layer below.
 void add_errors(Table& table, Level& level, const Targets& targets, const double* errors);
 
-// Takes columns of values, unless their pages do not deserve to be dense.
+// Takes columns of values, unless they are too narrow to gain, or their pages too seldom hit.
 bool try_adding_as_rows(Table& table, Targets targets, int width, float* values);
 // Bundles with one value for each cell.
 void add_runs(Table& table, const Batch& batch);

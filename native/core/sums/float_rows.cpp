@@ -7,6 +7,7 @@ namespace treadle::sums {
 namespace {
 
 constexpr int kMostQuads = (kOverhang + 1) / 4;
+constexpr int kRowsAhead = 16;      // How early the accumulators of a scattered row are fetched.
 constexpr int kNotedValues = 1024;  // Between searches for errors; keeps the notes in L1.
 
 typedef uint64_t MaskQuad __attribute__((vector_size(32)));
@@ -43,23 +44,27 @@ void add_transposed(Table& table, Level& level, const Directory& directory, cons
   constexpr int width = 4 * Quads;
   alignas(kCacheLine) float values[kBlock][width];
   alignas(kCacheLine) double before[kBlock][width];
-  double* sums[kBlock + 1] = {};
+  double* sums[kStride + kRowsAhead];
+  const int count = targets.count;
+  for (int r = 0; r < count; ++r) {
+    sums[r] = directory.accumulator_of<double>(targets.cells[r] + first_cell);
+  }
+  std::fill_n(sums + count, kRowsAhead, &before[0][0]);
   auto errors = stray_errors(table, level, targets);
-  for (int start = 0; start < targets.count; start += kBlock) {
-    const int size = std::min(kBlock, targets.count - start);
+  for (int start = 0; start < count; start += kBlock) {
+    const int size = std::min(kBlock, count - start);
     const uint64_t* const cells = targets.cells + start;
-    for (int r = 0; r < size; r += 4) {
-      for (int k = r; k < r + 4; ++k) {
-        sums[k] = directory.accumulator_of<double>(cells[k] + first_cell);
-        for (int c = 0; c < width; c += 8) __builtin_prefetch(sums[k] + c, 1);
-        __builtin_prefetch(sums[k] + width - 1, 1);
-      }
-      for (int c = 0; c < width; c += 4) transpose(columns + c, start + r, values[r] + c, width);
+    for (int c = 0; c < width; c += 4) {
+      const float* const four[] = {columns[c], columns[c + 1], columns[c + 2], columns[c + 3]};
+      for (int r = 0; r < size; r += 4) transpose(four, start + r, values[r] + c, width);
     }
     MaskQuad suspects = {};  // For each place in a quad, a bit for each row; the last is lowest.
-    double* next = sums[0];  // Loaded a row early, so that it need not wait for the stores.
+    double* next = sums[start];  // Loaded a row early, so that it need not wait for the stores.
     for (int r = 0; r < size; ++r) {
-      double* const row = std::exchange(next, sums[r + 1]);
+      double* const row = std::exchange(next, sums[start + r + 1]);
+      const double* const soon = sums[start + r + kRowsAhead];
+      for (int c = 0; c < width; c += 8) __builtin_prefetch(soon + c, 1);
+      __builtin_prefetch(soon + width - 1, 1);
       MaskQuad inexact = {};
       for (int c = 0; c < width; c += 4) {
         const float* const terms = values[r] + c;
@@ -136,6 +141,21 @@ void add_runs_sparsely(Table& table, const Batch& batch) {
   strays.flush();
 }
 
+// Three components gain only by the early fetching, so their cells must outgrow the cache. They
+// lose if successive records hit adjacent elements: their padded rows then overlap, and each waits
+// for the other's store. A sample shows that.
+bool gains_from_rows(const Targets& targets, int width) {
+  constexpr int kCachedPages = 16, kSample = 32;
+  if (width != 3) return width > 3;
+  if (targets.pages <= kCachedPages) return false;
+  int adjacent = 0;
+  for (int r = 1; r < std::min(kSample, targets.count); ++r) {
+    const uint64_t cell = targets.cells[r], previous = targets.cells[r - 1];
+    adjacent += cell == previous + width || previous == cell + width;
+  }
+  return adjacent <= kSample / 8;
+}
+
 constexpr std::array<float, kStride> kNoValues = [] {
   std::array<float, kStride> values{};
   for (float& value : values) value = -0.0f;
@@ -145,6 +165,7 @@ constexpr std::array<float, kStride> kNoValues = [] {
 }  // namespace
 
 bool try_adding_as_rows(Table& table, Targets targets, int width, float* values) {
+  if (!gains_from_rows(targets, width)) return false;
   Level& level = table.top(Terms::floats);
   const Directory* const directory = level.layer.map_densely<Add<float>>(targets, width);
   if (directory == nullptr) return false;

@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Sequence
 
 from treadle._backend import abi
 from treadle._backend.addresses import Address
-from treadle._backend.llvm import Writer
+from treadle._backend.llvm import Body, Writer, mangled
 from treadle._ir.scalars import BOOL, F32, I64, U8, Scalar
 
 # The runtime adds bundles four values at a time.
@@ -17,6 +17,8 @@ _QUAD = 4
 _WIDEST_ELEMENT = 16
 # The most sinks that a kernel may have and still get another for one stream of bundles.
 _MOST_STREAMS = 32
+# Loops over the active lanes are slow to compile, so further statements share theirs.
+_MOST_INLINED = 4
 
 
 class _Stream(abi.Sink):
@@ -34,6 +36,7 @@ class _Stream(abi.Sink):
 class Records:
     def __init__(self, w: Writer, sinks: dict[abi.Sink, int]) -> None:
         self.w, self._one, self._sinks = w, w.body.at(1), sinks
+        self._masked_appends = 0
 
     def accumulate(
         self,
@@ -74,27 +77,25 @@ class Records:
         mask: str | None,
     ) -> None:
         """One record for each active lane. `values` have `type`, and the cells `cell`."""
-        w, one = self.w, self._one
+        w = self.w
         if type is BOOL:
             cell, type, values = U8, U8, [w.cast("zext", BOOL, value, U8) for value in values]
         number = self._number(abi.Sink(cell.name, type.name, update, len(values)))
         header, count, columns = self._open(number)
 
-        def write(w: Writer, position: str, addresses: str, values: Sequence[str]) -> str:
-            w.store(I64, addresses, self._slot(columns[0], position, I64.size))
-            start = self._slot(columns[1], position, type.size)
-            for k, value in enumerate(values):
-                w.store(type, value, one.advance(start, k * abi.SINK_CAPACITY * type.size))
-            return one.binary("add", I64, position, str(w.lanes))
-
-        def one_lane(lane: str, state: list[str]) -> list[str]:
-            scalars = [w.lane(type, value, lane) for value in values]
-            return [write(one, state[0], w.lane(I64, addresses, lane), scalars)]
+        def some_lanes() -> list[str]:
+            passed = [f"i64 {count}", *[f"ptr {pointer}" for pointer in columns]]
+            passed += [f"{w.type(BOOL)} {mask}", f"{w.type(I64)} {addresses}"]
+            passed += [f"{w.type(type)} {value}" for value in values]
+            name = _lane_writer(w, type, len(values))
+            self._masked_appends += 1
+            hint = "alwaysinline" if self._masked_appends <= _MOST_INLINED else "noinline"
+            return [w.body.value(f"call fastcc i64 {name}({', '.join(passed)}) {hint}")]
 
         (count,) = w.body.either(
             "true" if mask is None else w.all(mask),
-            lambda: [write(w, count, addresses, values)],
-            lambda: each_lane(w, mask or "", ["i64"], [count], one_lane),
+            lambda: [_write(w, type, count, columns, addresses, values)],
+            some_lanes,
             ["i64"],
         )
         limit = 0 if update in abi.IMMEDIATE else abi.SINK_CAPACITY - abi.SINK_SLACK
@@ -120,8 +121,8 @@ class Records:
         one, number, size = self._one, self._number(sink), sink.width * sink.depth
         header, count, (addresses, values) = self._open(number)
         w = one.body.at(size // len(vectors))
-        one.body.do(f"store ptr {first}, ptr {self._slot(addresses, count, I64.size)}")
-        start = self._slot(values, count, size * F32.size)
+        one.body.do(f"store ptr {first}, ptr {_slot(one, addresses, count, I64.size)}")
+        start = _slot(one, values, count, size * F32.size)
         for k, vector in enumerate(vectors):
             w.store(F32, vector, one.advance(start, k * w.lanes * F32.size))
         limit = abi.BUNDLED_VALUES // size - 1
@@ -132,9 +133,6 @@ class Records:
 
     def _pointer_at(self, pointer: str, offset: int) -> str:
         return self.w.body.value(f"load ptr, ptr {self._one.advance(pointer, offset)}")
-
-    def _slot(self, pointer: str, position: str, size: int) -> str:
-        return self._one.advance(pointer, self._one.binary("mul", I64, position, str(size)))
 
     def _open(self, number: int) -> tuple[str, str, list[str]]:
         """A sink's header, its count, and where its addresses and its values lie."""
@@ -151,6 +149,48 @@ class Records:
             ),
             expected=False,
         )
+
+
+def _slot(one: Writer, pointer: str, position: str, size: int) -> str:
+    return one.advance(pointer, one.binary("mul", I64, position, str(size)))
+
+
+def _write(
+    w: Writer,
+    type: Scalar,
+    count: str,
+    columns: Sequence[str],
+    addresses: str,
+    values: Sequence[str],
+) -> str:
+    """Stores a record for each lane, and gives the new count."""
+    one = w.body.at(1)
+    w.store(I64, addresses, _slot(one, columns[0], count, I64.size))
+    start = _slot(one, columns[1], count, type.size)
+    for k, value in enumerate(values):
+        w.store(type, value, one.advance(start, k * abi.SINK_CAPACITY * type.size))
+    return one.binary("add", I64, count, str(w.lanes))
+
+
+def _lane_writer(caller: Writer, type: Scalar, width: int) -> str:
+    """A function like `_write` for the lanes in a mask."""
+    name, module = f"@write.{width}.{mangled(type, caller.lanes)}", caller.body.module
+    if name in module.declarations:
+        return name
+    module.declarations[name] = ""
+    body = Body(module)
+    w, values = body.at(caller.lanes), [body.name() for _ in range(width)]
+
+    def one_lane(lane: str, state: list[str]) -> list[str]:
+        address, scalars = w.lane(I64, "%cells", lane), [w.lane(type, x, lane) for x in values]
+        return [_write(body.at(1), type, state[0], ["%addresses", "%values"], address, scalars)]
+
+    (count,) = each_lane(w, "%mask", ["i64"], ["%count"], one_lane)
+    body.do(f"ret i64 {count}")
+    params = ["i64 %count", "ptr %addresses", "ptr %values", f"{w.type(BOOL)} %mask"]
+    params += [f"{w.type(I64)} %cells", *[f"{w.type(type)} {value}" for value in values]]
+    body.finish(f"internal fastcc i64 {name}({', '.join(params)})")
+    return name
 
 
 def _interleaved(w: Writer, vectors: Sequence[str]) -> str:
