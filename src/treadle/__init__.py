@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from treadle import _library, config, types
+from treadle import _library, config, types, utils
 from treadle._compat import missing as _missing
 from treadle._compat.aliasing import as_warp
 from treadle._compat.constants import constant
@@ -16,6 +16,7 @@ from treadle._compat.errors import (
     WarpDeterminismError,
 )
 from treadle._compat.log_levels import LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNING, ScopedLogLevel
+from treadle._compat.placeholders import bfloat16, handle
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Function, func
 from treadle._jax.api import JaxModulePreloadMode, jax_kernel
@@ -212,7 +213,10 @@ __all__ = [
     "to_dlpack",
     "to_jax",
     "to_torch",
+    "bfloat16",
+    "handle",
     "types",
+    "utils",
     "uint16",
     "uint32",
     "uint64",

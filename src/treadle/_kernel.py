@@ -5,6 +5,7 @@ import functools
 import sys
 import typing
 from collections.abc import Callable, Mapping, Sequence
+from types import MappingProxyType
 from typing import Any
 
 from treadle._diagnostics import CompileError, suggest
@@ -12,7 +13,7 @@ from treadle._frontend.expressions import Dialect
 from treadle._frontend.function import Definition
 from treadle._frontend.lowering import lower_kernel, room_to_recurse
 from treadle._frontend.overloads import matches
-from treadle._options import checked, module_name, options_of
+from treadle._options import Module, checked, get_module, module_name, options_of
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.explanation import explain
 from treadle._types import canonical_type, is_generic, leaves, type_name
@@ -56,6 +57,16 @@ class Kernel:
             f"`{self.key}` is a kernel, which cannot be called; "
             f"run it with `wp.launch({self.key}, dim, inputs)` or `wp.jax_kernel({self.key})`"
         )
+
+    @property
+    def options(self) -> Mapping[str, Any]:
+        """The options that were given for this kernel alone."""
+        return MappingProxyType(self._options)
+
+    @property
+    def module(self) -> Module:
+        """The module whose options apply to it."""
+        return get_module(self._module)
 
     def __repr__(self) -> str:
         return f"<treadle kernel {self.key}>"
@@ -106,6 +117,10 @@ class Kernel:
             special.is_generic = False
             self._specialisations.setdefault(types, special)
         return self._specialisations[types]
+
+    def add_overload(self, arg_types: Mapping[str, Any] | Sequence[Any]) -> "Kernel":
+        """As `wp.overload`."""
+        return overload(self, arg_types)
 
     def _program(self) -> Program:
         """Its parameters are the kernel's with each struct taken apart."""
@@ -165,6 +180,8 @@ def kernel(
         hint = suggest(unknown[0], known)
         raise TypeError(f"`kernel` has no argument `{unknown[0]}`" + (f"; {hint}" if hint else ""))
     options = checked(module_options or {})
+    if ignored.get("enable_backward") is not None:
+        options["enable_backward"] = ignored["enable_backward"]
     if deterministic is not None:
         options.update(checked({"deterministic": deterministic}))
 

@@ -3,7 +3,7 @@
 import sys
 import types
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from treadle import _native, config
 from treadle._diagnostics import suggest
@@ -82,3 +82,35 @@ def set_module_options(options: Mapping[str, Any], module: object = None) -> Non
 def get_module_options(module: object = None) -> dict[str, Any]:
     """A copy of the options in force for a module, by default the caller's."""
     return options_of(caller_name() if module is None else module_name(module))
+
+
+class Module:
+    """The kernels that share a set of options. `get_module` returns it."""
+
+    # Compiling is for the runtime, which lies above.
+    _load: ClassVar[Callable[["Module", Any], None]]
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @property
+    def options(self) -> types.MappingProxyType[str, Any]:
+        """The options in force. Change them with `set_module_options`."""
+        return types.MappingProxyType(options_of(self.name))
+
+    def load(self, device: Any = None, block_dim: int | None = None) -> None:
+        """As `load_module`."""
+        Module._load(self, device)
+
+    def __repr__(self) -> str:
+        return f"<treadle module {self.name}>"
+
+
+_modules: dict[str, Module] = {}
+
+
+def get_module(name: str) -> Module:
+    """The module called `name`. A kernel's is named after the Python module that defines it."""
+    if not isinstance(name, str):
+        raise TypeError(f"`name` must be a string, not {name!r}")
+    return _modules.setdefault(name, Module(name))

@@ -33,12 +33,10 @@ def test_jax_devices_match_both_ways():
         wp.device_from_jax("cpu")
 
 
-def test_from_jax_shares_memory_and_protects_it():
+def test_from_jax_shares_memory():
     source = jax.device_put(np.arange(6, dtype=np.float32).reshape(2, 3), wp.device_to_jax("cpu"))
     points = wp.from_jax(source, wp.vec3)
     assert (points.shape, points.ptr) == ((2,), source.unsafe_buffer_pointer())
-    with pytest.raises(ValueError, match="read-only"):
-        points.zero_()
     assert np.array_equal(wp.to_jax(points), source)
     with pytest.raises(TypeError, match="`jax_array` must be a jax.Array"):
         wp.from_jax(np.zeros(3))

@@ -13,7 +13,6 @@ MISSING = [
     ("bvh_query_ray", "bounding volume hierarchies"),
     ("volume_sample_f", "volumes"),
     ("Texture2D", "textures"),
-    ("bfloat16", "the bfloat16 type"),
     ("indexedarray2d", "indexed arrays"),
     ("indexedfabricarray", "Fabric arrays"),
     ("sparse", "sparse matrices"),
@@ -50,3 +49,14 @@ def test_a_typing_mistake_gets_pythons_usual_errors():
         _ = wp.lenght
     with pytest.raises(ImportError, match="cannot import name 'lenght'"):
         exec("from treadle import lenght")
+
+
+def test_bfloat16_can_be_named_but_says_so_when_it_is_used():
+    @wp.kernel
+    def kernel(x: float):
+        wp.bfloat16(x)
+
+    with pytest.raises(wp.CompileError, match="does not support the bfloat16 type"):
+        wp.launch(kernel, 1, [1.0])
+    with pytest.raises(TypeError, match="bfloat16, which Treadle does not support"):
+        wp.zeros(1, dtype=wp.bfloat16)

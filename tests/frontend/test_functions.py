@@ -148,3 +148,40 @@ def test_functions_and_operators_work_from_python():
     assert wp.sqrt(np.float64(2)) == wp.float64(2**0.5)
     with pytest.raises(TypeError, match="vec2f and vec3f"):
         wp.vec2() + wp.vec3()
+
+
+def test_only_a_variable_takes_a_generators_new_state():
+    @wp.kernel
+    def kernel(states: wp.array[wp.uint32], out: wp.array[float]):
+        state = states[0]
+        out[0], out[1] = wp.randf(state), wp.randf(state)
+        out[2], out[3] = wp.randf(states[0]), wp.randf(states[0])
+
+    first, second, *from_array = run(kernel, 1, np.array([7], np.uint32), floats(0, 0, 0, 0))
+    assert first != second and from_array == [first, first]
+
+
+def test_an_operator_can_be_overloaded_for_a_struct_whose_bytes_can_be_cast():
+    @wp.struct
+    class Pair:
+        low: wp.uint16
+        high: wp.uint16
+
+    @wp.func
+    def add(a: Pair, b: Pair):
+        return Pair(a.low + b.low, high=a.high + b.high)
+
+    @wp.kernel
+    def kernel(out: wp.array[int]):
+        assert add
+        out[0] = wp.cast(Pair(1, 2) + wp.cast(out[0], Pair), int)
+
+    assert run(kernel, 1, ints(0x30004))[0] == 0x50005
+
+
+def test_a_function_called_from_python_takes_arrays():
+    @wp.func
+    def last(values: wp.array[float]):
+        return values[-1]
+
+    assert last(wp.array([1, 2.5], dtype=float)) == 2.5

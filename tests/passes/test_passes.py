@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from support.oracle import load
+from support.oracle import load, run
 from support.random_kernels import kernel_source
 from treadle._ir import interpreter, ops
 from treadle._ir.printer import to_text
@@ -56,3 +56,16 @@ def test_code_grows_with_the_source_and_not_with_the_call_tree(tmp_path):
     source += "@wp.kernel\ndef kernel(x: wp.array[float]): x[0] = f24(x[0])"
     kernel = optimised(load(tmp_path, source).kernel._program())
     assert ops.CALL in kernel.ops and sum(each.size for each in kernel.reachable()) < 2000
+
+
+def test_a_huge_kernel_is_split_and_means_the_same(tmp_path):
+    steps = "".join(f"    a, b = b ^ x[(a + {k}) & 7], a + b * {k}\n" for k in range(2300))
+    source = (
+        "@wp.kernel\ndef kernel(x: wp.array[int], out: wp.array[int]):\n"
+        "    a, b = wp.tid(), 1\n    if a == 1: return\n"
+        f"{steps}    out[wp.tid()] += a\n"
+    )
+    kernel = load(tmp_path, source).kernel
+    assert max(each.size for each in optimised(kernel._program()).reachable()) < 4000
+    out = run(kernel, 3, np.arange(8, dtype="i4"), np.zeros(3, "i4"), lanes=[None])
+    assert out[0] and not out[1]

@@ -99,7 +99,7 @@ class Lanes:
             return [self._axes[instr.attr] if instr.attr < len(self._axes) else UNIFORM]
         if kind in (ops.FETCH, ops.ALLOCATE) and self._axes:
             return [VARYING] * len(instr.results)
-        if all(spread == UNIFORM for spread in args):
+        if kind is ops.LANE_MIN or all(spread == UNIFORM for spread in args):
             return [UNIFORM] * len(instr.results)
         if kind is ops.SELECT:
             return [(_join if args[0] == UNIFORM else _blend)(*args[1:])]

@@ -250,6 +250,16 @@ class Emitter:
         self.unit.module.declarations[abi.HANDLES] = f"@{abi.HANDLES} = external global i8"
         return [uniform(U64, self.body.value(f"ptrtoint ptr @{abi.HANDLES} to i64"))]
 
+    def _lane_min(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
+        (value,), w = args, self.w
+        if value.spread == UNIFORM:
+            return [value]
+        lanes, type = value.vector(w), w.type(I32)
+        if mask is not None:
+            lanes = w.select(I32, mask, lanes, w.constant(I32, I32.highest))
+        name = f"vector.reduce.smin.v{w.lanes}i32"
+        return [uniform(I32, self.body.intrinsic(name, "i32", [f"{type} {lanes}"], type))]
+
     def _print(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
         self.checks.print(instr.attr, args)
         return []

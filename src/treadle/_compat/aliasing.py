@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from treadle._compat import internals
+
 __all__ = ["as_warp"]
 
 
@@ -58,4 +60,6 @@ def as_warp() -> None:
         )
     if _ALIASES not in sys.meta_path:
         sys.meta_path.insert(0, _ALIASES)
+    if "warp" not in sys.modules:
+        internals.install(treadle)
     sys.modules["warp"] = treadle

@@ -13,7 +13,6 @@ _MISSING = {
     "bounding volume hierarchies": "Bvh BvhQuery* bvh_* is_cubql_available",
     "volumes": "Volume volume_*",
     "textures": "Texture* texture_* GLTextureResource",
-    "the bfloat16 type": "bfloat16",
     "indexed arrays": "indexedarray indexedarray[1-4]d",
     "Fabric arrays": "*fabricarray* FabricArray IndexedFabricArray",
     "sparse matrices": "sparse",

@@ -9,6 +9,7 @@ from treadle._frontend.values import (
     Operand,
     Typed,
     coerce,
+    constant_of,
     describe,
     flatten,
     is_composite,
@@ -22,7 +23,15 @@ from treadle._frontend.values import (
 )
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Const, Value
-from treadle._types import Composite, Matrix, Quaternion, Transformation, Vector, type_name
+from treadle._types import (
+    Composite,
+    Matrix,
+    Quaternion,
+    Transformation,
+    Vector,
+    canonical_type,
+    type_name,
+)
 
 _KEYWORDS: dict[type, tuple[str, ...]] = {
     Vector: ("x", "y", "z", "w"),
@@ -36,7 +45,7 @@ def construct(
     builder: Builder, type: Any, args: Sequence[Operand], keywords: Mapping[str, Operand]
 ) -> Typed:
     if is_kind(type, Composite):
-        return _composite(builder, type, _in_order(type, args, keywords))
+        return _composite(builder, type, _in_order(type, args, _without_restated(type, keywords)))
     if is_struct_type(type):
         return _struct(type, args, keywords)
     if keywords or len(args) > 1 or not all(map(is_scalar, args)):
@@ -70,12 +79,24 @@ def _converted(builder: Builder, type: Any, operand: Operand) -> list[Value]:
     return [builder.convert(part, machine_type(type)) for part in operand.parts]
 
 
+def _without_restated(type: Any, keywords: Mapping[str, Operand]) -> dict[str, Operand]:
+    """A call may say again what the type says already, as in `mat22(x, shape=(2, 2))`."""
+    rest = dict(keywords)
+    shape = rest.pop("shape", (rest.pop("length"),) if "length" in rest else type._shape_)
+    dtype = canonical_type(rest.pop("dtype", type._wp_scalar_type_))
+    extents = tuple(map(constant_of, shape)) if isinstance(shape, tuple) else None
+    if extents != type._shape_ or dtype is not type._wp_scalar_type_:
+        raise CompileError(f"the given shape or `dtype` is not that of {type_name(type)}")
+    return rest
+
+
 def _in_order(type: Any, args: Sequence[Operand], keywords: Mapping[str, Operand]) -> list[Operand]:
     if type._family_ is Transformation and (keywords or any(map(is_composite, args[:1]))):
         if len(args) > 1 or not args or args[0].type._family_ is not Transformation:
             defaults = {"p": (0, 0, 0), "q": (0, 0, 0, 1)}
             keywords = {**dict(list(defaults.items())[len(args) :]), **keywords}
-    names = _KEYWORDS[type._family_][len(args) :][: len(keywords)]
+    is_spatial = type._family_ is Vector and type._length_ == 6
+    names = (("w", "v") if is_spatial else _KEYWORDS[type._family_])[len(args) :][: len(keywords)]
     if set(names) != set(keywords):
         raise CompileError(f"{type_name(type)} cannot take the keywords {', '.join(keywords)} here")
     return [*args, *[keywords[name] for name in names]]
@@ -84,8 +105,6 @@ def _in_order(type: Any, args: Sequence[Operand], keywords: Mapping[str, Operand
 def _composite(builder: Builder, type: Any, args: Sequence[Operand]) -> Typed:
     length, family = type._length_, type._family_
     if not args:
-        if family is Transformation:
-            return Typed(type, _converted(builder, type, (0, 0, 0, 0, 0, 0, 1)))
         return zero(type)
     pieces = [_converted(builder, type, arg) for arg in args]
     if len(args) == 1 and is_scalar(args[0]):

@@ -23,6 +23,7 @@ from treadle._frontend.values import (
     flatten,
     is_array,
     is_literal,
+    is_scalar,
     lift,
     scalar,
     typed,
@@ -243,6 +244,10 @@ class Expressions(Caller):
         def compile(node: ast.expr) -> Operand:
             place = self._dispatch(node)
             value = read(place)
+            # As in Warp, `randf(states[i])` draws from a copy.
+            is_copy = is_scalar(value) and not isinstance(node, ast.Name | ast.NamedExpr)
+            if is_copy and not self.definition.in_library:
+                return value
             return value if value is place else Variable(lambda: value, place.write)
 
         return self.at(node, compile)

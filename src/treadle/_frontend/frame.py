@@ -181,7 +181,7 @@ class Frame:
         trip = Value(count.type)
         with self.builder.region([trip]) as region, self._trial() as changes:
             self._loops.append(carried)
-            for name in (*assigned, RESULT):
+            for name in dict.fromkeys((*assigned, RESULT)):
                 if name in self.variables and not isinstance(self.variables[name], Unusable):
                     first = materialised(self.variables[name])
                     carried[name] = _Carried(first, _unknown_like(first))

@@ -9,6 +9,7 @@ from treadle._frontend.values import (
     Operand,
     Transient,
     Typed,
+    constant_of,
     describe,
     is_array,
     is_composite,
@@ -58,6 +59,7 @@ def iterate(builder: Builder, operand: Operand, name: str) -> Iteration:
 def over_range(builder: Builder, bounds: Sequence[Operand]) -> Iteration:
     if not 1 <= len(bounds) <= 3:
         raise CompileError(f"`range` takes 1 to 3 arguments, not {len(bounds)}")
+    bounds = [int(constant_of(x)) if isinstance(constant_of(x), bool) else x for x in bounds]
     for bound in bounds:
         is_float = isinstance(bound, float)
         if (

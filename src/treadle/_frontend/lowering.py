@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from treadle._diagnostics import CompileError
+from treadle._frontend import storage
 from treadle._frontend.calls import Caller, Specialisation
 from treadle._frontend.expressions import Dialect
 from treadle._frontend.frame import RESULT, RETURNED
@@ -20,8 +21,10 @@ from treadle._frontend.values import (
     Operand,
     Transient,
     Typed,
+    coerce,
     flatten,
     is_literal,
+    is_struct_type,
     lift,
     materialised,
     refill,
@@ -30,8 +33,9 @@ from treadle._frontend.values import (
 from treadle._ir import interpreter, nodes
 from treadle._ir.builder import TRUE, Builder
 from treadle._ir.nodes import Const, Value
+from treadle._ir.scalars import I64
 from treadle._passes.dead_code import without_dead_code
-from treadle._types import float64
+from treadle._types import ArrayType, float64, type_of
 
 _DEEPEST_CALL = 200
 _RECURSION_ROOM = 50_000
@@ -62,8 +66,8 @@ def evaluate(name: str, emit: Any, args: tuple[Any, ...], keywords: dict[str, An
     """Interpret `emit(caller, operands, keywords)` on Python objects."""
     caller = Caller(Builder(), _Compilation(Dialect()).specialise)
     try:
-        operands = {name: _argument(value) for name, value in keywords.items()}
-        result = emit(caller, tuple(map(_argument, args)), operands)
+        operands = {name: _argument(caller, value) for name, value in keywords.items()}
+        result = emit(caller, tuple(_argument(caller, value) for value in args), operands)
     except CompileError as error:
         if error._span is None:
             raise TypeError(str(error)) from None
@@ -72,7 +76,17 @@ def evaluate(name: str, emit: Any, args: tuple[Any, ...], keywords: dict[str, An
     return to_python(result, iter(interpreter.call(function, ())))
 
 
-def _argument(value: object) -> Operand:
+def _argument(caller: Caller, value: Any) -> Operand:
+    type = type_of(value)
+    if isinstance(type, ArrayType):
+        words = [Const(I64, word) for word in np.frombuffer(value._descriptor, np.int64).tolist()]
+        return Typed(type, [storage.array_at(caller.builder, type, list(words))])
+    if is_struct_type(type):
+        fields = [
+            coerce(_argument(caller, getattr(value, name)), field.type)
+            for name, field in type._fields_.items()
+        ]
+        return Typed(type, flatten(tuple(fields)))
     # Unlike a kernel's constant, a float64 from NumPy is data here, and keeps its digits.
     return lift(float64(value) if isinstance(value, np.float64) else value)
 

@@ -113,7 +113,7 @@ def align(symbol: str, *operands: Operand) -> tuple[Any, list[Sequence[Value]]]:
             fits(x, component) for x in floats
         ):
             parts = [(coerce(x, component) if is_scalar(x) else x).parts for x in operands]
-            return type, [each * (type._length_ // len(each)) for each in parts]
+            return type, [each * (type._length_ // max(len(each), 1)) for each in parts]
     odd = next((x for x in operands[1:] if default_type(x) is not default_type(operands[0])), None)
     raise mismatch(symbol, operands[0], operands[-1] if odd is None else odd)
 

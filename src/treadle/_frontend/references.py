@@ -117,7 +117,9 @@ class Cell(Reference):
         return self._moved(*self.type._fields_[name])
 
     def pick(self, builder: Builder, type: Any, positions: Sequence[int]) -> Reference:
-        if list(positions) != list(range(positions[0], positions[0] + len(positions))):
+        if not positions or list(positions) != list(
+            range(positions[0], positions[0] + len(positions))
+        ):
             return super().pick(builder, type, positions)
         return self._moved(type, Const(I32, positions[0] * machine_type(type).size))
 
@@ -137,7 +139,7 @@ class _Selection(Reference):
 
     def write(self, value: Typed) -> None:
         # Other threads may be writing the components in between.
-        if cells := self.cells():
+        if (cells := self.cells()) is not None:
             for cell, part in zip(cells, value.parts, strict=True):
                 cell.write(scalar(part))
             return
@@ -260,15 +262,13 @@ def _components(
         index = indices[axis] if axis < len(indices) else slice(None)
         if not isinstance(index, slice):
             axes.append(_Axis(None, _position(builder, index, shape, Subscript(axis, name))))
-        elif kept := range(extent)[_static_slice(index, name)]:
-            axes.append(_Axis(kept, None))
         else:
-            raise CompileError(f"this slice of `{name}` is empty")
+            axes.append(_Axis(range(extent)[_static_slice(index, name)], None))
     last = axes[-1]
     if len(axes) == 2 and (row := axes[0].position):
         whole = whole.choose(builder, vector(shape[1], component), row)
-    elif len(axes) == 2 and (rows := axes[0].kept):
-        if last.kept:
+    elif len(axes) == 2 and (rows := axes[0].kept) is not None:
+        if last.kept is not None:
             positions = [r * shape[1] + c for r in rows for c in last.kept]
             return whole.pick(builder, matrix((len(rows), len(last.kept)), component), positions)
         by_column = [r * shape[1] + c for c in range(shape[1]) for r in rows]

@@ -10,7 +10,7 @@ from treadle._frontend.atomics import update
 from treadle._frontend.expressions import SYMBOLS, Expressions
 from treadle._frontend.frame import LEFT, RESULT, RETURNED, STOPPED, Unusable
 from treadle._frontend.function import Function, prelude
-from treadle._frontend.iteration import Iteration, iterate
+from treadle._frontend.iteration import Iteration, iterate, over_range
 from treadle._frontend.overloads import matches
 from treadle._frontend.references import Reference, Variable, read
 from treadle._frontend.source import walk
@@ -34,7 +34,7 @@ from treadle._ir.builder import FALSE, TRUE
 from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import NO_TRIP_LIMIT, Failure, Update, escaped
 from treadle._ir.scalars import U64
-from treadle._types import canonical_type, is_generic, type_name
+from treadle._types import canonical_type, int32, is_generic, type_name
 
 _ATOMIC = {"+": Update.ADD, "-": Update.ADD, "&": Update.AND, "|": Update.OR, "^": Update.XOR}
 
@@ -160,6 +160,9 @@ class Statements(Expressions):
         self.set_flags(TRUE, LEFT, STOPPED, RETURNED)
 
     def visit_While(self, node: ast.While) -> None:
+        if isinstance(node.test, ast.Call) and self._is_query_loop(node):
+            query, item = node.test.args
+            return self._over_query(node, ast.unparse(query), item)
         endless = False
 
         def body(_: Value) -> Value:
@@ -184,7 +187,8 @@ class Statements(Expressions):
     def visit_For(self, node: ast.For) -> None:
         items = self.evaluate(node.iter)
         if isinstance(items, Typed) and hasattr(items.type, "_next_"):
-            return self._for_query(node, items)
+            self.bind(state := f"<query {id(node)}>", items)
+            return self._over_query(node, state, node.target)
         name = ast.unparse(node.iter)
         iteration: Iteration = self.at(node.iter, lambda _: iterate(self.builder, items, name))
 
@@ -203,24 +207,48 @@ class Statements(Expressions):
             self.loop(iteration.count, TRUE, self._assigned(node), body)
         self._after_loop(node.orelse)
 
-    def _for_query(self, node: ast.For, query: Typed) -> None:
-        """A loop over a library struct, whose `_next_` gives whether there is an item, and that."""
-        state, item = f"<query {id(node)}>", f"<item {id(node)}>"
+    def _is_query_loop(self, node: ast.While) -> bool:
+        """Whether this is `while next(query, item)`, and its body leaves the query alone."""
+        match node.test:
+            case ast.Call(function, [ast.Name(query), ast.Name(item)], []):
+                state, advance = self.variables.get(query), self._peek(function)
+                return (
+                    isinstance(state, Typed)
+                    and getattr(state.type, "_next_", state) is advance
+                    and getattr(self.variables.get(item), "type", None) is int32
+                    and not any(query in names_in(statement) for statement in node.body)
+                )
+        return False
 
-        def advance() -> Operand:
-            place = Variable(lambda: self.variables[state], lambda value: self.bind(state, value))
-            found, value = self.call(query.type._next_, [place])
-            self.bind(item, value)
-            return found
+    def _over_query(self, node: ast.For | ast.While, state: str, target: ast.expr) -> None:
+        """A loop over the library struct in the variable `state`, which yields runs of positions.
 
-        def body(_: Value) -> Value:
-            self.assign(node.target, self.variables[item])
-            self.block(node.body)
-            return typed(self.branch(self.flag(STOPPED), lambda: scalar(FALSE), advance)).value
+        Its `_refill_` says whether any are left. `_share_` gives a range of them, and whether that
+        is this thread's to take now. `_take_` consumes one position, and gives its item.
+        """
+        place = Variable(lambda: self.variables[state], lambda value: self.bind(state, value))
+        query, assigned = place.type, dict.fromkeys([state, *self._assigned(node)])
 
-        self.bind(state, query)
-        enter = advance().value
-        self.loop(Const(U64, NO_TRIP_LIMIT), enter, [state, item, *self._assigned(node)], body)
+        def refill() -> Operand:
+            return self.call(query._refill_, [place])
+
+        def stretch(_: Value) -> Value:
+            is_mine, *bounds = self.call(query._share_, [place])
+            positions = over_range(self.builder, bounds)
+
+            def body(trip: Value) -> Value:
+                self.assign(target, self.call(query._take_, [place, positions.item(trip)]))
+                self.block(node.body)
+                return self.builder.negate(self.flag(STOPPED))
+
+            self.branch(
+                is_mine.value,
+                lambda: self.loop(positions.count, TRUE, assigned, body),
+                lambda: None,
+            )
+            return typed(self.branch(self.flag(STOPPED), lambda: scalar(FALSE), refill)).value
+
+        self.loop(Const(U64, NO_TRIP_LIMIT), refill().value, assigned, stretch)
         self._after_loop(node.orelse)
 
     def _unrolls(self, node: ast.For, iteration: Iteration, count: int) -> bool:

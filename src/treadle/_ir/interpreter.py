@@ -166,6 +166,8 @@ class _Machine:
             return [args[0].address, *args[0].strides]
         if op is ops.HANDLES:
             return [handle_table.address()]
+        if op is ops.LANE_MIN:
+            return args
         if op is ops.PRINT:
             print(_Formatter().format(instr.attr, *args), end="")
             return []

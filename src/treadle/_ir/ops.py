@@ -50,6 +50,10 @@ UNWRAP = Op("unwrap", Effect.PURE)
 # address = handles(): the table of records behind ids
 HANDLES = Op("handles", Effect.PURE)
 
+# least = lane_min(i32): the least value among the threads that happen to run together, which may be
+# this one alone. It may steer the order of their work, but no result. Not pure, so it never moves.
+LANE_MIN = Op("lane_min", Effect.READS)
+
 # print(*values) {text}, in which `{0}` or `{0:%5.2f}` stands for a value
 PRINT = Op("print", Effect.WRITES)
 

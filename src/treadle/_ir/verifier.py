@@ -88,6 +88,8 @@ def _is_well_typed(instr: Instr) -> bool:
         return isinstance(first, Buffer) and results == [I64] * (1 + first.ndim)
     if op is ops.HANDLES:
         return not args and results == [U64]
+    if op is ops.LANE_MIN:
+        return args == results == [I32]
     if op is ops.PRINT:
         return not results and all(isinstance(type, Scalar) for type in args)
     if op is ops.INDEX:

@@ -101,6 +101,8 @@ def _converted(caller: Caller, flags: str, letter: str, operand: Operand) -> _Pi
         "aefgAEFG" if operand.value.type.is_float else "cdiouxXp"
     ):
         raise CompileError(f"`%{flags}{letter}` cannot print {describe(operand)}")
+    if re.search(r"\d{5}", flags):
+        raise CompileError(f"the width or precision of `%{flags}{letter}` is too large")
     value = operand.value
     if letter in "ouxXp":
         value = caller.builder.convert(value, scalar_type("u", max(value.type.bits, 32)))

@@ -2,14 +2,17 @@
 
 The points are sorted by cell, with x the fastest axis, then by group, then by index. So cells that
 are neighbours in x hold one *run* of points, and the usual query reads 9 runs rather than 27 cells.
-That matters in SIMD code, where all lanes wait while any one of them finds its next run.
+
+Neighbouring threads read much the same runs. So the lanes of a SIMD group walk the union of theirs
+together, each sitting out the stretches that are not its own. Every thread sees just its own points
+in its own order, but the loop's index is equal in all lanes: loads are broadcasts, not gathers.
 """
 
 from typing import Any, TypeVar
 
 from treadle._frontend import InOut, builtin
 from treadle._library.handles import integers_in, raise_unless, record_of
-from treadle._library.primitives import floor, isnan, max, min, where
+from treadle._library.primitives import floor, isnan, lane_min, max, min, where
 from treadle._types import (
     FLOAT_TYPES,
     Float,
@@ -70,10 +73,9 @@ class HashGridQuery:
 
 
 def _query_type(dtype: Any) -> Any:
-    # Unsigned, since such indices need no code for counting from the end.
     class Query(HashGridQuery):
-        _position: uint32
-        _end: uint32
+        _position: int32
+        _end: int32
         # The box of cells, and where its next run starts. These lie below twice the grid's shape.
         _low: vec3ui
         _high: vec3ui
@@ -183,7 +185,7 @@ def _open_next_run(query: InOut[Any]) -> None:
         groups = integers_in(query._groups)
         low = _end_of_groups_below(groups, low, high, query._group, False)
         high = _end_of_groups_below(groups, low, high, query._group, True)
-    query._position, query._end = low, high
+    query._position, query._end = int32(low), int32(high)
 
     row_ends = cell.x + width >= query._high.x
     plane_ends = row_ends & (cell.y + 1 >= query._high.y)
@@ -195,26 +197,38 @@ def _open_next_run(query: InOut[Any]) -> None:
 
 
 @builtin
-def hash_grid_query_next(query: InOut[Query], index: InOut[int32]) -> bool:
-    """Set `index` to a search's next point, and say whether there was one."""
+def _refill(query: InOut[Any]) -> Any:
     while (query._position >= query._end) & (query._cell.z < query._high.z):
         _open_next_run(query)
-    found = query._position < query._end
-    if found:
-        index = integers_in(query._order)[query._position]
-        query._position += 1
-    return found
+    return query._position < query._end
 
 
 @builtin
-def _next(query: InOut[Any]) -> Any:
-    index = int32(0)
-    found = hash_grid_query_next(query, index)
-    return found, index
+def _share(query: Any) -> Any:
+    """The lanes that are furthest behind go on, until one's run ends or they catch up another."""
+    start = lane_min(query._position)
+    is_mine = query._position == start
+    return is_mine, start, lane_min(where(is_mine, query._end, query._position))
+
+
+@builtin
+def _take(query: InOut[Any], position: Any) -> Any:
+    query._position = position + 1
+    return integers_in(query._order)[uint32(position)]
+
+
+@builtin
+def hash_grid_query_next(query: InOut[Query], index: InOut[int32]) -> bool:
+    """Set `index` to a search's next point, and say whether there was one."""
+    found = _refill(query)
+    if found:
+        index = _take(query, query._position)  # noqa: F841
+    return found
 
 
 for _type in _QUERIES.values():
-    _type._next_ = _next
+    _type._next_ = hash_grid_query_next
+    _type._refill_, _type._share_, _type._take_ = _refill, _share, _take
 
 
 @builtin

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from treadle._diagnostics import CompileError
-from treadle._frontend import intrinsic, operators
+from treadle._frontend import intrinsic, operators, storage
 from treadle._frontend.calls import Caller
 from treadle._frontend.values import (
     Operand,
@@ -17,14 +17,16 @@ from treadle._frontend.values import (
     is_literal,
     is_scalar,
     machine_type,
+    part_types,
     refill,
     scalar,
     typed,
     unify,
 )
 from treadle._ir import arithmetic as op
-from treadle._ir.builder import FALSE
-from treadle._ir.nodes import Const, Value
+from treadle._ir import ops
+from treadle._ir.builder import FALSE, ZERO
+from treadle._ir.nodes import Buffer, Const, Value
 from treadle._ir.scalars import F64
 from treadle._types import SCALAR_TYPES, Float, Int, Vector, canonical_type, int32, type_name
 
@@ -190,15 +192,30 @@ def where(caller: Caller, cond: Any, value_if_true: Any, value_if_false: Any) ->
 
 @intrinsic
 def cast(caller: Caller, a: Any, dtype: Any) -> Any:
-    """The bits of a scalar, read as another type of the same size."""
-    source, target = typed(a), canonical_type(dtype)
-    if not is_scalar(source) or target not in SCALAR_TYPES or target._size_ != source.type._size_:
+    """The bytes of a value, read as another type of the same size."""
+    source, target, builder = typed(a), canonical_type(dtype), caller.builder
+    sizes = [getattr(type, "_size_", None) for type in (source.type, target)]
+    if (
+        sizes[0] != sizes[1]
+        or None in sizes
+        or any(isinstance(x, Buffer) for type in (source.type, target) for x in part_types(type))
+    ):
         raise CompileError(
-            f"`cast` needs two scalar types of one size, not {describe(a)} and {type_name(dtype)}"
+            f"`cast` needs two types of one size, not {describe(a)} and {type_name(dtype)}"
         )
-    kinds = (source.value.type.kind, machine_type(target).kind)
-    conversion = op.CONVERT if "b" in kinds else op.BITCAST
-    return scalar(caller.builder.convert(source.value, machine_type(target), conversion))
+    if source.type in SCALAR_TYPES and target in SCALAR_TYPES:
+        kinds = (source.value.type.kind, machine_type(target).kind)
+        conversion = op.CONVERT if "b" in kinds else op.BITCAST
+        return scalar(builder.convert(source.value, machine_type(target), conversion))
+    (memory,) = builder.emit(ops.ALLOCATE, (), [Buffer(target._size_, 1)], (1,))
+    storage.store(builder, source, ops.Place(memory, ZERO, [ZERO]))
+    return storage.load(builder, target, ops.Place(memory, ZERO, [ZERO]))
+
+
+@intrinsic
+def lane_min(caller: Caller, x: Any) -> Any:
+    """The least of an int32 among the threads that run together. No result may depend on it."""
+    return scalar(caller.builder.emit(ops.LANE_MIN, x.parts, (x.value.type,))[0])
 
 
 @intrinsic

@@ -23,11 +23,12 @@ from treadle._ir.verifier import verify
 from treadle._passes.counting import counting_slice
 from treadle._passes.dead_code import without_dead_code
 from treadle._passes.inline import inlined
+from treadle._passes.outline import outlined
 from treadle._passes.widen import widened
 from treadle._pipeline.program import Program, owners
 from treadle._pipeline.variant import CONFORMS, SELF_OVERLAPPING, STRIDED, Variant
 
-PASSES = (inlined, without_dead_code)
+PASSES = (inlined, without_dead_code, outlined)
 
 # Past this many instructions, SIMD code takes too long to compile for what it gains.
 _LARGEST_VECTORISED = 6000

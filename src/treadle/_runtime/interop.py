@@ -70,7 +70,7 @@ def device_to_jax(warp_device: DeviceLike) -> Any:
 
 
 def from_jax(jax_array: Any, dtype: Any = None) -> array:
-    """A read-only array on the memory of a JAX array. `clone` it to get one that can be written.
+    """An array on the memory of a JAX array. Writing to it changes that too; `clone` avoids it.
 
     A vector or matrix `dtype` takes the last axes as its components.
     """

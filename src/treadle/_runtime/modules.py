@@ -5,48 +5,19 @@ import sys
 import types
 import warnings
 from collections.abc import Iterable
-from typing import Any
 
 from treadle import _options
 from treadle._backend import cache
 from treadle._diagnostics import CompileError
 from treadle._ir import ops
 from treadle._kernel import Kernel
+from treadle._options import Module, get_module
 from treadle._pipeline import Variant, compile_program
 from treadle._runtime.devices import DeviceLike, get_device
 
 __all__ = ["Module", "clear_kernel_cache", "force_load", "get_module", "load_module"]
 
 _Devices = DeviceLike | Iterable[DeviceLike]
-
-
-class Module:
-    """The kernels that share a set of options. `get_module` returns it."""
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    @property
-    def options(self) -> types.MappingProxyType[str, Any]:
-        """The options in force. Change them with `set_module_options`."""
-        return types.MappingProxyType(_options.options_of(self.name))
-
-    def load(self, device: DeviceLike = None, block_dim: int | None = None) -> None:
-        """As `load_module`."""
-        load_module(self, device)
-
-    def __repr__(self) -> str:
-        return f"<treadle module {self.name}>"
-
-
-_modules: dict[str, Module] = {}
-
-
-def get_module(name: str) -> Module:
-    """The module called `name`. A kernel's is named after the Python module that defines it."""
-    if not isinstance(name, str):
-        raise TypeError(f"`name` must be a string, not {name!r}")
-    return _modules.setdefault(name, Module(name))
 
 
 def _global_kernels() -> list[Kernel]:
@@ -115,3 +86,6 @@ def clear_kernel_cache() -> None:
     for path in pattern.parent.glob(pattern.name):
         if re.fullmatch("[0-9a-f]{16,}", path.stem):  # The folder may hold the user's files too.
             path.unlink(missing_ok=True)
+
+
+Module._load = staticmethod(load_module)

@@ -1,0 +1,174 @@
+"""The primitive's rules for forward mode and for transposition.
+
+Each launches a program that the compiler derives, through the same primitive, so the result can be
+batched and differentiated again. A derivative's launch has no batch axes: those of the original
+become ordinary ones, which lets all members add to the cotangent of an input that they share.
+"""
+
+import functools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
+
+import jax
+from jax.interpreters import ad
+
+from treadle._autodiff.pruning import pruned
+from treadle._frontend.lowering import room_to_recurse
+from treadle._jax.launch import Launch
+from treadle._jax.shapes import Shape
+from treadle._jax.signature import Role
+from treadle._passes.inline import flattened
+from treadle._pipeline import Program
+from treadle._pipeline.derivatives import Setting, forward, reverse
+
+Bind = Callable[[Launch, Sequence[Any]], list[Any]]
+
+
+class _Zeros(NamedTuple):
+    """An array of zeros that does not exist yet. The shape has no component axes."""
+
+    shape: Shape
+
+
+# What a parameter holds: a JAX value, `_Zeros`, or None if it is absent.
+Contents = Any
+
+
+def jvp(
+    bind: Bind, primals: Sequence[Any], tangents: Sequence[Any], *, launch: Launch
+) -> tuple[list[Any], list[Any]]:
+    """The tangents come from a launch of their own, so JAX sees that the results need none."""
+    results = bind(launch, primals)
+    changes = _nonzero(launch, launch.operands, tangents)
+    active = frozenset(changes) & launch.program.used
+    if active and any(_holds_floats(launch, index) for index in launch.program.written):
+        tangent = forward(launch.program, active, _setting(launch))
+        contents = _at_start(launch, primals)
+        shadows = range(len(contents), len(contents) + len(tangent.shadowed))
+        contents += [changes.get(k, _zeros_like(launch, k, contents[k])) for k in tangent.shadowed]
+        seeds = {shadows[tangent.shadowed.index(index)] for index in active}
+        if seeds & tangent.program.used:
+            contents = _run(bind, launch, tangent.program, contents, shadows)
+            changes.update(zip(tangent.shadowed, contents[shadows.start :], strict=True))
+    return results, [
+        _as_tangent(changes.get(index), jax.typeof(result))
+        for index, result in zip(launch.results, results, strict=True)
+    ]
+
+
+def transpose(bind: Bind, cotangents: Sequence[Any], *operands: Any, launch: Launch) -> list[Any]:
+    unknown = {
+        index: operand.aval
+        for index, operand in zip(launch.operands, operands, strict=True)
+        if ad.is_undefined_primal(operand)
+    }
+    changes = _nonzero(launch, launch.results, cotangents)
+    wanted = frozenset(k for k in unknown if _holds_floats(launch, k)) & launch.program.used
+    seeds = frozenset(changes)
+    if wanted and seeds & launch.program.used:
+        program = _only_for(launch.program, seeds & launch.program.written)
+        adjoint = reverse(program, wanted, wanted, _setting(launch))
+        contents = _at_start(launch, operands)
+        for index in adjoint.linear:
+            contents[index] = changes.get(index, _zeros_like(launch, index, contents[index]))
+        if seeds & adjoint.linear & adjoint.program.used:
+            writers = range(len(contents), len(contents) + len(adjoint.claimed))
+            contents += [_zeros_like(launch, index, contents[index]) for index in adjoint.claimed]
+            if adjoint.claiming:
+                constants = [_without_tangent(each) for each in contents]
+                claims = _run(bind, launch, adjoint.claiming, constants, writers)
+                contents[writers.start :] = claims[writers.start :]
+            contents = _run(bind, launch, adjoint.program, contents, wanted)
+            changes.update({index: contents[index] for index in wanted})
+    return [
+        _as_tangent(changes.get(index), unknown[index]) if index in unknown else None
+        for index in launch.operands
+    ]
+
+
+@functools.lru_cache(maxsize=1024)
+def _only_for(program: Program, wanted: frozenset[int]) -> Program:
+    """Drops the other results: a cotangent of zeros would cost time, and turn infinities to NaN."""
+    if wanted == program.written:
+        return program
+    with room_to_recurse():
+        function = pruned(flattened(program.function), sorted(wanted))
+        smaller = Program.of(program.name, program.parameters, function)
+    return smaller if program.exact else smaller.inexact()
+
+
+def _run(
+    bind: Bind,
+    original: Launch,
+    program: Program,
+    contents: Sequence[Contents],
+    wanted: Collection[int],
+) -> list[Contents]:
+    """What the parameters hold after a derived program has run over the original's threads."""
+    extents = original.batch + original.extents
+    if program.written.isdisjoint(wanted) or 0 in extents:
+        return list(contents)
+    roles = tuple(_role(program, index, each) for index, each in enumerate(contents))
+    shapes = [x.shape for x, role in zip(contents, roles, strict=True) if role is Role.OUTPUT]
+    launch = Launch(program, roles, extents, tuple(shapes), epoch=original.epoch)
+    results = bind(launch, [contents[index] for index in launch.operands])
+    after = list(contents)
+    for index, result in zip(launch.results, results, strict=True):
+        if index in program.written:
+            after[index] = result
+    return after
+
+
+def _role(program: Program, index: int, contents: Contents) -> Role:
+    """Leaving out what is not used also keeps JAX from saving it for the backward pass."""
+    if contents is None or index not in program.used:
+        return Role.ABSENT
+    if isinstance(contents, _Zeros):
+        return Role.OUTPUT
+    return Role.IN_OUT if index in program.written else Role.INPUT
+
+
+def _at_start(launch: Launch, operands: Sequence[Any]) -> list[Contents]:
+    contents: list[Contents] = [None] * len(launch.roles)
+    for index, operand in zip(launch.operands, operands, strict=True):
+        contents[index] = operand
+    for index, _, shape in launch.outputs():
+        contents[index] = _Zeros(shape)
+    return contents
+
+
+def _zeros_like(launch: Launch, index: int, contents: Contents) -> Contents:
+    if contents is None or isinstance(contents, _Zeros):
+        return contents
+    aval = contents.aval if ad.is_undefined_primal(contents) else jax.typeof(contents)
+    return _Zeros(aval.shape[: launch.program.parameters[index].type.ndim])
+
+
+def _setting(launch: Launch) -> Setting:
+    return Setting(tuple(extent not in (0, 1) for extent in launch.batch + launch.extents))
+
+
+def _holds_floats(launch: Launch, index: int) -> bool:
+    return bool(launch.program.parameters[index].type.dtype._numpy_.kind == "f")
+
+
+def _nonzero(launch: Launch, indices: Sequence[int], tangents: Sequence[Any]) -> dict[int, Any]:
+    return {
+        index: tangent
+        for index, tangent in zip(indices, tangents, strict=True)
+        if _holds_floats(launch, index) and not isinstance(tangent, ad.Zero)
+    }
+
+
+def _without_tangent(contents: Contents) -> Contents:
+    is_traced = isinstance(contents, jax.core.Tracer)
+    return jax.lax.stop_gradient(contents) if is_traced else contents
+
+
+def _as_tangent(contents: Contents, primal: Any) -> Any:
+    """A tangent or cotangent of the type that JAX expects beside the abstract value `primal`."""
+    if contents is None or isinstance(contents, _Zeros):
+        return ad.Zero(primal.to_tangent_aval())
+    if jax.typeof(contents).sharding.spec != primal.sharding.spec:
+        return jax.sharding.reshard(contents, primal.sharding)
+    return contents
