@@ -19,9 +19,11 @@ from treadle._compat.log_levels import LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNI
 from treadle._compat.placeholders import bfloat16, handle
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Function, func
+from treadle._frontend.rules import adjoint, func_grad, func_replay
 from treadle._jax.api import JaxModulePreloadMode, jax_kernel
 from treadle._kernel import Kernel, kernel, overload
 from treadle._library import *  # noqa: F403
+from treadle._library.custom_gradients import grad
 from treadle._options import get_module_options, set_module_options
 from treadle._runtime import in_kernels as _in_kernels  # noqa: F401
 from treadle._runtime.arrays import (
@@ -215,6 +217,10 @@ __all__ = [
     "to_torch",
     "bfloat16",
     "handle",
+    "adjoint",
+    "func_grad",
+    "func_replay",
+    "grad",
     "types",
     "utils",
     "uint16",

@@ -10,7 +10,7 @@ from typing import Any
 
 from treadle._diagnostics import CompileError, suggest
 from treadle._frontend.expressions import Dialect
-from treadle._frontend.function import Definition
+from treadle._frontend.function import Definition, registrations
 from treadle._frontend.lowering import lower_kernel, room_to_recurse
 from treadle._frontend.overloads import matches
 from treadle._options import Module, checked, get_module, module_name, options_of
@@ -46,7 +46,7 @@ class Kernel:
         self.key = key or func.__name__
         self._module = func.__module__ if module in (None, "unique") else module_name(module)
         self._options = checked(options or {})
-        self._programs: dict[Dialect, Program] = {}
+        self._programs: dict[tuple[Dialect, int], Program] = {}
         self._launcher: Any = None
         self._argument_types: Mapping[str, Any] = {}
         self._specialisations: dict[tuple[Any, ...], Kernel] = {}
@@ -130,15 +130,16 @@ class Kernel:
             )
         options = {**options_of(self._module), **self._options}
         dialect = Dialect(options["max_unroll"], options["fuse_fp"])
-        if dialect not in self._programs:
+        key = dialect, registrations.count
+        if key not in self._programs:
             with room_to_recurse():
-                if dialect not in self._programs:
+                if key not in self._programs:
                     function = lower_kernel(self._definition, dict(self._parameters), dialect)
                     flat = [
                         Parameter(*x) for name, type in self._parameters for x in leaves(type, name)
                     ]
-                    self._programs[dialect] = Program.of(self.key, flat, function)
-        program = self._programs[dialect]
+                    self._programs[key] = Program.of(self.key, flat, function)
+        program = self._programs[key]
         return program if options["deterministic"] else program.inexact()
 
     def explain(self) -> str:

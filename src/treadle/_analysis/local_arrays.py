@@ -11,11 +11,17 @@ _STACK_BUDGET = 1 << 20
 
 
 def _size(allocation: Instr) -> int:
+    if allocation.attr == ops.UNBOUNDED:
+        return 0
     return int(math.prod(allocation.attr) * allocation.results[0].type.element_size)
 
 
 def local_bytes(kernel: Function) -> int:
     return sum(_size(instr) for instr in kernel.body.walk() if instr.op is ops.ALLOCATE)
+
+
+def has_growing_arrays(kernel: Function) -> bool:
+    return any(x.op is ops.ALLOCATE and x.attr == ops.UNBOUNDED for x in kernel.body.walk())
 
 
 def check_lifetimes(kernel: Function) -> None:

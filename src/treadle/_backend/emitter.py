@@ -16,6 +16,7 @@ from treadle._backend import abi, arrays
 from treadle._backend.addresses import Address
 from treadle._backend.atomics import Partials, update_in_lane_order, update_in_place
 from treadle._backend.checks import Checks
+from treadle._backend.growing import Growing, Heap
 from treadle._backend.llvm import Body, Module, type_text
 from treadle._backend.memory import Memory
 from treadle._backend.operands import Array, Held, Layout, Operand, constant, pieces, uniform
@@ -64,6 +65,7 @@ class Emitter:
         facts: Lanes,
         threads: Threads = Threads(),
         partials: dict[Instr, Partials] | None = None,
+        heap: Heap | None = None,
     ) -> None:
         self.unit, self.body, self.facts, self.threads = unit, body, facts, threads
         self.w, self.one = body.at(unit.lanes), body.at(1)
@@ -71,6 +73,7 @@ class Emitter:
         self.checks = Checks(self.w, unit.sites)
         self.records = Records(self.w, unit.sinks)
         self.partials = {} if partials is None else partials
+        self.heap = heap or Heap(body)
         self._unflushed: dict[Instr | None, list[Partials]] = {}
         self._held: dict[Value, Any] = {}
 
@@ -227,6 +230,9 @@ class Emitter:
         coordinates = self.threads.coordinates
         return [coordinates[instr.attr] if instr.attr < len(coordinates) else uniform(I32, "0")]
 
+    def _extent(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
+        return [self.threads.extents[instr.attr]]
+
     def _shape(self, instr: Instr, args: list[Array], mask: str | None) -> list[Held]:
         return self._widened(instr, [args[0].shape[instr.attr]])
 
@@ -237,6 +243,8 @@ class Emitter:
         return [arrays.sliced(self.w, args[0], args[1:], instr.attr)]
 
     def _allocate(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
+        if instr.attr == ops.UNBOUNDED:
+            return [self.heap.allocate(instr.results[0].type.element_size)]
         return [arrays.local(self.w, instr.results[0].type.element_size, instr.attr)]
 
     def _wrap(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
@@ -283,6 +291,8 @@ class Emitter:
 
     def _place(self, instr: Instr, args: list[Any]) -> tuple[Address, list[Operand]]:
         array, offset, *rest = args
+        if isinstance(array, Growing):
+            array = array.reaching(self.body, self.checks, rest[0])
         ndim, flat = len(array.shape), self.threads.flat
         terms = list(zip(rest, array.strides, strict=False))
         if flat and array.conforms:

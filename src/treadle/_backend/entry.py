@@ -11,6 +11,7 @@ from treadle._analysis.lanes import CONSECUTIVE, UNIFORM, VARYING, Lanes
 from treadle._backend import abi
 from treadle._backend.atomics import Partials
 from treadle._backend.emitter import Emitter, Threads, Unit
+from treadle._backend.growing import Heap
 from treadle._backend.llvm import Body, Writer
 from treadle._backend.operands import Array, Held, Operand, uniform
 from treadle._ir.nodes import Buffer, Function, Instr, Value
@@ -47,6 +48,7 @@ class _Entry:
         moving = axes if unit.lanes > 1 else ()
         self.facts = Lanes(kernel, [UNIFORM] * len(kernel.body.params), moving, {})
         self.partials: dict[Instr, Partials] = {}
+        self.heap = Heap(self.body)
         self.extents: list[Operand] = []
         self.arguments: list[Held] = []
 
@@ -63,6 +65,7 @@ class _Entry:
             rest = one.binary("udiv", I64, rest, wide)
         start.append(one.cast("trunc", I64, rest, I32))
         (self._rows if self.in_rows else self._across_rows)(start[::-1])
+        self.heap.release()
         body.do("ret i32 0")
         body.finish(f"i32 @{name}(ptr noalias %args, i64 %begin, i64 %end, ptr %worker)")
 
@@ -81,12 +84,13 @@ class _Entry:
 
     def _group(self, threads: Threads, mask: str | None, flat: Callable[[], str]) -> None:
         one, body = self.one, self.body
-        emitter = Emitter(self.unit, body, self.facts, threads, self.partials)
+        emitter = Emitter(self.unit, body, self.facts, threads, self.partials, self.heap)
         emitter.region(self.kernel.body, self.arguments, mask)
         body.jump(done := body.name())
         body.start(emitter.checks.exit)
         slot = one.advance("%worker", abi.THREAD)
         one.store(I64, one.binary("add", I64, flat(), one.load(I64, slot)), slot)
+        self.heap.release()
         body.do("ret i32 1")
         body.start(done)
 

@@ -1,5 +1,6 @@
 """From Python source to typed IR."""
 
 from treadle._frontend.function import InOut, builtin, func, intrinsic
+from treadle._frontend.rules import derivative
 
-__all__ = ["InOut", "builtin", "func", "intrinsic"]
+__all__ = ["InOut", "builtin", "derivative", "func", "intrinsic"]

@@ -67,6 +67,11 @@ class Caller(Frame):
         # The source text of the call in hand's first argument, for messages.
         self.subject = "the array"
 
+    def apart(self, builder: Builder) -> "Caller":
+        """A caller for another function that is part of the same compilation."""
+        builder.span = self.builder.span
+        return Caller(builder, self._specialise)
+
     def call(
         self, callee: Operand, args: Sequence[Operand], keywords: Mapping[str, Operand] = {}
     ) -> Operand:

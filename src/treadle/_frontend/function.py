@@ -33,13 +33,17 @@ class Definition:
         *,
         in_library: bool = False,
         inline: bool | None = None,
+        source_class: type[Source] = Source,
     ) -> None:
         if not isinstance(function, types.FunctionType):
             raise TypeError(f"expected a function written with `def`, not {function!r}")
-        self.source = Source(function, scope)
+        self.source = source_class(function, scope)
         self.statics = Statics(self.source)
         self.in_library = in_library
         self.inline = inline
+        self.tangent_rules: dict[str, Definition] = {}
+        self.adjoint: Definition | None = None
+        self.replay: Definition | None = None
         # The library depends on nothing that users can change, so its IR is kept for good.
         self.specialisations: dict[Hashable, Any] = {}
 
@@ -117,6 +121,9 @@ class Prelude:
 
 
 prelude = Prelude()
+
+# How many derivative rules users have declared.
+registrations = types.SimpleNamespace(count=0)
 
 
 def _define(

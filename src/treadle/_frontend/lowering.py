@@ -2,9 +2,10 @@
 
 import ast
 import contextlib
+import functools
 import sys
 import threading
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -134,8 +135,10 @@ class _Compilation:
                 for name, operand in arguments.items()
             }
             self._open.append(key)
-            done[key] = self.lower(definition, fresh, in_kernel=False)
-            self._open.pop()
+            try:
+                done[key] = self.lower(definition, fresh, in_kernel=False)
+            finally:
+                self._open.pop()
         return done[key]
 
     def lower(
@@ -162,6 +165,51 @@ class _Compilation:
             raise CompileError(
                 f"`{source.name}` cannot return an iterator", source.span(source.tree)
             )
-        code = nodes.Function(source.name, builder.finish(flatten(result)), definition.inline)
         template = refill(result, (Const(part.type, 0) for part in flatten(result)))
+        rule = self._rule(definition, arguments, template[0])
+        code = nodes.Function(source.name, builder.finish(flatten(result)), definition.inline, rule)
         return Specialisation(without_dead_code(code, demote=True), template)
+
+    def _rule(
+        self, definition: Definition, arguments: Mapping[str, Operand], result: Operand
+    ) -> nodes.Rule | None:
+        if not (definition.tangent_rules or definition.adjoint or definition.replay):
+            return None
+        operands = list(arguments.values())
+
+        def compiled(
+            rule: Definition, *extra: Operand, gives: Operand
+        ) -> Callable[[], nodes.Function]:
+            names = [*rule.signature.parameters, *rule.in_out]
+
+            @functools.cache
+            def compile() -> nodes.Function:
+                where = None if rule.in_library else rule.source.span(rule.source.tree)
+                given = [*operands, *extra]
+                if len(given) != len(names):
+                    count = len(given) - len(rule.in_out)
+                    raise CompileError(f"`{rule.source.name}` must take {count} parameters", where)
+                with room_to_recurse():
+                    code = self.specialise(rule, dict(zip(names, given, strict=True))).code
+                if [x.type for x in code.body.yields] != [x.type for x in flatten(gives)]:
+                    raise CompileError(
+                        f"`{rule.source.name}` gives values of the wrong types", where
+                    )
+                return code
+
+            return compile
+
+        tangents, start = [], 0
+        for name, operand in arguments.items():
+            positions = slice(start, start := start + len(flatten(operand)))
+            if rule := definition.tangent_rules.get(name):
+                tangents.append((positions, compiled(rule, result, operand, gives=result)))
+        adjoint = None
+        if rule := definition.adjoint:
+            seeds = () if result is None else (result,)
+            if isinstance(result, tuple) and len(rule.signature.parameters) != len(operands) + 1:
+                seeds = result
+            adjoint = compiled(rule, *seeds, *operands, gives=tuple(operands))
+        return nodes.Rule(
+            tangents, adjoint, definition.replay and compiled(definition.replay, gives=result)
+        )

@@ -47,8 +47,10 @@ def launch(
 ) -> None:
     """Float sums are exact, but ordinary adds in arrays that are observed, given their origin."""
     machine = _Machine(f"kernel `{kernel.name}`", is_observed)
+    machine.extents = extents
     for machine.thread in itertools.product(*map(range, extents)):
         machine.run(kernel.body, arguments, {})
+        machine.locals.clear()
     for address in list(machine.sums):
         machine.settle(address)
 
@@ -103,6 +105,7 @@ class _Machine:
         self.title = title
         self.is_observed = is_observed
         self.thread: tuple[int, ...] = ()
+        self.extents: Sequence[int] = ()
         self.locals: list[Any] = []
         self.sums: dict[int, tuple[Scalar, list[float]]] = {}
 
@@ -146,6 +149,8 @@ class _Machine:
             return self.run(instr.attr.body, args, {})
         if op is ops.TID:
             return [self.thread[instr.attr] if instr.attr < len(self.thread) else 0]
+        if op is ops.EXTENT:
+            return [self.extents[instr.attr]]
         if op is ops.SHAPE:
             return [args[0].shape[instr.attr]]
         if op is ops.VIEW:

@@ -7,7 +7,7 @@ flow is structured, as instructions that own regions, and a region has one exit,
 from __future__ import annotations
 
 import enum
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -115,6 +115,19 @@ class Instr:
         self.span = span
 
 
+class Rule(NamedTuple):
+    """A derivative that is written by hand. Its functions are compiled only when asked for.
+
+    Each of `tangents` is for some of the arguments: from all arguments, the results and the
+    tangents of those, it gives the results' tangents. `adjoint` takes the arguments, the results'
+    cotangents and the arguments' cotangents, and gives the last, updated.
+    """
+
+    tangents: Sequence[tuple[slice, Callable[[], Function]]] = ()
+    adjoint: Callable[[], Function] | None = None
+    replay: Callable[[], Function] | None = None
+
+
 class Function:
     """A kernel or a helper; never changed once built.
 
@@ -122,12 +135,15 @@ class Function:
     all that it calls; `size`, a count of instructions, does not.
     """
 
-    __slots__ = ("__weakref__", "body", "calls", "effect", "inline", "name", "ops", "size")
+    __slots__ = ("__weakref__", "body", "calls", "effect", "inline", "name", "ops", "rule", "size")
 
-    def __init__(self, name: str, body: Region, inline: bool | None = None) -> None:
+    def __init__(
+        self, name: str, body: Region, inline: bool | None = None, rule: Rule | None = None
+    ) -> None:
         self.name = name
         self.body = body
         self.inline = inline
+        self.rule = rule
         instrs = list(body.walk())
         self.size = len(instrs)
         self.calls: list[Function] = [i.attr for i in instrs if isinstance(i.attr, Function)]
@@ -135,7 +151,7 @@ class Function:
         self.effect: Effect = max((op.effect for op in self.ops), default=Effect.PURE)
 
     def with_body(self, body: Region) -> Function:
-        return Function(self.name, body, self.inline)
+        return Function(self.name, body, self.inline, self.rule)
 
     def reachable(self) -> list[Function]:
         """This function and all that it calls, callees first."""
@@ -153,4 +169,8 @@ class Function:
 
 def own_effect(instr: Instr) -> Effect:
     """The effect of an instruction and of what it calls, leaving aside its regions."""
-    return instr.attr.effect if isinstance(instr.attr, Function) else instr.op.effect
+    return (
+        max(instr.attr.effect, instr.op.effect)
+        if isinstance(instr.attr, Function)
+        else instr.op.effect
+    )

@@ -29,6 +29,13 @@ CALL = Op("call", Effect.PURE)
 # coordinate = tid() {axis}, zero past the launch's last axis. In kernels only.
 TID = Op("tid", Effect.PURE)
 
+# extent = extent() {axis}: the launch's. In kernels only.
+EXTENT = Op("extent", Effect.PURE)
+
+# *tangents = pull_back(*arguments, *their tangents) {Function}: a linear map of which only the
+# transpose is known, from a rule's `adjoint`. It cannot be run.
+PULLBACK = Op("pull_back", Effect.WRITES)
+
 # extent = shape(array) {axis}
 SHAPE = Op("shape", Effect.PURE)
 
@@ -77,6 +84,9 @@ FETCH = Op("fetch", Effect.WRITES)
 
 ATOMICS = frozenset((ACCUMULATE, FETCH))
 ACCESSES = frozenset((LOAD, STORE, *ATOMICS))
+
+# The shape of a local array that grows as it is used. Only accesses may take it as an operand.
+UNBOUNDED = (2**31 - 1,)
 
 NO_TRIP_LIMIT = 2**64 - 1
 

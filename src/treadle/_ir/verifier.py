@@ -96,7 +96,9 @@ def _is_well_typed(instr: Instr) -> bool:
         return first in (I32, I64) and set(args[1:]) == {I32} and results == [I32]
     if op is ops.CHECK:
         return first is BOOL and not results
-    return op is ops.TID and not args and results == [I32]
+    if op is ops.PULLBACK:
+        return args[: len(args) // 2] == args[len(args) // 2 :]
+    return op in (ops.TID, ops.EXTENT) and not args and results == [I32]
 
 
 def _is_valid_access(instr: Instr) -> bool:

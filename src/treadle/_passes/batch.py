@@ -32,8 +32,8 @@ def batched(kernel: Function, mask: Sequence[bool]) -> Function:
 
 class _ShiftAxes(Rewriter):
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
-        if instr.op is ops.TID:
-            return [self.builder.tid(instr.attr + 1)]
+        if instr.op in (ops.TID, ops.EXTENT):
+            return self.builder.emit(instr.op, (), [instr.results[0].type], instr.attr + 1)
         return super().instruction(instr, args)
 
 

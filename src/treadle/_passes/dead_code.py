@@ -8,7 +8,7 @@ That also holds through calls: a helper that fetches is copied without the resul
 ignores. Since it makes a float sum exact, only the front end asks for it, once and for all.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from treadle._ir import ops
 from treadle._ir.nodes import Const, Effect, Function, Instr, Region, Value, own_effect
@@ -31,8 +31,12 @@ def reduced_to(function: Function, live: set[Value | Instr], demote: bool) -> Fu
     return _Sweep(function, live, demote).function(function)
 
 
-def needed_by(body: Region, roots: Sequence[Value | Instr]) -> set[Value | Instr]:
-    """The roots, and all that they depend on through values and control flow."""
+def needed_by(
+    body: Region,
+    roots: Sequence[Value | Instr],
+    edges: Mapping[Value | Instr, list[Value | Instr]] = {},
+) -> set[Value | Instr]:
+    """The roots, and all that they depend on through values, control flow and `edges`."""
     # What each value or instruction needs, besides its own source or operands.
     extra: dict[Value | Instr, list[Value | Instr]] = {}
     pending = list(roots)
@@ -60,6 +64,7 @@ def needed_by(body: Region, roots: Sequence[Value | Instr]) -> set[Value | Instr
             continue
         live.add(item)
         pending += extra.get(item, ())
+        pending += edges.get(item, ())
         if isinstance(item, Value):
             pending += [item.source] if item.source else []
         elif item.op is ops.LOOP:

@@ -19,7 +19,24 @@ _SMALL = 200
 
 
 def inlined(kernel: Function) -> Function:
-    return _Inliner(builder_like(kernel), _worth_inlining(kernel), {}).function(kernel)
+    chosen = {function: function for function in _worth_inlining(kernel)}
+    return _Inliner(builder_like(kernel), chosen, {}).function(kernel)
+
+
+def flattened(function: Function, keep_adjoints: bool = True, replay: bool = False) -> Function:
+    """Without calls, but for those that have a derivative rule.
+
+    With `replay`, a function that has a replay and no adjoint gives way to its replay.
+    """
+    plain: dict[Function, Function] = {}
+    kept: dict[Function, Function] = {}
+    for callee in function.reachable():
+        rule = callee.rule
+        if rule and (rule.tangents or (rule.adjoint and keep_adjoints)):
+            kept[callee] = callee
+        else:
+            plain[callee] = flattened(rule.replay()) if replay and rule and rule.replay else callee
+    return _Inliner(builder_like(function), plain, kept).function(function)
 
 
 def _worth_inlining(kernel: Function) -> set[Function]:
@@ -36,7 +53,9 @@ def _worth_inlining(kernel: Function) -> set[Function]:
 
 
 class _Inliner(Rewriter):
-    def __init__(self, builder: Builder, chosen: set[Function], kept: dict[Function, Function]):
+    def __init__(
+        self, builder: Builder, chosen: dict[Function, Function], kept: dict[Function, Function]
+    ):
         super().__init__(builder)
         self.chosen, self.kept = chosen, kept
 
@@ -45,7 +64,9 @@ class _Inliner(Rewriter):
             return super().instruction(instr, args)
         callee = instr.attr
         if callee in self.chosen:
-            return _Inliner(self.builder, self.chosen, self.kept).splice(callee.body, args)
+            return _Inliner(self.builder, self.chosen, self.kept).splice(
+                self.chosen[callee].body, args
+            )
         if callee not in self.kept:
             inner = _Inliner(builder_like(callee), self.chosen, self.kept)
             self.kept[callee] = without_dead_code(inner.function(callee))

@@ -14,7 +14,7 @@ from treadle._ir.rewriter import Rewriter, builder_like, fresh
 
 _LARGEST_WHOLE = 12_000
 _STRETCH = 3_000
-_ANCHORED = {*ops.ATOMICS, ops.TID, ops.ALLOCATE}
+_ANCHORED = {*ops.ATOMICS, ops.TID, ops.EXTENT, ops.ALLOCATE}
 
 
 def outlined(kernel: Function) -> Function:

@@ -33,6 +33,17 @@ def hashed(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:40]
 
 
+def _with_custom_rules(kernel: Function) -> list[Function]:
+    """Programs that differ only in a user's derivative rule are not equal."""
+    found = [kernel]
+    for function in found:
+        for callee in function.reachable():
+            if callee.rule:
+                rules = [make() for make in (callee.rule.adjoint, callee.rule.replay) if make]
+                found += [rule for rule in rules if rule not in found]
+    return found
+
+
 class _Origin:
     """What is known from a kernel's IR as the front end made it. No transformation changes it."""
 
@@ -49,7 +60,10 @@ class _Origin:
         self.used = frozenset(owner_of[x] for x in itertools.chain(*operands) if x in owner_of)
         # Numbered, so that moving a kernel within its file does not change its code's key.
         self.spans: dict[Span, int] = {}
-        text = to_text(function, lambda span: str(self.spans.setdefault(span, len(self.spans))))
+        text = [
+            to_text(each, lambda span: str(self.spans.setdefault(span, len(self.spans))))
+            for each in _with_custom_rules(function)
+        ]
         self.digest = hashed(text, [type_name(parameter.type) for parameter in parameters])
 
     def _parameters_in(self, mask: int) -> frozenset[int]:

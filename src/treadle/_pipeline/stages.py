@@ -7,7 +7,7 @@ import sys
 from typing import NamedTuple
 
 from treadle._analysis.effects import OUTSIDE, effects_of
-from treadle._analysis.local_arrays import check_lifetimes, local_bytes
+from treadle._analysis.local_arrays import check_lifetimes, has_growing_arrays, local_bytes
 from treadle._analysis.strategies import Launch, Method, Strategies, Strategy, choose_strategies
 from treadle._analysis.targets import Group
 from treadle._backend import abi
@@ -15,6 +15,7 @@ from treadle._backend.emitter import Unit
 from treadle._backend.entry import ArrayLayout, write_entry
 from treadle._backend.operands import piece_types
 from treadle._backend.target import Target
+from treadle._diagnostics import CompileError
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr
 from treadle._ir.ops import Update
@@ -62,6 +63,9 @@ def _inspected(stage: str, function: Function) -> Function:
 @functools.lru_cache(maxsize=16)
 def optimised(program: Program) -> Function:
     function = _inspected("frontend", program.function)
+    for instr in function.body.walk():
+        if instr.op is ops.PULLBACK:
+            raise CompileError("`func_grad` gives a derivative for reverse mode only", instr.span)
     for run in PASSES:
         function = _inspected(run.__name__, run(function))
     check_lifetimes(function)
@@ -131,6 +135,8 @@ class Schedule:
             return 1, why_scalar
         if ops.PRINT in kernel.ops:
             return 1, "it prints"
+        if has_growing_arrays(kernel):
+            return 1, "it keeps a log of what a loop overwrites"
         if local_bytes(kernel) > _MOST_LOCAL_BYTES:
             return 1, "its local arrays are large"
         if self.settings.lanes:

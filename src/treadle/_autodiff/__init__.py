@@ -1,0 +1,1 @@
+"""Derivatives. Only forward rules are written; reverse mode transposes what they emit."""

@@ -1,0 +1,160 @@
+"""Where several threads may store to one cell, only the last in thread order counts.
+
+Equal values may have different tangents, so a kernel that is free of races does not make a
+derivative that is. Forward mode runs such stores in order. Reverse mode needs them independent:
+one launch records the last thread to store to each cell, and in the next only that one does.
+"""
+
+import math
+from collections.abc import Collection, Hashable, Sequence
+
+from treadle._analysis.ownership import coordinate
+from treadle._autodiff.activity import Activity
+from treadle._autodiff.aliases import is_array
+from treadle._autodiff.forward import refusal
+from treadle._autodiff.shadowing import Shadowing
+from treadle._ir import arithmetic as op
+from treadle._ir import ops
+from treadle._ir.builder import ZERO, Builder
+from treadle._ir.nodes import Buffer, Const, Function, Instr, Type, Value
+from treadle._ir.ops import Place, Update
+from treadle._ir.rewriter import Rewriter, builder_like, fresh
+from treadle._ir.scalars import I32, I64
+
+
+def is_store(instr: Instr) -> bool:
+    return instr.op is ops.STORE or (instr.op is ops.FETCH and instr.attr is Update.EXCHANGE)
+
+
+def contested(
+    function: Function, activity: Activity, busy_axes: Collection[int], accesses: Sequence[Instr]
+) -> list[Instr]:
+    """Those of the accesses that may reach a cell which one of them reaches in another thread.
+
+    `busy_axes` are the launch's axes that have more than one thread.
+    """
+    params = function.body.params
+    shared = {activity.aliases.of(param) for param in params if is_array(param)}
+    by_array: dict[Hashable, list[Instr]] = {}
+    for access in accesses:
+        if (array := activity.aliases.of(access.args[0])) in shared:
+            by_array.setdefault(array, []).append(access)
+
+    def are_apart(group: list[Instr]) -> bool:
+        if {access.args[0] for access in group} - set(params) or len(
+            {x.args[0] for x in group}
+        ) > 1:
+            return not busy_axes
+        columns = zip(
+            *[map(coordinate, ops.place_of(access).indices) for access in group], strict=True
+        )
+        return set(busy_axes) <= {column[0] for column in columns if len(set(column)) == 1}
+
+    return [access for group in by_array.values() if not are_apart(group) for access in group]
+
+
+def linear_stores(function: Function, activity: Activity) -> list[Instr]:
+    return [x for x in function.body.walk() if is_store(x) and activity.moves(x)]
+
+
+def in_thread_order(function: Function, stores: Collection[Instr]) -> Function:
+    class Exchanges(Rewriter):
+        def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
+            if instr.op is ops.STORE and instr in stores:
+                types = [value.type for value in ops.values_of(instr)]
+                self.builder.emit(ops.FETCH, args, types, Update.EXCHANGE)
+                return []
+            return super().instruction(instr, args)
+
+    return Exchanges(builder_like(function)).function(function) if stores else function
+
+
+class Claims:
+    """Each array that has contested stores gets another, which holds its cells' last writers.
+
+    That has an int64 for each element, or, if elements are stored in parts, for each `unit` bytes.
+    """
+
+    def __init__(
+        self, function: Function, activity: Activity, stores: Sequence[Instr], rank: int
+    ) -> None:
+        self.function, self.aliases, self.stores, self.rank = (
+            function,
+            activity.aliases,
+            set(stores),
+            rank,
+        )
+        self.units: dict[Hashable, int] = {}
+        for store in stores:
+            (array, offset, _), type = ops.place_of(store), ops.moved_type(store)
+            size = array.type.element_size
+            is_whole = offset == ZERO and len(ops.values_of(store)) * type.size == size
+            key = self.aliases.of(array)
+            self.units[key] = math.gcd(self.units.get(key, 0), size if is_whole else type.size)
+        params = function.body.params
+        self.arrays = [k for k, param in enumerate(params) if self.covers(param)]
+        for instr in function.body.walk():
+            if instr.op is ops.ALLOCATE and self.covers(instr.results[0]):
+                raise refusal(instr, "a store may go to this local array or to a shared one")
+
+    def covers(self, value: Value) -> bool:
+        return is_array(value) and self.aliases.of(value) in self.units
+
+    def unit(self, array: Value) -> int:
+        return self.units.get(self.aliases.of(array), array.type.element_size)
+
+    def type_for(self, array: Value) -> Buffer:
+        return Buffer(array.type.element_size // self.unit(array) * I64.size, array.type.ndim)
+
+    def rewritten(self, claiming: bool) -> Function:
+        """The function that makes the claims, or the one that obeys them. Either takes the
+        arrays of writers last."""
+        params = self.function.body.params
+        own, writers = fresh(params), [Value(self.type_for(params[k])) for k in self.arrays]
+        rewriter = _Stores(Builder([*own, *writers]), self, claiming)
+        rewriter.shadows.update(zip([params[k] for k in self.arrays], writers, strict=True))
+        return rewriter.function(self.function, own)
+
+
+class _Stores(Shadowing):
+    def __init__(self, builder: Builder, claims: Claims, claiming: bool) -> None:
+        super().__init__(builder)
+        self.claims, self.claiming = claims, claiming
+        thread: Value = Const(I64, 0)
+        for axis in range(claims.rank):
+            (extent,) = builder.emit(ops.EXTENT, (), [I32], axis)
+            thread = builder.apply(op.MUL, thread, builder.convert(extent, I64))
+            thread = builder.apply(op.ADD, thread, builder.convert(builder.tid(axis), I64))
+        self.thread = thread
+
+    def has_shadow(self, value: Value) -> bool:
+        return self.claims.covers(value)
+
+    def shadow_type(self, value: Value) -> Type:
+        return self.claims.type_for(value)
+
+    def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
+        if instr.op is ops.SHAPE and self.claiming and instr.args[0] in self.shadows:
+            return [self.builder.shape(self.shadows[instr.args[0]], instr.attr)]
+        if instr not in self.claims.stores:
+            return super().instruction(instr, args)
+        builder, type = self.builder, ops.moved_type(instr)
+        unit, start = self.claims.unit(instr.args[0]), len(args) - len(ops.values_of(instr))
+        count = max(unit // type.size, 1)
+        for k in range(start, len(args), count):
+            offset = builder.apply(op.ADD, args[1], Const(I32, (k - start) * type.size))
+            scaled = builder.apply(
+                op.MUL, builder.apply(op.DIV, offset, Const(I32, unit)), Const(I32, I64.size)
+            )
+            writer = Place(self.shadow(instr.args[0]), scaled, args[2:start])
+            if self.claiming:
+                builder.emit(ops.ACCUMULATE, [*writer.operands, self.thread], (), Update.MAX)
+                continue
+            with builder.region() as last:
+                builder.store(Place(args[0], offset, args[2:start]), args[k : k + count])
+            with builder.region() as overwritten:
+                pass
+            builder.branch(
+                builder.apply(op.EQ, *builder.load(writer, I64), self.thread), last, overwritten
+            )
+        return [Const(type, 0)] * len(instr.results)

@@ -1,0 +1,100 @@
+"""The forward derivative of each arithmetic operation.
+
+A rule takes the operands, the result and the operands' tangents, of which None is zero and at
+least one is not. It only adds tangents, negates them, selects among them, and multiplies or
+divides them by other values; that is what lets it be transposed.
+"""
+
+from collections.abc import Callable, Sequence
+
+from treadle._ir import arithmetic as op
+from treadle._ir import ops
+from treadle._ir.builder import Builder
+from treadle._ir.nodes import Const, Instr, Op, Value
+from treadle._ir.scalars import F16
+
+Tangent = Value | None
+Rule = Callable[[Builder, Sequence[Value], Value, Sequence[Tangent]], Tangent]
+
+
+def or_zero(tangent: Tangent, like: Value) -> Value:
+    return Const(like.type, 0) if tangent is None else tangent
+
+
+def plus(builder: Builder, a: Tangent, b: Tangent) -> Tangent:
+    return builder.apply(op.ADD, a, b) if a and b else a or b
+
+
+def _minus(builder: Builder, a: Tangent, b: Tangent) -> Tangent:
+    return builder.apply(op.SUB, a, b) if a and b else a or (b and builder.apply(op.NEG, b))
+
+
+def _scaled(builder: Builder, tangent: Tangent, factor: Value, addend: Tangent = None) -> Tangent:
+    if tangent and addend and factor.type is not F16:
+        return builder.apply(op.FMA, tangent, factor, addend)
+    return plus(builder, tangent and builder.apply(op.MUL, tangent, factor), addend)
+
+
+def _product(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangent]) -> Tangent:
+    addend = dx[2] if len(dx) == 3 else None
+    return _scaled(builder, dx[0], x[1], _scaled(builder, dx[1], x[0], addend))
+
+
+def _quotient(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangent]) -> Tangent:
+    numerator = or_zero(_scaled(builder, dx[1], builder.apply(op.NEG, y), dx[0]), y)
+    if y.type is F16 or not dx[1]:
+        return builder.apply(op.DIV, numerator, x[1])
+    # The components of a vector share one reciprocal.
+    return _scaled(builder, numerator, builder.apply(op.DIV, Const(y.type, 1), x[1]))
+
+
+def _root(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangent]) -> Tangent:
+    return _scaled(builder, dx[0], builder.apply(op.DIV, Const(y.type, 0.5), y))
+
+
+def _magnitude(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangent]) -> Tangent:
+    is_negative = builder.apply(op.LT, x[0], Const(y.type, 0))
+    return _scaled(builder, dx[0], builder.select(is_negative, Const(y.type, -1), Const(y.type, 1)))
+
+
+def _with_sign(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangent]) -> Tangent:
+    signs = [builder.apply(op.COPYSIGN, Const(y.type, 1), each) for each in x]
+    return _scaled(builder, dx[0], builder.apply(op.MUL, *signs))
+
+
+def first_wins(builder: Builder, is_min: bool, a: Value, b: Value) -> Value:
+    """A tie goes to the second operand, and NaN never wins."""
+    is_better = builder.apply(op.LT, *((a, b) if is_min else (b, a)))
+    return builder.apply(op.OR, is_better, builder.apply(op.NE, b, b))
+
+
+def _extremum(is_min: bool) -> Rule:
+    return lambda builder, x, y, dx: builder.select(
+        first_wins(builder, is_min, *x), or_zero(dx[0], y), or_zero(dx[1], y)
+    )
+
+
+RULES: dict[Op, Rule] = {
+    op.ADD: lambda builder, x, y, dx: plus(builder, *dx),
+    op.SUB: lambda builder, x, y, dx: _minus(builder, *dx),
+    op.NEG: lambda builder, x, y, dx: _minus(builder, None, dx[0]),
+    op.MUL: _product,
+    op.FMA: _product,
+    op.DIV: _quotient,
+    op.SQRT: _root,
+    op.ABS: _magnitude,
+    op.COPYSIGN: _with_sign,
+    op.MIN: _extremum(is_min=True),
+    op.MAX: _extremum(is_min=False),
+    op.CONVERT: lambda builder, x, y, dx: builder.convert(or_zero(dx[0], x[0]), y.type),
+    ops.SELECT: lambda builder, x, y, dx: builder.select(
+        x[0], or_zero(dx[1], y), or_zero(dx[2], y)
+    ),
+}
+
+
+def differentiable_operands(instr: Instr) -> Sequence[Value]:
+    """The rest, such as the operand of `floor`, have a derivative of zero."""
+    if instr.op not in RULES:
+        return ()
+    return instr.args[:1] if instr.op is op.COPYSIGN else instr.args
