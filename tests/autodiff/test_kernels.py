@@ -27,13 +27,17 @@ BODIES = {
     "spare threads": "y[0] = x[0] * x[1]",
     "divergent product": "p = one\nfor k in range(n[i]): p *= x[k]\ny[i] = p",
     "sum, then square": "t = one\nfor k in range(i): t += x[k] * x[i]\ny[i] = t * t",
-    "a loop longer than the stack": "p = x[i]\nfor k in range(40 * i): p = 0.9 * p + x[k % 11] / (one + p * p)\ny[i] = p",
+    "a loop longer than the stack": (
+        "p = x[i]\nfor k in range(40 * i): p = 0.9 * p + x[k % 11] / (one + p * p)\ny[i] = p"
+    ),
     "nested loops with exits": (
         "p = one\nfor a in range(i):\n  if a == 2: continue\n  for b in range(a):\n"
         "    p = p * x[b] + x[a]\n    if b > n[i]: break\n  if p > 30.0: break\ny[i] = p"
     ),
     "until converged": "v = x[i]\nwhile v < 50.0: v *= x[i] + 1.0\ny[i] = v",
-    "cells overwritten in a loop": "for k in range(n[i]):\n  y[i] = y[i] * x[i] + y[i]\n  x[i] = wp.sqrt(x[i])",
+    "cells overwritten in a loop": (
+        "for k in range(n[i]):\n  y[i] = y[i] * x[i] + y[i]\n  x[i] = wp.sqrt(x[i])"
+    ),
     "a sum that is read back": "y[i] += x[i] * x[i]\nx[i] = y[i] * x[i]",
     "local array": (
         "a = wp.zeros(4, wp.float64)\nfor k in range(i):\n"
@@ -41,8 +45,11 @@ BODIES = {
     ),
     "slots": "if x[i] > 1.0: y[wp.atomic_add(n, 0, 1) % 11] = x[i] * x[i]",
     "atomic extremes": "wp.atomic_max(y, n[i], x[i] * x[i])",
-    "views and chosen arrays": "a = x[1:] if i & 1 else x[::-1]\ny[i] = a[n[i]] * wp.abs(a[0] - 1.0)",
-    "components": "v = wp.vec3d(x[i], 1.0, 2.0)\nv[i % 3] *= x[0]\nv[0] += x[i]\ny[i] = wp.length(v) + wp.min(v)",
+    "chosen views": "a = x[1:] if i & 1 else x[::-1]\ny[i] = a[n[i]] * wp.abs(a[0] - 1.0)",
+    "components": (
+        "v = wp.vec3d(x[i], 1.0, 2.0)\nv[i % 3] *= x[0]\nv[0] += x[i]\n"
+        "y[i] = wp.length(v) + wp.min(v)"
+    ),
 }
 
 
@@ -64,6 +71,7 @@ def random_body(seed):
 
     def block(depth, in_loop):
         for _ in range(pick([2, 3])):
+            count = pick(["n[i]", "i % 3"])
             kind = pick(["set", "set", "exit" if in_loop else "set", *["if", "for"] * bool(depth)])
             if kind == "set":
                 target = pick(["a =", "b =", "a +=", "y[i] =", "local[i & 1] =", "local[1] +="])
@@ -71,11 +79,7 @@ def random_body(seed):
             elif kind == "exit":
                 yield f"if {number(1)} > 1.1: {pick(['break', 'continue'])}"
             else:
-                yield (
-                    f"if {number(1)} < 0.9:"
-                    if kind == "if"
-                    else f"for k in range({pick(['n[i]', 'i % 3'])}):"
-                )
+                yield (f"if {number(1)} < 0.9:" if kind == "if" else f"for k in range({count}):")
                 yield from (f"  {line}" for line in block(depth - 1, in_loop or kind == "for"))
 
     start = ["a, b, local = x[i], x[0], wp.zeros(2, wp.float64)"]

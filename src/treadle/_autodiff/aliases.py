@@ -40,7 +40,7 @@ class Aliases:
         for instr in function.body.walk():
             if instr.op is ops.WRAP:
                 self._join(instr.results[0], OUTSIDE)
-            pairs = flows(instr) if instr.regions else ()
+            pairs = list(flows(instr))
             if instr.op in (ops.VIEW, ops.SLICE, ops.SELECT):
                 pairs = [(arg, instr.results[0]) for arg in instr.args]
             for source, target in pairs:

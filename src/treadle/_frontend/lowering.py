@@ -210,6 +210,5 @@ class _Compilation:
             if isinstance(result, tuple) and len(rule.signature.parameters) != len(operands) + 1:
                 seeds = result
             adjoint = compiled(rule, *seeds, *operands, gives=tuple(operands))
-        return nodes.Rule(
-            tangents, adjoint, definition.replay and compiled(definition.replay, gives=result)
-        )
+        replay = compiled(definition.replay, gives=result) if definition.replay else None
+        return nodes.Rule(tangents, adjoint, replay)

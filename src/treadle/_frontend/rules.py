@@ -1,4 +1,4 @@
-"""Derivative rules that are written by hand: the library's forward ones, and users' reverse ones."""
+"""Derivative rules written by hand: the library's forward ones, and users' reverse ones."""
 
 import ast
 import copy
@@ -66,6 +66,10 @@ class _AdjointSource(Source):
         return counts + Counter(name for name in counts if name.startswith("adjoint["))
 
 
+def _is_loose(pattern: Any) -> bool:
+    return canonical_type(pattern) is None or is_generic(pattern)
+
+
 def _forward_definition(forward: object, rule: Definition, what: str) -> list[Definition]:
     """The overloads whose parameters the rule's start with."""
     if not isinstance(forward, Function) or forward._definitions[0].in_library:
@@ -75,9 +79,8 @@ def _forward_definition(forward: object, rule: Definition, what: str) -> list[De
     def fits(definition: Definition) -> bool:
         own = [definition.patterns[name] for name in definition.signature.parameters]
         pairs = zip(own, given, strict=False)
-        is_loose = lambda type: canonical_type(type) is None or is_generic(type)  # noqa: E731
         return len(own) <= len(given) and all(
-            a is b or is_loose(a) or is_loose(b) for a, b in pairs
+            a is b or _is_loose(a) or _is_loose(b) for a, b in pairs
         )
 
     found = list(filter(fits, forward._definitions))
