@@ -9,7 +9,7 @@ import math
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from treadle import _types
-from treadle._frontend import InOut, builtin
+from treadle._frontend import InOut, builtin, derivative
 from treadle._library.factories import identity, matrix, vector
 from treadle._library.matrices import transpose
 from treadle._library.primitives import abs, cast, copysign, isfinite, max, min, sqrt, where
@@ -197,7 +197,8 @@ def _pair_size(values: Vector, i: Any, j: Any) -> Any:
 
 
 @builtin
-def _svd_tangent(U: Matrix, sigma: Vector, V: Matrix, dA: Matrix) -> tuple[Any, Any, Any]:
+def _svd_tangent(factors: Any, dA: Matrix) -> tuple[Any, Any, Any]:
+    U, sigma, V = factors
     change = transpose(U) * dA * V
     left_spin, right_spin, dsigma = type(U)(), type(V)(), type(sigma)()
     for i in range(len(sigma)):
@@ -212,18 +213,19 @@ def _svd_tangent(U: Matrix, sigma: Vector, V: Matrix, dA: Matrix) -> tuple[Any, 
     return U * left_spin, dsigma, V * right_spin
 
 
-@builtin
-def _svd2_tangent(A: Mat22, U: Mat22, sigma: Vec2, V: Mat22, dA: Mat22) -> Any:
-    return _svd_tangent(U, sigma, V, dA)
+@derivative(_svd2, "A")
+def _(A: Mat22, factors: Any, dA: Mat22) -> Any:
+    return _svd_tangent(factors, dA)
 
 
-@builtin
-def _svd3_tangent(A: Mat33, U: Mat33, sigma: Vec3, V: Mat33, dA: Mat33) -> Any:
-    return _svd_tangent(U, sigma, V, dA)
+@derivative(_svd3, "A")
+def _(A: Mat33, factors: Any, dA: Mat33) -> Any:
+    return _svd_tangent(factors, dA)
 
 
-@builtin
-def _qr3_tangent(A: Mat33, Q: Mat33, R: Mat33, dA: Mat33) -> tuple[Any, Any]:
+@derivative(_qr3, "A")
+def _(A: Mat33, factors: Any, dA: Mat33) -> tuple[Any, Any]:
+    Q, R = factors
     change = transpose(Q) * dA
     # A column may be far smaller than the others and still have all its digits.
     least = epsilon(R[0, 0]) * _largest(R)
@@ -238,8 +240,9 @@ def _qr3_tangent(A: Mat33, Q: Mat33, R: Mat33, dA: Mat33) -> tuple[Any, Any]:
     return Q * spin, dR
 
 
-@builtin
-def _eig3_tangent(A: Mat33, Q: Mat33, d: Vec3, dA: Mat33) -> tuple[Any, Any]:
+@derivative(_eig3, "A")
+def _(A: Mat33, factors: Any, dA: Mat33) -> tuple[Any, Any]:
+    Q, d = factors
     change, spin = transpose(Q) * dA * Q, type(Q)()
     for i, j in _PLANES:
         gap = _divisor(d[j] - d[i], _pair_size(d, i, j))

@@ -136,9 +136,12 @@ def quat_slerp(a: Quat, b: Quat, t: Float) -> Quat:
     between = quat_inverse(a) * b
     imaginary, real = _imaginary(between) * sign(between.w), abs(between.w)
     square = length_sq(imaginary)
-    if square == 0.0:
-        # The limit of what follows, so that equal rotations have a derivative.
-        return a * quaternion(imaginary * (t / where(real == 0.0, 1.0, real)), 1.0)
+    if square + length_sq(imaginary * t) <= sqrt(epsilon(t)) * (real * real):
+        # The series of what follows, whose derivatives cancel as the rotations become equal.
+        tangent = imaginary / where(real == 0.0, 1.0, real)
+        turn = tangent * (t * (1.0 - length_sq(tangent) / 3.0))
+        turn_sq = length_sq(turn)
+        return a * quaternion(turn * (1.0 - turn_sq / 6.0), 1.0 - turn_sq * (0.5 - turn_sq / 24.0))
     size = sqrt(square)
     half = t * atan2(size, real)
     return a * quaternion(imaginary * (sin(half) / size), cos(half))

@@ -132,9 +132,6 @@ def block_dim() -> int:
 @builtin
 def power(base: Float, exponent: Float) -> Float:
     """The operator `**`."""
-    # Exact, and so common that it is worth a test, which folds away for a constant.
-    if exponent == 2.0:
-        return base * base
     return elementary.pow(base, exponent)
 
 

@@ -4,6 +4,7 @@ They need no libm and no tables in memory, so they vectorise, and give the same 
 target. docs/accuracy.md has their methods and measured errors.
 """
 
+from treadle._library.elementary import derivatives  # noqa: F401  (attaches the rules)
 from treadle._library.elementary.error_functions import erf, erfc, erfcinv, erfinv
 from treadle._library.elementary.exponential import cosh, exp, sinh, tanh
 from treadle._library.elementary.inverse_trigonometric import acos, asin, atan, atan2

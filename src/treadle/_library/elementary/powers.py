@@ -99,13 +99,17 @@ def _pow(x: Float, y: Float) -> Float:
         half = 0.5 * y
         value = where(whole & (trunc(half) != half), copysign(value, x), value)
         value = where((x < 0.0) & isfinite(x) & (not whole), math.nan, value)
-        value = where((y == 0.0) | (x == 1.0) | ((x == -1.0) & isinf(y)), 1.0, value)
+        value = where((x == 1.0) | ((x == -1.0) & isinf(y)), 1.0, value)
     return value
 
 
 @builtin
 def pow(x: Float, y: Float) -> Float:
     """`x` to the power of `y`. A negative `x` gives NaN unless `y` is a whole number."""
+    # Squares and their derivatives are so common that they are worth a test, which folds away
+    # for a constant.
+    if (y == 2.0) | (y == 1.0) | (y == 0.0):
+        return where(y == 2.0, x * x, where(y == 1.0, x, 1.0))
     return type(x)(_pow(_widened(x), _widened(y)))
 
 
