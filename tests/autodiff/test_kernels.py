@@ -98,7 +98,7 @@ def test_reverse_mode_is_the_transpose_of_forward_mode(tmp_path, seed):
         "y[i] = wp.sqrt(x[i]) if x[i] > 0.0 else 3.0 * x[i]",
         "y[i] = wp.where(x[i] > 0.0, wp.sqrt(x[i]), 3.0 * x[i])",
         "root = wp.sqrt(x[i])\nif x[i] > 0.0: y[i] = root\nelse: y[i] = 3.0 * x[i]",
-        "root, t = wp.sqrt(x[i]), 3.0 * x[i]\nfor k in range(n[i]): t += root - 3.0 * x[i]\ny[i] = t",
+        "r, t = wp.sqrt(x[i]), 3.0 * x[i]\nfor k in range(n[i]): t += r - 3.0 * x[i]\ny[i] = t",
     ],
 )
 def test_a_path_that_is_not_taken_leaks_no_nan(tmp_path, body):
