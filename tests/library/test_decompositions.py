@@ -6,8 +6,8 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import treadle as wp
+from support.builtin_derivatives import Mapping
 from support.oracle import run_all
-from treadle._library import decompositions
 
 FLOATS = [np.float16, np.float32, np.float64]
 SIZES = {"svd2": 2, "svd3": 3, "qr3": 3, "eig3": 3}
@@ -26,8 +26,8 @@ def outputs(name, A):
 
 @functools.cache
 def kernels(name, dtype):
-    """One that returns the factors, one that stores them, and one for their derivatives."""
-    decompose, tangent = getattr(wp, name), getattr(decompositions, f"_{name}_tangent")
+    """One that returns the factors, and one that stores them."""
+    decompose = getattr(wp, name)
     matrix, second, *third = kinds(name, dtype)
     Matrices, Seconds = wp.array[matrix], wp.array[second]
 
@@ -43,11 +43,6 @@ def kernels(name, dtype):
             decompose(A[i], left, values, right)
             U[i], sigma[i], V[i] = left, values, right
 
-        def derivative(A: Matrices, dA: Matrices, dU: Matrices, dsigma: Seconds, dV: Matrices):
-            i = wp.tid()
-            U, sigma, V = decompose(A[i])
-            dU[i], dsigma[i], dV[i] = tangent(A[i], U, sigma, V, dA[i])
-
     else:
 
         def returning(A: Matrices, Q: Matrices, rest: Seconds):
@@ -60,12 +55,7 @@ def kernels(name, dtype):
             decompose(A[i], rotation, other)
             Q[i], rest[i] = rotation, other
 
-        def derivative(A: Matrices, dA: Matrices, dQ: Matrices, drest: Seconds):
-            i = wp.tid()
-            Q, rest = decompose(A[i])
-            dQ[i], drest[i] = tangent(A[i], Q, rest, dA[i])
-
-    return wp.kernel(returning), wp.kernel(storing), wp.kernel(derivative)
+    return wp.kernel(returning), wp.kernel(storing)
 
 
 def factors(name, A):
@@ -75,9 +65,9 @@ def factors(name, A):
 
 
 def tangents(name, A, dA):
-    results = outputs(name, A)
-    wp.launch(kernels(name, A.dtype)[2], len(A), [A, dA, *results])
-    return results
+    program = kernels(name, A.dtype)[0]._program()
+    types = [parameter.type for parameter in program.parameters[1:]]
+    return Mapping(program, [0], range(1, 1 + len(types)), types, {}, len(A)).jvp()(A, dA)
 
 
 def awkward(name, dtype):
