@@ -32,7 +32,9 @@ Grid = wp.array2d(dtype=wp.vec3)
 
 
 @wp.func
-def spring_force(x: Grid, v: Grid, i: int, j: int, di: int, dj: int, stiffness: float):
+def spring_force(
+    x: Grid, v: Grid, i: int, j: int, di: int, dj: int, stiffness: float, damping: float
+):
     n = x.shape[0]
     if not (0 <= i + di < n and 0 <= j + dj < n):
         return wp.vec3(0.0)
@@ -40,7 +42,7 @@ def spring_force(x: Grid, v: Grid, i: int, j: int, di: int, dj: int, stiffness: 
     direction = wp.normalize(offset)
     stretch = wp.length(offset) - wp.sqrt(float(di * di + dj * dj)) / float(n - 1)
     speed = wp.dot(v[i + di, j + dj] - v[i, j], direction)
-    return direction * (stiffness * stretch + DAMPING * speed)
+    return direction * (stiffness * stretch + damping * speed)
 
 
 @wp.func
@@ -50,23 +52,25 @@ def ball_force(x: wp.vec3, v: wp.vec3):
 
 
 @wp.kernel
-def step(x: Grid, v: Grid, stiffness: float, wind: wp.vec3, x_next: Grid, v_next: Grid):
+def step(
+    x: Grid, v: Grid, stiffness: float, damping: float, wind: wp.vec3, x_next: Grid, v_next: Grid
+):
     """Advances one particle of one cloth."""
     i, j = wp.tid()
     force = GRAVITY + DRAG * (wind - v[i, j]) + ball_force(x[i, j], v[i, j])
     for di, dj, share in SPRINGS:
-        force += spring_force(x, v, i, j, di, dj, share * stiffness)
-        force += spring_force(x, v, i, j, -di, -dj, share * stiffness)
+        force += spring_force(x, v, i, j, di, dj, share * stiffness, damping)
+        force += spring_force(x, v, i, j, -di, -dj, share * stiffness, damping)
     velocity = v[i, j] + DT * force
     x_next[i, j] = x[i, j] + DT * velocity
     v_next[i, j] = velocity
 
 
-# Now an ordinary JAX function: (x, v, stiffness, wind) -> (x_next, v_next).
+# Now an ordinary JAX function: (x, v, stiffness, damping, wind) -> (x_next, v_next).
 step_treadle = wp.jax_kernel(step, num_outputs=2)
 
 
-def step_jnp(x, v, stiffness, wind):
+def step_jnp(x, v, stiffness, damping, wind):
     """The same step in jax.numpy."""
     n = len(x)
     distance = jnp.linalg.norm(x, axis=-1, keepdims=True)
@@ -81,19 +85,24 @@ def step_jnp(x, v, stiffness, wind):
         direction = offset / length
         stretch = length - (di * di + dj * dj) ** 0.5 / (n - 1)
         speed = jnp.sum((v[far] - v[near]) * direction, axis=-1, keepdims=True)
-        pull = direction * (share * stiffness * stretch + DAMPING * speed)
+        pull = direction * (share * stiffness * stretch + damping * speed)
         force = force.at[near].add(pull).at[far].add(-pull)
     v = v + DT * force
     return x + DT * v, v
 
 
-def simulate(step_function, resolution, steps, stiffness, wind):
-    """The final positions of one cloth, which starts flat and at rest above the ball."""
+def flat_cloth(resolution):
+    """The positions of a slack cloth, just above the ball."""
     side = jnp.linspace(-0.5, 0.5, resolution)
-    x = jnp.stack(jnp.broadcast_arrays(side[:, None], side, RADIUS + 0.02), axis=-1)
+    return jnp.stack(jnp.broadcast_arrays(side[:, None], side, RADIUS + 0.02), axis=-1)
+
+
+def simulate(step_function, resolution, steps, stiffness, wind):
+    """The final positions of one cloth, which starts flat and at rest."""
+    x = flat_cloth(resolution)
 
     def advance(state, _):
-        return tuple(step_function(*state, stiffness, wind)), None
+        return tuple(step_function(*state, stiffness, DAMPING, wind)), None
 
     (x, _), _ = jax.lax.scan(advance, (x, jnp.zeros_like(x)), length=steps)
     return x
