@@ -158,6 +158,18 @@ const Plan& read_plan(AttributeReader& attribute) {
   return *plan;
 }
 
+int64_t read_extent(AttributeReader& attribute, const xla::CallFrame& frame) {
+  const uint32_t extent = attribute.number();
+  if (extent != kXlaExtentOfBuffer) return extent;
+  int64_t position = attribute.number();
+  const int64_t axis = attribute.number();
+  const bool is_operand = position < frame.operands.count;
+  const xla::Buffers& buffers = is_operand ? frame.operands : frame.results;
+  if (!is_operand) position -= frame.operands.count;
+  if (position >= buffers.count || axis >= buffers.items[position]->rank) refuse_malformed();
+  return buffers.items[position]->extents[axis];
+}
+
 // Appends one parameter's descriptor, and gives its array the values that it starts with.
 void prepare_parameter(AttributeReader& attribute, BufferReader& operands, BufferReader& results,
                        Words& words) {
@@ -201,7 +213,8 @@ std::optional<Failure> launch(const xla::CallFrame& frame) {
   uint64_t* extents = words.append(plan.rank);
   const int64_t* batch = results.peek(plan.batch_axes).extents;
   for (int axis = 0; axis < plan.rank; ++axis) {
-    extents[axis] = checked_extent(axis < plan.batch_axes ? batch[axis] : attribute.number());
+    extents[axis] =
+        checked_extent(axis < plan.batch_axes ? batch[axis] : read_extent(attribute, frame));
   }
   for (uint32_t left = attribute.number(); left > 0; --left) {
     prepare_parameter(attribute, operands, results, words);

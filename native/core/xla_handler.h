@@ -7,7 +7,8 @@
 //   format           kXlaFormat
 //   name             text: the kernel's, for errors
 //   key              text: the plan's content hash
-//   extents          one for each launch axis that is not a batch axis
+//   extents          one for each launch axis that is not a batch axis: a number, or
+//                    kXlaExtentOfBuffer, a position among the operands and results, and an axis
 //   parameter count
 //   parameters       a source, a number of axes and an element size in bytes for each
 //
@@ -22,6 +23,7 @@
 namespace treadle {
 
 constexpr uint32_t kXlaFormat = 1;
+constexpr uint32_t kXlaExtentOfBuffer = UINT32_MAX;
 
 // Where a parameter's array is found.
 enum class XlaSource : uint32_t {

@@ -48,6 +48,7 @@ mesh = jax.make_mesh((2, 2), ("x", "y"), axis_types=(AxisType.Auto,) * 2)
 plus = lambda a, b: wp.jax_kernel(add)(a, b)[0]
 into = lambda a, b, out: wp.jax_kernel(add, in_out_argnames=["out"])(a, b, out)[0]
 a, b = np.arange(8, dtype=np.float32), np.float32([10, 20, 30, 40])
+weights = a * a
 
 def mapped(function, out=P("x"), **options):
     return jax.shard_map(function, mesh=mesh, in_specs=(P(), P("x")), out_specs=out, **options)
@@ -61,6 +62,9 @@ def in_a_batch(b, a):
 for function in plus, in_a_loop, in_a_batch:
     for check_vma in True, False:
         assert (jax.jit(mapped(function, check_vma=check_vma))(b, a) == a + np.tile(b, 2)).all()
+        loss = lambda b, a: (mapped(function, check_vma=check_vma)(b, a) * weights).sum()
+        db, da = jax.jit(jax.grad(loss, (0, 1)))(b, a)
+        assert (da == weights).all() and (db == weights[:4] + weights[4:]).all()
 assert (mapped(plus)(b, a) == a + np.tile(b, 2)).all()
 
 try:
@@ -80,6 +84,11 @@ for kind in AxisType.Auto, AxisType.Explicit:
                 assert (np.ravel(np.asarray(run(function)(x, x))) == 2 * a).all()
             for function, x in (into, flat), (jax.vmap(into), rows):
                 assert (np.ravel(np.asarray(run(function)(x, x, x))) == 2 * a).all()
+                gradient = run(jax.grad(lambda x: function(x, x, x).sum()))(x)
+                _, tangent = run(lambda x: jax.jvp(lambda y: function(y, x, x), (x,), (x,)))(x)
+                assert jax.typeof(gradient) == jax.typeof(tangent) == jax.typeof(x)
+                assert (np.asarray(gradient) == 2).all()
+                assert (np.ravel(np.asarray(tangent)) == a).all()
 print("right")
 """
 

@@ -9,8 +9,6 @@ import pytest
 
 import treadle as wp
 from support.jax_kernels import (
-    Floats,
-    Ints,
     add,
     assert_same,
     fails_while_running,
@@ -69,48 +67,12 @@ def test_concurrent_callers_get_their_own_answers():
         assert all(pool.map(is_right, range(48)))
 
 
-@pytest.mark.parametrize(
-    "derivative",
-    [
-        lambda f, x: jax.grad(lambda x: f(x).sum())(x),
-        lambda f, x: jax.jit(jax.grad(lambda x: jax.vmap(f)(x[None]).sum()))(x),
-        lambda f, x: jax.jvp(f, (x,), (x,)),
-        lambda f, x: jax.linearize(jax.jit(f), x),
-    ],
-    ids=["grad", "jit-grad-vmap", "jvp", "linearize"],
-)
-def test_a_derivative_is_an_error_and_never_zero(derivative):
-    with pytest.raises(NotImplementedError, match="`scale` is not differentiable yet.*by `x`"):
-        derivative(lambda x: scaled(x, 2.0), jnp.ones(3))
-    with pytest.raises(NotImplementedError, match="not differentiable yet.*by `factor`"):
-        derivative(lambda x: scaled(jnp.ones(3), x[0]), jnp.ones(3))
-
-
-def test_an_in_out_argument_that_the_kernel_ignores_has_no_zero_derivative():
-    @wp.kernel
-    def idle(state: Floats):
-        pass
-
-    with pytest.raises(NotImplementedError, match="by `state`"):
-        jax.grad(lambda x: wp.jax_kernel(idle, in_out_argnames=["state"])(x)[0][0])(jnp.ones(1))
-
-
 def test_a_kernel_off_the_differentiated_path_is_no_obstacle():
     def loss(x):
         return jnp.vdot(scaled(jax.lax.stop_gradient(x), 3.0), x)
 
     for function in loss, jax.jit(loss), jax.checkpoint(loss):
         assert jax.grad(function)(jnp.array([1.0, 2.0])).tolist() == [3, 6]
-
-
-def test_integer_results_have_a_zero_derivative():
-    @wp.kernel
-    def cell_of(x: Floats, cells: Ints):
-        i = wp.tid()
-        cells[i] = int(x[i])
-
-    gradient = jax.grad(lambda x: jnp.vdot(wp.jax_kernel(cell_of)(x)[0], x))
-    assert gradient(jnp.array([1.5, 2.5])).tolist() == [1, 2]
 
 
 def test_a_custom_derivative_can_be_made_of_kernels():

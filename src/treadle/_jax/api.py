@@ -33,7 +33,7 @@ def jax_kernel(
     has_side_effect: bool = False,
     block_dim: int | None = None,
 ) -> Callable[..., list[Any]]:
-    """Make a kernel into a function of JAX arrays, for use alone or under `jit`, `vmap` and `scan`.
+    """Make a kernel into a function of JAX arrays, which JAX can compile, map and differentiate.
 
     The function takes the kernel's inputs and in-out arguments, by position or by name. It returns
     a list: changed copies of the in-out arguments, then the pure outputs, which start at zero.
@@ -51,7 +51,7 @@ def jax_kernel(
         in_out_argnames: The arrays and structs that are both passed and returned. A name such as
             "state.x" returns just that array of a struct.
         module_preload_mode: Accepted as in Warp; it changes nothing.
-        enable_backward: Accepted as in Warp; it changes nothing.
+        enable_backward: Accepted as in Warp; derivatives need no flag.
         has_side_effect: Whether to run the kernel even if its results are not used. A kernel that
             prints always does.
         block_dim: Accepted as in Warp; it changes nothing.

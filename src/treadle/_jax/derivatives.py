@@ -60,11 +60,17 @@ def transpose(bind: Bind, cotangents: Sequence[Any], *operands: Any, launch: Lau
     unknown = {
         index: operand.aval
         for index, operand in zip(launch.operands, operands, strict=True)
-        if ad.is_undefined_primal(operand)
+        if isinstance(operand, ad.UndefinedPrimal)
     }
     changes = _nonzero(launch, launch.results, cotangents)
-    wanted = frozenset(k for k in unknown if _holds_floats(launch, k)) & launch.program.used
-    seeds = frozenset(changes)
+    wanted, seeds = frozenset(unknown) & launch.program.used, frozenset(changes)
+    for index in unknown:
+        if not _holds_floats(launch, index):
+            raise TypeError(
+                f"kernel `{launch.program.name}`, parameter "
+                f"`{launch.program.parameters[index].name}`: only floats can be transposed; close "
+                "over this argument, or declare a float type"
+            )
     if wanted and seeds & launch.program.used:
         program = _only_for(launch.program, seeds & launch.program.written)
         adjoint = reverse(program, wanted, wanted, _setting(launch))
@@ -140,7 +146,7 @@ def _at_start(launch: Launch, operands: Sequence[Any]) -> list[Contents]:
 def _zeros_like(launch: Launch, index: int, contents: Contents) -> Contents:
     if contents is None or isinstance(contents, _Zeros):
         return contents
-    aval = contents.aval if ad.is_undefined_primal(contents) else jax.typeof(contents)
+    aval = contents.aval if isinstance(contents, ad.UndefinedPrimal) else jax.typeof(contents)
     return _Zeros(aval.shape[: launch.program.parameters[index].type.ndim])
 
 
@@ -169,6 +175,7 @@ def _as_tangent(contents: Contents, primal: Any) -> Any:
     """A tangent or cotangent of the type that JAX expects beside the abstract value `primal`."""
     if contents is None or isinstance(contents, _Zeros):
         return ad.Zero(primal.to_tangent_aval())
-    if jax.typeof(contents).sharding.spec != primal.sharding.spec:
-        return jax.sharding.reshard(contents, primal.sharding)
+    if primal.sharding.mesh.explicit_axes and jax.typeof(contents).sharding != primal.sharding:
+        sharding: Any = jax.sharding
+        return sharding.reshard(contents, primal.sharding)
     return contents

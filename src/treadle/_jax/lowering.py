@@ -6,7 +6,7 @@ native/core/xla_handler.h describes the attribute that is written here.
 import enum
 import functools
 import struct
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 import jax
@@ -19,6 +19,7 @@ from treadle._pipeline import CONFORMS, Variant, compile_program, short_row_limi
 
 TARGET = "treadle_launch"
 _FORMAT = 1
+_EXTENT_OF_BUFFER = 0xFFFFFFFF
 
 
 class _Source(enum.IntEnum):
@@ -52,7 +53,9 @@ def lower_for_cpu(context: Any, *operands: Any, launch: Launch) -> Any:
     rule = jax.ffi.ffi_lowering(
         TARGET, operand_output_aliases=aliases, has_side_effect=launch.has_side_effect
     )
-    return rule(context, *operands, launch=encode_attribute(launch, executable.key))
+    buffers = [shapes[index] for index in launch.operands + launch.results]
+    attribute = encode_attribute(launch, executable.key, buffers)
+    return rule(context, *operands, launch=attribute)
 
 
 def refuse_platform(context: Any, *operands: Any, launch: Launch) -> NoReturn:
@@ -81,20 +84,30 @@ def _variant(launch: Launch, shapes: Mapping[int, Shape]) -> Variant:
     return Variant(len(extents), short_rows, layouts, overlaps=())
 
 
-def encode_attribute(launch: Launch, key: str) -> bytes:
+def encode_attribute(launch: Launch, key: str, buffers: Sequence[Shape] = ()) -> bytes:
+    """`buffers` has the shapes of the operands and results, in which symbolic extents are found."""
     sources = [_SOURCES[role] for role in launch.roles]
     extents = launch.batch + launch.extents
     for index, _, shape in launch.outputs():
         if (
             index in launch.program.filled
             and shape == extents[: len(shape)]
-            and all(launch.extents)
+            and 0 not in launch.extents
         ):
             sources[index] = _Source.RAW_RESULT
-    numbers = [*launch.extents, len(sources)]
+    numbers = [number for extent in launch.extents for number in _encode_extent(extent, buffers)]
+    numbers.append(len(sources))
     for source, parameter in zip(sources, launch.program.parameters, strict=True):
         numbers += source, parameter.type.ndim, parameter.type.dtype._size_
     return _pack(_FORMAT) + _pack_text(launch.program.name) + _pack_text(key) + _pack(*numbers)
+
+
+def _encode_extent(extent: Any, buffers: Sequence[Shape]) -> tuple[int, ...]:
+    """Only a derivative has a symbolic extent: it was a batch axis, so some array has it too."""
+    if not jax.export.is_symbolic_dim(extent):
+        return (extent,)
+    position = next(k for k, shape in enumerate(buffers) if extent in shape)
+    return _EXTENT_OF_BUFFER, position, buffers[position].index(extent)
 
 
 def _pack(*numbers: int) -> bytes:

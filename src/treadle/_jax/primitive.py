@@ -6,14 +6,18 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
-from treadle._jax import lowering
+from treadle._jax import derivatives, lowering
 from treadle._jax.launch import Launch
 from treadle._jax.signature import Role
+from treadle._types.pytrees import has_x64
 
 MAX_RANK = 12  # Of a launch, batch axes included.
+# The one public kind of effect that JAX allows in loops, `checkpoint` and custom derivatives.
+_EFFECT = jax.debug.DebugEffect()
 
 launch_p: Any = Primitive("treadle_launch")
 launch_p.multiple_results = True
@@ -45,35 +49,28 @@ def _vary_alike(operands: Sequence[Any]) -> list[Any]:
 
 
 def _result_avals(*operands: Any, launch: Launch) -> list[Any]:
-    results = [
-        aval.update(weak_type=False)
+    results = {
+        index: aval.update(weak_type=False)
         for index, aval in zip(launch.operands, operands, strict=True)
         if launch.roles[index] is Role.IN_OUT
-    ]
+    }
     # A fresh aval would tell `shard_map` that the result is the same on every device.
     model = operands[0] if operands else jax.typeof(0)
     replicated = model.sharding.update(spec=())
-    for _, parameter, shape in launch.outputs():
-        element = parameter.type.dtype
-        results.append(
-            model.update(
-                shape=shape + element._shape_,
-                dtype=element._numpy_,
-                weak_type=False,
-                sharding=replicated,
-            )
+    for index, parameter, shape in launch.outputs():
+        shape, dtype = shape + parameter.type.dtype._shape_, parameter.type.dtype._numpy_
+        if dtype == np.int64 and not has_x64():
+            # Only a derivative's own bookkeeping gets here, and only kernels read it.
+            shape, dtype = (*shape, 2), np.dtype(np.uint32)
+        results[index] = model.update(
+            shape=shape, dtype=dtype, weak_type=False, sharding=replicated
         )
-    return results
-
-
-# This is the only public way to an effect that JAX allows in loops and knows how to lower.
-launch_p.def_effectful_abstract_eval2(_result_avals)
-_result_avals_and_effect = launch_p.abstract_eval
+    return [results[index] for index in launch.results]
 
 
 def _abstract_eval(*operands: Any, launch: Launch) -> tuple[list[Any], frozenset[Any]]:
-    results, effects = _result_avals_and_effect(*operands, launch=launch)
-    return results, frozenset(effects if launch.has_side_effect else ())
+    effects = frozenset([_EFFECT] if launch.has_side_effect else [])
+    return _result_avals(*operands, launch=launch), effects
 
 
 def _batch(
@@ -102,27 +99,10 @@ def _batch(
     return results, [0] * len(results)
 
 
-def _jvp(
-    primals: Sequence[Any], tangents: Sequence[Any], *, launch: Launch
-) -> tuple[list[Any], list[Any]]:
-    """Gives a derivative only where it is certain to be zero."""
-    program = launch.program
-    if any(program.parameters[index].type.dtype._numpy_.kind == "f" for index in launch.results):
-        for index, tangent in zip(launch.operands, tangents, strict=True):
-            matters = index in program.used or launch.roles[index] is Role.IN_OUT
-            if matters and not isinstance(tangent, ad.Zero) and tangent.dtype != jax.dtypes.float0:
-                raise NotImplementedError(
-                    f"kernel `{program.name}` is not differentiable yet, and JAX asked for its "
-                    f"derivative by `{program.parameters[index].name}`; pass that argument "
-                    "through `jax.lax.stop_gradient`, or give the call a `jax.custom_vjp`"
-                )
-    results = bind(launch, primals)
-    return results, [ad.Zero(jax.typeof(result).to_tangent_aval()) for result in results]
-
-
 launch_p.def_impl(functools.partial(xla.apply_primitive, launch_p))
 launch_p.def_effectful_abstract_eval(_abstract_eval)
 batching.primitive_batchers[launch_p] = _batch
-ad.primitive_jvps[launch_p] = _jvp
+ad.primitive_jvps[launch_p] = functools.partial(derivatives.jvp, bind)
+ad.primitive_transposes[launch_p] = functools.partial(derivatives.transpose, bind)
 mlir.register_lowering(launch_p, lowering.refuse_platform)
 mlir.register_lowering(launch_p, lowering.lower_for_cpu, platform="cpu")
