@@ -34,20 +34,20 @@ nan = NAN = math.nan
 @builtin
 def clamp(x: V, low: V, high: V) -> V:
     """`x`, or each component, limited to the range from `low` to `high`. NaN gives `low`."""
-    return min(high, max(low, x))
+    return min(max(low, x), high)
 
 
 @overload
 @builtin
 def clamp(x: V, low: Scalar, high: Scalar) -> V:
-    return min(high, max(low, x))
+    return min(max(low, x), high)
 
 
 @overload
 @builtin
 def clamp(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
-    # `x` goes second, so that it gets the derivative at either bound.
-    return min(high, max(low, x))
+    # As in Warp, `x` gets the derivative at the lower bound, and `high` at the upper.
+    return min(max(low, x), high)
 
 
 @overload
