@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from treadle import _library, config, types, utils
+from treadle import _library, config, optim, types, utils
 from treadle._compat import missing as _missing
 from treadle._compat.aliasing import as_warp
 from treadle._compat.constants import constant
@@ -89,6 +89,7 @@ from treadle._runtime.interop import (
 from treadle._runtime.launch import launch
 from treadle._runtime.modules import Module, clear_kernel_cache, force_load, get_module, load_module
 from treadle._runtime.recorded import Launch
+from treadle._runtime.tape.tape import Tape
 from treadle._runtime.timing import ScopedTimer
 from treadle._types import (
     Float,
@@ -136,6 +137,7 @@ __all__ = [
     "ScopedDevice",
     "ScopedLogLevel",
     "ScopedTimer",
+    "Tape",
     "WarpCodegenAttributeError",
     "WarpCodegenError",
     "WarpCodegenIndexError",
@@ -143,12 +145,14 @@ __all__ = [
     "WarpCodegenTypeError",
     "WarpCodegenValueError",
     "WarpDeterminismError",
+    "adjoint",
     "array",
     "array1d",
     "array2d",
     "array3d",
     "array4d",
     "as_warp",
+    "bfloat16",
     "bool",
     "clear_kernel_cache",
     "clone",
@@ -179,6 +183,8 @@ __all__ = [
     "full",
     "full_like",
     "func",
+    "func_grad",
+    "func_replay",
     "get_cuda_device_count",
     "get_cuda_devices",
     "get_cuda_driver_version",
@@ -189,6 +195,8 @@ __all__ = [
     "get_module",
     "get_module_options",
     "get_preferred_device",
+    "grad",
+    "handle",
     "init",
     "int16",
     "int32",
@@ -206,6 +214,7 @@ __all__ = [
     "map",
     "ones",
     "ones_like",
+    "optim",
     "overload",
     "set_device",
     "set_module_options",
@@ -215,18 +224,12 @@ __all__ = [
     "to_dlpack",
     "to_jax",
     "to_torch",
-    "bfloat16",
-    "handle",
-    "adjoint",
-    "func_grad",
-    "func_replay",
-    "grad",
     "types",
-    "utils",
     "uint16",
     "uint32",
     "uint64",
     "uint8",
+    "utils",
     "zeros",
     "zeros_like",
 ]
