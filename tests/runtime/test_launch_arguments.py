@@ -218,7 +218,6 @@ def test_only_a_kernel_can_be_launched():
 @pytest.mark.parametrize(
     ("option", "error", "text"),
     [
-        ({"adjoint": True}, NotImplementedError, "adjoint=True"),
         ({"device": "cuda:0"}, RuntimeError, 'device="cpu"'),
         ({"device": "tpu"}, ValueError, 'device="cpu"'),
     ],

@@ -7,6 +7,7 @@ system, and its addresses wait for another owner. Such a launch reads nonsense, 
 Finalisers run at any moment, so this module takes no lock, and relies on atomic deque operations.
 """
 
+import itertools
 import mmap
 import weakref
 from collections import deque
@@ -25,6 +26,10 @@ _unused_ids = iter(range(RECORDS, 2 * RECORDS))
 _recycled_ids: deque[int] = deque()
 _spare_memory: list[deque[mmap.mmap]] = [deque() for _ in range(32)]
 
+# Each record's number changes whenever the record does, so that a tape can tell.
+_editions = np.zeros(RECORDS, np.int64)
+_next_edition = itertools.count(1)
+
 
 class Handle:
     """An id and its record, which has the fields of the struct `layout`, and starts as zeros."""
@@ -41,6 +46,17 @@ class Handle:
         for name, value in fields.items():
             kind, offset = self._layout._fields_[name]
             _cells(kind._numpy_, kind._length_, self._offset + offset)[:] = value
+        _editions[self.id % RECORDS] = next(_next_edition)
+
+    def memories(self) -> list[np.ndarray]:
+        """All that `update` changes."""
+        return [_cells(np.uint8, RECORD_SIZE, self._offset), _editions[self.id % RECORDS :][:1]]
+
+
+def edition(id: int) -> int | None:
+    """None unless `id` is alive. A record starts with its id."""
+    is_alive = id and _cells(np.uint64, 1, id % RECORDS * RECORD_SIZE)[0] == id
+    return int(_editions[id % RECORDS]) if is_alive else None
 
 
 def _cells(dtype: Any, count: int, offset: int) -> np.ndarray:

@@ -18,6 +18,7 @@ from treadle._kernel import kernel
 from treadle._library.atomics import atomic_add
 from treadle._library.hash_grid import GridRecord, cell_of, precision
 from treadle._library.primitives import tid
+from treadle._runtime import recording
 from treadle._runtime.arrays import array, as_argument
 from treadle._runtime.devices import Device, DeviceLike, get_device
 from treadle._runtime.handles import Block, Handle
@@ -139,6 +140,14 @@ class HashGrid:
                 raise ValueError(
                     f"`groups` must have {count} elements, one a point, not {len(groups)}"
                 )
+        if recorder := recording.current():
+            contents = [block.integers for block in self._in_use.values()]
+            recorder.rebuild((self, self._in_use), [*self._handle.memories(), *contents])
+        with recording.paused():
+            self._build(points, cells_per_unit, groups)
+
+    def _build(self, points: array, cells_per_unit: float, groups: array | None) -> None:
+        count = len(points)
         self.reserve(count, with_groups=groups is not None)
         blocks = self._blocks
         starts, order = blocks["starts"].integers, blocks["order"].integers[:count]

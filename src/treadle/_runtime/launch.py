@@ -8,6 +8,9 @@ from treadle._runtime.devices import DeviceLike, get_device
 from treadle._runtime.inference import specialised_for
 from treadle._runtime.launchers import arguments_for, make_launcher
 from treadle._runtime.recorded import Launch
+from treadle._runtime.recording import current, recorders
+from treadle._runtime.tape.adjoints import launch_adjoint
+from treadle._runtime.tape.calls import Call
 
 
 def launch(
@@ -32,31 +35,42 @@ def launch(
         dim: The number of threads, or the extents of up to four axes.
         inputs: The kernel's arguments, in order.
         outputs: More arguments, which follow `inputs`. Where the split falls makes no difference.
+        adj_inputs, adj_outputs: For `adjoint`, what stands in for each argument's `grad`, or None.
         device: Where to run. The only device is "cpu".
+        adjoint: Whether to run the kernel's backward pass instead, at the arrays' present values.
+        record_tape: Whether an active `Tape` differentiates this launch.
         record_cmd: Whether to run nothing now, and return a `Launch` that can run later.
 
-    `stream`, `max_blocks` and `block_dim` concern GPUs, and `adj_inputs`, `adj_outputs` and
-    `record_tape` concern derivatives; they have no effect. `adjoint` raises NotImplementedError.
+    `stream`, `max_blocks` and `block_dim` concern GPUs, and have no effect.
     """
     if not isinstance(kernel, Kernel):
         raise TypeError(
             f"`kernel` must be a kernel, not {kernel!r}; decorate a function with @treadle.kernel"
         )
-    if adjoint:
-        raise NotImplementedError("Treadle cannot differentiate kernels yet; drop adjoint=True")
     if record_cmd:
-        return _record(kernel, dim, inputs, outputs, device)
+        recorded = _record(kernel, dim, inputs, outputs, device, adjoint)
+        recorded._record_tape = record_tape
+        for index, value in enumerate([*adj_inputs, *adj_outputs] if adjoint else ()):
+            recorded.set_param_at_index(index, value, adjoint=True)
+        return recorded
     if device is not None and device != "cpu":
         get_device(device)
+    if adjoint:
+        return launch_adjoint(Call(kernel, dim, inputs, outputs), adj_inputs, adj_outputs)
+    if recorders and (recorder := current()):
+        return recorder.launch(Call(kernel, dim, inputs, outputs), record_tape, is_claimable=False)
 
     launcher = kernel._launcher
     while launcher is None or not launcher.launch(dim, inputs, outputs):
         launcher = kernel._launcher = make_launcher(kernel)
 
 
-def _record(kernel: Kernel, dim: Any, inputs: Any, outputs: Any, device: DeviceLike) -> Launch:
+def _record(
+    kernel: Kernel, dim: Any, inputs: Any, outputs: Any, device: DeviceLike, adjoint: bool
+) -> Launch:
     arguments = arguments_for(kernel.key, kernel._parameters, inputs, outputs)
-    recorded = Launch(specialised_for(kernel, arguments) if kernel.is_generic else kernel, device)
+    special = specialised_for(kernel, arguments) if kernel.is_generic else kernel
+    recorded = Launch(special, device, adjoint=adjoint)
     recorded.set_dim(dim)
     recorded.set_params(arguments)
     return recorded

@@ -4,6 +4,7 @@ The native launcher takes scalars, composites and arrays. A generic kernel, or o
 has another launcher in front of it, so that ordinary launches pay nothing for either.
 """
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any, Protocol
@@ -42,18 +43,31 @@ def make_launcher(kernel: Kernel) -> Launcher:
     # Read first: if a setting changes while the program is built, the launcher is born retired.
     epoch = _native.epoch()
     program = kernel._program()
-    parameters = [
-        _native_parameter(parameter.type, index in program.written)
-        for index, parameter in enumerate(program.parameters)
-    ]
-    launcher: Launcher = _native.Launcher(
-        parameters, program.watched_pairs, short_row_limit(), epoch, _Fallback(program)
-    )
+    launcher = _native_launcher(program, epoch)
     if holders := [k for k in program.written if holds_arrays(program.parameters[k].type.dtype)]:
         launcher = _Holding(program, holders, launcher)
     if any(is_struct_type(parameter.type) for parameter in kernel._parameters):
         launcher = _Flattening(kernel, launcher)
     return launcher
+
+
+def _native_launcher(program: Program, epoch: int) -> Launcher:
+    parameters = [
+        _native_parameter(parameter.type, index in program.written)
+        for index, parameter in enumerate(program.parameters)
+    ]
+    return _native.Launcher(
+        parameters, program.watched_pairs, short_row_limit(), epoch, _Fallback(program)
+    )
+
+
+_launcher_of = functools.lru_cache(maxsize=1024)(_native_launcher)
+
+
+def run_program(program: Program, dim: object, arguments: Sequence[Any]) -> None:
+    """For a program that is no kernel's own, such as a derivative."""
+    while not _launcher_of(program, _native.epoch()).launch(dim, arguments, ()):
+        pass
 
 
 def arguments_for(

@@ -10,6 +10,9 @@ from treadle._kernel import Kernel
 from treadle._runtime.arguments import blame, convert_argument, launch_extents
 from treadle._runtime.devices import DeviceLike, get_device
 from treadle._runtime.launchers import run
+from treadle._runtime.recording import current, recorders
+from treadle._runtime.tape.adjoints import launch_adjoint
+from treadle._runtime.tape.calls import Call
 from treadle._types import Composite
 from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import zero_of
@@ -21,7 +24,8 @@ class Launch:
     """A kernel with its `dim` and arguments, as `launch(…, record_cmd=True)` returns it.
 
     It keeps copies of numbers, vectors and matrices, and references to arrays and structs. One that
-    is made directly starts with no threads, zeros and absent arrays.
+    is made directly starts with no threads, zeros and absent arrays. With `adjoint` it runs the
+    kernel's backward pass, and its setters take `adjoint=True` for what stands in for a `grad`.
     """
 
     def __init__(
@@ -31,6 +35,7 @@ class Launch:
         *,
         max_blocks: int = 0,
         block_dim: int | None = None,
+        adjoint: bool = False,
     ) -> None:
         if not isinstance(kernel, Kernel):
             raise TypeError(f"`kernel` must be a kernel, not {kernel!r}")
@@ -38,10 +43,20 @@ class Launch:
         self.kernel, self.device = kernel, get_device(device)
         self._extents: tuple[int, ...] = (0,)
         self._arguments = [zero_of(parameter.type) for parameter in kernel._parameters]
+        self.adjoint, self._record_tape = adjoint, True
+        self._adjoints: list[object] = [None] * len(self._arguments)
 
     def launch(self, stream: object = None) -> None:
         """Run the kernel, and return when it has finished."""
-        run(self.kernel, self._extents, self._arguments, ())
+        if self.adjoint:
+            launch_adjoint(self._call(), self._adjoints, ())
+        elif recorders and (recorder := current()):
+            recorder.launch(self._call(), self._record_tape, is_claimable=True)
+        else:
+            run(self.kernel, self._extents, self._arguments, ())
+
+    def _call(self) -> Call:
+        return Call(self.kernel, self._extents, self._arguments, ())
 
     def set_dim(self, dim: int | Sequence[int]) -> None:
         """Set the number of threads, or the extents of up to four axes."""
@@ -52,11 +67,14 @@ class Launch:
 
     def set_param_at_index(self, index: int, value: Any, adjoint: bool = False) -> None:
         """Set the argument for the parameter at `index`, counting from 0."""
-        if adjoint:
-            raise NotImplementedError("Treadle cannot differentiate kernels yet; drop adjoint=True")
+        if adjoint and not self.adjoint:
+            raise ValueError("a forward launch has no adjoints; record it with adjoint=True")
         if not 0 <= index < len(self._arguments):
             raise IndexError(f"{self._usage()}, so there is none at the index {index}")
-        self._arguments[index] = self._converted(index, value)
+        if adjoint:
+            self._adjoints[index] = None if value is None else self._converted(index, value)
+        else:
+            self._arguments[index] = self._converted(index, value)
 
     def set_param_by_name(self, name: str, value: Any, adjoint: bool = False) -> None:
         """Set the argument for the parameter called `name`."""

@@ -5,10 +5,11 @@ from typing import Any
 
 from treadle import _library as wp
 from treadle._kernel import Kernel, kernel
+from treadle._runtime import recording
 from treadle._runtime.arrays import array
 from treadle._runtime.launch import launch
 from treadle._types import SCALAR_TYPES
-from treadle._utils import operands
+from treadle._utils import operands, pullbacks
 
 
 @functools.cache
@@ -47,6 +48,10 @@ def array_cast(in_array: array, out_array: array, count: int | None = None) -> N
     if wanted > room:
         raise RuntimeError(f"`out_array` has room for {room} scalars, but there are {wanted}")
     if wanted:
-        with operands.writing(out_array._memory, (room,)) as out:
+        pullback = functools.partial(pullbacks.of_cast, wanted)
+        with (
+            recording.operation("`array_cast`", (in_array,), (out_array,), pullback),
+            operands.writing(out_array._memory, (room,)) as out,
+        ):
             values = operands.safe_from(in_array._memory.reshape(-1), out)
             launch(_kernel(*scalars), wanted, (values, out))

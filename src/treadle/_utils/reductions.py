@@ -17,11 +17,12 @@ from treadle import _library as wp
 from treadle._frontend import func
 from treadle._kernel import Kernel, kernel
 from treadle._library.primitives import fma
+from treadle._runtime import recording
 from treadle._runtime.arrays import array, array2d, array3d, array4d
 from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.launch import launch
 from treadle._types import float32, float64, type_name, vector
-from treadle._utils import operands
+from treadle._utils import operands, pullbacks
 
 PIECE = 256
 
@@ -100,10 +101,18 @@ class _Reduction:
                 )
         return np.zeros(self.out_shape + dtype._shape_, dtype._numpy_)
 
-    def result(self, totals: Memory, dtype: Any, out: array | None) -> Any:
+    def result(self, totals: Memory, dtype: Any, out: array | None, *sources: array) -> Any:
+        """There is one source for a sum, and two for an inner product."""
+        if out is None and self.is_whole:
+            return totals[0]
         if out is None:
-            return totals[0] if self.is_whole else array(totals, dtype, self.out_shape)
-        out._memory[...] = totals
+            wants_grad = any(source.requires_grad for source in sources)
+            out = array(None, dtype, self.out_shape, requires_grad=wants_grad)
+        is_sum = len(sources) == 1
+        of_sum = functools.partial(pullbacks.of_sum, self)
+        pullback = of_sum if is_sum else functools.partial(pullbacks.of_inner, self, *sources)
+        with recording.operation("a reduction", sources, (out,), pullback, is_linear=is_sum):
+            out._memory[...] = totals
         return out
 
 
@@ -127,14 +136,15 @@ def array_sum(
     reduction = _Reduction(values.shape, axis, "value_count", value_count)
     terms, totals = reduction.terms(values), reduction.zeros(dtype, out)
     layers, count, columns, length = terms.shape
-    if terms.size and columns == 1:
-        sum_rows, _ = _sum_kernels(scalar, length)
-        launch(sum_rows, (layers, count), (terms[:, :, 0], totals.reshape(layers, length)))
-    elif terms.size:
-        _, sum_columns = _sum_kernels(scalar, 1)
-        arguments = (terms.reshape(layers, count, -1), totals.reshape(layers, -1))
-        launch(sum_columns, (layers, reduction.pieces, columns * length), arguments)
-    return reduction.result(totals, dtype, out)
+    with recording.paused():
+        if terms.size and columns == 1:
+            sum_rows, _ = _sum_kernels(scalar, length)
+            launch(sum_rows, (layers, count), (terms[:, :, 0], totals.reshape(layers, length)))
+        elif terms.size:
+            _, sum_columns = _sum_kernels(scalar, 1)
+            arguments = (terms.reshape(layers, count, -1), totals.reshape(layers, -1))
+            launch(sum_columns, (layers, reduction.pieces, columns * length), arguments)
+    return reduction.result(totals, dtype, out, values)
 
 
 def array_inner(
@@ -158,10 +168,11 @@ def array_inner(
     left, right, totals = reduction.terms(a), reduction.terms(b), reduction.zeros(scalar, out)
     layers, columns = reduction.layers, reduction.columns
     inner_rows, inner_columns = _inner_kernels(scalar)
-    if left.size and columns == 1:
-        left, right = left.reshape(layers, -1), right.reshape(layers, -1)
-        launch(inner_rows, left.shape, (left, right, totals.reshape(layers)))
-    elif left.size:
-        arguments = (left, right, totals.reshape(layers, columns))
-        launch(inner_columns, (layers, reduction.pieces, columns), arguments)
-    return reduction.result(totals, scalar, out)
+    with recording.paused():
+        if left.size and columns == 1:
+            left, right = left.reshape(layers, -1), right.reshape(layers, -1)
+            launch(inner_rows, left.shape, (left, right, totals.reshape(layers)))
+        elif left.size:
+            arguments = (left, right, totals.reshape(layers, columns))
+            launch(inner_columns, (layers, reduction.pieces, columns), arguments)
+    return reduction.result(totals, scalar, out, a, b)

@@ -7,6 +7,7 @@ import numpy as np
 
 from treadle import _library as wp
 from treadle._kernel import kernel
+from treadle._runtime import recording
 from treadle._runtime.arrays import array
 from treadle._runtime.launch import launch
 from treadle._types import int32
@@ -55,6 +56,14 @@ def runlength_encode(
         if out.size < (needed := 1 if name == "run_count" else count):
             raise RuntimeError(f"`{name}` needs room for {needed} elements, but has {out.size}")
 
+    with recording.operation("`runlength_encode`", (values,), list(outputs.values())):
+        runs = _encode(values, count, run_values, run_lengths)
+        if run_count is not None:
+            run_count._memory.flat[0] = runs
+    return runs if run_count is None else run_count
+
+
+def _encode(values: array, count: int, run_values: array, run_lengths: array) -> int:
     row = values._memory.reshape(-1)
     if any(np.may_share_memory(row, out._memory) for out in (run_values, run_lengths)):
         row = row.copy()
@@ -67,7 +76,4 @@ def runlength_encode(
         operands.writing(run_lengths._memory, (run_lengths.size,)) as lengths,
     ):
         launch(_describe_runs, runs, (row, starts, firsts, lengths))
-    if run_count is None:
-        return runs
-    run_count._memory.flat[0] = runs
-    return run_count
+    return runs

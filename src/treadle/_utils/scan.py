@@ -13,12 +13,13 @@ import numpy as np
 
 from treadle import _library as wp
 from treadle._kernel import Kernel, kernel
+from treadle._runtime import recording
 from treadle._runtime.arrays import array
 from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.devices import DeviceLike, get_device
 from treadle._runtime.launch import launch
 from treadle._types import concrete_type, float32, float64, int32, int64, type_name, vector
-from treadle._utils import operands
+from treadle._utils import operands, pullbacks
 
 # Not a power of two, or the blocks in neighbouring lanes would compete for one set of the cache.
 BLOCK = 4112
@@ -102,7 +103,11 @@ def array_scan(
     scalar = operands.scalar_of(dtype)
     operands.require_type("in_array", scalar, _SCALARS)
     shape = (in_array.size, dtype._length_)
-    with operands.writing(out_array._memory, shape) as out:
+    pullback = functools.partial(pullbacks.of_scan, bool(inclusive))
+    with (
+        recording.operation("`array_scan`", (in_array,), (out_array,), pullback),
+        operands.writing(out_array._memory, shape) as out,
+    ):
         values = operands.safe_from(in_array._memory.reshape(shape), out)
         scan(values, out, scalar, bool(inclusive))
 

@@ -17,6 +17,7 @@ from treadle import _library as wp
 from treadle._frontend import func
 from treadle._kernel import Kernel, kernel
 from treadle._library.arrays import zeros
+from treadle._runtime import recording
 from treadle._runtime.arrays import array, array2d
 from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.launch import launch
@@ -227,10 +228,11 @@ def radix_sort_pairs(
             f"but it is {begin_bit} to {end}"
         )
     pairs = _Pairs(keys, values, count, bits)
-    if bits and count > LONGEST_FOR_ONE_THREAD:
-        pairs.sort_long(0, count)
-    elif bits:
-        pairs.sort_short(np.zeros(1, np.int32), np.array([count], np.int32))
+    with recording.operation("`radix_sort_pairs`", (keys, values), (keys, values)):
+        if bits and count > LONGEST_FOR_ONE_THREAD:
+            pairs.sort_long(0, count)
+        elif bits:
+            pairs.sort_short(np.zeros(1, np.int32), np.array([count], np.int32))
 
 
 def segmented_sort_pairs(
@@ -262,9 +264,10 @@ def segmented_sort_pairs(
     else:
         ends = _indices("segment_end_indices", segment_end_indices)
     _check_segments(starts, ends, count)
-    pairs.sort_short(starts, ends)
-    for segment in np.flatnonzero(ends - starts > LONGEST_FOR_ONE_THREAD):
-        pairs.sort_long(int(starts[segment]), int(ends[segment]))
+    with recording.operation("`segmented_sort_pairs`", (keys,), (keys, values)):
+        pairs.sort_short(starts, ends)
+        for segment in np.flatnonzero(ends - starts > LONGEST_FOR_ONE_THREAD):
+            pairs.sort_long(int(starts[segment]), int(ends[segment]))
 
 
 def _indices(name: str, indices: array) -> Memory:

@@ -1,14 +1,17 @@
 """Reading, filling and copying the elements of arrays."""
 
 import builtins
+import functools
 import operator
 from typing import Any, Self
 
 import numpy as np
 
+from treadle._runtime import recording
 from treadle._runtime.arrays import conversion, holdings, layout, records
 from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.arrays.storage import Storage
+from treadle._runtime.arrays.transfers import add_run, float_fields, take_run
 from treadle._runtime.arrays.views import Views
 from treadle._runtime.devices import DeviceLike, get_device
 from treadle._types import concrete_type, is_struct_type, type_name
@@ -29,8 +32,13 @@ class Contents(Views):
 
     def fill_(self, value: Any) -> None:
         """Set every element to `value`. A single number fills every component."""
-        memory = _writable_memory("the array", self)
+        _writable_memory("the array", self)
         element = conversion.one_element(value, self.dtype)
+        with recording.operation("`fill_`", (), (self,)):
+            self._fill(element)
+
+    def _fill(self, element: Memory) -> None:
+        memory = self._memory
         if is_struct_type(self.dtype):
             _as_bytes(memory)[...] = _as_bytes(element)
             holdings.hold(memory, sources=[element])
@@ -47,7 +55,8 @@ class Contents(Views):
     def zero_(self) -> None:
         """Set every element to zero."""
         memory = _as_bytes(_writable_memory("the array", self))
-        memory[...] = np.zeros((), memory.dtype)
+        with recording.operation("`zero_`", (), (self,)):
+            memory[...] = np.zeros((), memory.dtype)
 
     def assign(self, src: Any) -> None:
         """Copy in the elements of an array, NumPy array or list, from the first element on."""
@@ -61,7 +70,12 @@ class Contents(Views):
         made = self._allocate(self.shape, self.dtype, zeroed=False)
         _as_bytes(made._memory)[...] = _as_bytes(self._memory)
         holdings.hold(made._memory, sources=[self._memory])
-        if requires_grad is not False and self._grad is not None:
+        if requires_grad is not False and recording.current():
+            made.requires_grad = requires_grad or self.requires_grad
+            pullback = functools.partial(_pull_back, 0, 0, self.size)
+            with recording.operation("`clone`", (self,), (made,), pullback):
+                pass  # New memory has nothing to save, so it is not too late.
+        elif requires_grad is not False and self._grad is not None:
             made._grad = self._grad._clone(False)
         elif requires_grad:
             made.requires_grad = True
@@ -123,6 +137,18 @@ def _transfer(dest: Storage, src: Storage, dest_offset: int, src_offset: int, co
     holdings.hold(dest._memory, sources=[src._memory])
 
 
+def _pull_back(
+    dest_offset: int, src_offset: int, count: int, of_src: Storage | None, of_dest: Storage
+) -> None:
+    """The transpose of `_transfer`, on the cotangents of its arrays."""
+    sources = float_fields(of_src._memory) if of_src is not None else None
+    for target in float_fields(of_dest._memory):
+        length = target.size // of_dest.size
+        terms = take_run(target, dest_offset * length, count * length)
+        if sources:
+            add_run(next(sources), src_offset * length, terms)
+
+
 def copy(
     dest: Storage,
     src: Storage,
@@ -134,7 +160,7 @@ def copy(
     """Copy `count` elements of `src`, or with 0 all from `src_offset` on, into `dest`.
 
     Offsets count elements in row-major order. The arrays may overlap and may have any strides.
-    If both have gradients, those are copied too.
+    If both have gradients, those are copied too, except on a tape, where they flow back.
     """
     check_array("dest", dest)
     check_array("src", src)
@@ -153,6 +179,15 @@ def copy(
             raise ValueError(
                 f"`{name}` has {array.size} elements, too few for {count} from offset {offset}"
             )
-    _transfer(dest, src, dest_offset, src_offset, count)
+    places = dest_offset, src_offset, count
+    if recording.current():
+        changed = _writable_memory("`dest`", dest)
+        if dest.is_contiguous:
+            changed = changed.reshape(dest.size, *new._shape_)[dest_offset : dest_offset + count]
+        pullback = functools.partial(_pull_back, *places)
+        with recording.operation("`copy`", (src,), (dest,), pullback, changes=[changed]):
+            _transfer(dest, src, *places)
+        return
+    _transfer(dest, src, *places)
     if dest.requires_grad and src.requires_grad:
-        _transfer(dest.grad, src.grad, dest_offset, src_offset, count)
+        _transfer(dest.grad, src.grad, *places)

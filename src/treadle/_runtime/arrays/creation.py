@@ -31,7 +31,7 @@ def _filled(
         zeroed = not any(element.tobytes())  # Bytes decide: fresh pages do not hold -0.0.
     made = array._over(fresh_memory(0 if shape is None else shape, dtype, strides, zeroed), dtype)
     if element is not None and not zeroed:
-        made.fill_(element)
+        made._fill(element)
     made._set_options(requires_grad, pinned, retain_grad)
     return made
 
@@ -169,7 +169,10 @@ def clone(
     pinned: bool | None = None,
     retain_grad: bool = False,
 ) -> array:
-    """A contiguous, writable copy of `src` and of its gradient."""
+    """A contiguous, writable copy of `src` and of its gradient.
+
+    On a tape the copy's gradient starts as zero, and flows back unless `requires_grad` is False.
+    """
     check_array("src", src)
     get_device(device)
     made = src._clone(requires_grad)

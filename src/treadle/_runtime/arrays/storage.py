@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from treadle._runtime import recording
 from treadle._runtime.arrays import layout
 from treadle._runtime.arrays.memory import Memory, Shape, address_of, allocate, borrow, byte_range
 from treadle._runtime.devices import CPU, Device
@@ -180,6 +181,8 @@ class Storage:
 
     def numpy(self) -> Memory:
         """A NumPy view of the same memory, with a vector's or matrix's components as last axes."""
+        if recording.recorders and (recorder := recording.current()):
+            recorder.expose(self._memory)
         return self._memory.view()
 
     @property

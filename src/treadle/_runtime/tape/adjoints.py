@@ -1,0 +1,119 @@
+"""Runs the transpose of a kernel's derivative."""
+
+import itertools
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from treadle._pipeline import Parameter, Program
+from treadle._runtime import recording
+from treadle._runtime.arguments import blame
+from treadle._runtime.arrays import array, zeros
+from treadle._runtime.launchers import arguments_for, run_program
+from treadle._runtime.tape.calls import Call, converted, flattened
+from treadle._runtime.tape.cotangents import Cotangents, has_floats
+from treadle._runtime.tape.ranges import may_overlap
+from treadle._runtime.tape.snapshots import Excursion
+from treadle._types import ArrayType
+
+
+class Adjoint:
+    """The adjoint of a call, for the cotangents of the `active` parameters.
+
+    `shadowed` adds the parameters to which the kernel passes on their dependence.
+    """
+
+    def __init__(self, call: Call, active: Collection[int], replay: bool) -> None:
+        # Most programs never differentiate, and need not wait for this to load.
+        from treadle._pipeline.derivatives import Setting, forward, reverse
+
+        self._call, count = call, len(call.values)
+        self._overlaps = tuple(
+            (j, k)
+            for (j, a), (k, b) in itertools.combinations(call.arrays.items(), 2)
+            if not call.program.written.isdisjoint((j, k)) and may_overlap(a._memory, b._memory)
+        )
+        setting = Setting(tuple(extent > 1 for extent in call.extents), self._overlaps)
+        tangent = forward(call.program, frozenset(active), setting, replay)
+        self.shadowed = tangent.shadowed
+        linear = frozenset(range(count, count + len(self.shadowed)))
+        wanted = frozenset(count + k for k, x in enumerate(self.shadowed) if x in active)
+        self._reverse = reverse(tangent.program, linear, wanted, tangent.setting)
+
+    def run(self, cotangent_of: Callable[[int], array | None]) -> None:
+        """The arrays must hold their values from before the launch, and are left with them."""
+        call, reverse = self._call, self._reverse
+        cotangents = {k: cotangent_of(k) if k in call.arrays else None for k in self.shadowed}
+        self._check_overlaps(cotangents)
+        # An array that has no elements has a shape all the same.
+        values = [
+            *call.values,
+            *[call.values[k] if x is None else x for k, x in cotangents.items()],
+        ]
+        for k, (_, type) in zip(
+            reverse.claimed, reverse.program.parameters[len(values) :], strict=True
+        ):
+            values.append(None if values[k] is None else zeros(values[k].shape, type.dtype))
+        for program in filter(None, (reverse.claiming, reverse.program)):
+            self._launch(program, values)
+
+    def _launch(self, program: Program, values: Sequence[Any]) -> None:
+        with Excursion() as scratch:
+            for k in program.written & self._call.arrays.keys():
+                scratch.protect(values[k]._memory)
+            used = [
+                x if k in program.used or not isinstance(x, array) else None
+                for k, x in enumerate(values)
+            ]
+            run_program(program, self._call.extents, used)
+
+    def _check_overlaps(self, cotangents: dict[int, array | None]) -> None:
+        for pair in self._overlaps:
+            a, b = map(cotangents.get, pair)
+            if a is not None and b is not None and not may_overlap(a._memory, b._memory):
+                first, second = [self._call.program.parameters[k].name for k in pair]
+                raise ValueError(
+                    f"kernel `{self._call.kernel.key}`: `{first}` and `{second}` share memory, but "
+                    "their gradients do not; make both as views of one array with requires_grad"
+                )
+
+
+def _given_adjoints(
+    call: Call, adj_inputs: Sequence[Any], adj_outputs: Sequence[Any]
+) -> dict[int, array]:
+    name, parameters = call.kernel.key, call.kernel._parameters
+    if not len(adj_inputs) + len(adj_outputs):
+        return {}
+    if len(adj_inputs) + len(adj_outputs) != len(parameters):
+        raise TypeError(
+            f"kernel `{name}` takes {len(parameters)} arguments, but `adj_inputs` and "
+            f"`adj_outputs` hold {len(adj_inputs) + len(adj_outputs)}; pass an adjoint or None for "
+            "each"
+        )
+    adjoints = flattened(name, parameters, arguments_for(name, parameters, adj_inputs, adj_outputs))
+    given = {}
+    for k, value in call.arrays.items():
+        parameter, type = call.program.parameters[k]
+        assert isinstance(type, ArrayType)
+        if adjoints[k] is not None and has_floats(type.dtype):
+            given[k] = converted(name, Parameter(f"adj_{parameter}", type), adjoints[k], True)
+            if given[k].shape != value.shape:
+                problem = f"expected the shape {value.shape}, but got {given[k].shape}"
+                raise blame(name, ValueError(problem), f"adj_{parameter}")
+    return given
+
+
+def launch_adjoint(call: Call, adj_inputs: Sequence[Any], adj_outputs: Sequence[Any]) -> None:
+    """Differentiates at the values that the arrays hold now. An adjoint of None means `.grad`."""
+    given = _given_adjoints(call, adj_inputs, adj_outputs)
+    cotangents = Cotangents(call.arrays.values())
+    active = {k: x._grad for k, x in call.arrays.items() if cotangents.is_active(x)} | given
+    if not active or 0 in call.extents:
+        return
+    name = f"the adjoint of `{call.kernel.key}`"
+    with recording.operation(name, list(call.arrays.values()), list(active.values())):
+        before = list(cotangents.retaining(call.written))
+        Adjoint(call, active.keys(), replay=True).run(
+            lambda k: active[k] if k in active else cotangents.of(call.arrays[k])
+        )
+        cotangents.retain(before)
+        cotangents.finish()

@@ -1,0 +1,94 @@
+"""Where each array's cotangent is during one backward pass.
+
+An array with a `grad` has it there. Any other gets a hidden one, if it lies between such arrays.
+Hidden cotangents mirror whole regions of memory, so that views share them as they share values.
+"""
+
+import functools
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from treadle._runtime.arrays import array
+from treadle._runtime.arrays.memory import ALIGNMENT, Memory, address_of, allocate
+from treadle._runtime.arrays.storage import Storage
+from treadle._runtime.arrays.transfers import float_fields
+from treadle._runtime.tape.ranges import Range, Ranges, range_of
+
+
+@functools.cache
+def has_floats(dtype: Any) -> bool:
+    return bool(list(float_fields(np.empty(0, dtype._numpy_))))
+
+
+class Cotangents:
+    """Steps say first, from last to first, which arrays *matter*: those that may affect one with a
+    `grad`. Then they say, from first to last, which are *active*: those that may depend on one."""
+
+    def __init__(self, arrays: Iterable[Storage]) -> None:
+        regions = Ranges()
+        ranges = {x: range_of(x._memory) for x in set(arrays) if self._is_hidden(x)}
+        for start, end in ranges.values():
+            regions.add(start, end)
+        self._regions = {x: regions.around(start) for x, (start, _) in ranges.items()}
+        self._mattering: set[Range] = set()
+        self._active: set[Range] = set()
+        self._hidden: dict[Range, Memory] = {}
+        self._retained: list[tuple[Memory, Memory]] = []
+
+    @staticmethod
+    def _is_hidden(value: Storage) -> bool:
+        return value._grad is None and value._memory.size > 0 and has_floats(value.dtype)
+
+    def _is_among(self, value: Storage, regions: set[Range]) -> bool:
+        if value in self._regions:
+            return self._regions[value] in regions
+        return value._grad is not None and has_floats(value.dtype)
+
+    def _regions_of(self, arrays: Iterable[Storage]) -> set[Range]:
+        return {self._regions[value] for value in arrays if value in self._regions}
+
+    def matters(self, value: Storage) -> bool:
+        return self._is_among(value, self._mattering)
+
+    def make_matter(self, arrays: Iterable[Storage]) -> None:
+        self._mattering |= self._regions_of(arrays)
+
+    def is_active(self, value: Storage) -> bool:
+        return self._is_among(value, self._active)
+
+    def activate(self, arrays: Iterable[Storage]) -> set[Range]:
+        """Gives the regions that were not active before. No earlier step has a use for them."""
+        new = self._regions_of(arrays) - self._active
+        self._active |= new
+        return new
+
+    def release(self, regions: Iterable[Range]) -> None:
+        for region in regions:
+            self._hidden.pop(region, None)
+
+    def of(self, value: Storage) -> Any:
+        if value not in self._regions:
+            return value._grad
+        start, end = region = self._regions[value]
+        start -= start % ALIGNMENT
+        if region not in self._hidden:
+            self._hidden[region] = allocate((end - start,), np.dtype(np.uint8), None, zeroed=True)
+        like, offset = value._memory, address_of(value._memory) - start
+        memory = np.ndarray(like.shape, like.dtype, self._hidden[region], offset, like.strides)
+        return array._over(memory, value.dtype)
+
+    def retaining(self, written: Iterable[Storage]) -> Iterator[tuple[Memory, Memory]]:
+        """The gradients that a step may zero but should be kept, with their present values."""
+        for value in written:
+            if value.retain_grad and value._grad is not None:
+                yield from ((field, field.copy()) for field in float_fields(value._grad._memory))
+
+    def retain(self, before: Iterable[tuple[Memory, Memory]]) -> None:
+        """They are put back only at the end, or the steps before would pass them on again."""
+        self._retained += [(field, np.where(field == 0, old, 0)) for field, old in before]
+
+    def finish(self) -> None:
+        for field, kept in self._retained:
+            np.copyto(field, kept, where=field == 0)

@@ -1,0 +1,118 @@
+"""Notes each step, and saves what it overwrites if the backward pass may read that."""
+
+import contextlib
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+from treadle._runtime import recording
+from treadle._runtime.arrays.memory import Memory
+from treadle._runtime.arrays.storage import Storage
+from treadle._runtime.launchers import run
+from treadle._runtime.recording import Operation
+from treadle._runtime.tape.calls import Call
+from treadle._runtime.tape.cotangents import has_floats
+from treadle._runtime.tape.ranges import Ranges, range_of
+from treadle._runtime.tape.snapshots import Snapshot, place_of
+from treadle._runtime.tape.steps import Callback, LaunchStep, OperationStep, Step
+from treadle._types.structs import holds_arrays
+
+# A launch that has this many more elements than threads is likely to leave most of them alone.
+_SPARSE = 4
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        self.steps: list[Step] = []
+        self._read = Ranges()
+        self._reads_anywhere = self._uses_handles = False
+        self._watched: dict[object, Snapshot] = {}
+        # The last step, if it is a launch for which the user may call `record_launch`.
+        self._claimable: tuple[Step, Call] | None = None
+
+    def _note_reads(self, arrays: Iterable[Storage]) -> None:
+        for value in arrays:
+            self._read.add(*range_of(value._memory))
+            self._reads_anywhere |= holds_arrays(value.dtype)
+
+    def _save(self, memories: Iterable[Memory]) -> list[Snapshot]:
+        return [
+            Snapshot.of(memory)
+            for memory in memories
+            if self._read.meets(*range_of(memory))
+            # A float that is reached by its address is refused anyway.
+            or (self._reads_anywhere and memory.dtype.kind != "f")
+        ]
+
+    def _watch(self, memory: Memory) -> Snapshot:
+        """The contents of memory that may change unseen. One copy serves until it does."""
+        place = place_of(memory)
+        if place not in self._watched or self._watched[place].changed_rows().size:
+            self._watched[place] = Snapshot.of(memory)
+        return self._watched[place]
+
+    def _prepare(self, step: LaunchStep) -> None:
+        call = step.call
+        if step.is_enabled and any(has_floats(value.dtype) for value in step.targets):
+            self._note_reads(call.read)
+            self._uses_handles |= call.footprint.has_handles
+            # Other libraries write to their arrays without telling us.
+            foreign = [x for k, x in call.arrays.items() if x is not call.given[k] and x._writable]
+            step.saved += [self._watch(x._memory) for x in foreign if x in call.read]
+
+    def launch(self, call: Call, is_recorded: bool, is_claimable: bool) -> None:
+        step = LaunchStep(call, []) if is_recorded else Step([], call)
+        if isinstance(step, LaunchStep):
+            self._prepare(step)
+        saved = self._save(value._memory for value in call.written)
+        try:
+            run(call.kernel, call.extents, call.arguments, ())
+        except BaseException:
+            self.steps.append(Step(saved))
+            raise
+        most = _SPARSE * math.prod(call.extents)
+        lengths = {id(value._memory): value.size for value in call.written}
+        step.saved += [x.trimmed() if lengths[id(x.memory)] > most else x for x in saved]
+        if is_recorded or step.saved:
+            self.steps.append(step)
+        self._claimable = (step, call) if is_claimable and is_recorded else None
+
+    def add_launch(self, call: Call) -> None:
+        """For one that has run already. If it was the last step, that must not count twice."""
+        claimable, self._claimable = self._claimable, None
+        if not (claimable and claimable[0] is self.steps[-1] and call.repeats(claimable[1])):
+            step = LaunchStep(call, [], replay=True)
+            self._prepare(step)
+            self.steps.append(step)
+
+    def add_callback(self, function: Callable[[], object], arrays: Sequence[Storage]) -> None:
+        self._note_reads(arrays)
+        self.steps.append(Callback(function, arrays))
+
+    @contextlib.contextmanager
+    def operating(self, operation: Operation) -> Iterator[None]:
+        if not operation.is_linear:
+            self._note_reads(operation.sources)
+        changes = operation.changes
+        saved = self._save([x._memory for x in operation.targets] if changes is None else changes)
+        step = Step(saved)
+        try:
+            with recording.paused():
+                yield
+            if any(x._memory.size and has_floats(x.dtype) for x in operation.targets):
+                step = OperationStep(operation, saved)
+        finally:
+            if step.saved or step.targets:
+                self.steps.append(step)
+
+    def expose(self, memory: Memory) -> None:
+        """The user is about to get a NumPy view, and may write through it."""
+        if memory.flags.writeable and self._read.meets(*range_of(memory)):
+            self.steps.append(Step([self._watch(memory)]))
+
+    def rebuild(self, owner: object, memories: Iterable[Memory]) -> None:
+        """What a handle refers to is about to change."""
+        saved = [Snapshot.of(memory) for memory in memories] if self._uses_handles else []
+        self.steps.append(Step(saved, owner))

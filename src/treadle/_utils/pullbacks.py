@@ -1,0 +1,49 @@
+"""The transposes of the whole-array algorithms, for a tape. Each uses up its result's cotangent."""
+
+from typing import Any
+
+import numpy as np
+
+from treadle._runtime.arrays import array
+from treadle._runtime.arrays.memory import Memory
+from treadle._runtime.arrays.transfers import add_run, take_run
+
+
+def _spread(reduction: Any, of_out: array, factors: Memory | None, of_terms: array) -> None:
+    shape = (reduction.layers, reduction.extent, reduction.columns, of_terms.dtype._length_)
+    terms = np.zeros(shape, of_terms._memory.dtype)
+    totals = of_out._memory.reshape(reduction.layers, 1, reduction.columns, of_out.dtype._length_)
+    with np.errstate(all="ignore"):
+        terms[:, : reduction.count] = totals if factors is None else totals * factors
+    add_run(of_terms._memory, 0, terms)
+
+
+def of_sum(reduction: Any, of_values: array | None, of_out: array) -> None:
+    taken = of_out._clone(False)
+    of_out.zero_()
+    if of_values is not None:
+        _spread(reduction, taken, None, of_values)
+
+
+def of_inner(
+    reduction: Any, a: array, b: array, of_a: array | None, of_b: array | None, of_out: array
+) -> None:
+    taken = of_out._clone(False)
+    of_out.zero_()
+    for cotangent, other in (of_a, b), (of_b, a):
+        if cotangent is not None:
+            _spread(reduction, taken, reduction.terms(other), cotangent)
+
+
+def of_scan(inclusive: bool, of_values: array | None, of_out: array) -> None:
+    taken = take_run(of_out._memory, 0, of_out._memory.size).reshape(of_out.size, -1)
+    if of_values is not None:
+        with np.errstate(all="ignore"):
+            sums = np.cumsum(taken[::-1], axis=0, dtype=np.float64)[::-1].astype(taken.dtype)
+        add_run(of_values._memory, 0, sums if inclusive else sums[1:])
+
+
+def of_cast(count: int, of_values: array | None, of_out: array) -> None:
+    taken = take_run(of_out._memory, 0, count)
+    if of_values is not None:
+        add_run(of_values._memory, 0, taken)
