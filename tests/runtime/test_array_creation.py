@@ -207,3 +207,9 @@ def test_empty_arrays_and_printing():
     )
     assert repr(wp.zeros((2, 1), wp.vec3)) == "array(shape=(2, 1), dtype=vec3f)"
     assert str(wp.ones(2, int)) == "[1 1]"
+
+
+def test_n_is_an_older_name_for_shape():
+    assert (wp.zeros(n=2).list(), wp.full(value=3, n=1).list()) == ([0, 0], [3])
+    with pytest.raises(TypeError, match="`n`"):
+        wp.ones(2, n=2)

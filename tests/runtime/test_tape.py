@@ -97,6 +97,20 @@ def test_overlapping_arrays_must_share_their_gradients():
         tape.backward(x)
 
 
+def test_a_broadcast_array_may_be_read_but_not_written():
+    x, cell = variable(3), np.zeros(1, np.float32)
+    repeated = wp.array(np.lib.stride_tricks.as_strided(cell, (2,), (0,)), copy=False)
+    with wp.Tape() as tape:
+        wp.copy(repeated[:1], x)
+        loss = summed(product(repeated, wp.clone(repeated)))
+    tape.backward(loss)
+    assert x.grad.list() == [12]
+    with tape:
+        loss = summed(product(variable(1, 1), variable(1, 1), out=repeated))
+    with pytest.raises(ValueError, match="`out`: its strides"):
+        tape.backward(loss)
+
+
 def test_arrays_without_gradients_pass_the_dependence_on():
     x, buffer, other = variable(2, 3), wp.zeros((2, 2)), np.zeros(2, np.float32)
     with wp.Tape() as tape:
@@ -417,3 +431,49 @@ def test_each_thread_has_its_own_tape():
 def test_misuse_names_the_parameter(misuse, error, text):
     with pytest.raises(error, match=text):
         misuse(wp.Tape())
+
+
+@wp.kernel
+def blend(a: wp.array[wp.float64], b: wp.array[wp.float64], out: wp.array[wp.float64]):
+    i = wp.tid()
+    out[i] = wp.sin(a[i]) * b[i] + a[i]
+
+
+@wp.kernel
+def scatter(a: wp.array[wp.float64], b: wp.array[wp.float64], out: wp.array[wp.float64]):
+    i = wp.tid()
+    out[i // 2] += a[i] * b[2 - i]
+
+
+def random_history(seed, x):
+    """Launches, copies and fills on rows and columns of buffers, which are reused at will."""
+    rng = np.random.default_rng(seed)
+    buffers = [wp.ones((3, 3), wp.float64, requires_grad=grad) for grad in (True, False)]
+    for buffer in buffers:
+        buffer.assign(x)
+    for _ in range(12):
+        turned = [each.transpose() if rng.random() < 0.5 else each for each in buffers]
+        rows = [each[k] for each in turned for k in range(3)]
+        a, b, out = rng.integers(6, size=3)
+        kind = rng.integers(8)
+        if kind == 0:
+            rows[out][1:].fill_(0.5)
+        elif kind == 1:
+            wp.copy(rows[out], buffers[a % 2], src_offset=b, count=2)
+        elif kind < 4 and out not in (a, b):
+            wp.launch(scatter, 3, [rows[a], rows[b], rows[out]])
+        else:
+            wp.launch(blend, 3, [rows[a], rows[b], rows[out]])
+    return buffers[0] + buffers[1]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_histories_agree_with_finite_differences(seed):
+    start, direction, weights = np.random.default_rng(seed).normal(size=(3, 3, 3))
+    x = wp.array(start, requires_grad=True)
+    with wp.Tape() as tape:
+        result = random_history(seed, x)
+    tape.backward(grads={result: weights})
+    high, low = [random_history(seed, start + h * direction).numpy() for h in (1e-6, -1e-6)]
+    expected = np.sum(weights * (high - low)) / 2e-6
+    assert np.sum(x.grad.numpy() * direction) == pytest.approx(expected, rel=1e-6, abs=1e-7)

@@ -25,8 +25,10 @@ def blame(kernel: str, error: Exception, parameter: str | None = None) -> Except
 
 def launch_extents(dim: Any) -> tuple[int, ...]:
     """The extents that `dim` stands for. No axes at all make one thread."""
+    if type(dim) is int and 0 <= dim <= _MAX_EXTENT:
+        return (dim,)
     try:
-        extents = tuple(map(operator.index, dim if is_list(dim) else (dim,)))
+        extents = tuple(map(operator.index, dim if type(dim) is tuple or is_list(dim) else (dim,)))
     except TypeError:
         raise TypeError(
             f"`dim` must be an integer or a sequence of integers, not {describe(dim)}"

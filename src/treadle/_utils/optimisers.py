@@ -13,8 +13,9 @@ from treadle import _library as wp
 from treadle._kernel import Kernel, kernel
 from treadle._runtime import recording
 from treadle._runtime.arrays import array, zeros
+from treadle._runtime.arrays.creation import type_spanning
 from treadle._runtime.launch import launch
-from treadle._types import FLOAT_TYPES, float32, float64, matrix, scalar_from_numpy, vector
+from treadle._types import FLOAT_TYPES, float32, float64, scalar_from_numpy
 from treadle._utils import operands
 
 
@@ -83,8 +84,9 @@ def _state_for(params: Sequence[array] | None) -> list[array]:
         scalar, shape = operands.scalar_of(param.dtype), param.dtype._shape_
         operands.require_type("params", scalar, FLOAT_TYPES)
         real = _working_type(scalar)
-        wide = matrix(shape, real) if len(shape) == 2 else vector(*shape, real) if shape else real
-        state.append(zeros(param.shape, param.dtype if real is scalar else wide))
+        state.append(
+            zeros(param.shape, param.dtype if real is scalar else type_spanning(shape, real))
+        )
     return state
 
 

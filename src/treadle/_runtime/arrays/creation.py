@@ -22,8 +22,13 @@ def _filled(
     pinned: bool,
     retain_grad: bool,
     strides: object = None,
+    n: object = None,
 ) -> array:
     get_device(device)
+    if n is not None:
+        if shape is not None:
+            raise TypeError("`n` is an older name for `shape`; pass only one of them")
+        shape = n
     dtype = concrete_type(dtype)
     element, zeroed = None, type(value) is int and value == 0
     if not zeroed and value is not _UNINITIALISED:
@@ -36,7 +41,7 @@ def _filled(
     return made
 
 
-def _type_spanning(shape: tuple[int, ...], scalar: Any) -> Any:
+def type_spanning(shape: tuple[int, ...], scalar: Any) -> Any:
     """The scalar, vector or matrix type whose components have `shape`."""
     if not shape:
         return scalar
@@ -51,7 +56,7 @@ def _type_of_fill(value: object) -> Any:
         raise ValueError(
             f"`value` must be a number, a vector or a matrix, but its shape is {numbers.shape}"
         )
-    return _type_spanning(numbers.shape, scalar_from_numpy(numbers.dtype))
+    return type_spanning(numbers.shape, scalar_from_numpy(numbers.dtype))
 
 
 def empty(
@@ -63,10 +68,11 @@ def empty(
     retain_grad: bool = False,
     *,
     strides: Any = None,
+    n: int | None = None,
 ) -> array:
     """An array whose elements are not initialised."""
     return _filled(
-        shape, _UNINITIALISED, dtype, device, requires_grad, pinned, retain_grad, strides
+        shape, _UNINITIALISED, dtype, device, requires_grad, pinned, retain_grad, strides, n
     )
 
 
@@ -79,9 +85,10 @@ def zeros(
     retain_grad: bool = False,
     *,
     strides: Any = None,
+    n: int | None = None,
 ) -> array:
     """An array of zeros."""
-    return _filled(shape, 0, dtype, device, requires_grad, pinned, retain_grad, strides)
+    return _filled(shape, 0, dtype, device, requires_grad, pinned, retain_grad, strides, n)
 
 
 def ones(
@@ -93,9 +100,10 @@ def ones(
     retain_grad: bool = False,
     *,
     strides: Any = None,
+    n: int | None = None,
 ) -> array:
     """An array with one in every component."""
-    return _filled(shape, 1, dtype, device, requires_grad, pinned, retain_grad, strides)
+    return _filled(shape, 1, dtype, device, requires_grad, pinned, retain_grad, strides, n)
 
 
 def full(
@@ -108,10 +116,11 @@ def full(
     retain_grad: bool = False,
     *,
     strides: Any = None,
+    n: int | None = None,
 ) -> array:
     """An array of copies of `value`, by default of the type that `value` has in a kernel."""
     dtype = _type_of_fill(value) if dtype is None else dtype
-    return _filled(shape, value, dtype, device, requires_grad, pinned, retain_grad, strides)
+    return _filled(shape, value, dtype, device, requires_grad, pinned, retain_grad, strides, n)
 
 
 def full_like(
@@ -192,7 +201,7 @@ def from_numpy(
     if not isinstance(arr, np.ndarray):
         raise TypeError(f"`arr` must be a NumPy array, not {type(arr).__name__}; use array()")
     if dtype is None and arr.ndim in (2, 3) and 0 not in arr.shape[1:]:
-        dtype = _type_spanning(arr.shape[1:], scalar_from_numpy(arr.dtype.newbyteorder("=")))
+        dtype = type_spanning(arr.shape[1:], scalar_from_numpy(arr.dtype.newbyteorder("=")))
     return array(
         arr, dtype, shape, device=device, requires_grad=requires_grad, retain_grad=retain_grad
     )

@@ -1,8 +1,9 @@
 """Runs the transpose of a kernel's derivative."""
 
+import functools
 import itertools
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from treadle._pipeline import Parameter, Program
 from treadle._runtime import recording
@@ -11,9 +12,30 @@ from treadle._runtime.arrays import array, zeros
 from treadle._runtime.launchers import arguments_for, run_program
 from treadle._runtime.tape.calls import Call, converted, flattened
 from treadle._runtime.tape.cotangents import Cotangents, has_floats
-from treadle._runtime.tape.ranges import may_overlap
+from treadle._runtime.tape.ranges import may_overlap, repeats_cells
 from treadle._runtime.tape.snapshots import Excursion
 from treadle._types import ArrayType
+
+if TYPE_CHECKING:
+    from treadle._pipeline.derivatives import Pairs, Reverse
+
+
+@functools.lru_cache(maxsize=1024)
+def _derivative(
+    program: Program,
+    active: frozenset[int],
+    is_busy: tuple[bool, ...],
+    overlaps: "Pairs",
+    replay: bool,
+) -> tuple[tuple[int, ...], "Reverse"]:
+    # Most programs never differentiate, and need not wait for this to load.
+    from treadle._pipeline.derivatives import Setting, forward, reverse
+
+    tangent = forward(program, active, Setting(is_busy, overlaps), replay)
+    shadowed, count = tangent.shadowed, len(program.parameters)
+    linear = frozenset(range(count, count + len(shadowed)))
+    wanted = frozenset(count + k for k, position in enumerate(shadowed) if position in active)
+    return shadowed, reverse(tangent.program, linear, wanted, tangent.setting)
 
 
 class Adjoint:
@@ -23,21 +45,21 @@ class Adjoint:
     """
 
     def __init__(self, call: Call, active: Collection[int], replay: bool) -> None:
-        # Most programs never differentiate, and need not wait for this to load.
-        from treadle._pipeline.derivatives import Setting, forward, reverse
-
-        self._call, count = call, len(call.values)
+        self._call = call
         self._overlaps = tuple(
             (j, k)
             for (j, a), (k, b) in itertools.combinations(call.arrays.items(), 2)
             if not call.program.written.isdisjoint((j, k)) and may_overlap(a._memory, b._memory)
         )
-        setting = Setting(tuple(extent > 1 for extent in call.extents), self._overlaps)
-        tangent = forward(call.program, frozenset(active), setting, replay)
-        self.shadowed = tangent.shadowed
-        linear = frozenset(range(count, count + len(self.shadowed)))
-        wanted = frozenset(count + k for k, x in enumerate(self.shadowed) if x in active)
-        self._reverse = reverse(tangent.program, linear, wanted, tangent.setting)
+        is_busy = tuple([extent > 1 for extent in call.extents])
+        self.shadowed, self._reverse = _derivative(
+            call.program, frozenset(active), is_busy, self._overlaps, replay
+        )
+        for k in call.program.written.intersection(self.shadowed, call.arrays):
+            if repeats_cells(call.arrays[k]._memory):
+                problem = "its strides put several elements in one place, so writing to it has no "
+                error = ValueError(problem + "derivative; pass a contiguous array")
+                raise blame(call.kernel.key, error, call.program.parameters[k].name)
 
     def run(self, cotangent_of: Callable[[int], array | None]) -> None:
         """The arrays must hold their values from before the launch, and are left with them."""
@@ -58,7 +80,8 @@ class Adjoint:
 
     def _launch(self, program: Program, values: Sequence[Any]) -> None:
         with Excursion() as scratch:
-            for k in program.written & self._call.arrays.keys():
+            # What only a hand-written rule writes is that rule's business, and stays.
+            for k in program.written & self._call.program.written & self._call.arrays.keys():
                 scratch.protect(values[k]._memory)
             used = [
                 x if k in program.used or not isinstance(x, array) else None

@@ -19,6 +19,7 @@ from treadle._runtime.inference import specialised_for
 from treadle._runtime.launchers import arguments_for
 from treadle._types import ArrayType, Composite, is_struct_type, leaves
 from treadle._types.conversion import COMPLAINTS
+from treadle._types.structs import holds_arrays
 
 
 class Footprint(NamedTuple):
@@ -26,6 +27,8 @@ class Footprint(NamedTuple):
     """The parameters whose contents a derivative may need. A sum does not need its target's."""
     has_handles: bool
     follows_addresses: bool
+    holds_arrays: bool
+    """Whether it reads arrays of structs through which it may reach any other array."""
 
 
 def _instructions(function: Function, seen: set[Function]) -> Iterator[Instr]:
@@ -48,7 +51,8 @@ def footprint(program: Program) -> Footprint:
         read |= {k for k in program.used if isinstance(program.parameters[k].type, ArrayType)}
     has_handles = any(instr.op is ops.HANDLES for instr in instrs)
     is_outside = bool(effects.by(*ops.ACCESSES) & OUTSIDE)
-    return Footprint(frozenset(read), has_handles, is_outside and not has_handles)
+    holds = any(holds_arrays(program.parameters[k].type.dtype) for k in read)
+    return Footprint(frozenset(read), has_handles, is_outside and not has_handles, holds)
 
 
 def flattened(name: str, parameters: Sequence[Parameter], arguments: Sequence[Any]) -> list[Any]:
@@ -66,6 +70,8 @@ def flattened(name: str, parameters: Sequence[Parameter], arguments: Sequence[An
 
 
 def converted(name: str, parameter: Parameter, value: Any, written: bool = False) -> Any:
+    if type(value) is array and value._array_type_ is parameter.type and value._writable:
+        return value
     if value is None and isinstance(parameter.type, ArrayType):
         return None
     try:
@@ -100,14 +106,8 @@ class Call:
             if isinstance(value, array) and k in program.used and value._memory.size
         }
         self.footprint = footprint(program)
-
-    @property
-    def read(self) -> list[array]:
-        return [value for k, value in self.arrays.items() if k in self.footprint.read]
-
-    @property
-    def written(self) -> list[array]:
-        return [value for k, value in self.arrays.items() if k in self.program.written]
+        self.read = [value for k, value in self.arrays.items() if k in self.footprint.read]
+        self.written = [value for k, value in self.arrays.items() if k in program.written]
 
     def repeats(self, other: "Call") -> bool:
         if (self.program, self.extents) != (other.program, other.extents):

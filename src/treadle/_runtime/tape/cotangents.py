@@ -28,7 +28,7 @@ class Cotangents:
 
     def __init__(self, arrays: Iterable[Storage]) -> None:
         regions = Ranges()
-        ranges = {x: range_of(x._memory) for x in set(arrays) if self._is_hidden(x)}
+        ranges = {x: range_of(x) for x in set(arrays) if self._is_hidden(x)}
         for start, end in ranges.values():
             regions.add(start, end)
         self._regions = {x: regions.around(start) for x, (start, _) in ranges.items()}

@@ -1,18 +1,23 @@
 """Where arrays lie in memory. A tape goes by addresses, so any view is known for what it is."""
 
 import bisect
+import sys
 
 import numpy as np
 
 from treadle._runtime.arrays.memory import Memory, address_of, byte_range
+from treadle._runtime.arrays.storage import Storage
 
 Range = tuple[int, int]
 
 _OVERLAP_EFFORT = 1000
 
 
-def range_of(memory: Memory) -> Range:
-    address = address_of(memory)
+def range_of(value: Memory | Storage) -> Range:
+    if isinstance(value, Storage):
+        memory, address = value._memory, int.from_bytes(value._descriptor[:8], sys.byteorder)
+    else:
+        memory, address = value, address_of(value)
     if memory.flags.c_contiguous:
         return address, address + memory.nbytes
     low, high = byte_range(memory.shape, memory.strides, memory.itemsize)
@@ -24,6 +29,19 @@ def may_overlap(a: Memory, b: Memory) -> bool:
         return bool(np.shares_memory(a, b, _OVERLAP_EFFORT))  # type: ignore[arg-type]
     except np.exceptions.TooHardError:
         return True
+
+
+def repeats_cells(memory: Memory) -> bool:
+    """Whether two indices may name the same bytes."""
+    if memory.flags.c_contiguous:
+        return False
+    axes = [(abs(s), n) for s, n in zip(memory.strides, memory.shape, strict=True) if n > 1]
+    reach = memory.itemsize
+    for stride, extent in sorted(axes):
+        if stride < reach:
+            return True
+        reach += stride * (extent - 1)
+    return False
 
 
 class Ranges:
@@ -39,8 +57,9 @@ class Ranges:
     def add(self, start: int, end: int) -> None:
         if start < end:
             met = self._met_by(start, end)
-            self._starts[met] = [min([start, *self._starts[met]])]
-            self._ends[met] = [max([end, *self._ends[met]])]
+            if met.start < met.stop:
+                start, end = min(start, self._starts[met.start]), max(end, self._ends[met.stop - 1])
+            self._starts[met], self._ends[met] = [start], [end]
 
     def meets(self, start: int, end: int) -> bool:
         met = self._met_by(start, end)

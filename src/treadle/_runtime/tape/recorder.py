@@ -14,7 +14,6 @@ from treadle._runtime.tape.cotangents import has_floats
 from treadle._runtime.tape.ranges import Ranges, range_of
 from treadle._runtime.tape.snapshots import Snapshot, place_of
 from treadle._runtime.tape.steps import Callback, LaunchStep, OperationStep, Step
-from treadle._types.structs import holds_arrays
 
 # A launch that has this many more elements than threads is likely to leave most of them alone.
 _SPARSE = 4
@@ -34,17 +33,14 @@ class Recorder:
 
     def _note_reads(self, arrays: Iterable[Storage]) -> None:
         for value in arrays:
-            self._read.add(*range_of(value._memory))
-            self._reads_anywhere |= holds_arrays(value.dtype)
+            self._read.add(*range_of(value))
 
-    def _save(self, memories: Iterable[Memory]) -> list[Snapshot]:
-        return [
-            Snapshot.of(memory)
-            for memory in memories
-            if self._read.meets(*range_of(memory))
+    def _is_needed(self, value: Memory | Storage) -> bool:
+        if self._reads_anywhere:
             # A float that is reached by its address is refused anyway.
-            or (self._reads_anywhere and memory.dtype.kind != "f")
-        ]
+            if (value._memory if isinstance(value, Storage) else value).dtype.kind != "f":
+                return True
+        return self._read.meets(*range_of(value))
 
     def _watch(self, memory: Memory) -> Snapshot:
         """The contents of memory that may change unseen. One copy serves until it does."""
@@ -57,6 +53,7 @@ class Recorder:
         call = step.call
         if step.is_enabled and any(has_floats(value.dtype) for value in step.targets):
             self._note_reads(call.read)
+            self._reads_anywhere |= call.footprint.holds_arrays
             self._uses_handles |= call.footprint.has_handles
             # Other libraries write to their arrays without telling us.
             foreign = [x for k, x in call.arrays.items() if x is not call.given[k] and x._writable]
@@ -66,15 +63,16 @@ class Recorder:
         step = LaunchStep(call, []) if is_recorded else Step([], call)
         if isinstance(step, LaunchStep):
             self._prepare(step)
-        saved = self._save(value._memory for value in call.written)
+        targets = [x for x in call.written if self._is_needed(x)]
+        saved = [Snapshot.of(target._memory) for target in targets]
         try:
             run(call.kernel, call.extents, call.arguments, ())
         except BaseException:
             self.steps.append(Step(saved))
             raise
-        most = _SPARSE * math.prod(call.extents)
-        lengths = {id(value._memory): value.size for value in call.written}
-        step.saved += [x.trimmed() if lengths[id(x.memory)] > most else x for x in saved]
+        for target, snapshot in zip(targets, saved, strict=True):
+            is_sparse = target.size > _SPARSE * math.prod(call.extents)
+            step.saved.append(snapshot.trimmed() if is_sparse else snapshot)
         if is_recorded or step.saved:
             self.steps.append(step)
         self._claimable = (step, call) if is_claimable and is_recorded else None
@@ -96,7 +94,8 @@ class Recorder:
         if not operation.is_linear:
             self._note_reads(operation.sources)
         changes = operation.changes
-        saved = self._save([x._memory for x in operation.targets] if changes is None else changes)
+        changes = [x._memory for x in operation.targets] if changes is None else changes
+        saved = [Snapshot.of(memory) for memory in changes if self._is_needed(memory)]
         step = Step(saved)
         try:
             with recording.paused():

@@ -88,7 +88,7 @@ class LaunchStep(Step):
         self.call, self._replay = call, replay
         self.sources, self.targets = list(call.arrays.values()), call.written
         options = {**_by_module.get(call.kernel._module, {}), **call.kernel._options}
-        self.is_enabled = bool(options.get("enable_backward", config.enable_backward))
+        self.is_enabled = bool(options.get("enable_backward", vars(config)["enable_backward"]))
         self._editions = {}
         if call.footprint.has_handles:
             pairs = zip(call.program.parameters, call.values, strict=True)
