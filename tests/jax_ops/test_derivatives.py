@@ -16,6 +16,7 @@ from support.jax_kernels import (
     add,
     assert_same,
     count_compilations,
+    fails_while_running,
     lookup,
     numbers,
     row_sum,
@@ -104,8 +105,10 @@ def scanned(function):
 
 
 def in_a_branch(function):
+    def idle(x, gain, state):
+        return x, state[:1]
+
     def run(*arguments):
-        idle = lambda x, gain, state: (x, state[:1])  # noqa: E731
         return jax.lax.cond(arguments[1] > 0, function, idle, *arguments)
 
     return run
@@ -120,10 +123,7 @@ TRANSFORMATIONS = {
     "linearize": lambda f: functools.partial(linearized_and_transposed, f),
     "jacfwd": lambda f: jax.jacfwd(f, ALL),
     "jacrev": lambda f: jax.jacrev(f, ALL),
-    "hessian": lambda f: jax.hessian(
-        summed(f),
-        ALL,
-    ),
+    "hessian": lambda f: jax.hessian(summed(f), ALL),
     "grad of grad": lambda f: jax.grad(gradient_norm(f), ALL),
     "grad of jvp": lambda f: jax.grad(lambda *xs: jax.jvp(summed(f), xs, xs)[1], ALL),
     "grad of jit": lambda f: jax.grad(summed(jax.jit(f)), ALL),
@@ -440,3 +440,47 @@ def test_forward_mode_goes_through_a_while_loop():
         return jax.lax.while_loop(lambda x: x[0] < 5, lambda x: advance(x, rate)[0], jnp.zeros(1))
 
     assert [x.tolist() for x in jax.jvp(run, (2.0,), (1.0,))] == [[6], [3]]
+
+
+def test_a_function_s_own_gradient_serves_reverse_mode_only():
+    @wp.func
+    def square(x: float):
+        return x * x
+
+    @wp.func_grad(square)
+    def steeper(x: float, cotangent: float):
+        wp.adjoint[x] += 7.0 * x * cotangent
+
+    @wp.kernel
+    def squares(x: Floats, y: Floats):
+        i = wp.tid()
+        y[i] = square(x[i])
+
+    def loss(xs):
+        return jax.vmap(wp.jax_kernel(squares))(xs)[0].sum()
+
+    xs = jnp.array([[1.0], [2.0]])
+    assert jax.grad(loss)(xs).tolist() == [[7], [14]]
+    with pytest.raises(wp.CompileError, match="reverse mode only"):
+        jax.jvp(loss, (xs,), (xs,))
+
+
+def test_a_gradient_reaches_the_neighbours_in_a_hash_grid():
+    @wp.kernel
+    def crowding(x: wp.array(dtype=wp.vec3), grid: wp.uint64, out: Floats):
+        i = wp.tid()
+        for j in wp.hash_grid_query(grid, x[i], 1.5):
+            if wp.length_sq(x[j] - x[i]) < 2.25:
+                out[i] += wp.length_sq(x[j] - x[i])
+
+    x = np.float32([[0, 0, 0], [1, 0, 0], [5, 0, 0]])
+    grid = wp.HashGrid(8, 8, 8)
+    grid.build(wp.array(x, dtype=wp.vec3), 1.5)
+    gradient = jax.jit(jax.grad(lambda x: wp.jax_kernel(crowding)(x, grid.id)[0].sum()))
+    assert gradient(x).tolist() == [[-4, 0, 0], [4, 0, 0], [0, 0, 0]]
+
+
+def test_a_backward_pass_checks_bounds_even_if_jax_drops_the_call():
+    gradient = jax.jit(jax.grad(lambda x: wp.jax_kernel(lookup)(x, jnp.array([0, 9]))[0].sum()))
+    with fails_while_running("IndexError"):
+        gradient(jnp.ones(2)).block_until_ready()

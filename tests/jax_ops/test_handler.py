@@ -56,6 +56,20 @@ def test_an_attribute_that_does_not_match_the_call_is_refused(attribute):
             call(bad, (4,), *operands)
 
 
+def test_an_extent_can_be_that_of_any_buffer_that_exists(attribute):
+    start = len(attribute) - 4 * (1 + 1 + 3 * 3)  # An extent, a count and three parameters.
+
+    def with_extent_of(position, axis):
+        extent = struct.pack("<3I", lowering._EXTENT_OF_BUFFER, position, axis)
+        return attribute[:start] + extent + attribute[start + 4 :]
+
+    for position in 0, 2:
+        assert call(with_extent_of(position, 0), (6,), jnp.ones(6), 2.0).tolist() == [2] * 6
+    for position, axis in (1, 0), (2, 1), (3, 0):
+        with fails_while_running("do not match"):
+            call(with_extent_of(position, axis), (6,), jnp.ones(6), 2.0)
+
+
 def test_an_in_out_argument_is_copied_if_xla_gives_it_two_buffers(monkeypatch):
     x, start = jnp.ones(4), jnp.array([10.0])
     attribute = attribute_of(monkeypatch, wp.jax_kernel(total, in_out_argnames=["out"]), x, start)
