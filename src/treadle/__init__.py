@@ -109,6 +109,8 @@ from treadle._types import (
     uint64,
 )
 from treadle._types import bool_ as bool
+from treadle._types import float32 as float  # noqa: F401
+from treadle._types import int32 as int  # noqa: F401
 from treadle._types import named as _named
 from treadle._types.named import *  # noqa: F403
 from treadle._utils.mapping import map

@@ -72,7 +72,8 @@ def set_module_options(options: Mapping[str, Any], module: object = None) -> Non
     """Set options for all kernels of a module, by default the caller's, from their next launch.
 
     `deterministic` and `max_unroll` override `config`, and `fuse_fp=False` stops `a * b + c` from
-    being fused. Warp's other options are accepted, and have no effect.
+    being fused. `enable_backward=False` makes a tape skip the kernels. Warp's other options are
+    accepted, and have no effect.
     """
     name = caller_name() if module is None else module_name(module)
     _by_module[name] = {**_by_module.get(name, {}), **checked(options)}

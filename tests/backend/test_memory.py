@@ -141,3 +141,16 @@ def test_sums_into_neighbouring_elements_are_right_where_an_index_wraps():
     for i, k in np.ndindex(21, 3):
         wanted[i % 2, at[i] + k - 1] += np.float32(i) / np.float32(7), k - 1
     assert run(kernel, 21, at, np.zeros((2, 6, 2), "f4")).tolist() == wanted.astype("f4").tolist()
+
+
+def test_a_masked_load_stays_before_a_store_to_its_cells():
+    @wp.kernel
+    def kernel(cells: wp.array[float], out: wp.array[float]):
+        i, taken = wp.tid(), -1.0
+        if i % 3 == 0:
+            taken = cells[i]
+            cells[i] = 0.0
+        out[i] = taken
+
+    x = np.arange(1, 21, dtype="f4")
+    assert run(kernel, 20, x, x).tolist() == [i + 1 if i % 3 == 0 else -1 for i in range(20)]

@@ -19,7 +19,7 @@ def memory(array):
 def test_an_optimised_batch_equals_a_loop_over_the_original(tmp_path, seed):
     program = load(tmp_path, kernel_source(seed)).kernel._program()
     data = np.random.default_rng(seed).integers(-9, 30, 100).astype("i4")
-    u, sums, out = np.array([4, 2], "i4"), np.zeros((2, 16), "f4"), np.zeros((2, 2, 5, 8), "i4")
+    u, sums, out = np.array([4, 2], "i4"), np.zeros((2, 16), "f4"), np.zeros((2, 8, 2, 5), "i4")
     batch_sums, batch_out = sums.copy(), out.copy()
     for k in range(2):
         args = [memory(data), int(u[k]), memory(sums[k]), memory(out[k])]

@@ -20,7 +20,7 @@ _VARIABLES = ["a", "b", "c"]
 
 
 def kernel_source(seed):
-    """`data` needs 100 entries, `sums` 16, and `out` the launch's shape and 8 more."""
+    """`data` needs 100 entries, `sums` 16, and `out` 8 planes of the launch's shape."""
     rng = random.Random(seed)
 
     def number(names, depth=2):
@@ -63,7 +63,9 @@ def kernel_source(seed):
         if kind == "set":
             return [f"{rng.choice(_VARIABLES)} {rng.choice(['=', '+='])} {number(names)}"]
         if kind == "store":
-            return [f"out[i, j, {number(names, 1)} % 5] = {number(names)}"]
+            cell = rng.choice([f"out[{number(names, 1)} % 5, i, j]", "out[0, i, j]"])
+            before = [f"{rng.choice(_VARIABLES)} = {cell}"] if rng.random() < 0.5 else []
+            return [*before, f"{cell} = {number(names)}"]
         if kind == "sum":
             return [f"sums[{number(names, 1)} % 16] += float({number(names, 1)}) / 7.0"]
         if kind == "exit":
@@ -80,4 +82,4 @@ def kernel_source(seed):
         return [f"{counter} = int(0)", header, f"    {counter} += 1", *body]
 
     body = [line for _ in range(2) for line in block(_VARIABLES, 3, False)]
-    return HEADER + "\n".join(body) + "\n    out[i, j, 5], out[i, j, 6], out[i, j, 7] = a, b, c\n"
+    return HEADER + "\n".join(body) + "\n    out[5, i, j], out[6, i, j], out[7, i, j] = a, b, c\n"

@@ -48,7 +48,7 @@ def _check_reach(function: Function, activity: Activity) -> None:
     bits: set[Value] = set()
     updates: dict[Hashable, set[bool]] = {}
     for instr in function.body.walk():
-        if instr.op is ops.UNWRAP and instr.args[0] in activity:
+        if instr.op is ops.UNWRAP and instr.args[0] in activity and ops.WRAP in function.ops:
             raise refusal(instr, "the array's address is taken, or the array is stored in another")
         if instr.op in ops.ACCESSES and ops.moved_type(instr).is_float:
             array = aliases.of(instr.args[0])

@@ -109,6 +109,8 @@ class Memory:
                 ],
                 f"ptr, {flags}, {text}",
             )
+            # Else LLVM 22 merges the load into a later blend, and so moves it past stores.
+            whole = wide.unary("freeze", type, whole)
         if spacing == 1:
             return [whole]
         picks = [range(k, wide.lanes, spacing)[:lanes] for k in range(count)]

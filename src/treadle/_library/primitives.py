@@ -67,7 +67,8 @@ def abs(caller: Caller, x: Any) -> Any:
 
 def _extremum(caller: Caller, operation: op.Arithmetic, operands: tuple[Operand, ...]) -> Any:
     if len(operands) == 1 and is_composite(operands[0], Vector):
-        operands = tuple(map(scalar, operands[0].parts))
+        # Backwards, so that a tie goes to the first component, as with `argmin`.
+        operands = tuple(map(scalar, operands[0].parts[::-1]))
     elif len(operands) == 1:
         if not isinstance(operands[0], tuple) or not operands[0]:
             raise CompileError(f"`{operation.name}` takes a vector, or two or more values")
