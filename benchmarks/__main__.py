@@ -38,7 +38,9 @@ def _run(sections: Sections, engines: Sequence[Engine], method: Method) -> list[
     faults = []
     with workers_for(engines) as (first, *others):
         for title, workloads in sections.items():
-            workers = [first, *(worker for worker in others if worker.engine.matters_in(title))]
+            packages = {package for workload in workloads for package in workload.packages}
+            rivals = [worker for worker in others if worker.engine.package in packages]
+            workers = [first, *(worker for worker in rivals if worker.engine.matters_in(title))]
             table = Table([worker.engine for worker in workers])
             print(f"\n{table.heading(title)}", flush=True)
             for workload in workloads:

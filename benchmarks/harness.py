@@ -35,11 +35,13 @@ class Outcome:
 
     times: list[float] = field(default_factory=list)
     fault: str | None = None
+    excused_fault: str | None = None
+    """What is wrong with a peer's answer, where the workload lets its time stand."""
     remark: str = ""
 
     @property
     def seconds(self) -> float | None:
-        """The best time. A wrong answer has none."""
+        """The best time. A failure has none."""
         return None if self.fault else min(self.times)
 
 
@@ -99,8 +101,11 @@ def compare(workload: Workload, workers: Sequence[Worker], method: Method) -> di
     expected = workload.expected(size)
 
     def check(worker: Worker, answers: Sequence[np.ndarray]) -> None:
-        exact = worker.engine.exact_sums
-        outcomes[worker].fault = find_fault(answers, expected, workload.tolerance, exact)
+        fault = find_fault(answers, expected, workload.tolerance, worker.engine.exact_sums)
+        if workload.peers_may_be_wrong and worker.engine.is_peer:
+            outcomes[worker].excused_fault = outcomes[worker].excused_fault or fault
+        else:
+            outcomes[worker].fault = fault
 
     for worker, answers in take_turns(_warm_up, workload.name, size):
         check(worker, answers)

@@ -60,11 +60,16 @@ class Table:
         times = [_time(outcomes.get(name)) for name in self._engines]
         ratios = [_times(self._ratio(outcomes, rivals)) for rivals in self._rivals.values()]
         remarks = [f"{name}: {each.remark}" for name, each in outcomes.items() if each.remark]
+        remarks += [
+            f"{name} is WRONG: {each.excused_fault}"
+            for name, each in outcomes.items()
+            if each.excused_fault
+        ]
         return _line(workload.name, times + ratios, "; ".join([workload.description, *remarks]))
 
     def mean(self, label: str, rows: Sequence[Outcomes]) -> str | None:
-        """The geometric mean of each column of ratios, unless a failure would flatter it."""
-        failed = any(outcome.fault for row in rows for outcome in row.values())
+        """The geometric mean of each column of ratios, unless a wrong answer would skew it."""
+        failed = any(each.fault or each.excused_fault for row in rows for each in row.values())
         if failed or len(rows) < 2 or not self._rivals:
             return None
         cells = [""] * len(self._engines)

@@ -33,6 +33,8 @@ class Workload:
     tolerance: Tolerance = Tolerance()
     packages: tuple[str, ...] = ("treadle", "warp", "numba")
     """The packages that can run it."""
+    peers_may_be_wrong: bool = False
+    """Whether a peer's wrong answer is only reported beside its time, and does not fail the run."""
 
     def prepare(self, size: int) -> Trial:
         raise NotImplementedError
@@ -66,14 +68,9 @@ class Launch(Workload):
         return self.prepare_twin(size) if ENGINE.package == "numba" else self.prepare_kernel(size)
 
     def prepare_kernel(self, size: int) -> Trial:
-        dim, inputs, outputs = self._problem(size)
-        annotations = inspect.get_annotations(self.kernel.func).values()
-        arguments = [
-            wp.array(value, dtype=annotation.dtype) if value.ndim else value.item()
-            for value, annotation in zip(inputs + outputs, annotations, strict=True)
-        ]
-        inputs, outputs = arguments[: len(inputs)], arguments[len(inputs) :]
-        kernel = self.kernel
+        problem = self.seeded_problem(size)
+        kernel, dim = self.kernel, problem.dim
+        inputs, outputs = kernel_arguments(kernel, problem)
 
         def measure() -> float:
             for output in outputs:
@@ -86,7 +83,7 @@ class Launch(Workload):
         return Trial(measure, lambda: [output.numpy() for output in outputs])
 
     def prepare_twin(self, size: int) -> Trial:
-        _, inputs, outputs = self._problem(size)
+        _, inputs, outputs = self.seeded_problem(size)
         scratch = map(self.twin_scratch, outputs) if self.twin_scratch else ()
         twin, arguments = self.twin, (*inputs, *outputs, *scratch)
 
@@ -101,13 +98,30 @@ class Launch(Workload):
         return Trial(measure, lambda: outputs)
 
     def expected(self, size: int) -> Sequence[np.ndarray]:
-        _, inputs, outputs = self._problem(size)
-        outputs = [_widened(output) for output in outputs]
-        self.reference(*map(_widened, inputs), *outputs)
+        _, inputs, outputs = self.seeded_problem(size)
+        outputs = [widened(output) for output in outputs]
+        self.reference(*map(widened, inputs), *outputs)
         return outputs
 
-    def _problem(self, size: int) -> Problem:
+    def seeded_problem(self, size: int) -> Problem:
         return self.problem(np.random.default_rng(0), size)
+
+
+def kernel_arguments(
+    kernel: Any, problem: Problem, requires_grad: bool = False
+) -> tuple[list[Any], list[Any]]:
+    """The inputs and the outputs, as the engine's arrays and Python's numbers."""
+
+    def convert(value: np.ndarray, annotation: Any) -> Any:
+        if not value.ndim:
+            return value.item()
+        needs_grad = requires_grad and value.dtype.kind == "f"
+        return wp.array(value, dtype=annotation.dtype, requires_grad=needs_grad)
+
+    annotations = inspect.get_annotations(kernel.func).values()
+    pairs = zip(problem.inputs + problem.outputs, annotations, strict=True)
+    arguments = [convert(value, annotation) for value, annotation in pairs]
+    return arguments[: len(problem.inputs)], arguments[len(problem.inputs) :]
 
 
 def uniform(rng: np.random.Generator, low: float, high: float, *shape: int) -> np.ndarray:
@@ -118,5 +132,5 @@ def zeros(*shape: int, dtype: type = np.float32) -> np.ndarray:
     return np.zeros(shape, dtype)
 
 
-def _widened(value: np.ndarray) -> np.ndarray:
+def widened(value: np.ndarray) -> np.ndarray:
     return value.astype(np.float64) if value.dtype.kind == "f" else value

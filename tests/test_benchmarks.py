@@ -1,7 +1,9 @@
 """The benchmark's answers, checks and report, at tiny sizes and without Warp or Numba."""
 
+import mmap
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,10 +11,12 @@ import pytest
 from benchmarks.__main__ import main
 from benchmarks.answers import Tolerance, find_fault
 from benchmarks.engines import ENGINES
-from benchmarks.harness import Outcome
+from benchmarks.harness import Method, Outcome, compare
 from benchmarks.report import Table
 from benchmarks.workload import Launch
 from benchmarks.workloads import SECTIONS, WORKLOADS
+from benchmarks.workloads.gradients import Gradient
+from benchmarks.workloads.long_product import peak_growth
 
 QUICK = ["--small", "--rounds", "1", "--seconds", "0"]
 
@@ -20,7 +24,7 @@ QUICK = ["--small", "--rounds", "1", "--seconds", "0"]
 def fault_of(workload, prepare):
     trial = prepare(workload.small_size)
     trial.measure()
-    if isinstance(workload, Launch):
+    if isinstance(workload, Launch | Gradient):
         trial.measure()  # What accumulates must not carry over from one run to the next.
     expected = workload.expected(workload.small_size)
     return find_fault(trial.answers(), expected, workload.tolerance, exact_sums=True)
@@ -91,6 +95,43 @@ def test_scratch_rows_show_the_peak_against_the_target(capsys):
     assert main(["--engines", "treadle", "scratch", *QUICK]) == 0
     peaks = re.findall(r"peak scratch (\S+) MB, \S+× the target", capsys.readouterr().out)
     assert len(peaks) == 2 and min(map(float, peaks)) > 0
+
+
+def test_gradient_rows_show_their_cost_against_a_baseline(capsys):
+    assert main(["--engines", "treadle", "grad-stencil", "product-1m", *QUICK]) == 0
+    output = capsys.readouterr().out
+    assert float(re.search(r"treadle: (\S+)× its forward launch", output)[1]) > 0
+    assert re.search(r"treadle: \S+× the time of 103 trips, peak memory", output)
+
+
+def test_peak_growth_sees_freed_memory_and_forgets_earlier_peaks():
+    def borrow(megabytes):
+        with mmap.mmap(-1, megabytes * 10**6) as block:
+            np.frombuffer(block, np.uint8).fill(1)
+
+    if peak_growth(lambda: borrow(100)) is None:
+        pytest.skip("this system cannot reset a process's peak memory")
+    assert 30e6 < peak_growth(lambda: borrow(40)) < 60e6
+
+
+class WrongWorker(SimpleNamespace):
+    """Takes a second, and answers zeros."""
+
+    __hash__ = object.__hash__
+
+    def call(self, function, *arguments):
+        replies = {"_measure": [1.0], "_remark": ""}
+        return replies.get(function.__name__, [np.zeros(64), np.zeros(64)])
+
+
+def test_a_wrong_gradient_fails_treadle_but_a_peer_keeps_its_time():
+    workload, engines = WORKLOADS["product-1m"], [ENGINES["treadle"], ENGINES["warp"]]
+    workers = [WrongWorker(engine=engine) for engine in engines]
+    outcomes = compare(workload, workers, Method(rounds=1, turn_seconds=0, small=True))
+    assert outcomes["treadle"].fault and not outcomes["warp"].fault
+    row = Table(engines).row(workload, outcomes)
+    assert row.split()[1:4] == ["FAILED", "1.00", "s"]
+    assert "warp is WRONG: output 0 has 64 of 64 values wrong" in row
 
 
 def test_command_fails_on_a_wrong_answer(capsys, monkeypatch):
