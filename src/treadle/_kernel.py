@@ -174,7 +174,8 @@ def kernel(
         module: The name of the module whose options apply, if not the function's own.
         module_options: Options as for `set_module_options`, for this kernel alone.
 
-    `enable_backward=False` makes a tape skip the kernel. Warp's arguments that tune its GPU code are accepted, and have no effect.
+    `enable_backward=False` makes a tape skip the kernel. Warp's arguments that tune its GPU code
+    are accepted, and have no effect.
     """
     if unknown := [each for each in ignored if each not in _IGNORED_ARGUMENTS]:
         known = [*_IGNORED_ARGUMENTS, "name", "deterministic", "module", "module_options"]

@@ -16,7 +16,6 @@ _IGNORED = {
     "cuda_output": None,
     "default_grid_stride": None,
     "deterministic_debug": False,
-    "enable_backward": True,
     "enable_mathdx_fft": None,
     "enable_mathdx_gemm": None,
     "enable_mathdx_solver": None,
@@ -27,7 +26,7 @@ _IGNORED = {
     "optimization_level": None,
     "strip_hash": False,
 }
-_FROM_CONFIG = ("deterministic", "deterministic_max_records", "max_unroll")
+_FROM_CONFIG = ("deterministic", "deterministic_max_records", "enable_backward", "max_unroll")
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
     **{name: config._SETTINGS[name].check for name in _FROM_CONFIG},
     "fuse_fp": config._flag,

@@ -46,6 +46,9 @@ check_bounds: bool
 cache_dir: str
 """The folder that holds compiled kernels (`TREADLE_CACHE_DIR`)."""
 
+enable_backward: bool
+"""With False, a tape skips kernels, with a warning. JAX differentiates them regardless."""
+
 max_unroll: int
 """The most iterations of a loop with constant bounds that are unrolled."""
 
@@ -65,6 +68,7 @@ __all__ = [
     "deterministic_max_records",
     "cache_dir",
     "check_bounds",
+    "enable_backward",
     "lanes",
     "max_unroll",
     "num_threads",
@@ -157,6 +161,7 @@ _SETTINGS = {
     ),
     "check_bounds": _Setting(default=lambda: True, check=_flag, on_change=_recompile),
     "cache_dir": _Setting(default=_default_cache_dir, check=_folder, variable="TREADLE_CACHE_DIR"),
+    "enable_backward": _Setting(default=lambda: True, check=_flag),
     "max_unroll": _Setting(
         default=lambda: 16,
         check=lambda name, value: _integer(name, value, 0, 1 << 16),
@@ -173,7 +178,6 @@ _WITHOUT_EFFECT: dict[str, object] = {
     "cuda_arch_suffix": None,
     "cuda_output": None,
     "default_grid_stride": True,
-    "enable_backward": True,
     "enable_graph_capture_module_load_by_default": True,
     "enable_mathdx_fft": True,
     "enable_mathdx_gemm": True,

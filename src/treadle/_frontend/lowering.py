@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import functools
+import gc
 import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
@@ -45,14 +46,20 @@ _compiling = threading.RLock()
 
 @contextlib.contextmanager
 def room_to_recurse() -> Iterator[None]:
-    """Each early exit nests the rest of its function one region deeper."""
+    """Encloses compiling. Each early exit nests the rest of its function one region deeper.
+
+    The cycle collector rests meanwhile, or it would search all the IR made so far again and again.
+    """
     with _compiling:
-        limit = sys.getrecursionlimit()
+        limit, collects = sys.getrecursionlimit(), gc.isenabled()
+        gc.disable()
         sys.setrecursionlimit(max(limit, _RECURSION_ROOM))
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
+            if collects:
+                gc.enable()
 
 
 def lower_kernel(
