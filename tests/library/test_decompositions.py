@@ -162,6 +162,17 @@ def test_tangents_are_finite_and_linear_where_values_coincide(name, dtype):
         np.testing.assert_allclose(twice, -2 * once, rtol=0, atol=np.finfo(dtype).tiny)
 
 
+@pytest.mark.parametrize("name", SIZES)
+@pytest.mark.parametrize("scale", [2.0**-128, 2.0**126])
+def test_a_rotation_has_the_same_tangent_at_any_scale(name, scale):
+    size = SIZES[name]
+    A = np.diag([3.5, -2.5, 1.0])[None, :size, :size].astype("f")
+    dA = (np.arange(9).reshape(1, 3, 3) / 8)[:, :size, :size].astype("f")
+    expected = tangents(name, A, dA)[0]
+    assert np.abs(expected).max() > 0.01
+    np.testing.assert_allclose(tangents(name, A * scale, dA * scale)[0], expected, atol=1e-5)
+
+
 def test_the_nearest_rotation_has_the_right_tangent_at_a_rotation():
     A = Rotation.random(200, random_state=3).as_matrix().astype(np.float32)
     dA = np.random.default_rng(3).normal(size=A.shape).astype(np.float32)

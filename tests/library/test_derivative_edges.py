@@ -154,6 +154,18 @@ def test_derivatives_vanish_where_a_builtin_falls_back_on_a_constant(tmp_path):
     assert not any(each.any() for each in (*tangents, *gradients))
 
 
+@pytest.mark.parametrize("argument", [vec(4), quat()], ids=["vector", "quaternion"])
+def test_float16_lengths_and_directions_hold_where_squares_do_not_fit(argument, tmp_path):
+    sizes, unit, across = np.array([[2.0**-12], [2.0**12]]), [0.6, 0, 0, 0.8], [0, 1, 0, 0]
+    a = sizes * [3, 0, 0, 4]
+    calls = [(Case(builtin, None, argument), a) for builtin in (wp.length, wp.normalize)]
+    mapping = at(tmp_path, wp.float16, calls).mapping
+    found = [*mapping(a, a), *mapping.vjp()(a, a, 1, across)]
+    expected = [5 * sizes[:, 0], [unit] * 2, [unit] * 2, across / (5 * sizes)]
+    for got, wanted in zip(found, expected, strict=True):
+        np.testing.assert_allclose(got, wanted, 1e-3)
+
+
 def test_derivatives_are_finite_at_degenerate_rotations_and_segments(tmp_path):
     half, origin, x, y = math.sqrt(0.5), [0, 0, 0], [1, 0, 0], [0, 1, 0]
     locked = [[0, half, 0, half], [0, 0, 0, 1]]

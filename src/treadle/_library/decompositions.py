@@ -188,7 +188,7 @@ def _divisor(x: Float, size: Float) -> Float:
 
     Dividing by it leaves still whichever vectors the matrix does not determine.
     """
-    return where(abs(x) > 32.0 * (epsilon(x) * size + _least_normal(x)), x, math.inf)
+    return where(abs(x) > 32.0 * epsilon(x) * (size + _least_normal(x)), x, math.inf)
 
 
 @builtin
@@ -199,15 +199,16 @@ def _pair_size(values: Vector, i: Any, j: Any) -> Any:
 @builtin
 def _svd_tangent(factors: Any, dA: Matrix) -> tuple[Any, Any, Any]:
     U, sigma, V = factors
-    change = transpose(U) * dA * V
+    # Halved, so that the sum of two cannot overflow.
+    change, half = transpose(U) * dA * V, 0.5 * sigma
     left_spin, right_spin, dsigma = type(U)(), type(V)(), type(sigma)()
     for i in range(len(sigma)):
         dsigma[i] = change[i, i]
         for j in range(i + 1, len(sigma)):
             # Kept apart, so that the derivative of `U * transpose(V)` is right at equal values.
-            size = _pair_size(sigma, i, j)
-            common = 0.5 * (change[i, j] + change[j, i]) / _divisor(sigma[j] - sigma[i], size)
-            opposed = 0.5 * (change[i, j] - change[j, i]) / _divisor(sigma[j] + sigma[i], size)
+            size = _pair_size(half, i, j)
+            common = (change[i, j] + change[j, i]) / _divisor(half[j] - half[i], size) * 0.25
+            opposed = (change[i, j] - change[j, i]) / _divisor(half[j] + half[i], size) * 0.25
             left_spin[i, j], right_spin[i, j] = common + opposed, common - opposed
             left_spin[j, i], right_spin[j, i] = -left_spin[i, j], -right_spin[i, j]
     return U * left_spin, dsigma, V * right_spin
@@ -243,10 +244,10 @@ def _(A: Mat33, factors: Any, dA: Mat33) -> tuple[Any, Any]:
 @derivative(_eig3, "A")
 def _(A: Mat33, factors: Any, dA: Mat33) -> tuple[Any, Any]:
     Q, d = factors
-    change, spin = transpose(Q) * dA * Q, type(Q)()
+    change, spin, half = transpose(Q) * dA * Q, type(Q)(), 0.5 * d
     for i, j in _PLANES:
-        gap = _divisor(d[j] - d[i], _pair_size(d, i, j))
-        spin[i, j] = 0.5 * (change[i, j] + change[j, i]) / gap
+        gap = _divisor(half[j] - half[i], _pair_size(half, i, j))
+        spin[i, j] = (change[i, j] + change[j, i]) / gap * 0.25
         spin[j, i] = -spin[i, j]
     return Q * spin, vector(change[0, 0], change[1, 1], change[2, 2])
 

@@ -3,9 +3,10 @@
 from typing import Any
 
 from treadle._frontend import builtin
+from treadle._library.factories import vector
 from treadle._library.primitives import abs, max, min, require, sqrt, where
 from treadle._library.signatures import Flat, M, Quat, V, Vec, overload
-from treadle._types import Float, Vector, uint32
+from treadle._types import Float, Vector, float16, float32, uint32
 
 __all__ = [
     "argmax",
@@ -50,28 +51,49 @@ def length_sq(a: Flat) -> Any:
 
 
 @builtin
+def _widened(a: Flat) -> Any:
+    """`a` in a type that holds its squares, which float16 does only from 0.008 to 255."""
+    if a.dtype == float16:
+        wide = vector(length=len(a), dtype=float32)
+        for k in range(len(a)):
+            wide[k] = float32(a[k])
+        return wide
+    return a
+
+
+@builtin
+def _narrowed(wide: Any, like: Flat) -> Flat:
+    for k in range(len(like)):
+        like[k] = like.dtype(wide[k])
+    return like
+
+
+@builtin
 def length(a: Flat) -> Any:
     """The Euclidean length. Its derivative at zero is zero."""
-    square = dot(a, a)
+    square = length_sq(_widened(a))
     # Guarded on both sides, so that neither direction of differentiation meets sqrt'(0).
     vanishes = square == 0
-    return where(vanishes, 0, sqrt(where(vanishes, 1, square)))
+    return a.dtype(where(vanishes, 0, sqrt(where(vanishes, 1, square))))
 
 
 @overload
 @builtin
 def normalize(a: Vec) -> Vec:
     """`a` scaled to length 1. A zero vector stays zero, and a zero quaternion becomes identity."""
-    square = dot(a, a)
-    return where(square > 0.0, a / sqrt(where(square > 0.0, square, 1.0)), type(a)())
+    wide = _widened(a)
+    square = dot(wide, wide)
+    scaled = wide / sqrt(where(square > 0.0, square, 1.0))
+    return where(square > 0.0, _narrowed(scaled, a), type(a)())
 
 
 @overload
 @builtin
 def normalize(a: Quat) -> Quat:
-    square = dot(a, a)
-    scaled = a * (1.0 / sqrt(where(square > 0.0, square, 1.0)))
-    return where(square > 0.0, scaled, type(a)(0.0, 0.0, 0.0, 1.0))
+    wide = _widened(a)
+    square = dot(wide, wide)
+    scaled = wide * (1.0 / sqrt(where(square > 0.0, square, 1.0)))
+    return where(square > 0.0, _narrowed(scaled, a), type(a)(0.0, 0.0, 0.0, 1.0))
 
 
 @builtin
