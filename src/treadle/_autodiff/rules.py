@@ -63,9 +63,10 @@ def _with_sign(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tang
 
 
 def first_wins(builder: Builder, is_min: bool, a: Value, b: Value) -> Value:
-    """A tie goes to the second operand, and NaN never wins."""
+    """A tie goes to the second operand, and NaN wins only against NaN."""
     is_better = builder.apply(op.LT, *((a, b) if is_min else (b, a)))
-    return builder.apply(op.OR, is_better, builder.apply(op.NE, b, b))
+    is_alone = builder.apply(op.AND, builder.apply(op.NE, b, b), builder.apply(op.EQ, a, a))
+    return builder.apply(op.OR, is_better, is_alone)
 
 
 def _extremum(is_min: bool) -> Rule:

@@ -3,8 +3,7 @@
 import warnings
 from collections.abc import Callable, Sequence
 
-from treadle import config
-from treadle._options import _by_module
+from treadle._options import options_of
 from treadle._runtime import handles
 from treadle._runtime.arrays.storage import Storage
 from treadle._runtime.recording import Operation
@@ -87,8 +86,8 @@ class LaunchStep(Step):
         super().__init__(saved)
         self.call, self._replay = call, replay
         self.sources, self.targets = list(call.arrays.values()), call.written
-        options = {**_by_module.get(call.kernel._module, {}), **call.kernel._options}
-        self.is_enabled = bool(options.get("enable_backward", vars(config)["enable_backward"]))
+        options = {**options_of(call.kernel._module), **call.kernel._options}
+        self.is_enabled = bool(options["enable_backward"])
         self._editions = {}
         if call.footprint.has_handles:
             pairs = zip(call.program.parameters, call.values, strict=True)
