@@ -145,6 +145,9 @@ class Schedule:
             return 1, f"its {size} instructions would be slow to compile as SIMD code"
         if ops.LOOP in kernel.ops and size <= _LARGEST_DOUBLED and not self.variant.short_rows:
             return 2 * native, "two registers' worth keeps its loops busy"
+        scatters = [x for x in self.strategies.of.values() if x.method is Method.RECORDS]
+        if len(scatters) > 2 and size <= _LARGEST_DOUBLED and not self.variant.short_rows:
+            return 2 * native, "two registers' worth halves the work of noting its sums"
         return native, "that fills a register"
 
     def counters(self) -> list[abi.Counter]:
