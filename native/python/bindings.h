@@ -13,11 +13,23 @@ namespace treadle {
 namespace nb = nanobind;
 
 void bind_plans(nb::module_& m);
+void bind_graphs(nb::module_& m);
 void bind_launcher(nb::module_& m);
 void bind_xla(nb::module_& m);
+void bind_legacy(nb::module_& m);
 
 // From a name such as "f32". Raises ValueError if there is none.
 Scalar scalar_named(std::string_view name);
+
+bool prints(const Plan& plan);
+
+// Kernels print through C's stdout, so what Python printed earlier has to go out first.
+void flush_python_stdout();
+
+// Undoes PyEval_SaveThread.
+void retake_gil(PyThreadState* state);
+
+[[noreturn]] void raise_failure(const Failure& failure);
 
 // Runs the plan, without the GIL unless it is brief, and raises its failure.
 void run_from_python(const Plan& plan, const uint64_t* args, size_t words);

@@ -1,11 +1,13 @@
 // The fast path of `launch`: from Python objects to a running plan, without running any Python.
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
 #include <unordered_map>
 
+#include "core/graph.h"
 #include "python/parameters.h"
 
 namespace treadle {
@@ -61,18 +63,17 @@ class Launcher {
   // Returns False, having done nothing, if the settings have changed.
   bool launch(nb::handle dim, nb::handle inputs, nb::handle outputs) {
     if (epoch_ != current_epoch) return false;
-    std::vector<uint64_t> args(kMaxLaunchAxes + word_count_);
-    int rank = pack_extents(dim, args.data());
-    if (rank == 0) rank = pack_extents(fallback_.attr("extents")(dim), args.data());
-    if (rank == 0) throw std::logic_error("the fallback gave unusable extents");
-
-    // These references keep the arrays alive, whatever other threads do to the caller's lists.
-    std::vector<nb::object> arguments = gather(inputs, outputs);
-    for (size_t index = 0; index < arguments.size(); ++index) {
-      pack(index, arguments[index], args.data() + rank + offsets_[index]);
-    }
-    run_from_python(plan_for(variant_of(rank, args.data())), args.data(), args.size());
+    const Prepared call = prepare(dim, inputs, outputs);
+    run_from_python(nb::cast<const Plan&>(call.plan), call.args.data(), call.args.size());
     return true;
+  }
+
+  // The caller keeps the arrays alive for as long as the graph.
+  void record(nb::handle dim, nb::handle arguments, Graph& graph) {
+    Prepared call = prepare(dim, arguments, nb::tuple());
+    auto plan = nb::cast<std::shared_ptr<const Plan>>(call.plan);
+    graph.prints |= prints(*plan);
+    graph.nodes.emplace_back(Graph::Launch{std::move(plan), std::move(call.args)});
   }
 
   // A kernel holds its launcher, and the fallback may lead back to the kernel.
@@ -86,6 +87,26 @@ class Launcher {
   // A byte each for the rank, short rows, every parameter's layout and every watched pair.
   using Variant = std::string;
   static constexpr size_t kFirstLayout = 2;
+
+  struct Prepared {
+    nb::handle plan;
+    std::vector<uint64_t> args;
+    // These references keep the arrays alive, whatever other threads do to the caller's lists.
+    std::vector<nb::object> arguments;
+  };
+
+  Prepared prepare(nb::handle dim, nb::handle inputs, nb::handle outputs) {
+    std::vector<uint64_t> args(kMaxLaunchAxes + word_count_);
+    int rank = pack_extents(dim, args.data());
+    if (rank == 0) rank = pack_extents(fallback_.attr("extents")(dim), args.data());
+    if (rank == 0) throw std::logic_error("the fallback gave unusable extents");
+
+    std::vector<nb::object> arguments = gather(inputs, outputs);
+    for (size_t index = 0; index < arguments.size(); ++index) {
+      pack(index, arguments[index], args.data() + rank + offsets_[index]);
+    }
+    return {plan_for(variant_of(rank, args.data())), std::move(args), std::move(arguments)};
+  }
 
   const ArrayParameter* array_at(size_t index) const {
     return std::get_if<ArrayParameter>(&parameters_.at(index));
@@ -141,10 +162,10 @@ class Launcher {
     return variant;
   }
 
-  const Plan& plan_for(const Variant& variant) {
+  nb::handle plan_for(const Variant& variant) {
     auto found = plans_.find(variant);
     if (found == plans_.end()) found = plans_.emplace(variant, compile(variant)).first;
-    return nb::cast<const Plan&>(found->second);
+    return found->second;
   }
 
   nb::object compile(const Variant& variant) const {
@@ -207,7 +228,8 @@ void bind_launcher(nb::module_& m) {
       .def(nb::init<std::vector<Parameter>, std::vector<std::pair<int, int>>, uint64_t, uint64_t,
                     nb::object>(),
            "parameters"_a, "watched_pairs"_a, "short_row_limit"_a, "epoch"_a, "fallback"_a)
-      .def("launch", &Launcher::launch, "dim"_a.none(), "inputs"_a.none(), "outputs"_a.none());
+      .def("launch", &Launcher::launch, "dim"_a.none(), "inputs"_a.none(), "outputs"_a.none())
+      .def("record", &Launcher::record, "dim"_a, "arguments"_a, "graph"_a);
 }
 
 }  // namespace treadle

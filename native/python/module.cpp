@@ -25,6 +25,8 @@ NB_MODULE(_native, m) {
   m.def("set_scratch_limit", set_scratch_limit, "bytes"_a);
 
   bind_plans(m);
+  bind_graphs(m);
   bind_launcher(m);
   bind_xla(m);
+  bind_legacy(m);
 }

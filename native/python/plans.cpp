@@ -117,7 +117,8 @@ void run_words(const Plan& plan, nb::bytes words) {
   run_from_python(plan, args.data(), args.size());
 }
 
-// Kernels print through C's stdout, so what Python printed earlier has to go out first.
+}  // namespace
+
 void flush_python_stdout() {
   const nb::object out = nb::borrow(PySys_GetObject("stdout"));
   if (!out.is_valid() || out.is_none()) return;
@@ -141,25 +142,28 @@ void retake_gil(PyThreadState* state) {
   trap.armed = false;
 }
 
-}  // namespace
-
 Scalar scalar_named(std::string_view name) { return named<Scalar>(kScalarNames, name, "type"); }
 
-void run_from_python(const Plan& plan, const uint64_t* args, size_t words) {
+bool prints(const Plan& plan) {
   const auto is_print = [](const Site& site) { return site.exception.empty(); };
-  const bool prints = std::any_of(plan.sites.begin(), plan.sites.end(), is_print);
-  if (prints) flush_python_stdout();
+  return std::any_of(plan.sites.begin(), plan.sites.end(), is_print);
+}
+
+void raise_failure(const Failure& failure) {
+  const nb::str message(failure.message.data(), failure.message.size());
+  PyErr_SetObject(builtin_exception(failure.exception).ptr(), message.ptr());
+  throw nb::python_error();
+}
+
+void run_from_python(const Plan& plan, const uint64_t* args, size_t words) {
+  const bool has_prints = prints(plan);
+  if (has_prints) flush_python_stdout();
 
   // A print can block on a pipe that another Python thread reads.
-  PyThreadState* state = !prints && is_brief(plan, args) ? nullptr : PyEval_SaveThread();
+  PyThreadState* state = !has_prints && is_brief(plan, args) ? nullptr : PyEval_SaveThread();
   const std::optional<Failure> failure = run_plan(plan, args, words);
   if (state) retake_gil(state);
-
-  if (failure) {
-    const nb::str message(failure->message.data(), failure->message.size());
-    PyErr_SetObject(builtin_exception(failure->exception).ptr(), message.ptr());
-    throw nb::python_error();
-  }
+  if (failure) raise_failure(*failure);
 }
 
 void bind_plans(nb::module_& m) {

@@ -1,9 +1,10 @@
 """The native runtime. `native/core/worker.h` says what compiled code must look like."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Protocol, final
 
 MAX_THREADS: int
+LEGACY_REPORT_BYTES: int
 
 def available_cores(root: str = "") -> int:
     """What CPU affinity and cgroup quotas allow, with /proc and /sys looked up under `root`."""
@@ -89,6 +90,10 @@ class Plan:
 def register_plan(key: str, plan: Plan) -> None:
     """Lets the XLA handler find `plan`. The first one given for a key stays for good."""
 
+def legacy_call() -> object: ...
+def set_package_loader(loader: Callable[[bytes, bytes], Plan | str]) -> None:
+    """`loader(package, call)` gives the plan of an exported call, or says why it cannot."""
+
 def xla_handler() -> object: ...
 def epoch() -> int: ...
 def bump_epoch() -> None:
@@ -126,6 +131,20 @@ class _Fallback(Protocol):
     ) -> Plan: ...
 
 @final
+class Graph:
+    """Work to replay. The caller keeps alive the memory at every address."""
+
+    def __init__(self) -> None: ...
+    def __len__(self) -> int: ...
+    def add_copy(
+        self, target: int, source: int, item_bytes: int, axes: Sequence[tuple[int, int, int]]
+    ) -> None:
+        """Each axis is an extent, the target's stride and the source's. They must not overlap."""
+    def add_branch(self, flag: int, flag_bytes: int, on_true: Graph, on_false: Graph) -> None: ...
+    def add_loop(self, flag: int, flag_bytes: int, body: Graph) -> None: ...
+    def extend(self, other: Graph) -> None: ...
+    def run(self) -> None: ...
+
 class Launcher:
     """Packs arguments, picks the variant that suits them, and runs its plan."""
 
@@ -139,3 +158,4 @@ class Launcher:
     ) -> None: ...
     def launch(self, dim: object, inputs: object, outputs: object) -> bool:
         """Returns False, having done nothing, if the epoch has passed."""
+    def record(self, dim: object, arguments: object, graph: Graph) -> None: ...

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from treadle._runtime import recording
+
 __all__ = [
     "Device",
     "DeviceLike",
@@ -35,9 +37,13 @@ class Device:
     is_cpu = True
     is_cuda = False
     arch = 0
-    is_capturing = False
     is_mempool_supported = False
     is_mempool_enabled = False
+
+    @property
+    def is_capturing(self) -> bool:
+        """Whether this thread's work is being captured, and so does not run yet."""
+        return recording.capture() is not None
 
     def __eq__(self, other: object) -> bool:
         return self.alias == (other.alias if isinstance(other, Device) else other)

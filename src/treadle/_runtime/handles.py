@@ -17,6 +17,8 @@ import numpy as np
 
 from treadle._ir import handle_table
 from treadle._ir.handle_table import RECORD_SIZE, RECORDS
+from treadle._runtime import recording
+from treadle._runtime.arrays import moves
 
 # So that an id survives JAX's 32-bit integers. A record that reaches this is not used again.
 _LAST_ID = 2**31 - 1
@@ -38,15 +40,16 @@ class Handle:
         self.id = _take_id()
         self._layout = layout
         self._offset = self.id % RECORDS * RECORD_SIZE
-        self.update(**fields, kind=layout.KIND, id=self.id)
+        with recording.replaced_by(None):  # It exists from now on, even in a capture.
+            self.update(**fields, kind=layout.KIND, id=self.id)
         self.release = weakref.finalize(self, _release, self.id)
         self.release.atexit = False
 
     def update(self, **fields: Any) -> None:
         for name, value in fields.items():
             kind, offset = self._layout._fields_[name]
-            _cells(kind._numpy_, kind._length_, self._offset + offset)[:] = value
-        _editions[self.id % RECORDS] = next(_next_edition)
+            moves.fill(_cells(kind._numpy_, kind._length_, self._offset + offset), value)
+        moves.fill(_editions[self.id % RECORDS :][:1], next(_next_edition))
 
     def memories(self) -> list[np.ndarray]:
         """All that `update` changes."""

@@ -19,7 +19,7 @@ from treadle._library.atomics import atomic_add
 from treadle._library.hash_grid import GridRecord, cell_of, precision
 from treadle._library.primitives import tid
 from treadle._runtime import recording
-from treadle._runtime.arrays import array, as_argument
+from treadle._runtime.arrays import array, as_argument, moves
 from treadle._runtime.devices import Device, DeviceLike, get_device
 from treadle._runtime.handles import Block, Handle
 from treadle._runtime.launch import launch
@@ -68,22 +68,25 @@ def _permute(values: Integers, order: Integers, permuted: Integers):
 
 def _sort(keys: np.ndarray, before: np.ndarray | None, ends: np.ndarray, after: np.ndarray) -> None:
     """Puts the points that `before` lists into `after`, by key, and says where each key ends."""
-    counts = np.zeros(len(ends), np.int32)
+    counts = moves.scratch(ends.shape, np.int32, zeroed=True)
     launch(_count, len(keys), [keys, counts])
-    launch(_scan, len(ends), [counts, np.zeros(1, np.int32), ends])
+    launch(_scan, len(ends), [counts, moves.scratch((1,), np.int32, zeroed=True), ends])
     launch(_place, len(keys), [keys, before, ends, after])
 
 
 def _order_by_group(groups: array, keys: np.ndarray) -> np.ndarray | None:
     """A radix sort, of only the digits that differ. None stands for the points' own order."""
-    values = groups.numpy()
-    if (values[:-1] <= values[1:]).all():
+    values, order = groups._memory, None
+    if recording.capture():
+        lowest, highest = -(2**31), 2**31 - 1
+    elif (values[:-1] <= values[1:]).all():
         return None
-    order, lowest = None, int(values.min())
-    for shift in range(0, (int(values.max()) - lowest).bit_length(), _DIGIT_BITS):
+    else:
+        lowest, highest = int(values.min()), int(values.max())
+    for shift in range(0, (highest - lowest).bit_length(), _DIGIT_BITS):
         launch(_find_digits, len(keys), [groups, lowest, shift, keys])
-        before, order = order, np.empty_like(keys)
-        _sort(keys, before, np.empty(_DIGITS, np.int32), order)
+        before, order = order, moves.scratch(keys.shape, np.int32)
+        _sort(keys, before, moves.scratch((_DIGITS,), np.int32), order)
     return order
 
 
@@ -109,6 +112,7 @@ class HashGrid:
         self.dtype = precision(float32 if dtype is None else dtype)
         self._blocks: dict[str, Block] = {}
         self._in_use: dict[str, Block] = {}
+        self._captured: set[Block] = set()  # A graph may put these in use at any time.
         self._handle = Handle(GridRecord, bits=8 * self.dtype._size_, shape=shape)
 
     @property
@@ -141,7 +145,7 @@ class HashGrid:
                     f"`groups` must have {count} elements, one a point, not {len(groups)}"
                 )
         if recorder := recording.current():
-            contents = [block.integers for block in self._in_use.values()]
+            contents = [block.integers for block in {*self._in_use.values(), *self._captured}]
             recorder.rebuild((self, self._in_use), [*self._handle.memories(), *contents])
         with recording.paused():
             self._build(points, cells_per_unit, groups)
@@ -153,10 +157,10 @@ class HashGrid:
         starts, order = blocks["starts"].integers, blocks["order"].integers[:count]
 
         self._handle.update(count=0)  # An interrupted build leaves the grid empty.
-        keys = np.empty(count, np.int32)
+        keys = moves.scratch((count,), np.int32)
         before = None if groups is None else _order_by_group(groups, keys)
         launch(_find_cells, count, [points, self._shape, cells_per_unit, keys])
-        starts[0] = 0
+        moves.fill(starts[:1], 0)
         _sort(keys, before, starts[1 : self._cells + 1], order)
         if groups is not None:
             launch(_permute, count, [groups, order, blocks["groups"].integers[:count]])
@@ -168,7 +172,11 @@ class HashGrid:
             groups=0 if groups is None else blocks["groups"].word,
             count=count,
         )
-        self._in_use = dict(blocks)
+        if capture := recording.capture():
+            self._captured.update(blocks.values())
+            capture.keep(self)
+        else:
+            self._in_use = dict(blocks)
 
     def _cells_per_unit(self, radius: Any) -> float:
         if not hasattr(radius, "__float__"):

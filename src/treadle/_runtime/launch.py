@@ -8,7 +8,7 @@ from treadle._runtime.devices import DeviceLike, get_device
 from treadle._runtime.inference import specialised_for
 from treadle._runtime.launchers import arguments_for, make_launcher
 from treadle._runtime.recorded import Launch
-from treadle._runtime.recording import current, recorders
+from treadle._runtime.recording import capture, current, recorders
 from treadle._runtime.tape.adjoints import launch_adjoint
 from treadle._runtime.tape.calls import Call
 
@@ -57,8 +57,12 @@ def launch(
         get_device(device)
     if adjoint:
         return launch_adjoint(Call(kernel, dim, inputs, outputs), adj_inputs, adj_outputs)
-    if recorders and (recorder := current()):
-        return recorder.launch(Call(kernel, dim, inputs, outputs), record_tape, is_claimable=False)
+    if recorders:
+        if active := capture():
+            return active.launch(kernel, dim, inputs, outputs)
+        if recorder := current():
+            call = Call(kernel, dim, inputs, outputs)
+            return recorder.launch(call, record_tape, is_claimable=False)
 
     launcher = kernel._launcher
     while launcher is None or not launcher.launch(dim, inputs, outputs):

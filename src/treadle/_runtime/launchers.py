@@ -43,15 +43,15 @@ def make_launcher(kernel: Kernel) -> Launcher:
     # Read first: if a setting changes while the program is built, the launcher is born retired.
     epoch = _native.epoch()
     program = kernel._program()
-    launcher = _native_launcher(program, epoch)
-    if holders := [k for k in program.written if holds_arrays(program.parameters[k].type.dtype)]:
-        launcher = _Holding(program, holders, launcher)
+    launcher: Launcher = _native_launcher(program, epoch)
+    if _holders(program):
+        launcher = _Holding(program, launcher)
     if any(is_struct_type(parameter.type) for parameter in kernel._parameters):
         launcher = _Flattening(kernel, launcher)
     return launcher
 
 
-def _native_launcher(program: Program, epoch: int) -> Launcher:
+def _native_launcher(program: Program, epoch: int) -> _native.Launcher:
     parameters = [
         _native_parameter(parameter.type, index in program.written)
         for index, parameter in enumerate(program.parameters)
@@ -68,6 +68,13 @@ def run_program(program: Program, dim: object, arguments: Sequence[Any]) -> None
     """For a program that is no kernel's own, such as a derivative."""
     while not _launcher_of(program, _native.epoch()).launch(dim, arguments, ()):
         pass
+
+
+def record_program(
+    program: Program, dim: object, arguments: Sequence[Any], graph: _native.Graph
+) -> None:
+    """Compiles the launch and adds it to `graph`. The caller keeps the arguments alive."""
+    _launcher_of(program, _native.epoch()).record(dim, arguments, graph)
 
 
 def arguments_for(
@@ -138,23 +145,31 @@ class _Flattening:
 class _Holding:
     """Keeps alive any array that the kernel may have stored in an array of structs."""
 
-    def __init__(self, program: Program, holders: list[int], launcher: Launcher) -> None:
-        self._program, self._holders, self._launcher = program, holders, launcher
-        self._arrays = [
-            k for k in program.used if isinstance(program.parameters[k].type, ArrayType)
-        ]
+    def __init__(self, program: Program, launcher: Launcher) -> None:
+        self._program, self._launcher = program, launcher
 
     def launch(self, dim: Any, inputs: Any, outputs: Any) -> bool:
         arguments = arguments_for(self._program.name, self._program.parameters, inputs, outputs)
-        given = {k: arguments[k] for k in self._arrays}
-        shared = {k: x._memory if isinstance(x, array) else borrow(x) for k, x in given.items()}
-        memories = {k: memory for k, memory in shared.items() if memory is not None}
         try:
             return self._launcher.launch(dim, arguments, ())
         finally:
-            for k in self._holders:
-                if k in memories:
-                    holdings.hold(memories[k], memories.values(), sources=memories.values())
+            hold_arguments(self._program, arguments)
+
+
+def _holders(program: Program) -> list[int]:
+    return [k for k in program.written if holds_arrays(program.parameters[k].type.dtype)]
+
+
+def hold_arguments(program: Program, arguments: Sequence[Any]) -> None:
+    if not (holders := _holders(program)):
+        return
+    arrays = [k for k in program.used if isinstance(program.parameters[k].type, ArrayType)]
+    given = {k: arguments[k] for k in arrays}
+    shared = {k: x._memory if isinstance(x, array) else borrow(x) for k, x in given.items()}
+    memories = {k: memory for k, memory in shared.items() if memory is not None}
+    for k in holders:
+        if k in memories:
+            holdings.hold(memories[k], memories.values(), sources=memories.values())
 
 
 def _native_parameter(kind: Any, written: bool) -> _native.ArrayParameter | _native.ValueParameter:

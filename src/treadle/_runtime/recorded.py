@@ -10,7 +10,7 @@ from treadle._kernel import Kernel
 from treadle._runtime.arguments import blame, convert_argument, launch_extents
 from treadle._runtime.devices import DeviceLike, get_device
 from treadle._runtime.launchers import run
-from treadle._runtime.recording import current, recorders
+from treadle._runtime.recording import capture, current, recorders
 from treadle._runtime.tape.adjoints import launch_adjoint
 from treadle._runtime.tape.calls import Call
 from treadle._types import Composite
@@ -50,6 +50,8 @@ class Launch:
         """Run the kernel, and return when it has finished."""
         if self.adjoint:
             launch_adjoint(self._call(), self._adjoints, ())
+        elif recorders and (active := capture()):
+            active.launch(self.kernel, self._extents, self._arguments, ())
         elif recorders and (recorder := current()):
             recorder.launch(self._call(), self._record_tape, is_claimable=True)
         else:

@@ -1,4 +1,4 @@
-"""Tells a thread's tape, if it has one, about the work that is not a kernel launch."""
+"""Finds a thread's tape, which watches its work, or its capture, which takes the work instead."""
 
 import contextlib
 import threading
@@ -6,13 +6,15 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from treadle._runtime.capturing import Capture
+
 if TYPE_CHECKING:
     from treadle._runtime.arrays.memory import Memory
     from treadle._runtime.arrays.storage import Storage
     from treadle._runtime.tape.recorder import Recorder
 
 # By thread. It is nearly always empty, which is all that an ordinary launch asks.
-recorders: dict[int, "Recorder"] = {}
+recorders: dict[int, "Recorder | Capture"] = {}
 
 _UNRECORDED = contextlib.nullcontext()
 
@@ -34,7 +36,20 @@ class Operation(NamedTuple):
 
 
 def current() -> "Recorder | None":
-    return recorders.get(threading.get_ident()) if recorders else None
+    """The active tape's recorder."""
+    active = recorders.get(threading.get_ident()) if recorders else None
+    return None if active is None or isinstance(active, Capture) else active
+
+
+def capture() -> Capture | None:
+    active = recorders.get(threading.get_ident()) if recorders else None
+    return active if active is not None and isinstance(active, Capture) else None
+
+
+def needs_host(what: str) -> None:
+    """Call it before reading or writing an array's elements other than through `arrays.moves`."""
+    if recorders and (active := capture()):
+        active.host_access(what)
 
 
 def operation(*fields: Any, **named: Any) -> AbstractContextManager[None]:
@@ -43,11 +58,21 @@ def operation(*fields: Any, **named: Any) -> AbstractContextManager[None]:
     return _UNRECORDED if recorder is None else recorder.operating(Operation(*fields, **named))
 
 
+def paused() -> AbstractContextManager[None]:
+    """Hides the work inside from a tape. A capture still takes it."""
+    return _UNRECORDED if current() is None else replaced_by(None)
+
+
 @contextlib.contextmanager
-def paused() -> Iterator[None]:
-    recorder = recorders.pop(threading.get_ident(), None)
+def replaced_by(capture: Capture | None) -> Iterator[None]:
+    """Gives the work inside to `capture`, or with None just runs it, whatever was active."""
+    thread = threading.get_ident()
+    before = recorders.pop(thread, None)
+    if capture is not None:
+        recorders[thread] = capture
     try:
         yield
     finally:
-        if recorder is not None:
-            recorders[threading.get_ident()] = recorder
+        recorders.pop(thread, None)
+        if before is not None:
+            recorders[thread] = before

@@ -6,7 +6,7 @@ from typing import Any
 from treadle import _library as wp
 from treadle._kernel import Kernel, kernel
 from treadle._runtime import recording
-from treadle._runtime.arrays import array
+from treadle._runtime.arrays import array, moves
 from treadle._runtime.launch import launch
 from treadle._types import SCALAR_TYPES
 from treadle._utils import operands, pullbacks
@@ -53,5 +53,5 @@ def array_cast(in_array: array, out_array: array, count: int | None = None) -> N
             recording.operation("`array_cast`", (in_array,), (out_array,), pullback),
             operands.writing(out_array._memory, (room,)) as out,
         ):
-            values = operands.safe_from(in_array._memory.reshape(-1), out)
+            values = operands.safe_from(moves.reshaped(in_array._memory, (-1,)), out)
             launch(_kernel(*scalars), wanted, (values, out))

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from treadle._runtime.arrays import array
+from treadle._runtime.arrays import array, moves
 from treadle._runtime.arrays.memory import Memory
 from treadle._types import type_name
 
@@ -59,10 +59,10 @@ def checked_count(name: str, count: int | None, available: int) -> int:
 @contextlib.contextmanager
 def writing(memory: Memory, shape: tuple[int, ...]) -> Iterator[Memory]:
     """`memory` with another shape. If that takes a copy, it is written back."""
-    reshaped = memory.reshape(shape)
+    reshaped = moves.reshaped(memory, shape)
     yield reshaped
     if not np.may_share_memory(reshaped, memory):
-        memory[...] = reshaped.reshape(memory.shape)
+        moves.copy(memory, reshaped.reshape(memory.shape))
 
 
 def safe_from(source: Memory, target: Memory) -> Memory:
@@ -70,7 +70,7 @@ def safe_from(source: Memory, target: Memory) -> Memory:
     if not np.may_share_memory(source, target):
         return source
     places = [(each.ctypes.data, each.shape, each.strides) for each in (source, target)]
-    return source if places[0] == places[1] else source.copy()
+    return source if places[0] == places[1] else moves.copied(source)
 
 
 def block_count(count: int, block: int) -> int:

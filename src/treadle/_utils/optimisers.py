@@ -12,7 +12,7 @@ import numpy as np
 from treadle import _library as wp
 from treadle._kernel import Kernel, kernel
 from treadle._runtime import recording
-from treadle._runtime.arrays import array, zeros
+from treadle._runtime.arrays import array, moves, zeros
 from treadle._runtime.arrays.creation import type_spanning
 from treadle._runtime.launch import launch
 from treadle._types import FLOAT_TYPES, float32, float64, scalar_from_numpy
@@ -106,12 +106,12 @@ def _update(make: Any, gradient: array, written: Sequence[array], *settings: obj
     """Launches over all the components. The last of `written` holds the parameters."""
     scalar = scalar_from_numpy(gradient._memory.dtype)
     with recording.operation("an optimiser's step", (), written):
-        flat = [each._memory.reshape(-1) for each in written]
-        arguments = (gradient._memory.reshape(-1), *flat, *settings)
+        flat = [moves.reshaped(each._memory, (-1,)) for each in written]
+        arguments = (moves.reshaped(gradient._memory, (-1,)), *flat, *settings)
         launch(make(scalar, _working_type(scalar)), flat[-1].size, arguments)
         for each, updated in zip(written, flat, strict=True):
             if not np.may_share_memory(each._memory, updated):
-                each._memory[...] = updated.reshape(each._memory.shape)
+                moves.copy(each._memory, updated.reshape(each._memory.shape))
 
 
 class Adam:
@@ -152,6 +152,7 @@ class Adam:
     def step(self, grad: Sequence[array]) -> None:
         """Update the parameters, given a gradient for each."""
         gradients = _checked_gradients(self.params, grad)
+        recording.needs_host("`Adam.step`, which counts its steps,")
         for g, m, v, param in zip(gradients, self.m, self.v, self.params or (), strict=True):
             self.step_detail(g, m, v, self.lr, self.beta1, self.beta2, self.t, self.eps, param)
         self.t += 1
@@ -212,6 +213,8 @@ class SGD:
     def step(self, grad: Sequence[array]) -> None:
         """Update the parameters, given a gradient for each."""
         gradients = _checked_gradients(self.params, grad)
+        if self.momentum and self.t == 0:
+            recording.needs_host("the first `SGD.step` with momentum, which differs from the rest,")
         settings = self.lr, self.momentum, self.dampening, self.weight_decay, self.nesterov
         for g, b, param in zip(gradients, self.b, self.params or (), strict=True):
             self.step_detail(g, b, *settings, self.t, param)

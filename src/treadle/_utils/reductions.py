@@ -11,14 +11,12 @@ import functools
 import math
 from typing import Any
 
-import numpy as np
-
 from treadle import _library as wp
 from treadle._frontend import func
 from treadle._kernel import Kernel, kernel
 from treadle._library.primitives import fma
 from treadle._runtime import recording
-from treadle._runtime.arrays import array, array2d, array3d, array4d
+from treadle._runtime.arrays import array, array2d, array3d, array4d, moves
 from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.launch import launch
 from treadle._types import float32, float64, type_name, vector
@@ -89,7 +87,7 @@ class _Reduction:
     def terms(self, values: array) -> Memory:
         """With the axes (layer, term, column, component)."""
         shape = (self.layers, self.extent, self.columns, values.dtype._length_)
-        return values._memory.reshape(shape)[:, : self.count]
+        return moves.reshaped(values._memory, shape)[:, : self.count]
 
     def zeros(self, dtype: Any, out: array | None) -> Memory:
         if out is not None:
@@ -99,11 +97,12 @@ class _Reduction:
                     f"`out` must have the shape {self.out_shape} and the dtype "
                     f"{type_name(dtype)}, but it is {out!r}"
                 )
-        return np.zeros(self.out_shape + dtype._shape_, dtype._numpy_)
+        return moves.scratch(self.out_shape + dtype._shape_, dtype._numpy_, zeroed=True)
 
     def result(self, totals: Memory, dtype: Any, out: array | None, *sources: array) -> Any:
         """There is one source for a sum, and two for an inner product."""
         if out is None and self.is_whole:
+            recording.needs_host("a sum or an inner product without `out`")
             return totals[0]
         if out is None:
             wants_grad = any(source.requires_grad for source in sources)
@@ -112,7 +111,7 @@ class _Reduction:
         of_sum = functools.partial(pullbacks.of_sum, self)
         pullback = of_sum if is_sum else functools.partial(pullbacks.of_inner, self, *sources)
         with recording.operation("a reduction", sources, (out,), pullback, is_linear=is_sum):
-            out._memory[...] = totals
+            moves.copy(out._memory, totals)
         return out
 
 
@@ -142,7 +141,7 @@ def array_sum(
             launch(sum_rows, (layers, count), (terms[:, :, 0], totals.reshape(layers, length)))
         elif terms.size:
             _, sum_columns = _sum_kernels(scalar, 1)
-            arguments = (terms.reshape(layers, count, -1), totals.reshape(layers, -1))
+            arguments = (moves.reshaped(terms, (layers, count, -1)), totals.reshape(layers, -1))
             launch(sum_columns, (layers, reduction.pieces, columns * length), arguments)
     return reduction.result(totals, dtype, out, values)
 
@@ -170,7 +169,7 @@ def array_inner(
     inner_rows, inner_columns = _inner_kernels(scalar)
     with recording.paused():
         if left.size and columns == 1:
-            left, right = left.reshape(layers, -1), right.reshape(layers, -1)
+            left, right = moves.reshaped(left, (layers, -1)), moves.reshaped(right, (layers, -1))
             launch(inner_rows, left.shape, (left, right, totals.reshape(layers)))
         elif left.size:
             arguments = (left, right, totals.reshape(layers, columns))

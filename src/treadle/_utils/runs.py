@@ -8,7 +8,8 @@ import numpy as np
 from treadle import _library as wp
 from treadle._kernel import kernel
 from treadle._runtime import recording
-from treadle._runtime.arrays import array
+from treadle._runtime.arrays import array, moves
+from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.launch import launch
 from treadle._types import int32
 from treadle._utils import operands
@@ -23,11 +24,17 @@ def _find_runs(values: array[int], found: array[int], starts: array[int]) -> Non
 
 @kernel
 def _describe_runs(
-    values: array[int], starts: array[int], run_values: array[int], run_lengths: array[int]
+    values: array[int],
+    found: array[int],
+    starts: array[int],
+    run_values: array[int],
+    run_lengths: array[int],
 ) -> None:
     run = wp.tid()
-    run_values[run] = values[starts[run]]
-    run_lengths[run] = starts[run + 1] - starts[run]
+    if run < found[0]:
+        end = starts[run + 1] if run + 1 < found[0] else len(values)
+        run_values[run] = values[starts[run]]
+        run_lengths[run] = end - starts[run]
 
 
 def runlength_encode(
@@ -56,24 +63,25 @@ def runlength_encode(
         if out.size < (needed := 1 if name == "run_count" else count):
             raise RuntimeError(f"`{name}` needs room for {needed} elements, but has {out.size}")
 
+    if run_count is None:
+        recording.needs_host("`runlength_encode` without `run_count`")
     with recording.operation("`runlength_encode`", (values,), list(outputs.values())):
         runs = _encode(values, count, run_values, run_lengths)
         if run_count is not None:
-            run_count._memory.flat[0] = runs
-    return runs if run_count is None else run_count
+            moves.copy(run_count._memory[(0,) * (run_count.ndim - 1)][:1], runs)
+    return int(runs[0]) if run_count is None else run_count
 
 
-def _encode(values: array, count: int, run_values: array, run_lengths: array) -> int:
-    row = values._memory.reshape(-1)
+def _encode(values: array, count: int, run_values: array, run_lengths: array) -> Memory:
+    row = moves.reshaped(values._memory, (-1,))[:count]
     if any(np.may_share_memory(row, out._memory) for out in (run_values, run_lengths)):
-        row = row.copy()
-    found, starts = np.zeros(1, np.int32), np.empty(count + 1, np.int32)
+        row = moves.copied(row)
+    found, starts = moves.scratch((1,), np.int32, zeroed=True), moves.scratch((count,), np.int32)
     launch(_find_runs, count, (row, found, starts))
-    runs = int(found[0])
-    starts[runs] = count
+    most_runs = count if recording.capture() else int(found[0])
     with (
         operands.writing(run_values._memory, (run_values.size,)) as firsts,
         operands.writing(run_lengths._memory, (run_lengths.size,)) as lengths,
     ):
-        launch(_describe_runs, runs, (row, starts, firsts, lengths))
-    return runs
+        launch(_describe_runs, most_runs, (row, found, starts, firsts, lengths))
+    return found

@@ -9,12 +9,10 @@ The size of a block is fixed, so floats are grouped in the same way on any numbe
 import functools
 from typing import Any
 
-import numpy as np
-
 from treadle import _library as wp
 from treadle._kernel import Kernel, kernel
 from treadle._runtime import recording
-from treadle._runtime.arrays import array
+from treadle._runtime.arrays import array, moves
 from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.devices import DeviceLike, get_device
 from treadle._runtime.launch import launch
@@ -68,7 +66,7 @@ def scan(values: Memory, out: Memory, scalar: Any, inclusive: bool) -> None:
     total_blocks, scan_totals, scan_blocks, wide = _kernels(scalar, length)
     blocks, totals = operands.block_count(count, BLOCK), None
     if blocks > 1:
-        totals = np.empty((blocks - 1, length), wide)
+        totals = moves.scratch((blocks - 1, length), wide)
         launch(total_blocks, blocks - 1, (values, totals))
         launch(scan_totals, 1, (totals,))
     launch(scan_blocks, blocks, (values, totals, inclusive, out))
@@ -108,7 +106,7 @@ def array_scan(
         recording.operation("`array_scan`", (in_array,), (out_array,), pullback),
         operands.writing(out_array._memory, shape) as out,
     ):
-        values = operands.safe_from(in_array._memory.reshape(shape), out)
+        values = operands.safe_from(moves.reshaped(in_array._memory, shape), out)
         scan(values, out, scalar, bool(inclusive))
 
 

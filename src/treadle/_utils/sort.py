@@ -6,7 +6,7 @@ scans the counts, and lets every block move its pairs to the places that it was 
 """
 
 # Kernel bodies follow the kernel language's type rules.
-# mypy: disable-error-code="arg-type, assignment, operator, valid-type"
+# mypy: disable-error-code="arg-type, assignment, call-overload, operator, valid-type"
 
 import functools
 from typing import Any, NamedTuple
@@ -17,8 +17,9 @@ from treadle import _library as wp
 from treadle._frontend import func
 from treadle._kernel import Kernel, kernel
 from treadle._library.arrays import zeros
+from treadle._library.handles import raise_unless
 from treadle._runtime import recording
-from treadle._runtime.arrays import array, array2d
+from treadle._runtime.arrays import array, array2d, moves
 from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.launch import launch
 from treadle._types import float32, float64, int32, int64, type_name, uint32, uint64
@@ -88,6 +89,7 @@ def _kernels(key_type: Any, value_size: int) -> _Kernels:
         half: int,
         begin_bit: int,
         end_bit: int,
+        longest: int,
         starts: array[int],
         ends: array[int],
     ) -> None:
@@ -96,7 +98,7 @@ def _kernels(key_type: Any, value_size: int) -> _Kernels:
         places = zeros(_MOST_DIGITS, int)
         if count <= LONGEST_FOR_INSERTION:
             insertion_sort(keys, values, begin, count, begin_bit, end_bit - begin_bit)
-        elif count <= LONGEST_FOR_ONE_THREAD:
+        elif count <= longest:
             source, target = begin, begin + half
             step = wp.where(count > _MOST_DIGITS, _WIDEST_DIGIT, 8)
             for shift in range(begin_bit, end_bit, step):
@@ -158,9 +160,9 @@ class _Pairs:
         self.half, self.bits = half, bits
         self.kernels = _kernels(keys.dtype, values.dtype._size_)
 
-    def sort_short(self, starts: Memory, ends: Memory) -> None:
-        """Leaves out the ranges that are too long for one thread."""
-        arguments = (self.keys, self.values, self.half, self.bits.start, self.bits.stop)
+    def sort_short(self, starts: Memory, ends: Memory, longest: int) -> None:
+        """Gives each range to one thread, but leaves out those that are longer than `longest`."""
+        arguments = (self.keys, self.values, self.half, self.bits.start, self.bits.stop, longest)
         launch(self.kernels.sort_segments, len(starts), arguments, (starts, ends))
 
     def sort_long(self, begin: int, end: int) -> None:
@@ -171,7 +173,7 @@ class _Pairs:
         source, target = begin, begin + self.half
         for shift in self.bits[::step]:
             width = min(step, self.bits.stop - shift)
-            table = np.empty((1 << width, blocks), np.int32)
+            table = moves.scratch((1 << width, blocks), np.int32)
             digits = (count, shift, width, table)
             launch(self.kernels.count_digits, blocks, (keys, source, *digits))
             scan(table.reshape(-1, 1), table.reshape(-1, 1), int32, inclusive=False)
@@ -179,7 +181,7 @@ class _Pairs:
             source, target = target, source
         if source != begin:
             for each in (keys, values):
-                each[begin:end] = each[source : source + count]
+                moves.copy(each[begin:end], each[source : source + count])
 
 
 def _words(name: str, elements: array, half: int) -> Memory:
@@ -232,7 +234,9 @@ def radix_sort_pairs(
         if bits and count > LONGEST_FOR_ONE_THREAD:
             pairs.sort_long(0, count)
         elif bits:
-            pairs.sort_short(np.zeros(1, np.int32), np.array([count], np.int32))
+            ends = moves.scratch((2,), np.int32)
+            moves.fill(ends, [0, count])
+            pairs.sort_short(ends[:1], ends[1:], count)
 
 
 def segmented_sort_pairs(
@@ -263,9 +267,19 @@ def segmented_sort_pairs(
         starts, ends = starts[:-1], starts[1:]
     else:
         ends = _indices("segment_end_indices", segment_end_indices)
+    if len(starts) != len(ends):
+        raise RuntimeError(
+            "`segment_start_indices` and `segment_end_indices` must have one length, "
+            f"not {len(starts)} and {len(ends)}"
+        )
+    if recording.capture():
+        # The segments are not known yet, so a kernel checks them, and each gets one thread.
+        is_taken = moves.scratch((count,), np.bool_, zeroed=True)
+        launch(_claim_segments, 1, (starts, ends, is_taken))
+        return pairs.sort_short(starts, ends, count)
     _check_segments(starts, ends, count)
     with recording.operation("`segmented_sort_pairs`", (keys,), (keys, values)):
-        pairs.sort_short(starts, ends)
+        pairs.sort_short(starts, ends, LONGEST_FOR_ONE_THREAD)
         for segment in np.flatnonzero(ends - starts > LONGEST_FOR_ONE_THREAD):
             pairs.sort_long(int(starts[segment]), int(ends[segment]))
 
@@ -276,15 +290,24 @@ def _indices(name: str, indices: array) -> Memory:
     operands.require_type(name, indices.dtype, (int32,))
     if indices.ndim != 1:
         raise RuntimeError(f"`{name}` must have one axis, but its shape is {indices.shape}")
-    return indices._memory.copy()
+    return moves.copied(indices._memory)
+
+
+_MISPLACED = "segment {0} runs from {1} to {2}, but must have 0 <= start <= end <= count"
+
+
+@kernel
+def _claim_segments(starts: array[int], ends: array[int], is_taken: array[bool]) -> None:
+    for segment in range(len(starts)):
+        start, end = starts[segment], ends[segment]
+        is_inside = start >= 0 and start <= end and end <= len(is_taken)
+        raise_unless(is_inside, "ValueError", _MISPLACED, segment, start, end)
+        for k in range(start, end):
+            raise_unless(not is_taken[k], "ValueError", "segment {0} overlaps another", segment)
+            is_taken[k] = True
 
 
 def _check_segments(starts: Memory, ends: Memory, count: int) -> None:
-    if len(starts) != len(ends):
-        raise RuntimeError(
-            "`segment_start_indices` and `segment_end_indices` must have one length, "
-            f"not {len(starts)} and {len(ends)}"
-        )
     if (wrong := (starts < 0) | (ends < starts) | (ends > count)).any():
         first = wrong.argmax()
         raise ValueError(

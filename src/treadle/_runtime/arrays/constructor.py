@@ -8,11 +8,19 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, get_args, ge
 
 import numpy as np
 
-from treadle._runtime.arrays import conversion, holdings, layout, records
+from treadle._runtime import recording
+from treadle._runtime.arrays import conversion, holdings, layout, moves, records
 from treadle._runtime.arrays.arithmetic import Arithmetic
 from treadle._runtime.arrays.memory import Memory, Shape, allocate, at_address, borrow, byte_range
 from treadle._runtime.devices import DeviceLike, get_device
-from treadle._types import ArrayType, concrete_type, is_generic, scalar_from_numpy, type_name
+from treadle._types import (
+    ArrayType,
+    concrete_type,
+    is_generic,
+    is_struct_type,
+    scalar_from_numpy,
+    type_name,
+)
 
 if TYPE_CHECKING:
     # Defaults let a type checker accept `array` and `array[T]`. `typing` has them from 3.13.
@@ -126,20 +134,31 @@ def _from_data(
     dtype = records.struct_type_in(data) if dtype is Any else concrete_type(dtype)
     # A list has no memory to share, so nobody can expect to see later writes in it.
     shared = None if copy else borrow(data._memory if isinstance(data, array) else data)
-    if shared is None:
-        numbers = conversion.elements("data", data, dtype)
-    else:
+    if shared is not None:
         numbers = shared
+    elif isinstance(data, array) and _needs_no_conversion(data, dtype):
+        numbers = data._memory
+    else:
+        numbers = conversion.elements("data", data, dtype)
     dtype = dtype or scalar_from_numpy(numbers.dtype)
     outer = _shape_for(numbers, dtype, shape)
     if shared is not None:
         return _aliased(shared, dtype, outer, strides), dtype
     memory = fresh_memory(outer, dtype, strides, zeroed=False)
-    memory[...] = numbers.reshape(memory.shape)
+    if strides is not None:
+        recording.needs_host("making an array from `data` with `strides`")
+    if isinstance(data, array):
+        moves.copy(memory, moves.reshaped(numbers, memory.shape))
+    else:
+        moves.fill(memory, numbers.reshape(memory.shape))
     holdings.hold(memory, sources=[numbers])
     if strides is not None and not _same_bits(memory, numbers):
         raise ValueError(f"`strides` is {strides}, which puts different elements in one place")
     return memory, dtype
+
+
+def _needs_no_conversion(data: array, dtype: Any) -> bool:
+    return dtype is None or (not is_struct_type(dtype) and dtype._numpy_ == data._memory.dtype)
 
 
 def _same_bits(a: Memory, b: Memory) -> bool:

@@ -2,13 +2,15 @@
 
 import builtins
 import functools
+import math
 import operator
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from treadle._runtime import recording
-from treadle._runtime.arrays import conversion, holdings, layout, records
+from treadle._runtime.arrays import conversion, holdings, layout, moves, records
 from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.arrays.storage import Storage
 from treadle._runtime.arrays.transfers import add_run, float_fields, take_run
@@ -23,6 +25,7 @@ _RUN = 512
 class Contents(Views):
     def list(self) -> builtins.list[Any]:
         """Copies of the elements, in row-major order."""
+        recording.needs_host("`.list()`")
         if is_struct_type(self.dtype):
             return records.instances(self._memory, self.dtype, self._over)
         flat = self._memory.reshape(self.size, *self.dtype._shape_)
@@ -40,8 +43,10 @@ class Contents(Views):
     def _fill(self, element: Memory) -> None:
         memory = self._memory
         if is_struct_type(self.dtype):
-            _as_bytes(memory)[...] = _as_bytes(element)
+            moves.fill(_as_bytes(memory), _as_bytes(element))
             holdings.hold(memory, sources=[element])
+        elif recording.capture():
+            moves.fill(memory, element)
         elif element.ndim == 0:
             memory.fill(element)
         elif self.is_contiguous and self.size > _RUN:
@@ -56,7 +61,7 @@ class Contents(Views):
         """Set every element to zero."""
         memory = _as_bytes(_writable_memory("the array", self))
         with recording.operation("`zero_`", (), (self,)):
-            memory[...] = np.zeros((), memory.dtype)
+            moves.fill(memory, np.zeros((), memory.dtype))
 
     def assign(self, src: Any) -> None:
         """Copy in the elements of an array, NumPy array or list, from the first element on."""
@@ -68,7 +73,7 @@ class Contents(Views):
 
     def _clone(self, requires_grad: bool | None) -> Self:
         made = self._allocate(self.shape, self.dtype, zeroed=False)
-        _as_bytes(made._memory)[...] = _as_bytes(self._memory)
+        moves.copy(_as_bytes(made._memory), _as_bytes(self._memory))
         holdings.hold(made._memory, sources=[self._memory])
         if requires_grad is not False and recording.current():
             made.requires_grad = requires_grad or self.requires_grad
@@ -123,18 +128,33 @@ def _transfer(dest: Storage, src: Storage, dest_offset: int, src_offset: int, co
     target = _as_bytes(_writable_memory("`dest`", dest))
     source = src._memory.view(target.dtype)
     element = dest.dtype._shape_
-    place: Any = ...
     if dest.shape == src.shape and count == src.size:
-        source = source.reshape(target.shape)
+        moves.copy(target, source.reshape(target.shape))
     else:
-        source = source.reshape(src.size, *element)[src_offset : src_offset + count]
-        flat = layout.reshaped(target, (dest.size, *element))
-        if flat is None:
-            place = np.unravel_index(np.arange(dest_offset, dest_offset + count), dest.shape)
+        source = moves.reshaped(source, (src.size, *element))[src_offset : src_offset + count]
+        if (flat := layout.reshaped(target, (dest.size, *element))) is not None:
+            moves.copy(flat[dest_offset : dest_offset + count], source)
         else:
-            target = flat[dest_offset : dest_offset + count]
-    target[place] = source.copy() if np.may_share_memory(target, source) else source
+            source = moves.copied(source) if np.may_share_memory(target, source) else source
+            for box in _boxes(target, dest.ndim, dest_offset, count):
+                length = box.size // math.prod(element)
+                moves.copy(box, source[:length].reshape(box.shape))
+                source = source[length:]
     holdings.hold(dest._memory, sources=[src._memory])
+
+
+def _boxes(memory: Memory, ndim: int, start: int, count: int) -> Iterator[Memory]:
+    """A few views that cover, in order, `count` consecutive elements of the first `ndim` axes."""
+    row = math.prod(memory.shape[1:ndim])
+    while count:
+        index, within = divmod(start, row)
+        if within == 0 and count >= row:
+            taken = count - count % row
+            yield memory[index : index + count // row]
+        else:
+            taken = min(count, row - within)
+            yield from _boxes(memory[index], ndim - 1, within, taken)
+        start, count = start + taken, count - taken
 
 
 def _pull_back(

@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from treadle._runtime import recording
+
 Memory = np.ndarray[Any, Any]
 Shape = tuple[int, ...]
 
@@ -47,7 +49,10 @@ def allocate(shape: Shape, dtype: np.dtype[Any], strides: Shape | None, zeroed: 
         block = make(high - low + ALIGNMENT, np.uint8)
     except (MemoryError, ValueError):
         raise MemoryError(f"cannot allocate {high - low:,} bytes for the shape {shape}") from None
-    return np.ndarray(shape, dtype, block, -address_of(block) % ALIGNMENT - low, strides)
+    memory = np.ndarray(shape, dtype, block, -address_of(block) % ALIGNMENT - low, strides)
+    if recording.recorders and memory.size and (capture := recording.capture()):
+        capture.allocate(memory, zeroed=make is np.zeros)
+    return memory
 
 
 class _Borrowed:

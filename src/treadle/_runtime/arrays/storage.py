@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from treadle._runtime import recording
-from treadle._runtime.arrays import layout
+from treadle._runtime.arrays import layout, moves
 from treadle._runtime.arrays.memory import Memory, Shape, address_of, allocate, borrow, byte_range
 from treadle._runtime.devices import CPU, Device
 from treadle._types import ArrayType, concrete_type, type_name
@@ -181,17 +181,21 @@ class Storage:
 
     def numpy(self) -> Memory:
         """A NumPy view of the same memory, with a vector's or matrix's components as last axes."""
-        if recording.recorders and (recorder := recording.current()):
-            recorder.expose(self._memory)
+        if recording.recorders:
+            recording.needs_host("`.numpy()`")
+            if recorder := recording.current():
+                recorder.expose(self._memory)
         return self._memory.view()
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
+        recording.needs_host("converting an array with NumPy")
         interface: dict[str, Any] = self._memory.__array_interface__
         return interface if self.size else {**interface, "strides": self._memory_strides()}
 
     def cptr(self) -> Any:
         """A ctypes pointer to the elements of a contiguous array. Nothing checks its use."""
+        recording.needs_host("`.cptr()`")
         if not self.is_contiguous:
             raise ValueError(f"{self!r} is not contiguous; call .contiguous() first")
         return self._memory.ctypes.data_as(ctypes.POINTER(ctype_of(concrete_type(self.dtype))))
@@ -201,6 +205,7 @@ class Storage:
         return self
 
     def __dlpack__(self, stream: Any = None, **options: Any) -> Any:
+        recording.needs_host("exporting an array with DLPack")
         memory = self._memory
         # Before version 1.0, DLPack cannot say that memory is read-only, but allows a copy.
         is_old = (options.get("max_version") or (0, 0))[0] < 1
@@ -217,6 +222,7 @@ class Storage:
         return alias
 
     def __getstate__(self) -> dict[str, Any]:
+        recording.needs_host("pickling or deeply copying an array")
         if holds_arrays(self.dtype):
             raise TypeError(
                 f"the elements of {self!r} hold addresses, which cannot be pickled or deeply "
@@ -228,13 +234,14 @@ class Storage:
         """Pickling and deep copying move the elements, so the descriptor is made afresh."""
         vars(self).update(state, _capacity=None)
         memory = allocate(self._memory.shape, self._memory.dtype, None, zeroed=False)
-        memory[...] = self._memory
+        moves.fill(memory, self._memory)
         self._bind(memory, self._array_type_)
 
     def __len__(self) -> int:
         return self._shape[0]
 
     def __str__(self) -> str:
+        recording.needs_host("printing an array")
         return str(self._memory) if self.size else repr(self)
 
     def __repr__(self) -> str:

@@ -127,6 +127,7 @@ def _given_adjoints(
 
 def launch_adjoint(call: Call, adj_inputs: Sequence[Any], adj_outputs: Sequence[Any]) -> None:
     """Differentiates at the values that the arrays hold now. An adjoint of None means `.grad`."""
+    recording.needs_host("an adjoint launch")
     given = _given_adjoints(call, adj_inputs, adj_outputs)
     cotangents = Cotangents(call.arrays.values())
     active = {k: x._grad for k, x in call.arrays.items() if cotangents.is_active(x)} | given

@@ -35,6 +35,7 @@ class Tape:
         self._recorder = Recorder()
 
     def __enter__(self) -> Self:
+        recording.needs_host("a `Tape`")
         if recording.current() is not None:
             raise RuntimeError("a tape is already active on this thread; leave its `with` first")
         recording.recorders[threading.get_ident()] = self._recorder
@@ -70,6 +71,7 @@ class Tape:
 
         With neither, the pass starts from what each `grad` holds.
         """
+        recording.needs_host("a tape's backward pass")
         if loss is not None:
             _check_loss(loss)
         seeds = {target: self._seed_for(target, seed) for target, seed in (grads or {}).items()}

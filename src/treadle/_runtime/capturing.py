@@ -1,0 +1,49 @@
+"""What takes a thread's work in place of running it: a graph, or a trace of a function for JAX.
+
+Memory is always a NumPy view of real memory, so its address, shape and strides say which bytes are
+meant. While a capture is active nothing reads or writes those bytes.
+"""
+
+import abc
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from treadle._runtime.arrays.memory import Memory
+
+
+class Capture(abc.ABC):
+    """No memory that it is given, other than a launch's arguments, is empty."""
+
+    @abc.abstractmethod
+    def launch(self, kernel: Any, dim: object, inputs: object, outputs: object) -> None:
+        """The arguments are as `launch` got them, unchecked. An array may be a NumPy view."""
+
+    @abc.abstractmethod
+    def allocate(self, memory: "Memory", zeroed: bool) -> None:
+        """A temporary. Unless it is `zeroed`, its contents do not matter."""
+
+    @abc.abstractmethod
+    def copy(self, target: "Memory", source: "Memory") -> None:
+        """They have one shape and dtype and any strides, and may overlap."""
+
+    @abc.abstractmethod
+    def fill(self, target: "Memory", values: "Memory") -> None:
+        """`values` are constants of the target's dtype that broadcast to it, and never change."""
+
+    @abc.abstractmethod
+    def conditional(
+        self, condition: "Memory", on_true: Callable[[], object], on_false: Callable[[], object]
+    ) -> None:
+        """`condition` is one integer, with one axis. Calling an arm gives this capture its work."""
+
+    @abc.abstractmethod
+    def loop(self, condition: "Memory", body: Callable[[], object]) -> None:
+        """Repeats the body for as long as `condition`, which is read first, is not zero."""
+
+    @abc.abstractmethod
+    def host_access(self, what: str) -> None:
+        """`what`, such as "`.numpy()`", needs values that do not exist yet. This must raise."""
+
+    def keep(self, owner: object) -> None:  # noqa: B027
+        """The work depends on `owner` staying alive."""

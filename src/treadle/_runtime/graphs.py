@@ -1,0 +1,268 @@
+"""Graphs: work that is recorded once, and then replayed natively in one call."""
+
+import enum
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from treadle import _native
+from treadle._kernel import Kernel
+from treadle._runtime import recording
+from treadle._runtime.arrays import array
+from treadle._runtime.arrays.contents import check_array
+from treadle._runtime.arrays.memory import Memory, address_of
+from treadle._runtime.capturing import Capture
+from treadle._runtime.devices import DeviceLike, get_device
+from treadle._runtime.launchers import hold_arguments, record_program
+from treadle._runtime.tape.calls import Call
+from treadle._types import INT_TYPES, bool_, type_name
+
+__all__ = [
+    "CaptureMode",
+    "Graph",
+    "ScopedCapture",
+    "capture_begin",
+    "capture_end",
+    "capture_if",
+    "capture_launch",
+    "capture_while",
+    "is_conditional_graph_supported",
+]
+
+
+class CaptureMode(enum.IntEnum):
+    """How strictly CUDA polices a capture. Here every capture is local to its thread."""
+
+    GLOBAL = 0
+    THREAD_LOCAL = 1
+    RELAXED = 2
+
+
+class Graph:
+    """Captured work, as `capture_end` returns it. It keeps its arrays and its code alive."""
+
+    def __init__(self, device: DeviceLike = None, capture_id: int = 0) -> None:
+        self.device = get_device(device)
+        self._nodes = _native.Graph()
+        self._kept: list[object] = []
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError("a Graph holds addresses, so it cannot be copied or pickled; capture again")
+
+    def __repr__(self) -> str:
+        return f"<treadle graph of {len(self._nodes)} nodes>"
+
+
+class _GraphCapture(Capture):
+    def __init__(self, graph: Graph) -> None:
+        self.graph = graph
+        self.nodes = graph._nodes  # Or those of the arm or body that is being captured.
+
+    def keep(self, owner: object) -> None:
+        self.graph._kept.append(owner)
+
+    def launch(self, kernel: Kernel, dim: object, inputs: object, outputs: object) -> None:
+        call = Call(kernel, dim, inputs, outputs)
+        self.keep(call.values)
+        hold_arguments(call.program, call.values)
+        record_program(call.program, call.extents, call.values, self.nodes)
+
+    def allocate(self, memory: Memory, zeroed: bool) -> None:
+        if zeroed:
+            self.fill(memory, np.zeros((), memory.dtype))
+
+    def copy(self, target: Memory, source: Memory) -> None:
+        if np.may_share_memory(target, source):
+            between = np.empty(source.shape, source.dtype)
+            self.copy(between, source)
+            source = between
+        self.keep((target, source))
+        axes = list(zip(target.shape, target.strides, source.strides, strict=True))
+        self.nodes.add_copy(address_of(target), address_of(source), target.itemsize, axes)
+
+    def fill(self, target: Memory, values: Memory) -> None:
+        self.copy(target, np.broadcast_to(values, target.shape))
+
+    def conditional(
+        self, condition: Memory, on_true: Callable[[], object], on_false: Callable[[], object]
+    ) -> None:
+        self.keep(condition)
+        arms = self._captured(on_true), self._captured(on_false)
+        self.nodes.add_branch(address_of(condition), condition.itemsize, *arms)
+
+    def loop(self, condition: Memory, body: Callable[[], object]) -> None:
+        self.keep(condition)
+        self.nodes.add_loop(address_of(condition), condition.itemsize, self._captured(body))
+
+    def include(self, graph: Graph) -> None:
+        self.keep(graph)
+        self.nodes.extend(graph._nodes)
+
+    def host_access(self, what: str) -> NoReturn:
+        raise RuntimeError(
+            f"{what} cannot be captured in a graph: it needs Python, and a graph runs later, "
+            "without it; move it outside the capture"
+        )
+
+    def _captured(self, work: Callable[[], object]) -> _native.Graph:
+        outer, self.nodes = self.nodes, _native.Graph()
+        try:
+            work()
+            return self.nodes
+        finally:
+            self.nodes = outer
+
+
+def capture_begin(
+    device: DeviceLike = None,
+    stream: object = None,
+    force_module_load: bool | None = None,
+    external: bool = False,
+    apic: bool = False,
+    capture_mode: CaptureMode = CaptureMode.THREAD_LOCAL,
+) -> None:
+    """Record this thread's launches, copies and fills, instead of running them.
+
+    The only device is "cpu". The other arguments concern GPUs, and have no effect.
+    """
+    graph = Graph(device)
+    if isinstance(recording.capture(), _GraphCapture):
+        raise RuntimeError("a capture is already active on this thread; call capture_end() first")
+    recording.needs_host("`capture_begin`")
+    _refuse_tape()
+    recording.recorders[threading.get_ident()] = _GraphCapture(graph)
+
+
+def capture_end(device: DeviceLike = None, stream: object = None) -> Graph:
+    """End this thread's capture, and return what it recorded."""
+    get_device(device)
+    capture = recording.capture()
+    if not isinstance(capture, _GraphCapture):
+        raise RuntimeError("no capture is active on this thread; call capture_begin() first")
+    if capture.nodes is not capture.graph._nodes:
+        raise RuntimeError("a capture cannot end inside `capture_if` or `capture_while`")
+    del recording.recorders[threading.get_ident()]
+    return capture.graph
+
+
+def capture_launch(graph: Graph, stream: object = None) -> None:
+    """Run a graph, and return when it has finished. In a capture, add it to the new graph.
+
+    A failed check raises its exception from here, and the rest of the graph does not run.
+    """
+    if not isinstance(graph, Graph):
+        raise TypeError(
+            f"`graph` must be a Graph, not {graph!r}; pass the result of capture_end(), or the "
+            "`graph` of a ScopedCapture that has ended"
+        )
+    if recording.recorders:
+        if isinstance(capture := recording.capture(), _GraphCapture):
+            return capture.include(graph)
+        recording.needs_host("`capture_launch`")
+        _refuse_tape()
+    graph._nodes.run()
+
+
+def _refuse_tape() -> None:
+    if recording.current() is not None:
+        raise RuntimeError("a tape cannot differentiate a graph; make the launches directly")
+
+
+class ScopedCapture:
+    """`capture_begin` and `capture_end` as a `with` block, which leaves the result in `graph`.
+
+    If the block raises, the capture ends and `graph` is None.
+    """
+
+    def __init__(
+        self,
+        device: DeviceLike = None,
+        stream: object = None,
+        force_module_load: bool | None = None,
+        external: bool = False,
+        apic: bool = False,
+        capture_mode: CaptureMode = CaptureMode.THREAD_LOCAL,
+    ) -> None:
+        self.device = get_device(device)
+        self.graph: Graph | None = None
+        self.active = False
+
+    def __enter__(self) -> Self:
+        capture_begin(self.device)
+        self.graph, self.active = None, True
+        return self
+
+    def __exit__(self, exc_type: object, exc_value: object, traceback: object) -> None:
+        self.active = False
+        graph = capture_end(self.device)
+        self.graph = graph if exc_type is None else None
+
+
+def capture_if(
+    condition: array,
+    on_true: Callable[..., object] | Graph | None = None,
+    on_false: Callable[..., object] | Graph | None = None,
+    stream: object = None,
+    **kwargs: Any,
+) -> None:
+    """Do `on_true` if the first element of `condition` is not zero, and otherwise `on_false`.
+
+    Each is a graph, or a function that is called with `kwargs`. A capture calls both functions
+    once, and its graph chooses whenever it runs. Outside a capture the choice is made now.
+    """
+    flag = _flag(condition)
+    arms = [
+        (lambda: None) if work is None else _as_function(name, work, kwargs)
+        for name, work in (("on_true", on_true), ("on_false", on_false))
+    ]
+    if capture := recording.capture():
+        capture.conditional(flag, *arms)
+    else:
+        arms[0 if flag[0] else 1]()
+
+
+def capture_while(
+    condition: array,
+    while_body: Callable[..., object] | Graph,
+    stream: object = None,
+    **kwargs: Any,
+) -> None:
+    """Repeat `while_body` for as long as the first element of `condition` is not zero.
+
+    The body is a graph, or a function that is called with `kwargs`. A capture calls it once, and
+    its graph loops whenever it runs. Outside a capture the loop runs now.
+    """
+    flag, body = _flag(condition), _as_function("while_body", while_body, kwargs)
+    if capture := recording.capture():
+        capture.loop(flag, body)
+    else:
+        while flag[0]:
+            body()
+
+
+def is_conditional_graph_supported() -> bool:
+    """Whether graphs may hold `capture_if` and `capture_while`, which they always may."""
+    return True
+
+
+def _flag(condition: array) -> Memory:
+    check_array("condition", condition)
+    if condition.dtype not in (*INT_TYPES, bool_):
+        raise TypeError(
+            f"`condition` must hold integers or bools, not {type_name(condition.dtype)}"
+        )
+    if not condition.size:
+        raise ValueError("`condition` is empty; it needs one element")
+    first: Memory = condition._memory[(0,) * (condition.ndim - 1)][:1]
+    return first
+
+
+def _as_function(name: str, work: object, keywords: dict[str, Any]) -> Callable[[], object]:
+    if isinstance(work, Graph):
+        return functools.partial(capture_launch, work)
+    if not callable(work) or isinstance(work, Kernel):
+        raise TypeError(f"`{name}` must be a Python function or a Graph, not {work!r}")
+    return functools.partial(work, **keywords)
