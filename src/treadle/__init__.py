@@ -20,7 +20,13 @@ from treadle._compat.placeholders import bfloat16, handle
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Function, func
 from treadle._frontend.rules import adjoint, func_grad, func_replay
-from treadle._jax.api import JaxModulePreloadMode, jax_kernel
+from treadle._jax.api import (
+    JaxCallableGraphMode,
+    JaxModulePreloadMode,
+    clear_jax_callable_graph_cache,
+    jax_callable,
+    jax_kernel,
+)
 from treadle._kernel import Kernel, kernel, overload
 from treadle._library import *  # noqa: F403
 from treadle._library.custom_gradients import grad
@@ -69,6 +75,17 @@ from treadle._runtime.devices import (
     set_device,
     synchronize,
     synchronize_device,
+)
+from treadle._runtime.graphs import (
+    CaptureMode,
+    Graph,
+    ScopedCapture,
+    capture_begin,
+    capture_end,
+    capture_if,
+    capture_launch,
+    capture_while,
+    is_conditional_graph_supported,
 )
 from treadle._runtime.hash_grid import HashGrid
 from treadle._runtime.interop import (
@@ -119,23 +136,27 @@ from treadle.config import DeterministicMode
 __version__ = "0.1.0"
 
 __all__ = [
+    "LOG_DEBUG",
+    "LOG_ERROR",
+    "LOG_INFO",
+    "LOG_WARNING",
+    "CaptureMode",
     "CompileError",
     "DeterministicMode",
     "Device",
     "DeviceLike",
     "Float",
     "Function",
+    "Graph",
     "HashGrid",
     "Int",
+    "JaxCallableGraphMode",
     "JaxModulePreloadMode",
     "Kernel",
-    "LOG_DEBUG",
-    "LOG_ERROR",
-    "LOG_INFO",
-    "LOG_WARNING",
     "Launch",
     "Module",
     "Scalar",
+    "ScopedCapture",
     "ScopedDevice",
     "ScopedLogLevel",
     "ScopedTimer",
@@ -156,6 +177,12 @@ __all__ = [
     "as_warp",
     "bfloat16",
     "bool",
+    "capture_begin",
+    "capture_end",
+    "capture_if",
+    "capture_launch",
+    "capture_while",
+    "clear_jax_callable_graph_cache",
     "clear_kernel_cache",
     "clone",
     "config",
@@ -200,15 +227,17 @@ __all__ = [
     "grad",
     "handle",
     "init",
+    "int8",
     "int16",
     "int32",
     "int64",
-    "int8",
+    "is_conditional_graph_supported",
     "is_cpu_available",
     "is_cuda_available",
     "is_device_available",
     "is_mempool_enabled",
     "is_mempool_supported",
+    "jax_callable",
     "jax_kernel",
     "kernel",
     "launch",
@@ -227,10 +256,10 @@ __all__ = [
     "to_jax",
     "to_torch",
     "types",
+    "uint8",
     "uint16",
     "uint32",
     "uint64",
-    "uint8",
     "utils",
     "zeros",
     "zeros_like",

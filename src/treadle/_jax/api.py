@@ -2,6 +2,7 @@
 
 import enum
 import importlib.util
+import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,16 @@ class JaxModulePreloadMode(enum.IntEnum):
     NONE = 0
     CURRENT_DEVICE = 1
     ALL_DEVICES = 2
+
+
+class JaxCallableGraphMode(enum.IntEnum):
+    """NONE runs a function through a callback. All the others trace it, in the same way."""
+
+    NONE = 0
+    JAX = 1
+    WARP = 2
+    WARP_STAGED = 3
+    WARP_STAGED_EX = 4
 
 
 def jax_kernel(
@@ -58,13 +69,10 @@ def jax_kernel(
     """
     if not isinstance(kernel, Kernel):
         raise TypeError(f"jax_kernel takes a function decorated with @kernel, not {kernel!r}")
-    if module_preload_mode not in list(JaxModulePreloadMode):
-        raise ValueError(
-            f"`module_preload_mode` must be a JaxModulePreloadMode, not {module_preload_mode!r}"
-        )
+    _check_member("module_preload_mode", module_preload_mode, JaxModulePreloadMode)
     if block_dim is not None and not (hasattr(block_dim, "__index__") and block_dim > 0):
         raise ValueError(f"`block_dim` must be a positive integer or None, not {block_dim!r}")
-    _require_jax()
+    _require_jax("jax_kernel")
     from treadle._jax import adapter, shapes, signature, wrapper
 
     pytrees.register_waiting()
@@ -80,12 +88,83 @@ def jax_kernel(
     return wrapper.shared(kind, kernel, roles, extents, stated, bool(has_side_effect))
 
 
-def _require_jax() -> None:
-    needed = "jax_kernel needs JAX {}.{} or later".format(*_OLDEST_JAX)
+def jax_callable(
+    func: Callable[..., object],
+    num_outputs: int = 1,
+    graph_mode: JaxCallableGraphMode = JaxCallableGraphMode.JAX,
+    vmap_method: str | None = "broadcast_all",
+    output_dims: Dims | Mapping[str, Dims] | None = None,
+    in_out_argnames: Iterable[str] | None = None,
+    stage_in_argnames: Iterable[str] | None = None,
+    stage_out_argnames: Iterable[str] | None = None,
+    graph_cache_max: int | None = 32,
+    module_preload_mode: JaxModulePreloadMode = JaxModulePreloadMode.CURRENT_DEVICE,
+    has_side_effect: bool = False,
+) -> Callable[..., list[Any]]:
+    """Make a Python function that launches kernels into a function of JAX arrays.
+
+    Arguments and results are as for `jax_kernel`. The function is traced once for each set of
+    shapes and Python numbers, and its work becomes part of the JAX program, so `vmap` and
+    derivatives work through it. One that needs the host runs through a callback instead.
+
+    Args:
+        func: A function with annotations like a kernel's, whose pure outputs come last.
+        num_outputs: The number of results, in-out arguments included.
+        graph_mode: NONE forces the callback. The other modes do not differ.
+        vmap_method: Any of JAX's names. With each, `vmap` equals a loop.
+        output_dims: The shape of every pure output, or a dict of shapes by name. The default is
+            the shape of the first input of the same rank. A call may also give it.
+        in_out_argnames: The arrays that are both passed and returned.
+        stage_in_argnames, stage_out_argnames: Accepted as in Warp; nothing is staged.
+        graph_cache_max: How many traces to keep, or None for all.
+        module_preload_mode: Accepted as in Warp; it changes nothing.
+        has_side_effect: Whether to run the function even if its results are not used.
+    """
+    if isinstance(func, Kernel) or not callable(func):
+        raise TypeError(
+            f"jax_callable takes a Python function, not {func!r}; for a kernel, use jax_kernel"
+        )
+    _check_member("graph_mode", graph_mode, JaxCallableGraphMode)
+    _check_member("module_preload_mode", module_preload_mode, JaxModulePreloadMode)
+    if graph_cache_max is not None and not (
+        hasattr(graph_cache_max, "__index__") and graph_cache_max >= 0
+    ):
+        raise ValueError(f"`graph_cache_max` must be a count or None, not {graph_cache_max!r}")
+    _require_jax("jax_callable")
+    from treadle._jax.callables.wrapper import JaxCallable, signature_of
+    from treadle._jax.wrapper import check_vmap_method
+
+    pytrees.register_waiting()
+    check_vmap_method(vmap_method)
+    signature = signature_of(func, num_outputs, in_out_argnames, sys._getframe(1).f_locals)
+    may_trace = graph_mode != JaxCallableGraphMode.NONE
+    return JaxCallable(
+        func, signature, output_dims, may_trace, graph_cache_max, bool(has_side_effect)
+    )
+
+
+def clear_jax_callable_graph_cache(callable: Callable[..., list[Any]] | None = None) -> None:
+    """Forget the traces of a `jax_callable`, or of all. What `jax.jit` has compiled stays."""
+    wrapper = sys.modules.get("treadle._jax.callables.wrapper")
+    if callable is not None and not (wrapper and isinstance(callable, wrapper.JaxCallable)):
+        raise TypeError(f"`callable` must be a result of jax_callable or None, not {callable!r}")
+    everything = list(wrapper.instances) if wrapper else []
+    for each in everything if callable is None else [callable]:
+        each._clear()
+
+
+def _check_member(parameter: str, value: object, kind: type[enum.IntEnum]) -> None:
+    if value not in list(kind):
+        raise ValueError(f"`{parameter}` must be a {kind.__name__}, not {value!r}")
+
+
+def _require_jax(user: str) -> None:
+    needed = "{} needs JAX {}.{} or later".format(user, *_OLDEST_JAX)
     remedy = "run `pip install 'treadle[jax]'`"
     if importlib.util.find_spec("jax") is None:
         raise ModuleNotFoundError(f"{needed}, and none is installed; {remedy}", name="jax")
     import jax
 
     if jax.__version_info__ < _OLDEST_JAX:
+        remedy += ", or use `treadle.jax_experimental.custom_call.jax_kernel`"
         raise ImportError(f"{needed}, but {jax.__version__} is installed; {remedy}", name="jax")

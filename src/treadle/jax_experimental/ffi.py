@@ -1,5 +1,22 @@
-"""`jax_kernel`, at a path that older Warp programs import it from."""
+"""`jax_kernel` and `jax_callable`, at a path that older Warp programs import them from."""
 
-from treadle._jax.api import JaxModulePreloadMode, jax_kernel
+from treadle._jax.api import (
+    JaxCallableGraphMode,
+    JaxModulePreloadMode,
+    clear_jax_callable_graph_cache,
+    jax_callable,
+    jax_kernel,
+)
 
-__all__ = ["JaxModulePreloadMode", "jax_kernel"]
+GraphMode = JaxCallableGraphMode
+ModulePreloadMode = JaxModulePreloadMode
+
+__all__ = [
+    "GraphMode",
+    "JaxCallableGraphMode",
+    "JaxModulePreloadMode",
+    "ModulePreloadMode",
+    "clear_jax_callable_graph_cache",
+    "jax_callable",
+    "jax_kernel",
+]

@@ -1,0 +1,85 @@
+"""Reads an array from outside the function, each time the compiled program runs.
+
+A constant would freeze its contents, so a kernel copies them from their address.
+"""
+
+import functools
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+from jax.extend.core import Primitive
+from jax.interpreters import mlir, xla
+
+from treadle._jax import primitive
+from treadle._jax.callables.steps import Buffer
+from treadle._jax.launch import Launch
+from treadle._jax.operands import to_operand
+from treadle._jax.signature import Role
+from treadle._kernel import Kernel, kernel
+from treadle._library import tid
+from treadle._runtime.arrays import array
+from treadle._runtime.arrays.memory import Memory, address_of, byte_range
+from treadle._types import ArrayType, scalar_from_numpy, uint64
+
+read_p: Any = Primitive("treadle_read_outside")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Source:
+    function: str
+    buffer: Buffer
+    memory: Memory
+
+    def __repr__(self) -> str:
+        return f"{self.buffer.dtype}{list(self.memory.shape)}"
+
+
+def span(memory: Memory) -> tuple[int, int]:
+    """The address of its lowest byte, and of the one after its highest."""
+    low, high = byte_range(memory.shape, memory.strides, memory.itemsize)
+    address = address_of(memory)
+    return address + low, address + high
+
+
+def read(function: str, buffer: Buffer, memory: Memory) -> Any:
+    return read_p.bind(source=_Source(function, buffer, memory))
+
+
+@functools.cache
+def _reader(dtype: np.dtype[Any]) -> Kernel:
+    scalar = scalar_from_numpy(dtype)
+    Scalars: Any = ArrayType(scalar, 1)
+
+    def read_outside_array(address: uint64, out: Scalars) -> None:
+        source: Any = array(ptr=address, shape=len(out), dtype=scalar)  # type: ignore[arg-type]
+        out[tid()] = source[tid()]
+
+    return kernel(read_outside_array)
+
+
+def _lower(context: Any, *, source: _Source) -> Any:
+    if context.module_context.lowering_parameters.for_export:
+        raise NotImplementedError(
+            f"`{source.function}` reads an array from outside, which an export cannot carry; pass "
+            "it as an argument"
+        )
+    context.module_context.add_keepalive(source.memory)
+
+    def copied() -> Any:
+        shape = source.buffer.shape
+        program = _reader(source.buffer.dtype)._program().with_values_as_arrays()
+        launch = Launch(program, (Role.INPUT, Role.OUTPUT), shape, (shape,))
+        return primitive.bind(launch, [to_operand(span(source.memory)[0], uint64, "address")])
+
+    return mlir.lower_fun(copied, multiple_results=True)(context)
+
+
+def _aval(*, source: _Source) -> Any:
+    return jax.core.ShapedArray(source.buffer.shape, source.buffer.dtype)
+
+
+read_p.def_impl(functools.partial(xla.apply_primitive, read_p))
+read_p.def_abstract_eval(_aval)
+mlir.register_lowering(read_p, _lower)

@@ -1,0 +1,207 @@
+"""The function that `jax_callable` returns."""
+
+import collections
+import copy
+import functools
+import inspect
+import threading
+import weakref
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+
+import jax
+
+from treadle import _native
+from treadle._jax.callables.callback import call_back
+from treadle._jax.callables.replay import replay
+from treadle._jax.callables.steps import NeedsHost
+from treadle._jax.callables.tracer import LeakError, Placeholder, trace
+from treadle._jax.operands import check_x64, to_operand
+from treadle._jax.shapes import ShapesByName, infer_shapes, parse_output_dims
+from treadle._jax.signature import Signature, assign_roles
+from treadle._jax.wrapper import check_vmap_method, python_signature
+from treadle._pipeline import Parameter
+from treadle._types import (
+    SCALAR_TYPES,
+    ArrayType,
+    canonical_type,
+    is_generic,
+    is_struct_type,
+    plain_number,
+    type_name,
+)
+from treadle._types.conversion import COMPLAINTS, as_value, restated
+from treadle._types.pytrees import has_x64
+
+instances: "weakref.WeakSet[JaxCallable]" = weakref.WeakSet()
+
+
+class _Compiled(NamedTuple):
+    run: Callable[..., list[Any]]
+    touches_outside: bool
+
+
+class JaxCallable:
+    """Runs a function on JAX arrays, and returns a list of its in-out arguments and outputs."""
+
+    def __init__(
+        self,
+        function: Callable[..., object],
+        signature: Signature,
+        output_dims: Any,
+        may_trace: bool,
+        graph_cache_max: int | None,
+        has_side_effect: bool,
+    ) -> None:
+        self._function, self._signature = function, signature
+        self._output_dims = () if output_dims is None else parse_output_dims(signature, output_dims)
+        self._may_trace, self._has_side_effect = may_trace, has_side_effect
+        self.graph_cache_max = graph_cache_max
+        self._cache: collections.OrderedDict[object, _Compiled] = collections.OrderedDict()
+        self._lock = threading.RLock()
+        self._leak: str | None = None
+        self.__name__ = self.__qualname__ = signature.name
+        python = python_signature(signature)
+        kept = [p for p in python.parameters.values() if p.name != "launch_dims"]
+        self.__signature__ = python.replace(parameters=kept)
+        instances.add(self)
+
+    @property
+    def graph_cache_size(self) -> int:
+        """The number of traces that are kept."""
+        return len(self._cache)
+
+    def _clear(self) -> None:
+        with self._lock:
+            self._cache.clear()
+
+    def __call__(
+        self, /, *args: Any, output_dims: Any = None, vmap_method: str | None = None, **kwargs: Any
+    ) -> list[Any]:
+        signature = self._signature
+        check_vmap_method(vmap_method)
+        for parameter in signature.outputs:
+            check_x64(parameter.type.dtype._numpy_, signature.blame(parameter))
+        operands, given, keys = [], [], []
+        for parameter, value in zip(signature.passed, signature.arrange(args, kwargs), strict=True):
+            operand, argument = self._classified(parameter, value)
+            operands.append(operand)
+            given.append(argument)
+            keys.append(_key(argument))
+        stated = self._output_dims
+        if output_dims is not None:
+            stated += parse_output_dims(signature, output_dims)
+        key = tuple(keys), stated, _native.epoch(), has_x64()
+        with self._lock:
+            if key not in self._cache:
+                self._cache[key] = self._compile(given, stated)
+            self._cache.move_to_end(key)
+            compiled = self._cache[key]
+            while self.graph_cache_max is not None and len(self._cache) > self.graph_cache_max:
+                self._cache.popitem(last=False)
+        results = compiled.run(*operands)
+        for result in results if compiled.touches_outside else ():
+            if not isinstance(result, jax.core.Tracer):
+                result.block_until_ready()  # The caller may use that array next.
+        return results
+
+    def _classified(self, parameter: Parameter, value: Any) -> tuple[Any, Any]:
+        """The operand if there is one, and what the function gets as it is traced."""
+        type, blame = parameter.type, self._signature.blame(parameter)
+        if isinstance(type, ArrayType):
+            if value is None and parameter.name in self._signature.results:
+                raise TypeError(f"{blame}: an in-out argument cannot be None; pass an array")
+            if value is None:
+                return None, None
+            operand = to_operand(value, type, blame)
+            return operand, Placeholder(operand.shape[: type.ndim])
+        if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value)):
+            return to_operand(value, type, blame), Placeholder(None)
+        try:
+            converted = as_value(value, type)
+        except COMPLAINTS as error:
+            raise restated(error, blame) from None
+        if type not in SCALAR_TYPES:
+            return None, copy.copy(converted)
+        # Not rounded to the annotation, as it would not be if Python called the function.
+        return None, _number(value, converted)
+
+    def _compile(self, passed: list[Any], stated: ShapesByName) -> _Compiled:
+        signature = self._signature
+        shapes = [each.shape if isinstance(each, Placeholder) else None for each in passed]
+        if not stated and not any(shapes):
+            raise ValueError(
+                f"`{signature.name}` has no input array to take its outputs' shapes from; give "
+                "`output_dims`"
+            )
+        if any(jax.export.is_symbolic_dim(extent) for shape in shapes for extent in shape or ()):
+            raise NotImplementedError(
+                f"`{signature.name}` got the shapes {shapes}, but only batch axes can be symbolic; "
+                "map over that axis with `jax.vmap`"
+            )
+        given = [*passed, *map(Placeholder, infer_shapes(signature, shapes, None, stated)[1])]
+        outcome = self._trace(given) if self._may_trace else NeedsHost("`graph_mode` is NONE")
+        run: Any
+        if isinstance(outcome, NeedsHost):
+            why = NeedsHost(outcome.reason, outcome.has_side_effect or self._has_side_effect)
+            run = functools.partial(call_back, self._function, signature, given, why)
+        else:
+            epoch = _native.epoch()
+            run = functools.partial(replay, outcome, signature, self._has_side_effect, epoch)
+        run.__name__ = signature.name
+        return _Compiled(jax.jit(run), isinstance(outcome, NeedsHost) or bool(outcome.outside))
+
+    def _trace(self, given: list[Any]) -> Any:
+        # A second trace would take the empty array that the first left behind for a real one.
+        if self._leak is not None:
+            raise LeakError(self._leak)
+        try:
+            return trace(self._function, self._signature, given)
+        except LeakError as error:
+            self._leak = str(error)
+            raise
+
+    def __repr__(self) -> str:
+        return f"<jax_callable {self.__name__}>"
+
+
+def _number(given: Any, converted: Any) -> Any:
+    number: Any = plain_number(given)
+    return float(number) if isinstance(converted.value, float) else converted.value
+
+
+def _key(argument: Any) -> object:
+    """By bits, since 0.0 equals -0.0 and a NaN equals nothing."""
+    if isinstance(argument, float):
+        return argument.hex()
+    return argument._data.tobytes() if hasattr(argument, "_data") else argument
+
+
+def signature_of(
+    function: Any, num_outputs: int, in_out_argnames: Iterable[str] | None, scope: Mapping[str, Any]
+) -> Signature:
+    """Annotations that were kept as text may name anything in `scope`."""
+    name = getattr(getattr(function, "func", function), "__name__", "callable")
+    try:
+        declared = inspect.signature(function, eval_str=True, locals=dict(scope)).parameters
+    except NameError as error:
+        raise TypeError(f"cannot evaluate the annotations of `{name}`: {error}") from None
+    parameters = []
+    for each in declared.values():
+        if each.kind is each.KEYWORD_ONLY and each.default is not each.empty:
+            continue
+        if each.kind not in (each.POSITIONAL_ONLY, each.POSITIONAL_OR_KEYWORD):
+            raise TypeError(f"`{name}` cannot take `{each}`; give it plain parameters")
+        type = None if each.annotation is each.empty else canonical_type(each.annotation)
+        if type is None or is_generic(type):
+            raise TypeError(
+                f"`{name}`, parameter `{each.name}`: it needs a concrete type; annotate it as in "
+                f"`{each.name}: float` or `{each.name}: wp.array(dtype=wp.vec3)`"
+            )
+        if is_struct_type(type):
+            raise TypeError(
+                f"`{name}`, parameter `{each.name}`: jax_callable takes no structs; pass the "
+                f"members, and make the {type_name(type)} inside the function"
+            )
+        parameters.append(Parameter(each.name, type))
+    return assign_roles(name, tuple(parameters), num_outputs, in_out_argnames)
