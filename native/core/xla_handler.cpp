@@ -1,6 +1,7 @@
 #include "core/xla_handler.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <exception>
 #include <memory>
@@ -19,6 +20,8 @@ constexpr size_t kWordsOnStack = 512;
 // Below this size, waking a helper costs more than it saves.
 constexpr size_t kParallelFillBytes = size_t{1} << 20;
 constexpr size_t kFillChunkBytes = size_t{1} << 18;
+
+std::atomic<PackageLoader> package_loader{nullptr};
 
 // Thrown for a call that cannot be launched.
 struct Refusal {
@@ -46,6 +49,7 @@ class AttributeReader {
   }
 
   std::string_view text() { return take(number()); }
+  std::string_view rest() const { return rest_; }
 
  private:
   std::string_view take(size_t size) {
@@ -144,16 +148,30 @@ void fill_with_zeros(void* data, size_t size) {
   });
 }
 
-const Plan& read_plan(AttributeReader& attribute) {
-  if (attribute.number() != kXlaFormat) {
-    throw Refusal{"this JAX program was made with another version of Treadle; trace it again"};
+const Plan* exported_plan(std::string_view package, std::string_view call) {
+  if (const Plan* plan = find_plan(call)) return plan;
+  if (const PackageLoader load = package_loader) {
+    std::string complaint = load(package, call);
+    if (!complaint.empty()) throw Refusal{std::move(complaint)};
   }
+  return find_plan(call);
+}
+
+const Plan& read_plan(AttributeReader& attribute) {
+  if (const uint32_t format = attribute.number(); format != kXlaFormat) {
+    throw Refusal{"this JAX program was made with another version of Treadle: it has format " +
+                  std::to_string(format) + ", not " + std::to_string(kXlaFormat) +
+                  "; trace or export it again"};
+  }
+  const std::string_view package = attribute.text();
+  const Plan* exported = package.empty() ? nullptr : exported_plan(package, attribute.rest());
   const std::string_view name = attribute.text();
-  const Plan* plan = find_plan(attribute.text());
+  const std::string_view key = attribute.text();
+  const Plan* plan = package.empty() ? find_plan(key) : exported;
   if (!plan) {
     throw Refusal{"kernel `" + std::string(name) +
-                  "` has not been compiled in this process; trace the JAX program here instead of "
-                  "loading it"};
+                  "` has not been compiled in this process; trace the JAX program here, or carry "
+                  "it over with `jax.export`"};
   }
   return *plan;
 }
@@ -238,6 +256,8 @@ xla::Error* make_error(const xla::Api& api, xla::ErrorCode code, const char* mes
 }
 
 }  // namespace
+
+void set_package_loader(PackageLoader loader) { package_loader = loader; }
 
 xla::Error* xla_handler(xla::CallFrame* frame) noexcept {
   if (frame->extension && frame->extension->type == xla::ExtensionType::metadata) {

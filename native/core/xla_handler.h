@@ -5,6 +5,7 @@
 // text is a length followed by that many bytes:
 //
 //   format           kXlaFormat
+//   package          text: empty, or in an exported program the kernel's code (docs/export.md)
 //   name             text: the kernel's, for errors
 //   key              text: the plan's content hash
 //   extents          one for each launch axis that is not a batch axis: a number, or
@@ -17,12 +18,14 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
+#include <string_view>
 
 #include "core/xla_abi.h"
 
 namespace treadle {
 
-constexpr uint32_t kXlaFormat = 1;
+constexpr uint32_t kXlaFormat = 2;
 constexpr uint32_t kXlaExtentOfBuffer = UINT32_MAX;
 
 // Where a parameter's array is found.
@@ -33,6 +36,11 @@ enum class XlaSource : uint32_t {
   zeroed_result,
   raw_result,  // The kernel overwrites all of it.
 };
+
+// Checks a package and registers its plan under `call`, which is the rest of the attribute, or else
+// returns why it cannot. So a call finds a plan only if all that it reads has passed the checksum.
+using PackageLoader = std::string (*)(std::string_view package, std::string_view call);
+void set_package_loader(PackageLoader loader);
 
 xla::Error* xla_handler(xla::CallFrame* frame) noexcept;
 

@@ -1,14 +1,39 @@
 #include <nanobind/nanobind.h>
+#include <nanobind/stl/shared_ptr.h>
+#include <nanobind/stl/string.h>
 
 #include "core/xla_handler.h"
 #include "python/bindings.h"
 
 namespace treadle {
+namespace {
+
+nb::handle python_loader;  // Never released: XLA's threads can outlive the interpreter.
+
+std::string load_in_python(std::string_view package, std::string_view call) {
+  if (!nb::is_alive()) return "an exported kernel cannot be loaded while Python exits";
+  const nb::gil_scoped_acquire gil;
+  try {
+    const nb::object outcome = python_loader(nb::bytes(package.data(), package.size()),
+                                             nb::bytes(call.data(), call.size()));
+    if (nb::isinstance<nb::str>(outcome)) return nb::cast<std::string>(outcome);
+    register_plan(call, nb::cast<std::shared_ptr<const Plan>>(outcome));
+    return {};
+  } catch (const nb::python_error& error) {
+    return std::string("an exported kernel could not be loaded: ") + error.what();
+  }
+}
+
+}  // namespace
 
 void bind_xla(nb::module_& m) {
   m.def(
       "xla_handler", [] { return nb::capsule(reinterpret_cast<void*>(&xla_handler)); },
       "The handler that runs plans inside XLA, for `jax.ffi.register_ffi_target`.");
+  m.def("set_package_loader", [](nb::callable loader) {
+    python_loader = loader.release();
+    set_package_loader(load_in_python);
+  });
 }
 
 }  // namespace treadle

@@ -48,7 +48,9 @@ def jvp(
         contents += [changes.get(k, _zeros_like(launch, k, contents[k])) for k in tangent.shadowed]
         seeds = {shadows[tangent.shadowed.index(index)] for index in active}
         if seeds & tangent.program.used:
-            contents = _run(bind, launch, tangent.program, contents, shadows)
+            mapped = tuple((*mask, *(mask[k] for k in tangent.shadowed)) for mask in launch.mapped)
+            wider = launch._replace(mapped=mapped)
+            contents = _run(bind, wider, tangent.program, contents, shadows)
             changes.update(zip(tangent.shadowed, contents[shadows.start :], strict=True))
     return results, [
         _as_tangent(changes.get(index), jax.typeof(result))
@@ -80,6 +82,8 @@ def transpose(bind: Bind, cotangents: Sequence[Any], *operands: Any, launch: Lau
         if seeds & adjoint.linear & adjoint.program.used:
             writers = range(len(contents), len(contents) + len(adjoint.claimed))
             contents += [_zeros_like(launch, index, contents[index]) for index in adjoint.claimed]
+            # A claim names a thread by its place in the whole launch, which dividing would change.
+            launch = launch._replace(mapped=()) if adjoint.claimed else launch
             if adjoint.claiming:
                 constants = [_without_tangent(each) for each in contents]
                 claims = _run(bind, launch, adjoint.claiming, constants, writers)
@@ -116,7 +120,9 @@ def _run(
         return list(contents)
     roles = tuple(_role(program, index, each) for index, each in enumerate(contents))
     shapes = [x.shape for x, role in zip(contents, roles, strict=True) if role is Role.OUTPUT]
-    launch = Launch(program, roles, extents, tuple(shapes), epoch=original.epoch)
+    launch = Launch(
+        program, roles, extents, tuple(shapes), epoch=original.epoch, mapped=original.mapped
+    )
     results = bind(launch, [contents[index] for index in launch.operands])
     after = list(contents)
     for index, result in zip(launch.results, results, strict=True):

@@ -23,6 +23,13 @@ class Launch(NamedTuple):
     batch: Shape = ()
     has_side_effect: bool = False
     epoch: int = 0  # Of the settings: a change of these must miss JAX's cache of eager calls.
+    # For each leading launch axis that came from `vmap`, which parameters have it. A derivative
+    # keeps these, although it has no batch axes.
+    mapped: tuple[tuple[bool, ...], ...] = ()
+
+    def mapped_axes(self, index: int) -> list[int]:
+        """The mapped launch axes that a parameter's array starts with."""
+        return [axis for axis, mask in enumerate(self.mapped) if mask[index]]
 
     def indices(self, *roles: Role) -> list[int]:
         """The positions of the parameters that have one of these roles."""

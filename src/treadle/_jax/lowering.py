@@ -12,13 +12,14 @@ from typing import Any, NoReturn
 import jax
 
 from treadle import _native
+from treadle._jax import package, sharding
 from treadle._jax.launch import Launch
+from treadle._jax.registration import SHARDED_TARGET, TARGET, register_handler
 from treadle._jax.shapes import Shape
 from treadle._jax.signature import Role
-from treadle._pipeline import CONFORMS, Variant, compile_program, short_row_limit
+from treadle._pipeline import CONFORMS, Executable, Variant, compile_program, short_row_limit
 
-TARGET = "treadle_launch"
-_FORMAT = 1
+_FORMAT = 2
 _EXTENT_OF_BUFFER = 0xFFFFFFFF
 
 
@@ -40,6 +41,18 @@ _SOURCES = {
 
 def lower_for_cpu(context: Any, *operands: Any, launch: Launch) -> Any:
     register_handler()
+    if launch.has_side_effect and sharding.count_devices(context) > 1:
+        again = functools.partial(context.primitive.bind, launch=launch)
+        return sharding.lower_on_every_device(again, context, operands)
+    axis = sharding.axis_to_divide(context, launch)
+    if axis is None:
+        return _call(context, operands, launch)
+    return sharding.lower_in_groups(_call, context, operands, launch, axis)
+
+
+def _call(
+    context: Any, operands: Sequence[Any], launch: Launch, sharding_attributes: Any = None
+) -> Any:
     avals = dict(zip(launch.operands, context.avals_in, strict=True))
     avals.update(zip(launch.results, context.avals_out, strict=True))
     parameters = launch.program.parameters
@@ -51,10 +64,14 @@ def lower_for_cpu(context: Any, *operands: Any, launch: Launch) -> Any:
         for index in launch.indices(Role.IN_OUT)
     }
     rule = jax.ffi.ffi_lowering(
-        TARGET, operand_output_aliases=aliases, has_side_effect=launch.has_side_effect
+        SHARDED_TARGET if sharding_attributes else TARGET,
+        operand_output_aliases=aliases,
+        has_side_effect=launch.has_side_effect,
+        extra_attributes=sharding_attributes,
     )
     buffers = [shapes[index] for index in launch.operands + launch.results]
-    attribute = encode_attribute(launch, executable.key, buffers)
+    is_exported = context.module_context.lowering_parameters.for_export
+    attribute = encode_attribute(launch, executable, buffers, is_exported)
     return rule(context, *operands, launch=attribute)
 
 
@@ -65,12 +82,6 @@ def refuse_platform(context: Any, *operands: Any, launch: Launch) -> NoReturn:
         f"{' and '.join(name for name in platforms if name != 'cpu')}; put its arguments on "
         "`jax.devices('cpu')[0]`, or set JAX_PLATFORMS=cpu"
     )
-
-
-@functools.cache
-def register_handler() -> None:
-    """Not done on import: a handler that XLA refuses as it starts takes the whole backend down."""
-    jax.ffi.register_ffi_target(TARGET, _native.xla_handler(), platform="cpu")
 
 
 def _variant(launch: Launch, shapes: Mapping[int, Shape]) -> Variant:
@@ -84,7 +95,9 @@ def _variant(launch: Launch, shapes: Mapping[int, Shape]) -> Variant:
     return Variant(len(extents), short_rows, layouts, overlaps=())
 
 
-def encode_attribute(launch: Launch, key: str, buffers: Sequence[Shape] = ()) -> bytes:
+def encode_attribute(
+    launch: Launch, executable: Executable, buffers: Sequence[Shape], is_exported: bool
+) -> bytes:
     """`buffers` has the shapes of the operands and results, in which symbolic extents are found."""
     sources = [_SOURCES[role] for role in launch.roles]
     extents = launch.batch + launch.extents
@@ -99,7 +112,8 @@ def encode_attribute(launch: Launch, key: str, buffers: Sequence[Shape] = ()) ->
     numbers.append(len(sources))
     for source, parameter in zip(sources, launch.program.parameters, strict=True):
         numbers += source, parameter.type.ndim, parameter.type.dtype._size_
-    return _pack(_FORMAT) + _pack_text(launch.program.name) + _pack_text(key) + _pack(*numbers)
+    call = _sized(launch.program.name.encode()) + _sized(executable.key.encode()) + _pack(*numbers)
+    return _pack(_FORMAT) + _sized(package.pack(executable, call) if is_exported else b"") + call
 
 
 def _encode_extent(extent: Any, buffers: Sequence[Shape]) -> tuple[int, ...]:
@@ -114,6 +128,5 @@ def _pack(*numbers: int) -> bytes:
     return struct.pack(f"<{len(numbers)}I", *numbers)
 
 
-def _pack_text(text: str) -> bytes:
-    encoded = text.encode()
-    return _pack(len(encoded)) + encoded
+def _sized(data: bytes) -> bytes:
+    return _pack(len(data)) + data

@@ -12,10 +12,10 @@ from jax.interpreters import ad, batching, mlir, xla
 
 from treadle._jax import derivatives, lowering
 from treadle._jax.launch import Launch
+from treadle._jax.sharding import MAX_RANK, mapped_specs
 from treadle._jax.signature import Role
 from treadle._types.pytrees import has_x64
 
-MAX_RANK = 12  # Of a launch, batch axes included.
 # The one public kind of effect that JAX allows in loops, `checkpoint` and custom derivatives.
 _EFFECT = jax.debug.DebugEffect()
 
@@ -65,7 +65,21 @@ def _result_avals(*operands: Any, launch: Launch) -> list[Any]:
         results[index] = model.update(
             shape=shape, dtype=dtype, weak_type=False, sharding=replicated
         )
+    if launch.mapped and any(specs := mapped_specs(launch, operands)):
+        mesh = next(x.sharding.mesh for x in operands if any(x.sharding.spec))
+        for index, aval in results.items():
+            leading = [specs[axis] for axis in launch.mapped_axes(index)]
+            results[index] = _sharded_like_the_batch(aval, mesh, leading)
     return [results[index] for index in launch.results]
+
+
+def _sharded_like_the_batch(aval: Any, mesh: Any, leading: Sequence[Any]) -> Any:
+    """Under explicit sharding, a result that was typed as replicated would have to be gathered."""
+    names = jax.tree.leaves(leading)
+    if any(aval.sharding.spec) or len(set(names)) < len(names):
+        return aval
+    spec: Any = jax.sharding.PartitionSpec
+    return aval.update(sharding=jax.sharding.NamedSharding(mesh, spec(*leading)))
 
 
 def _abstract_eval(*operands: Any, launch: Launch) -> tuple[list[Any], frozenset[Any]]:
@@ -94,7 +108,9 @@ def _batch(
             operand = jax.lax.broadcast(operand, (size,))
         arranged.append(operand)
     mask = tuple(index in batched for index in range(len(launch.roles)))
-    outer = launch._replace(program=program.batched(mask), batch=(size, *launch.batch))
+    outer = launch._replace(
+        program=program.batched(mask), batch=(size, *launch.batch), mapped=(mask, *launch.mapped)
+    )
     results = bind(outer, arranged)
     return results, [0] * len(results)
 

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from treadle import _native, config
-from treadle._backend import abi, cache, jit
-from treadle._backend.target import host_target
+from treadle._backend import cache, jit
+from treadle._backend.target import Target, host_target
 from treadle._frontend.lowering import room_to_recurse
 from treadle._ir.ops import escaped
+from treadle._pipeline.linking import link
 from treadle._pipeline.program import Program, hashed
 from treadle._pipeline.stages import Schedule, Settings, dump
 from treadle._pipeline.variant import Variant
@@ -21,6 +22,10 @@ _NANOSECONDS_PER_INSTRUCTION = 0.3
 class Executable(NamedTuple):
     plan: _native.Plan
     key: str
+    # What the plan is made from, for export.
+    target: Target
+    blueprint: Any
+    code: bytes
 
 
 _executables: dict[tuple[Program, Variant, Settings], Executable] = {}
@@ -64,11 +69,14 @@ def _executable(program: Program, variant: Variant, settings: Settings) -> Execu
     if entry is None:
         entry = _compile(program, variant, settings)
         cache.store(key, *entry)
-    return Executable(_plan(program, variant, *entry), hashed(key, program.digest))
+    description, code = entry
+    blueprint = _blueprint(program, variant, description)
+    plan = link(blueprint, code)
+    return Executable(plan, hashed(key, program.digest), settings.target, blueprint, code)
 
 
 def _compile(program: Program, variant: Variant, settings: Settings) -> tuple[Any, bytes]:
-    """A description for `_plan`, in JSON's types, and the object code."""
+    """A description for `_blueprint`, in JSON's types, and the object code."""
     schedule = Schedule(program, variant, settings)
     unit = schedule.emit()
     text = unit.module.text()
@@ -89,22 +97,13 @@ def _compile(program: Program, variant: Variant, settings: Settings) -> tuple[An
     return description, jit.object_code(text, settings.target)
 
 
-def _plan(program: Program, variant: Variant, description: Any, code: bytes) -> _native.Plan:
-    counters = [_native.Counter(*counter) for counter in description["counters"]]
-    library = jit.load(code, [abi.ENTRY, abi.COUNT_ENTRY] if counters else [abi.ENTRY])
+def _blueprint(program: Program, variant: Variant, description: Any) -> Any:
+    """Adds the names and places, which the cache leaves out so that equal kernels share code."""
     spans, sites = list(program.spans), []
     for exception, text, formats, span in description["sites"]:
         where = f"kernel `{program.name}`"
         where += "" if span is None else f" at {spans[span].file_and_line}"
         heading = f"{escaped(where)}, thread {{thread}}: " if exception else ""
-        sites.append(_native.Site(exception, heading + text, formats))
-    step = _native.Step(
-        library[abi.ENTRY],
-        description["lanes"],
-        description["cost"],
-        description["serial_axes"],
-        [_native.Sink(*sink) for sink in description["sinks"]],
-        description["has_loops"],
-        _native.Slots(library[abi.COUNT_ENTRY], counters) if counters else None,
-    )
-    return _native.Plan(program.name, variant.rank, program.batch_axes, [step], sites, library)
+        sites.append((exception, heading + text, formats))
+    launch = {"name": program.name, "rank": variant.rank, "batch_axes": program.batch_axes}
+    return {**description, **launch, "sites": sites}

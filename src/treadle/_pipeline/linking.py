@@ -1,0 +1,32 @@
+"""Makes a launch plan from object code and its blueprint.
+
+A blueprint is in JSON's types and refers to nothing in this process, so exported programs carry it.
+docs/export.md defines its fields, which therefore cannot change without a new `ABI`.
+"""
+
+from typing import Any
+
+from treadle import _native
+from treadle._backend import abi, jit
+
+# Names all that compiled code expects of the runtime: native/core/worker.h, the argument words, the
+# records of the handle table, and the blueprint.
+ABI = 1
+
+
+def link(blueprint: Any, code: bytes) -> _native.Plan:
+    counters = [_native.Counter(*counter) for counter in blueprint["counters"]]
+    library = jit.load(code, [abi.ENTRY, abi.COUNT_ENTRY] if counters else [abi.ENTRY])
+    step = _native.Step(
+        library[abi.ENTRY],
+        blueprint["lanes"],
+        blueprint["cost"],
+        blueprint["serial_axes"],
+        [_native.Sink(*sink) for sink in blueprint["sinks"]],
+        blueprint["has_loops"],
+        _native.Slots(library[abi.COUNT_ENTRY], counters) if counters else None,
+    )
+    sites = [_native.Site(*site) for site in blueprint["sites"]]
+    return _native.Plan(
+        blueprint["name"], blueprint["rank"], blueprint["batch_axes"], [step], sites, library
+    )

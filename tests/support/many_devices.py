@@ -1,0 +1,287 @@
+"""Checks that need several devices, and so a process of their own.
+
+`python -m support.many_devices` runs `CHECKS` on four host devices, and prints a JSON dict of their
+tracebacks. With a port and a rank, it is one of two processes that have two devices each.
+"""
+
+import json
+import pathlib
+import sys
+import traceback
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.sharding import AxisType, NamedSharding
+from jax.sharding import PartitionSpec as P
+
+import treadle as wp
+from support.jax_kernels import Floats, Ints, assert_same, lookup, numbers, scale, step, total
+
+CHECKS = {}
+
+
+def check(function):
+    CHECKS[function.__name__] = function
+    return function
+
+
+@wp.kernel
+def weigh(x: Floats, weights: Floats, gain: float, out: Floats):
+    i = wp.tid()
+    out[i] = gain * weights[i] * x[i] * x[x.shape[0] - 1 - i]
+
+
+@wp.kernel
+def scatter(x: Floats, cells: Ints, out: Floats):
+    i = wp.tid()
+    out[cells[i]] = x[i]
+
+
+def ours(x, weights, gain):
+    return wp.jax_kernel(weigh)(x, weights, gain)[0]
+
+
+def plain(x, weights, gain):
+    return gain * weights * x * x[::-1]
+
+
+def mesh_of(*shape, kind=AxisType.Auto):
+    return jax.make_mesh(shape, ("x", "y")[: len(shape)], axis_types=(kind,) * len(shape))
+
+
+def put(array, mesh, *spec):
+    return jax.make_array_from_callback(
+        array.shape, NamedSharding(mesh, P(*spec)), lambda index: array[index]
+    )
+
+
+def assert_shards(actual, expected):
+    """Looks only at the shards that this process holds."""
+    for ours, theirs in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+        assert ours.shape == theirs.shape
+        for shard in ours.addressable_shards:
+            assert_same(shard.data, np.asarray(theirs)[shard.index])
+
+
+def without_gathering(function, *arguments):
+    compiled = jax.jit(function).lower(*arguments).compile()
+    text = compiled.as_text()
+    assert "treadle_sharded_launch" in text
+    assert not any(name in text for name in ("all-gather", "all-to-all", "collective-permute"))
+    return compiled(*arguments)
+
+
+def mapped(member):
+    return jax.vmap(member, (0, None, None))
+
+
+def gradient(function):
+    return jax.grad(lambda *arguments: function(*arguments).sum(), (0, 1, 2))
+
+
+X, SHARED = numbers(8, 5), (numbers(5, seed=1), np.float32(3))
+
+
+@check
+def a_sharded_batch_is_not_gathered_in_either_direction():
+    def tangent(function):
+        return lambda *arguments: jax.jvp(function, arguments, arguments)
+
+    for kind in AxisType.Auto, AxisType.Explicit:
+        mesh = mesh_of(4, kind=kind)
+        for transform in (lambda function: function), gradient, tangent:
+            expected = transform(mapped(plain))(X, *SHARED)
+            with jax.set_mesh(mesh):
+                actual = without_gathering(transform(mapped(ours)), put(X, mesh, "x"), *SHARED)
+            assert_shards(actual, expected)
+            assert jax.tree.leaves(actual)[0].addressable_shards[0].data.shape == (2, 5)
+
+
+@check
+def a_second_derivative_is_not_gathered():
+    def second(member):
+        return gradient(lambda *arguments: gradient(mapped(member))(*arguments)[1])
+
+    actual = without_gathering(second(ours), put(X, mesh_of(4), "x"), *SHARED)
+    assert_shards(actual, second(plain)(X, *SHARED))
+
+
+@check
+def a_batch_may_be_sharded_over_part_of_a_mesh_or_be_an_inner_one():
+    mesh = mesh_of(2, 2)
+    expected = gradient(mapped(plain))(X, *SHARED)
+    for axes in "y", ("x", "y"):
+        actual = without_gathering(gradient(mapped(ours)), put(X, mesh, axes), *SHARED)
+        assert_shards(actual, expected)
+    x = numbers(3, 4, 5)
+    actual = without_gathering(gradient(mapped(mapped(ours))), put(x, mesh, None, "x"), *SHARED)
+    assert_shards(actual, gradient(mapped(mapped(plain)))(x, *SHARED))
+
+
+@check
+def in_out_arguments_and_batched_values_are_not_gathered():
+    function = jax.vmap(wp.jax_kernel(step, 2, in_out_argnames=["state"]), (None, 0))
+    state, rates = numbers(5), numbers(4)
+    for kind in AxisType.Auto, AxisType.Explicit:
+        mesh = mesh_of(4, kind=kind)
+        with jax.set_mesh(mesh):
+            actual = without_gathering(function, state, put(rates, mesh, "x"))
+        assert_shards(actual, [state + rates[:, None], np.tile(state, (4, 1))])
+
+
+@check
+def any_other_sharding_is_right():
+    mesh, x, shared = mesh_of(2, 2), numbers(8, 6), (numbers(6, seed=1), np.float32(3))
+    expected = gradient(mapped(plain))(x, *shared)
+    for spec in (), (None, "x"), ("x", "y"):
+        arguments = put(x, mesh, *spec), put(shared[0], mesh, "y"), shared[1]
+        assert_shards(jax.jit(gradient(mapped(ours)))(*arguments), expected)
+
+
+@check
+def an_uneven_batch_runs_no_padding():
+    line, table = mesh_of(4), numbers(3)
+
+    def loss(table, indices):
+        indices = jax.lax.with_sharding_constraint(indices[:6], NamedSharding(line, P("x")))
+        return jax.vmap(wp.jax_kernel(lookup), (None, 0))(table, indices)[0].sum()
+
+    indices = put(np.int32([[0, 0, 2]] * 6 + [[9, 9, 9]] * 2), line, "x")
+    assert_shards(jax.jit(jax.grad(loss))(table, indices), np.float32([12, 0, 6]))
+
+
+@check
+def the_last_store_counts_in_a_sharded_batch():
+    def function(x):
+        return jax.vmap(wp.jax_kernel(scatter), (0, None))(x, np.int32([1, 0, 1]))[0].sum(0)[:2]
+
+    expected = np.float32([[0, 1, 0], [0, 0, 1]])[:, None].repeat(8, 1)
+    x = put(numbers(8, 3), mesh_of(4), "x")
+    assert_shards(jax.jit(jax.grad(lambda x: function(x).sum()))(x), expected.sum(0))
+    four = jax.jacrev(lambda x: jnp.tile(function(x), 2))
+    assert_shards(jax.jit(four)(x), np.tile(expected, (2, 1, 1)))
+
+
+@check
+def a_call_with_side_effects_is_right():
+    mesh = mesh_of(4)
+    one = jax.vmap(wp.jax_kernel(scale, has_side_effect=True), (0, None))
+    two = jax.vmap(wp.jax_kernel(step, 2, in_out_argnames=["state"], has_side_effect=True))
+    for function, expected in (
+        (lambda x: one(x, 2.0), 2 * X),
+        (lambda x: two(x, x[:, 0]), [X + X[:, :1], X]),
+    ):
+        by_shard = jax.shard_map(function, mesh=mesh, in_specs=P("x"), out_specs=P("x"))
+        for each in function, by_shard:
+            assert_shards(jax.jit(each)(put(X, mesh, "x")), expected)
+        explicit = mesh_of(4, kind=AxisType.Explicit)
+        assert_shards(jax.jit(function)(put(X, explicit, "x")), expected)
+        with jax.set_mesh(explicit):
+            assert_shards(jax.jit(function)(put(X, explicit, "x")), expected)
+
+
+@check
+def shard_map_carries_loops_and_sums_the_gradients_of_replicated_parameters():
+    def chain(member, roll):
+        def run(x, weights, gain):
+            def body(carry, _):
+                return roll(mapped(member)(carry % 2 + x % 2, weights, gain)), None
+
+            return jax.lax.scan(body, x, length=2)[0]
+
+        return run
+
+    def to_the_next_device(x):
+        return jax.lax.ppermute(x, "x", [(k, (k + 1) % 4) for k in range(4)])
+
+    mesh = mesh_of(4)
+    expected = gradient(chain(plain, lambda x: jnp.roll(x, 2, 0)))(X, *SHARED)
+    for check_vma in True, False:
+        function = jax.shard_map(
+            chain(ours, to_the_next_device),
+            mesh=mesh,
+            in_specs=(P("x"), P(), P()),
+            out_specs=P("x"),
+            check_vma=check_vma,
+        )
+        assert_shards(jax.jit(gradient(function))(put(X, mesh, "x"), *SHARED), expected)
+
+
+@check
+def pmap_maps_and_differentiates():
+    x = X.reshape(4, 2, 5)
+    actual = jax.pmap(gradient(mapped(ours)), in_axes=(0, None, None))(x, *SHARED)
+    for ours_, theirs in zip(actual, mapped(gradient(mapped(plain)))(x, *SHARED), strict=True):
+        assert_same(ours_, theirs)
+
+
+@check
+def a_sharded_program_can_be_exported():
+    names = "treadle_launch", "treadle_sharded_launch"
+    checks = [jax.export.DisabledSafetyCheck.custom_call(name) for name in names]
+    arguments = put(X, mesh_of(4), "x"), *SHARED
+    exported = jax.export.export(jax.jit(gradient(mapped(ours))), disabled_checks=checks)
+    loaded = jax.export.deserialize(exported(*arguments).serialize())
+    assert_shards(without_gathering(loaded.call, *arguments), gradient(mapped(plain))(X, *SHARED))
+
+
+@check
+def concurrent_callers_on_every_device_share_one_pool():
+    function = jax.jit(wp.jax_kernel(total, output_dims=1))
+
+    def call_often(caller):
+        x = jax.device_put(np.full(1 << 19, caller, np.float32), jax.devices()[caller % 4])
+        return {out.item() for (out,) in [function(x) for _ in range(10)]}
+
+    with ThreadPoolExecutor(8) as callers:
+        assert list(callers.map(call_often, range(8))) == [{k << 19} for k in range(8)]
+    if sys.platform == "linux":
+        assert 0 < count_threads_named("treadle") < wp.config.num_threads
+
+
+def count_threads_named(name):
+    count = 0
+    for path in pathlib.Path("/proc/self/task").glob("*/comm"):
+        try:
+            count += path.read_text().strip() == name
+        except OSError:
+            continue  # The thread has ended.
+    return count
+
+
+def outcomes(checks):
+    tracebacks = {}
+    for function in checks:
+        try:
+            function()
+            tracebacks[function.__name__] = ""
+        except Exception:
+            tracebacks[function.__name__] = traceback.format_exc()
+    return tracebacks
+
+
+ACROSS_PROCESSES = [
+    a_sharded_batch_is_not_gathered_in_either_direction,
+    shard_map_carries_loops_and_sums_the_gradients_of_replicated_parameters,
+]
+
+
+def main(port=None, rank=None):
+    wp.config.num_threads = 3
+    jax.config.update("jax_num_cpu_devices", 2 if port else 4)
+    if port:
+        jax.distributed.initialize(
+            f"127.0.0.1:{port}",
+            num_processes=2,
+            process_id=int(rank),
+            cluster_detection_method="deactivate",
+            coordinator_bind_address=f"127.0.0.1:{port}",
+        )
+    assert jax.device_count() == 4
+    print(json.dumps(outcomes(ACROSS_PROCESSES if port else CHECKS.values())))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
