@@ -8,9 +8,10 @@ MAKEFLAGS += --no-print-directory
 BIN := $(abspath $(VENV))/bin
 BUILD := $(VENV)/build
 CMAKE := PATH="$(BIN):$$PATH" cmake
+EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
-.PHONY: test lint demo bench native clean
-.PRECIOUS: $(VENV)/.extra-%
+.PHONY: test test-versions lint demo bench native clean
+.PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
 test: lint native
 	$(BIN)/python -m pytest -n auto $(ARGS)
@@ -32,7 +33,7 @@ native: $(BUILD)/CMakeCache.txt
 	@$(CMAKE) --build $(BUILD) --target in_tree --parallel 4
 
 clean:
-	rm -rf $(BUILD) build dist src/treadle/_native.*.so
+	rm -rf $(BUILD) $(VENV)-jax-* build dist src/treadle/_native.*.so
 
 $(BUILD)/CMakeCache.txt: | $(VENV)/.tools
 	$(CMAKE) -S . -B $(BUILD) -DCMAKE_BUILD_TYPE=Release -DCMAKE_RULE_MESSAGES=OFF \
@@ -40,11 +41,44 @@ $(BUILD)/CMakeCache.txt: | $(VENV)/.tools
 
 # The editable install only points at src/; the `native` target supplies the extension.
 $(VENV)/.extra-%: pyproject.toml | $(VENV)/.tools
-	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[$*]" \
-		--config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
+	$(BIN)/python -m pip install --quiet --no-build-isolation --editable ".[$*]" $(EDITABLE)
 	@touch $@
 
 $(VENV)/.tools:
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet "scikit-build-core>=0.11" "nanobind>=3.1" cmake
+	@touch $@
+
+# Each version of JAX has its own environment. `make test-jax-0.8` tests just one.
+test-versions: $(addprefix test-jax-,0.4.25 0.7.2 0.8 0.10 newest)
+
+JAX_0.4.25 := jax==0.4.25 jaxlib==0.4.25 "numpy<2" "scipy<1.13"
+JAX_0.7.2 := jax==0.7.2
+JAX_0.8 := "jax==0.8.*"
+JAX_0.10 := "jax==0.10.*"
+JAX_newest := jax
+
+# Python's newest minor version for which JAX and llvmlite have wheels. The default is $(VENV)'s.
+PYTHON_0.4.25 := 12
+PYTHON_newest := 14
+
+JAX_TESTS := $(patsubst %,tests/jax_ops/test_%.py,legacy abi handler results transformations \
+	vmap processes)
+test-jax-0.4.25 test-jax-0.7.2: JAX_TESTS := tests/jax_ops/test_legacy.py
+
+PRINT_ABI := -c 'import sysconfig; print(sysconfig.get_config_var("SOABI"))'
+
+# Only another version of Python needs an extension of its own.
+test-jax-%: $(VENV)-jax-%/.jax native
+	@test "$$($(<D)/bin/python $(PRINT_ABI))" = "$$($(BIN)/python $(PRINT_ABI))" \
+		|| $(MAKE) native VENV=$(<D)
+	@$(<D)/bin/python -c 'import jax, sys; print("JAX", jax.__version__, "on Python", sys.version)'
+	$(<D)/bin/python -m pytest -q -n auto $(JAX_TESTS) $(ARGS)
+
+$(VENV)-jax-%/.jax: pyproject.toml | $(VENV)/.tools
+	$(if $(JAX_$*),,$(error There is no environment for JAX $*; define JAX_$* as its requirements))
+	python=$(if $(PYTHON_$*),$$($(BIN)/python tools/find_python.py $(PYTHON_$*)),$(BIN)/python) \
+		&& { test -x $(@D)/bin/python || "$$python" -m venv $(@D); }
+	$(@D)/bin/python -m pip install --quiet $(JAX_$*) flatbuffers pytest pytest-xdist \
+		--editable . $(EDITABLE)
 	@touch $@
