@@ -119,6 +119,47 @@ def test_in_out_arguments_vectors_and_output_dims(mode):
     assert f(v, jnp.float32([1, 3]), state, output_dims=2)[1].tolist() == [0, 3]
 
 
+@wp.struct
+class State:
+    x: Floats
+    spare: Floats
+    rate: float
+
+
+@wp.kernel
+def grow(state: State):
+    state.x[wp.tid()] *= state.rate
+
+
+def grow_twice(state: State):
+    wp.launch(grow, len(state.x), [state])
+    wp.launch(scale, len(state.x), [state.x, state.rate, state.x])
+
+
+@both_paths
+@eagerly_and_jitted
+def test_in_out_structs_and_their_members(run, mode):
+    state = State(x=jnp.ones(3), rate=3.0)
+    (whole,) = run(wp.jax_callable(grow_twice, 1, mode, in_out_argnames=["state"]))(state)
+    (member,) = run(wp.jax_callable(grow_twice, 1, mode, in_out_argnames=["state.x"]))(state)
+    assert (whole.x.tolist(), whole.spare, whole.rate) == ([9, 9, 9], None, 3)
+    assert (member.tolist(), state.x.tolist()) == ([9, 9, 9], [1, 1, 1])
+
+
+def test_the_derivative_by_a_struct_is_a_struct():
+    f = wp.jax_callable(grow_twice, in_out_argnames=["state.x"])
+    gradient = jax.grad(lambda state: f(state)[0].sum())(State(x=jnp.ones(3), rate=3.0))
+    assert (gradient.x.tolist(), gradient.rate) == ([9, 9, 9], 18)
+
+
+def test_assigning_to_a_returned_member_is_refused():
+    def function(state: State):
+        state.x = wp.zeros(3)
+
+    with pytest.raises(TypeError, match=r"assigns to `state\.x`"):
+        wp.jax_callable(function, in_out_argnames=["state"])(State(x=jnp.ones(3)))
+
+
 VIEWS = {
     "row": lambda a: a[2],
     "column": lambda a: a[:, 1],

@@ -1,5 +1,6 @@
 """Runs a function in Python, on host arrays, each time the JAX program reaches it."""
 
+import copy
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -27,7 +28,7 @@ def call_back(
     results = [
         jax.core.ShapedArray(each.shape + type.dtype._shape_, type.dtype._numpy_)
         for (_, type), role, each in roles
-        if role is not Role.INPUT
+        if role is not Role.INPUT and each is not None
     ]
 
     def run(*values: Any) -> list[Any]:
@@ -37,7 +38,7 @@ def call_back(
             arguments = list(map(_argument, kinds, signature.roles, given, padded))
             function(*arguments)
         pairs = zip(arguments, signature.roles, strict=True)
-        return [argument._memory for argument, role in pairs if role is not Role.INPUT]
+        return [x._memory for x, role in pairs if role is not Role.INPUT and x is not None]
 
     message = (
         f"`{signature.name}` runs through a callback, which has no derivatives, because "
@@ -51,7 +52,7 @@ def call_back(
 
 def _argument(type: Any, role: Role, given: Any, value: Any) -> Any:
     if not isinstance(given, Placeholder):
-        return given
+        return copy.copy(given)  # The function may change a vector.
     if given.shape is None:
         # A 64-bit integer may come as two words.
         numbers = np.ascontiguousarray(value).reshape(-1).view(type._numpy_)

@@ -18,6 +18,7 @@ from treadle._jax.callables import steps
 from treadle._jax.callables.merging import merged
 from treadle._jax.callables.outside import span
 from treadle._jax.callables.steps import Block, Buffer, Formula, NeedsHost, Trace, View
+from treadle._jax.callables.structs import without_traced
 from treadle._jax.callables.values import TracedValue
 from treadle._jax.operands import to_operand
 from treadle._jax.shapes import MAX_EXTENT
@@ -211,12 +212,9 @@ class _Tracer(Capture):
 
     def launch(self, kernel: Kernel, dim: object, inputs: object, outputs: object) -> None:
         given = arguments_for(kernel.key, kernel._parameters, inputs, outputs)
-        traced = {
-            parameter.name: value
-            for parameter, value in zip(kernel._parameters, given, strict=True)
-            if isinstance(value, TracedValue)
-        }
-        stand_ins = [_example(x._type) if isinstance(x, TracedValue) else x for x in given]
+        traced: dict[str, TracedValue] = {}
+        pairs = zip(kernel._parameters, given, strict=True)
+        stand_ins = [without_traced(value, parameter.name, traced) for parameter, value in pairs]
         call = Call(kernel, dim, stand_ins, ())
         if 0 in call.extents:
             return
@@ -273,11 +271,6 @@ class _Tracer(Capture):
                     self._refuse(f"kernel `{program.name}` writes an array that overlaps another")
         pairs = tuple((index, first) for index, first in same.items() if first in targets)
         return merged(program, pairs) if pairs else program
-
-
-def _example(type: Any) -> Any:
-    """Python would hold a number as its own, whatever the annotation."""
-    return type._numpy_.type(0).item() if type in SCALAR_TYPES else type()
 
 
 def _may_overlap(first: array, second: array) -> bool:

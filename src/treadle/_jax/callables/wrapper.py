@@ -12,9 +12,11 @@ from typing import Any, NamedTuple
 import jax
 
 from treadle import _native
+from treadle._jax.adapter import _taken_apart, _updated
 from treadle._jax.callables.callback import call_back
 from treadle._jax.callables.replay import replay
 from treadle._jax.callables.steps import NeedsHost
+from treadle._jax.callables.structs import flat_signature, taking_leaves
 from treadle._jax.callables.tracer import LeakError, Placeholder, trace
 from treadle._jax.operands import check_x64, to_operand
 from treadle._jax.shapes import ShapesByName, infer_shapes, parse_output_dims
@@ -28,7 +30,6 @@ from treadle._types import (
     is_generic,
     is_struct_type,
     plain_number,
-    type_name,
 )
 from treadle._types.conversion import COMPLAINTS, as_value, restated
 from treadle._types.pytrees import has_x64
@@ -47,13 +48,14 @@ class JaxCallable:
     def __init__(
         self,
         function: Callable[..., object],
-        signature: Signature,
+        declared: Signature,
         output_dims: Any,
         may_trace: bool,
         graph_cache_max: int | None,
         has_side_effect: bool,
     ) -> None:
-        self._function, self._signature = function, signature
+        self._declared, self._function = declared, taking_leaves(function, declared)
+        self._signature = signature = flat_signature(declared)
         self._output_dims = () if output_dims is None else parse_output_dims(signature, output_dims)
         self._may_trace, self._has_side_effect = may_trace, has_side_effect
         self.graph_cache_max = graph_cache_max
@@ -61,7 +63,7 @@ class JaxCallable:
         self._lock = threading.RLock()
         self._leak: str | None = None
         self.__name__ = self.__qualname__ = signature.name
-        python = python_signature(signature)
+        python = python_signature(declared)
         kept = [p for p in python.parameters.values() if p.name != "launch_dims"]
         self.__signature__ = python.replace(parameters=kept)
         instances.add(self)
@@ -82,16 +84,25 @@ class JaxCallable:
         check_vmap_method(vmap_method)
         for parameter in signature.outputs:
             check_x64(parameter.type.dtype._numpy_, signature.blame(parameter))
-        operands, given, keys = [], [], []
-        for parameter, value in zip(signature.passed, signature.arrange(args, kwargs), strict=True):
-            operand, argument = self._classified(parameter, value)
-            operands.append(operand)
-            given.append(argument)
-            keys.append(_key(argument))
+        declared = self._declared
+        passed = list(zip(declared.passed, declared.arrange(args, kwargs), strict=True))
+        values = dict(leaf for each in passed for leaf in _taken_apart(declared, *each))
+        pairs = [self._classified(each, values[each.name]) for each in signature.passed]
+        operands, given = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         stated = self._output_dims
         if output_dims is not None:
             stated += parse_output_dims(signature, output_dims)
-        key = tuple(keys), stated, _native.epoch(), has_x64()
+        results = self._run(operands, given, stated)
+        names = [name for name in signature.results if values.get(name, True) is not None]
+        returned = dict(zip(names, results, strict=True))
+        structs = {p.name: value for p, value in passed if is_struct_type(p.type)}
+        return [
+            _updated(structs[name], name, returned) if name in structs else returned[name]
+            for name in declared.results
+        ]
+
+    def _run(self, operands: list[Any], given: list[Any], stated: ShapesByName) -> list[Any]:
+        key = tuple(map(_key, given)), stated, _native.epoch(), has_x64()
         with self._lock:
             if key not in self._cache:
                 self._cache[key] = self._compile(given, stated)
@@ -109,7 +120,7 @@ class JaxCallable:
         """The operand if there is one, and what the function gets as it is traced."""
         type, blame = parameter.type, self._signature.blame(parameter)
         if isinstance(type, ArrayType):
-            if value is None and parameter.name in self._signature.results:
+            if value is None and parameter.name in self._declared.results:
                 raise TypeError(f"{blame}: an in-out argument cannot be None; pass an array")
             if value is None:
                 return None, None
@@ -197,11 +208,6 @@ def signature_of(
             raise TypeError(
                 f"`{name}`, parameter `{each.name}`: it needs a concrete type; annotate it as in "
                 f"`{each.name}: float` or `{each.name}: wp.array(dtype=wp.vec3)`"
-            )
-        if is_struct_type(type):
-            raise TypeError(
-                f"`{name}`, parameter `{each.name}`: jax_callable takes no structs; pass the "
-                f"members, and make the {type_name(type)} inside the function"
             )
         parameters.append(Parameter(each.name, type))
     return assign_roles(name, tuple(parameters), num_outputs, in_out_argnames)

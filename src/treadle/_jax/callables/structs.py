@@ -1,0 +1,75 @@
+"""Struct parameters. The rest of the package sees only their leaves, under dotted names."""
+
+import copy
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from treadle._jax.callables.values import TracedValue
+from treadle._jax.signature import Role, Signature
+from treadle._pipeline import Parameter
+from treadle._types import SCALAR_TYPES, ArrayType, is_struct_type, leaves
+
+
+def flat_signature(declared: Signature) -> Signature:
+    parameters, roles = [], []
+    for (root, type), role in zip(declared.parameters, declared.roles, strict=True):
+        for name, leaf in leaves(type, root):
+            parameters.append(Parameter(name, leaf))
+            if name in declared.in_out_members:
+                roles.append(Role.IN_OUT)
+            else:
+                roles.append(role if isinstance(leaf, ArrayType) else Role.INPUT)
+    return Signature(declared.name, tuple(parameters), tuple(roles))
+
+
+def taking_leaves(function: Callable[..., object], declared: Signature) -> Callable[..., object]:
+    def call(*flat: Any) -> None:
+        remaining = iter(flat)
+        arguments = [_assembled(type, remaining) for _, type in declared.parameters]
+        before = dict(_returned_members(declared, arguments))
+        function(*arguments)
+        for name, value in _returned_members(declared, arguments):
+            if value is not before[name]:
+                raise TypeError(
+                    f"`{declared.name}` assigns to `{name}`, but only the elements of an in-out "
+                    "struct's arrays are returned; write to those, as with `copy`"
+                )
+
+    return call
+
+
+def _assembled(type: Any, remaining: Iterator[Any]) -> Any:
+    if not is_struct_type(type):
+        return next(remaining)
+    instance = object.__new__(type)
+    for name, field in type._fields_.items():
+        value = _assembled(field.type, remaining)
+        if isinstance(value, TracedValue) or field.type not in SCALAR_TYPES:
+            vars(instance)[name] = value
+        else:
+            setattr(instance, name, value)
+    return instance
+
+
+def _returned_members(declared: Signature, arguments: list[Any]) -> Iterator[tuple[str, Any]]:
+    for (root, type), value in zip(declared.parameters, arguments, strict=True):
+        for name, _ in leaves(type, root) if is_struct_type(type) else ():
+            if root in declared.results or name in declared.results:
+                member = value
+                for field in name.split(".")[1:]:
+                    member = vars(member)[field]
+                yield name, member
+
+
+def without_traced(value: Any, name: str, found: dict[str, TracedValue]) -> Any:
+    """A launch's argument with zeros in place of traced values, which are noted in `found`."""
+    if isinstance(value, TracedValue):
+        found[name] = value
+        # Python would hold a number as its own, whatever the annotation.
+        return value._type._numpy_.type(0).item() if value._type in SCALAR_TYPES else value._type()
+    if not is_struct_type(type(value)):
+        return value
+    made = copy.copy(value)
+    for field, member in vars(value).items():
+        vars(made)[field] = without_traced(member, f"{name}.{field}", found)
+    return made
