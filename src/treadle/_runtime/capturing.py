@@ -5,7 +5,7 @@ meant. While a capture is active nothing reads or writes those bytes.
 """
 
 import abc
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -47,3 +47,16 @@ class Capture(abc.ABC):
 
     def keep(self, owner: object) -> None:  # noqa: B027
         """The work depends on `owner` staying alive."""
+
+    # Only a capture that takes the work of tapes overrides the rest.
+
+    def admit_tape(self) -> None:
+        self.host_access("a `Tape`")
+
+    def launch_program(self, program: Any, dim: object, values: Sequence[Any]) -> None:
+        """A derivative, with a converted argument for each of its parameters."""
+        self.host_access("a backward pass")
+
+    def add(self, target: "Memory", terms: "Memory") -> None:
+        """They are floats of one dtype and length, with one axis."""
+        self.host_access("a backward pass")

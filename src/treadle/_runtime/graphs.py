@@ -3,13 +3,15 @@
 import enum
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from treadle import _native
-from treadle._kernel import Kernel
+from treadle._kernel import Kernel, kernel
+from treadle._library.primitives import tid
+from treadle._pipeline import Program
 from treadle._runtime import recording
 from treadle._runtime.arrays import array
 from treadle._runtime.arrays.contents import check_array
@@ -18,7 +20,7 @@ from treadle._runtime.capturing import Capture
 from treadle._runtime.devices import DeviceLike, get_device
 from treadle._runtime.launchers import hold_arguments, record_program
 from treadle._runtime.tape.calls import Call
-from treadle._types import INT_TYPES, bool_, type_name
+from treadle._types import INT_TYPES, ArrayType, bool_, type_name
 
 __all__ = [
     "CaptureMode",
@@ -56,6 +58,11 @@ class Graph:
         return f"<treadle graph of {len(self._nodes)} nodes>"
 
 
+@kernel
+def _add(target: ArrayType(Any, 1), terms: ArrayType(Any, 1)) -> None:  # type: ignore[valid-type]
+    target[tid()] += terms[tid()]
+
+
 class _GraphCapture(Capture):
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
@@ -66,9 +73,19 @@ class _GraphCapture(Capture):
 
     def launch(self, kernel: Kernel, dim: object, inputs: object, outputs: object) -> None:
         call = Call(kernel, dim, inputs, outputs)
-        self.keep(call.values)
         hold_arguments(call.program, call.values)
-        record_program(call.program, call.extents, call.values, self.nodes)
+        self.launch_program(call.program, call.extents, call.values)
+
+    def launch_program(self, program: Program, dim: object, values: Sequence[Any]) -> None:
+        self.keep(values)
+        record_program(program, dim, values, self.nodes)
+
+    def add(self, target: Memory, terms: Memory) -> None:
+        self.launch(_add, len(terms), (target, terms), ())
+
+    def admit_tape(self) -> None:
+        if self.nodes is not self.graph._nodes:
+            self.host_access("a `Tape` inside `capture_if` or `capture_while`")
 
     def allocate(self, memory: Memory, zeroed: bool) -> None:
         if zeroed:
@@ -108,6 +125,8 @@ class _GraphCapture(Capture):
         )
 
     def _captured(self, work: Callable[[], object]) -> _native.Graph:
+        if recording.current() is not None:
+            self.host_access("`capture_if` or `capture_while` on a tape")
         outer, self.nodes = self.nodes, _native.Graph()
         try:
             work()
@@ -142,6 +161,8 @@ def capture_end(device: DeviceLike = None, stream: object = None) -> Graph:
     capture = recording.capture()
     if not isinstance(capture, _GraphCapture):
         raise RuntimeError("no capture is active on this thread; call capture_begin() first")
+    if recording.current() is not None:
+        raise RuntimeError("a capture cannot end while its tape is active; leave that `with` first")
     if capture.nodes is not capture.graph._nodes:
         raise RuntimeError("a capture cannot end inside `capture_if` or `capture_while`")
     del recording.recorders[threading.get_ident()]
@@ -159,16 +180,16 @@ def capture_launch(graph: Graph, stream: object = None) -> None:
             "`graph` of a ScopedCapture that has ended"
         )
     if recording.recorders:
+        _refuse_tape()
         if isinstance(capture := recording.capture(), _GraphCapture):
             return capture.include(graph)
         recording.needs_host("`capture_launch`")
-        _refuse_tape()
     graph._nodes.run()
 
 
 def _refuse_tape() -> None:
     if recording.current() is not None:
-        raise RuntimeError("a tape cannot differentiate a graph; make the launches directly")
+        raise RuntimeError("a tape cannot differentiate a graph; begin the tape inside the capture")
 
 
 class ScopedCapture:

@@ -147,6 +147,9 @@ class HashGrid:
         if recorder := recording.current():
             contents = [block.integers for block in {*self._in_use.values(), *self._captured}]
             recorder.rebuild((self, self._in_use), [*self._handle.memories(), *contents])
+        elif recording.capture():
+            with recording.replaced_by(None):
+                self._handle.update()  # A backward pass that is captured next must see a change.
         with recording.paused():
             self._build(points, cells_per_unit, groups)
 

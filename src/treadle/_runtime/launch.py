@@ -58,11 +58,11 @@ def launch(
     if adjoint:
         return launch_adjoint(Call(kernel, dim, inputs, outputs), adj_inputs, adj_outputs)
     if recorders:
-        if active := capture():
-            return active.launch(kernel, dim, inputs, outputs)
         if recorder := current():
             call = Call(kernel, dim, inputs, outputs)
             return recorder.launch(call, record_tape, is_claimable=False)
+        if active := capture():
+            return active.launch(kernel, dim, inputs, outputs)
 
     launcher = kernel._launcher
     while launcher is None or not launcher.launch(dim, inputs, outputs):

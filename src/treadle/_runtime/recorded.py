@@ -50,10 +50,10 @@ class Launch:
         """Run the kernel, and return when it has finished."""
         if self.adjoint:
             launch_adjoint(self._call(), self._adjoints, ())
-        elif recorders and (active := capture()):
-            active.launch(self.kernel, self._extents, self._arguments, ())
         elif recorders and (recorder := current()):
             recorder.launch(self._call(), self._record_tape, is_claimable=True)
+        elif recorders and (active := capture()):
+            active.launch(self.kernel, self._extents, self._arguments, ())
         else:
             run(self.kernel, self._extents, self._arguments, ())
 

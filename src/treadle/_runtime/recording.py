@@ -42,8 +42,9 @@ def current() -> "Recorder | None":
 
 
 def capture() -> Capture | None:
+    """The active capture, even if a tape has begun inside it."""
     active = recorders.get(threading.get_ident()) if recorders else None
-    return active if active is not None and isinstance(active, Capture) else None
+    return active if active is None or isinstance(active, Capture) else active.capture
 
 
 def needs_host(what: str) -> None:
@@ -60,7 +61,8 @@ def operation(*fields: Any, **named: Any) -> AbstractContextManager[None]:
 
 def paused() -> AbstractContextManager[None]:
     """Hides the work inside from a tape. A capture still takes it."""
-    return _UNRECORDED if current() is None else replaced_by(None)
+    recorder = current()
+    return _UNRECORDED if recorder is None else replaced_by(recorder.capture)
 
 
 @contextlib.contextmanager

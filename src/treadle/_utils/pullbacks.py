@@ -4,17 +4,22 @@ from typing import Any
 
 import numpy as np
 
-from treadle._runtime.arrays import array
+from treadle._runtime import recording
+from treadle._runtime.arrays import array, moves
 from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.arrays.transfers import add_run, take_run
 
 
 def _spread(reduction: Any, of_out: array, factors: Memory | None, of_terms: array) -> None:
     shape = (reduction.layers, reduction.extent, reduction.columns, of_terms.dtype._length_)
-    terms = np.zeros(shape, of_terms._memory.dtype)
+    terms = moves.scratch(shape, of_terms._memory.dtype, zeroed=True)
     totals = of_out._memory.reshape(reduction.layers, 1, reduction.columns, of_out.dtype._length_)
     with np.errstate(all="ignore"):
-        terms[:, : reduction.count] = totals if factors is None else totals * factors
+        spread, counted = (
+            totals if factors is None else totals * factors,
+            terms[:, : reduction.count],
+        )
+    moves.copy(counted, np.broadcast_to(spread, counted.shape))
     add_run(of_terms._memory, 0, terms)
 
 
@@ -28,6 +33,7 @@ def of_sum(reduction: Any, of_values: array | None, of_out: array) -> None:
 def of_inner(
     reduction: Any, a: array, b: array, of_a: array | None, of_b: array | None, of_out: array
 ) -> None:
+    recording.needs_host("the backward pass of `array_inner`")
     taken = of_out._clone(False)
     of_out.zero_()
     for cotangent, other in (of_a, b), (of_b, a):
@@ -36,6 +42,7 @@ def of_inner(
 
 
 def of_scan(inclusive: bool, of_values: array | None, of_out: array) -> None:
+    recording.needs_host("the backward pass of `array_scan`")
     taken = take_run(of_out._memory, 0, of_out._memory.size).reshape(of_out.size, -1)
     if of_values is not None:
         with np.errstate(all="ignore"):
@@ -44,6 +51,7 @@ def of_scan(inclusive: bool, of_values: array | None, of_out: array) -> None:
 
 
 def of_cast(count: int, of_values: array | None, of_out: array) -> None:
+    recording.needs_host("the backward pass of `array_cast`")
     taken = take_run(of_out._memory, 0, count)
     if of_values is not None:
         add_run(of_values._memory, 0, taken)

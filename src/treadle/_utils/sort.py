@@ -272,13 +272,13 @@ def segmented_sort_pairs(
             "`segment_start_indices` and `segment_end_indices` must have one length, "
             f"not {len(starts)} and {len(ends)}"
         )
-    if recording.capture():
-        # The segments are not known yet, so a kernel checks them, and each gets one thread.
-        is_taken = moves.scratch((count,), np.bool_, zeroed=True)
-        launch(_claim_segments, 1, (starts, ends, is_taken))
-        return pairs.sort_short(starts, ends, count)
-    _check_segments(starts, ends, count)
     with recording.operation("`segmented_sort_pairs`", (keys,), (keys, values)):
+        if recording.capture():
+            # The segments are not known yet, so a kernel checks them, and each gets one thread.
+            is_taken = moves.scratch((count,), np.bool_, zeroed=True)
+            launch(_claim_segments, 1, (starts, ends, is_taken))
+            return pairs.sort_short(starts, ends, count)
+        _check_segments(starts, ends, count)
         pairs.sort_short(starts, ends, LONGEST_FOR_ONE_THREAD)
         for segment in np.flatnonzero(ends - starts > LONGEST_FOR_ONE_THREAD):
             pairs.sort_long(int(starts[segment]), int(ends[segment]))

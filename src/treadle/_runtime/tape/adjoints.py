@@ -87,7 +87,8 @@ class Adjoint:
                 x if k in program.used or not isinstance(x, array) else None
                 for k, x in enumerate(values)
             ]
-            run_program(program, self._call.extents, used)
+            capture = recording.capture()
+            (capture.launch_program if capture else run_program)(program, self._call.extents, used)
 
     def _check_overlaps(self, cotangents: dict[int, array | None]) -> None:
         for pair in self._overlaps:
@@ -127,7 +128,6 @@ def _given_adjoints(
 
 def launch_adjoint(call: Call, adj_inputs: Sequence[Any], adj_outputs: Sequence[Any]) -> None:
     """Differentiates at the values that the arrays hold now. An adjoint of None means `.grad`."""
-    recording.needs_host("an adjoint launch")
     given = _given_adjoints(call, adj_inputs, adj_outputs)
     cotangents = Cotangents(call.arrays.values())
     active = {k: x._grad for k, x in call.arrays.items() if cotangents.is_active(x)} | given

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from treadle._runtime import recording
 from treadle._runtime.arrays import array
 from treadle._runtime.arrays.memory import ALIGNMENT, Memory, address_of, allocate
 from treadle._runtime.arrays.storage import Storage
@@ -83,6 +84,7 @@ class Cotangents:
         """The gradients that a step may zero but should be kept, with their present values."""
         for value in written:
             if value.retain_grad and value._grad is not None:
+                recording.needs_host("a backward pass with `retain_grad`")
                 yield from ((field, field.copy()) for field in float_fields(value._grad._memory))
 
     def retain(self, before: Iterable[tuple[Memory, Memory]]) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from treadle._runtime import recording
 from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.arrays.storage import Storage
+from treadle._runtime.capturing import Capture
 from treadle._runtime.launchers import run
 from treadle._runtime.recording import Operation
 from treadle._runtime.tape.calls import Call
@@ -21,6 +22,7 @@ _SPARSE = 4
 
 class Recorder:
     def __init__(self) -> None:
+        self.capture: Capture | None = None  # The one that the tape's `with` block is inside.
         self.clear()
 
     def clear(self) -> None:
@@ -44,6 +46,8 @@ class Recorder:
 
     def _watch(self, memory: Memory) -> Snapshot:
         """The contents of memory that may change unseen. One copy serves until it does."""
+        if self.capture:
+            return Snapshot.of(memory)
         place = place_of(memory)
         if place not in self._watched or self._watched[place].changed_rows().size:
             self._watched[place] = Snapshot.of(memory)
@@ -66,12 +70,14 @@ class Recorder:
         targets = [x for x in call.written if self._is_needed(x)]
         saved = [Snapshot.of(target._memory) for target in targets]
         try:
-            run(call.kernel, call.extents, call.arguments, ())
+            (self.capture.launch if self.capture else run)(
+                call.kernel, call.extents, call.arguments, ()
+            )
         except BaseException:
             self.steps.append(Step(saved))
             raise
         for target, snapshot in zip(targets, saved, strict=True):
-            is_sparse = target.size > _SPARSE * math.prod(call.extents)
+            is_sparse = not self.capture and target.size > _SPARSE * math.prod(call.extents)
             step.saved.append(snapshot.trimmed() if is_sparse else snapshot)
         if is_recorded or step.saved:
             self.steps.append(step)

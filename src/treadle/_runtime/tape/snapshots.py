@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from treadle._runtime.arrays import holdings
+from treadle._runtime.arrays import holdings, moves
 from treadle._runtime.arrays.memory import Memory, address_of
 
 
@@ -15,12 +15,12 @@ class Snapshot(NamedTuple):
 
     @classmethod
     def of(cls, memory: Memory) -> Self:
-        contents = memory.copy()
+        contents = moves.copied(memory)
         holdings.hold(contents, sources=[memory])
         return cls(memory, contents)
 
     def restore(self) -> None:
-        self.memory[...] = self.contents
+        moves.copy(self.memory, self.contents)
 
     def changed_rows(self) -> Memory:
         """The indices along the first axis at which some bits have changed since."""

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 from treadle._kernel import Kernel
 from treadle._runtime import recording
-from treadle._runtime.arrays import array
+from treadle._runtime.arrays import array, moves
 from treadle._runtime.arrays.contents import check_array
 from treadle._runtime.devices import DeviceLike, get_device
 from treadle._runtime.tape.calls import Call
@@ -35,9 +35,11 @@ class Tape:
         self._recorder = Recorder()
 
     def __enter__(self) -> Self:
-        recording.needs_host("a `Tape`")
         if recording.current() is not None:
             raise RuntimeError("a tape is already active on this thread; leave its `with` first")
+        if capture := recording.capture():
+            capture.admit_tape()
+        self._recorder.capture = capture
         recording.recorders[threading.get_ident()] = self._recorder
         return self
 
@@ -45,6 +47,8 @@ class Tape:
         if recording.current() is not self._recorder:
             raise RuntimeError("this tape is not active on this thread")
         del recording.recorders[threading.get_ident()]
+        if capture := self._recorder.capture:
+            recording.recorders[threading.get_ident()], self._recorder.capture = capture, None
 
     @property
     def launches(self) -> list[Any]:
@@ -71,7 +75,6 @@ class Tape:
 
         With neither, the pass starts from what each `grad` holds.
         """
-        recording.needs_host("a tape's backward pass")
         if loss is not None:
             _check_loss(loss)
         seeds = {target: self._seed_for(target, seed) for target, seed in (grads or {}).items()}
@@ -80,7 +83,7 @@ class Tape:
             if loss is not None:
                 self.get_adjoint(loss).fill_(1)
             for target, seed in seeds.items():
-                self.get_adjoint(target)._memory[...] = seed._memory
+                moves.copy(self.get_adjoint(target)._memory, seed._memory)
 
         with recording.paused():
             for step in self._recorder.steps:
