@@ -26,6 +26,7 @@ from benchmarks.workloads import (
     springs,
     stencil,
     transcendental,
+    whole_steps,
 )
 
 SECTIONS = {
@@ -50,6 +51,7 @@ SECTIONS = {
     "long-gradient": long_product.WORKLOADS,
     "scratch": scratch.WORKLOADS,
     "overhead": overheads.WORKLOADS,
+    "whole-step": whole_steps.WORKLOADS,
     "compiler": compile_time.WORKLOADS,
 }
 KERNEL_SECTIONS = ("compute", "scatter")
