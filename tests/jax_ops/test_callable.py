@@ -237,6 +237,22 @@ def test_an_outside_array_is_read_at_each_call(run):
     assert not has_callback(f, x)
 
 
+def test_an_outside_array_is_read_after_the_call_that_wrote_it():
+    table = wp.zeros(3)
+
+    def store(x: Floats, out: Floats):
+        table.assign(x)
+        out.assign(x)
+
+    def load(x: Floats, out: Floats):
+        wp.launch(add, 3, [x, table, out])
+
+    def step(_, x):
+        return wp.jax_callable(load)(wp.jax_callable(store)(x)[0])[0]
+
+    assert jax.lax.fori_loop(0, 3, step, jnp.ones(3)).tolist() == [8, 8, 8]
+
+
 def test_a_compiled_program_keeps_its_outside_array_but_cannot_be_exported():
     def program(x):
         table = wp.full(100_000, 3.0)

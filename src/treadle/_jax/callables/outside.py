@@ -1,16 +1,20 @@
 """Reads an array from outside the function, each time the compiled program runs.
 
-A constant would freeze its contents, so a kernel copies them from their address.
+A constant would freeze its contents, so a kernel copies them from their address. It also takes
+a little of each operand of the call, so that XLA cannot run it before whatever computes those, such
+as a callback that writes the array.
 """
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
-from jax.interpreters import mlir, xla
+from jax.interpreters import batching, mlir, xla
 
 from treadle._jax import primitive
 from treadle._jax.callables.steps import Buffer
@@ -43,8 +47,16 @@ def span(memory: Memory) -> tuple[int, int]:
     return address + low, address + high
 
 
-def read(function: str, buffer: Buffer, memory: Memory) -> Any:
-    return read_p.bind(source=_Source(function, buffer, memory))
+def read(function: str, buffer: Buffer, memory: Memory, operands: Sequence[Any]) -> Any:
+    after = jnp.zeros((), np.float32)
+    for operand in operands:
+        if operand is not None and operand.size:
+            operand = jax.lax.stop_gradient(operand)
+            is_sharded = any(jax.typeof(operand).sharding.spec)  # Then JAX refuses to index it.
+            after += (operand.sum() if is_sharded else operand[(0,) * operand.ndim]).astype(
+                after.dtype
+            )
+    return read_p.bind(after.reshape(1), source=_Source(function, buffer, memory))
 
 
 @functools.cache
@@ -52,14 +64,14 @@ def _reader(dtype: np.dtype[Any]) -> Kernel:
     scalar = scalar_from_numpy(dtype)
     Scalars: Any = ArrayType(scalar, 1)
 
-    def read_outside_array(address: uint64, out: Scalars) -> None:
+    def read_outside_array(address: uint64, after: array[float], out: Scalars) -> None:
         source: Any = array(ptr=address, shape=len(out), dtype=scalar)  # type: ignore[arg-type]
         out[tid()] = source[tid()]
 
     return kernel(read_outside_array)
 
 
-def _lower(context: Any, *, source: _Source) -> Any:
+def _lower(context: Any, after: Any, *, source: _Source) -> Any:
     if context.module_context.lowering_parameters.for_export:
         raise NotImplementedError(
             f"`{source.function}` reads an array from outside, which an export cannot carry; pass "
@@ -67,19 +79,26 @@ def _lower(context: Any, *, source: _Source) -> Any:
         )
     context.module_context.add_keepalive(source.memory)
 
-    def copied() -> Any:
+    def copied(after: Any) -> Any:
         shape = source.buffer.shape
         program = _reader(source.buffer.dtype)._program().with_values_as_arrays()
-        launch = Launch(program, (Role.INPUT, Role.OUTPUT), shape, (shape,))
-        return primitive.bind(launch, [to_operand(span(source.memory)[0], uint64, "address")])
+        launch = Launch(program, (Role.INPUT, Role.INPUT, Role.OUTPUT), shape, (shape,))
+        address = to_operand(span(source.memory)[0], uint64, "address")
+        return primitive.bind(launch, [address, after])
 
-    return mlir.lower_fun(copied, multiple_results=True)(context)
+    return mlir.lower_fun(copied, multiple_results=True)(context, after)
 
 
-def _aval(*, source: _Source) -> Any:
+def _batch(operands: Sequence[Any], axes: Sequence[Any], *, source: _Source) -> tuple[Any, None]:
+    """All members share one read."""
+    return read_p.bind(operands[0].sum().reshape(1), source=source), None
+
+
+def _aval(after: Any, *, source: _Source) -> Any:
     return jax.core.ShapedArray(source.buffer.shape, source.buffer.dtype)
 
 
 read_p.def_impl(functools.partial(xla.apply_primitive, read_p))
 read_p.def_abstract_eval(_aval)
+batching.primitive_batchers[read_p] = _batch
 mlir.register_lowering(read_p, _lower)

@@ -24,7 +24,8 @@ def replay(
     """There is an operand for each passed parameter: None if it is static or absent."""
     state: State = dict.fromkeys(buffer for buffer in trace.parameters if buffer)
     state |= {b: x for b, x in zip(trace.parameters, operands, strict=False) if b}
-    state |= {b: outside.read(signature.name, b, memory) for b, memory in trace.outside.items()}
+    for span, memory in trace.outside.items():
+        state[span] = outside.read(signature.name, span, memory, operands)
     _Replay(signature.name, operands, has_side_effect, epoch).block(trace.body, state)
     roles = zip(trace.parameters, signature.roles, strict=True)
     return [_value(state, buffer) for buffer, role in roles if buffer and role is not Role.INPUT]
