@@ -92,7 +92,7 @@ def a_sharded_batch_is_not_gathered_in_either_direction():
     for kind in AxisType.Auto, AxisType.Explicit:
         mesh = mesh_of(4, kind=kind)
         for transform in (lambda function: function), gradient, tangent:
-            expected = transform(mapped(plain))(X, *SHARED)
+            expected = jax.jit(transform(mapped(plain)))(X, *SHARED)
             with jax.set_mesh(mesh):
                 actual = without_gathering(transform(mapped(ours)), put(X, mesh, "x"), *SHARED)
             assert_shards(actual, expected)
@@ -105,19 +105,19 @@ def a_second_derivative_is_not_gathered():
         return gradient(lambda *arguments: gradient(mapped(member))(*arguments)[1])
 
     actual = without_gathering(second(ours), put(X, mesh_of(4), "x"), *SHARED)
-    assert_shards(actual, second(plain)(X, *SHARED))
+    assert_shards(actual, jax.jit(second(plain))(X, *SHARED))
 
 
 @check
 def a_batch_may_be_sharded_over_part_of_a_mesh_or_be_an_inner_one():
     mesh = mesh_of(2, 2)
-    expected = gradient(mapped(plain))(X, *SHARED)
+    expected = jax.jit(gradient(mapped(plain)))(X, *SHARED)
     for axes in "y", ("x", "y"):
         actual = without_gathering(gradient(mapped(ours)), put(X, mesh, axes), *SHARED)
         assert_shards(actual, expected)
     x = numbers(3, 4, 5)
     actual = without_gathering(gradient(mapped(mapped(ours))), put(x, mesh, None, "x"), *SHARED)
-    assert_shards(actual, gradient(mapped(mapped(plain)))(x, *SHARED))
+    assert_shards(actual, jax.jit(gradient(mapped(mapped(plain))))(x, *SHARED))
 
 
 @check
@@ -134,7 +134,7 @@ def in_out_arguments_and_batched_values_are_not_gathered():
 @check
 def any_other_sharding_is_right():
     mesh, x, shared = mesh_of(2, 2), numbers(8, 6), (numbers(6, seed=1), np.float32(3))
-    expected = gradient(mapped(plain))(x, *shared)
+    expected = jax.jit(gradient(mapped(plain)))(x, *shared)
     for spec in (), (None, "x"), ("x", "y"):
         arguments = put(x, mesh, *spec), put(shared[0], mesh, "y"), shared[1]
         assert_shards(jax.jit(gradient(mapped(ours)))(*arguments), expected)
@@ -154,14 +154,16 @@ def an_uneven_batch_runs_no_padding():
 
 @check
 def the_last_store_counts_in_a_sharded_batch():
-    def function(x):
-        return jax.vmap(wp.jax_kernel(scatter), (0, None))(x, np.int32([1, 0, 1]))[0].sum(0)[:2]
+    def squares(x):
+        (out,) = jax.vmap(wp.jax_kernel(scatter), (0, None))(x, np.int32([1, 0, 1]))
+        return (out * out).sum()
 
-    expected = np.float32([[0, 1, 0], [0, 0, 1]])[:, None].repeat(8, 1)
-    x = put(numbers(8, 3), mesh_of(4), "x")
-    assert_shards(jax.jit(jax.grad(lambda x: function(x).sum()))(x), expected.sum(0))
-    four = jax.jacrev(lambda x: jnp.tile(function(x), 2))
-    assert_shards(jax.jit(four)(x), np.tile(expected, (2, 1, 1)))
+    x = numbers(8, 3)
+    sharded, expected = put(x, mesh_of(4), "x"), x * np.float32([0, 2, 2])
+    assert_shards(jax.jit(jax.grad(squares))(sharded), expected)
+    # Here the launch that finds the last stores is divided along another axis than the next one.
+    four = jax.jacrev(lambda x: jnp.full(4, squares(x)))
+    assert_shards(jax.jit(four)(sharded), np.stack([expected] * 4))
 
 
 @check
@@ -187,7 +189,7 @@ def shard_map_carries_loops_and_sums_the_gradients_of_replicated_parameters():
     def chain(member, roll):
         def run(x, weights, gain):
             def body(carry, _):
-                return roll(mapped(member)(carry % 2 + x % 2, weights, gain)), None
+                return roll(mapped(member)(jnp.clip(carry, -3.0, 3.0) + x, weights, gain)), None
 
             return jax.lax.scan(body, x, length=2)[0]
 
@@ -197,7 +199,7 @@ def shard_map_carries_loops_and_sums_the_gradients_of_replicated_parameters():
         return jax.lax.ppermute(x, "x", [(k, (k + 1) % 4) for k in range(4)])
 
     mesh = mesh_of(4)
-    expected = gradient(chain(plain, lambda x: jnp.roll(x, 2, 0)))(X, *SHARED)
+    expected = jax.jit(gradient(chain(plain, lambda x: jnp.roll(x, 2, 0))))(X, *SHARED)
     for check_vma in True, False:
         function = jax.shard_map(
             chain(ours, to_the_next_device),
@@ -224,7 +226,9 @@ def a_sharded_program_can_be_exported():
     arguments = put(X, mesh_of(4), "x"), *SHARED
     exported = jax.export.export(jax.jit(gradient(mapped(ours))), disabled_checks=checks)
     loaded = jax.export.deserialize(exported(*arguments).serialize())
-    assert_shards(without_gathering(loaded.call, *arguments), gradient(mapped(plain))(X, *SHARED))
+    assert_shards(
+        without_gathering(loaded.call, *arguments), jax.jit(gradient(mapped(plain)))(X, *SHARED)
+    )
 
 
 @check
