@@ -62,8 +62,12 @@ JAX_newest := jax
 PYTHON_0.4.25 := 12
 PYTHON_newest := 14
 
-JAX_TESTS := $(patsubst %,tests/jax_ops/test_%.py,legacy abi handler results transformations \
-	vmap processes)
+JAX_TESTS := $(patsubst %,tests/jax_ops/test_%.py,abi callable export handler legacy processes \
+		transformations vmap) \
+	tests/jax_ops/test_devices.py::test_four_devices_in_one_process \
+	$(addprefix tests/jax_ops/test_derivatives.py::, \
+		test_a_transformation_gives_what_it_does_for_jax_s_own_operations \
+		test_one_exported_gradient_serves_every_batch_size)
 test-jax-0.4.25 test-jax-0.7.2: JAX_TESTS := tests/jax_ops/test_legacy.py
 
 PRINT_ABI := -c 'import sysconfig; print(sysconfig.get_config_var("SOABI"))'
