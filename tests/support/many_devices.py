@@ -160,7 +160,7 @@ def the_last_store_counts_in_a_sharded_batch():
 
     x = numbers(8, 3)
     sharded, expected = put(x, mesh_of(4), "x"), x * np.float32([0, 2, 2])
-    assert_shards(jax.jit(jax.grad(squares))(sharded), expected)
+    assert_shards(without_gathering(jax.grad(squares), sharded), expected)
     # Here the launch that finds the last stores is divided along another axis than the next one.
     four = jax.jacrev(lambda x: jnp.full(4, squares(x)))
     assert_shards(jax.jit(four)(sharded), np.stack([expected] * 4))

@@ -73,16 +73,17 @@ class Claims:
     """Each array that has contested stores gets another, which holds its cells' last writers.
 
     That has an int64 for each element, or, if elements are stored in parts, for each `unit` bytes.
+    A writer is numbered by its place along `axes`, which must tell apart all that can share a cell.
     """
 
     def __init__(
-        self, function: Function, activity: Activity, stores: Sequence[Instr], rank: int
+        self, function: Function, activity: Activity, stores: Sequence[Instr], axes: range
     ) -> None:
-        self.function, self.aliases, self.stores, self.rank = (
+        self.function, self.aliases, self.stores, self.axes = (
             function,
             activity.aliases,
             set(stores),
-            rank,
+            axes,
         )
         self.units: dict[Hashable, int] = {}
         for store in stores:
@@ -121,7 +122,7 @@ class _Stores(Shadowing):
         super().__init__(builder)
         self.claims, self.claiming = claims, claiming
         thread: Value = Const(I64, 0)
-        for axis in range(claims.rank):
+        for axis in claims.axes:
             (extent,) = builder.emit(ops.EXTENT, (), [I32], axis)
             thread = builder.apply(op.MUL, thread, builder.convert(extent, I64))
             thread = builder.apply(op.ADD, thread, builder.convert(builder.tid(axis), I64))

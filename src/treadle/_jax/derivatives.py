@@ -48,8 +48,7 @@ def jvp(
         contents += [changes.get(k, _zeros_like(launch, k, contents[k])) for k in tangent.shadowed]
         seeds = {shadows[tangent.shadowed.index(index)] for index in active}
         if seeds & tangent.program.used:
-            mapped = tuple((*mask, *(mask[k] for k in tangent.shadowed)) for mask in launch.mapped)
-            wider = launch._replace(mapped=mapped)
+            wider = _with_copies_of(launch, tangent.shadowed)
             contents = _run(bind, wider, tangent.program, contents, shadows)
             changes.update(zip(tangent.shadowed, contents[shadows.start :], strict=True))
     return results, [
@@ -82,8 +81,7 @@ def transpose(bind: Bind, cotangents: Sequence[Any], *operands: Any, launch: Lau
         if seeds & adjoint.linear & adjoint.program.used:
             writers = range(len(contents), len(contents) + len(adjoint.claimed))
             contents += [_zeros_like(launch, index, contents[index]) for index in adjoint.claimed]
-            # A claim names a thread by its place in the whole launch, which dividing would change.
-            launch = launch._replace(mapped=()) if adjoint.claimed else launch
+            launch = _with_copies_of(launch, adjoint.claimed)
             if adjoint.claiming:
                 constants = [_without_tangent(each) for each in contents]
                 claims = _run(bind, launch, adjoint.claiming, constants, writers)
@@ -131,6 +129,11 @@ def _run(
     return after
 
 
+def _with_copies_of(launch: Launch, indices: Sequence[int]) -> Launch:
+    """For a derived program that appends an array shaped like each of these parameters."""
+    return launch._replace(mapped=tuple((*m, *(m[k] for k in indices)) for m in launch.mapped))
+
+
 def _role(program: Program, index: int, contents: Contents) -> Role:
     """Leaving out what is not used also keeps JAX from saving it for the backward pass."""
     if contents is None or index not in program.used:
@@ -157,7 +160,9 @@ def _zeros_like(launch: Launch, index: int, contents: Contents) -> Contents:
 
 
 def _setting(launch: Launch) -> Setting:
-    return Setting(tuple(extent not in (0, 1) for extent in launch.batch + launch.extents))
+    # Claims leave out the mapped axes, so they hold however the batch is divided among devices.
+    is_busy = tuple(extent not in (0, 1) for extent in launch.batch + launch.extents)
+    return Setting(is_busy, member_axes=len(launch.mapped))
 
 
 def _holds_floats(launch: Launch, index: int) -> bool:

@@ -32,6 +32,7 @@ class Setting(NamedTuple):
 
     is_busy: tuple[bool, ...]
     overlaps: Pairs = ()
+    member_axes: int = 0  # Threads that differ on these leading axes never store to one cell.
 
     @property
     def busy_axes(self) -> list[int]:
@@ -141,7 +142,8 @@ def reverse(
         claiming, claimed, more = None, [], []
         if stores:
             _check_unaliased(function, stores, overlaps)
-            claims = Claims(function, activity, stores, len(setting.is_busy))
+            axes = range(setting.member_axes, len(setting.is_busy))
+            claims = Claims(function, activity, stores, axes)
             params, owner_of = function.body.params, owners(program.parameters)
             for k in claims.arrays:
                 size, ndim = claims.type_for(params[k])
