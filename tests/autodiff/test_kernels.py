@@ -6,6 +6,7 @@ import pytest
 import treadle as wp
 from support.derivatives import Derivatives, Doubles
 from support.oracle import assert_same_bits, load, settings
+from treadle._passes import outline
 
 rng = np.random.default_rng(0)
 
@@ -181,3 +182,10 @@ def test_a_kernel_can_take_a_gradient_and_be_differentiated_itself():
 
     assert wp.grad(power)(wp.float64(2), 3) == (wp.float64(12), 0)
     assert Derivatives(kernel, 4, [2] * 4, [0] * 4).gradient()[0].tolist() == [0, 2, 12, 48]
+
+
+def test_a_derivative_that_keeps_a_log_is_right_however_large(tmp_path, monkeypatch):
+    monkeypatch.setattr(outline, "_LARGEST_WHOLE", 0)
+    monkeypatch.setattr(outline, "_STRETCH", 8)
+    kernel = kernel_of(tmp_path, "for k in range(n[i]): y[i] = y[i] * y[i] * x[i] + 0.125")
+    Derivatives(kernel, 3, [1, 4, 2], [0.5, 0.6, 0.7], [0.9, 0.8, 0.7]).check()

@@ -7,6 +7,7 @@ local arrays stay in the kernel, where later stages expect them.
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from treadle._analysis.local_arrays import has_growing_arrays
 from treadle._ir import ops
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Const, Function, Instr, Region, Value
@@ -18,7 +19,10 @@ _ANCHORED = {*ops.ATOMICS, ops.TID, ops.EXTENT, ops.ALLOCATE}
 
 
 def outlined(kernel: Function) -> Function:
-    return _Outliner(kernel).function(kernel) if kernel.size > _LARGEST_WHOLE else kernel
+    # An array that grows has no fixed address to pass to a function.
+    if kernel.size <= _LARGEST_WHOLE or has_growing_arrays(kernel):
+        return kernel
+    return _Outliner(kernel).function(kernel)
 
 
 def _region_of(instrs: Sequence[Instr]) -> Region:
