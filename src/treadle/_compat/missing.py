@@ -8,8 +8,8 @@ from typing import NoReturn
 
 # What is missing, and patterns for the public names that belong to it. The first match counts.
 _MISSING = {
-    "tiles": "tile tile_* Tile TileStack untile launch_tiled block_dim",
-    "meshes": "Mesh MeshQuery* mesh_* closest_point_edge_edge intersect_tri_tri",
+    "tiles": "tile tile_* Tile TileStack untile launch_tiled",
+    "meshes": "Mesh MeshQuery* mesh_*",
     "bounding volume hierarchies": "Bvh BvhQuery* bvh_* is_cubql_available",
     "volumes": "Volume volume_*",
     "textures": "Texture* texture_* GLTextureResource",
