@@ -151,11 +151,6 @@ class _Stores(Shadowing):
             if self.claiming:
                 builder.emit(ops.ACCUMULATE, [*writer.operands, self.thread], (), Update.MAX)
                 continue
-            with builder.region() as last:
+            with builder.only_if(builder.apply(op.EQ, *builder.load(writer, I64), self.thread)):
                 builder.store(Place(args[0], offset, args[2:start]), args[k : k + count])
-            with builder.region() as overwritten:
-                pass
-            builder.branch(
-                builder.apply(op.EQ, *builder.load(writer, I64), self.thread), last, overwritten
-            )
         return [Const(type, 0)] * len(instr.results)

@@ -128,13 +128,9 @@ class _Forward(Shadowing):
             self._set(instr.results, builder.emit(ops.FETCH, [*place, *nothing], types, Update.ADD))
         for k, (old, value, tangent) in enumerate(zip(olds, values, tangents, strict=True)):
             offset = builder.apply(op.ADD, place[1], Const(place[1].type, k * type.size))
-            with builder.region() as replaced:
+            is_kept = first_wins(builder, instr.attr is Update.MIN, old, value)
+            with builder.only_if(builder.negate(is_kept)):
                 builder.emit(ops.STORE, [place[0], offset, *place[2:], tangent])
-            with builder.region() as kept:
-                pass
-            builder.branch(
-                first_wins(builder, instr.attr is Update.MIN, old, value), kept, replaced
-            )
         return olds[: len(instr.results)]
 
     def _call(self, instr: Instr, args: list[Value]) -> Sequence[Value]:

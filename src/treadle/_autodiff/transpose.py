@@ -182,13 +182,6 @@ class _Transposer:
         else:
             raise refusal(instr, "it is not linear, so it has no transpose")
 
-    def _only_if(self, condition: Value, emit: Callable[[], object]) -> None:
-        with self.builder.region() as then:
-            emit()
-        with self.builder.region() as otherwise:
-            pass
-        self.builder.branch(condition, then, otherwise)
-
     def _access(self, instr: Instr, args: list[Value], seeds: list[Cotangent]) -> None:
         builder, type, values = self.builder, ops.moved_type(instr), ops.values_of(instr)
         place = args[: len(args) - len(values)]
@@ -206,9 +199,8 @@ class _Transposer:
             guard = guards.pop() if len(guards) == 1 else TRUE
             amounts = [x.value if x.guard == guard else x.applied(builder) for x in run]
             place[1] = builder.apply(op.ADD, place[1], Const(I32, used[0] * type.size))
-            self._only_if(
-                guard, lambda: builder.emit(ops.ACCUMULATE, [*place, *amounts], (), Update.ADD)
-            )
+            with builder.only_if(guard):
+                builder.emit(ops.ACCUMULATE, [*place, *amounts], (), Update.ADD)
 
     def _pull_back(self, instr: Instr, args: list[Value], seeds: list[Cotangent]) -> None:
         builder, half = self.builder, len(args) // 2

@@ -237,6 +237,21 @@ class Writer:
         text, mask = self.type(type), _shuffle_mask(tuple(picks))
         return self.body.value(f"shufflevector {text} {a}, {text} {b}, {mask}")
 
+    def concatenate(self, type: Scalar, vectors: Sequence[str]) -> "tuple[Writer, str]":
+        """Vectors of this width, end to end and padded to a power of two, and their writer."""
+        w, parts = self, list(vectors)
+        while len(parts) > 1:
+            pairs = zip(parts[::2], [*parts[1::2], "poison"], strict=False)
+            parts = [w.shuffle(type, a, b, range(2 * w.lanes)) for a, b in pairs]
+            w = self.body.at(2 * w.lanes)
+        return w, parts[0]
+
+    def interleave(self, type: Scalar, vectors: Sequence[str]) -> str:
+        """One long vector: lane 0 of each, then lane 1 of each, and so on."""
+        count, (wide, joined) = len(vectors), self.concatenate(type, vectors)
+        picks = [k % count * self.lanes + k // count for k in range(count * self.lanes)]
+        return joined if count == 1 else wide.shuffle(type, joined, "poison", picks)
+
     def lane(self, type: Scalar, vector: str, lane: int | str) -> str:
         if self.lanes == 1:
             return vector

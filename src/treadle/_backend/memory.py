@@ -120,11 +120,7 @@ class Memory:
         self, pointer: str, type: Scalar, vectors: Sequence[str], mask: str | None
     ) -> None:
         w, count = self._w, len(vectors)
-        wide, whole = self._body.at(w.lanes * count), vectors[0]
-        if count > 1:
-            joined, length = self._concatenate(type, vectors, w.lanes)
-            picks = [k % count * w.lanes + k // count for k in range(wide.lanes)]
-            whole = self._body.at(length).shuffle(type, joined, "poison", picks)
+        wide, whole = self._body.at(w.lanes * count), w.interleave(type, vectors)
         if mask is None:
             return wide.store(type, whole, pointer)
 
@@ -141,14 +137,6 @@ class Memory:
         # Without mask registers, a masked store is several times dearer than a test.
         is_full = "false" if self._target.has_mask_registers else w.all(mask)
         self._body.either(is_full, lambda: wide.store(type, whole, pointer), masked)
-
-    def _concatenate(self, type: Scalar, vectors: Sequence[str], length: int) -> tuple[str, int]:
-        parts = list(vectors)
-        while len(parts) > 1:
-            w = self._body.at(length)
-            pairs = zip(parts[::2], [*parts[1::2], "poison"], strict=False)
-            parts, length = [w.shuffle(type, a, b, range(2 * length)) for a, b in pairs], 2 * length
-        return parts[0], length
 
     def _pointers(self, address: Address, mask: str | None) -> Callable[[int], list[str]]:
         """Gives each lane's pointer, some bytes on. Inactive lanes get the worker's scratch."""
@@ -200,7 +188,7 @@ class Memory:
             rows = [narrow.load(type, pointer) for pointer in pointers(start * type.size)]
             if narrow.lanes < 4:
                 rows = [narrow.shuffle(type, row, "poison", padding) for row in rows]
-            stacked = [self._concatenate(type, rows[k::4], 4)[0] for k in range(4)]
+            stacked = [self._body.at(4).concatenate(type, rows[k::4])[1] for k in range(4)]
             columns[start : start + narrow.lanes] = self._transpose(type, stacked)[: narrow.lanes]
         return columns
 

@@ -114,7 +114,7 @@ class Records:
             sink.owner = (owner, start)
             if sink not in self._sinks and len(self._sinks) >= _MOST_STREAMS:
                 sink.owner = None
-            run = _interleaved(w, [*values[start:], *padding][:spacing])
+            run = w.interleave(F32, [*values[start:], *padding][:spacing])
             self._bundle(sink, self._one.advance(first, start * F32.size), [run])
 
     def _bundle(self, sink: abi.Sink, first: str, vectors: Sequence[str]) -> None:
@@ -191,17 +191,6 @@ def _lane_writer(caller: Writer, type: Scalar, width: int) -> str:
     params += [f"{w.type(I64)} %cells", *[f"{w.type(type)} {value}" for value in values]]
     body.finish(f"internal fastcc i64 {name}({', '.join(params)})")
     return name
-
-
-def _interleaved(w: Writer, vectors: Sequence[str]) -> str:
-    """One long vector: lane 0 of each, then lane 1 of each, and so on."""
-    count, parts, wide = len(vectors), list(vectors), w
-    while len(parts) > 1:
-        pairs = zip(parts[::2], [*parts[1::2], "poison"], strict=False)
-        parts = [wide.shuffle(F32, a, b, range(2 * wide.lanes)) for a, b in pairs]
-        wide = w.body.at(2 * wide.lanes)
-    picks = [k % count * w.lanes + k // count for k in range(count * w.lanes)]
-    return parts[0] if count == 1 else wide.shuffle(F32, parts[0], "poison", picks)
 
 
 def each_lane(

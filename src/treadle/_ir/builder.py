@@ -203,6 +203,13 @@ class Builder:
             merged = dict(zip(inner, results, strict=True))
         return [merged.get(pair) or self.select(condition, *pair) for pair in pairs]
 
+    @contextlib.contextmanager
+    def only_if(self, condition: Value) -> Iterator[None]:
+        """Build an `if` that has one arm and no results."""
+        with self.region() as then:
+            yield
+        self.branch(condition, then, Region())
+
     def loop(self, count: Value, enter: Value, first: Sequence[Value], body: Region) -> list[Value]:
         if enter == FALSE or count == Const(count.type, 0):
             return list(first)

@@ -6,17 +6,14 @@ from treadle._analysis.strategies import LOCAL_ARRAY, OBSERVED
 from treadle._analysis.targets import is_float_sum
 from treadle._diagnostics import Span
 from treadle._frontend.lowering import room_to_recurse
-from treadle._ir import ops
 from treadle._pipeline.executable import compiled_variants, current_settings
 from treadle._pipeline.program import Program
 from treadle._pipeline.stages import Schedule
-from treadle._pipeline.variant import Variant
+from treadle._pipeline.variant import usual_variant
 
 
 def explain(program: Program) -> str:
-    axes = [instr.attr for instr in program.function.body.walk() if instr.op is ops.TID]
-    dense = Variant(max(axes, default=0) + 1, False, (0,) * len(program.parameters), ())
-    variant = compiled_variants(program)[-1:] or [dense]
+    variant = compiled_variants(program)[-1:] or [usual_variant(program)]
     with room_to_recurse():
         schedule = Schedule(program, variant[0], current_settings())
         remarks = schedule.emit().remarks

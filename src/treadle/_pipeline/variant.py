@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from treadle import config
 from treadle._backend.target import host_target
+from treadle._ir import ops
+from treadle._pipeline.program import Program
 
 STRIDED = 1
 """The array's last axis is not dense."""
@@ -27,3 +29,9 @@ class Variant(NamedTuple):
 def short_row_limit() -> int:
     """A launch of several axes has short rows if its last extent is below this."""
     return config.lanes or host_target().lanes
+
+
+def usual_variant(program: Program) -> Variant:
+    """A launch with the axes that the kernel asks for, on dense arrays that do not overlap."""
+    axes = [instr.attr for instr in program.function.body.walk() if instr.op is ops.TID]
+    return Variant(max(axes, default=0) + 1, False, (0,) * len(program.parameters), ())

@@ -9,10 +9,10 @@ from collections.abc import Iterable
 from treadle import _options
 from treadle._backend import cache
 from treadle._diagnostics import CompileError
-from treadle._ir import ops
 from treadle._kernel import Kernel
 from treadle._options import Module, get_module
-from treadle._pipeline import Variant, compile_program
+from treadle._pipeline import compile_program
+from treadle._pipeline.variant import usual_variant
 from treadle._runtime.devices import DeviceLike, get_device
 
 __all__ = ["Module", "clear_kernel_cache", "force_load", "get_module", "load_module"]
@@ -33,9 +33,7 @@ def _compile_usual_launch(kernel: Kernel) -> None:
             _compile_usual_launch(special)
         return
     program = kernel._program()
-    axes = [instr.attr for instr in program.function.body.walk() if instr.op is ops.TID]
-    dense = Variant(max(axes, default=0) + 1, False, (0,) * len(program.parameters), ())
-    compile_program(program, dense)
+    compile_program(program, usual_variant(program))
 
 
 def _load(kernels: Iterable[Kernel], devices: _Devices) -> None:
