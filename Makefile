@@ -62,8 +62,8 @@ JAX_newest := jax
 PYTHON_0.4.25 := 12
 PYTHON_newest := 14
 
-JAX_TESTS := $(patsubst %,tests/jax_ops/test_%.py,abi callable export handler legacy processes \
-		transformations vmap) \
+JAX_TESTS := $(patsubst %,tests/jax_ops/test_%.py,abi callable callable_grids export handler \
+		legacy processes transformations vmap) \
 	tests/jax_ops/test_devices.py::test_four_devices_in_one_process \
 	$(addprefix tests/jax_ops/test_derivatives.py::, \
 		test_a_transformation_gives_what_it_does_for_jax_s_own_operations \

@@ -381,25 +381,6 @@ def test_a_callback_hands_over_its_exception():
         wp.jax_callable(function)(np.float32([5]))
 
 
-def test_a_hash_grid_build_sees_each_calls_points():
-    @wp.kernel
-    def neighbours(grid: wp.uint64, points: wp.array(dtype=wp.vec3), out: Ints):
-        i = wp.tid()
-        for j in wp.hash_grid_query(grid, points[i], 1.0):
-            if wp.length(points[i] - points[j]) < 1.0:
-                out[i] += 1
-
-    grid = wp.HashGrid(8, 8, 8)
-
-    def function(points: wp.array(dtype=wp.vec3), out: Ints):
-        grid.build(points, 1.0)
-        wp.launch(neighbours, len(points), [grid.id, points, out])
-
-    f, points = wp.jax_callable(function), np.float32([[0, 0, 0], [0.5, 0, 0], [3, 0, 0]])
-    assert f(points)[0].tolist() == [2, 2, 1]
-    assert f(points[::-1])[0].tolist() == [1, 2, 2]
-
-
 def test_keeping_a_temporary_is_refused():
     kept = []
 

@@ -245,6 +245,29 @@ def concurrent_callers_on_every_device_share_one_pool():
         assert 0 < count_threads_named("treadle") < wp.config.num_threads
 
 
+def twice_weighed(x: Floats, weights: Floats, gain: float, out: Floats):
+    between = wp.empty_like(x)
+    wp.launch(weigh, len(x), [x, weights, gain, between])
+    wp.launch(weigh, len(x), [between, weights, 0.5, out])
+
+
+@check
+def a_whole_function_is_divided_among_devices():
+    def whole(*arguments):
+        return wp.jax_callable(twice_weighed)(*arguments)[0]
+
+    def expected(x, weights, gain):
+        return plain(plain(x, weights, gain), weights, 0.5)
+
+    mesh, x, shared = mesh_of(4), np.sign(X), (np.sign(SHARED[0]), np.float32(2))
+    arguments = put(x, mesh, "x"), *[put(np.asarray(each), mesh) for each in shared]
+    by_hand = jax.shard_map(mapped(whole), mesh=mesh, in_specs=(P("x"), P(), P()), out_specs=P("x"))
+    for transformed in (lambda function: function), gradient:
+        right = transformed(mapped(expected))(x, *shared)
+        assert_shards(without_gathering(transformed(mapped(whole)), *arguments), right)
+        assert_shards(jax.jit(transformed(by_hand))(*arguments), right)
+
+
 def count_threads_named(name):
     count = 0
     for path in pathlib.Path("/proc/self/task").glob("*/comm"):
@@ -267,6 +290,7 @@ def outcomes(checks):
 
 
 ACROSS_PROCESSES = [
+    a_whole_function_is_divided_among_devices,
     a_sharded_batch_is_not_gathered_in_either_direction,
     shard_map_carries_loops_and_sums_the_gradients_of_replicated_parameters,
 ]

@@ -54,7 +54,7 @@ def _check_reach(function: Function, activity: Activity) -> None:
             array = aliases.of(instr.args[0])
             if array == aliases.of(OUTSIDE):
                 needed = needed_by(function.body, instr.args[:1])
-                is_record = any(isinstance(x, Instr) and x.op is ops.HANDLES for x in needed)
+                is_record = any(isinstance(x, Instr) and x.op is ops.RECORD for x in needed)
                 if instr.args[0] in activity or not is_record:
                     hint = "pass it to the kernel as an argument, or in a struct argument"
                     raise refusal(instr, "the array is known only by its address", hint)

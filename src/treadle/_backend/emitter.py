@@ -23,7 +23,7 @@ from treadle._backend.operands import Array, Held, Layout, Operand, constant, pi
 from treadle._backend.records import Records
 from treadle._backend.target import Target
 from treadle._diagnostics import Span
-from treadle._ir import arithmetic, ops
+from treadle._ir import arithmetic, handle_table, ops
 from treadle._ir.arithmetic import Arithmetic, Conversion
 from treadle._ir.nodes import Const, Effect, Instr, Region, Value
 from treadle._ir.scalars import BOOL, I32, I64, U64
@@ -254,9 +254,17 @@ class Emitter:
     def _unwrap(self, instr: Instr, args: list[Array], mask: str | None) -> list[Held]:
         return self._widened(instr, [args[0].address, *args[0].strides])
 
-    def _handles(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
+    def _record(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
+        spread = self.facts.of(instr.results[0])
+        w = self.one if spread.exact else self.w
+        position = w.binary("urem", U64, args[0].vector(w), w.constant(U64, handle_table.RECORDS))
+        offset = w.binary("mul", U64, position, w.constant(U64, handle_table.RECORD_SIZE))
+        table = w.splat(U64, self._handle_table())
+        return [Operand(U64, spread, w.binary("add", U64, table, offset))]
+
+    def _handle_table(self) -> str:
         self.unit.module.declarations[abi.HANDLES] = f"@{abi.HANDLES} = external global i8"
-        return [uniform(U64, self.body.value(f"ptrtoint ptr @{abi.HANDLES} to i64"))]
+        return self.body.value(f"ptrtoint ptr @{abi.HANDLES} to i64")
 
     def _lane_min(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
         (value,), w = args, self.w

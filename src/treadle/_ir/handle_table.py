@@ -14,3 +14,7 @@ memory = mmap.mmap(-1, RECORD_SIZE * RECORDS, flags=mmap.MAP_PRIVATE)
 
 def address() -> int:
     return ctypes.addressof(ctypes.c_char.from_buffer(memory))
+
+
+def offset_of(id: int) -> int:
+    return id % RECORDS * RECORD_SIZE

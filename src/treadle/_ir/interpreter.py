@@ -169,8 +169,8 @@ class _Machine:
             return [Memory(args[0], tuple(args[1 : 1 + ndim]), tuple(args[1 + ndim :]))]
         if op is ops.UNWRAP:
             return [args[0].address, *args[0].strides]
-        if op is ops.HANDLES:
-            return [handle_table.address()]
+        if op is ops.RECORD:
+            return [handle_table.address() + handle_table.offset_of(args[0])]
         if op is ops.LANE_MIN:
             return args
         if op is ops.PRINT:

@@ -54,8 +54,8 @@ WRAP = Op("wrap", Effect.PURE)
 # address, *strides = unwrap(array)
 UNWRAP = Op("unwrap", Effect.PURE)
 
-# address = handles(): the table of records behind ids
-HANDLES = Op("handles", Effect.PURE)
+# address = record(id): the entry of the handle table that would belong to this id
+RECORD = Op("record", Effect.PURE)
 
 # least = lane_min(i32): the least value among the threads that happen to run together, which may be
 # this one alone. It may steer the order of their work, but no result. Not pure, so it never moves.

@@ -86,8 +86,8 @@ def _is_well_typed(instr: Instr) -> bool:
         return args == [I64, *[I32] * ndim, *[I64] * ndim]
     if op is ops.UNWRAP:
         return isinstance(first, Buffer) and results == [I64] * (1 + first.ndim)
-    if op is ops.HANDLES:
-        return not args and results == [U64]
+    if op is ops.RECORD:
+        return args == results == [U64]
     if op is ops.LANE_MIN:
         return args == results == [I32]
     if op is ops.PRINT:

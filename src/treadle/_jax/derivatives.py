@@ -101,8 +101,7 @@ def _only_for(program: Program, wanted: frozenset[int]) -> Program:
         return program
     with room_to_recurse():
         function = pruned(flattened(program.function), sorted(wanted))
-        smaller = Program.of(program.name, program.parameters, function)
-    return smaller if program.exact else smaller.inexact()
+        return program.remade(program.parameters, function)
 
 
 def _run(

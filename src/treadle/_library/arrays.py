@@ -20,7 +20,7 @@ from treadle._frontend.values import (
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.nodes import Const, Value
-from treadle._ir.scalars import I64, U64
+from treadle._ir.scalars import I64
 from treadle._library.factories import extent
 from treadle._types import ArrayType, canonical_type, float32, is_generic, uint64
 
@@ -68,9 +68,3 @@ def array(caller: Caller, ptr: Any, shape: Any, dtype: Any) -> Any:
         strides.insert(0, builder.apply(op.MUL, strides[0], each))
     address = builder.convert(coerce(ptr, uint64, "`ptr`").value, I64)
     return Typed(type, [storage.array_at(builder, type, [address, *extents, *strides])])
-
-
-@intrinsic
-def handle_table_address(caller: Caller) -> Any:
-    """Where this process keeps the records behind ids such as `HashGrid.id`."""
-    return scalar(caller.builder.emit(ops.HANDLES, (), (U64,))[0])

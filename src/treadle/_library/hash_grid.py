@@ -11,7 +11,7 @@ in its own order, but the loop's index is equal in all lanes: loads are broadcas
 from typing import Any, TypeVar
 
 from treadle._frontend import InOut, builtin
-from treadle._library.handles import integers_in, raise_unless, record_of
+from treadle._library.handles import integers_in, located, raise_unless, record_of
 from treadle._library.primitives import floor, isnan, lane_min, max, min, where
 from treadle._types import (
     FLOAT_TYPES,
@@ -35,6 +35,8 @@ Point: Any = vector(3, Float)
 
 # Up to here, float64 arithmetic on cell numbers is exact. Farther points share the last cell.
 _FARTHEST_CELL = 2.0**52
+# A cell's width is kept within these, so that its inverse is finite and not zero.
+_WIDTHS_32, _WIDTHS_64 = (2.0**-126, 2.0**126), (2.0**-1022, 2.0**1022)
 _NOT_A_GRID = "{0} is not the id of a live HashGrid; pass `grid.id`, and keep `grid` alive"
 
 
@@ -49,7 +51,7 @@ class GridRecord:
     bits: int32  # Of a coordinate.
     shape: vec3i
     count: int32
-    cells_per_unit: float64
+    width: float64  # Of a cell.
     starts: uint64  # Cell c holds the sorted positions from starts[c] up to starts[c + 1].
     order: uint64  # The point at each sorted position.
     groups: uint64  # Its group, if there are groups.
@@ -102,9 +104,10 @@ def _widened(x: Any) -> Any:
 
 
 @builtin
-def _cell_number(x: Any, cells_per_unit: Any) -> Any:
+def _cell_number(x: Any, width: Any) -> Any:
     """Along one axis, before wrapping. It never falls as `x` rises, so no query misses a point."""
-    number = float64(floor(x * type(x)(cells_per_unit)))
+    narrowest, widest = _WIDTHS_64 if type(x) == float64 else _WIDTHS_32
+    number = float64(floor(x * (1.0 / min(max(type(x)(width), narrowest), widest))))
     return where(isnan(number), 0.0, min(max(number, -_FARTHEST_CELL), _FARTHEST_CELL))
 
 
@@ -114,10 +117,10 @@ def _wrapped(number: Any, extent: Any) -> Any:
 
 
 @builtin
-def cell_of(point: Any, shape: Any, cells_per_unit: Any) -> Any:
+def cell_of(point: Any, shape: Any, width: Any) -> Any:
     cell = int32(0)
     for axis in (2, 1, 0):
-        number = _cell_number(_widened(point[axis]), cells_per_unit)
+        number = _cell_number(_widened(point[axis]), width)
         cell = cell * shape[axis] + _wrapped(number, shape[axis])
     return cell
 
@@ -136,8 +139,8 @@ def _begin(id: Any, point: Any, max_dist: Any) -> Any:
 
     is_empty = grid.count == 0
     for axis in range(3):
-        low = _cell_number(_widened(point[axis]) - _widened(max_dist), grid.cells_per_unit)
-        high = _cell_number(_widened(point[axis]) + _widened(max_dist), grid.cells_per_unit)
+        low = _cell_number(_widened(point[axis]) - _widened(max_dist), grid.width)
+        high = _cell_number(_widened(point[axis]) + _widened(max_dist), grid.width)
         # A box that is wider than the grid must not meet a cell twice.
         width = int32(min(high - low + 1.0, float64(grid.shape[axis])))
         query._low[axis] = uint32(_wrapped(low, grid.shape[axis]))
@@ -145,7 +148,8 @@ def _begin(id: Any, point: Any, max_dist: Any) -> Any:
         is_empty |= width <= 0
     query._high.z = where(is_empty, 0, query._high.z)
     query._cell, query._shape = query._low, vec3ui(grid.shape)
-    query._starts, query._order, query._groups = grid.starts, grid.order, grid.groups
+    query._starts, query._order = located(id, grid.starts), located(id, grid.order)
+    query._groups = located(id, grid.groups)
     return query
 
 
@@ -243,4 +247,4 @@ def hash_grid_point_id(id: uint64, index: int32) -> int32:
         return int32(-1)
     complaint = "position {0} is out of bounds for a HashGrid of {1} points"
     raise_unless(uint32(index) < uint32(grid.count), "IndexError", complaint, index, grid.count)
-    return integers_in(grid.order)[index]
+    return integers_in(located(id, grid.order))[index]

@@ -90,8 +90,7 @@ def _activity(
 def _derived(
     program: Program, title: str, more: Sequence[Parameter], function: Function
 ) -> Program:
-    derived = Program.of(f"{title} of {program.name}", [*program.parameters, *more], function)
-    return derived if program.exact else derived.inexact()
+    return program.remade([*program.parameters, *more], function, f"{title} of {program.name}")
 
 
 @functools.lru_cache(maxsize=1024)

@@ -98,6 +98,13 @@ class Program:
     def of(name: str, parameters: Sequence[Parameter], function: Function) -> "Program":
         return Program(name, parameters, _Origin(function, parameters), lambda: function)
 
+    def remade(
+        self, parameters: Sequence[Parameter], function: Function, name: str | None = None
+    ) -> "Program":
+        """Other code, with no batch axes, whose sums are as exact as this program's."""
+        made = Program.of(name or self.name, parameters, function)
+        return made if self.exact else made.inexact()
+
     def __hash__(self) -> int:
         return hash(self.digest)
 

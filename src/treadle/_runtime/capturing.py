@@ -12,8 +12,15 @@ if TYPE_CHECKING:
     from treadle._runtime.arrays.memory import Memory
 
 
+class Deferred:
+    """A number that only the captured work will know. It can be passed to a launch."""
+
+
 class Capture(abc.ABC):
     """No memory that it is given, other than a launch's arguments, is empty."""
+
+    holds_images = False
+    """Whether it keeps what an id stands for as a value of its own, from `image_for`."""
 
     @abc.abstractmethod
     def launch(self, kernel: Any, dim: object, inputs: object, outputs: object) -> None:
@@ -47,6 +54,10 @@ class Capture(abc.ABC):
 
     def keep(self, owner: object) -> None:  # noqa: B027
         """The work depends on `owner` staying alive."""
+
+    def image_for(self, id: int, length: int) -> "Memory":
+        """Room for `length` int32 values, in which later launches find the record of `id`."""
+        raise NotImplementedError
 
     # Only a capture that takes the work of tapes overrides the rest.
 

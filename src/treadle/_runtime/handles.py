@@ -17,6 +17,7 @@ import numpy as np
 
 from treadle._ir import handle_table
 from treadle._ir.handle_table import RECORD_SIZE, RECORDS
+from treadle._library.handles import block_word
 from treadle._runtime import recording
 from treadle._runtime.arrays import moves
 
@@ -39,17 +40,32 @@ class Handle:
     def __init__(self, layout: Any, **fields: Any) -> None:
         self.id = _take_id()
         self._layout = layout
-        self._offset = self.id % RECORDS * RECORD_SIZE
+        self._offset = handle_table.offset_of(self.id)
         with recording.replaced_by(None):  # It exists from now on, even in a capture.
             self.update(**fields, kind=layout.KIND, id=self.id)
         self.release = weakref.finalize(self, _release, self.id)
         self.release.atexit = False
 
     def update(self, **fields: Any) -> None:
+        record = _cells(np.uint8, RECORD_SIZE, self._offset)
         for name, value in fields.items():
-            kind, offset = self._layout._fields_[name]
-            moves.fill(_cells(kind._numpy_, kind._length_, self._offset + offset), value)
+            moves.fill(_field(record, self._layout, name), value)
         moves.fill(_editions[self.id % RECORDS :][:1], next(_next_edition))
+
+    def offset_of(self, field: str) -> int:
+        return int(self._layout._fields_[field].offset)
+
+    def word_for(self, block: "Block") -> int:
+        """What names the block in this record."""
+        distance = block.integers.ctypes.data - handle_table.address() - self._offset
+        return block_word(distance, len(block.integers))
+
+    def image_header(self, **fields: Any) -> np.ndarray:
+        """The int32 words that an image with these fields starts with."""
+        record = np.zeros(RECORD_SIZE, np.uint8)
+        for name, value in {**fields, "id": self.id, "kind": self._layout.KIND}.items():
+            _field(record, self._layout, name)[:] = value
+        return record.view(np.int32)
 
     def memories(self) -> list[np.ndarray]:
         """All that `update` changes."""
@@ -58,8 +74,20 @@ class Handle:
 
 def edition(id: int) -> int | None:
     """None unless `id` is alive. A record starts with its id."""
-    is_alive = id and _cells(np.uint64, 1, id % RECORDS * RECORD_SIZE)[0] == id
+    is_alive = id and _cells(np.uint64, 1, handle_table.offset_of(id))[0] == id
     return int(_editions[id % RECORDS]) if is_alive else None
+
+
+def mark_moved(id: int) -> None:
+    """Until its record is next set, kernels refuse an id whose contents lie in an image."""
+    if edition(id) is not None:
+        kind = _cells(np.int32, 1, handle_table.offset_of(id) + 8)
+        kind[0] = -abs(kind[0])
+
+
+def _field(record: np.ndarray, layout: Any, name: str) -> np.ndarray:
+    kind, offset = layout._fields_[name]
+    return np.frombuffer(record, kind._numpy_, kind._length_, offset)
 
 
 def _cells(dtype: Any, count: int, offset: int) -> np.ndarray:
@@ -76,13 +104,13 @@ def _take_id() -> int:
 
 
 def _release(id: int) -> None:
-    _cells(np.uint8, RECORD_SIZE, id % RECORDS * RECORD_SIZE)[:] = 0
+    _cells(np.uint8, RECORD_SIZE, handle_table.offset_of(id))[:] = 0
     if id + RECORDS <= _LAST_ID:
         _recycled_ids.append(id + RECORDS)
 
 
 class Block:
-    """Room for at least `length` int32 values. A record names it by `word`."""
+    """Room for at least `length` int32 values."""
 
     def __init__(self, length: int) -> None:
         log = max((length - 1).bit_length(), _SMALLEST_LOG)
@@ -91,7 +119,6 @@ class Block:
         except IndexError:
             memory = _map(4 << log)
         self.integers = np.frombuffer(memory, np.int32)
-        self.word = self.integers.ctypes.data + log
         weakref.finalize(self, _retire, memory, log).atexit = False
 
 

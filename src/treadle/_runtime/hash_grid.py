@@ -8,27 +8,32 @@ below are a parallel scan and a parallel stable scatter.
 # mypy: disable-error-code="valid-type, no-untyped-def, operator, index, arg-type"
 
 import contextlib
+import itertools
 import math
 import operator
 from typing import Any, NoReturn
 
 import numpy as np
 
+from treadle._ir.handle_table import RECORD_SIZE
 from treadle._kernel import kernel
 from treadle._library.atomics import atomic_add
+from treadle._library.handles import block_word, raise_unless
 from treadle._library.hash_grid import GridRecord, cell_of, precision
-from treadle._library.primitives import tid
+from treadle._library.primitives import cast, tid
 from treadle._runtime import recording
 from treadle._runtime.arrays import array, as_argument, moves
+from treadle._runtime.capturing import Deferred
 from treadle._runtime.devices import Device, DeviceLike, get_device
 from treadle._runtime.handles import Block, Handle
 from treadle._runtime.launch import launch
-from treadle._types import ArrayType, float32, float64, int32, uint32, vector
+from treadle._types import ArrayType, float32, float64, int32, uint32, uint64, vector
 from treadle._types.named import vec3i
 
 __all__ = ["HashGrid"]
 
 _MOST = 2**31 - 2
+_BAD_RADIUS = "`radius` is the width of a cell, and must be positive, not {0}"
 _DIGIT_BITS = 11
 _DIGITS = 1 << _DIGIT_BITS
 
@@ -36,8 +41,15 @@ Integers = ArrayType(int32, 1)
 
 
 @kernel
-def _find_cells(points: ArrayType(Any, 1), shape: vec3i, cells_per_unit: float64, keys: Integers):
-    keys[tid()] = cell_of(points[tid()], shape, cells_per_unit)
+def _find_cells(points: ArrayType(Any, 1), shape: vec3i, width: Any, keys: Integers):
+    keys[tid()] = cell_of(points[tid()], shape, width)
+
+
+@kernel
+def _note_width(width: Any, halves: Integers):
+    raise_unless(width > 0, "ValueError", _BAD_RADIUS, width)
+    bits = cast(float64(width), uint64)
+    halves[0], halves[1] = int32(bits), int32(bits >> 32)
 
 
 @kernel
@@ -110,10 +122,12 @@ class HashGrid:
             raise ValueError(f"a HashGrid can have {_MOST:,} cells, not {self._cells:,}; use fewer")
         self.device: Device = get_device(device)
         self.dtype = precision(float32 if dtype is None else dtype)
+        self._working = float64 if self.dtype is float64 else float32
         self._blocks: dict[str, Block] = {}
         self._in_use: dict[str, Block] = {}
         self._captured: set[Block] = set()  # A graph may put these in use at any time.
-        self._handle = Handle(GridRecord, bits=8 * self.dtype._size_, shape=shape)
+        self._fixed = {"bits": 8 * self.dtype._size_, "shape": shape}
+        self._handle = Handle(GridRecord, **self._fixed)
 
     @property
     def id(self) -> int:
@@ -123,10 +137,13 @@ class HashGrid:
     def reserve(self, num_points: int, with_groups: bool = False) -> None:
         """Make room for the results of later builds. The grid's present contents stay."""
         count = _whole("num_points", num_points, least=0)
-        lengths = {"starts": self._cells + 1, "order": count}
-        for name, length in (lengths | {"groups": count} if with_groups else lengths).items():
+        for name, length in self._lengths(count, with_groups).items():
             if name not in self._blocks or len(self._blocks[name].integers) < length:
                 self._blocks[name] = Block(length)
+
+    def _lengths(self, count: int, with_groups: bool) -> dict[str, int]:
+        lengths = {"starts": self._cells + 1, "order": count}
+        return lengths | {"groups": count} if with_groups else lengths
 
     def build(self, points: Any, radius: float, groups: Any = None) -> None:
         """Sort points into cells. Call it again whenever they have moved.
@@ -137,59 +154,74 @@ class HashGrid:
             groups: An int32 for each point, by which a query can be kept to one group.
         """
         points = _flat("points", points, vector(3, self.dtype))
-        count, cells_per_unit = len(points), self._cells_per_unit(radius)
+        count, width = len(points), self._width(radius)
         if groups is not None:
             groups = _flat("groups", groups, int32)
             if len(groups) != count:
                 raise ValueError(
                     f"`groups` must have {count} elements, one a point, not {len(groups)}"
                 )
+        if (capture := recording.capture()) and capture.holds_images:
+            return self._build_image(capture, points, width, groups)
         if recorder := recording.current():
             contents = [block.integers for block in {*self._in_use.values(), *self._captured}]
             recorder.rebuild((self, self._in_use), [*self._handle.memories(), *contents])
-        elif recording.capture():
+        elif capture:
             with recording.replaced_by(None):
                 self._handle.update()  # A backward pass that is captured next must see a change.
         with recording.paused():
-            self._build(points, cells_per_unit, groups)
+            self._build(points, width, groups)
 
-    def _build(self, points: array, cells_per_unit: float, groups: array | None) -> None:
+    def _sort_into(
+        self, parts: dict[str, np.ndarray], points: array, width: Any, groups: array | None
+    ) -> None:
         count = len(points)
-        self.reserve(count, with_groups=groups is not None)
-        blocks = self._blocks
-        starts, order = blocks["starts"].integers, blocks["order"].integers[:count]
-
-        self._handle.update(count=0)  # An interrupted build leaves the grid empty.
         keys = moves.scratch((count,), np.int32)
         before = None if groups is None else _order_by_group(groups, keys)
-        launch(_find_cells, count, [points, self._shape, cells_per_unit, keys])
-        moves.fill(starts[:1], 0)
-        _sort(keys, before, starts[1 : self._cells + 1], order)
+        find = _find_cells._specialised((points._array_type_, None, self._working, None))
+        launch(find, count, [points, self._shape, width, keys])
+        moves.fill(parts["starts"][:1], 0)
+        _sort(keys, before, parts["starts"][1:], parts["order"])
         if groups is not None:
-            launch(_permute, count, [groups, order, blocks["groups"].integers[:count]])
+            launch(_permute, count, [groups, parts["order"], parts["groups"]])
 
-        self._handle.update(
-            cells_per_unit=cells_per_unit,
-            starts=blocks["starts"].word,
-            order=blocks["order"].word,
-            groups=0 if groups is None else blocks["groups"].word,
-            count=count,
-        )
+    def _build_image(self, capture: Any, points: array, width: Any, groups: array | None) -> None:
+        lengths = self._lengths(len(points), groups is not None)
+        *starts, end = itertools.accumulate(lengths.values(), initial=RECORD_SIZE // 4)
+        spans = dict(zip(lengths, zip(starts, lengths.values(), strict=True), strict=True))
+        words = {name: block_word(4 * start, length) for name, (start, length) in spans.items()}
+        header = self._handle.image_header(**self._fixed, **words, count=len(points))
+        image = capture.image_for(self.id, end + end % 2)  # Even, to keep a batch of them aligned.
+        moves.fill(image[: len(header)], header)
+        halves = image[self._handle.offset_of("width") // 4 :][:2]
+        launch(_note_width._specialised((self._working, None)), 1, [width, halves])
+        parts = {name: image[start : start + length] for name, (start, length) in spans.items()}
+        self._sort_into(parts, points, width, groups)
+
+    def _build(self, points: array, width: float, groups: array | None) -> None:
+        lengths = self._lengths(len(points), groups is not None)
+        self.reserve(len(points), with_groups=groups is not None)
+        blocks = self._blocks
+        self._handle.update(count=0)  # An interrupted build leaves the grid empty.
+        parts = {name: blocks[name].integers[:length] for name, length in lengths.items()}
+        self._sort_into(parts, points, width, groups)
+        words = {"groups": 0} | {name: self._handle.word_for(blocks[name]) for name in lengths}
+        self._handle.update(width=width, **words, kind=GridRecord.KIND, count=len(points))
         if capture := recording.capture():
             self._captured.update(blocks.values())
             capture.keep(self)
         else:
             self._in_use = dict(blocks)
 
-    def _cells_per_unit(self, radius: Any) -> float:
+    def _width(self, radius: Any) -> Any:
+        if isinstance(radius, Deferred):
+            return radius
         if not hasattr(radius, "__float__"):
             raise TypeError(f"`radius` must be a number, not {radius!r}")
         if not float(radius) > 0:
-            raise ValueError(f"`radius` is the width of a cell, and must be positive, not {radius}")
-        working = np.float64 if self.dtype is float64 else np.float32
-        limits = np.finfo(working)
-        width = min(max(float(radius), float(limits.tiny)), float(limits.max))
-        return float(1 / working(width))
+            raise ValueError(_BAD_RADIUS.format(radius))
+        limits = np.finfo(self._working._numpy_)
+        return min(max(float(radius), float(limits.tiny)), float(limits.max))
 
     def __del__(self) -> None:
         with contextlib.suppress(AttributeError):  # The constructor may have failed.

@@ -84,3 +84,4 @@ class Trace(NamedTuple):
     body: Block
     parameters: list[Buffer | None]  # None for a value or an absent array.
     outside: dict[Buffer, Memory]  # Keeps alive the bytes that the buffer spans.
+    built: tuple[int, ...]  # The ids of the grids that it builds, and holds as images.

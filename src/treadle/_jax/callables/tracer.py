@@ -14,9 +14,10 @@ from typing import Any, NamedTuple, NoReturn
 import jax
 import numpy as np
 
+from treadle._ir import ops
 from treadle._jax.callables import steps
-from treadle._jax.callables.merging import merged
 from treadle._jax.callables.outside import span
+from treadle._jax.callables.programs import merged, taking_images
 from treadle._jax.callables.steps import Block, Buffer, Formula, NeedsHost, Trace, View
 from treadle._jax.callables.structs import without_traced
 from treadle._jax.callables.values import TracedValue
@@ -26,12 +27,12 @@ from treadle._jax.signature import Role, Signature
 from treadle._kernel import Kernel
 from treadle._pipeline import Parameter, Program
 from treadle._runtime import recording
-from treadle._runtime.arrays import array
+from treadle._runtime.arrays import array, moves
 from treadle._runtime.arrays.memory import Memory, address_of
 from treadle._runtime.capturing import Capture
 from treadle._runtime.launchers import arguments_for
 from treadle._runtime.tape.calls import Call
-from treadle._types import FLOAT_TYPES, SCALAR_TYPES, ArrayType
+from treadle._types import FLOAT_TYPES, INT_TYPES, SCALAR_TYPES, ArrayType
 
 # Proving that two strided views are disjoint can take very long. Beyond this they may overlap.
 _OVERLAP_EFFORT: Any = 100_000
@@ -68,6 +69,8 @@ def trace(function: Callable[..., object], signature: Signature, given: Sequence
 
 
 class _Tracer(Capture):
+    holds_images = True
+
     def __init__(self, signature: Signature) -> None:
         self._signature = signature
         self._regions: list[_Region] = []  # By address.
@@ -76,7 +79,9 @@ class _Tracer(Capture):
         self._outside: dict[Buffer, Memory] = {}
         self._spans: dict[tuple[Any, ...], Buffer] = {}
         self._expired: set[Buffer] = set()
-        self._block = Block([], {})
+        self._images: dict[int, Memory] = {}
+        self._looked_up: set[int] = set()  # Numbers that kernels may have used as ids.
+        self._block = self._outermost = Block([], {})
         self._refusal: tuple[str, bool] | None = None
 
     def run(self, function: Callable[..., object], given: Sequence[Any]) -> Trace | NeedsHost:
@@ -87,12 +92,13 @@ class _Tracer(Capture):
         except NeedsHost as refusal:
             self._refusal = self._refusal or (refusal.reason, refusal.has_side_effect)
         if self._refusal:  # Even if a bare `except` has swallowed it.
-            return NeedsHost(*self._refusal)
-        return Trace(self._block, [buffer for _, buffer in made], self._outside)
+            return NeedsHost(self._refusal[0], self._refusal[1] or bool(self._images))
+        return Trace(self._block, [b for _, b in made], self._outside, tuple(self._images))
 
     def leaks(self) -> bool:
         """Whether anything but this tracer holds a temporary."""
         self._regions.clear()
+        self._images.clear()
         if any(each() is not None for each in self._temporaries):
             gc.collect()
         return any(each() is not None for each in self._temporaries)
@@ -132,9 +138,8 @@ class _Tracer(Capture):
     def _view(self, memory: Memory, written: bool = False) -> View:
         self._check_dtype(memory.dtype)
         (start, end), size = span(memory), memory.itemsize
-        position = bisect.bisect_right(self._regions, start, key=operator.attrgetter("start"))
-        if position and end <= self._regions[position - 1].end:
-            start, end, buffer, _ = self._regions[position - 1]
+        if self._regions and (near := self._region_at(start)).start <= start and end <= near.end:
+            start, end, buffer, _ = near
         elif written:
             self._refuse("it writes an array from outside", has_side_effect=True)
         else:
@@ -176,6 +181,25 @@ class _Tracer(Capture):
             owner = owner.base
         self._temporaries.append(weakref.ref(owner))
         self._block.steps.append(steps.Allocate(self._add(memory)))
+
+    def image_for(self, id: int, length: int) -> Memory:
+        held = self._images.get(id)
+        if held is None and id in self._looked_up:
+            self._refuse("it uses a `HashGrid` before it builds it", has_side_effect=True)
+        is_usable = (
+            held is not None and self._region_at(address_of(held)).buffer not in self._expired
+        )
+        if held is not None and is_usable and len(held) == length:
+            return held
+        if is_usable and self._block is not self._outermost:
+            self._refuse("a branch or a loop changes the number of points in a `HashGrid`")
+        self._images[id] = moves.scratch((length,), np.int32)
+        return self._images[id]
+
+    def _region_at(self, address: int) -> _Region:
+        """The last one that starts no later, or else the last of all."""
+        after = bisect.bisect_right(self._regions, address, key=operator.attrgetter("start"))
+        return self._regions[after - 1]
 
     def copy(self, target: Memory, source: Memory) -> None:
         self._block.steps.append(steps.Copy(self._view(target, written=True), self._view(source)))
@@ -243,7 +267,20 @@ class _Tracer(Capture):
                 )
         if all(argument is None for argument in arguments):
             self._refuse(f"kernel `{kernel.key}` uses none of its arguments")
+        if call.footprint.has_handles:
+            typed = zip(program.parameters, call.values, strict=True)
+            self._looked_up.update(int(x) for parameter, x in typed if parameter.type in INT_TYPES)
+            program = self._with_images(program)
+            arguments += map(self._view, self._images.values())
         self._block.steps.append(steps.Run(program, call.extents, tuple(arguments)))
+
+    def _with_images(self, program: Program) -> Program:
+        if not self._images:
+            return program
+        for function in program.function.reachable():
+            if function.rule and ops.RECORD in function.ops:
+                self._refuse(f"`{function.name}` has a derivative rule, and uses a `HashGrid`")
+        return taking_images(program, len(self._images))
 
     def _converted(self, value: TracedValue, type: Any) -> Formula:
         formula, source = value._formula, value._type

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn
 
 from treadle._jax.callables.steps import Formula
+from treadle._runtime.capturing import Deferred
 from treadle._types import FLOAT_TYPES
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv")
@@ -15,7 +16,7 @@ _NEEDING_THE_VALUE = """
 """.split()
 
 
-class TracedValue:
+class TracedValue(Deferred):
     """It can go to a launch, and a float also into `+ - * /`. Anything else needs the host."""
 
     def __init__(

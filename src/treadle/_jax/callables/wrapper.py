@@ -23,6 +23,7 @@ from treadle._jax.shapes import ShapesByName, infer_shapes, parse_output_dims
 from treadle._jax.signature import Signature, assign_roles
 from treadle._jax.wrapper import check_vmap_method, python_signature
 from treadle._pipeline import Parameter
+from treadle._runtime import handles
 from treadle._types import (
     SCALAR_TYPES,
     ArrayType,
@@ -40,6 +41,7 @@ instances: "weakref.WeakSet[JaxCallable]" = weakref.WeakSet()
 class _Compiled(NamedTuple):
     run: Callable[..., list[Any]]
     touches_outside: bool
+    built: tuple[int, ...] = ()
 
 
 class JaxCallable:
@@ -110,6 +112,8 @@ class JaxCallable:
             compiled = self._cache[key]
             while self.graph_cache_max is not None and len(self._cache) > self.graph_cache_max:
                 self._cache.popitem(last=False)
+        for id in compiled.built:
+            handles.mark_moved(id)
         results = compiled.run(*operands)
         for result in results if compiled.touches_outside else ():
             if not isinstance(result, jax.core.Tracer):
@@ -160,7 +164,9 @@ class JaxCallable:
             epoch = _native.epoch()
             run = functools.partial(replay, outcome, signature, self._has_side_effect, epoch)
         run.__name__ = signature.name
-        return _Compiled(jax.jit(run), isinstance(outcome, NeedsHost) or bool(outcome.outside))
+        if isinstance(outcome, NeedsHost):
+            return _Compiled(jax.jit(run), touches_outside=True)
+        return _Compiled(jax.jit(run), bool(outcome.outside), outcome.built)
 
     def _trace(self, given: list[Any]) -> Any:
         # A second trace would take the empty array that the first left behind for a real one.

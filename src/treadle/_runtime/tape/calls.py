@@ -49,7 +49,7 @@ def footprint(program: Program) -> Footprint:
     read = {owner_of[position] for position in positions(mask & LOCAL - 1)}
     if any(x.op is ops.CALL and x.attr.rule and x.attr.rule.adjoint for x in instrs):
         read |= {k for k in program.used if isinstance(program.parameters[k].type, ArrayType)}
-    has_handles = any(instr.op is ops.HANDLES for instr in instrs)
+    has_handles = any(instr.op is ops.RECORD for instr in instrs)
     is_outside = bool(effects.by(*ops.ACCESSES) & OUTSIDE)
     holds = any(holds_arrays(program.parameters[k].type.dtype) for k in read)
     return Footprint(frozenset(read), has_handles, is_outside and not has_handles, holds)

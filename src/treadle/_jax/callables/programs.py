@@ -1,11 +1,13 @@
-"""Makes a kernel that gets one array for two parameters use just the first of them."""
+"""Changes a kernel's parameters, so that all that it reaches is a JAX value of its own."""
 
 import functools
 
 from treadle._frontend.lowering import room_to_recurse
 from treadle._ir.rewriter import Rewriter, builder_like
-from treadle._pipeline import Program
+from treadle._passes.images import with_images
+from treadle._pipeline import Parameter, Program
 from treadle._pipeline.program import owners
+from treadle._types import ArrayType, int32
 
 
 @functools.lru_cache(maxsize=1024)
@@ -18,4 +20,12 @@ def merged(program: Program, pairs: tuple[tuple[int, int], ...]) -> Program:
         arguments[position(dropped)] = arguments[position(kept)]
     with room_to_recurse():
         function = Rewriter(builder).function(program.function, arguments)
-        return Program.of(program.name, program.parameters, function)
+        return program.remade(program.parameters, function)
+
+
+@functools.lru_cache(maxsize=1024)
+def taking_images(program: Program, count: int) -> Program:
+    """It takes that many more arrays, in which it looks for an id before it tries the table."""
+    images = [Parameter(f"image {k}", ArrayType(int32, 1)) for k in range(count)]
+    with room_to_recurse():
+        return program.remade([*program.parameters, *images], with_images(program.function, count))
