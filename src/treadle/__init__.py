@@ -2,7 +2,7 @@
 
 import typing as _typing
 
-from treadle import _library, config, optim, types, utils
+from treadle import _library, config, fields, optim, types, utils
 from treadle._compat import missing as _missing
 from treadle._compat.aliasing import as_warp
 from treadle._compat.constants import constant
@@ -200,6 +200,7 @@ __all__ = [
     "dtype_to_torch",
     "empty",
     "empty_like",
+    "fields",
     "float16",
     "float32",
     "float64",

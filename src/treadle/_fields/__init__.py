@@ -1,0 +1,1 @@
+"""Arrays that know their domain. `treadle.fields` is the public face."""
