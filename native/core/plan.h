@@ -39,6 +39,7 @@ struct Plan {
   std::vector<Step> steps;
   std::vector<Site> sites;
   std::shared_ptr<void> code;  // Keeps the steps' entries loaded.
+  std::vector<int> first_thread;  // Its coordinates on the last axes, for messages.
 };
 
 struct Failure {

@@ -131,7 +131,8 @@ std::string describe_thread(const Plan& plan, const uint64_t* extents, int64_t t
   int64_t coordinates[kMaxRank];
   for (int axis = plan.rank - 1; axis >= 0; --axis) {
     const auto extent = static_cast<int64_t>(extents[axis]);
-    coordinates[axis] = thread % extent;
+    const int known = axis - plan.rank + static_cast<int>(plan.first_thread.size());
+    coordinates[axis] = thread % extent + (known < 0 ? 0 : plan.first_thread[known]);
     thread /= extent;
   }
   const std::string own =

@@ -88,7 +88,7 @@ void init_site(Site* self, std::string exception, std::string text, std::string 
 }
 
 void init_plan(Plan* self, std::string name, int rank, int batch_axes, std::vector<Step> steps,
-               std::vector<Site> sites, nb::object keep_alive) {
+               std::vector<Site> sites, nb::object keep_alive, std::vector<int> first_thread) {
   require(1 <= rank && rank <= kMaxRank, "`rank` must be from 1 to 12");
   require(0 <= batch_axes && batch_axes <= rank, "`batch_axes` must be from 0 to the rank");
   for (const Step& step : steps) {
@@ -96,7 +96,8 @@ void init_plan(Plan* self, std::string name, int rank, int batch_axes, std::vect
   }
   // Only the Python object's destructor, which holds the GIL, ever drops this reference.
   std::shared_ptr<PyObject> code(keep_alive.release().ptr(), Py_DecRef);
-  new (self) Plan{std::move(name), rank, batch_axes, std::move(steps), std::move(sites), code};
+  new (self) Plan{std::move(name), rank, batch_axes, std::move(steps), std::move(sites), code,
+                  std::move(first_thread)};
 }
 
 void run_words(const Plan& plan, nb::bytes words) {
@@ -179,7 +180,7 @@ void bind_plans(nb::module_& m) {
   nb::class_<Site>(m, "Site").def("__init__", init_site, "exception"_a, "text"_a, "formats"_a);
   nb::class_<Plan>(m, "Plan")
       .def("__init__", init_plan, "name"_a, "rank"_a, "batch_axes"_a, "steps"_a, "sites"_a,
-           "keep_alive"_a.none())
+           "keep_alive"_a.none(), "first_thread"_a = std::vector<int>())
       .def("run", run_words, "words"_a);
   m.def("register_plan", register_plan, "key"_a, "plan"_a);
 }

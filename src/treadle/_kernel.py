@@ -16,6 +16,7 @@ from treadle._frontend.overloads import matches
 from treadle._options import Module, checked, get_module, module_name, options_of
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.explanation import explain
+from treadle._pipeline.placement import Placement, placed_program
 from treadle._types import canonical_type, is_generic, leaves, type_name
 
 _IGNORED_ARGUMENTS = (
@@ -50,6 +51,8 @@ class Kernel:
         self._launcher: Any = None
         self._argument_types: Mapping[str, Any] = {}
         self._specialisations: dict[tuple[Any, ...], Kernel] = {}
+        self._placements: dict[Placement, Kernel] = {}
+        self._unplaced: tuple[Kernel, Placement] | None = None
         functools.update_wrapper(self, func)
 
     def __call__(self, *args: object, **keywords: object) -> None:
@@ -108,15 +111,27 @@ class Kernel:
                         f"kernel `{self.key}`, parameter `{name}`: expected "
                         f"{type_name(pattern)}, but got {type_name(type) if type else 'no type'}"
                     )
-            special = copy.copy(self)
+            special = self._twin()
             special._argument_types = dict(
                 zip([p.name for p in self._parameters], types, strict=True)
             )
-            special._programs, special._launcher, special._specialisations = {}, None, {}
             del special._parameters
             special.is_generic = False
             self._specialisations.setdefault(types, special)
         return self._specialisations[types]
+
+    def _twin(self) -> "Kernel":
+        twin = copy.copy(self)
+        twin._programs, twin._launcher, twin._specialisations, twin._placements = {}, None, {}, {}
+        return twin
+
+    def _placed(self, placement: Placement) -> "Kernel":
+        """This kernel, which must not be generic, for a launch over a domain or on fields."""
+        if placement not in self._placements:
+            twin = self._twin()
+            twin._unplaced = self, placement
+            self._placements.setdefault(placement, twin)
+        return self._placements[placement]
 
     def add_overload(self, arg_types: Mapping[str, Any] | Sequence[Any]) -> "Kernel":
         """As `wp.overload`."""
@@ -124,6 +139,8 @@ class Kernel:
 
     def _program(self) -> Program:
         """Its parameters are the kernel's with each struct taken apart."""
+        if self._unplaced:
+            return placed_program(self._unplaced[0]._program(), self._unplaced[1])
         if self.is_generic:
             raise TypeError(
                 f"kernel `{self.key}` is generic; choose its types with `wp.overload` first"

@@ -83,6 +83,7 @@ class Plan:
         steps: Sequence[Step],
         sites: Sequence[Site],
         keep_alive: object,
+        first_thread: Sequence[int] = (),
     ) -> None: ...
     def run(self, words: bytes) -> None:
         """Runs on the launch's extents and then the parameters, all as 64-bit words."""

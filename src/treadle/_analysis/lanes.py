@@ -104,7 +104,8 @@ class Lanes:
         if kind is ops.SELECT:
             return [(_join if args[0] == UNIFORM else _blend)(*args[1:])]
         if kind is ops.INDEX:
-            is_plain = instr.args[0].type is I32 and self.ranges.of(instr.args[0])[0] >= 0
+            may_wrap = self.ranges.of(instr.args[0])[0] < 0 and not instr.attr.along
+            is_plain = instr.args[0].type is I32 and not may_wrap
             fixed_extent = args[1 + instr.attr.axis] == UNIFORM
             return [_stepping(args[0].step, args[0].exact and is_plain and fixed_extent)]
         if isinstance(kind, op.Arithmetic | op.Conversion):

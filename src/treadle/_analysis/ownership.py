@@ -5,15 +5,37 @@ from collections.abc import Iterable
 from treadle._analysis.effects import effects_of
 from treadle._ir import arithmetic, ops
 from treadle._ir.builder import TRUE, ZERO
-from treadle._ir.nodes import Function, Instr, Region, Value
+from treadle._ir.nodes import Const, Function, Instr, Region, Value
+
+
+def as_sum(value: Value) -> tuple[Value, int]:
+    """An integer as another one and a constant to add."""
+    constant = 0
+    while (source := value.source) and source.op in (arithmetic.ADD, arithmetic.SUB):
+        a, b = source.args
+        if isinstance(b, Const):
+            value, constant = a, constant + (b.number if source.op is arithmetic.ADD else -b.number)
+        elif isinstance(a, Const) and source.op is arithmetic.ADD:
+            value, constant = b, constant + a.number
+        else:
+            break
+    return value, value.type.cast(constant)
+
+
+def displacement(index: Value) -> tuple[int, int] | None:
+    """The launch axis whose coordinate this index follows one to one, and at what distance."""
+    distance = 0
+    if (check := index.source) and check.op is ops.INDEX:
+        index, distance = as_sum(check.args[0])
+        if distance < 0 and not check.attr.along:
+            return None  # It may wrap round to another thread's cell.
+    return (index.source.attr, distance) if index.source and index.source.op is ops.TID else None
 
 
 def coordinate(index: Value) -> int | None:
     """The launch axis whose coordinate this index is, if any."""
-    source = index.source
-    if source and source.op is ops.INDEX:
-        source = source.args[0].source
-    return source.attr if source and source.op is ops.TID else None
+    axis, distance = displacement(index) or (None, 0)
+    return None if distance else axis
 
 
 def owned_axes(accesses: Iterable[Instr], array: Value, rank: int) -> int:
@@ -21,13 +43,13 @@ def owned_axes(accesses: Iterable[Instr], array: Value, rank: int) -> int:
 
     Threads that differ along one of those axes never touch the same cell.
     """
-    shared: set[tuple[int, int | None]] | None = None
+    shared: set[tuple[int, tuple[int, int] | None]] | None = None
     for access in accesses:
         if access.op is ops.CALL or access.args[0] is not array:
             return 0
-        pairs = set(enumerate(map(coordinate, ops.place_of(access).indices)))
+        pairs = set(enumerate(map(displacement, ops.place_of(access).indices)))
         shared = pairs if shared is None else shared & pairs
-    axes = {axis for _, axis in shared or ()}
+    axes = {followed[0] for _, followed in shared or () if followed}
     return next((axis for axis in range(rank) if axis not in axes), rank)
 
 

@@ -8,7 +8,7 @@ one launch records the last thread to store to each cell, and in the next only t
 import math
 from collections.abc import Collection, Hashable, Sequence
 
-from treadle._analysis.ownership import coordinate
+from treadle._analysis.ownership import displacement
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.aliases import is_array
 from treadle._autodiff.forward import refusal
@@ -46,9 +46,10 @@ def contested(
         ) > 1:
             return not busy_axes
         columns = zip(
-            *[map(coordinate, ops.place_of(access).indices) for access in group], strict=True
+            *[map(displacement, ops.place_of(access).indices) for access in group], strict=True
         )
-        return set(busy_axes) <= {column[0] for column in columns if len(set(column)) == 1}
+        followed = [column[0] for column in columns if len(set(column)) == 1]
+        return set(busy_axes) <= {each[0] for each in followed if each}
 
     return [access for group in by_array.values() if not are_apart(group) for access in group]
 

@@ -289,9 +289,10 @@ class Emitter:
             is_safe |= extent is threads.extents[axis]
         report = None
         if self.unit.check_bounds and not is_safe:
-            report = ops.subscript_failure(instr.attr, len(args) - 1), args, instr.span
+            report = ops.subscript_failure(instr), args, instr.span
         spread = self.facts.of(instr.results[0])
-        return [self.checks.index(index, extent, spread, low < 0, mask, report)]
+        may_wrap = low < 0 and not instr.attr.along
+        return [self.checks.index(index, extent, spread, may_wrap, mask, report)]
 
     def _check(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
         self.checks.require(args[0], mask, instr.attr, args[1:], instr.span)

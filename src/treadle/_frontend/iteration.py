@@ -52,7 +52,10 @@ def iterate(builder: Builder, operand: Operand, name: str) -> Iteration:
     if is_composite(operand):
         return Iteration(Const(I32, operand.type._shape_[0]), item)
     if is_array(operand):
-        return Iteration(builder.shape(operand.value, 0), item)
+        return Iteration(
+            builder.shape(operand.value, 0),
+            lambda trip: references.read(references.nth(builder, operand, trip, name)),
+        )
     raise CompileError(f"cannot loop over {describe(operand)}")
 
 

@@ -210,6 +210,15 @@ def element(builder: Builder, array: Typed, indices: Sequence[Operand], name: st
     return Cell(builder, array.type.dtype, place)
 
 
+def nth(builder: Builder, array: Typed, count: Value, name: str) -> Operand:
+    """The element or row that has `count` others before it."""
+    dtype, shape = array.type.dtype, arrays.extents(builder, array)
+    position = [builder.index(count, shape, Subscript(0, name, counts=True))]
+    if len(shape) == 1:
+        return Cell(builder, dtype, Place(array.value, ZERO, position))
+    return Typed(ArrayType(dtype, len(shape) - 1), [builder.view(array.value, position)])
+
+
 def subscript(builder: Builder, base: Operand, indices: Sequence[Operand], name: str) -> Operand:
     type = _type_of(base)
     rank = type.ndim if isinstance(type, ArrayType) else len(getattr(type, "_shape_", ()))

@@ -170,10 +170,12 @@ class Builder:
     def index(self, i: Value, shape: Sequence[Value], subscript: ops.Subscript) -> Value:
         extent = shape[subscript.axis]
         if isinstance(i, Const) and isinstance(extent, Const):
-            position = i.number + extent.number if i.number < 0 else i.number
+            wraps = i.number < 0 and not subscript.along
+            position = i.number + extent.number if wraps else i.number
             if 0 <= position < extent.number:
                 return Const(I32, position)
-        return self._once((ops.INDEX, i, extent), ops.INDEX, (i, *shape), (I32,), subscript)[0]
+        key = ops.INDEX, i, extent, subscript.counts, subscript.along
+        return self._once(key, ops.INDEX, (i, *shape), (I32,), subscript)[0]
 
     def check(self, condition: Value, failure: ops.Failure, *values: Value) -> None:
         self.emit(ops.CHECK, (condition, *values), (), failure)

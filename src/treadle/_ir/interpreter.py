@@ -178,8 +178,8 @@ class _Machine:
             return []
         if op is ops.INDEX:
             i, extent = args[0], args[1 + instr.attr.axis]
-            if not -extent <= i < extent:
-                raise self.failure(instr, ops.subscript_failure(instr.attr, len(args) - 1), args)
+            if not (0 if instr.attr.along else -extent) <= i < extent:
+                raise self.failure(instr, ops.subscript_failure(instr), args)
             return [i % extent]
         if op is ops.CHECK:
             if not args[0]:

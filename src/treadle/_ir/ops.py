@@ -64,7 +64,9 @@ LANE_MIN = Op("lane_min", Effect.READS)
 # print(*values) {text}, in which `{0}` or `{0:%5.2f}` stands for a value
 PRINT = Op("print", Effect.WRITES)
 
-# position = index(i, *shape) {Subscript}: wraps a negative `i` once, and raises if out of range
+# position = index(i, *shape) {Subscript}: wraps a negative `i` once, and raises if out of range.
+# Along a field's dimension nothing wraps, and two more operands serve only the message: the
+# coordinate as the source has it, and the end of its range.
 INDEX = Op("index", Effect.RAISES)
 
 # check(condition, *values) {Failure}: raises unless the condition holds
@@ -105,9 +107,24 @@ class Update(enum.Enum):
         return self.value
 
 
+class Axis(NamedTuple):
+    """An axis of a field: its dimension's name, and the coordinate of its first element."""
+
+    dimension: str
+    start: int
+
+
 class Subscript(NamedTuple):
+    """One that `counts` is a position even in a field, as in a `for` loop over its elements."""
+
     axis: int
     name: str
+    counts: bool = False
+    along: Axis | None = None
+
+    def __repr__(self) -> str:
+        unusual = ", counts" * self.counts + (f", along={self.along}" if self.along else "")
+        return f"Subscript(axis={self.axis}, name={self.name!r}{unusual})"
 
 
 class Failure(NamedTuple):
@@ -147,10 +164,15 @@ def escaped(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def subscript_failure(subscript: Subscript, ndim: int) -> Failure:
+def subscript_failure(index: Instr) -> Failure:
     """What `index` raises; the values are its operands."""
-    extents = ", ".join(f"{{{axis + 1}}}" for axis in range(ndim)) + ("," if ndim == 1 else "")
+    subscript, ndim = index.attr, len(index.args) - 1
     name = escaped(subscript.name)
+    if along := subscript.along:
+        dimension, (coordinate, stop) = escaped(along.dimension), (ndim - 1, ndim)
+        text = f"{dimension} = {{{coordinate}}} is outside `{name}`, whose {dimension} has"
+        return Failure("IndexError", f"{text} the range [{along.start}, {{{stop}}})")
+    extents = ", ".join(f"{{{axis + 1}}}" for axis in range(ndim)) + ("," if ndim == 1 else "")
     axis = f"axis {subscript.axis} of " if ndim > 1 else ""
     text = f"index {{0}} is out of bounds for {axis}`{name}` with shape ({extents})"
     return Failure("IndexError", text)

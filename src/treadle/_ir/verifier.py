@@ -93,7 +93,8 @@ def _is_well_typed(instr: Instr) -> bool:
     if op is ops.PRINT:
         return not results and all(isinstance(type, Scalar) for type in args)
     if op is ops.INDEX:
-        return first in (I32, I64) and set(args[1:]) == {I32} and results == [I32]
+        shape = args[1:-2] if instr.attr.along else args[1:]
+        return first in (I32, I64) and set(shape) == {I32} and results == [I32]
     if op is ops.CHECK:
         return first is BOOL and not results
     if op is ops.PULLBACK:

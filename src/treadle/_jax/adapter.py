@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from treadle import _native
+from treadle._fields.field import Field
 from treadle._jax.shapes import Shape, ShapesByName, parse_output_dims
 from treadle._jax.signature import Role, Signature
 from treadle._jax.wrapper import Function, JaxKernel, python_signature, shared
@@ -162,6 +163,8 @@ def _element(type: Any) -> Any:
 
 def _inferred(pattern: Any, value: Any) -> Any:
     """The same type whether or not `jit` has traced the value."""
+    if isinstance(value, Field):
+        value = value._labelled()
     if isinstance(value, jax.Array) and not value.shape and jax.typeof(value).weak_type:
         return inferred_type(pattern, np.zeros((), value.dtype).item())
     if isinstance(value, jax.Array | np.ndarray | np.generic):

@@ -6,10 +6,11 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+from treadle._fields.domains import Domain
 from treadle._kernel import Kernel
 from treadle._types import is_struct_type, pytrees
 
-Dims = int | Sequence[int]
+Dims = int | Sequence[int] | Domain
 
 _OLDEST_JAX = (0, 8)
 
@@ -49,7 +50,7 @@ def jax_kernel(
     The function takes the kernel's inputs and in-out arguments, by position or by name. It returns
     a list: changed copies of the in-out arguments, then the pure outputs, which start at zero.
     The components of vectors and matrices are trailing axes. A call may also give `launch_dims`,
-    `output_dims` and `vmap_method`.
+    `output_dims` and `vmap_method`. A field may stand for an array, and a domain for a shape.
 
     Args:
         kernel: The kernel, whose pure outputs are its last parameters.

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from treadle._fields.field import Field
 from treadle._jax.narrowing import narrow
 from treadle._runtime.arguments import convert_argument
 from treadle._types import ArrayType, Composite, ScalarValue, int64, type_name, uint64, vector
@@ -20,6 +21,8 @@ from treadle._types.pytrees import has_x64
 
 def to_operand(value: Any, declared: Any, blame: str) -> Any:
     """A JAX or NumPy array for a parameter of type `declared`. Errors start with `blame`."""
+    if isinstance(value, Field):
+        raise TypeError(f"{blame}: a field would lose its coordinates here; pass its `.ndarray`")
     is_array = isinstance(declared, ArrayType)
     dtype = (declared.dtype if is_array else declared)._numpy_
     if declared in (int64, uint64) and not has_x64():

@@ -8,26 +8,33 @@ import jax
 import numpy as np
 
 from treadle._diagnostics import suggest
+from treadle._fields.domains import Domain
 from treadle._jax.signature import Role, Signature, quoted
 from treadle._pipeline import Parameter
 from treadle._types import ArrayType
 
 # An extent is an int or, under `jax.export`, a symbolic dimension.
 Shape = tuple[Any, ...]
-ShapesByName = tuple[tuple[str, Shape], ...]
+# As users state it. `labels` turns a domain into a shape before `infer_shapes` sees it.
+Stated = Any
+ShapesByName = tuple[tuple[str, Stated], ...]
 
 MAX_EXTENT = 2**31 - 1
 MAX_LAUNCH_AXES = 4
 
 
-def parse_launch_dims(signature: Signature, dims: Any) -> Shape:
+def parse_launch_dims(signature: Signature, dims: Any) -> Stated:
     subject = f"kernel `{signature.name}`: `launch_dims`"
     shape = _parse_shape(subject, dims)
-    if len(shape) > MAX_LAUNCH_AXES:
+    if len(extents_of(shape)) > MAX_LAUNCH_AXES:
         raise ValueError(
             f"{subject} is {shape}, but a launch has at most {MAX_LAUNCH_AXES} axes; merge some"
         )
-    return shape or (1,)
+    return shape if extents_of(shape) else (1,)
+
+
+def extents_of(stated: Stated) -> Shape:
+    return tuple(stated.shape if isinstance(stated, Domain) else stated)
 
 
 def parse_output_dims(signature: Signature, dims: Any) -> ShapesByName:
@@ -110,10 +117,14 @@ def _default_shape(signature: Signature, output: Parameter, candidates: list[Sha
     )
 
 
-def _parse_output_shape(signature: Signature, output: Parameter, dims: Any) -> Shape:
+def _parse_output_shape(signature: Signature, output: Parameter, dims: Any) -> Stated:
     subject = f"{signature.blame(output)}: `output_dims`"
     shape = _parse_shape(subject, dims)
     ndim = output.type.ndim
+    if isinstance(shape, Domain):
+        if shape.ndim != ndim:
+            raise ValueError(f"{subject} gives {shape}, but this is an {output.type}")
+        return shape
     # As in Warp, the shape may be that of the JAX array, with the components' axes at its end.
     if len(shape) < ndim or shape[ndim:] not in ((), output.type.dtype._shape_):
         raise ValueError(
@@ -123,7 +134,10 @@ def _parse_output_shape(signature: Signature, output: Parameter, dims: Any) -> S
     return shape[:ndim]
 
 
-def _parse_shape(subject: str, dims: Any) -> Shape:
+def _parse_shape(subject: str, dims: Any) -> Stated:
+    if isinstance(dims, Domain):
+        _check_extents(subject, dims.shape)
+        return dims
     several = isinstance(dims, tuple | list) or (isinstance(dims, np.ndarray) and dims.ndim == 1)
     shape = []
     for extent in dims if several else [dims]:

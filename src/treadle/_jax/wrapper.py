@@ -6,18 +6,24 @@ from collections.abc import Callable
 from typing import Any
 
 from treadle import _native
+from treadle._fields.domains import Domain
+from treadle._fields.field import Field
 from treadle._jax import primitive
+from treadle._jax.labels import Labels, labels_of
 from treadle._jax.launch import Launch
 from treadle._jax.operands import check_x64, to_operand
 from treadle._jax.shapes import (
     Shape,
     ShapesByName,
+    Stated,
+    extents_of,
     infer_shapes,
     parse_launch_dims,
     parse_output_dims,
 )
 from treadle._jax.signature import Role, Signature
 from treadle._kernel import Kernel
+from treadle._pipeline.placement import array_of, placed_program
 from treadle._types import ArrayType
 
 Function = Callable[..., list[Any]]
@@ -40,7 +46,7 @@ class JaxKernel:
         self,
         kernel: Kernel,
         signature: Signature,
-        launch_dims: Shape | None,
+        launch_dims: Stated,
         output_dims: ShapesByName,
         has_side_effect: bool,
     ) -> None:
@@ -76,31 +82,36 @@ class JaxKernel:
         check_vmap_method(vmap_method)
         for dtype, blame in self._wide_outputs:
             check_x64(dtype, blame)
+        values = list(signature.arrange(args, kwargs))
+        domains = tuple([value.domain if isinstance(value, Field) else None for value in values])
+        for k, domain in enumerate(domains):
+            if domain is not None:
+                values[k] = array_of(values[k], signature.passed[k], self._passed[k][1])
         operands = [
             None
             if value is None and isinstance(declared, ArrayType)
             else to_operand(value, declared, blame)
-            for value, (declared, blame) in zip(
-                signature.arrange(args, kwargs), self._passed, strict=True
-            )
+            for value, (declared, blame) in zip(values, self._passed, strict=True)
         ]
-        launch = self._launch_for(
+        launch, labels = self._launch_for(
             tuple([None if operand is None else operand.shape for operand in operands]),
+            domains,
             self._launch_dims if launch_dims is None else parse_launch_dims(signature, launch_dims),
             () if output_dims is None else parse_output_dims(signature, output_dims),
             _native.epoch(),
         )
-        return primitive.bind(launch, [operand for operand in operands if operand is not None])
+        results = primitive.bind(launch, [operand for operand in operands if operand is not None])
+        return labels.attached(results) if labels else results
 
     def _make_launch(
         self,
         operand_shapes: tuple[Shape | None, ...],
-        launch_dims: Shape | None,
+        domains: tuple[Domain | None, ...],
+        launch_dims: Stated,
         output_dims: ShapesByName,
         epoch: int,
-    ) -> Launch:
-        signature = self._signature
-        program = self._kernel._program().with_values_as_arrays()
+    ) -> tuple[Launch, Labels | None]:
+        signature, program = self._signature, self._kernel._program()
         roles = list(signature.roles)
         for index, shape in enumerate(operand_shapes):
             if shape is None and roles[index] is Role.IN_OUT:
@@ -111,17 +122,24 @@ class JaxKernel:
             if shape is None:
                 roles[index] = Role.ABSENT
         signature.check_writes(program.written, roles)
+        stated = self._output_dims + output_dims
         extents, output_shapes = infer_shapes(
-            signature, operand_shapes, launch_dims, self._output_dims + output_dims
+            signature,
+            operand_shapes,
+            None if launch_dims is None else extents_of(launch_dims),
+            tuple((name, extents_of(dims)) for name, dims in stated),
         )
-        return Launch(
-            program,
+        if labels := labels_of(signature, operand_shapes, domains, launch_dims, stated):
+            program = placed_program(program, labels.placement)
+        launch = Launch(
+            program.with_values_as_arrays(),
             tuple(roles),
             extents,
             output_shapes,
             has_side_effect=self._has_side_effect or program.prints,
             epoch=epoch,
         )
+        return launch, labels
 
     def __repr__(self) -> str:
         return f"<jax_kernel {self.__name__}>"

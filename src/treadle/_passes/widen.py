@@ -10,6 +10,7 @@ launch ends, so that moving them changes nothing.
 
 from collections.abc import Collection, Hashable, Sequence
 
+from treadle._analysis.ownership import as_sum
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import ZERO
@@ -30,10 +31,7 @@ def _split(index: Value) -> tuple[Value, int] | None:
     """An index as a value and a constant to add."""
     if not index.source or index.source.op is not ops.INDEX:
         return None
-    raw = index.source.args[0]
-    if (total := raw.source) and total.op in (op.ADD, op.SUB) and isinstance(total.args[1], Const):
-        return total.args[0], total.args[1].number * (1 if total.op is op.ADD else -1)
-    return raw, 0
+    return as_sum(index.source.args[0])
 
 
 def _runs(region: Region, candidates: Collection[Instr]) -> list[list[Instr]]:

@@ -106,4 +106,4 @@ def _blueprint(program: Program, variant: Variant, description: Any) -> Any:
         heading = f"{escaped(where)}, thread {{thread}}: " if exception else ""
         sites.append((exception, heading + text, formats))
     launch = {"name": program.name, "rank": variant.rank, "batch_axes": program.batch_axes}
-    return {**description, **launch, "sites": sites}
+    return {**description, **launch, "sites": sites, "first_thread": list(program.first_thread)}

@@ -27,6 +27,5 @@ def link(blueprint: Any, code: bytes) -> _native.Plan:
         _native.Slots(library[abi.COUNT_ENTRY], counters) if counters else None,
     )
     sites = [_native.Site(*site) for site in blueprint["sites"]]
-    return _native.Plan(
-        blueprint["name"], blueprint["rank"], blueprint["batch_axes"], [step], sites, library
-    )
+    launch = blueprint["name"], blueprint["rank"], blueprint["batch_axes"]
+    return _native.Plan(*launch, [step], sites, library, blueprint["first_thread"])

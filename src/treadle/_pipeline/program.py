@@ -47,8 +47,11 @@ def _with_custom_rules(kernel: Function) -> list[Function]:
 class _Origin:
     """What is known from a kernel's IR as the front end made it. No transformation changes it."""
 
-    def __init__(self, function: Function, parameters: Sequence[Parameter]) -> None:
+    def __init__(
+        self, function: Function, parameters: Sequence[Parameter], first_thread: Sequence[int] = ()
+    ) -> None:
         self.function, self.owners = function, owners(parameters)
+        self.first_thread = tuple(first_thread)  # What messages call it, on the last launch axes.
         effects = effects_of(function)
         self.written = self._parameters_in(effects.by(ops.STORE, *ops.ATOMICS))
         self.updated = self._parameters_in(effects.by(*ops.ATOMICS))
@@ -90,7 +93,8 @@ class Program:
         self.written, self.used, self.filled = origin.written, origin.used, origin.filled
         self.spans, self.prints = origin.spans, ops.PRINT in origin.function.ops
         self.code_digest = hashed(origin.digest, history)
-        self.digest = hashed(self.code_digest, name, list(self.spans), [p.name for p in parameters])
+        self.first_thread, names = origin.first_thread, [p.name for p in parameters]
+        self.digest = hashed(self.code_digest, name, list(self.spans), names, self.first_thread)
         self._origin, self._make_function, self._history = origin, make_function, history
         self._derived: dict[object, Program] = {}
 
@@ -99,10 +103,15 @@ class Program:
         return Program(name, parameters, _Origin(function, parameters), lambda: function)
 
     def remade(
-        self, parameters: Sequence[Parameter], function: Function, name: str | None = None
+        self,
+        parameters: Sequence[Parameter],
+        function: Function,
+        name: str | None = None,
+        first_thread: Sequence[int] = (),
     ) -> "Program":
         """Other code, with no batch axes, whose sums are as exact as this program's."""
-        made = Program.of(name or self.name, parameters, function)
+        origin = _Origin(function, parameters, first_thread or self.first_thread)
+        made = Program(name or self.name, parameters, origin, lambda: function)
         return made if self.exact else made.inexact()
 
     def __hash__(self) -> int:

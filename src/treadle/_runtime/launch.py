@@ -3,10 +3,13 @@
 from collections.abc import Sequence
 from typing import Any
 
+from treadle._fields.domains import Domain
+from treadle._fields.field import Field
 from treadle._kernel import Kernel
 from treadle._runtime.devices import DeviceLike, get_device
 from treadle._runtime.inference import specialised_for
-from treadle._runtime.launchers import arguments_for, make_launcher
+from treadle._runtime.labels import has_labels, without_labels
+from treadle._runtime.launchers import arguments_for, make_launcher, run
 from treadle._runtime.recorded import Launch
 from treadle._runtime.recording import capture, current, recorders
 from treadle._runtime.tape.adjoints import launch_adjoint
@@ -15,7 +18,7 @@ from treadle._runtime.tape.calls import Call
 
 def launch(
     kernel: Kernel,
-    dim: int | Sequence[int],
+    dim: int | Sequence[int] | Domain,
     inputs: Sequence[Any] = (),
     outputs: Sequence[Any] = (),
     adj_inputs: Sequence[Any] = (),
@@ -32,7 +35,7 @@ def launch(
 
     Args:
         kernel: A function decorated with `@kernel`. Its first launch compiles it.
-        dim: The number of threads, or the extents of up to four axes.
+        dim: The number of threads, the extents of up to four axes, or a `fields.Domain`.
         inputs: The kernel's arguments, in order.
         outputs: More arguments, which follow `inputs`. Where the split falls makes no difference.
         adj_inputs, adj_outputs: For `adjoint`, what stands in for each argument's `grad`, or None.
@@ -55,6 +58,8 @@ def launch(
         return recorded
     if device is not None and device != "cpu":
         get_device(device)
+    if (adjoint or recorders) and has_labels(dim, inputs, outputs):
+        kernel, dim, inputs, outputs = without_labels(kernel, dim, inputs, outputs)
     if adjoint:
         return launch_adjoint(Call(kernel, dim, inputs, outputs), adj_inputs, adj_outputs)
     if recorders:
@@ -65,15 +70,22 @@ def launch(
             return active.launch(kernel, dim, inputs, outputs)
 
     launcher = kernel._launcher
-    while launcher is None or not launcher.launch(dim, inputs, outputs):
-        launcher = kernel._launcher = make_launcher(kernel)
+    try:
+        while launcher is None or not launcher.launch(dim, inputs, outputs):
+            launcher = kernel._launcher = make_launcher(kernel)
+        return None
+    except TypeError:  # Found this way, fields cost other launches nothing.
+        if not has_labels(dim, inputs, outputs):
+            raise
+    return run(*without_labels(kernel, dim, inputs, outputs))
 
 
 def _record(
     kernel: Kernel, dim: Any, inputs: Any, outputs: Any, device: DeviceLike, adjoint: bool
 ) -> Launch:
     arguments = arguments_for(kernel.key, kernel._parameters, inputs, outputs)
-    special = specialised_for(kernel, arguments) if kernel.is_generic else kernel
+    arrays = [x.ndarray if isinstance(x, Field) else x for x in arguments]
+    special = specialised_for(kernel, arrays) if kernel.is_generic else kernel
     recorded = Launch(special, device, adjoint=adjoint)
     recorded.set_dim(dim)
     recorded.set_params(arguments)

@@ -6,9 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from treadle._diagnostics import suggest
+from treadle._fields.domains import Domain
+from treadle._fields.field import Field
 from treadle._kernel import Kernel
 from treadle._runtime.arguments import blame, convert_argument, launch_extents
 from treadle._runtime.devices import DeviceLike, get_device
+from treadle._runtime.labels import has_labels, without_labels
 from treadle._runtime.launchers import run
 from treadle._runtime.recording import capture, current, recorders
 from treadle._runtime.tape.adjoints import launch_adjoint
@@ -41,29 +44,29 @@ class Launch:
             raise TypeError(f"`kernel` must be a kernel, not {kernel!r}")
         kernel._program()  # Its errors belong here, not at the first replay.
         self.kernel, self.device = kernel, get_device(device)
-        self._extents: tuple[int, ...] = (0,)
+        self._extents: tuple[int, ...] | Domain = (0,)
         self._arguments = [zero_of(parameter.type) for parameter in kernel._parameters]
         self.adjoint, self._record_tape = adjoint, True
         self._adjoints: list[object] = [None] * len(self._arguments)
 
     def launch(self, stream: object = None) -> None:
         """Run the kernel, and return when it has finished."""
+        call: Any = self.kernel, self._extents, self._arguments, ()
+        if has_labels(self._extents, self._arguments):
+            call = without_labels(*call)
         if self.adjoint:
-            launch_adjoint(self._call(), self._adjoints, ())
+            launch_adjoint(Call(*call), self._adjoints, ())
         elif recorders and (recorder := current()):
-            recorder.launch(self._call(), self._record_tape, is_claimable=True)
+            recorder.launch(Call(*call), self._record_tape, is_claimable=True)
         elif recorders and (active := capture()):
-            active.launch(self.kernel, self._extents, self._arguments, ())
+            active.launch(*call)
         else:
-            run(self.kernel, self._extents, self._arguments, ())
+            run(*call)
 
-    def _call(self) -> Call:
-        return Call(self.kernel, self._extents, self._arguments, ())
-
-    def set_dim(self, dim: int | Sequence[int]) -> None:
-        """Set the number of threads, or the extents of up to four axes."""
+    def set_dim(self, dim: int | Sequence[int] | Domain) -> None:
+        """Set the number of threads, the extents of up to four axes, or a domain."""
         try:
-            self._extents = launch_extents(dim)
+            self._extents = dim if isinstance(dim, Domain) else launch_extents(dim)
         except COMPLAINTS as error:
             raise blame(self.kernel.key, error) from None
 
@@ -99,6 +102,9 @@ class Launch:
 
     def _converted(self, index: int, value: Any) -> object:
         name, expected = self.kernel._parameters[index]
+        if isinstance(value, Field):
+            self._converted(index, value.ndarray)
+            return value
         if isinstance(value, ctypes._SimpleCData):
             value = value.value
         try:

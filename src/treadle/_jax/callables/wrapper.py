@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jax
 
 from treadle import _native
+from treadle._fields.domains import Domain
 from treadle._jax.adapter import _taken_apart, _updated
 from treadle._jax.callables.callback import call_back
 from treadle._jax.callables.replay import replay
@@ -144,6 +145,8 @@ class JaxCallable:
     def _compile(self, passed: list[Any], stated: ShapesByName) -> _Compiled:
         signature = self._signature
         shapes = [each.shape if isinstance(each, Placeholder) else None for each in passed]
+        if any(isinstance(dims, Domain) for _, dims in stated):
+            raise TypeError(f"`{signature.name}` returns arrays, so give `output_dims` a `.shape`")
         if not stated and not any(shapes):
             raise ValueError(
                 f"`{signature.name}` has no input array to take its outputs' shapes from; give "

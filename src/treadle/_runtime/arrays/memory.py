@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from treadle._fields.field import Field
 from treadle._runtime import recording
 
 Memory = np.ndarray[Any, Any]
@@ -133,6 +134,8 @@ def borrow(source: object) -> Memory | None:
     if isinstance(source, np.ndarray):
         # A view of our own, since NumPy lets the owner change an array's shape in place.
         return source.view(np.ndarray)
+    if isinstance(source, Field):
+        raise TypeError("a field would lose its coordinates here; pass its `.ndarray`")
     if hasattr(source, "__array_interface__") and not isinstance(source, np.generic | type):
         return np.asarray(source)
     if hasattr(type(source), "__dlpack__") or _is_capsule(source):
