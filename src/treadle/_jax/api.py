@@ -8,7 +8,7 @@ from typing import Any
 
 from treadle._fields.domains import Domain
 from treadle._kernel import Kernel
-from treadle._types import is_struct_type, pytrees
+from treadle._types import is_struct_type
 
 Dims = int | Sequence[int] | Domain
 
@@ -76,7 +76,6 @@ def jax_kernel(
     _require_jax("jax_kernel")
     from treadle._jax import adapter, shapes, signature, wrapper
 
-    pytrees.register_waiting()
     wrapper.check_vmap_method(vmap_method)
     roles = signature.assign_roles(kernel.key, kernel._parameters, num_outputs, in_out_argnames)
     extents = None if launch_dims is None else shapes.parse_launch_dims(roles, launch_dims)
@@ -135,7 +134,6 @@ def jax_callable(
     from treadle._jax.callables.wrapper import JaxCallable, signature_of
     from treadle._jax.wrapper import check_vmap_method
 
-    pytrees.register_waiting()
     check_vmap_method(vmap_method)
     signature = signature_of(func, num_outputs, in_out_argnames, sys._getframe(1).f_locals)
     may_trace = graph_mode != JaxCallableGraphMode.NONE

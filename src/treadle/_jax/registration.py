@@ -6,11 +6,9 @@ imports JAX or starts its backend.
 
 import functools
 import sys
-from importlib.machinery import ModuleSpec
-from types import ModuleType
-from typing import Any
 
 from treadle import _native
+from treadle._imports import when_jax_is_imported
 
 TARGET = "treadle_launch"
 # The same handler, for calls that XLA may divide among devices along their first axis.
@@ -30,10 +28,12 @@ def register_handler() -> None:
 
 def register_with_jax() -> None:
     """Now, or when JAX is imported."""
-    jax = sys.modules.get("jax")
-    if jax is None:
-        sys.meta_path.insert(0, _Watcher())
-    elif hasattr(jax, "ffi") and jax.__version_info__ >= _OLDEST_JAX:
+    when_jax_is_imported(_register_if_supported)
+
+
+def _register_if_supported() -> None:
+    jax = sys.modules["jax"]
+    if hasattr(jax, "ffi") and jax.__version_info__ >= _OLDEST_JAX:
         register_handler()
 
 
@@ -41,39 +41,3 @@ def _load(package: bytes, call: bytes) -> _native.Plan | str:
     from treadle._jax.package import load
 
     return load(package, call)
-
-
-class _Watcher:
-    """Leaves finding JAX to the other finders, and adds a last step to its import."""
-
-    def __init__(self) -> None:
-        self._is_asking = False
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        # Another package's watcher may ask us in turn.
-        if name != "jax" or self._is_asking:
-            return None
-        self._is_asking = True
-        try:
-            finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
-            spec = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
-        finally:
-            self._is_asking = False
-        if spec and spec.loader:
-            loader: Any = _Loader(spec.loader)
-            spec.loader = loader
-        return spec
-
-
-class _Loader:
-    def __init__(self, original: Any) -> None:
-        self._original = original
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._original, name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        assert module.__spec__
-        module.__loader__ = module.__spec__.loader = self._original
-        self._original.exec_module(module)
-        register_with_jax()

@@ -1,24 +1,17 @@
-"""Structs as JAX pytrees, without importing JAX.
-
-A struct type that is defined before JAX is imported waits, and is registered the next time that any
-struct is made or changed, or a kernel is wrapped for JAX.
-"""
+"""Structs as JAX pytrees, without importing JAX."""
 
 import functools
 import sys
-import threading
 import weakref
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from treadle._imports import when_jax_is_imported
 from treadle._types.annotations import ArrayType, type_of
 from treadle._types.composites import Composite
 from treadle._types.scalars import ScalarValue, int64, uint64
-
-_waiting: weakref.WeakSet[type] = weakref.WeakSet()
-_lock = threading.Lock()
 
 
 def is_jax_array(value: object) -> bool:
@@ -31,19 +24,15 @@ def has_x64() -> bool:
 
 
 def register(cls: type) -> None:
-    with _lock:
-        _waiting.add(cls)
-    register_waiting()
+    # The reference is weak, so that a process without JAX does not keep every struct for ever.
+    when_jax_is_imported(functools.partial(_register, weakref.ref(cls)))
 
 
-def register_waiting() -> None:
-    if "jax" in sys.modules and _waiting and hasattr(jax := sys.modules["jax"], "tree_util"):
-        with _lock:
-            for cls in list(_waiting):
-                jax.tree_util.register_pytree_with_keys(
-                    cls, _flatten_with_keys, functools.partial(_unflatten, cls), _flatten
-                )
-                _waiting.discard(cls)
+def _register(reference: weakref.ref[type]) -> None:
+    if (cls := reference()) is not None:
+        sys.modules["jax"].tree_util.register_pytree_with_keys(
+            cls, _flatten_with_keys, functools.partial(_unflatten, cls), _flatten
+        )
 
 
 def _child(value: Any, declared: Any, from_tree: bool) -> Any:

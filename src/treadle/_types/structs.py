@@ -57,7 +57,6 @@ class Struct(StructBase):
     _from_tree_ = False
 
     def __init__(self, /, *values: Any, **named: Any) -> None:
-        pytrees.register_waiting()
         vars(self).update({name: zero_of(field.type) for name, field in self._fields_.items()})
         if not values and not named:
             return
@@ -71,7 +70,6 @@ class Struct(StructBase):
             setattr(self, name, value)
 
     def __setattr__(self, name: str, value: Any) -> None:
-        pytrees.register_waiting()
         if name not in self._fields_:
             if isinstance(getattr(type(self), name, None), property):
                 return super().__setattr__(name, value)
