@@ -10,7 +10,7 @@ BUILD := $(VENV)/build
 CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
-.PHONY: test test-versions lint demo bench native clean
+.PHONY: test test-versions test-gt4py lint demo bench native clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
 test: lint native
@@ -33,7 +33,7 @@ native: $(BUILD)/CMakeCache.txt
 	@$(CMAKE) --build $(BUILD) --target in_tree --parallel 4
 
 clean:
-	rm -rf $(BUILD) $(VENV)-jax-* build dist src/treadle/_native.*.so
+	rm -rf $(BUILD) $(VENV)-jax-* $(VENV)-gt4py build dist src/treadle/_native.*.so
 
 $(BUILD)/CMakeCache.txt: | $(VENV)/.tools
 	$(CMAKE) -S . -B $(BUILD) -DCMAKE_BUILD_TYPE=Release -DCMAKE_RULE_MESSAGES=OFF \
@@ -47,6 +47,16 @@ $(VENV)/.extra-%: pyproject.toml | $(VENV)/.tools
 $(VENV)/.tools:
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet "scikit-build-core>=0.11" "nanobind>=3.1" cmake
+	@touch $@
+
+# gt4py brings many pinned packages, so it has an environment of its own.
+test-gt4py: $(VENV)-gt4py/.gt4py native
+	$(<D)/bin/python -c 'import gt4py.next; print("gt4py", gt4py.__version__)'
+	$(<D)/bin/python -m pytest -q tests/fields/test_against_gt4py.py $(ARGS)
+
+$(VENV)-gt4py/.gt4py: pyproject.toml | $(VENV)/.tools
+	test -x $(@D)/bin/python || $(BIN)/python -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --no-compile --editable ".[gt4py]" $(EDITABLE)
 	@touch $@
 
 # Each version of JAX has its own environment. `make test-jax-0.8` tests just one.
