@@ -11,6 +11,7 @@ from benchmarks.workloads import (
     compaction,
     compile_time,
     dot,
+    fields,
     gradients,
     histogram,
     long_product,
@@ -52,6 +53,7 @@ SECTIONS = {
     "scratch": scratch.WORKLOADS,
     "overhead": overheads.WORKLOADS,
     "whole-step": whole_steps.WORKLOADS,
+    "fields": fields.WORKLOADS,
     "compiler": compile_time.WORKLOADS,
 }
 KERNEL_SECTIONS = ("compute", "scatter")

@@ -36,7 +36,7 @@ def taped(kernel: Any, dim: Any, inputs: list[Any], output: Any, weights: np.nda
     return Trial(measure, lambda: [output.numpy(), *(each.grad.numpy() for each in variables)])
 
 
-def against(trial: Trial, baseline: Trial, name: str) -> Trial:
+def against(trial: Trial, baseline: Trial, name: str, decimals: int = 1) -> Trial:
     """Times the two in turn, and remarks on the ratio of their best times."""
     times, baseline_times = [], []
 
@@ -46,7 +46,10 @@ def against(trial: Trial, baseline: Trial, name: str) -> Trial:
         times.append(min(trial.measure() for _ in range(2)))
         return times[-1]
 
-    return Trial(measure, trial.answers, lambda: f"{min(times) / min(baseline_times):.1f}× {name}")
+    def remark() -> str:
+        return f"{min(times) / min(baseline_times):.{decimals}f}× {name}"
+
+    return Trial(measure, trial.answers, remark)
 
 
 @dataclass(frozen=True, kw_only=True)
