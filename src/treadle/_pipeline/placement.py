@@ -30,8 +30,8 @@ def array_of(field: Field, parameter: Parameter, blame: str) -> Any:
         raise TypeError(f"{blame}: it takes one value, but got a field; declare an array")
     if field._mask is not None:
         raise TypeError(
-            f"{blame}: the field has missing neighbours, which a kernel cannot tell; pass the "
-            "table and the original field, and skip them in the kernel"
+            f"{blame}: the field has missing neighbours, which a kernel cannot tell; pass its "
+            "`.filled(value)`, or the table and the original field"
         )
     return array
 
