@@ -160,3 +160,145 @@ class Launcher:
     def launch(self, dim: object, inputs: object, outputs: object) -> bool:
         """Returns False, having done nothing, if the epoch has passed."""
     def record(self, dim: object, arguments: object, graph: Graph) -> None: ...
+
+# CUDA. Nothing touches the driver before one of these is called. What fails raises RuntimeError, or
+# MemoryError for want of memory. Whatever waits for a device then writes what its kernels have
+# printed, and raises its first failed check.
+
+def cuda_driver_version() -> int:
+    """12040 for CUDA 12.4. Raises, saying why, if there is no driver that can be used."""
+
+def cuda_device_count() -> int:
+    """Raises as `cuda_driver_version` does."""
+
+def cuda_device(ordinal: int) -> CudaDevice: ...
+def cuda_device_of(address: int) -> int | None:
+    """The ordinal of the device whose memory is at `address`, or None for any other address."""
+
+@final
+class CudaDevice:
+    """Its attributes need no context. Using a device older than sm_75 raises."""
+
+    ordinal: int
+    name: str
+    arch: int
+    sm_count: int
+    total_memory: int
+    pci_bus_id: str
+    def context(self) -> int: ...
+    def free_memory(self) -> int: ...
+    def synchronize(self) -> None: ...
+    def handle_table(self) -> int:
+        """The address of the device's copy of `_ir.handle_table`, which starts as zeros."""
+
+@final
+class CudaMemory:
+    """Freed when dropped, after all the work that any `CudaStream` has been given so far."""
+
+    address: int
+
+def cuda_pinned(device: CudaDevice, bytes: int) -> CudaMemory:
+    """Page-locked host memory, for copies to and from any device."""
+
+@final
+class CudaEvent:
+    def __init__(self, device: CudaDevice, timing: bool = False) -> None: ...
+    handle: int
+    def is_complete(self) -> bool: ...
+    def synchronize(self) -> None: ...
+    def milliseconds_since(self, start: CudaEvent) -> float: ...
+
+@final
+class CudaStream:
+    """A new stream, which is ordered with CUDA's legacy default stream, or another library's.
+
+    A foreign `handle` (0 is the legacy default stream) must stay valid while `owner` lives.
+    """
+
+    def __init__(
+        self, device: CudaDevice, priority: int = 0, handle: int | None = None, owner: object = None
+    ) -> None: ...
+    handle: int
+    def allocate(self, bytes: int) -> CudaMemory:
+        """Aligned to 256 bytes. During a capture it is made at once, and the graph shares it."""
+    def copy(self, target: int, source: int, bytes: int) -> None:
+        """Within the device, or to or from the host. Only pinned memory is used after the return,
+        except in a capture."""
+    def copy_between(
+        self, target: int, target_device: CudaDevice, source: int, source_device: CudaDevice, bytes: int
+    ) -> None: ...  # fmt: skip
+    def memset(self, target: int, byte: int, bytes: int) -> None: ...
+    def record(self, event: CudaEvent) -> None: ...
+    def wait(self, event: CudaEvent) -> None: ...
+    def is_complete(self) -> bool: ...
+    def synchronize(self) -> None: ...
+    def is_capturing(self) -> bool:
+        """Also true of a capture that another library began."""
+    def begin_capture(self) -> None: ...
+    def end_capture(self) -> CudaGraph:
+        """The capture is over even if this raises. The caller keeps alive what the graph names."""
+    def capture_if(
+        self, flag: int, flag_bytes: int, on_true: _Body | None, on_false: _Body | None
+    ) -> None:
+        """Calls each body once, and captures what it gives this stream. The flag is read once."""
+    def capture_while(self, flag: int, flag_bytes: int, body: _Body) -> None:
+        """The loop also ends once a check has failed."""
+    def launch_graph(self, graph: CudaGraph) -> None:
+        """During a capture this raises: capture the graph's work again instead."""
+
+class _Body(Protocol):
+    def __call__(self) -> object: ...
+
+@final
+class CudaGraph: ...
+
+@final
+class CudaPlan:
+    """Made by `treadle._gpu.linking.link`. One plan serves every device."""
+
+    def __init__(
+        self,
+        name: str,
+        rank: int,
+        batch_axes: int,
+        first_thread: Sequence[int],
+        sites: Sequence[Site],
+        ptx: bytes,
+        arguments: int,
+        words: Sequence[tuple[str, int, int]],
+        scratch: int,
+        steps: Sequence[tuple[str, int, int, Sequence[int]]],
+        handles: bool,
+    ) -> None:
+        """A step is an entry, blocks, threads and parameters; or "", bytes, 0 and [address]."""
+    def run(self, words: bytes, stream: CudaStream) -> None:
+        """Enqueues a launch, on the same words as `Plan.run`."""
+    def load(self, device: CudaDevice) -> None:
+        """Has the driver compile the code now, and not at the first launch."""
+
+class _CudaFallback(Protocol):
+    def extents(self, dim: object) -> tuple[int, ...]: ...
+    def arguments(self, inputs: object, outputs: object) -> list[object]: ...
+    def convert(self, index: int, argument: object, ordinal: int) -> object: ...
+    def plan(
+        self, rank: int, lone: bool, layouts: tuple[int, ...], overlaps: tuple[tuple[int, int], ...]
+    ) -> CudaPlan: ...
+
+@final
+class CudaLauncher:
+    """A `Launcher` for every GPU.
+
+    It takes an array only if its `_cuda_ordinal` is the stream's device, and reads its words from
+    `_cuda_descriptor`. An array on a GPU has None for `_descriptor`, so a `Launcher` hands it to
+    its fallback; on the host it has no `_cuda_ordinal`, or None.
+    """
+
+    def __init__(
+        self,
+        parameters: Sequence[ArrayParameter | ValueParameter],
+        watched_pairs: Sequence[tuple[int, int]],
+        epoch: int,
+        fallback: _CudaFallback,
+    ) -> None: ...
+    def launch(self, dim: object, inputs: object, outputs: object, stream: CudaStream) -> bool:
+        """Enqueues the launch, or captures it. Returns False if the epoch has passed."""
