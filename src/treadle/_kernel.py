@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from treadle._backend.target import OLDEST_GPU, gpu_architectures
 from treadle._diagnostics import CompileError, suggest
 from treadle._frontend.expressions import Dialect
 from treadle._frontend.function import Definition, registrations
@@ -16,7 +17,9 @@ from treadle._frontend.overloads import matches
 from treadle._options import Module, checked, get_module, module_name, options_of
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.explanation import explain
+from treadle._pipeline.gpu import compile_for_gpu
 from treadle._pipeline.placement import Placement, placed_program
+from treadle._pipeline.variant import usual_variant
 from treadle._types import canonical_type, is_generic, leaves, type_name
 
 _IGNORED_ARGUMENTS = (
@@ -158,6 +161,18 @@ class Kernel:
                     self._programs[key] = Program.of(self.key, flat, function)
         program = self._programs[key]
         return program if options["deterministic"] else program.inexact()
+
+    def ptx(self, arch: int = OLDEST_GPU) -> str:
+        """The kernel's PTX for a GPU architecture, such as 90 for sm_90. It needs no GPU.
+
+        The code is for a launch on dense arrays that do not overlap, with all its passes.
+        """
+        known = gpu_architectures()
+        if type(arch) is not int or arch not in known:
+            kind = ValueError if type(arch) is int else TypeError
+            raise kind(f"`arch` must be one of {', '.join(map(str, known))}, not {arch!r}")
+        program = self._program()
+        return compile_for_gpu(program, usual_variant(program), arch).ptx.decode()
 
     def explain(self) -> str:
         """How the kernel runs, by source line: what is vectorised, what each atomic becomes, and

@@ -66,6 +66,10 @@ class Lanes:
         if any(spread != UNIFORM for spread in (*arguments, *axes)):
             self._survey(function.body)
 
+    @classmethod
+    def of_scalar(cls, function: Function) -> "Lanes":
+        return cls(function, [UNIFORM] * len(function.body.params), (), {})
+
     def of(self, value: Value) -> Spread:
         return self._spreads.get(value, UNIFORM)
 

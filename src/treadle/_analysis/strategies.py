@@ -67,11 +67,11 @@ def choose_strategies(kernel: Function, groups: Sequence[Group], launch: Launch)
     ordered: list[tuple[Target, list[Instr]]] = []
     for target in targets:
         for atomics in target.classes:
-            if reason := _why_in_order(target, atomics, launch):
+            if reason := why_in_order(target, atomics, launch):
                 chosen.of.update(_in_order(target, atomics, reason, launch))
                 if target.owned_axes < launch.rank:
                     ordered.append((target, atomics))
-            elif target.owned_axes == launch.rank and not _needs_merging(kernel, atomics, launch):
+            elif target.owned_axes == launch.rank and not needs_merging(kernel, atomics, launch):
                 alone = Strategy(Method.IN_PLACE, "each thread has its own cells")
                 chosen.of.update(dict.fromkeys(atomics, alone))
             else:
@@ -83,13 +83,13 @@ def choose_strategies(kernel: Function, groups: Sequence[Group], launch: Launch)
     return chosen
 
 
-def _why_in_order(target: Target, atomics: Sequence[Instr], launch: Launch) -> str | None:
+def why_in_order(target: Target, atomics: Sequence[Instr], launch: Launch) -> str | None:
     if target.group.is_observed:
         return OBSERVED
     if any(atomic.op is ops.FETCH for atomic in atomics):
         return "the result of an atomic on these cells is used, or it is an exchange"
     everything = [atomic for each in target.classes for atomic in each]
-    if any(atomic.op is ops.FETCH for atomic in everything) and _is_counter(target):
+    if any(atomic.op is ops.FETCH for atomic in everything) and is_counter(target):
         return "the array holds a slot counter"
     if len({(atomic.attr, ops.moved_type(atomic)) for atomic in atomics}) > 1:
         return "these cells may get several kinds of atomic"
@@ -108,7 +108,7 @@ def _in_order(
     }
 
 
-def _needs_merging(kernel: Function, atomics: Sequence[Instr], launch: Launch) -> bool:
+def needs_merging(kernel: Function, atomics: Sequence[Instr], launch: Launch) -> bool:
     """Whether a thread's own cell could be rounded twice if it were simply added to."""
     sums = set(filter(is_float_sum, atomics))
 
@@ -149,7 +149,7 @@ def _order(
     if any(len(atomics) > 1 or scopes.loops_around[atomics[0]] for _, atomics in ordered):
         chosen.why_scalar = chosen.why_scalar or "a thread may take several turns at one cell"
     for target, _ in ordered:
-        if not (_is_counter(target) or chosen.why_uncounted):
+        if not (is_counter(target) or chosen.why_uncounted):
             chosen.why_uncounted = "only integer adds to an unshared array can be counted ahead"
     if not chosen.why_scalar:
         for atomic in chosen.ordered:
@@ -163,7 +163,7 @@ def _order(
                         chosen.of.update(dict.fromkeys(atomics, in_turn))
 
 
-def _is_counter(target: Target) -> bool:
+def is_counter(target: Target) -> bool:
     atomics = [atomic for each in target.classes for atomic in each]
     types = {ops.moved_type(atomic) for atomic in atomics}
     are_adds = all(atomic.attr is Update.ADD for atomic in atomics)

@@ -11,6 +11,9 @@ from treadle._ir.scalars import BOOL, I32, I64
 class Address:
     """`base` plus, for each term, an index times a stride in bytes."""
 
+    space = 0
+    """LLVM's number for the kind of memory, if that is known and the target has several."""
+
     def __init__(self, w: Writer, base: Operand, terms: Sequence[tuple[Operand, Operand]]) -> None:
         self._w, self._one, self._base = w, w.body.at(1), base
         self._terms = [
@@ -63,7 +66,10 @@ class Address:
 
     def _scalar(self, terms: Sequence[tuple[Operand, Operand]]) -> str:
         one = self._one
-        pointer = one.body.value(f"inttoptr i64 {self._base.text} to ptr")
+        kind = f"ptr addrspace({self.space})" if self.space else "ptr"
+        pointer = one.body.value(f"inttoptr i64 {self._base.text} to {kind}")
+        if self.space:
+            pointer = one.body.value(f"addrspacecast {kind} {pointer} to ptr")
         # What changes least comes first, so that LLVM can hoist it.
         for index, stride in sorted(terms, key=lambda term: term[0].spread != UNIFORM):
             position = self._in_first_lane(index)

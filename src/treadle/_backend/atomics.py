@@ -7,13 +7,14 @@ still, contributions first gather in registers, in a form that loses nothing.
 
 import math
 from collections.abc import Sequence
+from typing import Protocol
 
 from treadle._analysis.lanes import UNIFORM, VARYING
 from treadle._backend.addresses import Address
 from treadle._backend.llvm import Writer
 from treadle._backend.memory import Memory
 from treadle._backend.operands import Operand, uniform
-from treadle._backend.records import Records, each_lane
+from treadle._backend.records import each_lane
 from treadle._backend.target import Target
 from treadle._ir import arithmetic
 from treadle._ir.ops import Update
@@ -108,6 +109,22 @@ def _identity(update: Update, type: Scalar) -> Number:
     return {Update.MIN: type.highest, Update.MAX: type.lowest, Update.AND: -1}.get(update, 0)
 
 
+class Outlet(Protocol):
+    """Takes contributions as `Records` does."""
+
+    w: Writer
+
+    def append(
+        self,
+        update: str,
+        cell: Scalar,
+        type: Scalar,
+        addresses: str,
+        values: Sequence[str],
+        mask: str | None,
+    ) -> None: ...
+
+
 class Partials:
     """One atomic's running results, a set for each lane, until `flush` turns them into records.
 
@@ -117,7 +134,7 @@ class Partials:
     """
 
     def __init__(
-        self, records: Records, update: Update, cell: Scalar, width: int, exact: bool
+        self, records: Outlet, update: Update, cell: Scalar, width: int, exact: bool
     ) -> None:
         self._records, self._update, self._cell = records, update, cell
         self._w = w = records.w

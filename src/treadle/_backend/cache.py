@@ -26,8 +26,8 @@ def compiler_fingerprint() -> str:
 
     digest = hashlib.sha256(llvmlite.__version__.encode())
     package = pathlib.Path(__file__).parent.parent
-    for stage in ("_ir", "_analysis", "_passes", "_backend", "_pipeline"):
-        for path in sorted((package / stage).glob("*.py")):
+    for stage in ("_ir", "_analysis", "_passes", "_backend", "_gpu", "_pipeline"):
+        for path in sorted((package / stage).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()
 

@@ -40,15 +40,13 @@ class Checks:
         body.start(failed)
         with body.conditionally():
             lane = "0" if culprits is None else w.first_lane(culprits)
-            number = self._report(failure, values, lane, span)
+            number = self.report(failure, values, lane, span)
             one.store(I64, str(number), one.advance("%worker", abi.SITE))
             one.store(I64, lane, one.advance("%worker", abi.THREAD))
         body.jump(self.exit)
         body.start(passed)
 
-    def _report(
-        self, text: Failure, values: Sequence[Operand], lane: str, span: Span | None
-    ) -> int:
+    def report(self, text: Failure, values: Sequence[Operand], lane: str, span: Span | None) -> int:
         """Hands one lane's values to the worker, and gives the number of their site."""
         w, one = self._w, self._one
         for k, value in enumerate(values):
@@ -62,7 +60,7 @@ class Checks:
 
     def print(self, text: str, values: Sequence[Operand]) -> None:
         """For scalar code only, which keeps each thread's output together."""
-        number = self._report(Failure("", text), values, "0", None)
+        number = self.report(Failure("", text), values, "0", None)
         function = self._body.value(f"load ptr, ptr {self._one.advance('%worker', abi.PRINT)}")
         self._body.do(f"call void {function}(ptr %worker, i64 {number})")
 

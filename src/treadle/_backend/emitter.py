@@ -25,7 +25,7 @@ from treadle._backend.target import Target
 from treadle._diagnostics import Span
 from treadle._ir import arithmetic, handle_table, ops
 from treadle._ir.arithmetic import Arithmetic, Conversion
-from treadle._ir.nodes import Const, Effect, Instr, Region, Value
+from treadle._ir.nodes import Const, Effect, Function, Instr, Region, Value
 from treadle._ir.scalars import BOOL, I32, I64, U64
 
 # An arm with no effects and at most this many instructions is cheaper to run than to test for.
@@ -46,6 +46,7 @@ class Unit:
     sites: dict[abi.Site, int] = field(default_factory=dict)
     sinks: dict[abi.Sink, int] = field(default_factory=dict)
     functions: dict[Hashable, str] = field(default_factory=dict)
+    routines: dict[Function, Lanes] = field(default_factory=dict)
     remarks: dict[tuple[Span | None, str], None] = field(default_factory=dict)
 
 
@@ -193,7 +194,19 @@ class Emitter:
         return kept.unpack(last[len(carried.types) :]) if diverges else carried.unpack(last)
 
     def _call(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
-        callee, facts, body = instr.attr, self.facts.callee(instr), self.body
+        return self._call_function(instr.attr, self.facts.callee(instr), args, mask)
+
+    def for_function(self, body: Body, facts: Lanes) -> "Emitter":
+        return Emitter(self.unit, body, facts)
+
+    def attributes_of(self, size: int) -> str:
+        """For a function of that many instructions that has stayed a call."""
+        return "noinline"
+
+    def _call_function(
+        self, callee: Function, facts: Lanes, args: Sequence[Held], mask: str | None
+    ) -> list[Held]:
+        body = self.body
         inputs = self._layout(callee.body.params, facts)
         outputs = self._layout(callee.body.yields, facts)
         texts = inputs.pack(args)
@@ -210,7 +223,8 @@ class Emitter:
         key = (facts, fixed, mask is None)
         if key not in self.unit.functions:
             self.unit.functions[key] = f"@helper{len(self.unit.functions)}"
-            _define(self.unit, self.unit.functions[key], instr, facts, fixed, mask is not None)
+            emitter = self.for_function(Body(self.unit.module), facts)
+            _define(emitter, self.unit.functions[key], callee, fixed, mask is not None)
         passed = [
             f"{t} {x}" for t, x, f in zip(inputs.types, texts, fixed, strict=True) if f is None
         ]
@@ -385,11 +399,10 @@ def _is_cheap(arm: Region) -> bool:
 
 
 def _define(
-    unit: Unit, name: str, call: Instr, facts: Lanes, fixed: Sequence[str | None], masked: bool
+    emitter: Emitter, name: str, callee: Function, fixed: Sequence[str | None], masked: bool
 ) -> None:
     """A function that stayed a call. It returns whether a check failed, then its results."""
-    body, region = Body(unit.module), call.attr.body
-    emitter = Emitter(unit, body, facts)
+    body, region = emitter.body, callee.body
     inputs, outputs = emitter._layout(region.params), emitter._layout(region.yields)
     texts = [text or body.name() for text in fixed]
     params = [f"{t} {x}" for t, x, f in zip(inputs.types, texts, fixed, strict=True) if f is None]
@@ -403,6 +416,5 @@ def _define(
     body.do(f"ret {returned} {outcome}")
     body.start(emitter.checks.exit)
     body.do(f"ret {returned} {body.value(f'insertvalue {returned} zeroinitializer, i1 true, 0')}")
-    body.finish(
-        f"internal fastcc {returned} {name}({', '.join(['ptr %worker', *params])}) noinline"
-    )
+    signature = f"{returned} {name}({', '.join(['ptr %worker', *params])})"
+    body.finish(f"internal fastcc {signature} {emitter.attributes_of(callee.size)}")

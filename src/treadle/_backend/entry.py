@@ -4,7 +4,7 @@ Groups usually lie along one row, the launch's last axis, so that the other coor
 uniform. If rows are shorter than a group, groups run straight across them instead.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from treadle._analysis.lanes import CONSECUTIVE, UNIFORM, VARYING, Lanes
@@ -15,7 +15,7 @@ from treadle._backend.growing import Heap
 from treadle._backend.llvm import Body, Writer
 from treadle._backend.operands import Array, Held, Operand, uniform
 from treadle._ir.nodes import Buffer, Function, Instr, Value
-from treadle._ir.scalars import BOOL, I32, I64, U8
+from treadle._ir.scalars import BOOL, I32, I64, U8, Scalar
 
 # Up to this size a kernel is written twice, so that only a row's last group needs a mask.
 _DUPLICATED = 1200
@@ -38,6 +38,26 @@ def write_entry(
     _Entry(unit, kernel, rank, in_rows or unit.lanes == 1).write(name, layouts)
 
 
+def argument(
+    one: Writer,
+    param: Value,
+    layout: ArrayLayout,
+    extents: Sequence[Operand],
+    next_word: Callable[[Scalar], str],
+) -> Held:
+    type = param.type
+    if type is BOOL:
+        return uniform(BOOL, one.binary("icmp ne", U8, next_word(U8), "0"))
+    if not isinstance(type, Buffer):
+        return uniform(type, next_word(type))
+    address = uniform(I64, next_word(I64))
+    shape = [uniform(I32, next_word(I32)) for _ in range(type.ndim)]
+    strides = [uniform(I64, next_word(I64)) for _ in range(type.ndim)]
+    if strides and not layout.is_strided:
+        strides[-1] = uniform(I64, str(type.element_size))
+    return Array(address, extents if layout.conforms else shape, strides, layout.conforms)
+
+
 class _Entry:
     def __init__(self, unit: Unit, kernel: Function, rank: int, in_rows: bool) -> None:
         self.unit, self.kernel, self.rank, self.in_rows = unit, kernel, rank, in_rows
@@ -57,7 +77,10 @@ class _Entry:
         words = (one.advance("%args", 8 * k) for k in range(1 << 31))
         self.extents = [uniform(I32, one.load(I32, next(words))) for _ in range(self.rank)]
         pairs = zip(self.kernel.body.params, layouts, strict=True)
-        self.arguments = [self._argument(param, layout, words) for param, layout in pairs]
+        self.arguments = [
+            argument(one, param, layout, self.extents, lambda type: one.load(type, next(words)))
+            for param, layout in pairs
+        ]
         start, rest = [], "%begin"
         for extent in reversed(self.extents[1:]):
             wide = one.cast("zext", I32, extent.text, I64)
@@ -68,19 +91,6 @@ class _Entry:
         self.heap.release()
         body.do("ret i32 0")
         body.finish(f"i32 @{name}(ptr noalias %args, i64 %begin, i64 %end, ptr %worker)")
-
-    def _argument(self, param: Value, layout: ArrayLayout, words: Iterator[str]) -> Held:
-        one, type = self.one, param.type
-        if type is BOOL:
-            return uniform(BOOL, one.binary("icmp ne", U8, one.load(U8, next(words)), "0"))
-        if not isinstance(type, Buffer):
-            return uniform(type, one.load(type, next(words)))
-        address = uniform(I64, one.load(I64, next(words)))
-        shape = [uniform(I32, one.load(I32, next(words))) for _ in range(type.ndim)]
-        strides = [uniform(I64, one.load(I64, next(words))) for _ in range(type.ndim)]
-        if strides and not layout.is_strided:
-            strides[-1] = uniform(I64, str(type.element_size))
-        return Array(address, self.extents if layout.conforms else shape, strides, layout.conforms)
 
     def _group(self, threads: Threads, mask: str | None, flat: Callable[[], str]) -> None:
         one, body = self.one, self.body

@@ -87,9 +87,9 @@ class Body:
         self._allocations += [f"{name} = alloca {type}", f"store {type} {first}, ptr {name}"]
         return name
 
-    def reserve(self, size: int) -> str:
+    def reserve(self, size: int, name: str = "") -> str:
         """Memory on the stack."""
-        name = self.name()
+        name = name or self.name()
         self._allocations.append(f"{name} = alloca [{size} x i8], align 64")
         return name
 

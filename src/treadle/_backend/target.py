@@ -4,6 +4,24 @@ import functools
 import os
 from typing import NamedTuple
 
+OLDEST_GPU = 75
+
+# For each architecture, a version of PTX that knows it. CUDA 12.0 reads 8.0.
+_PTX_VERSIONS = {
+    75: 80,
+    80: 80,
+    86: 80,
+    87: 80,
+    89: 80,
+    90: 80,
+    100: 86,
+    103: 88,
+    110: 90,
+    120: 87,
+    121: 88,
+}
+_PTX_FOR_MANY_PARAMETERS = 81
+
 
 class Target(NamedTuple):
     triple: str
@@ -36,3 +54,12 @@ def host_target() -> Target:
     except RuntimeError:
         features = ""
     return Target(binding.get_process_triple(), binding.get_host_cpu_name(), features)
+
+
+def gpu_architectures() -> list[int]:
+    return list(_PTX_VERSIONS)
+
+
+def gpu_target(arch: int, many_parameters: bool = False) -> Target:
+    version = max(_PTX_VERSIONS[arch], _PTX_FOR_MANY_PARAMETERS * many_parameters)
+    return Target("nvptx64-nvidia-cuda", f"sm_{arch}", f"+ptx{version}")

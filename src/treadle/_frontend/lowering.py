@@ -70,6 +70,14 @@ def lower_kernel(
     return _Compilation(dialect).lower(definition, arguments, in_kernel=True).code
 
 
+def lower_call(function: Any, arguments: tuple[Operand, ...]) -> nodes.Function:
+    """The IR of one call. Its parameters are the parts of the arguments."""
+    caller = Caller(Builder(flatten(arguments)), _Compilation(Dialect()).specialise)
+    return nodes.Function(
+        function.key, caller.builder.finish(flatten(caller.call(function, arguments)))
+    )
+
+
 def evaluate(name: str, emit: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Interpret `emit(caller, operands, keywords)` on Python objects."""
     caller = Caller(Builder(), _Compilation(Dialect()).specialise)

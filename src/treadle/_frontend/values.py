@@ -249,7 +249,8 @@ def flatten(operand: Operand) -> list[Value]:
 def refill(template: Operand, values: Iterator[Value]) -> Operand:
     """An operand like `template`, made of the next of `values`."""
     if isinstance(template, tuple):
-        return type(template)(refill(item, values) for item in template)
+        # A named tuple's constructor takes its items one by one.
+        return tuple.__new__(type(template), [refill(item, values) for item in template])
     if isinstance(template, Typed):
         return Typed(template.type, [next(values) for _ in template.parts])
     return template

@@ -61,6 +61,10 @@ RECORD = Op("record", Effect.PURE)
 # this one alone. It may steer the order of their work, but no result. Not pure, so it never moves.
 LANE_MIN = Op("lane_min", Effect.READS)
 
+# *results = device(*operands) {name}: one of a GPU's own, such as a shuffle. It has no meaning
+# for threads that run one after another, so only the routines of that back end use it.
+DEVICE = Op("device", Effect.WRITES)
+
 # print(*values) {text}, in which `{0}` or `{0:%5.2f}` stands for a value
 PRINT = Op("print", Effect.WRITES)
 

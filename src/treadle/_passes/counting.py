@@ -21,7 +21,7 @@ _UNSAFE = {ops.FETCH, ops.STORE, ops.PRINT, ops.ALLOCATE}
 
 
 def counting_slice(
-    kernel: Function, reservations: Collection[Instr], written: int
+    kernel: Function, reservations: Collection[Instr], written: int, trips: int = _TRIPS
 ) -> Function | None:
     """None if the amounts depend on an atomic's result, or on the `written` parameters."""
     roots = list(reservations)
@@ -31,25 +31,27 @@ def counting_slice(
     sliced = reduced_to(kernel, needed_by(kernel.body, roots), demote=True)
     if sliced.ops & _UNSAFE or effects_of(sliced).by(ops.LOAD) & written:
         return None
-    return _with_budget(sliced, {})
+    return _with_budget(sliced, trips, {})
 
 
-def _with_budget(function: Function, done: dict[Function, Function]) -> Function:
+def _with_budget(function: Function, trips: int, done: dict[Function, Function]) -> Function:
     """A check that the slice left out may be all that ends a loop, so a long loop gives up.
 
-    The launch then runs in order, and raises whatever it should.
+    On the CPU, the launch then runs in order, and raises whatever it should.
     """
+
+    too_long = ops.Failure("RuntimeError", f"a loop that takes slots runs over {trips} times")
 
     class Budget(Rewriter):
         def splice(self, region: Region, arguments: Sequence[Value] = ()) -> list[Value]:
             if region is not function.body and arguments and arguments[0].type.bits >= 32:
-                is_early = self.builder.apply(LT, arguments[0], Const(arguments[0].type, _TRIPS))
-                self.builder.check(is_early, ops.Failure("RuntimeError", "too long to count"))
+                is_early = self.builder.apply(LT, arguments[0], Const(arguments[0].type, trips))
+                self.builder.check(is_early, too_long)
             return super().splice(region, arguments)
 
         def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
             if instr.op is ops.CALL:
-                return self.builder.call(_with_budget(instr.attr, done), args)
+                return self.builder.call(_with_budget(instr.attr, trips, done), args)
             return super().instruction(instr, args)
 
     if ops.LOOP in function.ops and function not in done:

@@ -90,7 +90,8 @@ def _activity(
 def _derived(
     program: Program, title: str, more: Sequence[Parameter], function: Function
 ) -> Program:
-    return program.remade([*program.parameters, *more], function, f"{title} of {program.name}")
+    name, parameters = f"{title} of {program.name}", [*program.parameters, *more]
+    return program.remade(parameters, function, name, is_derivative=True)
 
 
 @functools.lru_cache(maxsize=1024)

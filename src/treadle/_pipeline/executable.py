@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from treadle import _native, config
 from treadle._backend import cache, jit
+from treadle._backend.emitter import Unit
 from treadle._backend.target import Target, host_target
 from treadle._frontend.lowering import room_to_recurse
 from treadle._ir.ops import escaped
@@ -70,13 +71,13 @@ def _executable(program: Program, variant: Variant, settings: Settings) -> Execu
         entry = _compile(program, variant, settings)
         cache.store(key, *entry)
     description, code = entry
-    blueprint = _blueprint(program, variant, description)
+    blueprint = with_names(program, variant, description)
     plan = link(blueprint, code)
     return Executable(plan, hashed(key, program.digest), settings.target, blueprint, code)
 
 
 def _compile(program: Program, variant: Variant, settings: Settings) -> tuple[Any, bytes]:
-    """A description for `_blueprint`, in JSON's types, and the object code."""
+    """A description for `with_names`, in JSON's types, and the object code."""
     schedule = Schedule(program, variant, settings)
     unit = schedule.emit()
     text = unit.module.text()
@@ -89,15 +90,16 @@ def _compile(program: Program, variant: Variant, settings: Settings) -> tuple[An
         "has_loops": schedule.has_loops,
         "counters": schedule.counters(),
         "sinks": list(unit.sinks),
-        "sites": [
-            (*site.failure, site.formats, site.span and program.spans[site.span])
-            for site in unit.sites
-        ],
+        "sites": described_sites(program, unit),
     }
     return description, jit.object_code(text, settings.target)
 
 
-def _blueprint(program: Program, variant: Variant, description: Any) -> Any:
+def described_sites(program: Program, unit: Unit) -> list[Any]:
+    return [(*x.failure, x.formats, x.span and program.spans[x.span]) for x in unit.sites]
+
+
+def with_names(program: Program, variant: Variant, description: Any) -> Any:
     """Adds the names and places, which the cache leaves out so that equal kernels share code."""
     spans, sites = list(program.spans), []
     for exception, text, formats, span in description["sites"]:

@@ -44,14 +44,20 @@ def _with_custom_rules(kernel: Function) -> list[Function]:
     return found
 
 
+class _Purpose(NamedTuple):
+    """What a program keeps when its code is made anew."""
+
+    first_thread: tuple[int, ...] = ()  # What messages call it, on the last launch axes.
+    is_derivative: bool = False
+
+
 class _Origin:
     """What is known from a kernel's IR as the front end made it. No transformation changes it."""
 
     def __init__(
-        self, function: Function, parameters: Sequence[Parameter], first_thread: Sequence[int] = ()
+        self, function: Function, parameters: Sequence[Parameter], purpose: _Purpose
     ) -> None:
-        self.function, self.owners = function, owners(parameters)
-        self.first_thread = tuple(first_thread)  # What messages call it, on the last launch axes.
+        self.function, self.owners, self.purpose = function, owners(parameters), purpose
         effects = effects_of(function)
         self.written = self._parameters_in(effects.by(ops.STORE, *ops.ATOMICS))
         self.updated = self._parameters_in(effects.by(*ops.ATOMICS))
@@ -93,24 +99,27 @@ class Program:
         self.written, self.used, self.filled = origin.written, origin.used, origin.filled
         self.spans, self.prints = origin.spans, ops.PRINT in origin.function.ops
         self.code_digest = hashed(origin.digest, history)
-        self.first_thread, names = origin.first_thread, [p.name for p in parameters]
-        self.digest = hashed(self.code_digest, name, list(self.spans), names, self.first_thread)
+        self.first_thread, self.is_derivative = origin.purpose
+        names = [parameter.name for parameter in parameters]
+        self.digest = hashed(self.code_digest, name, list(self.spans), names, origin.purpose)
         self._origin, self._make_function, self._history = origin, make_function, history
         self._derived: dict[object, Program] = {}
 
     @staticmethod
     def of(name: str, parameters: Sequence[Parameter], function: Function) -> "Program":
-        return Program(name, parameters, _Origin(function, parameters), lambda: function)
+        return Program(
+            name, parameters, _Origin(function, parameters, _Purpose()), lambda: function
+        )
 
     def remade(
         self,
         parameters: Sequence[Parameter],
         function: Function,
         name: str | None = None,
-        first_thread: Sequence[int] = (),
+        **changes: Any,
     ) -> "Program":
         """Other code, with no batch axes, whose sums are as exact as this program's."""
-        origin = _Origin(function, parameters, first_thread or self.first_thread)
+        origin = _Origin(function, parameters, self._origin.purpose._replace(**changes))
         made = Program(name or self.name, parameters, origin, lambda: function)
         return made if self.exact else made.inexact()
 
@@ -158,7 +167,7 @@ class Program:
 
     def inexact(self) -> "Program":
         """Float sums may be rounded in any order."""
-        if not self._origin.updated:
+        if not self._origin.function.ops & ops.ATOMICS:
             return self
         types = [parameter.type for parameter in self.parameters]
         return self._derived.get("inexact") or self._derive("inexact", types, lambda: self.function)

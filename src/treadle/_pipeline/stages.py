@@ -92,6 +92,11 @@ def sharing_groups(program: Program, variant: Variant) -> list[Group]:
     return groups
 
 
+def array_layouts(program: Program, variant: Variant) -> list[ArrayLayout]:
+    flags = [variant.layouts[owner] for owner in owners(program.parameters)]
+    return [ArrayLayout(bool(each & STRIDED), bool(each & CONFORMS)) for each in flags]
+
+
 class Schedule:
     """How one variant of a program is going to run."""
 
@@ -163,9 +168,7 @@ class Schedule:
 
     def emit(self) -> Unit:
         variant, settings = self.variant, self.settings
-        flags = [variant.layouts[owner] for owner in owners(self.program.parameters)]
-        layouts = [ArrayLayout(bool(each & STRIDED), bool(each & CONFORMS)) for each in flags]
-        shape = (variant.rank, not variant.short_rows, layouts)
+        shape = (variant.rank, not variant.short_rows, array_layouts(self.program, variant))
         unit = Unit(
             settings.target,
             self.lanes,

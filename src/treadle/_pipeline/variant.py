@@ -11,7 +11,7 @@ STRIDED = 1
 """The array's last axis is not dense."""
 
 CONFORMS = 2
-"""The array is dense and has the launch's shape. Set only if the launch has short rows."""
+"""The array is dense and has the launch's shape. On the CPU, set only for short rows."""
 
 SELF_OVERLAPPING = 4
 """The array is written, and two indices may name the same bytes."""
@@ -24,6 +24,7 @@ class Variant(NamedTuple):
     short_rows: bool
     layouts: tuple[int, ...]
     overlaps: tuple[tuple[int, int], ...]
+    lone: bool = False  # For a GPU: each batch member has just one thread.
 
 
 def short_row_limit() -> int:

@@ -1,0 +1,235 @@
+"""Writes one thread of a user's kernel, or of its counting slice, with the plan's atomics."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from treadle._analysis.effects import effects_of
+from treadle._analysis.lanes import UNIFORM, Lanes
+from treadle._backend.atomics import Partials, update_in_place
+from treadle._backend.emitter import Threads, Unit
+from treadle._backend.llvm import Body
+from treadle._backend.operands import Array, Held, Operand, uniform
+from treadle._gpu.emitter import GpuEmitter
+from treadle._gpu.instructions import device_operation
+from treadle._gpu.plan import Cells, Plan, Sums
+from treadle._gpu.routines import last_store, limbs, slots
+from treadle._gpu.strategies import Method
+from treadle._gpu.words import Word
+from treadle._ir import ops
+from treadle._ir.nodes import Function, Instr
+from treadle._ir.ops import Failure
+from treadle._ir.scalars import BOOL, I32, I64, U64, Scalar, scalar_type
+
+# With more sums than this, they all call one copy of the routine.
+_MOST_INLINED_SUMS = 6
+
+_OVERRUN = Failure("RuntimeError", "a loop runs longer than its bounds allow, as an integer wraps")
+_TOO_MANY = Failure("ValueError", "on a GPU, ordered stores need a launch of under 2**32 threads")
+
+
+class KernelEmitter(GpuEmitter):
+    def __init__(
+        self, unit: Unit, body: Body, plan: Plan, kernel: Function, word: Callable[[Word], Operand]
+    ) -> None:
+        super().__init__(unit, body, Lanes.of_scalar(kernel))
+        self.effects = effects_of(kernel)
+        self._plan, self._strategies, self._word = plan, plan.strategies, word
+        self._kernel, self._is_counting = kernel, kernel is not plan.kernel
+        self._touched: dict[int, tuple[Sums, str]] = {}
+        self._sites_used = dict.fromkeys(plan.counters, 0)
+        # The entry sets these: the part of its row, and the GPU's own number for the thread.
+        self.part = self.place_in_grid = "0"
+
+    def thread(self, threads: Threads, arguments: Sequence[Held]) -> None:
+        self.threads = threads
+        self.region(self._kernel.body, arguments, None)
+
+    def finish(self) -> None:
+        """After this GPU thread's last kernel thread."""
+        if lasting := self._unflushed.pop(None, ()):
+            device_operation(self.body, "gather_warp")  # Lanes that flush together can combine.
+        for partials in lasting:
+            partials.flush()
+        for sums, variable in self._touched.values():
+            touched = uniform(I64, self.one.load(I64, variable))
+            self.call_routine(limbs.note_touched, self._word(sums.mask), touched)
+
+    def _sum(self, *terms: str) -> str:
+        total, *rest = terms
+        for term in rest:
+            total = self.one.binary("add", I64, total, term)
+        return total
+
+    def _times(self, a: str, b: str | int) -> str:
+        return self.one.binary("mul", I64, a, str(b))
+
+    def _position(self, cells: Cells, address: str) -> str:
+        """Where arrays overlap, the first that holds the cell decides."""
+        one, before, choices = self.one, "0", []
+        for start, count in cells.stretches:
+            distance = one.binary("sub", I64, address, self._word(start).text)
+            within = one.binary("udiv", I64, distance, str(cells.type.size))
+            is_here = one.binary("icmp ult", I64, within, self._word(count).text)
+            choices.append((is_here, self._sum(before, within)))
+            before = self._sum(before, self._word(count).text)
+        position = choices.pop()[1] if choices else "0"
+        for is_here, own in reversed(choices):
+            position = one.select(I64, is_here, own, position)
+        return position
+
+    def _limbs(self, atomic: Instr, sums: Sums, address: str) -> tuple[Operand, Operand, Operand]:
+        """A cell, its first limb, and the distance to its next."""
+        one, keys, count = self.one, self._word(sums.keys), self._word(sums.slots)
+
+        def hashed() -> list[str]:
+            (slot,) = self.call_routine(limbs.find_slot, keys, count, cell, inline=False)
+            if sums.may_fill:
+                has_room = uniform(BOOL, one.binary("icmp sge", I64, slot.text, "0"))
+                self.checks.require(has_room, None, _OVERRUN, (), atomic.span)
+            return [slot.text]
+
+        cell = uniform(I64, address)
+        is_hashed = one.binary("icmp ne", I64, keys.text, "0") if sums.may_hash else "false"
+        (slot,) = self.body.either(
+            is_hashed, hashed, lambda: [self._position(sums.cells, address)], ["i64"]
+        )
+        first = self._sum(self._word(sums.planes).text, self._times(slot, 8))
+        return cell, uniform(I64, first), uniform(I64, self._times(count.text, 8))
+
+    def contribute(self, atomic: Instr, address: str, values: Sequence[Operand]) -> None:
+        """`values` may be partial results, which for float sums are float64."""
+        if self._strategies.of[atomic] is Method.NATIVE:
+            self.native(atomic.attr, address, values)
+            return
+        one, sums = self.one, self._plan.sums[atomic]
+        if id(sums) not in self._touched:
+            self._touched[id(sums)] = sums, self.body.allocate("i64", "0")
+        variable, cell = self._touched[id(sums)][1], sums.cells.type
+        inline = sum(len(ops.values_of(x)) for x in self._plan.sums) <= _MOST_INLINED_SUMS
+        for k, value in enumerate(values):
+            place = self._limbs(atomic, sums, self._sum(address, str(k * cell.size)))
+            formats = limbs.FORMATS[value.type.bits], limbs.FORMATS[cell.bits]
+            (touched,) = self.call_routine(limbs.add, *place, value, *formats, inline=inline)
+            one.store(I64, one.binary("or", I64, one.load(I64, variable), touched.text), variable)
+
+    def _fetch(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
+        method = Method.SLOTS if self._is_counting else self._strategies.of[instr]
+        address, values = self._place(instr, args)
+        old: Sequence[str] = ()
+        if instr in self._strategies.partials:
+            type, exact = values[0].type, self.unit.exact
+            partials = Partials(_Outlet(self, instr), instr.attr, type, len(values), exact)
+            partials.add(address, values, None)
+            self._unflushed.setdefault(self._strategies.partials[instr], []).append(partials)
+        elif method is Method.LIMBS:
+            self.contribute(instr, address.as_integers(), values)
+        elif method is Method.NATIVE:
+            old = self.native(instr.attr, address.as_integers(), values)
+        elif method is Method.SLOTS:
+            start, size = address.as_integers(), values[0].type.size
+            old = [self._slot(self._sum(start, str(k * size)), x) for k, x in enumerate(values)]
+        else:
+            self._settle(instr, address.as_integers(), values)
+            old = update_in_place(self.one, self.memory, address, instr.attr, values, None)
+            if method is Method.LAST:
+                self._offer(instr, address.as_integers(), values)
+        return self._results(instr, old, UNIFORM)
+
+    _accumulate = _fetch
+
+    def _settle(self, instr: Instr, address: str, values: Sequence[Operand]) -> None:
+        size = (len(instr.results) or len(values)) * values[0].type.size
+        pending = [self._plan.sums[atomic] for atomic in self._strategies.settling.get(instr, ())]
+        for sums in {id(each): each for each in pending}.values():
+            cell = sums.cells.type
+            first = self.one.binary("and", I64, address, str(-cell.size))
+            for offset in range(0, size, cell.size):
+                place = self._limbs(instr, sums, self._sum(first, str(offset)))
+                self.call_routine(
+                    limbs.settle_early, *place, limbs.FORMATS[cell.bits], inline=False
+                )
+
+    def _offer(self, instr: Instr, address: str, values: Sequence[Operand]) -> None:
+        one, type, thread = self.one, values[0].type, self.threads.flat
+        cells, words = self._plan.last_stores[type]
+        halves, whole = 2 if type.size == 8 else 1, scalar_type("u", type.bits)
+        for k, value in enumerate(values):
+            position = self._position(cells, self._sum(address, str(k * type.size)))
+            own = self._sum(self._word(words).text, self._times(position, 8 * halves))
+            bits = value.text if type is BOOL else one.cast("bitcast", type, value.text, whole)
+            bits = (
+                bits
+                if type.size == 8
+                else one.cast("zext", BOOL if type is BOOL else whole, bits, U64)
+            )
+            self.call_routine(
+                last_store.offer, uniform(I64, own), thread, uniform(U64, bits), halves
+            )
+        assert thread
+        fits = one.binary("icmp ult", I64, thread.text, str(last_store.MOST_THREADS))
+        self.checks.require(uniform(BOOL, fits), None, _TOO_MANY, (), instr.span)
+
+    def _slot(self, address: str, amount: Operand) -> str:
+        one, type, thread = self.one, amount.type, self.threads.flat
+        assert thread
+        counters, site = self._plan.counters[type.size], self._sites_used[type.size]
+        self._sites_used[type.size] += 1
+        cell, pairs = self._position(counters.cells, address), self._word(counters.pairs)
+        index = one.select(
+            I64,
+            one.binary("icmp eq", I64, pairs.text, "0"),
+            self._sum(self._times(cell, self._word(self._plan.parts).text), self.part),
+            self._sum(self._times(thread.text, counters.sites), str(site)),
+        )
+        entry = self._sum(self._word(counters.table).text, self._times(index, type.size))
+        (taken,) = self.call_routine(slots.take, uniform(I64, entry), amount)
+        if self._is_counting:
+            self.call_routine(slots.note_key, pairs, uniform(I64, index), uniform(I64, cell))
+            return ""
+        base = self._sum(self._word(counters.bases).text, self._times(cell, type.size))
+        start = one.load(type, self.body.value(f"inttoptr i64 {base} to ptr"))
+        return one.binary("add", type, start, taken.text)
+
+    def _allocate(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
+        if instr.attr != ops.UNBOUNDED:
+            return super()._allocate(instr, args, mask)
+        one, log, size = self.one, self._plan.logs[instr], instr.results[0].type.element_size
+        length = self._word(log.length).text
+        total = self._times(length, size)
+        start = self._sum(self._word(log.start).text, self._times(self.place_in_grid, total))
+        pointer = self.body.value(f"inttoptr i64 {start} to ptr")
+        arguments = [f"ptr {pointer}", "i8 0", f"i64 {total}", "i1 false"]
+        self.body.intrinsic("memset.p0.i64", "void", arguments, "ptr, i8, i64, i1")
+        shape = uniform(I32, one.cast("trunc", I64, length, I32))
+        return [_Log(uniform(I64, start), [shape], [uniform(I64, str(size))])]
+
+    def _place(self, instr: Instr, args: list[Any]) -> Any:
+        if isinstance(log := args[0], _Log):
+            fits = self.one.binary("icmp ult", I32, args[2].text, log.shape[0].text)
+            self.checks.require(uniform(BOOL, fits), None, _OVERRUN, (), instr.span)
+        return super()._place(instr, args)
+
+
+class _Log(Array):
+    """An array whose indices nothing else checks."""
+
+
+class _Outlet:
+    """Where one atomic's partial results go."""
+
+    def __init__(self, emitter: KernelEmitter, atomic: Instr) -> None:
+        self.w, self._emitter, self._atomic = emitter.one, emitter, atomic
+
+    def append(
+        self,
+        update: str,
+        cell: Scalar,
+        type: Scalar,
+        addresses: str,
+        values: Sequence[str],
+        mask: str | None,
+    ) -> None:
+        operands = [uniform(type, value) for value in values]
+        self.w.body.either(
+            mask or "true", lambda: self._emitter.contribute(self._atomic, addresses, operands)
+        )

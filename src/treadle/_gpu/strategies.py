@@ -1,0 +1,160 @@
+"""Chooses what each atomic becomes on a GPU, where threads have no order, or refuses the kernel."""
+
+import enum
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NoReturn
+
+from treadle._analysis import strategies as shared
+from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of
+from treadle._analysis.scopes import Scopes
+from treadle._analysis.targets import Group, Target, is_float_sum, targets_of
+from treadle._diagnostics import CompileError
+from treadle._ir import ops
+from treadle._ir.nodes import Function, Instr, Op
+from treadle._ir.ops import Update
+from treadle._passes.counting import counting_slice
+from treadle._passes.dead_code import needed_by
+
+OPT_OUT = (
+    "run it on the CPU, or let its results vary from run to run with "
+    "`@wp.kernel(deterministic=False)` or `config.deterministic = DeterministicMode.NOT_GUARANTEED`"
+)
+
+# There is no launch in order to fall back on, so this only ends loops that would never end.
+_LONGEST_COUNT = 1 << 30
+
+
+class Method(enum.Enum):
+    IN_PLACE = "a plain update"
+    NATIVE = "an atomic instruction"
+    LIMBS = "summed exactly in integer limbs"
+    SLOTS = "counted, scanned, then handed out in thread order"
+    LAST = "the last thread's value is put back at the end"
+
+
+@dataclass
+class Strategies:
+    of: dict[Instr, Method] = field(default_factory=dict)
+    groups: dict[Instr, Group] = field(default_factory=dict)
+    # Atomics that gather in registers first, with the loop that this lasts for, or None for all.
+    partials: dict[Instr, Instr | None] = field(default_factory=dict)
+    # Plain updates of a thread's own cells, with the sums that must be rounded into those first.
+    settling: dict[Instr, Sequence[Instr]] = field(default_factory=dict)
+    # The leading launch axes along which threads never share a counter.
+    apart_axes: int = 0
+    counting: Function | None = None
+
+    def using(self, method: Method) -> list[Instr]:
+        return [atomic for atomic, chosen in self.of.items() if chosen is method]
+
+
+def refuse(atomic: Instr, reason: str, hint: str = OPT_OUT) -> NoReturn:
+    problem = f"on a GPU, this atomic cannot take effect in thread order, because {reason}"
+    raise CompileError(problem, atomic.span, hint)
+
+
+def choose_strategies(
+    kernel: Function, groups: Sequence[Group], launch: shared.Launch, is_derivative: bool
+) -> Strategies:
+    chosen = Strategies(apart_axes=launch.rank)
+    chosen.of = {x: Method.IN_PLACE for x in kernel.body.walk() if x.op in ops.ATOMICS}
+    if not chosen.of:
+        return chosen
+    scopes = Scopes(kernel, None)
+    consumed = {x for instr in kernel.body.walk() for x in instr.args}
+    consumed.update(x for instr in kernel.body.walk() for arm in instr.regions for x in arm.yields)
+    for target in targets_of(kernel, groups, launch.rank, launch.batch_axes):
+        for atomics in target.classes:
+            chosen.groups.update(dict.fromkeys(atomics, target.group))
+            reason = shared.why_in_order(target, atomics, launch)
+            observed = [atomic for atomic in atomics if not consumed.isdisjoint(atomic.results)]
+            if target.owned_axes == launch.rank and reason:
+                _in_own_order(chosen, target, atomics, launch)
+            elif target.owned_axes == launch.rank and not shared.needs_merging(
+                kernel, atomics, launch
+            ):
+                continue
+            elif unsure := [x for x in atomics if effects_of(kernel).roots_of(x.args[0]) & LOCAL]:
+                hint = "give the local array and the shared one a branch each"
+                refuse(unsure[0], "its array may be local or shared", hint)
+            elif not launch.exact and not (is_derivative and reason):
+                chosen.of.update(dict.fromkeys(atomics, Method.NATIVE))
+            elif not launch.exact and observed:
+                hint = "let the kernel be deterministic, or differentiate it on the CPU"
+                refuse(observed[0], "its derivative would have to repeat an order by chance", hint)
+            elif not reason:
+                _in_any_order(chosen, atomics, scopes)
+            elif shared.is_counter(target) and not target.is_plainly_accessed:
+                chosen.of.update(dict.fromkeys(atomics, Method.SLOTS))
+                chosen.apart_axes = min(chosen.apart_axes, target.owned_axes)
+            elif not observed and _are_ordered_stores(kernel, target, atomics):
+                chosen.of.update(dict.fromkeys(atomics, Method.LAST))
+            else:
+                _explain(target, observed or atomics, reason)
+    if slots := chosen.using(Method.SLOTS):
+        chosen.counting = counting_slice(
+            kernel, slots, _read_late(kernel, groups, slots), _LONGEST_COUNT
+        )
+        if chosen.counting is None:
+            refuse(
+                next(atomic for atomic in slots if atomic.results),
+                "what a thread takes depends on an atomic's result, or on what the launch writes",
+            )
+    return chosen
+
+
+def _in_own_order(
+    chosen: Strategies, target: Target, atomics: Sequence[Instr], launch: shared.Launch
+) -> None:
+    is_exact = launch.exact and not target.group.is_observed
+    sums = [atomic for atomic in atomics if is_exact and is_float_sum(atomic)]
+    chosen.of.update(dict.fromkeys(sums, Method.LIMBS))
+    chosen.settling.update({atomic: sums for atomic in atomics if sums and atomic not in sums})
+
+
+def _in_any_order(chosen: Strategies, atomics: Sequence[Instr], scopes: Scopes) -> None:
+    for atomic in atomics:
+        chosen.of[atomic] = Method.LIMBS if is_float_sum(atomic) else Method.NATIVE
+        level, loops = scopes.level(ops.place_of(atomic).operands), scopes.loops_around[atomic]
+        if level <= len(loops):
+            chosen.partials[atomic] = loops[level - 1] if level else None
+
+
+def _are_ordered_stores(kernel: Function, target: Target, atomics: Sequence[Instr]) -> bool:
+    is_stored_to = effects_of(kernel).by(ops.STORE) & target.group.arrays
+    kinds = {(atomic.attr, ops.moved_type(atomic)) for atomic in atomics}
+    is_known = not target.group.arrays & OUTSIDE
+    return is_known and not is_stored_to and len(kinds) == 1 and atomics[0].attr is Update.EXCHANGE
+
+
+def _explain(target: Target, atomics: Sequence[Instr], reason: str) -> NoReturn:
+    culprit = next((atomic for atomic in atomics if atomic.op is ops.FETCH), atomics[0])
+    if culprit.op is ops.FETCH and culprit.attr is Update.ADD and not target.group.is_observed:
+        reason = (
+            "only 32- or 64-bit integer adds, on an array that gets nothing else, can be counted"
+        )
+    refuse(culprit, reason)
+
+
+def _read_late(kernel: Function, groups: Sequence[Group], slots: Sequence[Instr]) -> int:
+    """The written arrays that the slots depend on, unless a thread reads before it writes."""
+    effects, scopes = effects_of(kernel), Scopes(kernel, None)
+    needed = needed_by(kernel.body, slots)
+
+    def reached(instr: Instr, *kinds: Op) -> int:
+        if instr.op is ops.CALL:
+            return effects.through(effects_of(instr.attr).by(*kinds), instr.args)
+        return effects.roots_of(instr.args[0]) if instr.op in kinds else 0
+
+    written = late = 0
+    for outermost in kernel.body.walk():
+        if scopes.loops_around[outermost]:
+            continue
+        together = [*outermost.regions[0].walk()] if outermost.op is ops.LOOP else [outermost]
+        for instr in together:
+            written |= reached(instr, ops.STORE, *ops.ATOMICS)
+        changed = sum(group.arrays for group in groups if group.arrays & written) | LOCAL
+        for instr in together:
+            late |= reached(instr, ops.LOAD) & changed if instr in needed else 0
+    return late

@@ -1,0 +1,118 @@
+"""Compiles a program for a GPU, or finds it in the cache. This needs no GPU and no driver."""
+
+import functools
+import re
+from typing import Any, NamedTuple
+
+from treadle import config
+from treadle._analysis.local_arrays import local_bytes
+from treadle._analysis.strategies import Launch
+from treadle._backend import cache, jit
+from treadle._backend.emitter import Unit
+from treadle._backend.target import OLDEST_GPU, gpu_target
+from treadle._diagnostics import CompileError
+from treadle._frontend.lowering import room_to_recurse
+from treadle._gpu.entry import write_kernel, write_routine
+from treadle._gpu.plan import Plan
+from treadle._gpu.routines.machine import BLOCK
+from treadle._gpu.steps import Clear
+from treadle._gpu.strategies import choose_strategies
+from treadle._ir import ops
+from treadle._pipeline.executable import described_sites, with_names
+from treadle._pipeline.program import Program, hashed
+from treadle._pipeline.stages import array_layouts, dump, optimised, sharing_groups
+from treadle._pipeline.variant import Variant
+
+# The words that a kernel can take, and that it can on any driver.
+_MOST_PARAMETERS, _MOST_PORTABLE = 4095, 512
+_MOST_LOCAL_BYTES = 500 * 1024
+
+
+class GpuExecutable(NamedTuple):
+    """docs/export.md defines the blueprint."""
+
+    key: str
+    blueprint: Any
+    ptx: bytes
+
+
+def compile_for_gpu(program: Program, variant: Variant, arch: int = OLDEST_GPU) -> GpuExecutable:
+    """The driver compiles code for the oldest architecture to run on any later one."""
+    return _executable(program, variant, arch, config.check_bounds)
+
+
+@functools.lru_cache(maxsize=1024)
+def _executable(program: Program, variant: Variant, arch: int, check_bounds: bool) -> GpuExecutable:
+    # The name is in the code, for profilers.
+    settings = program.name, program.is_derivative, arch, check_bounds
+    key = hashed(program.code_digest, tuple(variant), settings, cache.compiler_fingerprint())
+    entry = cache.fetch(key)
+    if entry is None:
+        with room_to_recurse():
+            entry = _compile(program, variant, arch, check_bounds)
+        cache.store(key, *entry)
+    return GpuExecutable(
+        hashed(key, program.digest), with_names(program, variant, entry[0]), entry[1]
+    )
+
+
+def plan_for(program: Program, variant: Variant) -> Plan:
+    kernel = optimised(program)
+    if local_bytes(kernel) > _MOST_LOCAL_BYTES:
+        last = [instr for instr in kernel.body.walk() if instr.op is ops.ALLOCATE][-1]
+        raise CompileError(f"on a GPU, local arrays may take {_MOST_LOCAL_BYTES} bytes", last.span)
+    # A thread that is alone in its batch member shares cells with no other.
+    apart = variant.rank if variant.lone else program.batch_axes
+    launch = Launch(variant.rank, apart, in_rows=False, exact=program.exact)
+    groups = sharing_groups(program, variant)
+    return Plan(
+        kernel, variant.rank, choose_strategies(kernel, groups, launch, program.is_derivative)
+    )
+
+
+def _compile(
+    program: Program, variant: Variant, arch: int, check_bounds: bool
+) -> tuple[Any, bytes]:
+    plan, layouts = plan_for(program, variant), array_layouts(program, variant)
+    unit = Unit(gpu_target(arch), 1, check_bounds, program.exact, {})
+    steps: list[dict[str, Any]] = []
+    for step in plan.steps:
+        if isinstance(step, Clear):
+            steps.append({"zero": step.start.position, "bytes": step.size.position})
+            continue
+        if step.routine:
+            name, words = write_routine(unit, step)
+        else:
+            (function,) = step.arguments
+            name = re.sub("[^A-Za-z0-9]", "_", program.name)[:200]
+            name = f"treadle_{name}" + "_count" * (function is not plan.kernel)
+            words = write_kernel(unit, name, plan, function, layouts)
+        parameters = [word.position for word in words]
+        steps.append(
+            {
+                "entry": name,
+                "blocks": step.blocks.position,
+                "threads": BLOCK,
+                "parameters": parameters,
+            }
+        )
+    most = max(len(step.get("parameters", ())) for step in steps)
+    if most > _MOST_PARAMETERS:
+        raise CompileError(
+            f"on a GPU, the arguments of kernel `{program.name}` may take {8 * _MOST_PARAMETERS} "
+            f"bytes, and they take {8 * most}",
+            hint="pass large values in arrays",
+        )
+    text = unit.module.text()
+    dump("llvm", functools.partial(str, text))
+    ptx = jit.assembly(text, gpu_target(arch, many_parameters=most > _MOST_PORTABLE))
+    dump("assembly", functools.partial(str, ptx))
+    description = {
+        "arguments": plan.words.arguments,
+        "words": plan.words.operations,
+        "scratch": plan.steps.scratch_size.position,
+        "steps": steps,
+        "handles": ops.RECORD in plan.kernel.ops,
+        "sites": described_sites(program, unit),
+    }
+    return description, ptx.encode()

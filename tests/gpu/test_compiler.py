@@ -1,0 +1,95 @@
+"""What the GPU's compiler accepts and refuses, and the scratch that it asks for. No driver runs."""
+
+import re
+
+import pytest
+
+import treadle as wp
+from support.oracle import load, settings
+from treadle._gpu import words
+from treadle._pipeline.gpu import compile_for_gpu
+from treadle._pipeline.variant import usual_variant
+
+Floats, Ints = wp.array[float], wp.array[int]
+
+
+@wp.kernel
+def scatter(cells: Ints, x: Floats, out: Floats):
+    out[cells[wp.tid()]] += x[wp.tid()]
+
+
+def kernel_of(folder, body, options=""):
+    lines = "\n".join(f"    {line}" for line in body)
+    header = "def k(n: wp.array[int], x: wp.array[float], out: wp.array[int]):\n    i = wp.tid()"
+    return load(folder, f"@wp.kernel({options})\n{header}\n{lines}\n").k
+
+
+def scratch(kernel, threads, *lengths):
+    program = kernel._program()
+    blueprint = compile_for_gpu(program, usual_variant(program)).blueprint
+    given = [0] * words.RUNTIME_WORDS + [threads] + [w for n in lengths for w in (0, n, 4)]
+    return words.evaluate(blueprint["words"], given)[blueprint["scratch"]]
+
+
+def test_ptx_is_for_the_architecture_asked_for_and_nothing_in_it_can_fuse():
+    @wp.kernel
+    def k(x: Floats, out: Floats):
+        product = x[wp.tid()] * x[0]
+        out[wp.tid()] = wp.sqrt(product + 1.0) / x[1]
+
+    ptx = k.ptx(arch=90)
+    assert ".target sm_90" in ptx and ".entry treadle_k(" in ptx
+    found = set(re.findall(r"\b(?:mul|add|fma|div|sqrt)\S*\.f32", ptx))
+    assert found == {"mul.rn.f32", "add.rn.f32", "sqrt.rn.f32", "div.rn.f32"}
+    for arch, error in (70, ValueError), ("sm_90", TypeError):
+        with pytest.raises(error, match="`arch` must be one of 75, "):
+            k.ptx(arch=arch)
+
+
+@pytest.mark.parametrize(
+    ("body", "line", "reason"),
+    [
+        (["out[i] = wp.atomic_cas(n, 0, 0, i)"], 4, "result of an atomic"),
+        (["out[i] = wp.atomic_exch(n, 0, i)"], 4, "result of an atomic"),
+        (["out[i] = int(wp.atomic_add(x, 0, 1.0))"], 4, "only 32- or 64-bit integer adds"),
+        (["x[0] += 1.0", "out[i] = int(x[0])"], 4, "read or stored to after"),
+        (["x[n[i]] += 1.0", "wp.atomic_max(x, n[i], 2.0)"], 4, "several kinds"),
+        (["if wp.atomic_add(n, 0, 1) > 3:", "    out[wp.atomic_add(n, 1, 1)] = i"], 4, "depends"),
+        (["x[i] *= 2.0", "if x[i] > 0.0:", "    out[wp.atomic_add(n, 0, 1)] = i"], 6, "depends"),
+    ],
+)
+def test_what_cannot_be_ordered_names_its_line_and_the_opt_out(tmp_path, body, line, reason):
+    message = rf"(?s)generated_\d+.py:{line}:\d+: on a GPU.*{reason}.*deterministic=False"
+    with pytest.raises(wp.CompileError, match=message):
+        kernel_of(tmp_path, body).ptx()
+    assert "atom." in kernel_of(tmp_path, body, "deterministic=False").ptx()
+
+
+def test_a_thread_s_own_cells_need_no_atomics(tmp_path):
+    body = ["out[i] = wp.atomic_cas(n, i, 0, i)", "x[i] += 1.0", "x[i] *= 2.0"]
+    with settings(check_bounds=False):
+        assert "atom." not in kernel_of(tmp_path, body).ptx()
+
+
+def test_opting_out_gives_one_kernel_with_native_atomics_and_no_scratch():
+    assert "atom.global.add.u64" in scatter.ptx()
+    with settings(deterministic=False, check_bounds=False):
+        ptx = scatter.ptx()
+        assert scratch(scatter, 1000, 1000, 1000, 1000) == 0
+    assert (ptx.count(".entry"), ptx.count("atom."), ptx.count("atom.global.add.f32")) == (1, 1, 1)
+
+
+def test_scratch_follows_the_cells_or_the_contributions_whichever_are_fewer():
+    few_cells = scratch(scatter, 10**9, 10**9, 10**9, 1000)
+    few_threads = scratch(scatter, 1000, 1000, 1000, 10**9)
+    assert 96_000 <= few_cells < 100_000 and 200_000 <= few_threads < 210_000
+
+
+def test_sizes_saturate():
+    operations = [("const", 2**40, 0), ("mul", 0, 0), ("add", 1, 0), ("int32", 2, 0)]
+    assert words.evaluate(operations, []) == [2**40, 2**63 - 1, 2**63 - 1, -1]
+
+
+def test_any_name_makes_a_valid_entry():
+    odd = wp.Kernel(scatter.func, key='größe "x"\n')
+    assert re.search(r"\.entry treadle_[A-Za-z_]+\(", odd.ptx())
