@@ -14,11 +14,11 @@ execute_process(
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind CONFIG REQUIRED)
 
-# The core knows nothing of Python.
-file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS native/core/*.cpp)
+# The core knows nothing of Python. It finds the CUDA driver, if any, at run time.
+file(GLOB_RECURSE core_sources CONFIGURE_DEPENDS native/core/*.cpp native/cuda/*.cpp)
 add_library(treadle_core STATIC ${core_sources})
 target_include_directories(treadle_core PUBLIC native)
-target_link_libraries(treadle_core PUBLIC Threads::Threads)
+target_link_libraries(treadle_core PUBLIC Threads::Threads ${CMAKE_DL_LIBS})
 # Error-free sums break if the compiler fuses a multiply with an add.
 target_compile_options(treadle_core PRIVATE -Wall -Wextra -ffp-contract=off)
 

@@ -14,11 +14,36 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/call_buffers.h"
+#include "core/function_ref.h"
+#include "core/plan.h"
 
 namespace treadle {
 
 constexpr size_t kLegacyReportBytes = 1024;  // The terminating zero included.
 
+class LegacyCall {
+ public:
+  using Launch = FunctionRef<std::optional<Failure>(const Plan&, const std::vector<uint64_t>&)>;
+
+  explicit LegacyCall(std::string_view opaque);
+
+  // Returns the report, cut to fit.
+  std::string run(void** operands, void** results, const CallBuffers& buffers, Launch launch) const;
+
+  size_t operand_count, output_count;
+
+ private:
+  size_t word_count_;
+  std::string_view table_;
+};
+
+// The target for the CPU.
 void legacy_call(void** results, void** operands, const char* opaque, size_t size,
                  void* status) noexcept;
 

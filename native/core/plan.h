@@ -40,6 +40,7 @@ struct Plan {
   std::vector<Site> sites;
   std::shared_ptr<void> code;  // Keeps the steps' entries loaded.
   std::vector<int> first_thread;  // Its coordinates on the last axes, for messages.
+  bool for_gpu = false;           // Then it is a cuda::Plan, and `run_plan` is not for it.
 };
 
 struct Failure {

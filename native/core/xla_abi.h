@@ -18,6 +18,8 @@ enum class ErrorCode : int32_t {
   failed_precondition = 9,
 };
 
+constexpr uint32_t kCommandBufferCompatible = 1;  // A trait of a handler.
+
 struct Extension {
   size_t struct_size;
   ExtensionType type;
@@ -51,12 +53,21 @@ struct ErrorRequest {
   ErrorCode code;
 };
 
+struct StreamRequest {
+  size_t struct_size;
+  Extension* extension;
+  void* context;
+  void* stream;
+};
+
 struct Api {
   size_t struct_size;
   Extension* extension;
   Version version;
   const void* internal;
   Error* (*create_error)(ErrorRequest*);
+  void* unused[3];
+  Error* (*get_stream)(StreamRequest*);
 };
 
 struct Bytes {

@@ -15,6 +15,8 @@ namespace nb = nanobind;
 void bind_plans(nb::module_& m);
 void bind_graphs(nb::module_& m);
 void bind_launcher(nb::module_& m);
+void bind_cuda(nb::module_& m);
+void bind_cuda_plans(nb::module_& m);
 void bind_xla(nb::module_& m);
 void bind_legacy(nb::module_& m);
 

@@ -5,15 +5,18 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "core/graph.h"
+#include "python/cuda.h"
 #include "python/parameters.h"
 
 namespace treadle {
 namespace {
 
 constexpr int kMaxLaunchAxes = 4;
+constexpr int kHost = -1;  // In place of a GPU's ordinal.
 
 // As in treadle._pipeline.
 constexpr char kStrided = 1, kConforms = 2, kSelfOverlapping = 4;
@@ -62,29 +65,31 @@ class Launcher {
 
   // Returns False, having done nothing, if the settings have changed.
   bool launch(nb::handle dim, nb::handle inputs, nb::handle outputs) {
-    if (epoch_ != current_epoch) return false;
-    const Prepared call = prepare(dim, inputs, outputs);
+    if (!is_current()) return false;
+    const Prepared call = prepare(dim, inputs, outputs, kHost);
     run_from_python(nb::cast<const Plan&>(call.plan), call.args.data(), call.args.size());
     return true;
   }
 
   // The caller keeps the arrays alive for as long as the graph.
   void record(nb::handle dim, nb::handle arguments, Graph& graph) {
-    Prepared call = prepare(dim, arguments, nb::tuple());
+    Prepared call = prepare(dim, arguments, nb::tuple(), kHost);
     auto plan = nb::cast<std::shared_ptr<const Plan>>(call.plan);
     graph.prints |= prints(*plan);
     graph.nodes.emplace_back(Graph::Launch{std::move(plan), std::move(call.args)});
   }
 
   // A kernel holds its launcher, and the fallback may lead back to the kernel.
+  template <class Self>
   static int traverse(PyObject* self, visitproc visit, void* arg) {
     Py_VISIT(Py_TYPE(self));
-    if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<Launcher>(self)->fallback_.ptr());
+    if (nb::inst_ready(self)) Py_VISIT(nb::inst_ptr<Self>(self)->fallback_.ptr());
     return 0;
   }
 
- private:
-  // A byte each for the rank, short rows, every parameter's layout and every watched pair.
+ protected:
+  // A byte each for the rank, short rows (on a GPU, a lone thread), every parameter's layout and
+  // every watched pair.
   using Variant = std::string;
   static constexpr size_t kFirstLayout = 2;
 
@@ -95,7 +100,7 @@ class Launcher {
     std::vector<nb::object> arguments;
   };
 
-  Prepared prepare(nb::handle dim, nb::handle inputs, nb::handle outputs) {
+  Prepared prepare(nb::handle dim, nb::handle inputs, nb::handle outputs, int ordinal) {
     std::vector<uint64_t> args(kMaxLaunchAxes + word_count_);
     int rank = pack_extents(dim, args.data());
     if (rank == 0) rank = pack_extents(fallback_.attr("extents")(dim), args.data());
@@ -103,11 +108,16 @@ class Launcher {
 
     std::vector<nb::object> arguments = gather(inputs, outputs);
     for (size_t index = 0; index < arguments.size(); ++index) {
-      pack(index, arguments[index], args.data() + rank + offsets_[index]);
+      pack(index, arguments[index], ordinal, args.data() + rank + offsets_[index]);
     }
-    return {plan_for(variant_of(rank, args.data())), std::move(args), std::move(arguments)};
+    args.resize(rank + word_count_);
+    const nb::handle plan = plan_for(variant_of(rank, args.data(), ordinal != kHost));
+    return {plan, std::move(args), std::move(arguments)};
   }
 
+  bool is_current() const { return epoch_ == current_epoch; }
+
+ private:
   const ArrayParameter* array_at(size_t index) const {
     return std::get_if<ArrayParameter>(&parameters_.at(index));
   }
@@ -131,21 +141,28 @@ class Launcher {
     return arguments;
   }
 
-  void pack(size_t index, nb::object& argument, uint64_t* out) const {
-    const auto try_to_pack = [&](const auto& kind) { return kind.pack(argument, out); };
+  void pack(size_t index, nb::object& argument, int ordinal, uint64_t* out) const {
+    const auto try_to_pack = [&](const auto& kind) {
+      if constexpr (std::is_same_v<decltype(kind), const ArrayParameter&>) {
+        if (ordinal != kHost) return kind.pack_on_gpu(argument, ordinal, out);
+      }
+      return kind.pack(argument, out);
+    };
     if (std::visit(try_to_pack, parameters_[index])) return;
-    argument = fallback_.attr("convert")(index, argument);
+    const nb::object convert = fallback_.attr("convert");
+    argument = ordinal == kHost ? convert(index, argument) : convert(index, argument, ordinal);
     if (!std::visit(try_to_pack, parameters_[index])) {
       throw std::logic_error("the fallback gave an unusable argument");
     }
   }
 
-  Variant variant_of(int rank, const uint64_t* args) const {
+  Variant variant_of(int rank, const uint64_t* args, bool on_gpu) const {
     const auto view = [&](size_t index) {
       return array_at(index)->view(args + rank + offsets_[index]);
     };
     const bool short_rows = rank > 1 && args[rank - 1] < short_row_limit_;
-    Variant variant{static_cast<char>(rank), short_rows};
+    const bool lone = on_gpu && std::all_of(args, args + rank, [](uint64_t n) { return n == 1; });
+    Variant variant{static_cast<char>(rank), on_gpu ? lone : short_rows};
     for (size_t index = 0; index < parameters_.size(); ++index) {
       char layout = 0;
       if (const ArrayParameter* parameter = array_at(index)) {
@@ -190,6 +207,22 @@ class Launcher {
   std::unordered_map<Variant, nb::object> plans_;
 };
 
+class CudaLauncher : public Launcher {
+ public:
+  CudaLauncher(std::vector<Parameter> parameters, std::vector<std::pair<int, int>> watched_pairs,
+               uint64_t epoch, nb::object fallback)
+      : Launcher(std::move(parameters), std::move(watched_pairs), 0, epoch, std::move(fallback)) {}
+
+  bool launch(nb::handle dim, nb::handle inputs, nb::handle outputs, cuda::Stream& stream) {
+    if (!is_current()) return false;
+    const Prepared call = prepare(dim, inputs, outputs, stream.device.ordinal);
+    const cuda::Plan& plan = *nb::cast<const CudaPlan&>(call.plan).plan;
+    const WithoutGil released;
+    cuda::launch(plan, call.args.data(), call.args.size(), stream);
+    return true;
+  }
+};
+
 void init_array(ArrayParameter* self, nb::object type, int axes, bool written,
                 nb::object numpy_dtype, std::vector<int> element_shape) {
   if (axes < 0 || axes > StridedArray::kMaxAxes) throw nb::value_error("`axes` is out of range");
@@ -223,13 +256,22 @@ void bind_launcher(nb::module_& m) {
            "components"_a);
 
   static const PyType_Slot slots[] = {
-      {Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse)}, {0, nullptr}};
+      {Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse<Launcher>)}, {0, nullptr}};
   nb::class_<Launcher>(m, "Launcher", nb::type_slots(slots))
       .def(nb::init<std::vector<Parameter>, std::vector<std::pair<int, int>>, uint64_t, uint64_t,
                     nb::object>(),
            "parameters"_a, "watched_pairs"_a, "short_row_limit"_a, "epoch"_a, "fallback"_a)
       .def("launch", &Launcher::launch, "dim"_a.none(), "inputs"_a.none(), "outputs"_a.none())
       .def("record", &Launcher::record, "dim"_a, "arguments"_a, "graph"_a);
+
+  static const PyType_Slot cuda_slots[] = {
+      {Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse<CudaLauncher>)}, {0, nullptr}};
+  nb::class_<CudaLauncher>(m, "CudaLauncher", nb::type_slots(cuda_slots))
+      .def(nb::init<std::vector<Parameter>, std::vector<std::pair<int, int>>, uint64_t,
+                    nb::object>(),
+           "parameters"_a, "watched_pairs"_a, "epoch"_a, "fallback"_a)
+      .def("launch", &CudaLauncher::launch, "dim"_a.none(), "inputs"_a.none(), "outputs"_a.none(),
+           "stream"_a);
 }
 
 }  // namespace treadle

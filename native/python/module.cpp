@@ -26,6 +26,8 @@ NB_MODULE(_native, m) {
 
   bind_plans(m);
   bind_graphs(m);
+  bind_cuda(m);
+  bind_cuda_plans(m);
   bind_launcher(m);
   bind_xla(m);
   bind_legacy(m);

@@ -57,16 +57,30 @@ bool pack_integer(int64_t value, Scalar storage, uint64_t* out) {
 }  // namespace
 
 bool ArrayParameter::pack(nb::handle argument, uint64_t* out) const {
-  static const Attribute array_type("_array_type_"), descriptor("_descriptor"),
-      writable("_writable");
-  const size_t size = words() * sizeof(uint64_t);
+  static const Attribute array_type("_array_type_"), descriptor("_descriptor");
   if (argument.is_none()) {
-    std::memset(out, 0, size);
+    std::memset(out, 0, words() * sizeof(uint64_t));
     return true;
   }
   if (!array_type.of(argument).is(type)) return pack_numpy(argument, out);
-  if (written && writable.of(argument).ptr() != Py_True) return false;
-  const nb::object bytes = descriptor.of(argument);
+  return pack_descriptor(argument, descriptor.of(argument), out);
+}
+
+bool ArrayParameter::pack_on_gpu(nb::handle argument, int ordinal, uint64_t* out) const {
+  static const Attribute array_type("_array_type_"), descriptor("_cuda_descriptor"),
+      device("_cuda_ordinal");
+  if (argument.is_none()) return pack(argument, out);
+  if (!array_type.of(argument).is(type)) return false;
+  const nb::object found = device.of(argument);
+  int its_ordinal;
+  return found.is_valid() && nb::try_cast(found, its_ordinal, false) && its_ordinal == ordinal &&
+         pack_descriptor(argument, descriptor.of(argument), out);
+}
+
+bool ArrayParameter::pack_descriptor(nb::handle array, nb::handle bytes, uint64_t* out) const {
+  static const Attribute writable("_writable");
+  const size_t size = words() * sizeof(uint64_t);
+  if (written && writable.of(array).ptr() != Py_True) return false;
   if (!bytes.is_valid() || !PyBytes_CheckExact(bytes.ptr()) ||
       static_cast<size_t>(PyBytes_GET_SIZE(bytes.ptr())) != size) {
     return false;

@@ -21,9 +21,11 @@ struct ArrayParameter {
 
   int words() const { return 1 + 2 * axes; }
   bool pack(nb::handle argument, uint64_t* out) const;
+  bool pack_on_gpu(nb::handle argument, int ordinal, uint64_t* out) const;
   StridedArray view(const uint64_t* packed) const { return {packed, axes, element_bytes}; }
 
  private:
+  bool pack_descriptor(nb::handle array, nb::handle bytes, uint64_t* out) const;
   bool pack_numpy(nb::handle argument, uint64_t* out) const;
   bool pack_view(const Py_buffer& view, uint64_t* out) const;
 };

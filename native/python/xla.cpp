@@ -2,8 +2,9 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 
-#include "core/xla_handler.h"
-#include "python/bindings.h"
+#include "core/xla_call.h"
+#include "cuda/xla.h"
+#include "python/cuda.h"
 
 namespace treadle {
 namespace {
@@ -17,7 +18,9 @@ std::string load_in_python(std::string_view package, std::string_view call) {
     const nb::object outcome = python_loader(nb::bytes(package.data(), package.size()),
                                              nb::bytes(call.data(), call.size()));
     if (nb::isinstance<nb::str>(outcome)) return nb::cast<std::string>(outcome);
-    register_plan(call, nb::cast<std::shared_ptr<const Plan>>(outcome));
+    register_plan(call, nb::isinstance<CudaPlan>(outcome)
+                            ? nb::cast<const CudaPlan&>(outcome).plan
+                            : nb::cast<std::shared_ptr<const Plan>>(outcome));
     return {};
   } catch (const nb::python_error& error) {
     return std::string("an exported kernel could not be loaded: ") + error.what();
@@ -30,6 +33,10 @@ void bind_xla(nb::module_& m) {
   m.def(
       "xla_handler", [] { return nb::capsule(reinterpret_cast<void*>(&xla_handler)); },
       "The handler that runs plans inside XLA, for `jax.ffi.register_ffi_target`.");
+  m.def("cuda_xla_handler", [](bool traceable) {
+    const auto handler = traceable ? cuda::traceable_xla_handler : cuda::xla_handler;
+    return nb::capsule(reinterpret_cast<void*>(handler));
+  });
   m.def("set_package_loader", [](nb::callable loader) {
     python_loader = loader.release();
     set_package_loader(load_in_python);

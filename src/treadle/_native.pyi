@@ -88,14 +88,16 @@ class Plan:
     def run(self, words: bytes) -> None:
         """Runs on the launch's extents and then the parameters, all as 64-bit words."""
 
-def register_plan(key: str, plan: Plan) -> None:
+def register_plan(key: str, plan: Plan | CudaPlan) -> None:
     """Lets the XLA handler find `plan`. The first one given for a key stays for good."""
 
 def legacy_call() -> object: ...
-def set_package_loader(loader: Callable[[bytes, bytes], Plan | str]) -> None:
+def set_package_loader(loader: Callable[[bytes, bytes], Plan | CudaPlan | str]) -> None:
     """`loader(package, call)` gives the plan of an exported call, or says why it cannot."""
 
 def xla_handler() -> object: ...
+def cuda_xla_handler(traceable: bool) -> object: ...
+def cuda_legacy_call() -> object: ...
 def epoch() -> int: ...
 def bump_epoch() -> None:
     """Retires every `Launcher`, after a change to a setting that compiled code depends on."""
@@ -225,8 +227,13 @@ class CudaStream:
         """Within the device, or to or from the host. Only pinned memory is used after the return,
         except in a capture."""
     def copy_between(
-        self, target: int, target_device: CudaDevice, source: int, source_device: CudaDevice, bytes: int
-    ) -> None: ...  # fmt: skip
+        self,
+        target: int,
+        target_device: CudaDevice,
+        source: int,
+        source_device: CudaDevice,
+        bytes: int,
+    ) -> None: ...
     def memset(self, target: int, byte: int, bytes: int) -> None: ...
     def record(self, event: CudaEvent) -> None: ...
     def wait(self, event: CudaEvent) -> None: ...
@@ -273,6 +280,8 @@ class CudaPlan:
         """A step is an entry, blocks, threads and parameters; or "", bytes, 0 and [address]."""
     def run(self, words: bytes, stream: CudaStream) -> None:
         """Enqueues a launch, on the same words as `Plan.run`."""
+    def workspace_bytes(self, scratch: int) -> int:
+        """The size of the extra result that an XLA call with this much scratch needs."""
     def load(self, device: CudaDevice) -> None:
         """Has the driver compile the code now, and not at the first launch."""
 

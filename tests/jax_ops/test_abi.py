@@ -38,8 +38,15 @@ STRUCTS = [
     (
         "Api",
         "XLA_FFI_Api",
-        {**HEADER, "version": "api_version", "create_error": "XLA_FFI_Error_Create"},
+        {
+            **HEADER,
+            "version": "api_version",
+            "create_error": "XLA_FFI_Error_Create",
+            "get_stream": "XLA_FFI_Stream_Get",
+        },
     ),
+    ("StreamRequest", "XLA_FFI_Stream_Get_Args", {**HEADER, "context": "ctx", "stream": "stream"}),
+    ("CallFrame", "XLA_FFI_CallFrame", {"context": "ctx"}),
     ("Bytes", "XLA_FFI_ByteSpan", {"data": "ptr", "size": "len"}),
     (
         "Buffer",
@@ -58,6 +65,7 @@ STRUCTS = [
 
 CONSTANTS = {
     "0": "XLA_FFI_API_MAJOR",
+    "kCommandBufferCompatible": "XLA_FFI_HANDLER_TRAITS_COMMAND_BUFFER_COMPATIBLE",
     "ExtensionType::metadata": "XLA_FFI_Extension_Metadata",
     "AttributeType::string": "XLA_FFI_AttrType_STRING",
     "ErrorCode::invalid_argument": "XLA_FFI_Error_Code_INVALID_ARGUMENT",

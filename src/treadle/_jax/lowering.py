@@ -1,23 +1,24 @@
 """Compiles a launch, and lowers it to a call of the native handler.
 
-native/core/xla_handler.h describes the attribute that is written here.
+native/core/xla_call.h describes the attribute that is written here.
 """
 
 import enum
 import functools
 import struct
-from collections.abc import Mapping, Sequence
-from typing import Any, NoReturn
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, NoReturn
 
 import jax
+import numpy as np
 
-from treadle import _native
-from treadle._jax import package, sharding
+from treadle._jax import package, platforms, sharding
 from treadle._jax.launch import Launch
-from treadle._jax.registration import SHARDED_TARGET, TARGET, register_handler
+from treadle._jax.registration import SHARDED_TARGET, TARGET, TRACEABLE_TARGET, register_handler
 from treadle._jax.shapes import Shape
 from treadle._jax.signature import Role
-from treadle._pipeline import CONFORMS, Executable, Variant, compile_program, short_row_limit
+from treadle._pipeline import Executable
+from treadle._pipeline.gpu import GpuExecutable
 
 _FORMAT = 2
 _EXTENT_OF_BUFFER = 0xFFFFFFFF
@@ -39,64 +40,75 @@ _SOURCES = {
 }
 
 
-def lower_for_cpu(context: Any, *operands: Any, launch: Launch) -> Any:
+class Platform(NamedTuple):
+    compile: Callable[[Launch, Mapping[int, Shape], bool], platforms.Code]
+    target: str = TARGET
+    sharded_target: str = SHARDED_TARGET
+    traceable_target: str = TRACEABLE_TARGET
+
+
+CPU, CUDA = Platform(platforms.code_for_cpu), Platform(platforms.code_for_cuda)
+
+
+def lower(platform: Platform, context: Any, *operands: Any, launch: Launch) -> Any:
     register_handler()
     if launch.has_side_effect and sharding.count_devices(context) > 1:
         again = functools.partial(context.primitive.bind, launch=launch)
         return sharding.lower_on_every_device(again, context, operands)
+    call = functools.partial(_call, platform)
     axis = sharding.axis_to_divide(context, launch)
     if axis is None:
-        return _call(context, operands, launch)
-    return sharding.lower_in_groups(_call, context, operands, launch, axis)
+        return call(context, operands, launch)
+    return sharding.lower_in_groups(call, context, operands, launch, axis)
 
 
 def _call(
-    context: Any, operands: Sequence[Any], launch: Launch, sharding_attributes: Any = None
+    platform: Platform, context: Any, operands: Sequence[Any], launch: Launch, groups: int = 0
 ) -> Any:
     avals = dict(zip(launch.operands, context.avals_in, strict=True))
     avals.update(zip(launch.results, context.avals_out, strict=True))
     parameters = launch.program.parameters
     shapes = {index: aval.shape[: parameters[index].type.ndim] for index, aval in avals.items()}
-    executable = compile_program(launch.program, _variant(launch, shapes))
-    _native.register_plan(executable.key, executable.plan)
+    code = platform.compile(launch, shapes, groups > 0)
+    if code.workspace:
+        shape = (groups, code.workspace) if groups else (code.workspace,)
+        workspace = jax.core.ShapedArray(shape, np.dtype(np.uint8))
+        context = context.replace(avals_out=[*context.avals_out, workspace])
     aliases = {
         launch.operands.index(index): launch.results.index(index)
         for index in launch.indices(Role.IN_OUT)
     }
+    is_exported = context.module_context.lowering_parameters.for_export
+    target = platform.sharded_target if groups else platform.target
+    # An exported call runs Python when it is first met.
+    if code.only_enqueues and not (groups or is_exported):
+        target = platform.traceable_target
     rule = jax.ffi.ffi_lowering(
-        SHARDED_TARGET if sharding_attributes else TARGET,
+        target,
         operand_output_aliases=aliases,
         has_side_effect=launch.has_side_effect,
-        extra_attributes=sharding_attributes,
+        extra_attributes=sharding.attributes(context, groups) if groups else None,
     )
     buffers = [shapes[index] for index in launch.operands + launch.results]
-    is_exported = context.module_context.lowering_parameters.for_export
-    attribute = encode_attribute(launch, executable, buffers, is_exported)
-    return rule(context, *operands, launch=attribute)
+    attribute = encode_attribute(launch, code.executable, buffers, is_exported)
+    results: Any = rule(context, *operands, launch=attribute)
+    return list(results)[: len(launch.results)]
 
 
 def refuse_platform(context: Any, *operands: Any, launch: Launch) -> NoReturn:
-    platforms = context.platforms or context.module_context.platforms
+    names = context.platforms or context.module_context.platforms
     raise NotImplementedError(
-        f"kernel `{launch.program.name}` runs only on the CPU, but JAX is compiling it for "
-        f"{' and '.join(name for name in platforms if name != 'cpu')}; put its arguments on "
-        "`jax.devices('cpu')[0]`, or set JAX_PLATFORMS=cpu"
+        f"kernel `{launch.program.name}` runs only on the CPU and on CUDA, but JAX is compiling it "
+        f"for {' and '.join(name for name in names if name not in ('cpu', 'cuda'))}; put its "
+        "arguments on `jax.devices('cpu')[0]`, or set JAX_PLATFORMS=cpu"
     )
-
-
-def _variant(launch: Launch, shapes: Mapping[int, Shape]) -> Variant:
-    """XLA's buffers are dense, and one that is written overlaps no other."""
-    extents = launch.batch + launch.extents
-    short_rows = len(extents) > 1 and extents[-1] < short_row_limit()
-    layouts = tuple(
-        CONFORMS if short_rows and shapes.get(index) == extents else 0
-        for index in range(len(launch.roles))
-    )
-    return Variant(len(extents), short_rows, layouts, overlaps=())
 
 
 def encode_attribute(
-    launch: Launch, executable: Executable, buffers: Sequence[Shape], is_exported: bool
+    launch: Launch,
+    executable: Executable | GpuExecutable,
+    buffers: Sequence[Shape],
+    is_exported: bool,
 ) -> bytes:
     """`buffers` has the shapes of the operands and results, in which symbolic extents are found."""
     sources = [_SOURCES[role] for role in launch.roles]

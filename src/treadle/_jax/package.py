@@ -7,9 +7,12 @@ from typing import Any
 
 from treadle import _native
 from treadle._backend.target import Target, host_target
+from treadle._gpu import linking as gpu_linking
 from treadle._pipeline import Executable, linking
+from treadle._pipeline.gpu import GpuExecutable
 
 _CHECKSUM_SIZE = 32
+_CUDA_TRIPLE = "nvptx64-nvidia-cuda"
 _REMEDY = "export the program again"
 
 # What LLVM's names for the generations of x86 imply.
@@ -19,20 +22,21 @@ _V4 = _V3 | {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"}
 _GENERATIONS = {"x86-64": set(), "x86-64-v2": _V2, "x86-64-v3": _V3, "x86-64-v4": _V4}
 
 
-def pack(executable: Executable, call: bytes) -> bytes:
+def pack(executable: Executable | GpuExecutable, call: bytes) -> bytes:
     """`call` is the part of the attribute that follows the package. The checksum covers it too."""
-    header = {
-        "abi": linking.ABI,
-        "triple": executable.target.triple,
-        "cpu": executable.target.cpu,
-        "features": sorted(_features(executable.target)),
-        "plan": executable.blueprint,
-    }
-    content = json.dumps(header, sort_keys=True).encode() + b"\n" + executable.code
+    header: dict[str, Any] = {"plan": executable.blueprint}
+    if isinstance(executable, GpuExecutable):
+        header |= {"abi": gpu_linking.ABI, "triple": _CUDA_TRIPLE}
+        code = executable.ptx
+    else:
+        target, code = executable.target, executable.code
+        header |= {"abi": linking.ABI, "triple": target.triple, "cpu": target.cpu}
+        header["features"] = sorted(_features(target))
+    content = json.dumps(header, sort_keys=True).encode() + b"\n" + code
     return hashlib.sha256(content + call).digest() + content
 
 
-def load(package: bytes, call: bytes) -> _native.Plan | str:
+def load(package: bytes, call: bytes) -> _native.Plan | _native.CudaPlan | str:
     """The handler calls this when it first meets an exported call. A text is a refusal."""
     content = package[_CHECKSUM_SIZE:]
     if hashlib.sha256(content + call).digest() != package[:_CHECKSUM_SIZE]:
@@ -41,15 +45,19 @@ def load(package: bytes, call: bytes) -> _native.Plan | str:
 
 
 @functools.cache
-def _plan(content: bytes) -> _native.Plan | str:
+def _plan(content: bytes) -> _native.Plan | _native.CudaPlan | str:
     line, _, code = content.partition(b"\n")
     header = json.loads(line)
-    if header["abi"] != linking.ABI:
+    is_for_gpu = header["triple"] == _CUDA_TRIPLE
+    abi = gpu_linking.ABI if is_for_gpu else linking.ABI
+    if header["abi"] != abi:
         return (
             f"an exported kernel was compiled for version {header['abi']} of Treadle's native "
-            f"interface, but this Treadle has version {linking.ABI}; {_REMEDY}, or install the "
+            f"interface, but this Treadle has version {abi}; {_REMEDY}, or install the "
             "Treadle that made it"
         )
+    if is_for_gpu:
+        return gpu_linking.make_plan(header["plan"], code)
     if mismatch := _mismatch(header, host_target()):
         return (
             f"exported kernel `{header['plan']['name']}` was compiled for another CPU: {mismatch}; "

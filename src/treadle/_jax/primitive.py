@@ -121,4 +121,5 @@ batching.primitive_batchers[launch_p] = _batch
 ad.primitive_jvps[launch_p] = functools.partial(derivatives.jvp, bind)
 ad.primitive_transposes[launch_p] = functools.partial(derivatives.transpose, bind)
 mlir.register_lowering(launch_p, lowering.refuse_platform)
-mlir.register_lowering(launch_p, lowering.lower_for_cpu, platform="cpu")
+mlir.register_lowering(launch_p, functools.partial(lowering.lower, lowering.CPU), platform="cpu")
+mlir.register_lowering(launch_p, functools.partial(lowering.lower, lowering.CUDA), platform="cuda")

@@ -13,6 +13,8 @@ from treadle._imports import when_jax_is_imported
 TARGET = "treadle_launch"
 # The same handler, for calls that XLA may divide among devices along their first axis.
 SHARDED_TARGET = "treadle_sharded_launch"
+# On CUDA, for calls that XLA may trace into a command buffer.
+TRACEABLE_TARGET = "treadle_traceable_launch"
 
 _OLDEST_JAX = (0, 8)
 
@@ -23,6 +25,10 @@ def register_handler() -> None:
     _native.set_package_loader(_load)
     for target in TARGET, SHARDED_TARGET:
         ffi.register_ffi_target(target, _native.xla_handler(), platform="cpu")
+    # JAX holds these until a CUDA plugin is loaded, if one ever is.
+    for target in TARGET, SHARDED_TARGET, TRACEABLE_TARGET:
+        handler = _native.cuda_xla_handler(target == TRACEABLE_TARGET)
+        ffi.register_ffi_target(target, handler, platform="CUDA")
     ffi.register_ffi_target_as_batch_partitionable(SHARDED_TARGET)
 
 
@@ -37,7 +43,7 @@ def _register_if_supported() -> None:
         register_handler()
 
 
-def _load(package: bytes, call: bytes) -> _native.Plan | str:
+def _load(package: bytes, call: bytes) -> _native.Plan | _native.CudaPlan | str:
     from treadle._jax.package import load
 
     return load(package, call)

@@ -63,7 +63,7 @@ def mapped_specs(launch: Launch, avals: Sequence[Any]) -> list[Any]:
 def lower_in_groups(
     call: Callable[..., Any], context: Any, operands: Sequence[Any], launch: Launch, axis: int
 ) -> list[Any]:
-    """`call(context, operands, launch, attributes)` emits the custom call."""
+    """`call(context, operands, launch, groups)` emits the custom call."""
     groups = count_devices(context)
 
     def position(index: int) -> int | None:
@@ -100,7 +100,7 @@ def lower_in_groups(
         _divide(operand, position(index), groups)
         for index, operand in zip(launch.operands, operands, strict=True)
     ]
-    results = call(inner, divided, grouped, _attributes(inner, groups))
+    results = call(inner, divided, grouped, groups)
     return [
         _unite(result, position(index), aval)
         for index, result, aval in zip(launch.results, results, context.avals_out, strict=True)
@@ -164,7 +164,7 @@ def _unite(value: Any, position: int | None, aval: Any) -> Any:
     return total.result
 
 
-def _attributes(context: Any, groups: int) -> dict[str, Any]:
+def attributes(context: Any, groups: int) -> dict[str, Any]:
     """XLA's conventions for a call whose arrays have their first axis, and no other, in common."""
     names = itertools.chain("jklmnopqrstuvwxyz", (f"z_{k}" for k in itertools.count(1)))
     sizes = {"i": groups}

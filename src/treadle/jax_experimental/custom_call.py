@@ -19,13 +19,17 @@ import jax.numpy as jnp
 import numpy as np
 
 from treadle import _native
+from treadle._gpu.linking import link
 from treadle._kernel import Kernel
 from treadle._pipeline import CONFORMS, Program, Variant, compile_program, short_row_limit
+from treadle._pipeline.gpu import compile_for_gpu
 from treadle._types import ArrayType, is_struct_type, type_name
 
 __all__ = ["jax_kernel"]
 
 _Shape = tuple[int, ...]
+# Registers the plan for some extents and layouts, and returns its key.
+_Compile = Callable[[Program, _Shape, _Shape], str]
 
 _OLDEST, _DEPRECATED, _REMOVED = (0, 4, 25), (0, 5), (0, 8)
 _TARGET = "treadle_legacy_launch"
@@ -193,12 +197,13 @@ def _jax_module(name: str) -> Any:
 @functools.cache
 def _primitive() -> Any:
     """Two primitives, so that `vmap` never sees the check and turns its branch into a select."""
-    if jax.__version_info__ < (0, 5):
-        client, core = _jax_module("lib").xla_client, _jax_module("core")
-        client.register_custom_call_target(_TARGET, _native.legacy_call(), platform="cpu")
-    else:
-        core = _jax_module("extend.core")
-        jax.ffi.register_ffi_target(_TARGET, _native.legacy_call(), platform="cpu", api_version=0)
+    is_old = jax.__version_info__ < (0, 5)
+    for platform, target in ("cpu", _native.legacy_call()), ("CUDA", _native.cuda_legacy_call()):
+        if is_old:
+            _jax_module("lib").xla_client.register_custom_call_target(_TARGET, target, platform)
+        else:
+            jax.ffi.register_ffi_target(_TARGET, target, platform=platform, api_version=0)
+    core = _jax_module("core" if is_old else "extend.core")
     ad, batching, mlir, xla = (
         _jax_module(f"interpreters.{name}") for name in ("ad", "batching", "mlir", "xla")
     )
@@ -206,14 +211,15 @@ def _primitive() -> Any:
     checked.multiple_results = unchecked.multiple_results = True
 
     unchecked.def_abstract_eval(_output_and_report_avals)
-    mlir.register_lowering(unchecked, _lower, platform="cpu")
+    for platform, compile in ("cpu", _compile_for_cpu), ("cuda", _compile_for_cuda):
+        mlir.register_lowering(unchecked, functools.partial(_lower, compile), platform=platform)
 
     checked.def_impl(functools.partial(xla.apply_primitive, checked))
     checked.def_abstract_eval(_output_avals)
     batching.primitive_batchers[checked] = _batch
     ad.primitive_jvps[checked] = _refuse_derivative
     rule = mlir.lower_fun(functools.partial(_launch_and_check, unchecked), multiple_results=True)
-    mlir.register_lowering(checked, rule, platform="cpu")
+    mlir.register_lowering(checked, rule)
     return checked
 
 
@@ -276,7 +282,7 @@ def _batch(
     return _primitive().bind(*arranged, launch=outer), [0] * count
 
 
-def _lower(context: Any, *operands: Any, launch: _Launch) -> Any:
+def _lower(compile: _Compile, context: Any, *operands: Any, launch: _Launch) -> Any:
     mlir = _jax_module("interpreters.mlir")
     stablehlo = importlib.import_module("jaxlib.mlir.dialects.stablehlo")
     ir = mlir.ir
@@ -290,15 +296,29 @@ def _lower(context: Any, *operands: Any, launch: _Launch) -> Any:
         [mlir.aval_to_ir_type(aval) for aval in context.avals_out],
         list(operands),
         call_target_name=ir.StringAttr.get(_TARGET),
-        backend_config=ir.StringAttr.get(_compile(launch, context.avals_in)),
+        backend_config=ir.StringAttr.get(_opaque(compile, launch, context.avals_in)),
         api_version=ir.IntegerAttr.get(ir.IntegerType.get_signless(32), _API_WITH_OPAQUE_BYTES),
         operand_layouts=row_major(context.avals_in),
         result_layouts=row_major(context.avals_out),
     ).results
 
 
-def _compile(launch: _Launch, operands: Sequence[Any]) -> bytes:
-    """Registers the launch's plan, and returns the call's opaque bytes."""
+def _compile_for_cpu(program: Program, extents: _Shape, layouts: _Shape) -> str:
+    short_rows = len(extents) > 1 and extents[-1] < short_row_limit()
+    layouts = layouts if short_rows else (0,) * len(layouts)
+    executable = compile_program(program, Variant(len(extents), short_rows, layouts, overlaps=()))
+    _native.register_plan(executable.key, executable.plan)
+    return executable.key
+
+
+def _compile_for_cuda(program: Program, extents: _Shape, layouts: _Shape) -> str:
+    lone = all(extent == 1 for extent in extents[program.batch_axes :])
+    executable = compile_for_gpu(program, Variant(len(extents), False, layouts, (), lone))
+    _native.register_plan(executable.key, link(executable))
+    return executable.key
+
+
+def _opaque(compile: _Compile, launch: _Launch, operands: Sequence[Any]) -> bytes:
     program, extents = launch.program, launch.extents
     types = [parameter.type for parameter in program.parameters]
     shapes = [aval.shape[: type.ndim] for aval, type in zip(operands, types, strict=False)]
@@ -307,10 +327,7 @@ def _compile(launch: _Launch, operands: Sequence[Any]) -> bytes:
         raise ValueError(
             f"kernel `{program.name}`: an axis has {longest} elements; the limit is {_MAX_EXTENT}"
         )
-    short_rows = len(extents) > 1 and extents[-1] < short_row_limit()
-    layouts = tuple(CONFORMS if short_rows and shape == extents else 0 for shape in shapes)
-    executable = compile_program(program, Variant(len(extents), short_rows, layouts, overlaps=()))
-    _native.register_plan(executable.key, executable.plan)
+    key = compile(program, extents, tuple(CONFORMS * (shape == extents) for shape in shapes))
 
     table, words = [], list(extents)
     for index, (type, shape) in enumerate(zip(types, shapes, strict=True)):
@@ -320,4 +337,4 @@ def _compile(launch: _Launch, operands: Sequence[Any]) -> bytes:
             table.append(0 if index in program.filled else size)
         words += 0, *shape, *strides
     numbers = [len(operands), len(types) - len(operands), len(words), *table, *words]
-    return struct.pack(f"={len(numbers)}Q", *numbers) + executable.key.encode()
+    return struct.pack(f"={len(numbers)}Q", *numbers) + key.encode()

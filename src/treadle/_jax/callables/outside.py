@@ -2,9 +2,10 @@
 
 A constant would freeze its contents, so a kernel copies them from their address. It also takes
 a little of each operand of the call, so that XLA cannot run it before whatever computes those, such
-as a callback that writes the array.
+as a callback that writes the array. A GPU cannot read that address, so there a callback copies.
 """
 
+import ctypes
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,13 +72,31 @@ def _reader(dtype: np.dtype[Any]) -> Kernel:
     return kernel(read_outside_array)
 
 
-def _lower(context: Any, after: Any, *, source: _Source) -> Any:
+def _hold(context: Any, source: _Source) -> None:
     if context.module_context.lowering_parameters.for_export:
         raise NotImplementedError(
             f"`{source.function}` reads an array from outside, which an export cannot carry; pass "
             "it as an argument"
         )
     context.module_context.add_keepalive(source.memory)
+
+
+def lower_for_gpu(context: Any, after: Any, *, source: _Source) -> Any:
+    _hold(context, source)
+
+    def contents(after: Any) -> Any:
+        start, end = span(source.memory)
+        view = (ctypes.c_char * (end - start)).from_address(start)
+        return np.frombuffer(view, source.buffer.dtype).copy()
+
+    def copied(after: Any) -> Any:
+        return [jax.pure_callback(contents, _aval(after, source=source), after)]
+
+    return mlir.lower_fun(copied, multiple_results=True)(context, after)
+
+
+def lower_for_cpu(context: Any, after: Any, *, source: _Source) -> Any:
+    _hold(context, source)
 
     def copied(after: Any) -> Any:
         shape = source.buffer.shape
@@ -101,4 +120,5 @@ def _aval(after: Any, *, source: _Source) -> Any:
 read_p.def_impl(functools.partial(xla.apply_primitive, read_p))
 read_p.def_abstract_eval(_aval)
 batching.primitive_batchers[read_p] = _batch
-mlir.register_lowering(read_p, _lower)
+mlir.register_lowering(read_p, lower_for_gpu)
+mlir.register_lowering(read_p, lower_for_cpu, platform="cpu")

@@ -1,4 +1,4 @@
-#include "core/xla_handler.h"
+#include "core/xla_call.h"
 
 #include <algorithm>
 #include <atomic>
@@ -9,17 +9,10 @@
 #include <string>
 #include <string_view>
 
-#include "core/plan.h"
-#include "core/pool.h"
-
 namespace treadle {
 namespace {
 
 constexpr int64_t kMaxExtent = INT32_MAX;
-constexpr size_t kWordsOnStack = 512;
-// Below this size, waking a helper costs more than it saves.
-constexpr size_t kParallelFillBytes = size_t{1} << 20;
-constexpr size_t kFillChunkBytes = size_t{1} << 18;
 
 std::atomic<PackageLoader> package_loader{nullptr};
 
@@ -77,42 +70,13 @@ class BufferReader {
     return buffer;
   }
 
+  const xla::Buffer* spare() const {
+    return next_ < buffers_.count ? buffers_.items[next_] : nullptr;
+  }
+
  private:
   const xla::Buffers& buffers_;
   int64_t next_ = 0;
-};
-
-// A launch's argument words. Only a kernel with very many parameters makes this allocate.
-class Words {
- public:
-  Words() = default;
-  Words(const Words&) = delete;
-  Words& operator=(const Words&) = delete;
-
-  // The pointer is good until the next call.
-  uint64_t* append(size_t count) {
-    if (size_ + count > capacity_) grow(2 * (size_ + count));
-    size_ += count;
-    return data_ + size_ - count;
-  }
-
-  const uint64_t* data() const { return data_; }
-  size_t size() const { return size_; }
-
- private:
-  void grow(size_t capacity) {
-    auto larger = std::make_unique<uint64_t[]>(capacity);
-    std::copy_n(data_, size_, larger.get());
-    on_heap_ = std::move(larger);
-    data_ = on_heap_.get();
-    capacity_ = capacity;
-  }
-
-  uint64_t on_stack_[kWordsOnStack];
-  std::unique_ptr<uint64_t[]> on_heap_;
-  uint64_t* data_ = on_stack_;
-  size_t size_ = 0;
-  size_t capacity_ = kWordsOnStack;
 };
 
 // Tracing checks a kernel's own extents, but not those of batches or symbolic shapes.
@@ -135,17 +99,6 @@ size_t describe(const xla::Buffer& buffer, size_t ndim, size_t element_size, Wor
     stride *= buffer.extents[axis];
   }
   return stride;
-}
-
-void fill_with_zeros(void* data, size_t size) {
-  if (size < kParallelFillBytes) {
-    if (size > 0) std::memset(data, 0, size);
-    return;
-  }
-  parallel_for((size + kFillChunkBytes - 1) / kFillChunkBytes, [=](int64_t chunk) {
-    const size_t start = chunk * kFillChunkBytes;
-    std::memset(static_cast<char*>(data) + start, 0, std::min(kFillChunkBytes, size - start));
-  });
 }
 
 const Plan* exported_plan(std::string_view package, std::string_view call) {
@@ -190,7 +143,7 @@ int64_t read_extent(AttributeReader& attribute, const xla::CallFrame& frame) {
 
 // Appends one parameter's descriptor, and gives its array the values that it starts with.
 void prepare_parameter(AttributeReader& attribute, BufferReader& operands, BufferReader& results,
-                       Words& words) {
+                       const CallBuffers& buffers, Words& words) {
   const auto source = static_cast<XlaSource>(attribute.number());
   const size_t ndim = attribute.number();
   const size_t element_size = attribute.number();
@@ -206,12 +159,12 @@ void prepare_parameter(AttributeReader& attribute, BufferReader& operands, Buffe
       const xla::Buffer& after = results.take(ndim);
       const size_t size = describe(after, ndim, element_size, words);
       // The lowering asks XLA for one buffer, so normally there is nothing to copy.
-      if (after.data != before.data && size > 0) std::memcpy(after.data, before.data, size);
+      if (after.data != before.data) buffers.copy(after.data, before.data, size);
       return;
     }
     case XlaSource::zeroed_result: {
       const xla::Buffer& result = results.take(ndim);
-      fill_with_zeros(result.data, describe(result, ndim, element_size, words));
+      buffers.zero(result.data, describe(result, ndim, element_size, words));
       return;
     }
     case XlaSource::raw_result:
@@ -221,33 +174,19 @@ void prepare_parameter(AttributeReader& attribute, BufferReader& operands, Buffe
   refuse_malformed();
 }
 
-std::optional<Failure> launch(const xla::CallFrame& frame) {
-  AttributeReader attribute(frame.attributes);
-  BufferReader operands(frame.operands);
-  BufferReader results(frame.results);
-  const Plan& plan = read_plan(attribute);
-
-  Words words;
-  uint64_t* extents = words.append(plan.rank);
-  const int64_t* batch = results.peek(plan.batch_axes).extents;
-  for (int axis = 0; axis < plan.rank; ++axis) {
-    extents[axis] =
-        checked_extent(axis < plan.batch_axes ? batch[axis] : read_extent(attribute, frame));
-  }
-  for (uint32_t left = attribute.number(); left > 0; --left) {
-    prepare_parameter(attribute, operands, results, words);
-  }
-  return run_plan(plan, words.data(), words.size());
+std::optional<Failure> launch_on_cpu(const xla::CallFrame& frame) {
+  const XlaCall call(frame, HostBuffers());
+  return run_plan(*call.plan, call.words.data(), call.words.size());
 }
 
 // XLA drops support for an interface version after a year, although the structs that we use do not
 // change. So we claim the caller's own version. Callers too old to state one all accept 0.1.
-void report_metadata(const xla::Api* api, xla::Metadata& metadata) {
+void report_metadata(const xla::Api* api, uint32_t traits, xla::Metadata& metadata) {
   metadata.version = {sizeof(xla::Version), nullptr, 0, 1};
   if (api && api->version.major_version == 0) {
     metadata.version.minor_version = api->version.minor_version;
   }
-  metadata.traits = 0;
+  metadata.traits = traits;
 }
 
 xla::Error* make_error(const xla::Api& api, xla::ErrorCode code, const char* message) {
@@ -259,25 +198,53 @@ xla::Error* make_error(const xla::Api& api, xla::ErrorCode code, const char* mes
 
 void set_package_loader(PackageLoader loader) { package_loader = loader; }
 
-xla::Error* xla_handler(xla::CallFrame* frame) noexcept {
-  if (frame->extension && frame->extension->type == xla::ExtensionType::metadata) {
-    auto* query = reinterpret_cast<xla::MetadataExtension*>(frame->extension);
-    report_metadata(frame->api, *query->metadata);
+XlaCall::XlaCall(const xla::CallFrame& frame, const CallBuffers& buffers) {
+  AttributeReader attribute(frame.attributes);
+  BufferReader operands(frame.operands);
+  BufferReader results(frame.results);
+  plan = &read_plan(attribute);
+  if (plan->for_gpu != buffers.is_gpu()) {
+    throw Refusal{"kernel `" + plan->name + "` was compiled for another platform"};
+  }
+
+  uint64_t* extents = words.append(plan->rank);
+  const int64_t* batch = results.peek(plan->batch_axes).extents;
+  for (int axis = 0; axis < plan->rank; ++axis) {
+    extents[axis] =
+        checked_extent(axis < plan->batch_axes ? batch[axis] : read_extent(attribute, frame));
+  }
+  for (uint32_t left = attribute.number(); left > 0; --left) {
+    prepare_parameter(attribute, operands, results, buffers, words);
+  }
+  spare_result = results.spare();
+}
+
+xla::Error* answer_xla(const xla::CallFrame& frame, uint32_t traits,
+                       std::optional<Failure> (*launch)(const xla::CallFrame&)) noexcept {
+  if (frame.extension && frame.extension->type == xla::ExtensionType::metadata) {
+    auto* query = reinterpret_cast<xla::MetadataExtension*>(frame.extension);
+    report_metadata(frame.api, traits, *query->metadata);
     return nullptr;
   }
-  const xla::Api& api = *frame->api;
+  const xla::Api& api = *frame.api;
   try {
-    const std::optional<Failure> failure = launch(*frame);
+    const std::optional<Failure> failure = launch(frame);
     if (!failure) return nullptr;
     const auto code = failure->exception == "MemoryError" ? xla::ErrorCode::resource_exhausted
                                                           : xla::ErrorCode::invalid_argument;
     return make_error(api, code, (failure->exception + ": " + failure->message).c_str());
+  } catch (const XlaFailure& failure) {
+    return failure.error;
   } catch (const Refusal& refusal) {
     return make_error(api, xla::ErrorCode::failed_precondition, refusal.reason.c_str());
   } catch (const std::exception& error) {
     // Only allocation and starting a thread can throw.
     return make_error(api, xla::ErrorCode::resource_exhausted, error.what());
   }
+}
+
+xla::Error* xla_handler(xla::CallFrame* frame) noexcept {
+  return answer_xla(*frame, 0, launch_on_cpu);
 }
 
 }  // namespace treadle

@@ -1,0 +1,70 @@
+// A launch that is compiled for GPUs, and its runner. docs/export.md defines the blueprint.
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/plan.h"
+#include "cuda/stream.h"
+
+namespace treadle::cuda {
+
+enum class Op : uint8_t { constant, add, sub, mul, div, min, max, less, int32 };
+
+// Each number but `threads` and a constant is the position of a word.
+struct Blueprint {
+  struct Word {
+    Op op;
+    int64_t a, b;
+  };
+  struct Step {
+    std::string entry;  // If empty, the step clears `size` bytes at its one parameter.
+    int64_t size;       // Otherwise in blocks.
+    int threads;
+    std::vector<int64_t> parameters;
+  };
+
+  std::string ptx;
+  int64_t arguments;
+  std::vector<Word> words;
+  int64_t scratch;
+  std::vector<Step> steps;
+  bool handles;
+};
+
+// The base has its names and sites, and no steps. It must be held by a shared_ptr.
+struct Plan : treadle::Plan, std::enable_shared_from_this<Plan> {
+  // Throws std::invalid_argument for a blueprint that the runner could not trust.
+  Plan(treadle::Plan names, Blueprint blueprint);
+
+  // One for each step. The first call for a device has the driver compile them. Needs a Scope.
+  const std::vector<cu::Function>& functions(Device& device) const;
+
+  const Blueprint blueprint;
+
+ private:
+  mutable std::mutex mutex_;
+  mutable std::map<int, std::vector<cu::Function>> functions_;
+};
+
+// `args` is as for `run_plan`. A failed check comes out of a later `synchronize`.
+void launch(const Plan& plan, const uint64_t* args, size_t count, Stream& stream);
+
+// Memory that the caller lends to a launch. The pool serves if it is too small.
+struct Workspace {
+  cu::Address address = 0;
+  size_t bytes = 0;
+};
+
+// Enough for a launch whose scratch has this size, or 0 if it needs none.
+size_t workspace_bytes(const Plan& plan, size_t scratch);
+
+// Launches on a stream that is not ours, with a status of its own, and waits if there are sites.
+// Needs a Scope.
+std::optional<Failure> launch_apart(const Plan& plan, const uint64_t* args, size_t count,
+                                    Device& device, cu::Stream stream, Workspace workspace);
+
+}  // namespace treadle::cuda

@@ -1,0 +1,190 @@
+#include "cuda/status.h"
+
+#include <algorithm>
+#include <array>
+#include <cstdio>
+#include <map>
+#include <vector>
+
+#include "core/report.h"
+#include "cuda/plan.h"
+
+namespace treadle::cuda {
+namespace {
+
+// The low half of a token numbers a plan and its extents, and the high half counts launches.
+class Origins {
+ public:
+  static Origins& all() {
+    static Origins& origins = *new Origins;
+    return origins;
+  }
+
+  uint64_t token(const Plan& plan, const uint64_t* extents) {
+    // Naming a thread needs no outermost extent, so launches of many lengths share an entry.
+    Key key{&plan, {INT64_MAX}};
+    std::copy(extents + 1, extents + plan.rank, key.second.begin() + 1);
+    const std::lock_guard lock(mutex_);
+    const auto [entry, is_new] = numbers_.try_emplace(key, origins_.size() + 1);
+    if (is_new) origins_.push_back({plan.shared_from_this(), key.second});
+    return ++launches_ << 32 | entry->second;
+  }
+
+  // Returns the site's exception.
+  const std::string& append(std::string& out, uint64_t token, uint64_t thread, uint64_t site,
+                            const uint64_t* values) {
+    const std::lock_guard lock(mutex_);
+    const size_t index = static_cast<uint32_t>(token) - size_t{1};
+    if (index >= origins_.size() || site >= origins_[index].plan->sites.size()) {
+      throw Error("a kernel wrote outside its arrays; turn `config.check_bounds` on to find it");
+    }
+    const Origin& origin = origins_[index];
+    append_site(out, origin.plan->sites[site], values,
+                [&] { return describe_thread(*origin.plan, origin.extents.data(), thread); });
+    return origin.plan->sites[site].exception;
+  }
+
+ private:
+  using Extents = std::array<uint64_t, kMaxRank>;
+  using Key = std::pair<const Plan*, Extents>;
+  struct Origin {
+    std::shared_ptr<const Plan> plan;
+    Extents extents;
+  };
+
+  std::mutex mutex_;
+  std::map<Key, uint32_t> numbers_;
+  std::vector<Origin> origins_;
+  uint64_t launches_ = 0;
+};
+
+void read(void* target, cu::Address source, size_t bytes, cu::Stream stream) {
+  // A copy to pageable memory that had to wait would do so inside the driver, holding up others.
+  TREADLE_CU(cuStreamSynchronize, stream);
+  copy(address_of(target), source, bytes, stream);
+  TREADLE_CU(cuStreamSynchronize, stream);
+}
+
+struct Contents {
+  Status status;
+  std::vector<uint64_t> prints;
+};
+
+Contents fetch(cu::Address address, cu::Stream stream) {
+  Contents contents;
+  Status& status = contents.status;
+  read(&status, address, sizeof status, stream);
+  if (const size_t words = std::min({status.cursor, status.capacity, uint64_t{kPrintBytes / 8}})) {
+    contents.prints.resize(words);
+    read(contents.prints.data(), address + kStatusBytes, 8 * words, stream);
+  }
+  return contents;
+}
+
+void write_prints(std::vector<uint64_t> words) {
+  enum { kToken, kThread, kSite, kCount, kValues };
+  const size_t end = words.size();
+  words.resize(end + kValues + kSiteValues);  // So that a damaged record cannot lead outside.
+  std::vector<const uint64_t*> records;
+  for (size_t at = 0; at < end && words[at + kToken] != 0;) {
+    records.push_back(&words[at]);
+    at += kValues + std::min<uint64_t>(words[at + kCount], kSiteValues);
+  }
+  for (auto first = records.begin(), last = first; first != records.end(); first = last) {
+    while (last != records.end() && (*last)[kToken] == (*first)[kToken]) ++last;
+    std::stable_sort(first, last, [](auto a, auto b) { return a[kThread] < b[kThread]; });
+  }
+  std::string text;
+  for (const uint64_t* record : records) {
+    Origins::all().append(text, record[kToken], record[kThread], record[kSite], record + kValues);
+  }
+  std::fwrite(text.data(), 1, text.size(), stdout);
+  std::fflush(stdout);
+}
+
+std::optional<Failure> deliver(Contents contents) {
+  const Status& status = contents.status;
+  if (!contents.prints.empty()) write_prints(std::move(contents.prints));
+  if (status.cursor > status.capacity) {
+    std::fputs(
+        "Treadle: some prints were dropped, as the GPU's buffer was full; print less, or "
+        "synchronize more often\n",
+        stderr);
+  }
+  if (status.token == 0) return std::nullopt;
+  Failure failure;
+  failure.exception = Origins::all().append(failure.message, status.token, status.thread,
+                                            status.site, status.values);
+  return failure;
+}
+
+std::optional<Failure> settle(Device& device) {
+  free_postponed();
+  const cu::Address* address = device.status.peek();
+  if (!address) return std::nullopt;
+  Status glimpse;
+  read(&glimpse, *address, sizeof glimpse, device.errands());
+  if (glimpse.token == 0 && glimpse.cursor == 0) return std::nullopt;
+
+  // Other streams may be in the middle of writing it.
+  std::unique_lock lock(device.status_mutex);
+  const cu::Stream last = after_all_streams(device);
+  Contents contents = fetch(*address, last);
+  reset_status(*address, kPrintBytes, last);
+  TREADLE_CU(cuStreamSynchronize, last);
+  lock.unlock();
+  return deliver(std::move(contents));
+}
+
+[[noreturn]] void refuse_to_wait() {
+  throw Error("nothing can wait for a stream that is being captured; end the capture first");
+}
+
+}  // namespace
+
+void reset_status(cu::Address status, size_t print_bytes, cu::Stream stream) {
+  if (print_bytes == 0) return fill(status, 0, sizeof(Status), stream);
+  Status fresh{};
+  fresh.prints = status + kStatusBytes;
+  fresh.capacity = print_bytes / 8;
+  copy(status, address_of(&fresh), sizeof fresh, stream);
+}
+
+std::optional<Failure> deliver_status(cu::Address status, cu::Stream stream) {
+  return deliver(fetch(status, stream));
+}
+
+cu::Address shared_status(Device& device) {
+  return device.status.get([&] {
+    const cu::Address status = device.allocate_now(kStatusBytes + kPrintBytes);
+    reset_status(status, kPrintBytes, device.errands());
+    TREADLE_CU(cuStreamSynchronize, device.errands());
+    return status;
+  });
+}
+
+uint64_t make_token(const Plan& plan, const uint64_t* extents) {
+  return Origins::all().token(plan, extents);
+}
+
+std::optional<Failure> synchronize(Device& device) {
+  const Scope scope(device);
+  if (is_any_capturing(device)) refuse_to_wait();
+  check(driver().cuCtxSynchronize(), "cuCtxSynchronize");
+  return settle(device);
+}
+
+std::optional<Failure> synchronize(Stream& stream) {
+  const Scope scope(stream.device);
+  if (stream.is_capturing()) refuse_to_wait();
+  TREADLE_CU(cuStreamSynchronize, stream.current);
+  return settle(stream.device);
+}
+
+std::optional<Failure> synchronize(Event& event) {
+  const Scope scope(event.device);
+  TREADLE_CU(cuEventSynchronize, event.handle);
+  return settle(event.device);
+}
+
+}  // namespace treadle::cuda

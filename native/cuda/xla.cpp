@@ -1,0 +1,83 @@
+#include "cuda/xla.h"
+
+#include <cstdio>
+#include <cstdlib>
+
+#include "core/legacy_call.h"
+#include "core/xla_call.h"
+#include "cuda/plan.h"
+
+namespace treadle::cuda {
+namespace {
+
+class DeviceBuffers final : public CallBuffers {
+ public:
+  explicit DeviceBuffers(cu::Stream stream) : stream_(stream) {}
+
+  bool is_gpu() const override { return true; }
+  void zero(void* data, size_t size) const override { fill(address_of(data), 0, size, stream_); }
+  void copy(void* target, const void* source, size_t size) const override {
+    cuda::copy(address_of(target), address_of(source), size, stream_);
+  }
+
+ private:
+  const cu::Stream stream_;
+};
+
+Workspace workspace_in(const xla::Buffer* buffer) {
+  if (!buffer) return {};
+  Workspace workspace{address_of(buffer->data), 1};
+  for (int64_t axis = 0; axis < buffer->rank; ++axis) workspace.bytes *= buffer->extents[axis];
+  return workspace;
+}
+
+std::optional<Failure> launch(const xla::CallFrame& frame) try {
+  xla::StreamRequest request{sizeof request, nullptr, frame.context, nullptr};
+  if (xla::Error* error = frame.api->get_stream(&request)) throw XlaFailure{error};
+  const auto stream = static_cast<cu::Stream>(request.stream);
+  // XLA can say the device too, but from a place in its table that not every version keeps.
+  Device& device = Device::of(stream);
+  const Scope scope(device);
+  const XlaCall call(frame, DeviceBuffers(stream));
+  return launch_apart(static_cast<const Plan&>(*call.plan), call.words.data(), call.words.size(),
+                      device, stream, workspace_in(call.spare_result));
+} catch (const Error& error) {
+  return Failure{error.exception, error.what()};
+}
+
+}  // namespace
+
+xla::Error* xla_handler(xla::CallFrame* frame) noexcept { return answer_xla(*frame, 0, launch); }
+
+xla::Error* traceable_xla_handler(xla::CallFrame* frame) noexcept {
+  return answer_xla(*frame, xla::kCommandBufferCompatible, launch);
+}
+
+void legacy_call(cu::Stream stream, void** buffers, const char* opaque, size_t size,
+                 void*) noexcept {
+  const LegacyCall call({opaque, size});
+  void** results = buffers + call.operand_count;
+  try {
+    Device& device = Device::of(stream);
+    const Scope scope(device);
+    const std::string report = call.run(
+        buffers, results, DeviceBuffers(stream),
+        [&](const treadle::Plan& plan, const std::vector<uint64_t>& words) {
+          try {
+            return launch_apart(static_cast<const Plan&>(plan), words.data(), words.size(), device,
+                                stream, {});
+          } catch (const Error& error) {
+            return std::optional(Failure{error.exception, error.what()});
+          }
+        });
+    const cu::Address target = address_of(results[call.output_count]);
+    if (report.empty()) return fill(target, 0, 1, stream);
+    copy(target, address_of(report.c_str()), report.size() + 1, stream);
+  } catch (const std::exception& error) {
+    // With no way to write the report, going on would pass off garbage as results.
+    std::fprintf(stderr, "Treadle cannot report a failure to JAX: %s\n", error.what());
+    std::abort();
+  }
+}
+
+}  // namespace treadle::cuda

@@ -1,0 +1,70 @@
+"""What differs between the CPU and CUDA when a launch becomes a custom call."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+
+from treadle import _native
+from treadle._gpu import linking, words
+from treadle._jax.launch import Launch
+from treadle._jax.shapes import Shape
+from treadle._pipeline import CONFORMS, Executable, Variant, compile_program, short_row_limit
+from treadle._pipeline.gpu import GpuExecutable, compile_for_gpu
+
+# The handler refuses more than this itself, and names the kernel.
+_LARGEST_WORKSPACE = 1 << 40
+
+
+class Code(NamedTuple):
+    executable: Executable | GpuExecutable
+    workspace: int = 0  # The bytes of one more result, for each group if the call is sharded.
+    only_enqueues: bool = False  # Then XLA may trace the call into a command buffer.
+
+
+def code_for_cpu(launch: Launch, shapes: Mapping[int, Shape], is_sharded: bool) -> Code:
+    """XLA's buffers are dense, and one that is written overlaps no other."""
+    extents = launch.batch + launch.extents
+    short_rows = len(extents) > 1 and extents[-1] < short_row_limit()
+    layouts = _layouts(launch, shapes) if short_rows else (0,) * len(launch.roles)
+    executable = compile_program(launch.program, Variant(len(extents), short_rows, layouts, ()))
+    _native.register_plan(executable.key, executable.plan)
+    return Code(executable)
+
+
+def code_for_cuda(launch: Launch, shapes: Mapping[int, Shape], is_sharded: bool) -> Code:
+    extents = launch.batch + launch.extents
+    lone = all(extent == 1 for extent in launch.extents)
+    variant = Variant(len(extents), False, _layouts(launch, shapes), (), lone)
+    executable = compile_for_gpu(launch.program, variant)
+    plan, blueprint = linking.link(executable), executable.blueprint
+    _native.register_plan(executable.key, plan)
+    if any(map(jax.export.is_symbolic_dim, itertools.chain(extents, *shapes.values()))):
+        return Code(executable)
+    if is_sharded:
+        extents = (1, *extents[1:])
+        shapes = {index: (1, *shape[1:]) for index, shape in shapes.items()}
+    given = [0] * words.RUNTIME_WORDS + _arguments(launch, extents, shapes)
+    scratch = words.evaluate(blueprint["words"], given)[blueprint["scratch"]]
+    # XLA also refuses to trace a call that enqueues nothing.
+    if 0 in extents or not 0 <= scratch <= _LARGEST_WORKSPACE:
+        return Code(executable)
+    only_enqueues = not (blueprint["sites"] or blueprint["handles"])
+    return Code(executable, plan.workspace_bytes(scratch), only_enqueues)
+
+
+def _layouts(launch: Launch, shapes: Mapping[int, Shape]) -> tuple[int, ...]:
+    extents = launch.batch + launch.extents
+    return tuple(CONFORMS * (shapes.get(index) == extents) for index in range(len(launch.roles)))
+
+
+def _arguments(launch: Launch, extents: Shape, shapes: Mapping[int, Shape]) -> list[int]:
+    """The words that the handler will make, but for the addresses."""
+    arguments = list(extents)
+    for index, parameter in enumerate(launch.program.parameters):
+        shape = shapes.get(index, (0,) * parameter.type.ndim)
+        size = parameter.type.dtype._size_ if index in shapes else 0
+        arguments += 0, *shape, *(size * math.prod(shape[k + 1 :]) for k in range(len(shape)))
+    return arguments
