@@ -10,10 +10,11 @@ BUILD := $(VENV)/build
 CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
-.PHONY: test test-versions test-gt4py lint demo bench native clean
+.PHONY: test test-standin test-gpu test-versions test-gt4py lint demo bench bench-gpu \
+	native native-offline standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
-test: lint native
+test: lint native standin
 	$(BIN)/python -m pytest -n auto $(ARGS)
 
 lint: $(VENV)/.extra-dev
@@ -31,6 +32,37 @@ bench: $(VENV)/.extra-bench native
 # Builds the extension incrementally and puts it beside the Python sources.
 native: $(BUILD)/CMakeCache.txt
 	@$(CMAKE) --build $(BUILD) --target in_tree --parallel 4
+
+standin:
+	@$(MAKE) --silent --jobs=4 -C tests/standin
+
+# The tests of the CPU that can send their launches through the CUDA path instead.
+ON_GPU := $(addprefix tests/,frontend backend library determinism autodiff \
+	fields/test_kernels.py runtime/test_tape.py)
+
+test-standin: $(VENV)/.extra-dev native standin
+	TREADLE_TEST_DEVICE=cuda $(BIN)/python -m pytest -n auto $(ON_GPU) $(ARGS)
+
+# A machine with a GPU may be offline, so these install nothing, and say what is missing.
+GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
+OFFLINE := PYTHONPATH="$(CURDIR)/src$${PYTHONPATH:+:$$PYTHONPATH}" \
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(GPU_PYTHON)
+WORKERS = $(shell $(GPU_PYTHON) -c 'import xdist; print("-n auto --maxprocesses 12")' 2>/dev/null)
+
+test-gpu: native-offline
+	@$(OFFLINE) tools/require.py --gpu pytest hypothesis jax mpmath scipy
+	export TREADLE_TEST_DRIVER=real; $(OFFLINE) -m pytest $(WORKERS) tests/gpu $(ARGS); own=$$?; \
+		TREADLE_TEST_DEVICE=cuda $(OFFLINE) -m pytest $(WORKERS) $(ON_GPU) $(ARGS) && exit $$own
+
+bench-gpu: native-offline
+	@$(OFFLINE) tools/require.py --gpu
+	$(OFFLINE) -m benchmarks.gpu $(ARGS)
+
+native-offline:
+	@$(OFFLINE) tools/require.py "numpy>=1.26" "llvmlite>=0.50" nanobind
+	@$(CMAKE) -S . -B build/offline -DCMAKE_BUILD_TYPE=Release --log-level=WARNING \
+		-DPython_EXECUTABLE="$$($(GPU_PYTHON) -c 'import sys; print(sys.executable)')"
+	@$(CMAKE) --build build/offline --target in_tree --parallel $$(getconf _NPROCESSORS_ONLN)
 
 clean:
 	rm -rf $(BUILD) $(VENV)-jax-* $(VENV)-gt4py build dist src/treadle/_native.*.so

@@ -4,9 +4,8 @@ import numpy as np
 
 import treadle as wp
 from support import builtin_runs
-from treadle._pipeline import Variant, compile_program
 from treadle._pipeline.derivatives import Setting, forward, reverse
-from treadle._runtime.arrays import as_argument
+from treadle._runtime.launchers import run_program
 
 SETTING = Setting(is_busy=(True,))
 
@@ -36,9 +35,7 @@ class Mapping:
         for position, value in [*self.fixed.items(), *zip(self.inputs, values, strict=True)]:
             if position is not None:
                 arrays[position][...] = value
-        words = [as_argument(*pair)._descriptor for pair in zip(arrays, types, strict=True)]
-        plan = compile_program(self.program, Variant(1, False, (0,) * len(types), ())).plan
-        plan.run(b"".join([np.int64(self.count).tobytes(), *words]))
+        run_program(self.program, self.count, arrays)
         return [
             _zeros(type, self.count) if position is None else arrays[position]
             for position, type in zip(self.outputs, self.output_types, strict=True)

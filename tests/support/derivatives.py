@@ -3,16 +3,8 @@
 import numpy as np
 
 import treadle as wp
-from treadle._pipeline import Variant, compile_program
 from treadle._pipeline.derivatives import Setting, forward, reverse
-
-
-def _launch(program, dim, arrays):
-    words = list(dim)
-    for (_, type), array in zip(program.parameters, arrays, strict=True):
-        words += [array.ctypes.data, *array.shape[: type.ndim], *array.strides[: type.ndim]]
-    variant = Variant(len(dim), False, (0,) * len(arrays), ())
-    compile_program(program, variant).plan.run(np.array(words, np.int64).tobytes())
+from treadle._runtime.launchers import run_program
 
 
 class Derivatives:
@@ -34,12 +26,12 @@ class Derivatives:
         arrays = self._fresh()
         for k, step in zip(self.active, steps, strict=True):
             arrays[k] += step
-        _launch(self.program, self.dim, arrays)
+        run_program(self.program, self.dim, arrays)
         return [arrays[k] for k in self.active]
 
     def jvp(self, tangents):
         tangents = [np.array(tangent, np.float64) for tangent in tangents]
-        _launch(self.forward.program, self.dim, [*self._fresh(), *tangents])
+        run_program(self.forward.program, self.dim, [*self._fresh(), *tangents])
         return tangents
 
     def vjp(self, cotangents):
@@ -52,7 +44,7 @@ class Derivatives:
             for k, (_, type) in zip(backward.claimed, added, strict=True)
         ]
         for program in filter(None, (backward.claiming, backward.program)):
-            _launch(program, self.dim, [*self._fresh(), *cotangents, *writers])
+            run_program(program, self.dim, [*self._fresh(), *cotangents, *writers])
         return cotangents
 
     def gradient(self):

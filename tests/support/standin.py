@@ -50,16 +50,24 @@ def recover():
     return fault and fault.decode()
 
 
+def driver_visible():
+    """A context in which this process and its children find the driver. Elsewhere it is hidden."""
+    path = "libcuda.so.1" if IS_REAL else str(build())
+    return mock.patch.dict(os.environ, TREADLE_CUDA_DRIVER=path)
+
+
 @contextlib.contextmanager
 def in_use(name):
-    """For one test, and its subprocesses. Its name seeds the order in which things happen."""
+    """For one test, whose name seeds the order in which things happen. Fails if a kernel faults."""
+    if IS_REAL:
+        yield
+        return
     library().cuInit(0)
     library().standin_seed(zlib.crc32(name.encode(), int(os.environ.get("STANDIN_SEED", 0))))
-    with mock.patch.dict(os.environ, TREADLE_CUDA_DRIVER=str(PATH)):
-        try:
-            yield
-        finally:
-            fault = recover()
+    try:
+        yield
+    finally:
+        fault = recover()
     assert fault is None, fault
 
 
