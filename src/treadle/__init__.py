@@ -32,6 +32,7 @@ from treadle._library import *  # noqa: F403
 from treadle._library.custom_gradients import grad
 from treadle._options import get_module_options, set_module_options
 from treadle._runtime import in_kernels as _in_kernels  # noqa: F401
+from treadle._runtime import move_kernels as _move_kernels  # noqa: F401
 from treadle._runtime.arrays import (
     array,
     array1d,
@@ -58,6 +59,7 @@ from treadle._runtime.devices import (
     Device,
     DeviceLike,
     ScopedDevice,
+    get_cuda_device,
     get_cuda_device_count,
     get_cuda_devices,
     get_cuda_driver_version,
@@ -100,12 +102,27 @@ from treadle._runtime.interop import (
     from_jax,
     from_ptr,
     from_torch,
+    stream_from_torch,
+    stream_to_torch,
     to_jax,
     to_torch,
 )
 from treadle._runtime.launch import launch
 from treadle._runtime.modules import Module, clear_kernel_cache, force_load, get_module, load_module
 from treadle._runtime.recorded import Launch
+from treadle._runtime.streams import (
+    Event,
+    ScopedStream,
+    Stream,
+    get_event_elapsed_time,
+    get_stream,
+    record_event,
+    set_stream,
+    synchronize_event,
+    synchronize_stream,
+    wait_event,
+    wait_stream,
+)
 from treadle._runtime.tape.tape import Tape
 from treadle._runtime.timing import ScopedTimer
 from treadle._types import (
@@ -250,6 +267,8 @@ __all__ = [
     "overload",
     "set_device",
     "set_module_options",
+    "stream_from_torch",
+    "stream_to_torch",
     "struct",
     "synchronize",
     "synchronize_device",
@@ -264,6 +283,18 @@ __all__ = [
     "utils",
     "zeros",
     "zeros_like",
+    "Event",
+    "ScopedStream",
+    "Stream",
+    "get_event_elapsed_time",
+    "get_stream",
+    "record_event",
+    "set_stream",
+    "synchronize_event",
+    "synchronize_stream",
+    "wait_event",
+    "wait_stream",
+    "get_cuda_device",
 ]
 __all__ += _named.__all__
 __all__ += _library.__all__

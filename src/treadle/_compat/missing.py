@@ -26,11 +26,11 @@ _MISSING = {
     "custom allocators": "Allocator ScopedAllocator [gs]et_device_allocator",
     "custom loggers": "Logger ScopedLogger [gs]et_logger",
     "memory tracking": "ScopedMemoryTracker print_memory_report",
-    "CUDA": (
-        "*cuda_* Cuda* ScopedCudaProfiler Stream ScopedStream *_stream stream_* Event *_event "
-        "get_event_elapsed_time *ipc_handle *_mempool_* ScopedMempool* *_peer_access_* "
-        "ScopedPeerAccess TIMING_* timing_* TimingResult get_suggested_block_size"
-    ),
+    "sharing CUDA memory between processes": "*ipc_handle",
+    "tuning CUDA memory pools": "*_mempool_* ScopedMempool*",
+    "CUDA peer access": "*_peer_access_* ScopedPeerAccess",
+    "CUDA activity timing": "TIMING_* timing_* TimingResult",
+    "this part of CUDA": "*cuda_* Cuda* ScopedCudaProfiler get_suggested_block_size",
 }
 
 

@@ -9,17 +9,25 @@ from typing import Any
 
 import numpy as np
 
-from treadle._runtime.arrays import array, as_argument
+from treadle._runtime.arrays import array, as_argument, holdings
+from treadle._runtime.devices import CPU, Device, gpus_in_use
 from treadle._types import ArrayType, Composite
 from treadle._types.conversion import as_value, describe, is_list, restated
+from treadle._types.structs import holds_arrays
 
 _MAX_AXES = 4
 _MAX_EXTENT = 2**31 - 1
 
 
+class WrongDevice(ValueError):
+    """`blame` makes it the RuntimeError that Warp programs expect."""
+
+
 def blame(kernel: str, error: Exception, parameter: str | None = None) -> Exception:
     """One of `COMPLAINTS`, with the kernel and the parameter named."""
     where = "" if parameter is None else f", parameter `{parameter}`"
+    if isinstance(error, WrongDevice):
+        return RuntimeError(f"kernel `{kernel}`{where}: {error}")
     return restated(error, f"kernel `{kernel}`{where}")
 
 
@@ -67,15 +75,35 @@ def argument_list(names: Sequence[str], inputs: Any, outputs: Any) -> list[objec
     return arguments
 
 
-def convert_argument(value: object, expected: Any, written: bool) -> object:
-    """`value` as an argument of the `expected` type."""
+def convert_argument(value: object, expected: Any, written: bool, device: Device = CPU) -> object:
+    """`value` as an argument of the `expected` type, for a launch on `device`."""
     if isinstance(expected, ArrayType):
-        return _array(value, expected, written)
+        return _array(value, expected, written, device)
     return as_value(value, expected)
 
 
-def _array(value: object, expected: ArrayType, written: bool) -> array:
+def _array(value: object, expected: ArrayType, written: bool, device: Device) -> array | None:
     argument = as_argument(value, expected)
+    if argument.device is not device:
+        if not any(argument._words):
+            return None
+        if not argument.size:
+            return array._allocate(argument.shape, argument.dtype, False, device)
+        raise WrongDevice(
+            f"the array is on {argument.device}, but the launch is on {device}; move it with "
+            f'{"" if isinstance(value, array) else "treadle.array(…)"}.to("{device}"), or launch '
+            f'with device="{argument.device}"'
+        )
+    check_held_arrays(argument, device)
     if written and not argument._writable:
         raise ValueError("the kernel writes to it, but the array is read-only; pass a copy")
     return argument
+
+
+def check_held_arrays(argument: array, device: Device) -> None:
+    if holds_arrays(argument.dtype) and gpus_in_use():
+        if stray := holdings.stray_device(argument._memory, device):
+            raise WrongDevice(
+                f"its structs hold arrays that are on {stray}, but the launch is on {device}; "
+                f'make it from structs that have been moved with .to("{device}")'
+            )

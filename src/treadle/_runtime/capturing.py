@@ -19,6 +19,9 @@ class Deferred:
 class Capture(abc.ABC):
     """No memory that it is given, other than a launch's arguments, is empty."""
 
+    chooses_device = True
+    """Whether it decides later where its work runs, so that until then any device is the CPU."""
+
     holds_images = False
     """Whether it keeps what an id stands for as a value of its own, from `image_for`."""
 

@@ -9,18 +9,27 @@ from typing import Any, NoReturn, Self
 import numpy as np
 
 from treadle import _native
-from treadle._kernel import Kernel, kernel
-from treadle._library.primitives import tid
+from treadle._kernel import Kernel
 from treadle._pipeline import Program
-from treadle._runtime import recording
+from treadle._runtime import gpu_graphs, recording, streams
 from treadle._runtime.arrays import array
 from treadle._runtime.arrays.contents import check_array
 from treadle._runtime.arrays.memory import Memory, address_of
 from treadle._runtime.capturing import Capture
-from treadle._runtime.devices import DeviceLike, get_device
+from treadle._runtime.devices import (
+    Device,
+    DeviceLike,
+    Gpu,
+    get_cuda_driver_version,
+    get_device,
+    gpus_in_use,
+    is_cuda_available,
+)
 from treadle._runtime.launchers import hold_arguments, record_program
+from treadle._runtime.move_kernels import add_terms
+from treadle._runtime.streams import Stream
 from treadle._runtime.tape.calls import Call
-from treadle._types import INT_TYPES, ArrayType, bool_, type_name
+from treadle._types import INT_TYPES, bool_, type_name
 
 __all__ = [
     "CaptureMode",
@@ -36,7 +45,7 @@ __all__ = [
 
 
 class CaptureMode(enum.IntEnum):
-    """How strictly CUDA polices a capture. Here every capture is local to its thread."""
+    """How strictly CUDA polices a capture. Treadle does that itself, so this has no effect."""
 
     GLOBAL = 0
     THREAD_LOCAL = 1
@@ -50,20 +59,20 @@ class Graph:
         self.device = get_device(device)
         self._nodes = _native.Graph()
         self._kept: list[object] = []
+        self._on_gpu: gpu_graphs.GpuGraph | None = None
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Graph holds addresses, so it cannot be copied or pickled; capture again")
 
     def __repr__(self) -> str:
+        if self._on_gpu:
+            return f"<treadle graph on {self.device}>"
         return f"<treadle graph of {len(self._nodes)} nodes>"
 
 
-@kernel
-def _add(target: ArrayType(Any, 1), terms: ArrayType(Any, 1)) -> None:  # type: ignore[valid-type]
-    target[tid()] += terms[tid()]
-
-
 class _GraphCapture(Capture):
+    chooses_device = False
+
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
         self.nodes = graph._nodes  # Or those of the arm or body that is being captured.
@@ -81,7 +90,7 @@ class _GraphCapture(Capture):
         record_program(program, dim, values, self.nodes)
 
     def add(self, target: Memory, terms: Memory) -> None:
-        self.launch(_add, len(terms), (target, terms), ())
+        self.launch(add_terms, len(terms), (target, terms), ())
 
     def admit_tape(self) -> None:
         if self.nodes is not self.graph._nodes:
@@ -137,17 +146,23 @@ class _GraphCapture(Capture):
 
 def capture_begin(
     device: DeviceLike = None,
-    stream: object = None,
+    stream: Stream | None = None,
     force_module_load: bool | None = None,
     external: bool = False,
     apic: bool = False,
     capture_mode: CaptureMode = CaptureMode.THREAD_LOCAL,
 ) -> None:
-    """Record this thread's launches, copies and fills, instead of running them.
+    """Record launches, copies and fills, instead of running them.
 
-    The only device is "cpu". The other arguments concern GPUs, and have no effect.
+    On the CPU it takes this thread's work. On a GPU it takes that of `stream`, by default the
+    current one, and of any stream that waits for it. With `external`, another library has begun
+    the stream's capture, and will end it. The other arguments have no effect.
     """
-    graph = Graph(device)
+    if queue := _stream_for(device, stream):
+        recording.needs_host("`capture_begin` on a GPU")
+        _refuse_tape()
+        return gpu_graphs.begin(queue, external)
+    graph = Graph("cpu")
     if isinstance(recording.capture(), _GraphCapture):
         raise RuntimeError("a capture is already active on this thread; call capture_end() first")
     recording.needs_host("`capture_begin`")
@@ -155,10 +170,13 @@ def capture_begin(
     recording.recorders[threading.get_ident()] = _GraphCapture(graph)
 
 
-def capture_end(device: DeviceLike = None, stream: object = None) -> Graph:
-    """End this thread's capture, and return what it recorded."""
-    get_device(device)
+def capture_end(device: DeviceLike = None, stream: Stream | None = None) -> Graph:
+    """End the capture, and return what it recorded."""
     capture = recording.capture()
+    if (capture is None or device is not None) and (queue := _stream_for(device, stream)):
+        graph = Graph(queue.device)
+        graph._on_gpu = gpu_graphs.end(queue.device)
+        return graph
     if not isinstance(capture, _GraphCapture):
         raise RuntimeError("no capture is active on this thread; call capture_begin() first")
     if recording.current() is not None:
@@ -169,22 +187,34 @@ def capture_end(device: DeviceLike = None, stream: object = None) -> Graph:
     return capture.graph
 
 
-def capture_launch(graph: Graph, stream: object = None) -> None:
-    """Run a graph, and return when it has finished. In a capture, add it to the new graph.
+def capture_launch(graph: Graph, stream: Stream | None = None) -> None:
+    """Run a graph. In a capture, add it to the new graph.
 
-    A failed check raises its exception from here, and the rest of the graph does not run.
+    On the CPU it has finished on return: a failed check raises its exception from here, and the
+    rest of the graph does not run. On a GPU it is queued, like a launch.
     """
     if not isinstance(graph, Graph):
         raise TypeError(
             f"`graph` must be a Graph, not {graph!r}; pass the result of capture_end(), or the "
             "`graph` of a ScopedCapture that has ended"
         )
+    if graph._on_gpu:
+        _refuse_tape()
+        recording.needs_host(f"`capture_launch` of a graph for {graph.device}")
+        return graph._on_gpu.launch(streams.stream_on(graph.device, stream))
     if recording.recorders:
         _refuse_tape()
         if isinstance(capture := recording.capture(), _GraphCapture):
             return capture.include(graph)
         recording.needs_host("`capture_launch`")
     graph._nodes.run()
+
+
+def _stream_for(device: DeviceLike, stream: Stream | None) -> Stream | None:
+    """None stands for the CPU."""
+    if stream is None and get_device(device).is_cpu:
+        return None
+    return streams.stream_on(device, stream)
 
 
 def _refuse_tape() -> None:
@@ -201,23 +231,28 @@ class ScopedCapture:
     def __init__(
         self,
         device: DeviceLike = None,
-        stream: object = None,
+        stream: Stream | None = None,
         force_module_load: bool | None = None,
         external: bool = False,
         apic: bool = False,
         capture_mode: CaptureMode = CaptureMode.THREAD_LOCAL,
     ) -> None:
-        self.device = get_device(device)
+        self.device: Device = (
+            get_device(device) if stream is None else streams.stream_on(device, stream).device
+        )
+        self.stream, self.external = stream, external
         self.graph: Graph | None = None
         self.active = False
 
     def __enter__(self) -> Self:
-        capture_begin(self.device)
+        capture_begin(self.device, self.stream, external=self.external)
         self.graph, self.active = None, True
         return self
 
     def __exit__(self, exc_type: object, exc_value: object, traceback: object) -> None:
         self.active = False
+        if exc_type is not None and isinstance(self.device, Gpu):
+            return gpu_graphs.abandon(self.device)
         graph = capture_end(self.device)
         self.graph = graph if exc_type is None else None
 
@@ -226,7 +261,7 @@ def capture_if(
     condition: array,
     on_true: Callable[..., object] | Graph | None = None,
     on_false: Callable[..., object] | Graph | None = None,
-    stream: object = None,
+    stream: Stream | None = None,
     **kwargs: Any,
 ) -> None:
     """Do `on_true` if the first element of `condition` is not zero, and otherwise `on_false`.
@@ -241,14 +276,16 @@ def capture_if(
     ]
     if capture := recording.capture():
         capture.conditional(flag, *arms)
-    else:
+    elif condition.device.is_cpu:
         arms[0 if flag[0] else 1]()
+    else:
+        gpu_graphs.conditional(streams.stream_on(condition.device, stream), flag, *arms)
 
 
 def capture_while(
     condition: array,
     while_body: Callable[..., object] | Graph,
-    stream: object = None,
+    stream: Stream | None = None,
     **kwargs: Any,
 ) -> None:
     """Repeat `while_body` for as long as the first element of `condition` is not zero.
@@ -259,14 +296,16 @@ def capture_while(
     flag, body = _flag(condition), _as_function("while_body", while_body, kwargs)
     if capture := recording.capture():
         capture.loop(flag, body)
-    else:
+    elif condition.device.is_cpu:
         while flag[0]:
             body()
+    else:
+        gpu_graphs.loop(streams.stream_on(condition.device, stream), flag, body)
 
 
 def is_conditional_graph_supported() -> bool:
-    """Whether graphs may hold `capture_if` and `capture_while`, which they always may."""
-    return True
+    """Whether graphs may hold `capture_if` and `capture_while`. A GPU needs CUDA 12.4 for that."""
+    return not is_cuda_available() or (get_cuda_driver_version() or ()) >= (12, 4)
 
 
 def _flag(condition: array) -> Memory:
@@ -277,6 +316,10 @@ def _flag(condition: array) -> Memory:
         )
     if not condition.size:
         raise ValueError("`condition` is empty; it needs one element")
+    if condition.device.is_cuda:
+        recording.needs_host(f"a `condition` on {condition.device}")
+    elif not recording.capture() and any(gpu._capture for gpu in gpus_in_use()):
+        raise RuntimeError("`condition` is on the CPU, where a GPU's graph cannot read it; move it")
     first: Memory = condition._memory[(0,) * (condition.ndim - 1)][:1]
     return first
 

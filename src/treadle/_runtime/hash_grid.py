@@ -23,10 +23,11 @@ from treadle._library.hash_grid import GridRecord, cell_of, precision
 from treadle._library.primitives import cast, tid
 from treadle._runtime import recording
 from treadle._runtime.arrays import array, as_argument, moves
+from treadle._runtime.arrays.memory import device_of
 from treadle._runtime.capturing import Deferred
-from treadle._runtime.devices import Device, DeviceLike, get_device
+from treadle._runtime.devices import Device, DeviceLike, Gpu, get_device
 from treadle._runtime.handles import Block, Handle
-from treadle._runtime.launch import launch
+from treadle._runtime.launch import launch, launch_beside
 from treadle._types import ArrayType, float32, float64, int32, uint32, uint64, vector
 from treadle._types.named import vec3i
 
@@ -80,25 +81,25 @@ def _permute(values: Integers, order: Integers, permuted: Integers):
 
 def _sort(keys: np.ndarray, before: np.ndarray | None, ends: np.ndarray, after: np.ndarray) -> None:
     """Puts the points that `before` lists into `after`, by key, and says where each key ends."""
-    counts = moves.scratch(ends.shape, np.int32, zeroed=True)
-    launch(_count, len(keys), [keys, counts])
-    launch(_scan, len(ends), [counts, moves.scratch((1,), np.int32, zeroed=True), ends])
-    launch(_place, len(keys), [keys, before, ends, after])
+    counts, total = [moves.scratch(n, np.int32, True, device_of(keys)) for n in (ends.shape, (1,))]
+    launch_beside(_count, len(keys), [keys, counts])
+    launch_beside(_scan, len(ends), [counts, total, ends])
+    launch_beside(_place, len(keys), [keys, before, ends, after])
 
 
 def _order_by_group(groups: array, keys: np.ndarray) -> np.ndarray | None:
     """A radix sort, of only the digits that differ. None stands for the points' own order."""
     values, order = groups._memory, None
-    if recording.capture():
+    if not moves.is_at_hand(values):
         lowest, highest = -(2**31), 2**31 - 1
     elif (values[:-1] <= values[1:]).all():
         return None
     else:
         lowest, highest = int(values.min()), int(values.max())
     for shift in range(0, (highest - lowest).bit_length(), _DIGIT_BITS):
-        launch(_find_digits, len(keys), [groups, lowest, shift, keys])
-        before, order = order, moves.scratch(keys.shape, np.int32)
-        _sort(keys, before, moves.scratch((_DIGITS,), np.int32), order)
+        launch_beside(_find_digits, len(keys), [groups, lowest, shift, keys])
+        before, order = order, moves.scratch(keys.shape, np.int32, device=groups.device)
+        _sort(keys, before, moves.scratch((_DIGITS,), np.int32, device=groups.device), order)
     return order
 
 
@@ -108,7 +109,7 @@ class HashGrid:
     Args:
         dim_x, dim_y, dim_z: The number of cells along each axis. Space wraps round them, so points
             may lie anywhere. A grid that is too small is slower, but still finds every neighbour.
-        device: Where the grid lives. The only device is "cpu".
+        device: Where the grid lives, and where the points and the kernels that query it must be.
         dtype: The type of a coordinate: float16, float32 (the default) or float64.
     """
 
@@ -127,7 +128,7 @@ class HashGrid:
         self._in_use: dict[str, Block] = {}
         self._captured: set[Block] = set()  # A graph may put these in use at any time.
         self._fixed = {"bits": 8 * self.dtype._size_, "shape": shape}
-        self._handle = Handle(GridRecord, **self._fixed)
+        self._handle = Handle(GridRecord, self.device, **self._fixed)
 
     @property
     def id(self) -> int:
@@ -139,7 +140,7 @@ class HashGrid:
         count = _whole("num_points", num_points, least=0)
         for name, length in self._lengths(count, with_groups).items():
             if name not in self._blocks or len(self._blocks[name].integers) < length:
-                self._blocks[name] = Block(length)
+                self._blocks[name] = Block(length, self.device)
 
     def _lengths(self, count: int, with_groups: bool) -> dict[str, int]:
         lengths = {"starts": self._cells + 1, "order": count}
@@ -163,6 +164,12 @@ class HashGrid:
                 )
         if (capture := recording.capture()) and capture.holds_images:
             return self._build_image(capture, points, width, groups)
+        for name, given in ("points", points), ("groups", groups):
+            if given is not None and given.device is not self.device:
+                raise RuntimeError(
+                    f"`{name}` is on {given.device}, but the grid is on {self.device}; move it "
+                    f'with .to("{self.device}")'
+                )
         if recorder := recording.current():
             contents = [block.integers for block in {*self._in_use.values(), *self._captured}]
             recorder.rebuild((self, self._in_use), [*self._handle.memories(), *contents])
@@ -176,14 +183,14 @@ class HashGrid:
         self, parts: dict[str, np.ndarray], points: array, width: Any, groups: array | None
     ) -> None:
         count = len(points)
-        keys = moves.scratch((count,), np.int32)
+        keys = moves.scratch((count,), np.int32, device=points.device)
         before = None if groups is None else _order_by_group(groups, keys)
         find = _find_cells._specialised((points._array_type_, None, self._working, None))
-        launch(find, count, [points, self._shape, width, keys])
+        launch_beside(find, count, [points, self._shape, width, keys])
         moves.fill(parts["starts"][:1], 0)
         _sort(keys, before, parts["starts"][1:], parts["order"])
         if groups is not None:
-            launch(_permute, count, [groups, parts["order"], parts["groups"]])
+            launch_beside(_permute, count, [groups, parts["order"], parts["groups"]])
 
     def _build_image(self, capture: Any, points: array, width: Any, groups: array | None) -> None:
         lengths = self._lengths(len(points), groups is not None)
@@ -210,6 +217,9 @@ class HashGrid:
         if capture := recording.capture():
             self._captured.update(blocks.values())
             capture.keep(self)
+        elif isinstance(self.device, Gpu) and self.device.is_capturing:
+            self._captured.update(blocks.values())
+            self.device.stream._keep(self)
         else:
             self._in_use = dict(blocks)
 

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from treadle._runtime.arrays import array, from_dlpack
+from treadle._runtime.arrays import array, from_dlpack, moves
 from treadle._runtime.arrays.contents import check_array
-from treadle._runtime.devices import Device, DeviceLike, get_device
+from treadle._runtime.devices import Device, DeviceLike, get_device, gpu_at
+from treadle._runtime.streams import Stream, get_stream
 from treadle._types import SCALAR_TYPES, canonical_type, scalar_from_numpy, type_name
 
 __all__ = [
@@ -22,9 +23,13 @@ __all__ = [
     "from_jax",
     "from_ptr",
     "from_torch",
+    "stream_from_torch",
+    "stream_to_torch",
     "to_jax",
     "to_torch",
 ]
+
+_XLA_GPU_ALIGNMENT = 16
 
 
 def _numpy_name(warp_dtype: Any) -> str:
@@ -57,16 +62,23 @@ def dtype_to_jax(warp_dtype: Any) -> Any:
 def device_from_jax(jax_device: Any) -> Device:
     """The device that has the memory of a JAX device."""
     _check_class("jax_device", jax_device, "jax", "Device")
-    if jax_device.platform != "cpu":
-        raise RuntimeError(f"Treadle runs on the CPU only, not on {jax_device}")
-    return get_device("cpu")
+    if jax_device.platform == "cpu":
+        return get_device("cpu")
+    if "cuda" not in jax_device.client.platform_version.lower():
+        raise RuntimeError(f"Treadle runs on the CPU and on CUDA, not on {jax_device}")
+    return gpu_at(jax_device.local_hardware_id)
 
 
 def device_to_jax(warp_device: DeviceLike) -> Any:
-    """This process's first JAX device of the same kind."""
+    """JAX's device for a GPU, or this process's first CPU device."""
     import jax
 
-    return jax.local_devices(backend=get_device(warp_device).alias)[0]
+    if (device := get_device(warp_device)).is_cpu:
+        return jax.local_devices(backend="cpu")[0]
+    for candidate in jax.local_devices(backend="cuda"):
+        if candidate.local_hardware_id == device.ordinal:
+            return candidate
+    raise RuntimeError(f"JAX does not use {device}; see its option `jax_cuda_visible_devices`")
 
 
 def from_jax(jax_array: Any, dtype: Any = None) -> array:
@@ -88,6 +100,10 @@ def to_jax(warp_array: array) -> Any:
     import jax
 
     check_array("warp_array", warp_array)
+    if warp_array.device.is_cuda:
+        memory = warp_array._memory
+        if memory.size and jax.dtypes.canonicalize_dtype(memory.dtype) == memory.dtype:
+            return _to_jax_on_gpu(warp_array)
     data = warp_array.numpy()
     kept = jax.dtypes.canonicalize_dtype(data.dtype)
     if kept != data.dtype and kept.kind in "iu" and not np.array_equal(data.astype(kept), data):
@@ -97,6 +113,17 @@ def to_jax(warp_array: array) -> Any:
         )
     result = jax.device_put(data, device_to_jax(warp_array.device), may_alias=True)
     return result.block_until_ready()
+
+
+def _to_jax_on_gpu(source: array) -> Any:
+    import jax.dlpack
+
+    device_to_jax(source.device)
+    if not source.is_contiguous or (source.ptr or 0) % _XLA_GPU_ALIGNMENT:
+        source = array._over(moves.copied(source._memory), source.dtype)
+    # A failed check must raise before JAX can compute with the result.
+    gpu_at(source.device.ordinal)._synchronize("`to_jax`")
+    return jax.dlpack.from_dlpack(source)
 
 
 def dtype_from_torch(torch_dtype: Any) -> Any:
@@ -124,14 +151,34 @@ def dtype_to_torch(warp_dtype: Any) -> Any:
 def device_from_torch(torch_device: Any) -> Device:
     """The device for a PyTorch device or its name."""
     kind = str(torch_device).partition(":")[0]
-    if kind != "cpu":
-        raise RuntimeError(f"Treadle runs on the CPU only, not on {str(torch_device)!r}")
-    return get_device(kind)
+    if kind not in ("cpu", "cuda"):
+        raise RuntimeError(f"Treadle runs on the CPU and on CUDA, not on {str(torch_device)!r}")
+    return get_device(kind if kind == "cpu" else str(torch_device))
 
 
 def device_to_torch(warp_device: DeviceLike) -> str:
     """PyTorch's name for a device."""
     return get_device(warp_device).alias
+
+
+def stream_from_torch(stream_or_device: Any = None) -> Stream:
+    """A PyTorch stream, or the current one of a PyTorch device, as a `Stream`."""
+    import torch
+
+    given = stream_or_device
+    theirs = given if isinstance(given, torch.cuda.Stream) else torch.cuda.current_stream(given)
+    return Stream(device_from_torch(theirs.device), cuda_stream=theirs.cuda_stream)
+
+
+def stream_to_torch(stream_or_device: Stream | DeviceLike = None) -> Any:
+    """A `Stream`, or a GPU's current one, as a PyTorch stream."""
+    import torch
+
+    given = stream_or_device
+    ours = given if isinstance(given, Stream) else get_stream(given)
+    theirs = torch.cuda.ExternalStream(ours.cuda_stream, device=device_to_torch(ours.device))
+    theirs._treadle_stream = ours  # PyTorch does not own the handle.
+    return theirs
 
 
 def from_torch(
@@ -166,12 +213,16 @@ def to_torch(a: array, requires_grad: bool | None = None) -> Any:
     import torch
 
     check_array("a", a)
-    data = a.numpy()
+    data = a.numpy() if a.device.is_cpu else a._memory
     if not data.flags.writeable or min(data.strides) < 0:
         raise ValueError(
             "`a` is read-only or reversed, which a tensor cannot be; pass treadle.clone(a)"
         )
-    tensor = torch.from_dlpack(data.view(_torch_name(scalar_from_numpy(data.dtype))))
+    data = data.view(_torch_name(scalar_from_numpy(data.dtype)))
+    is_host = a.device.is_cpu
+    tensor = torch.from_dlpack(
+        data if is_host else array._over(data, scalar_from_numpy(data.dtype))
+    )
     if a.requires_grad if requires_grad is None else requires_grad:
         tensor.requires_grad = True
         if a.grad is not None:

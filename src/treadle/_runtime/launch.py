@@ -6,11 +6,14 @@ from typing import Any
 from treadle._fields.domains import Domain
 from treadle._fields.field import Field
 from treadle._kernel import Kernel
-from treadle._runtime.devices import DeviceLike, get_device
+from treadle._runtime import streams
+from treadle._runtime.arrays import array
+from treadle._runtime.arrays.memory import device_of
+from treadle._runtime.devices import CPU, DeviceLike, get_device, may_be_on_gpu
 from treadle._runtime.inference import specialised_for
 from treadle._runtime.labels import has_labels, without_labels
 from treadle._runtime.launchers import arguments_for, make_launcher, run
-from treadle._runtime.recorded import Launch
+from treadle._runtime.recorded import Launch, launch_on_gpu
 from treadle._runtime.recording import capture, current, recorders
 from treadle._runtime.tape.adjoints import launch_adjoint
 from treadle._runtime.tape.calls import Call
@@ -24,14 +27,17 @@ def launch(
     adj_inputs: Sequence[Any] = (),
     adj_outputs: Sequence[Any] = (),
     device: DeviceLike = None,
-    stream: object = None,
+    stream: streams.Stream | None = None,
     adjoint: bool = False,
     record_tape: bool = True,
     record_cmd: bool = False,
     max_blocks: int = 0,
     block_dim: int | None = None,
 ) -> Any:
-    """Run `kernel` once for each point of a grid, and return when it has finished.
+    """Run `kernel` once for each point of a grid.
+
+    On the CPU it has finished on return. On a GPU it is queued, and a check that fails in it
+    raises at the next synchronisation.
 
     Args:
         kernel: A function decorated with `@kernel`. Its first launch compiles it.
@@ -39,25 +45,30 @@ def launch(
         inputs: The kernel's arguments, in order.
         outputs: More arguments, which follow `inputs`. Where the split falls makes no difference.
         adj_inputs, adj_outputs: For `adjoint`, what stands in for each argument's `grad`, or None.
-        device: Where to run. The only device is "cpu".
+        device: Where to run, by default on the current device. The arrays must be there.
+        stream: A GPU's stream to run on, in place of its current one.
         adjoint: Whether to run the kernel's backward pass instead, at the arrays' present values.
         record_tape: Whether an active `Tape` differentiates this launch.
         record_cmd: Whether to run nothing now, and return a `Launch` that can run later.
 
-    `stream`, `max_blocks` and `block_dim` concern GPUs, and have no effect.
+    `max_blocks` and `block_dim` have no effect.
     """
     if not isinstance(kernel, Kernel):
         raise TypeError(
             f"`kernel` must be a kernel, not {kernel!r}; decorate a function with @treadle.kernel"
         )
     if record_cmd:
-        recorded = _record(kernel, dim, inputs, outputs, device, adjoint)
+        where = device if stream is None else streams.stream_on(None, stream).device
+        recorded = _record(kernel, dim, inputs, outputs, where, adjoint)
         recorded._record_tape = record_tape
         for index, value in enumerate([*adj_inputs, *adj_outputs] if adjoint else ()):
             recorded.set_param_at_index(index, value, adjoint=True)
         return recorded
-    if device is not None and device != "cpu":
-        get_device(device)
+    if stream is not None or (may_be_on_gpu if device is None else device != "cpu"):
+        if stream is not None or (device := get_device(device)) is not CPU:
+            queue = streams.stream_on(device if stream is None else None, stream)
+            adjoints = (adj_inputs, adj_outputs) if adjoint else None
+            return launch_on_gpu(queue, kernel, dim, inputs, outputs, adjoints, record_tape)
     if (adjoint or recorders) and has_labels(dim, inputs, outputs):
         kernel, dim, inputs, outputs = without_labels(kernel, dim, inputs, outputs)
     if adjoint:
@@ -78,6 +89,13 @@ def launch(
         if not has_labels(dim, inputs, outputs):
             raise
     return run(*without_labels(kernel, dim, inputs, outputs))
+
+
+def launch_beside(kernel: Kernel, dim: Any, arguments: Sequence[Any]) -> None:
+    """Launches where the first argument is, which is an array or its memory."""
+    first = arguments[0]
+    device = first.device if isinstance(first, array) else device_of(first)
+    launch(kernel, dim, arguments, device="cpu" if device is CPU else device)
 
 
 def _record(

@@ -4,14 +4,17 @@ The native launcher takes scalars, composites and arrays. A generic kernel, or o
 has another launcher in front of it, so that ordinary launches pay nothing for either.
 """
 
+import copy
 import functools
 import operator
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from treadle import _native
+from treadle._gpu import linking
 from treadle._kernel import Kernel
 from treadle._pipeline import Parameter, Program, Variant, compile_program, short_row_limit
+from treadle._pipeline.gpu import compile_for_gpu
 from treadle._runtime.arguments import (
     argument_list,
     blame,
@@ -20,15 +23,25 @@ from treadle._runtime.arguments import (
 )
 from treadle._runtime.arrays import array, holdings
 from treadle._runtime.arrays.memory import borrow
+from treadle._runtime.devices import CPU, Device, gpu_at, gpus_in_use
 from treadle._runtime.inference import specialised_for
+from treadle._runtime.streams import Stream
 from treadle._types import ArrayType, bool_, is_generic, is_struct_type, leaves, type_of
 from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import holds_arrays
 
 
 class Launcher(Protocol):
-    def launch(self, dim: Any, inputs: Any, outputs: Any) -> bool:
-        """Returns False, having done nothing, if the settings have changed."""
+    """A launcher for GPUs takes a stream last."""
+
+    @property
+    def launch(self) -> Callable[..., bool]:
+        """Takes `dim`, `inputs` and `outputs`. Returns False, having done nothing, if the
+        settings have changed."""
+
+
+# A kernel's attribute for its launcher, along with the kernel, since a twin copies attributes.
+_GPU_LAUNCHER = "_gpu_launcher"
 
 
 def run(kernel: Kernel, dim: object, inputs: object, outputs: object) -> None:
@@ -37,36 +50,79 @@ def run(kernel: Kernel, dim: object, inputs: object, outputs: object) -> None:
         launcher = kernel._launcher = make_launcher(kernel)
 
 
-def make_launcher(kernel: Kernel) -> Launcher:
+def run_on_gpu(
+    kernel: Kernel, dim: object, inputs: object, outputs: object, stream: Stream
+) -> None:
+    owner, launcher = vars(kernel).get(_GPU_LAUNCHER, (None, None))
+    while owner is not kernel or not launcher.launch(dim, inputs, outputs, stream):
+        owner, launcher = vars(kernel)[_GPU_LAUNCHER] = kernel, make_launcher(kernel, for_gpu=True)
+
+
+def make_launcher(kernel: Kernel, for_gpu: bool = False) -> Launcher:
     if kernel.is_generic:
         return _Specialising(kernel)
     # Read first: if a setting changes while the program is built, the launcher is born retired.
     epoch = _native.epoch()
     program = kernel._program()
-    launcher: Launcher = _native_launcher(program, epoch)
-    if _holders(program):
+    launcher: Launcher = (_OnGpu if for_gpu else _native_launcher)(program, epoch)
+    if _nests(program):
         launcher = _Holding(program, launcher)
     if any(is_struct_type(parameter.type) for parameter in kernel._parameters):
         launcher = _Flattening(kernel, launcher)
     return launcher
 
 
-def _native_launcher(program: Program, epoch: int) -> _native.Launcher:
-    parameters = [
+def _native_parameters(program: Program) -> list[Any]:
+    return [
         _native_parameter(parameter.type, index in program.written)
         for index, parameter in enumerate(program.parameters)
     ]
-    return _native.Launcher(
-        parameters, program.watched_pairs, short_row_limit(), epoch, _Fallback(program)
-    )
+
+
+def _native_launcher(program: Program, epoch: int) -> _native.Launcher:
+    parameters, pairs = _native_parameters(program), program.watched_pairs
+    return _native.Launcher(parameters, pairs, short_row_limit(), epoch, _CpuFallback(program))
+
+
+class _OnGpu:
+    """Queues a launch, and tells a capture how to repeat it."""
+
+    def __init__(self, program: Program, epoch: int) -> None:
+        self._program, self._fallback = program, _GpuFallback(program)
+        self._launcher = _native.CudaLauncher(
+            _native_parameters(program), program.watched_pairs, epoch, self._fallback
+        )
+
+    def launch(self, dim: Any, inputs: Any, outputs: Any, stream: Stream) -> bool:
+        if stream.device._capture is None or (capture := stream._capture()) is None:
+            return self._launcher.launch(dim, inputs, outputs, stream._native)
+        program, fallback, ordinal = self._program, self._fallback, stream.device.ordinal
+        given = enumerate(fallback.arguments(inputs, outputs))
+        values = [copy.copy(fallback.convert(k, value, ordinal)) for k, value in given]
+        extents = fallback.extents(dim)
+
+        def repeat(queue: _native.CudaStream) -> None:
+            while not _on_gpu(program, _native.epoch())._launcher.launch(
+                extents, values, (), queue
+            ):
+                pass
+
+        if is_current := self._launcher.launch(extents, values, (), stream._native):
+            capture.work.append(repeat)
+        return is_current
 
 
 _launcher_of = functools.lru_cache(maxsize=1024)(_native_launcher)
+_on_gpu = functools.lru_cache(maxsize=1024)(_OnGpu)
 
 
-def run_program(program: Program, dim: object, arguments: Sequence[Any]) -> None:
+def run_program(
+    program: Program, dim: object, arguments: Sequence[Any], device: Device = CPU
+) -> None:
     """For a program that is no kernel's own, such as a derivative."""
-    while not _launcher_of(program, _native.epoch()).launch(dim, arguments, ()):
+    make: Any = _launcher_of if device is CPU else _on_gpu
+    stream = () if device is CPU else (device.stream,)
+    while not make(program, _native.epoch()).launch(dim, arguments, (), *stream):
         pass
 
 
@@ -98,7 +154,7 @@ class _Specialising:
         self._generic = [k for k, (_, type) in enumerate(kernel._parameters) if is_generic(type)]
         self._by_classes: dict[tuple[Any, ...], Kernel] = {}
 
-    def launch(self, dim: Any, inputs: Any, outputs: Any) -> bool:
+    def launch(self, dim: Any, inputs: Any, outputs: Any, stream: Stream | None = None) -> bool:
         kernel = self._kernel
         arguments = arguments_for(kernel.key, kernel._parameters, inputs, outputs)
         deciding = [arguments[k] for k in self._generic]
@@ -107,7 +163,10 @@ class _Specialising:
             special = specialised_for(kernel, arguments)
             if all(map(_is_typed_by_class, deciding)):
                 self._by_classes[classes] = special
-        run(special, dim, arguments, ())
+        if stream is None:
+            run(special, dim, arguments, ())
+        else:
+            run_on_gpu(special, dim, arguments, (), stream)
         return True
 
 
@@ -129,7 +188,7 @@ class _Flattening:
             if is_struct_type(type)
         ]
 
-    def launch(self, dim: Any, inputs: Any, outputs: Any) -> bool:
+    def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Stream) -> bool:
         arguments = arguments_for(self._name, self._parameters, inputs, outputs)
         for position, expected, getters in self._structs:
             value = arguments[position]
@@ -139,21 +198,38 @@ class _Flattening:
                 except TypeError as error:
                     raise blame(self._name, error, self._parameters[position].name) from None
             arguments[position : position + 1] = [get(value) for get in getters]
-        return self._launcher.launch(dim, arguments, ())
+        return self._launcher.launch(dim, arguments, (), *stream)
 
 
 class _Holding:
-    """Keeps alive any array that the kernel may have stored in an array of structs."""
+    """Checks where the arrays inside arrays of structs are, and keeps alive any that the kernel
+    may have stored there."""
 
     def __init__(self, program: Program, launcher: Launcher) -> None:
         self._program, self._launcher = program, launcher
 
-    def launch(self, dim: Any, inputs: Any, outputs: Any) -> bool:
+    def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Stream) -> bool:
         arguments = arguments_for(self._program.name, self._program.parameters, inputs, outputs)
+        if gpus_in_use():
+            self._check(arguments, stream[0].device if stream else CPU)
         try:
-            return self._launcher.launch(dim, arguments, ())
+            return self._launcher.launch(dim, arguments, (), *stream)
         finally:
             hold_arguments(self._program, arguments)
+
+    def _check(self, arguments: Sequence[Any], device: Device) -> None:
+        for k in _nests(self._program):
+            name, type = self._program.parameters[k]
+            try:
+                convert_argument(arguments[k], type, False, device)
+            except COMPLAINTS as error:
+                raise blame(self._program.name, error, name) from None
+
+
+def _nests(program: Program) -> list[int]:
+    """The parameters that are arrays of structs that hold arrays."""
+    types = enumerate(parameter.type for parameter in program.parameters)
+    return [k for k, type in types if isinstance(type, ArrayType) and holds_arrays(type.dtype)]
 
 
 def _holders(program: Program) -> list[int]:
@@ -198,13 +274,18 @@ class _Fallback:
     def arguments(self, inputs: object, outputs: object) -> list[object]:
         return arguments_for(self._program.name, self._program.parameters, inputs, outputs)
 
-    def convert(self, index: int, argument: object) -> object:
+    def convert(self, index: int, argument: object, ordinal: int | None = None) -> object:
         parameter = self._program.parameters[index]
+        device = CPU if ordinal is None else gpu_at(ordinal)
         try:
-            return convert_argument(argument, parameter.type, index in self._program.written)
+            return convert_argument(
+                argument, parameter.type, index in self._program.written, device
+            )
         except COMPLAINTS as error:
             raise blame(self._program.name, error, parameter.name) from None
 
+
+class _CpuFallback(_Fallback):
     def plan(
         self,
         rank: int,
@@ -213,3 +294,11 @@ class _Fallback:
         overlaps: tuple[tuple[int, int], ...],
     ) -> _native.Plan:
         return compile_program(self._program, Variant(rank, short_rows, layouts, overlaps)).plan
+
+
+class _GpuFallback(_Fallback):
+    def plan(
+        self, rank: int, lone: bool, layouts: tuple[int, ...], overlaps: tuple[tuple[int, int], ...]
+    ) -> _native.CudaPlan:
+        variant = Variant(rank, False, layouts, overlaps, lone)
+        return linking.link(compile_for_gpu(self._program, variant))

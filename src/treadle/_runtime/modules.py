@@ -1,5 +1,6 @@
 """Warp's modules. Treadle compiles each kernel alone, so here one is a name that holds options."""
 
+import itertools
 import re
 import sys
 import types
@@ -9,11 +10,13 @@ from collections.abc import Iterable
 from treadle import _options
 from treadle._backend import cache
 from treadle._diagnostics import CompileError
+from treadle._gpu import linking
 from treadle._kernel import Kernel
 from treadle._options import Module, get_module
 from treadle._pipeline import compile_program
+from treadle._pipeline.gpu import compile_for_gpu
 from treadle._pipeline.variant import usual_variant
-from treadle._runtime.devices import DeviceLike, get_device
+from treadle._runtime.devices import Device, DeviceLike, Gpu, get_device
 
 __all__ = ["Module", "clear_kernel_cache", "force_load", "get_module", "load_module"]
 
@@ -27,21 +30,23 @@ def _global_kernels() -> list[Kernel]:
     return [kernel for kernel in dict.fromkeys(found) if not kernel._module.startswith("treadle.")]
 
 
-def _compile_usual_launch(kernel: Kernel) -> None:
+def _compile_usual_launch(kernel: Kernel, device: Device) -> None:
     if kernel.is_generic:
         for special in list(kernel._specialisations.values()):
-            _compile_usual_launch(special)
+            _compile_usual_launch(special, device)
         return
     program = kernel._program()
-    compile_program(program, usual_variant(program))
+    if isinstance(device, Gpu):
+        linking.link(compile_for_gpu(program, usual_variant(program))).load(device._native)
+    else:
+        compile_program(program, usual_variant(program))
 
 
 def _load(kernels: Iterable[Kernel], devices: _Devices) -> None:
-    for device in [devices] if isinstance(devices, DeviceLike) else devices:
-        get_device(device)
-    for kernel in kernels:
+    named = [devices] if isinstance(devices, DeviceLike) else devices
+    for kernel, device in itertools.product(kernels, map(get_device, named)):
         try:
-            _compile_usual_launch(kernel)
+            _compile_usual_launch(kernel, device)
         except CompileError as error:
             message = f"kernel `{kernel.key}` does not compile, so its launch will fail: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=3)

@@ -9,10 +9,11 @@ from treadle._diagnostics import suggest
 from treadle._fields.domains import Domain
 from treadle._fields.field import Field
 from treadle._kernel import Kernel
+from treadle._runtime import streams
 from treadle._runtime.arguments import blame, convert_argument, launch_extents
-from treadle._runtime.devices import DeviceLike, get_device
+from treadle._runtime.devices import CPU, DeviceLike, get_device
 from treadle._runtime.labels import has_labels, without_labels
-from treadle._runtime.launchers import run
+from treadle._runtime.launchers import run, run_on_gpu
 from treadle._runtime.recording import capture, current, recorders
 from treadle._runtime.tape.adjoints import launch_adjoint
 from treadle._runtime.tape.calls import Call
@@ -21,6 +22,42 @@ from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import zero_of
 
 __all__ = ["Launch"]
+
+
+def launch_on_gpu(
+    stream: streams.Stream,
+    kernel: Kernel,
+    dim: Any,
+    inputs: Any,
+    outputs: Any,
+    adjoints: tuple[Sequence[Any], Sequence[Any]] | None,
+    record_tape: bool,
+    is_claimable: bool = False,
+) -> None:
+    """With `adjoints`, for the inputs and for the outputs, it runs the backward pass."""
+    call: Any = kernel, dim, inputs, outputs
+    if adjoints is None and not recorders:
+        try:
+            return run_on_gpu(kernel, dim, inputs, outputs, stream)
+        except TypeError:  # Found this way, fields cost other launches nothing.
+            if not has_labels(dim, inputs, outputs):
+                raise
+        return run_on_gpu(*without_labels(*call), stream)
+    if capture():
+        raise RuntimeError(
+            f"kernel `{kernel.key}`: a launch on {stream.device} cannot join a capture on the CPU "
+            "or a `jax_callable`; leave out `stream`, or capture on that device"
+        )
+    if has_labels(dim, inputs, outputs):
+        kernel, dim, inputs, outputs = without_labels(*call)
+    with streams.using(stream):
+        if adjoints is not None:
+            launch_adjoint(Call(kernel, dim, inputs, outputs, stream.device), *adjoints)
+        elif recorder := current():
+            pinned = Call(kernel, dim, inputs, outputs, stream.device)
+            recorder.launch(pinned, record_tape, is_claimable)
+        else:
+            run_on_gpu(kernel, dim, inputs, outputs, stream)
 
 
 class Launch:
@@ -49,8 +86,13 @@ class Launch:
         self.adjoint, self._record_tape = adjoint, True
         self._adjoints: list[object] = [None] * len(self._arguments)
 
-    def launch(self, stream: object = None) -> None:
-        """Run the kernel, and return when it has finished."""
+    def launch(self, stream: streams.Stream | None = None) -> None:
+        """Run the kernel, as `launch` would."""
+        if self.device is not CPU or stream is not None:
+            queue = streams.stream_on(self.device, stream)
+            adjoints = (self._adjoints, ()) if self.adjoint else None
+            work = self.kernel, self._extents, self._arguments, ()
+            return launch_on_gpu(queue, *work, adjoints, self._record_tape, is_claimable=True)
         call: Any = self.kernel, self._extents, self._arguments, ()
         if has_labels(self._extents, self._arguments):
             call = without_labels(*call)
@@ -108,7 +150,7 @@ class Launch:
         if isinstance(value, ctypes._SimpleCData):
             value = value.value
         try:
-            converted = convert_argument(value, expected, written=False)
+            converted = convert_argument(value, expected, False, self.device)
         except COMPLAINTS as error:
             raise blame(self.kernel.key, error, name) from None
         return copy.copy(converted) if isinstance(converted, Composite) else converted

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, MutableMapping
 from typing import Any, Self
 
+from treadle._runtime import devices
+
 __all__ = ["ScopedTimer"]
 
 _depth = contextvars.ContextVar("depth", default=0)
@@ -19,8 +21,9 @@ class ScopedTimer:
         print: Whether to print the duration, followed by the attribute `extra_msg`.
         detailed: Whether to profile the block's Python calls, and print the profile.
         dict: Gets the duration appended to its list for `name`.
+        synchronize: Whether to wait for the GPUs before and after the block, and so time its work.
 
-    The other arguments have no effect: a CPU launch has finished when it returns.
+    The other arguments have no effect.
     """
 
     enabled = True
@@ -44,6 +47,7 @@ class ScopedTimer:
         self.print = print
         self.detailed = detailed
         self.dict = dict
+        self.synchronize = synchronize
         self.elapsed = 0.0
         self.extra_msg = ""
         self.timing_results: list[Any] = []
@@ -52,6 +56,8 @@ class ScopedTimer:
 
     def __enter__(self) -> Self:
         if self.active:
+            if self.synchronize:
+                devices.synchronize()
             if self.detailed:
                 import cProfile
 
@@ -65,10 +71,15 @@ class ScopedTimer:
     def __exit__(self, *exception: object) -> None:
         if not self.active:
             return
-        self.elapsed = (time.perf_counter_ns() - self._start) / 1e6
-        _depth.set(self._outer_depth)
+        try:
+            if self.synchronize:
+                devices.synchronize()
+        finally:
+            self.elapsed = (time.perf_counter_ns() - self._start) / 1e6
+            _depth.set(self._outer_depth)
+            if self.detailed:
+                self._profile.disable()
         if self.detailed:
-            self._profile.disable()
             self._profile.print_stats(sort="tottime")
         if self.dict is not None:
             self.dict.setdefault(self.name, []).append(self.elapsed)

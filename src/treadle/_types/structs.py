@@ -132,7 +132,8 @@ def _field_value(value: Any, expected: Any) -> Any:
     if pytrees.is_jax_array(value) and not is_struct_type(expected):
         return value
     if isinstance(expected, ArrayType):
-        shareable = hasattr(value, "__dlpack__") or hasattr(value, "__array_interface__")
+        protocols = "__dlpack__", "__array_interface__", "__cuda_array_interface__"
+        shareable = any(hasattr(value, protocol) for protocol in protocols)
         if type_of(value) is expected or (shareable and type_of(value) is None):
             return value
         raise TypeError(
@@ -166,7 +167,7 @@ def record_of(instance: Struct, as_array: Callable[[Any, ArrayType], Any]) -> tu
 
 def _stored(value: Any, declared: Any, as_array: Callable[[Any, ArrayType], Any]) -> Any:
     if isinstance(declared, ArrayType):
-        words = bytes(size_of(declared)) if value is None else as_array(value, declared)._descriptor
+        words = bytes(size_of(declared)) if value is None else as_array(value, declared)._words
         address, *axes = np.frombuffer(words, np.int64).tolist()
         return address, axes[: declared.ndim], axes[declared.ndim :]
     value = as_value(value, declared)

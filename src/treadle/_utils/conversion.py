@@ -7,7 +7,7 @@ from treadle import _library as wp
 from treadle._kernel import Kernel, kernel
 from treadle._runtime import recording
 from treadle._runtime.arrays import array, moves
-from treadle._runtime.launch import launch
+from treadle._runtime.launch import launch_beside
 from treadle._types import SCALAR_TYPES
 from treadle._utils import operands, pullbacks
 
@@ -30,6 +30,7 @@ def array_cast(in_array: array, out_array: array, count: int | None = None) -> N
     """
     operands.require_arrays(in_array=in_array)
     operands.require_writable(out_array=out_array)
+    operands.require_one_device(in_array=in_array, out_array=out_array)
     source, target = in_array.dtype, out_array.dtype
     scalars = operands.scalar_of(source), operands.scalar_of(target)
     operands.require_type("in_array", scalars[0], SCALAR_TYPES)
@@ -54,4 +55,4 @@ def array_cast(in_array: array, out_array: array, count: int | None = None) -> N
             operands.writing(out_array._memory, (room,)) as out,
         ):
             values = operands.safe_from(moves.reshaped(in_array._memory, (-1,)), out)
-            launch(_kernel(*scalars), wanted, (values, out))
+            launch_beside(_kernel(*scalars), wanted, (values, out))

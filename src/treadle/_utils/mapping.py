@@ -63,17 +63,17 @@ def map(
         out: Where to put the result, or a list for a function that returns a tuple. It may be one
             of the inputs.
         return_kernel: Return the kernel without running it. It takes the inputs, then the outputs.
-        block_dim: Concerns GPUs, and has no effect.
-        device: Where to run.
+        block_dim: Has no effect.
+        device: Where to run, by default where the arrays are.
 
     Returns:
         An array of results, or a list of arrays for a function that returns a tuple.
     """
-    get_device(device)
     if not callable(func) or isinstance(func, Kernel):
         raise TypeError(f"`func` must be a function, not {func!r}")
     arrays = [each for each in inputs if isinstance(each, array)]
     shape = _broadcast_shape(arrays)
+    device = arrays[0].device if device is None else get_device(device)
     key: object = func
     if isinstance(func, types.FunctionType) and func not in prelude.substitutes:
         key = Captured(func)
@@ -83,13 +83,18 @@ def map(
     if out is None:
         wants_grad = any(each.requires_grad for each in arrays)
         outputs = [
-            empty(shape, type, requires_grad=wants_grad and operands.scalar_of(type) in FLOAT_TYPES)
+            empty(
+                shape,
+                type,
+                device,
+                requires_grad=wants_grad and operands.scalar_of(type) in FLOAT_TYPES,
+            )
             for type in results
         ]
     else:
         outputs = _checked_outputs(out, results, shape)
         inputs = tuple(clone(x) if _is_overwritten(x, outputs) else x for x in inputs)
-    launch(kernel, shape, inputs, outputs)
+    launch(kernel, shape, inputs, outputs, device=device)
     return outputs[0] if len(outputs) == 1 else outputs
 
 
@@ -213,7 +218,7 @@ def _checked_outputs(out: Any, results: Sequence[Any], shape: tuple[int, ...]) -
 def _is_overwritten(value: object, outputs: Sequence[array]) -> bool:
     """Whether one thread could write what another has yet to read."""
     return isinstance(value, array) and any(
-        value._descriptor != out._descriptor and np.may_share_memory(value._memory, out._memory)
+        value._words != out._words and np.may_share_memory(value._memory, out._memory)
         for out in outputs
     )
 

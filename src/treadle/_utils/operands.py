@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from treadle._runtime.arrays import array, moves
-from treadle._runtime.arrays.memory import Memory
+from treadle._runtime.arrays.memory import Memory, address_of
 from treadle._types import type_name
 
 
@@ -29,6 +29,16 @@ def require_writable(**arguments: array) -> None:
     for name, value in arguments.items():
         if not value._writable:
             raise ValueError(f"`{name}` is read-only; pass a wp.clone() of it")
+
+
+def require_one_device(**arguments: array | None) -> None:
+    (first, device), *others = [(name, x.device) for name, x in arguments.items() if x is not None]
+    for name, other in others:
+        if other is not device:
+            raise RuntimeError(
+                f"`{first}` and `{name}` must be on one device, not on {device} and {other}; "
+                "move one with .to()"
+            )
 
 
 def require_type(name: str, type: Any, allowed: Sequence[Any]) -> None:
@@ -69,7 +79,7 @@ def safe_from(source: Memory, target: Memory) -> Memory:
     """`source`, copied if writing an element of `target` could change any other of `source`."""
     if not np.may_share_memory(source, target):
         return source
-    places = [(each.ctypes.data, each.shape, each.strides) for each in (source, target)]
+    places = [(address_of(each), each.shape, each.strides) for each in (source, target)]
     return source if places[0] == places[1] else moves.copied(source)
 
 

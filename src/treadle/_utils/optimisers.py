@@ -14,7 +14,7 @@ from treadle._kernel import Kernel, kernel
 from treadle._runtime import recording
 from treadle._runtime.arrays import array, moves, zeros
 from treadle._runtime.arrays.creation import type_spanning
-from treadle._runtime.launch import launch
+from treadle._runtime.launch import launch_beside
 from treadle._types import FLOAT_TYPES, float32, float64, scalar_from_numpy
 from treadle._utils import operands
 
@@ -84,9 +84,8 @@ def _state_for(params: Sequence[array] | None) -> list[array]:
         scalar, shape = operands.scalar_of(param.dtype), param.dtype._shape_
         operands.require_type("params", scalar, FLOAT_TYPES)
         real = _working_type(scalar)
-        state.append(
-            zeros(param.shape, param.dtype if real is scalar else type_spanning(shape, real))
-        )
+        dtype = param.dtype if real is scalar else type_spanning(shape, real)
+        state.append(zeros(param.shape, dtype, param.device))
     return state
 
 
@@ -97,6 +96,7 @@ def _checked_gradients(params: Sequence[array] | None, grad: Sequence[array]) ->
         raise ValueError(f"`grad` must be a list of {len(params)} arrays, one for each parameter")
     for param, gradient in zip(params, grad, strict=True):
         operands.require_arrays(grad=gradient)
+        operands.require_one_device(params=param, grad=gradient)
         if gradient.dtype is not param.dtype or gradient.size != param.size:
             raise ValueError(f"`grad` must match the parameter {param!r}, but holds {gradient!r}")
     return list(grad)
@@ -108,7 +108,7 @@ def _update(make: Any, gradient: array, written: Sequence[array], *settings: obj
     with recording.operation("an optimiser's step", (), written):
         flat = [moves.reshaped(each._memory, (-1,)) for each in written]
         arguments = (moves.reshaped(gradient._memory, (-1,)), *flat, *settings)
-        launch(make(scalar, _working_type(scalar)), flat[-1].size, arguments)
+        launch_beside(make(scalar, _working_type(scalar)), flat[-1].size, arguments)
         for each, updated in zip(written, flat, strict=True):
             if not np.may_share_memory(each._memory, updated):
                 moves.copy(each._memory, updated.reshape(each._memory.shape))
@@ -152,7 +152,8 @@ class Adam:
     def step(self, grad: Sequence[array]) -> None:
         """Update the parameters, given a gradient for each."""
         gradients = _checked_gradients(self.params, grad)
-        recording.needs_host("`Adam.step`, which counts its steps,")
+        for gradient in gradients:
+            moves.needs_host(gradient._memory, "`Adam.step`, which counts its steps,")
         for g, m, v, param in zip(gradients, self.m, self.v, self.params or (), strict=True):
             self.step_detail(g, m, v, self.lr, self.beta1, self.beta2, self.t, self.eps, param)
         self.t += 1
@@ -213,8 +214,9 @@ class SGD:
     def step(self, grad: Sequence[array]) -> None:
         """Update the parameters, given a gradient for each."""
         gradients = _checked_gradients(self.params, grad)
-        if self.momentum and self.t == 0:
-            recording.needs_host("the first `SGD.step` with momentum, which differs from the rest,")
+        for gradient in gradients if self.momentum and self.t == 0 else ():
+            what = "the first `SGD.step` with momentum, which differs from the rest,"
+            moves.needs_host(gradient._memory, what)
         settings = self.lr, self.momentum, self.dampening, self.weight_decay, self.nesterov
         for g, b, param in zip(gradients, self.b, self.params or (), strict=True):
             self.step_detail(g, b, *settings, self.t, param)
@@ -240,6 +242,6 @@ class SGD:
 def _carried_over(old: Sequence[array], params: Sequence[array] | None) -> list[array]:
     state = _state_for(params)
     for position, (kept, new) in enumerate(zip(old, state, strict=False)):
-        if kept.dtype is new.dtype and kept.shape == new.shape:
+        if (kept.dtype, kept.shape, kept.device) == (new.dtype, new.shape, new.device):
             state[position] = kept
     return state

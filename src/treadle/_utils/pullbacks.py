@@ -4,22 +4,23 @@ from typing import Any
 
 import numpy as np
 
-from treadle._runtime import recording
 from treadle._runtime.arrays import array, moves
 from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.arrays.transfers import add_run, take_run
 
+_INNER = "the backward pass of `array_inner`"
+_SCAN = "the backward pass of `array_scan`"
+
 
 def _spread(reduction: Any, of_out: array, factors: Memory | None, of_terms: array) -> None:
     shape = (reduction.layers, reduction.extent, reduction.columns, of_terms.dtype._length_)
-    terms = moves.scratch(shape, of_terms._memory.dtype, zeroed=True)
+    terms = moves.scratch(shape, of_terms._memory.dtype, True, of_terms.device)
     totals = of_out._memory.reshape(reduction.layers, 1, reduction.columns, of_out.dtype._length_)
-    with np.errstate(all="ignore"):
-        spread, counted = (
-            totals if factors is None else totals * factors,
-            terms[:, : reduction.count],
-        )
-    moves.copy(counted, np.broadcast_to(spread, counted.shape))
+    if factors is not None:
+        with np.errstate(all="ignore"):
+            totals = moves.on_host(totals, _INNER) * moves.on_host(factors, _INNER)
+    counted = terms[:, : reduction.count]
+    moves.copy(counted, np.broadcast_to(totals, counted.shape))
     add_run(of_terms._memory, 0, terms)
 
 
@@ -33,7 +34,7 @@ def of_sum(reduction: Any, of_values: array | None, of_out: array) -> None:
 def of_inner(
     reduction: Any, a: array, b: array, of_a: array | None, of_b: array | None, of_out: array
 ) -> None:
-    recording.needs_host("the backward pass of `array_inner`")
+    moves.needs_host(of_out._memory, _INNER)
     taken = of_out._clone(False)
     of_out.zero_()
     for cotangent, other in (of_a, b), (of_b, a):
@@ -42,8 +43,9 @@ def of_inner(
 
 
 def of_scan(inclusive: bool, of_values: array | None, of_out: array) -> None:
-    recording.needs_host("the backward pass of `array_scan`")
-    taken = take_run(of_out._memory, 0, of_out._memory.size).reshape(of_out.size, -1)
+    moves.needs_host(of_out._memory, _SCAN)
+    run = take_run(of_out._memory, 0, of_out._memory.size)
+    taken = moves.on_host(run, _SCAN).reshape(of_out.size, -1)
     if of_values is not None:
         with np.errstate(all="ignore"):
             sums = np.cumsum(taken[::-1], axis=0, dtype=np.float64)[::-1].astype(taken.dtype)
@@ -51,7 +53,7 @@ def of_scan(inclusive: bool, of_values: array | None, of_out: array) -> None:
 
 
 def of_cast(count: int, of_values: array | None, of_out: array) -> None:
-    recording.needs_host("the backward pass of `array_cast`")
+    moves.needs_host(of_out._memory, "the backward pass of `array_cast`")
     taken = take_run(of_out._memory, 0, count)
     if of_values is not None:
         add_run(of_values._memory, 0, taken)

@@ -17,8 +17,9 @@ from treadle._kernel import Kernel, kernel
 from treadle._library.primitives import fma
 from treadle._runtime import recording
 from treadle._runtime.arrays import array, array2d, array3d, array4d, moves
-from treadle._runtime.arrays.memory import Memory
-from treadle._runtime.launch import launch
+from treadle._runtime.arrays.memory import Memory, device_of
+from treadle._runtime.devices import Device
+from treadle._runtime.launch import launch_beside
 from treadle._types import float32, float64, type_name, vector
 from treadle._utils import operands, pullbacks
 
@@ -89,24 +90,27 @@ class _Reduction:
         shape = (self.layers, self.extent, self.columns, values.dtype._length_)
         return moves.reshaped(values._memory, shape)[:, : self.count]
 
-    def zeros(self, dtype: Any, out: array | None) -> Memory:
+    def zeros(self, dtype: Any, out: array | None, device: Device) -> Memory:
         if out is not None:
             operands.require_writable(out=out)
+            if out.device is not device:
+                raise RuntimeError(f"`out` must be on {device} too, but is on {out.device}")
             if out.dtype is not dtype or out.shape != self.out_shape:
                 raise RuntimeError(
                     f"`out` must have the shape {self.out_shape} and the dtype "
                     f"{type_name(dtype)}, but it is {out!r}"
                 )
-        return moves.scratch(self.out_shape + dtype._shape_, dtype._numpy_, zeroed=True)
+        return moves.scratch(self.out_shape + dtype._shape_, dtype._numpy_, True, device)
 
     def result(self, totals: Memory, dtype: Any, out: array | None, *sources: array) -> Any:
         """There is one source for a sum, and two for an inner product."""
         if out is None and self.is_whole:
-            recording.needs_host("a sum or an inner product without `out`")
-            return totals[0]
+            return moves.on_host(totals, "a sum or an inner product without `out`")[0]
         if out is None:
             wants_grad = any(source.requires_grad for source in sources)
-            out = array(None, dtype, self.out_shape, requires_grad=wants_grad)
+            out = array(
+                None, dtype, self.out_shape, device=device_of(totals), requires_grad=wants_grad
+            )
         is_sum = len(sources) == 1
         of_sum = functools.partial(pullbacks.of_sum, self)
         pullback = of_sum if is_sum else functools.partial(pullbacks.of_inner, self, *sources)
@@ -133,16 +137,18 @@ def array_sum(
     dtype, scalar = values.dtype, operands.scalar_of(values.dtype)
     operands.require_type("values", scalar, (float32, float64))
     reduction = _Reduction(values.shape, axis, "value_count", value_count)
-    terms, totals = reduction.terms(values), reduction.zeros(dtype, out)
+    terms, totals = reduction.terms(values), reduction.zeros(dtype, out, values.device)
     layers, count, columns, length = terms.shape
     with recording.paused():
         if terms.size and columns == 1:
             sum_rows, _ = _sum_kernels(scalar, length)
-            launch(sum_rows, (layers, count), (terms[:, :, 0], totals.reshape(layers, length)))
+            launch_beside(
+                sum_rows, (layers, count), (terms[:, :, 0], totals.reshape(layers, length))
+            )
         elif terms.size:
             _, sum_columns = _sum_kernels(scalar, 1)
             arguments = (moves.reshaped(terms, (layers, count, -1)), totals.reshape(layers, -1))
-            launch(sum_columns, (layers, reduction.pieces, columns * length), arguments)
+            launch_beside(sum_columns, (layers, reduction.pieces, columns * length), arguments)
     return reduction.result(totals, dtype, out, values)
 
 
@@ -155,6 +161,7 @@ def array_inner(
     and the result are as in `array_sum`.
     """
     operands.require_arrays(a=a, b=b)
+    operands.require_one_device(a=a, b=b)
     if a.shape != b.shape:
         raise ValueError(f"`a` and `b` must have one shape, not {a.shape} and {b.shape}")
     if a.dtype is not b.dtype:
@@ -164,14 +171,15 @@ def array_inner(
     scalar = operands.scalar_of(a.dtype)
     operands.require_type("a", scalar, (float32, float64))
     reduction = _Reduction(a.shape, axis, "count", count)
-    left, right, totals = reduction.terms(a), reduction.terms(b), reduction.zeros(scalar, out)
+    left, right = reduction.terms(a), reduction.terms(b)
+    totals = reduction.zeros(scalar, out, a.device)
     layers, columns = reduction.layers, reduction.columns
     inner_rows, inner_columns = _inner_kernels(scalar)
     with recording.paused():
         if left.size and columns == 1:
             left, right = moves.reshaped(left, (layers, -1)), moves.reshaped(right, (layers, -1))
-            launch(inner_rows, left.shape, (left, right, totals.reshape(layers)))
+            launch_beside(inner_rows, left.shape, (left, right, totals.reshape(layers)))
         elif left.size:
             arguments = (left, right, totals.reshape(layers, columns))
-            launch(inner_columns, (layers, reduction.pieces, columns), arguments)
+            launch_beside(inner_columns, (layers, reduction.pieces, columns), arguments)
     return reduction.result(totals, scalar, out, a, b)

@@ -10,9 +10,11 @@ from treadle._kernel import kernel
 from treadle._runtime import recording
 from treadle._runtime.arrays import array, moves
 from treadle._runtime.arrays.memory import Memory
-from treadle._runtime.launch import launch
+from treadle._runtime.launch import launch_beside
 from treadle._types import int32
 from treadle._utils import operands
+
+_UNCOUNTED = "`runlength_encode` without `run_count`"
 
 
 @kernel(deterministic=True)
@@ -56,6 +58,7 @@ def runlength_encode(
     outputs |= {} if run_count is None else {"run_count": run_count}
     operands.require_arrays(values=values)
     operands.require_writable(**outputs)
+    operands.require_one_device(values=values, **outputs)
     operands.require_type("values", values.dtype, (int32,))
     count = operands.checked_count("value_count", value_count, values.size)
     for name, out in outputs.items():
@@ -64,24 +67,25 @@ def runlength_encode(
             raise RuntimeError(f"`{name}` needs room for {needed} elements, but has {out.size}")
 
     if run_count is None:
-        recording.needs_host("`runlength_encode` without `run_count`")
+        moves.needs_host(values._memory, _UNCOUNTED)
     with recording.operation("`runlength_encode`", (values,), list(outputs.values())):
         runs = _encode(values, count, run_values, run_lengths)
         if run_count is not None:
             moves.copy(run_count._memory[(0,) * (run_count.ndim - 1)][:1], runs)
-    return int(runs[0]) if run_count is None else run_count
+    return int(moves.on_host(runs, _UNCOUNTED)[0]) if run_count is None else run_count
 
 
 def _encode(values: array, count: int, run_values: array, run_lengths: array) -> Memory:
     row = moves.reshaped(values._memory, (-1,))[:count]
     if any(np.may_share_memory(row, out._memory) for out in (run_values, run_lengths)):
         row = moves.copied(row)
-    found, starts = moves.scratch((1,), np.int32, zeroed=True), moves.scratch((count,), np.int32)
-    launch(_find_runs, count, (row, found, starts))
-    most_runs = count if recording.capture() else int(found[0])
+    found = moves.scratch((1,), np.int32, True, values.device)
+    starts = moves.scratch((count,), np.int32, device=values.device)
+    launch_beside(_find_runs, count, (row, found, starts))
+    most_runs = int(found[0]) if moves.is_at_hand(found) else count
     with (
         operands.writing(run_values._memory, (run_values.size,)) as firsts,
         operands.writing(run_lengths._memory, (run_lengths.size,)) as lengths,
     ):
-        launch(_describe_runs, most_runs, (row, found, starts, firsts, lengths))
+        launch_beside(_describe_runs, most_runs, (row, found, starts, firsts, lengths))
     return found

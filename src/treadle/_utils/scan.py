@@ -13,9 +13,9 @@ from treadle import _library as wp
 from treadle._kernel import Kernel, kernel
 from treadle._runtime import recording
 from treadle._runtime.arrays import array, moves
-from treadle._runtime.arrays.memory import Memory
+from treadle._runtime.arrays.memory import Memory, device_of
 from treadle._runtime.devices import DeviceLike, get_device
-from treadle._runtime.launch import launch
+from treadle._runtime.launch import launch_beside
 from treadle._types import concrete_type, float32, float64, int32, int64, type_name, vector
 from treadle._utils import operands, pullbacks
 
@@ -66,10 +66,10 @@ def scan(values: Memory, out: Memory, scalar: Any, inclusive: bool) -> None:
     total_blocks, scan_totals, scan_blocks, wide = _kernels(scalar, length)
     blocks, totals = operands.block_count(count, BLOCK), None
     if blocks > 1:
-        totals = moves.scratch((blocks - 1, length), wide)
-        launch(total_blocks, blocks - 1, (values, totals))
-        launch(scan_totals, 1, (totals,))
-    launch(scan_blocks, blocks, (values, totals, inclusive, out))
+        totals = moves.scratch((blocks - 1, length), wide, device=device_of(out))
+        launch_beside(total_blocks, blocks - 1, (values, totals))
+        launch_beside(scan_totals, 1, (totals,))
+    launch_beside(scan_blocks, blocks, (values, totals, inclusive, out))
 
 
 def array_scan(
@@ -82,10 +82,11 @@ def array_scan(
             floats are summed in float64.
         out_array: An array of the same size and type. It may be `in_array`.
         inclusive: Whether each sum includes its own element. If not, the first is zero.
-        temp_storage: Concerns GPUs, and has no effect.
+        temp_storage: Has no effect.
     """
     operands.require_arrays(in_array=in_array)
     operands.require_writable(out_array=out_array)
+    operands.require_one_device(in_array=in_array, out_array=out_array)
     if in_array.size != out_array.size:
         raise RuntimeError(
             f"`in_array` and `out_array` must have one size, not {in_array.size} and "
@@ -111,7 +112,7 @@ def array_scan(
 
 
 def array_scan_temp_storage_size(count: int, dtype: Any, device: DeviceLike = None) -> int:
-    """The bytes that `array_scan` needs in `temp_storage`: on the CPU, none."""
+    """The bytes that `array_scan` needs in `temp_storage`: none, since it takes its own."""
     get_device(device)
     operands.require_type("dtype", operands.scalar_of(concrete_type(dtype)), _SCALARS)
     if not 0 <= operands.integer("count", count) < 2**31:

@@ -20,8 +20,8 @@ from treadle._library.arrays import zeros
 from treadle._library.handles import raise_unless
 from treadle._runtime import recording
 from treadle._runtime.arrays import array, array2d, moves
-from treadle._runtime.arrays.memory import Memory
-from treadle._runtime.launch import launch
+from treadle._runtime.arrays.memory import Memory, device_of
+from treadle._runtime.launch import launch_beside
 from treadle._types import float32, float64, int32, int64, type_name, uint32, uint64
 from treadle._utils import operands
 from treadle._utils.scan import scan
@@ -30,8 +30,9 @@ BLOCK = 1 << 15
 LONGEST_FOR_INSERTION = 48
 LONGEST_FOR_ONE_THREAD = 2 * BLOCK
 
-_WIDEST_DIGIT = 11
-_MOST_DIGITS = 1 << _WIDEST_DIGIT
+# A GPU wants many more threads, each with less memory. A stable sort has only one result.
+_GPU_BLOCK = 256
+_WIDEST_DIGIT, _WIDEST_GPU_DIGIT = 11, 6
 _WORDS: dict[int, Any] = {4: uint32, 8: uint64}
 
 
@@ -42,7 +43,8 @@ class _Kernels(NamedTuple):
 
 
 @functools.cache
-def _kernels(key_type: Any, value_size: int) -> _Kernels:
+def _kernels(key_type: Any, value_size: int, block_size: int, widest: int) -> _Kernels:
+    most_digits = 1 << widest
     Key, Value = _WORDS[key_type._size_], _WORDS[value_size]
     top = 8 * key_type._size_ - 1
     # Flipping these bits makes unsigned order agree with the order of the key's own type.
@@ -95,12 +97,12 @@ def _kernels(key_type: Any, value_size: int) -> _Kernels:
     ) -> None:
         begin = starts[wp.tid()]
         count = ends[wp.tid()] - begin
-        places = zeros(_MOST_DIGITS, int)
+        places = zeros(most_digits, int)
         if count <= LONGEST_FOR_INSERTION:
             insertion_sort(keys, values, begin, count, begin_bit, end_bit - begin_bit)
         elif count <= longest:
             source, target = begin, begin + half
-            step = wp.where(count > _MOST_DIGITS, _WIDEST_DIGIT, 8)
+            step = wp.where(count > most_digits, widest, min(widest, 8))
             for shift in range(begin_bit, end_bit, step):
                 width = min(step, end_bit - shift)
                 for digit in range(1 << width):
@@ -120,8 +122,8 @@ def _kernels(key_type: Any, value_size: int) -> _Kernels:
         keys: array[Key], source: int, count: int, shift: int, width: int, table: array2d[int]
     ) -> None:
         block = wp.tid()
-        counts, skipped = zeros(_MOST_DIGITS, int), block * BLOCK
-        tally(keys, source + skipped, min(BLOCK, count - skipped), shift, width, counts)
+        counts, skipped = zeros(most_digits, int), block * block_size
+        tally(keys, source + skipped, min(block_size, count - skipped), shift, width, counts)
         for digit in range(1 << width):
             table[digit, block] = counts[digit]
 
@@ -137,10 +139,10 @@ def _kernels(key_type: Any, value_size: int) -> _Kernels:
         table: array2d[int],
     ) -> None:
         block = wp.tid()
-        places, skipped = zeros(_MOST_DIGITS, int), block * BLOCK
+        places, skipped = zeros(most_digits, int), block * block_size
         for digit in range(1 << width):
             places[digit] = target + table[digit, block]
-        move(keys, values, source + skipped, min(BLOCK, count - skipped), shift, width, places)
+        move(keys, values, source + skipped, min(block_size, count - skipped), shift, width, places)
 
     return _Kernels(sort_segments, count_digits, move_blocks)
 
@@ -154,30 +156,34 @@ class _Pairs:
                 f"`keys` and `values` must have room for 2 * count = {2 * half} elements, "
                 f"but they have {keys.size} and {values.size}"
             )
+        operands.require_one_device(keys=keys, values=values)
         self.keys, self.values = _words("keys", keys, half), _words("values", values, half)
         if np.may_share_memory(self.keys, self.values):
             raise RuntimeError("`keys` and `values` overlap; give each its own memory")
         self.half, self.bits = half, bits
-        self.kernels = _kernels(keys.dtype, values.dtype._size_)
+        self.block, self.widest, self.longest = BLOCK, _WIDEST_DIGIT, LONGEST_FOR_ONE_THREAD
+        if keys.device.is_cuda:
+            self.block, self.widest, self.longest = _GPU_BLOCK, _WIDEST_GPU_DIGIT, 16 * _GPU_BLOCK
+        self.kernels = _kernels(keys.dtype, values.dtype._size_, self.block, self.widest)
 
     def sort_short(self, starts: Memory, ends: Memory, longest: int) -> None:
         """Gives each range to one thread, but leaves out those that are longer than `longest`."""
         arguments = (self.keys, self.values, self.half, self.bits.start, self.bits.stop, longest)
-        launch(self.kernels.sort_segments, len(starts), arguments, (starts, ends))
+        launch_beside(self.kernels.sort_segments, len(starts), (*arguments, starts, ends))
 
     def sort_long(self, begin: int, end: int) -> None:
         keys, values, count = self.keys, self.values, end - begin
-        blocks = operands.block_count(count, BLOCK)
-        passes = operands.block_count(len(self.bits), _WIDEST_DIGIT)
+        blocks = operands.block_count(count, self.block)
+        passes = operands.block_count(len(self.bits), self.widest)
         step = operands.block_count(len(self.bits), passes)
         source, target = begin, begin + self.half
         for shift in self.bits[::step]:
             width = min(step, self.bits.stop - shift)
-            table = moves.scratch((1 << width, blocks), np.int32)
+            table = moves.scratch((1 << width, blocks), np.int32, device=device_of(keys))
             digits = (count, shift, width, table)
-            launch(self.kernels.count_digits, blocks, (keys, source, *digits))
+            launch_beside(self.kernels.count_digits, blocks, (keys, source, *digits))
             scan(table.reshape(-1, 1), table.reshape(-1, 1), int32, inclusive=False)
-            launch(self.kernels.move_blocks, blocks, (keys, values, source, target, *digits))
+            launch_beside(self.kernels.move_blocks, blocks, (keys, values, source, target, *digits))
             source, target = target, source
         if source != begin:
             for each in (keys, values):
@@ -231,10 +237,10 @@ def radix_sort_pairs(
         )
     pairs = _Pairs(keys, values, count, bits)
     with recording.operation("`radix_sort_pairs`", (keys, values), (keys, values)):
-        if bits and count > LONGEST_FOR_ONE_THREAD:
+        if bits and count > pairs.longest:
             pairs.sort_long(0, count)
         elif bits:
-            ends = moves.scratch((2,), np.int32)
+            ends = moves.scratch((2,), np.int32, device=keys.device)
             moves.fill(ends, [0, count])
             pairs.sort_short(ends[:1], ends[1:], count)
 
@@ -262,26 +268,30 @@ def segmented_sort_pairs(
     operands.require_type("keys", keys.dtype, (int32, float32))
     operands.require_type("values", values.dtype, (int32,))
     pairs = _Pairs(keys, values, count, range(32))
+    operands.require_arrays(segment_start_indices=segment_start_indices)
+    operands.require_one_device(keys=keys, segment_start_indices=segment_start_indices)
     starts = _indices("segment_start_indices", segment_start_indices)
     if segment_end_indices is None:
         starts, ends = starts[:-1], starts[1:]
     else:
         ends = _indices("segment_end_indices", segment_end_indices)
+        operands.require_one_device(keys=keys, segment_end_indices=segment_end_indices)
     if len(starts) != len(ends):
         raise RuntimeError(
             "`segment_start_indices` and `segment_end_indices` must have one length, "
             f"not {len(starts)} and {len(ends)}"
         )
     with recording.operation("`segmented_sort_pairs`", (keys,), (keys, values)):
-        if recording.capture():
+        if keys.device.is_capturing:
             # The segments are not known yet, so a kernel checks them, and each gets one thread.
-            is_taken = moves.scratch((count,), np.bool_, zeroed=True)
-            launch(_claim_segments, 1, (starts, ends, is_taken))
+            is_taken = moves.scratch((count,), np.bool_, True, keys.device)
+            launch_beside(_claim_segments, 1, (starts, ends, is_taken))
             return pairs.sort_short(starts, ends, count)
-        _check_segments(starts, ends, count)
-        pairs.sort_short(starts, ends, LONGEST_FOR_ONE_THREAD)
-        for segment in np.flatnonzero(ends - starts > LONGEST_FOR_ONE_THREAD):
-            pairs.sort_long(int(starts[segment]), int(ends[segment]))
+        firsts, lasts = [moves.on_host(each, "`segmented_sort_pairs`") for each in (starts, ends)]
+        _check_segments(firsts, lasts, count)
+        pairs.sort_short(starts, ends, pairs.longest)
+        for segment in np.flatnonzero(lasts - firsts > pairs.longest):
+            pairs.sort_long(int(firsts[segment]), int(lasts[segment]))
 
 
 def _indices(name: str, indices: array) -> Memory:

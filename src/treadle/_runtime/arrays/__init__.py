@@ -1,4 +1,4 @@
-"""Host arrays.
+"""Arrays, on the host or on a GPU.
 
 The class is built in layers: `storage`, `views`, `contents`, `arithmetic`, `constructor`.
 """

@@ -8,11 +8,19 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, get_args, ge
 
 import numpy as np
 
-from treadle._runtime import recording
 from treadle._runtime.arrays import conversion, holdings, layout, moves, records
 from treadle._runtime.arrays.arithmetic import Arithmetic
-from treadle._runtime.arrays.memory import Memory, Shape, allocate, at_address, borrow, byte_range
-from treadle._runtime.devices import DeviceLike, get_device
+from treadle._runtime.arrays.memory import (
+    Memory,
+    Shape,
+    allocate,
+    at_address,
+    borrow,
+    byte_range,
+    device_of,
+    on_gpu,
+)
+from treadle._runtime.devices import CPU, Device, DeviceLike, get_device
 from treadle._types import (
     ArrayType,
     concrete_type,
@@ -48,10 +56,11 @@ def _axis_count(ndim: Any) -> int | None:
 class array(Arithmetic, Generic[DType, NDim]):
     """Elements of one type along 1 to 4 axes.
 
-    With `data`, the array holds a copy of it, or with `copy=False` shares its memory. With `ptr`,
-    it is on memory that the caller vouches for, and calls `deleter(ptr, capacity)` when its last
-    view is gone. With only a `shape`, it is uninitialised. With none of these it is empty, and
-    serves as an annotation: `array(dtype=float, ndim=2)` means `array2d[float]`.
+    With `data`, the array holds a copy of it, or with `copy=False` shares its memory if that is on
+    `device`. With `ptr`, it is on memory that the caller vouches for, and calls
+    `deleter(ptr, capacity)` when its last view is gone. With only a `shape`, it is uninitialised.
+    With none of these it is empty, and serves as an annotation: `array(dtype=float, ndim=2)` means
+    `array2d[float]`.
     """
 
     def __init__(
@@ -71,37 +80,38 @@ class array(Arithmetic, Generic[DType, NDim]):
         requires_grad: bool = False,
         retain_grad: bool = False,
     ) -> None:
-        get_device(device)
         dtype = Any if dtype is None else dtype
         if ptr is not None and data is not None:
             raise ValueError("pass `data` or `ptr`, not both")
         if ptr is None and (deleter is not None or capacity is not None):
             raise ValueError("`deleter` and `capacity` describe a `ptr`, but there is none")
         if data is None and ptr is None and shape is None:
-            self._annotate(ArrayType(dtype, 1 if ndim is None else _axis_count(ndim)))
+            # An annotation must not make a program look for a GPU.
+            where = CPU if device is None else get_device(device)
+            self._annotate(ArrayType(dtype, 1 if ndim is None else _axis_count(ndim)), where)
         else:
             if data is not None:
-                memory, dtype = _from_data(data, dtype, shape, strides, copy)
+                memory, dtype = _from_data(data, dtype, shape, strides, copy, device, pinned)
             elif ptr is not None:
                 dtype = concrete_type(dtype)
                 memory, self._capacity = _from_pointer(
-                    ptr, dtype, shape, strides, capacity, deleter
+                    ptr, dtype, shape, strides, capacity, deleter, get_device(device)
                 )
             else:
                 dtype = concrete_type(dtype)
-                memory = fresh_memory(shape, dtype, strides, zeroed=False)
+                memory = fresh_memory(shape, dtype, strides, False, get_device(device), pinned)
             self._bind(memory, ArrayType(dtype, memory.ndim - len(dtype._shape_)))
             if ndim is not None and _axis_count(ndim) not in (None, self.ndim):
                 raise ValueError(f"`ndim` is {ndim}, but the array's shape is {self.shape}")
         self.grad = grad
         self._set_options(requires_grad, pinned, retain_grad)
 
-    def _annotate(self, array_type: ArrayType) -> None:
+    def _annotate(self, array_type: ArrayType, device: Device) -> None:
         shape, dtype = (0,) * (array_type.ndim or 1), array_type.dtype
         if is_generic(array_type):
             self._bind(np.empty(shape), array_type)
         else:
-            self._bind(np.empty(shape + dtype._shape_, dtype._numpy_), array_type)
+            self._bind(_nothing(shape + dtype._shape_, dtype, device), array_type)
 
     def __class_getitem__(cls, parameters: Any) -> ArrayType:
         dtype, *rest = parameters if isinstance(parameters, tuple) else (parameters,)
@@ -110,10 +120,18 @@ class array(Arithmetic, Generic[DType, NDim]):
         return ArrayType(dtype, _axis_count(rest[0]) if rest else 1)
 
 
-def fresh_memory(shape: object, dtype: Any, strides: object, zeroed: bool) -> Memory:
+def _nothing(shape: Shape, dtype: Any, device: Device) -> Memory:
+    if device is CPU:
+        return np.empty(shape, dtype._numpy_)
+    return allocate(shape, dtype._numpy_, None, False, device)
+
+
+def fresh_memory(
+    shape: object, dtype: Any, strides: object, zeroed: bool, device: Device, pinned: bool
+) -> Memory:
     outer = layout.checked_shape(shape)
     all_strides = layout.memory_strides(strides, outer, dtype)
-    return allocate(outer + dtype._shape_, dtype._numpy_, all_strides, zeroed)
+    return allocate(outer + dtype._shape_, dtype._numpy_, all_strides, zeroed, device, pinned)
 
 
 def _shape_for(numbers: Memory, dtype: Any, requested: object) -> Shape:
@@ -129,11 +147,20 @@ def _shape_for(numbers: Memory, dtype: Any, requested: object) -> Shape:
 
 
 def _from_data(
-    data: object, dtype: Any, shape: object, strides: object, copy: bool
+    data: object,
+    dtype: Any,
+    shape: object,
+    strides: object,
+    copy: bool,
+    ident: DeviceLike,
+    pinned: bool,
 ) -> tuple[Memory, Any]:
     dtype = records.struct_type_in(data) if dtype is Any else concrete_type(dtype)
     # A list has no memory to share, so nobody can expect to see later writes in it.
     shared = None if copy else borrow(data._memory if isinstance(data, array) else data)
+    device = device_of(shared) if ident is None and on_gpu(shared) else get_device(ident)
+    if shared is not None and device_of(shared) is not device:
+        shared = None
     if shared is not None:
         numbers = shared
     elif isinstance(data, array) and _needs_no_conversion(data, dtype):
@@ -144,15 +171,18 @@ def _from_data(
     outer = _shape_for(numbers, dtype, shape)
     if shared is not None:
         return _aliased(shared, dtype, outer, strides), dtype
-    memory = fresh_memory(outer, dtype, strides, zeroed=False)
+    memory = fresh_memory(outer, dtype, strides, False, device, pinned)
+    checking = "making an array from `data` with `strides`"
     if strides is not None:
-        recording.needs_host("making an array from `data` with `strides`")
+        moves.needs_host(memory, checking)
     if isinstance(data, array):
         moves.copy(memory, moves.reshaped(numbers, memory.shape))
     else:
         moves.fill(memory, numbers.reshape(memory.shape))
     holdings.hold(memory, sources=[numbers])
-    if strides is not None and not _same_bits(memory, numbers):
+    if strides is not None and not _same_bits(
+        moves.on_host(memory, checking), moves.on_host(numbers, checking)
+    ):
         raise ValueError(f"`strides` is {strides}, which puts different elements in one place")
     return memory, dtype
 
@@ -191,6 +221,7 @@ def _from_pointer(
     strides: object,
     capacity: int | None,
     deleter: Callable[[int, int], object] | None,
+    device: Device,
 ) -> tuple[Memory, int]:
     outer = layout.checked_shape(shape)
     all_shape, size = outer + dtype._shape_, dtype._numpy_.itemsize
@@ -200,7 +231,7 @@ def _from_pointer(
     address = operator.index(ptr)
     needed = byte_range(all_shape, all_strides or layout.packed_strides(all_shape, size), size)[1]
     if address == 0 and needed == 0:
-        return np.empty(all_shape, dtype._numpy_), 0
+        return _nothing(all_shape, dtype, device), 0
     alignment = dtype._numpy_.alignment
     if not 0 < address < 2**64 or address % alignment:
         raise ValueError(
@@ -211,7 +242,8 @@ def _from_pointer(
     if capacity < needed:
         raise ValueError(f"`capacity` is {capacity} bytes, but the shape {outer} takes {needed}")
     on_release = None if deleter is None else functools.partial(deleter, address, capacity)
-    return at_address(address, all_shape, dtype._numpy_, all_strides, on_release), capacity
+    memory = at_address(address, all_shape, dtype._numpy_, all_strides, on_release, device=device)
+    return memory, capacity
 
 
 class _FixedAxes:

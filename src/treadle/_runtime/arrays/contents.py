@@ -9,13 +9,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from treadle._runtime import recording
+from treadle._runtime import recording, streams
 from treadle._runtime.arrays import conversion, holdings, layout, moves, records
 from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.arrays.storage import Storage
 from treadle._runtime.arrays.transfers import add_run, float_fields, take_run
 from treadle._runtime.arrays.views import Views
-from treadle._runtime.devices import DeviceLike, get_device
+from treadle._runtime.devices import Device, DeviceLike, get_device
 from treadle._types import concrete_type, is_struct_type, type_name
 
 # NumPy is slow to repeat a few components, so a large fill repeats a run of this many elements.
@@ -28,7 +28,7 @@ class Contents(Views):
         recording.needs_host("`.list()`")
         if is_struct_type(self.dtype):
             return records.instances(self._memory, self.dtype, self._over)
-        flat = self._memory.reshape(self.size, *self.dtype._shape_)
+        flat = moves.on_host(self._memory, "`.list()`").reshape(self.size, *self.dtype._shape_)
         if self.dtype._shape_:
             return [self.dtype._from_components_(element) for element in flat]
         return builtins.list(flat.tolist())
@@ -45,7 +45,7 @@ class Contents(Views):
         if is_struct_type(self.dtype):
             moves.fill(_as_bytes(memory), _as_bytes(element))
             holdings.hold(memory, sources=[element])
-        elif recording.capture():
+        elif not moves.is_at_hand(memory):
             moves.fill(memory, element)
         elif element.ndim == 0:
             memory.fill(element)
@@ -68,11 +68,19 @@ class Contents(Views):
         if not isinstance(src, Storage):
             numbers = conversion.elements("src", src, self.dtype)
             shape = layout.grouped_shape(numbers.shape, self.dtype)
-            src = self._over(numbers.reshape(shape + self.dtype._shape_), self.dtype)
+            numbers = numbers.reshape(shape + self.dtype._shape_)
+            if self.device.is_cuda:  # A capture takes the values as they are now.
+                constants = moves.scratch(numbers.shape, numbers.dtype, device=self.device)
+                moves.fill(_as_bytes(constants), _as_bytes(numbers))
+                holdings.hold(constants, sources=[numbers])
+                numbers = constants
+            src = self._over(numbers, self.dtype)
         copy(self, src)
 
-    def _clone(self, requires_grad: bool | None) -> Self:
-        made = self._allocate(self.shape, self.dtype, zeroed=False)
+    def _clone(
+        self, requires_grad: bool | None, device: Device | None = None, pinned: bool = False
+    ) -> Self:
+        made = self._allocate(self.shape, self.dtype, False, device or self.device, pinned)
         moves.copy(_as_bytes(made._memory), _as_bytes(self._memory))
         holdings.hold(made._memory, sources=[self._memory])
         if requires_grad is not False and recording.current():
@@ -81,7 +89,7 @@ class Contents(Views):
             with recording.operation("`clone`", (self,), (made,), pullback):
                 pass  # New memory has nothing to save, so it is not too late.
         elif requires_grad is not False and self._grad is not None:
-            made._grad = self._grad._clone(False)
+            made._grad = self._grad._clone(False, device, pinned)
         elif requires_grad:
             made.requires_grad = True
         return made
@@ -92,9 +100,12 @@ class Contents(Views):
 
     def to(self, device: DeviceLike, requires_grad: bool | None = None) -> Self:
         """This array if it is on `device` and `requires_grad` already agrees, else a copy."""
-        if get_device(device) == self.device and requires_grad in (None, self.requires_grad):
+        if (target := get_device(device)) is self.device and requires_grad in (
+            None,
+            self.requires_grad,
+        ):
             return self
-        return self._clone(bool(requires_grad))
+        return self._clone(requires_grad, target)
 
 
 def _as_bytes(memory: Memory) -> Memory:
@@ -129,7 +140,7 @@ def _transfer(dest: Storage, src: Storage, dest_offset: int, src_offset: int, co
     source = src._memory.view(target.dtype)
     element = dest.dtype._shape_
     if dest.shape == src.shape and count == src.size:
-        moves.copy(target, source.reshape(target.shape))
+        moves.copy(target, moves.reshaped(source, target.shape))
     else:
         source = moves.reshaped(source, (src.size, *element))[src_offset : src_offset + count]
         if (flat := layout.reshaped(target, (dest.size, *element))) is not None:
@@ -138,7 +149,7 @@ def _transfer(dest: Storage, src: Storage, dest_offset: int, src_offset: int, co
             source = moves.copied(source) if np.may_share_memory(target, source) else source
             for box in _boxes(target, dest.ndim, dest_offset, count):
                 length = box.size // math.prod(element)
-                moves.copy(box, source[:length].reshape(box.shape))
+                moves.copy(box, moves.reshaped(source[:length], box.shape))
                 source = source[length:]
     holdings.hold(dest._memory, sources=[src._memory])
 
@@ -175,17 +186,26 @@ def copy(
     dest_offset: int = 0,
     src_offset: int = 0,
     count: int = 0,
-    stream: None = None,
+    stream: streams.Stream | None = None,
 ) -> None:
     """Copy `count` elements of `src`, or with 0 all from `src_offset` on, into `dest`.
 
     Offsets count elements in row-major order. The arrays may overlap and may have any strides.
     If both have gradients, those are copied too, except on a tape, where they flow back.
+    A copy that involves a GPU is queued on `stream`, or on that GPU's current one.
     """
     check_array("dest", dest)
     check_array("src", src)
     if stream is not None:
-        raise ValueError("`stream` must be None: the CPU has no streams")
+        if dest.device.is_cpu and src.device.is_cpu and not isinstance(stream, streams.Stream):
+            raise ValueError("`stream` must be None: the CPU has no streams")
+        stream = streams.stream_on(None, stream)
+        if {dest.device, src.device}.isdisjoint(
+            [stream.device]
+        ) and dest.device.is_cuda + src.device.is_cuda:
+            raise ValueError(f"`stream` belongs to {stream.device}, where neither array is")
+        with streams.using(stream):
+            return copy(dest, src, dest_offset, src_offset, count)
     new, old = concrete_type(dest.dtype), concrete_type(src.dtype)
     if new._length_ != old._length_ or not layout.same_but_for_sign(new._numpy_, old._numpy_):
         raise TypeError(

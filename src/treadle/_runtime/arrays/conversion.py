@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from treadle._runtime.arrays.memory import Memory, borrow
+from treadle._runtime.arrays import moves
+from treadle._runtime.arrays.memory import Memory, borrow, on_gpu
 from treadle._runtime.arrays.records import records
 from treadle._types import ScalarType, is_struct_type, plain_number, scalar_from_numpy, type_name
 
@@ -19,9 +20,17 @@ def _exact_numbers(parameter: str, data: object) -> Memory:
     return np.array(numbers, dtype=object).reshape(items.shape)
 
 
+def _is_on_gpu(data: object) -> bool:
+    try:
+        return hasattr(data, "__cuda_array_interface__")
+    except (RuntimeError, TypeError):  # NumPy's way to the elements will say what is wrong.
+        return False
+
+
 def _read(parameter: str, data: Any) -> Memory:
-    if not hasattr(data, "__array__") and (shared := borrow(data)) is not None:
-        return shared
+    is_remote = type(data) not in (np.ndarray, list, float, int) and _is_on_gpu(data)
+    if (is_remote or not hasattr(data, "__array__")) and (shared := borrow(data)) is not None:
+        return moves.on_host(shared, f"converting `{parameter}`") if on_gpu(shared) else shared
     try:
         numbers = np.asarray(data)
     except ValueError as error:

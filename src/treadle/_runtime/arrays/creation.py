@@ -24,7 +24,7 @@ def _filled(
     strides: object = None,
     n: object = None,
 ) -> array:
-    get_device(device)
+    device = get_device(device)
     if n is not None:
         if shape is not None:
             raise TypeError("`n` is an older name for `shape`; pass only one of them")
@@ -34,7 +34,8 @@ def _filled(
     if not zeroed and value is not _UNINITIALISED:
         element = conversion.one_element(value, dtype)
         zeroed = not any(element.tobytes())  # Bytes decide: fresh pages do not hold -0.0.
-    made = array._over(fresh_memory(0 if shape is None else shape, dtype, strides, zeroed), dtype)
+    memory = fresh_memory(0 if shape is None else shape, dtype, strides, zeroed, device, pinned)
+    made = array._over(memory, dtype)
     if element is not None and not zeroed:
         made._fill(element)
     made._set_options(requires_grad, pinned, retain_grad)
@@ -135,6 +136,7 @@ def full_like(
     check_array("src", src)
     requires_grad = src.requires_grad if requires_grad is None else requires_grad
     pinned = src.pinned if pinned is None else pinned
+    device = src.device if device is None else device
     return _filled(src.shape, value, src.dtype, device, requires_grad, pinned, retain_grad)
 
 
@@ -183,9 +185,9 @@ def clone(
     On a tape the copy's gradient starts as zero, and flows back unless `requires_grad` is False.
     """
     check_array("src", src)
-    get_device(device)
-    made = src._clone(requires_grad)
-    made._set_options(made.requires_grad, src.pinned if pinned is None else pinned, retain_grad)
+    pinned = src.pinned if pinned is None else pinned
+    made = src._clone(requires_grad, None if device is None else get_device(device), pinned)
+    made._set_options(made.requires_grad, pinned, retain_grad)
     return made
 
 

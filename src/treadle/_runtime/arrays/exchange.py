@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from treadle._runtime.arrays import layout
+from treadle._runtime.arrays import layout, moves
 from treadle._runtime.arrays.constructor import array
 from treadle._runtime.arrays.contents import check_array
 from treadle._runtime.arrays.memory import borrow, is_immutable_by_convention, made_writable
@@ -23,7 +23,9 @@ def _bools_as_bytes(memory: Any, wanted: Any) -> bool:
     """Whether one side has bools, and the other bytes that are all 0 or 1."""
     if memory.dtype == bool:
         return wanted.char in "bB"
-    return wanted.kind == "b" and memory.dtype.char in "bB" and not (memory >> 1).any()
+    if wanted.kind != "b" or memory.dtype.char not in "bB":
+        return False
+    return not (moves.on_host(memory, "checking that bytes are bools") >> 1).any()
 
 
 def from_dlpack(source: Any, dtype: Any = None) -> array:
@@ -67,6 +69,6 @@ def as_argument(value: object, array_type: ArrayType) -> array:
     """
     if value is None:
         absent = array._allocate((0,) * (array_type.ndim or 0), array_type.dtype, zeroed=False)
-        absent._descriptor = bytes(len(absent._descriptor))
+        absent._descriptor = bytes(len(absent._words))
         return absent
     return array._shared(value, array_type)

@@ -12,7 +12,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from treadle._runtime.arrays.memory import Memory, byte_range
+from treadle._runtime.arrays import moves
+from treadle._runtime.arrays.gpu_memory import GpuMemory
+from treadle._runtime.arrays.memory import Memory, address_of, byte_range, device_of, on_gpu
+from treadle._runtime.devices import Device
 
 _WORD = 8
 _SLACK = 8
@@ -29,8 +32,8 @@ _lock = threading.Lock()
 
 
 def _allocation(memory: Memory) -> Memory:
-    while isinstance(memory.base, np.ndarray):
-        memory = memory.base
+    while isinstance(memory.base, np.ndarray | GpuMemory):
+        memory = memory.base  # type: ignore[assignment]
     return memory
 
 
@@ -54,20 +57,44 @@ def hold(holder: Memory, targets: Iterable[Memory] = (), sources: Iterable[Memor
             _holdings[id(own)] = _Holdings()
             weakref.finalize(own, _holdings.pop, id(own))
         holdings = _holdings[id(own)]
-        everything = holdings.allocations
-        everything.update(new)
-        if len(everything) > holdings.limit and own.flags.c_contiguous:
-            words = _sorted_words(own)
-            holdings.allocations = {k: x for k, x in everything.items() if _mentions(words, x)}
-            holdings.limit = 2 * len(holdings.allocations) + _SLACK
+        holdings.allocations.update(new)
+        if len(holdings.allocations) > holdings.limit:
+            _collect(own, holdings)
+
+
+def stray_device(holder: Memory, device: Device) -> Device | None:
+    """Some other device that the structs in `holder` point to, directly or through others."""
+    pending, seen = [_allocation(holder)], set()
+    while pending:
+        if id(own := pending.pop()) in seen or id(own) not in _holdings:
+            continue
+        seen.add(id(own))
+        if any(device_of(each) is not device for each in held_by(own)):
+            with _lock:
+                _collect(own, _holdings[id(own)])  # Those structs may have been overwritten.
+        for each in held_by(own):
+            if each.size and device_of(each) is not device:
+                return device_of(each)
+            pending.append(each)
+    return None
+
+
+def _collect(own: Memory, holdings: _Holdings) -> None:
+    if own.flags.c_contiguous and not (on_gpu(own) and device_of(own).is_capturing):
+        words = _sorted_words(own)
+        everything = holdings.allocations.items()
+        holdings.allocations = {k: x for k, x in everything if _mentions(words, x)}
+        holdings.limit = 2 * len(holdings.allocations) + _SLACK
 
 
 def _sorted_words(allocation: Memory) -> Memory:
-    data = allocation.reshape(-1).view(np.uint8)[-allocation.ctypes.data % _WORD :]
+    data = allocation.reshape(-1).view(np.uint8)[-address_of(allocation) % _WORD :]
+    if on_gpu(data):
+        data = moves.on_host(data, "storing arrays in structs")
     return np.sort(data[: data.size - data.size % _WORD].view(np.int64))
 
 
 def _mentions(words: Memory, target: Memory) -> bool:
     low, high = byte_range(target.shape, target.strides, target.itemsize)
-    start, end = words.searchsorted([target.ctypes.data + low, target.ctypes.data + high])
+    start, end = words.searchsorted([address_of(target) + low, address_of(target) + high])
     return bool(start < end)

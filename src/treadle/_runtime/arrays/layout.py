@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from treadle._runtime.arrays.gpu_memory import GpuMemory
 from treadle._runtime.arrays.memory import Memory, Shape
 from treadle._types import type_name
 
@@ -93,6 +94,8 @@ def grouped_shape(shape: Shape, dtype: Any) -> Shape:
 
 def reshaped(memory: Memory, shape: Shape) -> Memory | None:
     """A view with another shape, or None if only a copy could have it."""
+    if isinstance(memory, GpuMemory):
+        return memory.reshaped(shape)
     view = memory.reshape(shape)
     shares = memory.flags.c_contiguous or np.may_share_memory(view, memory)
     return view if shares else None

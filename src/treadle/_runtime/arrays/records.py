@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from treadle._runtime.arrays import holdings, layout
-from treadle._runtime.arrays.memory import Memory, at_address
+from treadle._runtime.arrays import holdings, layout, moves
+from treadle._runtime.arrays.memory import Memory, address_of, at_address, byte_range, device_of
 from treadle._runtime.arrays.storage import Storage
+from treadle._runtime.devices import Device
 from treadle._types import ArrayType, Struct, is_struct_type, type_of
 from treadle._types.conversion import describe
 from treadle._types.structs import record_of
@@ -26,7 +27,7 @@ def records(parameter: str, data: object, dtype: Any) -> Memory:
     if isinstance(data, Storage):
         if data.dtype is not dtype:
             raise TypeError(f"`{parameter}` must hold {dtype.__name__}, but is {data!r}")
-        return data._memory
+        return data._memory if data.device.is_cpu else data.numpy()
     if isinstance(data, np.ndarray | np.void) and data.dtype != object:
         return _from_numpy(parameter, np.asarray(data), dtype)
     items = np.array(data, dtype=object)
@@ -65,6 +66,14 @@ def _from_numpy(parameter: str, data: Memory, dtype: Any) -> Memory:
 def instances(memory: Memory, dtype: Any, over: Callable[[Memory, Any], Storage]) -> list[Struct]:
     """Copies of the records, in row-major order. `over` makes the arrays that they point to."""
     owner = holdings.held_by(memory)
+    elsewhere = [each for each in owner if device_of(each) is not device_of(memory)]
+
+    def device_at(address: int) -> Device:
+        for each in elsewhere:
+            low, high = byte_range(each.shape, each.strides, each.itemsize)
+            if low <= address - address_of(each) < high:
+                return device_of(each)
+        return device_of(memory)
 
     def value(stored: Any, declared: Any) -> Any:
         if isinstance(declared, ArrayType):
@@ -74,7 +83,13 @@ def instances(memory: Memory, dtype: Any, over: Callable[[Memory, Any], Storage]
             element, outer = declared.dtype, tuple(shape.tolist())
             strides = layout.memory_strides(strides, outer, element)
             target = at_address(
-                address, outer + element._shape_, element._numpy_, strides, None, owner
+                address,
+                outer + element._shape_,
+                element._numpy_,
+                strides,
+                None,
+                owner,
+                device_at(address),
             )
             return over(target, element)
         if is_struct_type(declared):
@@ -84,4 +99,5 @@ def instances(memory: Memory, dtype: Any, over: Callable[[Memory, Any], Storage]
             return made
         return declared._from_components_(stored) if declared._shape_ else stored
 
-    return [value(record, dtype) for record in memory.reshape(-1).tolist()]
+    stored = moves.on_host(memory, "`.list()`").reshape(-1).tolist()
+    return [value(record, dtype) for record in stored]

@@ -8,8 +8,18 @@ from typing import Any, Self
 import numpy as np
 
 from treadle._runtime import recording
-from treadle._runtime.arrays import layout, moves
-from treadle._runtime.arrays.memory import Memory, Shape, address_of, allocate, borrow, byte_range
+from treadle._runtime.arrays import gpu_exchange, holdings, layout, moves
+from treadle._runtime.arrays.gpu_memory import GpuMemory
+from treadle._runtime.arrays.memory import (
+    Memory,
+    Shape,
+    address_of,
+    allocate,
+    borrow,
+    byte_range,
+    device_of,
+    on_gpu,
+)
 from treadle._runtime.devices import CPU, Device
 from treadle._types import ArrayType, concrete_type, type_name
 from treadle._types.foreign import ctype_of
@@ -19,9 +29,12 @@ from treadle._types.structs import holds_arrays
 class Storage:
     """The state of an array. What `_descriptor` repeats is read-only, so the two cannot differ."""
 
-    # The launcher reads these three. The descriptor is the address, the extents and the strides.
+    # The launchers read these. A descriptor is the address, the extents and the strides. An array
+    # has only the one for its kind of device, so the other kind's launcher cannot take it.
     _array_type_ = ArrayType(Any, None)
-    _descriptor: bytes
+    _descriptor: bytes | None
+    _cuda_descriptor: bytes | None = None
+    _cuda_ordinal: int | None = None
     _writable: bool
 
     # The array's axes, then those of an element's components.
@@ -44,6 +57,14 @@ class Storage:
         self._descriptor = struct.pack(
             f"=Q{2 * ndim}q", address_of(memory), *shape, *memory.strides[:ndim]
         )
+        if isinstance(memory, GpuMemory):
+            self._cuda_ordinal = memory.device.ordinal
+            self._descriptor, self._cuda_descriptor = None, self._descriptor
+
+    @property
+    def _words(self) -> bytes:
+        """The descriptor, on any device."""
+        return self._descriptor or self._cuda_descriptor or b""
 
     @classmethod
     def _over(cls, memory: Memory, dtype: Any) -> Self:
@@ -53,8 +74,11 @@ class Storage:
         return made
 
     @classmethod
-    def _allocate(cls, shape: Shape, dtype: Any, zeroed: bool) -> Self:
-        return cls._over(allocate(shape + dtype._shape_, dtype._numpy_, None, zeroed), dtype)
+    def _allocate(
+        cls, shape: Shape, dtype: Any, zeroed: bool, device: Device = CPU, pinned: bool = False
+    ) -> Self:
+        memory = allocate(shape + dtype._shape_, dtype._numpy_, None, zeroed, device, pinned)
+        return cls._over(memory, dtype)
 
     @classmethod
     def _shared(cls, value: object, array_type: ArrayType) -> Self:
@@ -135,7 +159,7 @@ class Storage:
     @property
     def device(self) -> Device:
         """Where the elements are."""
-        return CPU
+        return device_of(self._memory)
 
     @property
     def is_contiguous(self) -> bool:
@@ -153,6 +177,8 @@ class Storage:
             raise TypeError(f"`grad` must be a Treadle array or None, not {type(grad).__name__}")
         if grad is not None and (grad.dtype is not self.dtype or grad.shape != self.shape):
             raise ValueError(f"`grad` must have the shape and dtype of {self!r}, but is {grad!r}")
+        if grad is not None and grad.device is not self.device:
+            raise ValueError(f"`grad` must be on {self.device} too, but is on {grad.device}")
         self._grad = grad
 
     @property
@@ -168,19 +194,27 @@ class Storage:
             # With its axes in the same order in memory, it can follow this array's views.
             order = sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis]))
             dtype = concrete_type(self.dtype)
-            zeros = self._allocate(tuple(self.shape[axis] for axis in order), dtype, True)._memory
+            shape = tuple(self.shape[axis] for axis in order)
+            zeros = self._allocate(shape, dtype, True, self.device, self.pinned)._memory
             self._grad = self._over(np.moveaxis(zeros, range(self.ndim), order), dtype)
 
     def _set_options(self, requires_grad: bool, pinned: bool, retain_grad: bool) -> None:
+        self.pinned = bool(pinned) and self._cuda_ordinal is None
         if requires_grad:
             self.requires_grad = True
         if retain_grad and not self.requires_grad:
             raise ValueError("`retain_grad` needs a gradient to keep; pass requires_grad=True")
-        self.pinned = bool(pinned)
         self.retain_grad = bool(retain_grad)
 
     def numpy(self) -> Memory:
-        """A NumPy view of the same memory, with a vector's or matrix's components as last axes."""
+        """The elements, with a vector's or matrix's components as last axes.
+
+        On the CPU it is a view of the same memory. From a GPU it is a copy, after all its work.
+        """
+        if self._cuda_ordinal is not None:
+            fetched = moves.on_host(self._memory, "`.numpy()`")
+            holdings.hold(fetched, sources=[self._memory])
+            return fetched
         if recording.recorders:
             recording.needs_host("`.numpy()`")
             if recorder := recording.current():
@@ -189,13 +223,30 @@ class Storage:
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
+        if self._cuda_ordinal is not None:
+            raise AttributeError("an array on a GPU has no `__array_interface__`")
         recording.needs_host("converting an array with NumPy")
         interface: dict[str, Any] = self._memory.__array_interface__
         return interface if self.size else {**interface, "strides": self._memory_strides()}
 
+    @property
+    def __array__(self) -> Any:
+        """Gives NumPy a clear error for an array on a GPU."""
+        if self._cuda_ordinal is None:
+            raise AttributeError("an array on the CPU needs no `__array__`")
+        return self._memory.__array__
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        if not isinstance(self._memory, GpuMemory):
+            raise AttributeError("an array on the CPU has no `__cuda_array_interface__`")
+        return gpu_exchange.to_interface(self._memory)
+
     def cptr(self) -> Any:
         """A ctypes pointer to the elements of a contiguous array. Nothing checks its use."""
         recording.needs_host("`.cptr()`")
+        if self._cuda_ordinal is not None:
+            raise RuntimeError(f'{self!r} is out of the reach of ctypes; call .to("cpu") first')
         if not self.is_contiguous:
             raise ValueError(f"{self!r} is not contiguous; call .contiguous() first")
         return self._memory.ctypes.data_as(ctypes.POINTER(ctype_of(concrete_type(self.dtype))))
@@ -209,11 +260,21 @@ class Storage:
         memory = self._memory
         # Before version 1.0, DLPack cannot say that memory is read-only, but allows a copy.
         is_old = (options.get("max_version") or (0, 0))[0] < 1
-        if is_old and not self._writable and options.get("copy") is not False:
+        needs_copy = is_old and not self._writable and options.get("copy") is not False
+        if on_gpu(memory):
+            if tuple(options.get("dl_device") or ()) == (gpu_exchange.DLPACK_CPU, 0):
+                if options.get("copy") is False:
+                    raise BufferError(f"{self!r} can reach the CPU only as a copy")
+                return self.numpy().__dlpack__(**options)
+            remote: Any = moves.copied(memory) if needs_copy or options.get("copy") else memory
+            return gpu_exchange.to_capsule(remote, stream, **options)
+        if needs_copy:
             memory = memory.copy()
         return memory.__dlpack__(stream=stream, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
+        if self._cuda_ordinal is not None:
+            return gpu_exchange.DLPACK_CUDA, self._cuda_ordinal
         return self._memory.__dlpack_device__()
 
     def __copy__(self) -> Self:
@@ -228,12 +289,14 @@ class Storage:
                 f"the elements of {self!r} hold addresses, which cannot be pickled or deeply "
                 "copied; use its .list()"
             )
-        return vars(self)
+        elements = moves.on_host(self._memory, "pickling or deeply copying an array")
+        return {**vars(self), "_memory": elements, "device": self.device}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Pickling and deep copying move the elements, so the descriptor is made afresh."""
         vars(self).update(state, _capacity=None)
-        memory = allocate(self._memory.shape, self._memory.dtype, None, zeroed=False)
+        device = vars(self).pop("device", CPU)
+        memory = allocate(self._memory.shape, self._memory.dtype, None, False, device, self.pinned)
         moves.fill(memory, self._memory)
         self._bind(memory, self._array_type_)
 
@@ -241,8 +304,9 @@ class Storage:
         return self._shape[0]
 
     def __str__(self) -> str:
-        recording.needs_host("printing an array")
-        return str(self._memory) if self.size else repr(self)
+        elements = moves.on_host(self._memory, "printing an array")
+        return str(elements) if self.size else repr(self)
 
     def __repr__(self) -> str:
-        return f"array(shape={self.shape}, dtype={type_name(self.dtype)})"
+        where = "" if self._cuda_ordinal is None else f", device={self.device!r}"
+        return f"array(shape={self.shape}, dtype={type_name(self.dtype)}{where})"

@@ -74,7 +74,8 @@ class Adjoint:
         for k, (_, type) in zip(
             reverse.claimed, reverse.program.parameters[len(values) :], strict=True
         ):
-            values.append(None if values[k] is None else zeros(values[k].shape, type.dtype))
+            shape = None if values[k] is None else values[k].shape
+            values.append(shape and zeros(shape, type.dtype, call.device))
         for program in filter(None, (reverse.claiming, reverse.program)):
             self._launch(program, values)
 
@@ -87,8 +88,10 @@ class Adjoint:
                 x if k in program.used or not isinstance(x, array) else None
                 for k, x in enumerate(values)
             ]
-            capture = recording.capture()
-            (capture.launch_program if capture else run_program)(program, self._call.extents, used)
+            if capture := recording.capture():
+                capture.launch_program(program, self._call.extents, used)
+            else:
+                run_program(program, self._call.extents, used, self._call.device)
 
     def _check_overlaps(self, cotangents: dict[int, array | None]) -> None:
         for pair in self._overlaps:
@@ -119,7 +122,9 @@ def _given_adjoints(
         parameter, type = call.program.parameters[k]
         assert isinstance(type, ArrayType)
         if adjoints[k] is not None and has_floats(type.dtype):
-            given[k] = converted(name, Parameter(f"adj_{parameter}", type), adjoints[k], True)
+            given[k] = converted(
+                name, Parameter(f"adj_{parameter}", type), adjoints[k], True, call.device
+            )
             if given[k].shape != value.shape:
                 problem = f"expected the shape {value.shape}, but got {given[k].shape}"
                 raise blame(name, ValueError(problem), f"adj_{parameter}")

@@ -15,8 +15,9 @@ from treadle._pipeline import Parameter, Program
 from treadle._pipeline.program import owners
 from treadle._runtime.arguments import blame, convert_argument, launch_extents
 from treadle._runtime.arrays import array
+from treadle._runtime.devices import CPU, Device
 from treadle._runtime.inference import specialised_for
-from treadle._runtime.launchers import arguments_for
+from treadle._runtime.launchers import arguments_for, run, run_on_gpu
 from treadle._types import ArrayType, Composite, is_struct_type, leaves
 from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import holds_arrays
@@ -69,13 +70,16 @@ def flattened(name: str, parameters: Sequence[Parameter], arguments: Sequence[An
     return flat
 
 
-def converted(name: str, parameter: Parameter, value: Any, written: bool = False) -> Any:
+def converted(
+    name: str, parameter: Parameter, value: Any, written: bool = False, device: Device = CPU
+) -> Any:
     if type(value) is array and value._array_type_ is parameter.type and value._writable:
-        return value
+        if value.device is device and not holds_arrays(value.dtype):
+            return value
     if value is None and isinstance(parameter.type, ArrayType):
         return None
     try:
-        result = convert_argument(value, parameter.type, written)
+        result = convert_argument(value, parameter.type, written, device)
     except COMPLAINTS as error:
         raise blame(name, error, parameter.name) from None
     return copy.copy(result) if isinstance(result, Composite) else result
@@ -87,7 +91,10 @@ class Call:
     `arrays` holds, by position, those that the program mentions and that have elements.
     """
 
-    def __init__(self, kernel: Kernel, dim: object, inputs: object, outputs: object) -> None:
+    def __init__(
+        self, kernel: Kernel, dim: object, inputs: object, outputs: object, device: Device = CPU
+    ) -> None:
+        self.device = device
         try:
             self.extents = launch_extents(dim)
         except COMPLAINTS as error:
@@ -97,7 +104,7 @@ class Call:
         self.program = program = self.kernel._program()
         self.given = flattened(kernel.key, self.kernel._parameters, self.arguments)
         self.values = [
-            converted(kernel.key, program.parameters[k], value, k in program.written)
+            converted(kernel.key, program.parameters[k], value, k in program.written, device)
             for k, value in enumerate(self.given)
         ]
         self.arrays: dict[int, array] = {
@@ -109,10 +116,16 @@ class Call:
         self.read = [value for k, value in self.arrays.items() if k in self.footprint.read]
         self.written = [value for k, value in self.arrays.items() if k in program.written]
 
+    def run(self) -> None:
+        if self.device is CPU:
+            run(self.kernel, self.extents, self.arguments, ())
+        else:
+            run_on_gpu(self.kernel, self.extents, self.arguments, (), self.device.stream)
+
     def repeats(self, other: "Call") -> bool:
         if (self.program, self.extents) != (other.program, other.extents):
             return False
         return all(
-            k in other.arrays and value._descriptor == other.arrays[k]._descriptor
+            k in other.arrays and value._words == other.arrays[k]._words
             for k, value in self.arrays.items()
         )

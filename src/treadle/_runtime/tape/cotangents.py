@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from treadle._runtime import recording
-from treadle._runtime.arrays import array
-from treadle._runtime.arrays.memory import ALIGNMENT, Memory, address_of, allocate
+from treadle._runtime.arrays import array, moves
+from treadle._runtime.arrays.memory import ALIGNMENT, Memory, address_of, allocate, view_at
 from treadle._runtime.arrays.storage import Storage
 from treadle._runtime.arrays.transfers import float_fields
 from treadle._runtime.tape.ranges import Range, Ranges, range_of
+
+_RETAINING = "a backward pass with `retain_grad`"
 
 
 @functools.cache
@@ -75,22 +76,24 @@ class Cotangents:
         start, end = region = self._regions[value]
         start -= start % ALIGNMENT
         if region not in self._hidden:
-            self._hidden[region] = allocate((end - start,), np.dtype(np.uint8), None, zeroed=True)
-        like, offset = value._memory, address_of(value._memory) - start
-        memory = np.ndarray(like.shape, like.dtype, self._hidden[region], offset, like.strides)
+            size = (end - start,)
+            self._hidden[region] = allocate(size, np.dtype(np.uint8), None, True, value.device)
+        memory = view_at(self._hidden[region], address_of(value._memory) - start, value._memory)
         return array._over(memory, value.dtype)
 
     def retaining(self, written: Iterable[Storage]) -> Iterator[tuple[Memory, Memory]]:
         """The gradients that a step may zero but should be kept, with their present values."""
         for value in written:
             if value.retain_grad and value._grad is not None:
-                recording.needs_host("a backward pass with `retain_grad`")
-                yield from ((field, field.copy()) for field in float_fields(value._grad._memory))
+                for field in float_fields(value._grad._memory):
+                    yield field, moves.on_host(field, _RETAINING).copy()
 
     def retain(self, before: Iterable[tuple[Memory, Memory]]) -> None:
         """They are put back only at the end, or the steps before would pass them on again."""
-        self._retained += [(field, np.where(field == 0, old, 0)) for field, old in before]
+        for field, old in before:
+            self._retained.append((field, np.where(moves.on_host(field, _RETAINING) == 0, old, 0)))
 
     def finish(self) -> None:
         for field, kept in self._retained:
-            np.copyto(field, kept, where=field == 0)
+            with moves.changing_on_host(field, _RETAINING) as values:
+                np.copyto(values, kept, where=values == 0)

@@ -15,7 +15,7 @@ _OVERLAP_EFFORT = 1000
 
 def range_of(value: Memory | Storage) -> Range:
     if isinstance(value, Storage):
-        memory, address = value._memory, int.from_bytes(value._descriptor[:8], sys.byteorder)
+        memory, address = value._memory, int.from_bytes(value._words[:8], sys.byteorder)
     else:
         memory, address = value, address_of(value)
     if memory.flags.c_contiguous:

@@ -5,10 +5,9 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from treadle._runtime import recording
-from treadle._runtime.arrays.memory import Memory
+from treadle._runtime.arrays.memory import Memory, on_gpu
 from treadle._runtime.arrays.storage import Storage
 from treadle._runtime.capturing import Capture
-from treadle._runtime.launchers import run
 from treadle._runtime.recording import Operation
 from treadle._runtime.tape.calls import Call
 from treadle._runtime.tape.cotangents import has_floats
@@ -46,7 +45,7 @@ class Recorder:
 
     def _watch(self, memory: Memory) -> Snapshot:
         """The contents of memory that may change unseen. One copy serves until it does."""
-        if self.capture:
+        if self.capture or on_gpu(memory):
             return Snapshot.of(memory)
         place = place_of(memory)
         if place not in self._watched or self._watched[place].changed_rows().size:
@@ -70,14 +69,16 @@ class Recorder:
         targets = [x for x in call.written if self._is_needed(x)]
         saved = [Snapshot.of(target._memory) for target in targets]
         try:
-            (self.capture.launch if self.capture else run)(
-                call.kernel, call.extents, call.arguments, ()
-            )
+            if self.capture:
+                self.capture.launch(call.kernel, call.extents, call.arguments, ())
+            else:
+                call.run()
         except BaseException:
             self.steps.append(Step(saved))
             raise
         for target, snapshot in zip(targets, saved, strict=True):
-            is_sparse = not self.capture and target.size > _SPARSE * math.prod(call.extents)
+            can_compare = not self.capture and call.device.is_cpu
+            is_sparse = can_compare and target.size > _SPARSE * math.prod(call.extents)
             step.saved.append(snapshot.trimmed() if is_sparse else snapshot)
         if is_recorded or step.saved:
             self.steps.append(step)

@@ -8,7 +8,7 @@ from treadle._kernel import Kernel
 from treadle._runtime import recording
 from treadle._runtime.arrays import array, moves
 from treadle._runtime.arrays.contents import check_array
-from treadle._runtime.devices import DeviceLike, get_device
+from treadle._runtime.devices import DeviceLike, get_device, gpus_in_use
 from treadle._runtime.tape.calls import Call
 from treadle._runtime.tape.ranges import may_overlap
 from treadle._runtime.tape.recorder import Recorder
@@ -39,6 +39,8 @@ class Tape:
             raise RuntimeError("a tape is already active on this thread; leave its `with` first")
         if capture := recording.capture():
             capture.admit_tape()
+        if any(gpu._capture and gpu._capture.depth for gpu in gpus_in_use()):
+            raise RuntimeError("a `Tape` inside `capture_if` or `capture_while` cannot be captured")
         self._recorder.capture = capture
         recording.recorders[threading.get_ident()] = self._recorder
         return self
@@ -107,7 +109,8 @@ class Tape:
                     f"{target!r} in `grads` has no gradient, and was written through another view; "
                     "make the array with requires_grad=True"
                 )
-            target.grad = seed if seed._writable else seed._clone(False)
+            is_fit = seed._writable and seed.device is target.device
+            target.grad = seed if is_fit else seed._clone(False, target.device)
         return seed  # type: ignore[no-any-return]
 
     def record_launch(
@@ -122,8 +125,7 @@ class Tape:
         metadata: object = None,
     ) -> None:
         """Record a launch that has just run. It is too late to save what that overwrote."""
-        get_device(device)
-        self._recorder.add_launch(Call(kernel, dim, inputs, outputs))
+        self._recorder.add_launch(Call(kernel, dim, inputs, outputs, get_device(device)))
 
     def record_func(self, backward: Callable[[], object], arrays: Sequence[array]) -> None:
         """Have the backward pass call `backward()` at this point.
