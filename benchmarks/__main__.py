@@ -3,6 +3,7 @@
 import argparse
 import sys
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from benchmarks.engines import DEFAULT_ENGINES, ENGINES, Engine
 from benchmarks.harness import Method, compare, workers_for
@@ -13,12 +14,22 @@ from benchmarks.workloads import KERNEL_SECTIONS, SECTIONS
 Sections = dict[str, list[Workload]]
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _parser()
+class Suite(NamedTuple):
+    module: str
+    sections: Sections
+    engines: dict[str, Engine]
+    default_engines: Sequence[str]
+
+
+ON_CPU = Suite("benchmarks", SECTIONS, ENGINES, DEFAULT_ENGINES)
+
+
+def main(arguments: Sequence[str] | None = None, suite: Suite = ON_CPU) -> int:
+    parser = _parser(suite)
     options = parser.parse_args(arguments)
     try:
-        engines = _select_engines(options.engines)
-        sections = _select_workloads(options.names)
+        engines = _select_engines(options.engines, suite.engines)
+        sections = _select_workloads(options.names, suite.sections)
     except ValueError as error:
         parser.error(str(error))
     if options.rounds < 1:
@@ -63,13 +74,13 @@ def _run(sections: Sections, engines: Sequence[Engine], method: Method) -> list[
     return faults
 
 
-def _parser() -> argparse.ArgumentParser:
+def _parser(suite: Suite) -> argparse.ArgumentParser:
     listing = ["engines:"]
-    listing += [f"  {e.name:18}{e.package}: {e.description}" for e in ENGINES.values()]
-    for title, workloads in SECTIONS.items():
+    listing += [f"  {e.name:18}{e.package}: {e.description}" for e in suite.engines.values()]
+    for title, workloads in suite.sections.items():
         listing += [f"\n{title}:", *(f"  {w.name:18}{w.description}" for w in workloads)]
     parser = argparse.ArgumentParser(
-        prog="python -m benchmarks",
+        prog=f"python -m {suite.module}",
         description=__doc__,
         epilog="\n".join(listing),
         formatter_class=argparse.RawDescriptionHelpFormatter,
@@ -78,7 +89,7 @@ def _parser() -> argparse.ArgumentParser:
     add("names", nargs="*", metavar="NAME", help="a workload, a section, or the start of a name")
     add(
         "--engines",
-        default=",".join(DEFAULT_ENGINES),
+        default=",".join(suite.default_engines),
         metavar="A,B",
         help="ratios are to the first (default: %(default)s)",
     )
@@ -88,21 +99,21 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _select_engines(names: str) -> list[Engine]:
+def _select_engines(names: str, known: dict[str, Engine]) -> list[Engine]:
     engines = []
     for name in dict.fromkeys(names.split(",")):
-        if name not in ENGINES:
-            raise ValueError(f"there is no engine {name!r}; choose from {', '.join(ENGINES)}")
-        if ENGINES[name].version() is None:
+        if name not in known:
+            raise ValueError(f"there is no engine {name!r}; choose from {', '.join(known)}")
+        if known[name].version() is None:
             raise ValueError(
                 f"{name} is not installed; run `make bench`, or leave it out of --engines"
             )
-        engines.append(ENGINES[name])
+        engines.append(known[name])
     return engines
 
 
-def _select_workloads(names: Sequence[str]) -> Sections:
-    titles = {w.name: title for title, workloads in SECTIONS.items() for w in workloads}
+def _select_workloads(names: Sequence[str], known: Sections) -> Sections:
+    titles = {w.name: title for title, workloads in known.items() for w in workloads}
     chosen = set() if names else set(titles)
     for name in names:
         if name in titles:
@@ -110,9 +121,9 @@ def _select_workloads(names: Sequence[str]) -> Sections:
         elif matches := {w for w, title in titles.items() if w.startswith(name) or title == name}:
             chosen |= matches
         else:
-            choices = ", ".join([*SECTIONS, *titles])
+            choices = ", ".join([*known, *titles])
             raise ValueError(f"there is no workload {name!r}; choose from {choices}")
-    sections = {title: [w for w in ws if w.name in chosen] for title, ws in SECTIONS.items()}
+    sections = {title: [w for w in ws if w.name in chosen] for title, ws in known.items()}
     return {title: workloads for title, workloads in sections.items() if workloads}
 
 

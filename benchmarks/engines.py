@@ -2,7 +2,7 @@
 
 import os
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 
@@ -20,6 +20,7 @@ class Engine:
     """Whether atomic adds round once. If so, `Tolerance.drift` does not excuse an error."""
     sections: tuple[str, ...] | None = None
     """The sections that its settings can affect, if not all. It runs others only if named first."""
+    on_gpu: bool = False
 
     @property
     def is_peer(self) -> bool:
@@ -30,13 +31,17 @@ class Engine:
 
     def version(self) -> str | None:
         """The installed version of the package, or None if it is missing."""
+        if self.package == "cupy":  # Its distribution is named for a version of CUDA.
+            name = metadata.packages_distributions().get("cupy", ["cupy"])[0]
+        else:
+            name = "warp-lang" if self.package == "warp" else self.package
         try:
-            return metadata.version("warp-lang" if self.package == "warp" else self.package)
+            return metadata.version(name)
         except metadata.PackageNotFoundError:
-            return None
+            return "from this checkout" if name == "treadle" else None
 
     def environment(self, cache: Path) -> dict[str, str]:
-        """Variables that make a process run this engine on the CPU and cache under `cache`."""
+        """Variables that make a process run this engine on its device and cache under `cache`."""
         return {
             _VARIABLE: self.name,
             "TREADLE_CACHE_DIR": str(cache / "treadle"),
@@ -44,7 +49,8 @@ class Engine:
             "NUMBA_CACHE_DIR": str(cache / "numba"),
             "JAX_ENABLE_COMPILATION_CACHE": "false",
             "JAX_PLATFORMS": "cpu",
-            "CUDA_VISIBLE_DEVICES": "",
+            "CUPY_CACHE_DIR": str(cache / "cupy"),
+            **({} if self.on_gpu else {"CUDA_VISIBLE_DEVICES": ""}),
         }
 
     def adopt(self, cache: Path) -> None:
@@ -65,7 +71,7 @@ ENGINES = {
             "treadle",
             "deterministic=NOT_GUARANTEED",
             {"deterministic": "not_guaranteed"},
-            sections=("scatter",),
+            sections=("scatter", "determinism"),
         ),
         Engine("unsafe", "treadle", "no bounds checks", {"check_bounds": False}, True),
         Engine("1-core", "treadle", "one thread", {"num_threads": 1}, True),
@@ -73,7 +79,18 @@ ENGINES = {
 }
 DEFAULT_ENGINES = ("treadle", "warp", "numba", "inexact")
 
+GPU_ENGINES = {
+    engine.name: replace(engine, on_gpu=True)
+    for engine in (
+        replace(ENGINES["treadle"], name="gpu"),
+        Engine("warp-gpu", "warp", "default settings: native atomics, no bounds checks"),
+        Engine("cupy", "cupy", "the same kernels in CUDA C++: native atomics, no bounds checks"),
+        replace(ENGINES["inexact"], name="native"),
+        replace(ENGINES["unsafe"], name="unchecked"),
+    )
+}
+
 
 def current_engine() -> Engine:
     """The engine that this process has adopted, or else Treadle."""
-    return ENGINES[os.environ.get(_VARIABLE, "treadle")]
+    return (ENGINES | GPU_ENGINES)[os.environ.get(_VARIABLE, "treadle")]

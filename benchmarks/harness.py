@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.answers import find_fault
-from benchmarks.engines import Engine
+from benchmarks.engines import Engine, current_engine
+from benchmarks.gpu.workloads import WORKLOADS as GPU_WORKLOADS
 from benchmarks.workload import Trial, Workload
 from benchmarks.workloads import WORKLOADS
 
@@ -126,7 +127,7 @@ _trial: Trial
 
 def _warm_up(name: str, size: int) -> Sequence[np.ndarray]:
     global _trial
-    _trial = WORKLOADS[name].prepare(size)
+    _trial = (GPU_WORKLOADS if current_engine().on_gpu else WORKLOADS)[name].prepare(size)
     _trial.measure()
     return _trial.answers()
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from statistics import geometric_mean
 
+import treadle
 from benchmarks.engines import Engine
 from benchmarks.harness import Method, Outcome
 from benchmarks.workload import Workload
@@ -33,6 +34,11 @@ def preamble(engines: Sequence[Engine], method: Method) -> str:
             "The first and last answers are checked against NumPy."
         ),
     }
+    if engines[0].on_gpu:
+        entries["GPU"] = (
+            f"{_gpu()}. Events time one launch, which is queued behind a large fill, so that the "
+            "cache is cold and the host's overhead is hidden."
+        )
     if len(engines) > 1:
         entries["ratios"] = f"How many times faster {engines[0].name} is than the engine named."
     if method.small:
@@ -105,6 +111,12 @@ def _times(ratio: float | None) -> str:
 
 def _figure(number: float) -> str:
     return f"{number:.{0 if number >= 100 else 1 if number >= 10 else 2}f}"
+
+
+def _gpu() -> str:
+    device = treadle.get_device("cuda:0")
+    version = ".".join(map(str, treadle.get_cuda_driver_version()))
+    return f"{device.name}, sm_{device.arch}, driver for CUDA {version}"
 
 
 def _processor() -> str:

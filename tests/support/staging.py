@@ -79,7 +79,7 @@ class _Mirror:
         return address + self.shifts[k] if k >= 0 and address < self.ranges[k][1] else address
 
     def _relocated(self, data, start, to_device):
-        """In arrays of structs that hold arrays, any word that points into a range is an address."""
+        """Among structs that hold arrays, any word that points into a range is an address."""
         if any(start <= address < start + len(data) for address in self.with_pointers):
             aligned = data[-start % 8 :]
             words = aligned[: len(aligned) // 8 * 8].view(np.int64)

@@ -1,0 +1,1 @@
+"""The benchmark's kernels on a GPU. Run `make bench-gpu`."""
