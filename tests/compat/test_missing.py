@@ -19,7 +19,7 @@ MISSING = [
     ("fem", "finite elements"),
     ("render", "rendering"),
     ("func_native", "functions written in C"),
-    ("get_stream", "CUDA"),
+    ("is_peer_access_enabled", "CUDA peer access"),
 ]
 
 

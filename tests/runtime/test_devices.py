@@ -3,7 +3,7 @@ import pytest
 import treadle as wp
 
 
-def test_the_cpu_is_the_only_device():
+def test_without_a_driver_the_cpu_is_the_only_device():
     with wp.ScopedDevice("cpu") as device:
         assert device is wp.get_device() is wp.get_device(device) is wp.zeros(1).device
     assert wp.get_devices() == ["cpu"] == [str(device)]

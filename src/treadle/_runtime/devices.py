@@ -1,6 +1,7 @@
 """Where arrays live and kernels run. The driver is loaded only once a GPU could be meant."""
 
 import collections
+import functools
 import re
 import threading
 from collections.abc import Callable
@@ -210,6 +211,7 @@ _current: Device | None = None  # None stands for the preferred device, until so
 may_be_on_gpu = [True]
 
 
+@functools.cache
 def _census() -> tuple[int, str]:
     """How many GPUs there are, and otherwise why there is none."""
     try:

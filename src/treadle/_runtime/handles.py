@@ -102,7 +102,8 @@ def mark_moved(id: int) -> None:
 
 def _field(record: np.ndarray, layout: Any, name: str) -> np.ndarray:
     kind, offset = layout._fields_[name]
-    return record[offset : offset + kind._size_].view(kind._numpy_)
+    cells: np.ndarray = record[offset : offset + kind._size_].view(kind._numpy_)
+    return cells
 
 
 def _cells(dtype: Any, count: int, offset: int) -> np.ndarray:

@@ -33,7 +33,7 @@ _lock = threading.Lock()
 
 def _allocation(memory: Memory) -> Memory:
     while isinstance(memory.base, np.ndarray | GpuMemory):
-        memory = memory.base  # type: ignore[assignment]
+        memory = memory.base
     return memory
 
 
