@@ -6,11 +6,13 @@ The current device is the CPU, as in every test. In a subprocess it is the GPU.
 import pytest
 
 from support import standin
+from treadle._runtime import devices
 
 
 @pytest.fixture(autouse=True, scope="module")
 def _driver():
     with standin.driver_visible():
+        devices._census.cache_clear()  # The CPU's tests may have found none.
         yield
 
 
