@@ -14,6 +14,7 @@ from treadle._jax.callables.tracer import Placeholder
 from treadle._jax.signature import Role, Signature
 from treadle._runtime import recording
 from treadle._runtime.arrays import array
+from treadle._runtime.devices import ScopedDevice
 from treadle._types import SCALAR_TYPES
 
 
@@ -34,7 +35,7 @@ def call_back(
     def run(*values: Any) -> list[Any]:
         padded = [*values, *[None] * len(signature.outputs)]
         kinds = [parameter.type for parameter in signature.parameters]
-        with recording.replaced_by(None):
+        with recording.replaced_by(None), ScopedDevice("cpu"):
             arguments = list(map(_argument, kinds, signature.roles, given, padded))
             function(*arguments)
         pairs = zip(arguments, signature.roles, strict=True)

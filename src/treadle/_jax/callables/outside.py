@@ -87,7 +87,7 @@ def lower_for_gpu(context: Any, after: Any, *, source: _Source) -> Any:
     def contents(after: Any) -> Any:
         start, end = span(source.memory)
         view = (ctypes.c_char * (end - start)).from_address(start)
-        return np.frombuffer(view, source.buffer.dtype).copy()
+        return np.frombuffer(memoryview(view), source.buffer.dtype).copy()
 
     def copied(after: Any) -> Any:
         return [jax.pure_callback(contents, _aval(after, source=source), after)]

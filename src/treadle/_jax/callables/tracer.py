@@ -136,6 +136,11 @@ class _Tracer(Capture):
             self._refuse(f"it uses {dtype} while JAX's 64-bit types are off")
 
     def _view(self, memory: Memory, written: bool = False) -> View:
+        if not isinstance(memory, np.ndarray):
+            raise NotImplementedError(
+                "a `jax_callable` cannot use an array on a GPU from outside, as JAX would not wait "
+                "for its stream; pass it as an argument, with `to_jax`"
+            )
         self._check_dtype(memory.dtype)
         (start, end), size = span(memory), memory.itemsize
         if self._regions and (near := self._region_at(start)).start <= start and end <= near.end:

@@ -1,0 +1,140 @@
+"""Kernels in JAX on CUDA: what is lowered, and the handlers at work."""
+
+import re
+
+import numpy as np
+import pytest
+
+jax = pytest.importorskip("jax", minversion="0.8")
+
+import treadle as wp  # noqa: E402
+from support import standin, xla_on_standin  # noqa: E402
+from support.jax_kernels import (  # noqa: E402
+    Floats,
+    add,
+    assert_same,
+    fails_while_running,
+    lookup,
+    numbers,
+    row_sum,
+    step,
+    total,
+)
+
+TARGETS = "treadle_launch", xla_on_standin.STAGED.target
+UNCHECKED = [jax.export.DisabledSafetyCheck.custom_call(target) for target in TARGETS]
+
+
+@pytest.fixture
+def on_cuda():
+    if not standin.IS_REAL:
+        route = xla_on_standin.installed()
+    else:
+        route = jax.default_device(jax.devices("cuda")[0])
+    with route:
+        yield
+
+
+def exported(function, *args, platforms=None):
+    export = jax.export.export(jax.jit(function), platforms=platforms, disabled_checks=UNCHECKED)
+    return export(*args)
+
+
+def calls_for_cuda(function, *args):
+    """The target and the result types of each custom call."""
+    text = jax.jit(function).trace(*args).lower(lowering_platforms=("cuda",)).as_text()
+    return re.findall(r"custom_call @(treadle\w+).* -> (.*)", text)
+
+
+def test_a_call_that_cannot_fail_may_go_into_a_command_buffer():
+    x = numbers(100)
+    assert calls_for_cuda(wp.jax_kernel(add), x, x) == [
+        ("treadle_traceable_launch", "tensor<100xf32>")
+    ]
+
+
+def test_a_call_that_enqueues_nothing_stays_out_of_command_buffers():
+    ((target, _),) = calls_for_cuda(wp.jax_kernel(add), numbers(0), numbers(0))
+    assert target == "treadle_launch"
+
+
+def test_a_call_with_checks_has_a_workspace_and_is_not_traced():
+    call = wp.jax_kernel(lookup, launch_dims=5)
+    ((target, results),) = calls_for_cuda(call, numbers(9), np.zeros(5, np.int32))
+    assert target == "treadle_launch"
+    assert re.fullmatch(r"\(tensor<5xf32>, tensor<\d+xui8>\)", results)
+
+
+def test_an_export_for_cuda_carries_ptx():
+    text = exported(wp.jax_kernel(add), numbers(8), numbers(8), platforms=["cuda"]).mlir_module()
+    assert "@treadle_launch" in text
+    assert ".target sm_75" in text
+
+
+def test_an_export_for_both_platforms_runs_on_the_cpu():
+    x = numbers(8)
+    both = exported(wp.jax_kernel(add), x, x, platforms=["cpu", "cuda"])
+    assert both.mlir_module().count("@treadle_launch") == 2
+    with jax.default_device(jax.devices("cpu")[0]):
+        assert_same(jax.export.deserialize(both.serialize()).call(x, x)[0], 2 * x)
+
+
+def test_other_platforms_are_refused():
+    with pytest.raises(NotImplementedError, match="compiling it for tpu"):
+        exported(wp.jax_kernel(add), numbers(8), numbers(8), platforms=["tpu"])
+
+
+@pytest.mark.usefixtures("on_cuda")
+class TestHandler:
+    def test_a_loop_of_calls_that_only_enqueue(self):
+        x, call = numbers(300), wp.jax_kernel(add)
+        loop = jax.jit(lambda x: jax.lax.fori_loop(0, 3, lambda _, y: call(*call(x, y), x)[0], x))
+        assert_same(loop(x), 7 * x)
+
+    def test_in_out_arguments(self):
+        x = numbers(70)
+        call = wp.jax_kernel(step, num_outputs=2, in_out_argnames=["state"])
+        after, before = jax.jit(lambda x: call(x, 2.0))(x)
+        assert_same(after, x + 2)
+        assert_same(before, x)
+
+    def test_sums_are_exact_and_start_from_zero(self):
+        x = np.array([2.0**40, 1.0, -(2.0**40), 0.5] * 100, np.float32)
+        assert_same(wp.jax_kernel(total, output_dims=1)(x)[0], np.float32([150]))
+
+    def test_batches_and_derivatives(self):
+        x, call = numbers(3, 4, 5), wp.jax_kernel(row_sum, output_dims=4)
+        gradient = jax.grad(lambda x: (jax.vmap(call)(x)[0] ** 2).sum())(x)
+        assert_same(gradient, np.broadcast_to(2 * x.sum(2, keepdims=True), x.shape))
+
+    def test_a_failed_check_fails_its_own_call_alone(self):
+        table, call = numbers(4), jax.jit(jax.vmap(wp.jax_kernel(lookup), (None, 0)))
+        with fails_while_running(r"IndexError: kernel `lookup`.*thread 2 of batch member 1: .*7"):
+            jax.block_until_ready(call(table, np.int32([[0, 1, 2, 3], [0, 1, 7, 9]])))
+        assert_same(call(table, np.int32([[3, 2, 1, 0]] * 2))[0][1], table[::-1])
+
+    def test_prints_come_in_thread_order(self, capfd):
+        @wp.kernel
+        def announce(x: Floats, out: Floats):
+            wp.printf("%d\n", wp.tid())
+            out[wp.tid()] = x[wp.tid()]
+
+        jax.block_until_ready(wp.jax_kernel(announce)(numbers(300)))
+        assert capfd.readouterr().out.split() == [str(k) for k in range(300)]
+
+    def test_an_export_with_a_symbolic_batch_takes_scratch_from_the_pool(self):
+        rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 6"), np.float32)
+        artifact = exported(jax.vmap(wp.jax_kernel(total, output_dims=1)), rows).serialize()
+        x = numbers(5, 6)
+        assert_same(jax.export.deserialize(artifact).call(x)[0], x.sum(1, keepdims=True))
+
+    def test_a_callable_reads_a_host_array_anew_at_each_call(self):
+        offsets = wp.array(numbers(6), device="cpu")
+
+        def shifted(x: Floats, out: Floats):
+            wp.launch(add, len(x), [x, offsets, out])
+
+        x, call = numbers(6, seed=1), jax.jit(wp.jax_callable(shifted))
+        assert_same(call(x)[0], x + numbers(6))
+        offsets.fill_(3.0)
+        assert_same(call(x)[0], x + 3)

@@ -1,0 +1,62 @@
+"""Makes JAX's CPU back end run Treadle's calls through the CUDA lowering and the CUDA handler."""
+
+import contextlib
+import ctypes
+import functools
+import os
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+import jax
+from jax.interpreters import mlir
+
+from treadle import _native
+from treadle._jax import lowering, primitive
+from treadle._jax.callables import outside
+
+STAGED = lowering.Platform(lowering.CUDA.compile, "staged", "staged_sharded", "staged_traceable")
+
+
+def pointer_in(capsule, name=None):
+    get = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    return get(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+
+
+@functools.cache
+def _register():
+    source = Path(__file__).with_suffix(".cpp")
+    with tempfile.TemporaryDirectory() as folder:
+        compiler = shlex.split(os.environ.get("CXX", "c++"))
+        flags = ["-std=c++17", "-shared", "-fPIC", "-I", source.parents[2] / "native"]
+        subprocess.run([*compiler, *flags, source, "-ldl", "-o", f"{folder}/shim.so"], check=True)
+        shim = ctypes.CDLL(f"{folder}/shim.so")
+    driver = os.environ.get("TREADLE_CUDA_DRIVER") or "libcuda.so.1"
+    handlers = [pointer_in(_native.cuda_xla_handler(traceable)) for traceable in (False, True)]
+    context = _native.cuda_device(0).context()
+    shim.start(os.fsencode(driver), *map(ctypes.c_void_p, [context, *handlers]))
+    for target, handler in zip(STAGED[1:], [shim.run, shim.run, shim.run_traced], strict=True):
+        jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(handler), platform="cpu")
+    jax.ffi.register_ffi_target_as_batch_partitionable(STAGED.sharded_target)
+
+
+def _lower_with(platform, read_outside):
+    rule = functools.partial(lowering.lower, platform)
+    mlir.register_lowering(primitive.launch_p, rule, platform="cpu")
+    mlir.register_lowering(outside.read_p, read_outside, platform="cpu")
+    jax.clear_caches()
+
+
+def install():
+    _register()
+    _lower_with(STAGED, outside.lower_for_gpu)
+
+
+@contextlib.contextmanager
+def installed():
+    install()
+    try:
+        yield
+    finally:
+        _lower_with(lowering.CPU, outside.lower_for_cpu)
