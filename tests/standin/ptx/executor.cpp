@@ -131,12 +131,12 @@ class RunningWarp {
       Mask active = enabled(instruction, lanes);
       thread_instructions += count;
       if (instruction.flow != Flow::onward) {
-        if (lanes & ~active) add(position + 1, lanes & ~active);
+        if (lanes & ~active) jump(position + 1, lanes & ~active);
         if (active) control(instruction, position, active);
         return;
       }
       if (active) instruction.run(warp, instruction, active);
-      if (code_[++position].starts_block) return add(position, lanes);
+      if (code_[++position].starts_block) return jump(position, lanes);
     }
   }
 
