@@ -107,7 +107,9 @@ def test_torch_dtypes_and_devices_match_both_ways(torch):
     with pytest.raises(TypeError, match="no type for torch.complex64"):
         wp.dtype_from_torch(torch.complex64)
     assert wp.device_to_torch(wp.device_from_torch("cpu:0")) == "cpu"
-    with pytest.raises(RuntimeError, match="CPU only"):
+    with pytest.raises(RuntimeError, match="not on 'mps'"):
+        wp.device_from_torch("mps")
+    with pytest.raises(RuntimeError, match="no CUDA driver"):
         wp.device_from_torch("cuda:0")
 
 

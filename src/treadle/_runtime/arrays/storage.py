@@ -66,6 +66,16 @@ class Storage:
         """The descriptor, on any device."""
         return self._descriptor or self._cuda_descriptor or b""
 
+    def _words_for_host(self) -> bytes:
+        """The descriptor, for a function that is called from Python, and so runs on the CPU."""
+        device = self.device if self.device.is_cuda else holdings.stray_device(self._memory, CPU)
+        if device is not None:
+            raise RuntimeError(
+                f"a function that is called from Python cannot reach arrays on {device}; move "
+                'them with .to("cpu"), or call it in a kernel'
+            )
+        return self._words
+
     @classmethod
     def _over(cls, memory: Memory, dtype: Any) -> Self:
         """An array on `memory`, whose last axes are already the packed components of `dtype`."""
