@@ -176,7 +176,7 @@ def test_a_failure_inside_a_loop_reaches_the_caller():
         jax.jit(lambda x: jax.lax.fori_loop(0, 9, body, x))(X).block_until_ready()
 
 
-@pytest.mark.parametrize("platforms", [("cuda",), ("tpu",), ("cpu", "cuda")], ids=str)
+@pytest.mark.parametrize("platforms", [("rocm",), ("tpu",), ("cpu", "rocm")], ids=str)
 def test_other_platforms_are_refused_by_name(platforms):
     traced = jax.jit(wp.jax_kernel(add)).trace(X, X)
     with pytest.raises(NotImplementedError, match=f"`add` runs only on the CPU.* {platforms[-1]};"):
