@@ -1,15 +1,21 @@
 // The benchmark's kernels as a CuPy user would write them. After the kernel's own parameters, each
 // takes the number of threads and the length of its first output.
 
-#define TWIN(name, ...) \
-  extern "C" __global__ void twin_##name(__VA_ARGS__, int threads, int side)
-#define THREAD(i)                                \
+#define TWIN(name, ...) extern "C" __global__ void twin_##name(__VA_ARGS__, int threads, int side)
+#define THREAD(i)                                      \
   const int i = blockIdx.x * blockDim.x + threadIdx.x; \
   if (i >= threads) return
 
-struct Vec { float x, y, z; };
-struct Quat { Vec v; float w; };
-struct Mat { Vec a, b, c; };
+struct Vec {
+  float x, y, z;
+};
+struct Quat {
+  Vec v;
+  float w;
+};
+struct Mat {
+  Vec a, b, c;
+};
 
 __device__ Vec operator+(Vec a, Vec b) { return {a.x + b.x, a.y + b.y, a.z + b.z}; }
 __device__ Vec operator-(Vec a, Vec b) { return {a.x - b.x, a.y - b.y, a.z - b.z}; }
@@ -90,7 +96,8 @@ TWIN(invert, const Mat* matrices, Mat* inverses, float* determinants) {
   Mat m = matrices[i];
   Vec a = cross(m.b, m.c), b = cross(m.c, m.a), c = cross(m.a, m.b);
   float determinant = dot(m.a, a), scale = 1.0f / determinant;
-  inverses[i] = {Vec{a.x, b.x, c.x} * scale, Vec{a.y, b.y, c.y} * scale, Vec{a.z, b.z, c.z} * scale};
+  inverses[i] = {Vec{a.x, b.x, c.x} * scale, Vec{a.y, b.y, c.y} * scale,
+                 Vec{a.z, b.z, c.z} * scale};
   determinants[i] = determinant;
 }
 
@@ -104,8 +111,8 @@ TWIN(histogram, const int* bins, const float* weights, float* totals) {
   atomicAdd(totals + bins[i], weights[i]);
 }
 
-TWIN(spring_forces, const Vec* position, const int* ends, const float* rest_length,
-     float stiffness, Vec* force) {
+TWIN(spring_forces, const Vec* position, const int* ends, const float* rest_length, float stiffness,
+     Vec* force) {
   THREAD(s);
   int a = ends[2 * s], b = ends[2 * s + 1];
   Vec d = position[b] - position[a];

@@ -134,6 +134,10 @@ class _Fallback(launchers._GpuFallback):
         return super().plan(rank, lone, layouts, overlaps)
 
 
+def is_refusal(error):
+    return isinstance(error, CompileError) and "on a GPU, " in str(error)
+
+
 def _outcome(function, *arguments):
     try:
         function(*arguments)
@@ -178,7 +182,7 @@ class _Staged:
         program = self._program
         mirror, staged = self._stage(arguments, arrays)
         error = _outcome(self._on_gpu, dim, staged)
-        if isinstance(error, CompileError) and "deterministic" in str(error):
+        if is_refusal(error):
             record.refusals.append(error)
             self._cpu.launch(dim, arguments, ())
             return

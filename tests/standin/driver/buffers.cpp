@@ -25,7 +25,8 @@ struct Span {
 
   char* bytes() const {
     if (!allocation) return reinterpret_cast<char*>(address);
-    require(allocation->bytes, illegal_address, "a copy or fill of memory that is not live in stream order");
+    require(allocation->bytes, illegal_address,
+            "a copy or fill of memory that is not live in stream order");
     return allocation->at(address);
   }
 };
@@ -79,11 +80,13 @@ cu::Result cuMemPoolCreate(cu::Pool* pool, const cu::PoolProperties* properties)
 
 cu::Result cuMemPoolSetAttribute(cu::Pool pool, int attribute, void* value) {
   return guarded([&] {
-    require(pools[pool] && attribute == cu::kReleaseThreshold && value, invalid_value, "a bad attribute");
+    require(pools[pool] && attribute == cu::kReleaseThreshold && value, invalid_value,
+            "a bad attribute");
   });
 }
 
-cu::Result cuMemAllocFromPoolAsync(cu::Address* address, size_t size, cu::Pool pool, cu::Stream handle) {
+cu::Result cuMemAllocFromPoolAsync(cu::Address* address, size_t size, cu::Pool pool,
+                                   cu::Stream handle) {
   return guarded([&] {
     current_device();
     Stream& stream = stream_in_use(handle);
@@ -105,7 +108,8 @@ cu::Result cuMemFreeAsync(cu::Address address, cu::Stream handle) {
     Stream& stream = stream_in_use(handle);
     auto allocation = to_free(address);
     require(allocation->device != host, invalid_value, "not device memory");
-    require(!stream.capture || allocation->of_graph, invalid_value, "a graph can free only what a graph allocated");
+    require(!stream.capture || allocation->of_graph, invalid_value,
+            "a graph can free only what a graph allocated");
     memory::release(*allocation);
     submit(stream, [allocation](Conditions*) {
       require(allocation->bytes, illegal_address, "a free is not ordered after its allocation");
@@ -146,7 +150,8 @@ cu::Result cuMemcpyPeerAsync(cu::Address to, cu::Context to_context, cu::Address
                              cu::Context from_context, size_t size, cu::Stream handle) {
   return guarded([&] {
     Stream& stream = stream_in_use(handle);
-    if (stream.capture) stream.capture->invalidate(capture_unsupported, "a peer copy cannot be captured");
+    if (stream.capture)
+      stream.capture->invalidate(capture_unsupported, "a peer copy cannot be captured");
     if (!size) return;
     Span target(to, size), source(from, size);
     require(target.device() == device_of(to_context) && source.device() == device_of(from_context),
@@ -155,14 +160,16 @@ cu::Result cuMemcpyPeerAsync(cu::Address to, cu::Context to_context, cu::Address
   });
 }
 
-cu::Result cuMemsetD8Async(cu::Address address, unsigned char value, size_t size, cu::Stream handle) {
+cu::Result cuMemsetD8Async(cu::Address address, unsigned char value, size_t size,
+                           cu::Stream handle) {
   return guarded([&] {
     current_device();
     Stream& stream = stream_in_use(handle);
     if (!size) return;
     Span span(address, size);
     require(span.allocation != nullptr, invalid_value, "not a device address");
-    require(span.device() == host || span.device() == stream.device, invalid_value, "the memory is another device's");
+    require(span.device() == host || span.device() == stream.device, invalid_value,
+            "the memory is another device's");
     submit(stream, [=](Conditions*) { std::memset(span.bytes(), value, size); });
   });
 }
@@ -170,7 +177,8 @@ cu::Result cuMemsetD8Async(cu::Address address, unsigned char value, size_t size
 cu::Result cuPointerGetAttribute(void* value, int attribute, cu::Address address) {
   return guarded([&] {
     int device = Span(address, 1).device();
-    require(memory::find(address) != nullptr, invalid_value, "the driver does not know the address");
+    require(memory::find(address) != nullptr, invalid_value,
+            "the driver does not know the address");
     require(attribute == cu::kPointerMemoryType || attribute == cu::kPointerOrdinal, invalid_value,
             "the stand-in does not know this attribute");
     out(static_cast<int*>(value)) = attribute == cu::kPointerOrdinal ? std::max(device, 0)

@@ -176,7 +176,8 @@ cu::Result cuCtxPopCurrent_v2(cu::Context* context) {
 }
 
 cu::Result cuCtxGetCurrent(cu::Context* context) {
-  return guarded([&] { out(context) = context_stack.empty() ? nullptr : context_of(current_device()); });
+  return guarded(
+      [&] { out(context) = context_stack.empty() ? nullptr : context_of(current_device()); });
 }
 
 cu::Result cuCtxGetDevice(cu::Device* device) {

@@ -59,13 +59,14 @@ void run(const Graph& graph, Conditions* conditions) {
   }
 }
 
-void begin_capture(cu::Stream handle, int mode, std::shared_ptr<Graph> graph, std::vector<cu::Node> after) {
+void begin_capture(cu::Stream handle, int mode, std::shared_ptr<Graph> graph,
+                   std::vector<cu::Node> after) {
   Stream& stream = stream_named(handle);
   require(mode >= 0 && mode <= cu::kRelaxedCapture, invalid_value, "an unknown mode");
   require(!stream.legacy, capture_unsupported, "the legacy stream cannot capture");
   require(!stream.capture, illegal_state, "the stream is already capturing");
-  stream.capture = std::make_shared<Capture>(
-      Capture{graph ? graph : new_graph(), &stream, mode, std::this_thread::get_id(), ++last_handle});
+  stream.capture = std::make_shared<Capture>(Capture{graph ? graph : new_graph(), &stream, mode,
+                                                     std::this_thread::get_id(), ++last_handle});
   stream.frontier = std::move(after);
 }
 
@@ -135,7 +136,8 @@ cu::Result cuStreamEndCapture(cu::Stream handle, cu::Graph* graph) {
     auto capture = origin.capture;
     if (graph) *graph = nullptr;
     require(capture != nullptr, illegal_state, "the stream is not capturing");
-    if (capture->origin != &origin) capture->invalidate(capture_unmatched, "another stream began it");
+    if (capture->origin != &origin)
+      capture->invalidate(capture_unmatched, "another stream began it");
     require(capture->mode == cu::kRelaxedCapture || capture->thread == std::this_thread::get_id(),
             capture_wrong_thread, "another thread began the capture");
     bool joined = !capture->valid || is_joined(*capture);
@@ -154,7 +156,8 @@ cu::Result cuStreamGetCaptureInfo_v2(cu::Stream handle, int* status, uint64_t* i
   return guarded([&] {
     Stream& stream = stream_named(handle);
     for (auto& [other, blocked] : streams)
-      require(!(stream.legacy && blocked->capture && blocked->blocking && blocked->device == stream.device),
+      require(!(stream.legacy && blocked->capture && blocked->blocking &&
+                blocked->device == stream.device),
               capture_implicit, "the legacy stream is unusable while a blocking stream captures");
     out(status) = !stream.capture ? 0 : stream.capture->valid ? 1 : 2;
     if (*status != 1) return;
@@ -165,7 +168,8 @@ cu::Result cuStreamGetCaptureInfo_v2(cu::Stream handle, int* status, uint64_t* i
   });
 }
 
-cu::Result cuStreamUpdateCaptureDependencies(cu::Stream handle, cu::Node* nodes, size_t count, unsigned flags) {
+cu::Result cuStreamUpdateCaptureDependencies(cu::Stream handle, cu::Node* nodes, size_t count,
+                                             unsigned flags) {
   return guarded([&] {
     Stream& stream = stream_in_use(handle);
     require(stream.capture != nullptr, illegal_state, "the stream is not capturing");
@@ -175,8 +179,8 @@ cu::Result cuStreamUpdateCaptureDependencies(cu::Stream handle, cu::Node* nodes,
   });
 }
 
-cu::Result cuGraphConditionalHandleCreate(cu::Condition* condition, cu::Graph handle, cu::Context context,
-                                          unsigned initial, unsigned assigns) {
+cu::Result cuGraphConditionalHandleCreate(cu::Condition* condition, cu::Graph handle,
+                                          cu::Context context, unsigned initial, unsigned assigns) {
   return guarded([&] {
     require_conditionals();
     device_of(context);
@@ -210,7 +214,8 @@ cu::Result cuGraphAddNode(cu::Node* node, cu::Graph handle, const cu::Node* afte
     body->root = graph.root;
     graph.bodies.push_back(body->handle);
     given.bodies = &body->handle;
-    auto action = [body, condition = given.condition, loops = given.type == cu::kWhile](Conditions* values) {
+    auto action = [body, condition = given.condition,
+                   loops = given.type == cu::kWhile](Conditions* values) {
       for (uint64_t rounds = 0; values->at(condition) && (loops || !rounds); ++rounds) {
         require(rounds < endless, launch_timeout, "a graph's loop does not end");
         run(*body, values);
@@ -220,7 +225,8 @@ cu::Result cuGraphAddNode(cu::Node* node, cu::Graph handle, const cu::Node* afte
   });
 }
 
-cu::Result cuGraphInstantiateWithFlags(cu::GraphExec* executable, cu::Graph handle, unsigned long long flags) {
+cu::Result cuGraphInstantiateWithFlags(cu::GraphExec* executable, cu::Graph handle,
+                                       unsigned long long flags) {
   return guarded([&] {
     Graph& graph = *graphs[handle];
     require(flags <= 1, not_supported, "the stand-in does not know these flags");

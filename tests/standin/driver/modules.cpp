@@ -39,15 +39,16 @@ void write_log(const std::string& reason, unsigned count, const int* options, vo
     return found == options + count ? nullptr : values[found - options];
   };
   if (auto* log = static_cast<char*>(value_of(cu::kErrorLog)))
-    std::snprintf(log, reinterpret_cast<uintptr_t>(value_of(cu::kErrorLogBytes)), "%s", reason.c_str());
+    std::snprintf(log, reinterpret_cast<uintptr_t>(value_of(cu::kErrorLogBytes)), "%s",
+                  reason.c_str());
 }
 
 void check_shape(const Launch& launch) {
   auto [grid, block] = std::pair(launch.grid, launch.block);
   require(grid[0] && grid[1] && grid[2] && grid[0] < 1u << 31 && grid[1] < 65536 && grid[2] < 65536,
           invalid_value, "a bad grid");
-  require(block[0] && block[1] && block[2] && block[0] <= 1024 && block[1] <= 1024 && block[2] <= 64 &&
-              block[0] * block[1] * block[2] <= launch.entry->max_threads,
+  require(block[0] && block[1] && block[2] && block[0] <= 1024 && block[1] <= 1024 &&
+              block[2] <= 64 && block[0] * block[1] * block[2] <= launch.entry->max_threads,
           invalid_value, "a bad block");
   require(launch.program->shared_size <= 48 << 10, invalid_value, "too much shared memory");
   require(launch.program->local_size <= 512 << 10, invalid_value, "too much local memory");
@@ -57,7 +58,8 @@ void check_shape(const Launch& launch) {
 
 extern "C" {
 
-cu::Result cuModuleLoadDataEx(cu::Module* module, const void* image, unsigned count, int* options, void** values) {
+cu::Result cuModuleLoadDataEx(cu::Module* module, const void* image, unsigned count, int* options,
+                              void** values) {
   return guarded([&] {
     try {
       out(module) = modules.add(std::make_shared<Module>(load(static_cast<const char*>(image))));
@@ -72,7 +74,8 @@ cu::Result cuModuleGetFunction(cu::Function* function, cu::Module handle, const 
   return guarded([&] {
     const Module& module = *modules[handle];
     auto found = module.program->functions.find(&out(name));
-    require(found != module.program->functions.end() && found->second.is_entry, not_found, "no such kernel");
+    require(found != module.program->functions.end() && found->second.is_entry, not_found,
+            "no such kernel");
     out(function) = kernels.add(std::make_shared<Kernel>(Kernel{module, &found->second}));
   });
 }
@@ -86,8 +89,14 @@ cu::Result cuLaunchKernel(cu::Function function, unsigned grid_x, unsigned grid_
     const Kernel& kernel = *kernels[function];
     require(kernel.module.device == device, invalid_handle, "the kernel is another context's");
     require(stream.device == device, invalid_handle, "the stream is another context's");
-    require(!shared && !extra, not_supported, "the stand-in has no dynamic shared memory or `extra`");
-    Launch launch{kernel.module.program, kernel.entry, device, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}, {}};
+    require(!shared && !extra, not_supported,
+            "the stand-in has no dynamic shared memory or `extra`");
+    Launch launch{kernel.module.program,
+                  kernel.entry,
+                  device,
+                  {grid_x, grid_y, grid_z},
+                  {block_x, block_y, block_z},
+                  {}};
     check_shape(launch);
     for (Extent extent : kernel.entry->parameters) {
       launch.parameters.resize(extent.offset + extent.size);

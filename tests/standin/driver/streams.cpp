@@ -35,7 +35,8 @@ Event& watched(cu::Event handle) {
 
 void join(Stream& stream, const Event& event) {
   require(!event.capture->ended, invalid_value, "the event's capture has ended");
-  if (stream.legacy) event.capture->invalidate(capture_implicit, "the legacy stream cannot capture");
+  if (stream.legacy)
+    event.capture->invalidate(capture_implicit, "the legacy stream cannot capture");
   if (stream.capture && stream.capture != event.capture)
     stream.capture->invalidate(capture_merge, "the event belongs to another capture");
   stream.capture = event.capture;
@@ -99,7 +100,8 @@ cu::Result cuStreamWaitEvent(cu::Stream handle, cu::Event awaited, unsigned flag
 cu::Result cuEventCreate(cu::Event* event, unsigned flags) {
   return guarded([&] {
     require(flags < 8, invalid_value, "unknown flags");
-    out(event) = events.add(std::make_shared<Event>(Event{current_device(), !(flags & cu::kNoTiming)}));
+    out(event) =
+        events.add(std::make_shared<Event>(Event{current_device(), !(flags & cu::kNoTiming)}));
   });
 }
 

@@ -160,11 +160,14 @@ void copy_parameters(Warp& warp, const Instruction& instruction, Mask mask) {
 
 void set_condition(Warp& warp, const Instruction& instruction, Mask mask) {
   each_lane(mask, [&](unsigned lane) {
-    auto argument = [&](unsigned k) { return warp.local_of(lane) + warp[instruction.operands[k]][lane]; };
+    auto argument = [&](unsigned k) {
+      return warp.local_of(lane) + warp[instruction.operands[k]][lane];
+    };
     uint64_t handle;
     std::memcpy(&handle, argument(0), sizeof handle);
     Conditions* conditions = warp.machine->conditions;
-    require(conditions && conditions->count(handle), launch_failed, "not a condition of this graph");
+    require(conditions && conditions->count(handle), launch_failed,
+            "not a condition of this graph");
     std::memcpy(&conditions->at(handle), argument(1), sizeof(uint32_t));
   });
 }
@@ -173,7 +176,9 @@ Handler decode_access(Opcode& opcode, Instruction& instruction) {
   Space space = take_space(opcode);
   if (opcode.name == "cvta") {
     if (space == Space::generic || space == Space::parameter) return nullptr;
-    Address window = space == Space::shared ? shared_window : space == Space::local ? local_window : 0;
+    Address window = space == Space::shared  ? shared_window
+                     : space == Space::local ? local_window
+                                             : 0;
     instruction.mode = (opcode.take("to") ? -window : window) >> 56;
     return lanewise<add_window>;
   }

@@ -37,7 +37,8 @@ enum Vote { ballot, all, any, uniform };
 
 void vote(Warp& warp, const Instruction& instruction, Mask mask) {
   Mask ayes = 0;
-  each_lane(mask, [&](unsigned lane) { ayes |= (warp[instruction.operands[1]][lane] & 1) << lane; });
+  each_lane(mask,
+            [&](unsigned lane) { ayes |= (warp[instruction.operands[1]][lane] & 1) << lane; });
   Word results[] = {ayes, ayes == mask, ayes != 0, ayes == mask || ayes == 0};
   give(warp, instruction.operands[0], mask, results[instruction.mode]);
 }
@@ -69,7 +70,8 @@ Handler decode_collective(Opcode& opcode, Instruction& instruction) {
     instruction.flow = Flow::barrier;
     return instruction.count == 1 ? meet : nullptr;
   }
-  if (name == "match") return opcode.take("any") ? for_integer(opcode.type, HANDLER(match_any)) : nullptr;
+  if (name == "match")
+    return opcode.take("any") ? for_integer(opcode.type, HANDLER(match_any)) : nullptr;
   int mode = name == "shfl" ? opcode.take_one({"up", "down", "bfly", "idx"})
                             : opcode.take_one({"ballot", "all", "any", "uni"});
   instruction.mode = mode;

@@ -39,7 +39,8 @@ class RunningWarp {
       spare_storage.pop_back();
     }
     const Program& program = machine.program;
-    size_t words = size_t{program.registers} * warp_size, bytes = size_t{program.local_size} * warp_size;
+    size_t words = size_t{program.registers} * warp_size,
+           bytes = size_t{program.local_size} * warp_size;
     storage_.registers.resize(std::max(words, storage_.registers.size()), garbage);
     storage_.local.resize(std::max(bytes, storage_.local.size()));
     spoil(storage_.local.data(), bytes);
@@ -147,12 +148,9 @@ class RunningWarp {
         instruction.run(warp, instruction, lanes);
         polled_ = true;
         return add(position + 1, lanes);
-      case Flow::collective:
-        return gather(instruction, position, lanes);
-      case Flow::barrier:
-        return add(position, lanes, Waits::for_block);
-      case Flow::branch:
-        return jump(instruction.target, lanes);
+      case Flow::collective: return gather(instruction, position, lanes);
+      case Flow::barrier: return add(position, lanes, Waits::for_block);
+      case Flow::branch: return jump(instruction.target, lanes);
       case Flow::table:
         return each_lane(lanes, [&](unsigned lane) {
           auto& table = warp.machine->program.tables[instruction.target];
@@ -164,8 +162,7 @@ class RunningWarp {
         return add(instruction.target, lanes);
       case Flow::ret:
         return each_lane(lanes, [&](unsigned lane) { add(operand[lane], 1u << lane); });
-      default:
-        warp.machine->idle_polls = 0;
+      default: warp.machine->idle_polls = 0;
     }
   }
 
@@ -181,7 +178,8 @@ class RunningWarp {
     const Word* named = warp[instruction.operands[instruction.count - 1]];
     for (Mask unseen = arrived; unseen;) {
       Mask members = named[__builtin_ctz(unseen)], agreeing = 0;
-      each_lane(unseen, [&](unsigned lane) { agreeing |= Mask{Mask(named[lane]) == members} << lane; });
+      each_lane(unseen,
+                [&](unsigned lane) { agreeing |= Mask{Mask(named[lane]) == members} << lane; });
       require(!(agreeing & ~members), illegal_instruction, "a lane is not in its own mask");
       unseen &= ~agreeing;
       if (agreeing != members) continue;
@@ -200,7 +198,8 @@ class RunningWarp {
   bool polled_ = false, spinning_ = false;
 };
 
-void set_triple(Warp& warp, Slot first, unsigned lane, uint64_t flat, const std::array<uint32_t, 3>& extents) {
+void set_triple(Warp& warp, Slot first, unsigned lane, uint64_t flat,
+                const std::array<uint32_t, 3>& extents) {
   for (unsigned axis = 0; axis < 3; ++axis) {
     uint64_t rest = flat < extents[axis] ? 0 : flat / extents[axis];
     warp[first + axis][lane] = flat - rest * extents[axis];
@@ -247,7 +246,8 @@ class Block {
 
  private:
   [[noreturn]] void fail(Code code, const std::string& reason, uint32_t line) const {
-    throw Error{code, reason + ", in block " + std::to_string(index_) + ", " + program_.quote(line)};
+    throw Error{code,
+                reason + ", in block " + std::to_string(index_) + ", " + program_.quote(line)};
   }
 
   // Nothing can run, so every thread that has not ended must be at the same barrier.
@@ -290,7 +290,8 @@ class DefaultFloatMode {
 void execute(const Launch& launch, Conditions* conditions) {
   DefaultFloatMode float_mode;
   std::vector<char> parameters = launch.parameters;
-  Machine machine{*launch.program, launch.device, {parameters.data(), parameters.size()}, conditions};
+  Machine machine{
+      *launch.program, launch.device, {parameters.data(), parameters.size()}, conditions};
 
   uint64_t blocks = uint64_t{launch.grid[0]} * launch.grid[1] * launch.grid[2];
   uint64_t next = chance.bits() % blocks, stride = chance.bits() % blocks;
@@ -300,7 +301,8 @@ void execute(const Launch& launch, Conditions* conditions) {
   try {
     for (uint64_t started = 0; started < blocks || !resident.empty();) {
       for (; started < blocks && resident.size() < resident_blocks; ++started)
-        resident.push_back(std::make_unique<Block>(machine, launch, next = (next + stride) % blocks));
+        resident.push_back(
+            std::make_unique<Block>(machine, launch, next = (next + stride) % blocks));
       auto block = resident.begin() + chance.below(resident.size());
       (*block)->take_turn();
       if ((*block)->has_finished()) resident.erase(block);

@@ -18,14 +18,38 @@ T rounded(Working<T> value) {
   return T(value);
 }
 
-template <class T> T add(T a, T b) { return rounded<T>(a + b); }
-template <class T> T subtract(T a, T b) { return rounded<T>(a - b); }
-template <class T> T multiply(T a, T b) { return rounded<T>(a * b); }
-template <class T> T divide(T a, T b) { return rounded<T>(a / b); }
-template <class T> T reciprocal(T a) { return rounded<T>(1 / a); }
-template <class T> T negate(T a) { return rounded<T>(-a); }
-template <class T> T absolute(T a) { return rounded<T>(std::fabs(Working<T>(a))); }
-template <class T> T root(T a) { return rounded<T>(std::sqrt(Working<T>(a))); }
+template <class T>
+T add(T a, T b) {
+  return rounded<T>(a + b);
+}
+template <class T>
+T subtract(T a, T b) {
+  return rounded<T>(a - b);
+}
+template <class T>
+T multiply(T a, T b) {
+  return rounded<T>(a * b);
+}
+template <class T>
+T divide(T a, T b) {
+  return rounded<T>(a / b);
+}
+template <class T>
+T reciprocal(T a) {
+  return rounded<T>(1 / a);
+}
+template <class T>
+T negate(T a) {
+  return rounded<T>(-a);
+}
+template <class T>
+T absolute(T a) {
+  return rounded<T>(std::fabs(Working<T>(a)));
+}
+template <class T>
+T root(T a) {
+  return rounded<T>(std::sqrt(Working<T>(a)));
+}
 
 template <class T>
 T fused(T a, T b, T c) {
@@ -61,11 +85,14 @@ double whole(double value, unsigned rounding) {
 template <class To, class From>
 To convert(From value, Mode rounding) {
   if constexpr (std::is_integral_v<From>) {
-    if constexpr (std::is_same_v<To, Half>) return Half(double(value));
-    else return To(value);
+    if constexpr (std::is_same_v<To, Half>)
+      return Half(double(value));
+    else
+      return To(value);
   } else if constexpr (std::is_integral_v<To>) {
     using Limits = std::numeric_limits<To>;
-    if (value != value) return sizeof(From) == 8 || sizeof(To) == 8 ? To(Word{1} << (8 * sizeof(To) - 1)) : 0;
+    if (value != value)
+      return sizeof(From) == 8 || sizeof(To) == 8 ? To(Word{1} << (8 * sizeof(To) - 1)) : 0;
     double exact = whole(value, rounding.value);
     return exact <= double(Limits::min())   ? Limits::min()
            : exact >= double(Limits::max()) ? Limits::max()
@@ -77,7 +104,8 @@ To convert(From value, Mode rounding) {
 
 template <class To>
 Handler conversion_from(Type source) {
-  return for_number(source, [](auto from) -> Handler { return lanewise<convert<To, decltype(from)>>; });
+  return for_number(source,
+                    [](auto from) -> Handler { return lanewise<convert<To, decltype(from)>>; });
 }
 
 }  // namespace

@@ -22,16 +22,46 @@ Word differing(Word a, Word b) { return a ^ b; }
 Word invert(Word a) { return ~a; }
 Word shift_left(Word a, uint32_t count) { return count >= 64 ? 0 : a << count; }
 
-template <class T> Word multiply_wide(T a, T b) { return Word(a) * Word(b); }
-template <class T> Word multiply_wide_add(T a, T b, Word c) { return Word(a) * Word(b) + c; }
-template <class T> T multiply_high(T a, T b) { return Wide<T>(a) * b >> width<T>; }
-template <class T> T multiply_high_add(T a, T b, Word c) { return multiply_high(a, b) + c; }
-template <class T> T minimum(T a, T b) { return std::min(a, b); }
-template <class T> T maximum(T a, T b) { return std::max(a, b); }
-template <class T> T absolute(T a) { return a < T(1) ? -Word(a) : Word(a); }
-template <class T> T shift_right(T a, uint32_t count) { return Wide<T>(a) >> std::min(count, 64u); }
-template <class T> Word ones(T a) { return __builtin_popcountll(a); }
-template <class T> Word leading_zeros(T a) { return a ? __builtin_clzll(a) - 64 + width<T> : width<T>; }
+template <class T>
+Word multiply_wide(T a, T b) {
+  return Word(a) * Word(b);
+}
+template <class T>
+Word multiply_wide_add(T a, T b, Word c) {
+  return Word(a) * Word(b) + c;
+}
+template <class T>
+T multiply_high(T a, T b) {
+  return Wide<T>(a) * b >> width<T>;
+}
+template <class T>
+T multiply_high_add(T a, T b, Word c) {
+  return multiply_high(a, b) + c;
+}
+template <class T>
+T minimum(T a, T b) {
+  return std::min(a, b);
+}
+template <class T>
+T maximum(T a, T b) {
+  return std::max(a, b);
+}
+template <class T>
+T absolute(T a) {
+  return a < T(1) ? -Word(a) : Word(a);
+}
+template <class T>
+T shift_right(T a, uint32_t count) {
+  return Wide<T>(a) >> std::min(count, 64u);
+}
+template <class T>
+Word ones(T a) {
+  return __builtin_popcountll(a);
+}
+template <class T>
+Word leading_zeros(T a) {
+  return a ? __builtin_clzll(a) - 64 + width<T> : width<T>;
+}
 
 template <class T>
 T divide(T a, T b) {

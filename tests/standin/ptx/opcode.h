@@ -26,8 +26,10 @@ class Opcode {
       text.remove_prefix(dot + 1);
       dot = text.find('.');
       Type named = type_named(text.substr(0, dot));
-      if (named.kind && !source.kind) (type.kind ? source : type) = named;
-      else modifiers_.push_back(text.substr(0, dot));
+      if (named.kind && !source.kind)
+        (type.kind ? source : type) = named;
+      else
+        modifiers_.push_back(text.substr(0, dot));
     }
   }
 

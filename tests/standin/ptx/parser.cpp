@@ -77,7 +77,8 @@ class Parser {
       program_.version = 10 * (text[0] - '0') + text[2] - '0';
     } else if (word == ".target") {
       Name text = in_.next();
-      if (text.substr(0, 3) != "sm_" || !read_number(text.substr(3), value, 10)) unknown("target", text);
+      if (text.substr(0, 3) != "sm_" || !read_number(text.substr(3), value, 10))
+        unknown("target", text);
       program_.target = value;
     } else if (word == ".address_size") {
       in_.expect("64");
@@ -99,7 +100,8 @@ class Parser {
     if (text.back() == 'U') text.remove_suffix(1);
     bool hexadecimal = prefix == "0x" || prefix == "0f" || prefix == "0d";
     Word value = 0;
-    if (!read_number(text.substr(hexadecimal ? 2 : 0), value, hexadecimal ? 16 : 10)) unknown("number", text);
+    if (!read_number(text.substr(hexadecimal ? 2 : 0), value, hexadecimal ? 16 : 10))
+      unknown("number", text);
     return negative ? -value : value;
   }
 
@@ -166,7 +168,8 @@ class Parser {
     function_.results = parameters(Space::local, local_cursor_);
     function_.name = in_.next();
     uint32_t size = 0;
-    function_.parameters = is_entry ? parameters(Space::parameter, size) : parameters(Space::local, local_cursor_);
+    function_.parameters =
+        is_entry ? parameters(Space::parameter, size) : parameters(Space::local, local_cursor_);
     require(size <= (program_.version < 81 ? 4096 : 32764), invalid_ptx, "too many parameters");
     attributes();
     if (!in_.accept(";")) body();
