@@ -10,15 +10,72 @@ import pytest
 from support import staging, standin, xla_on_standin
 from support.assembler import ARCHITECTURES, assemble
 
+
+def _in(file, *tests):
+    return [f"{file}::{test}" for test in tests]
+
+
 # They have a kernel that a GPU must refuse. That launch runs on the CPU, and the others as usual.
-REFUSED = ()
+REFUSED = (
+    *_in(
+        "autodiff/test_kernels.py",
+        "test_a_derivative_that_keeps_a_log_is_right_however_large",
+        "test_both_modes_match_finite_differences",
+        "test_reverse_mode_is_the_transpose_of_forward_mode",
+    ),
+    *_in(
+        "determinism/test_explain.py",
+        "test_it_describes_the_arguments_of_the_last_compiled_launch",
+    ),
+    *_in(
+        "determinism/test_in_jax.py",
+        "test_each_member_has_its_own_thread_order",
+    ),
+    *_in(
+        "determinism/test_known_pitfalls.py",
+        "test_a_counting_pass_does_not_skip_a_store",
+    ),
+    *_in(
+        "determinism/test_other_atomics.py",
+        "test_a_consumed_result_comes_in_thread_order",
+        "test_a_hash_table_fills_in_thread_order",
+        "test_a_spin_lock_does_not_hang_the_lanes",
+        "test_a_sum_is_rounded_when_another_kind_of_atomic_reaches_its_cell",
+        "test_a_vector_sum_is_rounded_only_in_the_component_that_a_max_reaches",
+        "test_an_observed_sum_is_ordinary_adds",
+        "test_mixed_integer_atomics_on_one_cell_keep_thread_order",
+        "test_observing_one_array_leaves_the_sums_of_another_exact",
+        "test_the_last_exchange_and_the_first_compare_and_swap_win",
+    ),
+    *_in(
+        "determinism/test_random_kernels.py",
+        "test_random_atomics",
+    ),
+    *_in(
+        "determinism/test_shared_memory.py",
+        "test_a_counter_may_live_in_the_array_that_it_fills",
+        "test_a_sum_is_observed_through_another_argument_only_if_they_overlap",
+        "test_slots_may_depend_on_a_store_through_another_argument",
+        "test_slots_through_two_views",
+    ),
+    *_in(
+        "frontend/test_structs.py",
+        "test_members_accumulate_exactly",
+    ),
+    *_in(
+        "library/test_atomic_values.py",
+        "test_compare_and_swap_keeps_the_first_claim",
+    ),
+)
 
 # Their threads race on purpose, so the devices may differ. The tests' own assertions still apply.
 RACING = ()
 
 CPU_ONLY = {}
 
-TOO_LARGE_TO_SIMULATE = ()
+TOO_LARGE_TO_SIMULATE = _in(
+    "determinism/test_exact_sums.py", "test_a_launch_that_every_worker_shares"
+)
 
 _assembled = set()
 
