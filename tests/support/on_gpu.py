@@ -59,8 +59,9 @@ REFUSED = (
         "test_slots_through_two_views",
     ),
     *_in(
-        "frontend/test_structs.py",
-        "test_members_accumulate_exactly",
+        "determinism/test_slots.py",
+        "test_a_reservation_may_depend_on_an_earlier_slot",
+        "test_a_thread_may_stop_at_a_full_buffer",
     ),
     *_in(
         "library/test_atomic_values.py",
