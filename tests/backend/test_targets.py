@@ -1,5 +1,8 @@
 """Code for processors that the tests may not be running on."""
 
+import subprocess
+import sys
+
 import pytest
 
 import treadle as wp
@@ -35,3 +38,25 @@ def test_arithmetic_fills_the_widest_registers(target, register):
         line for line in jit.assembly(unit.module.text(), target).splitlines() if "sqrt" in line
     ]
     assert roots and all(register in line for line in roots)
+
+
+FAR_APART = """
+import mmap
+from treadle._backend import abi, jit
+from treadle._backend.target import host_target
+
+code = jit.object_code(
+    f"define float @{abi.ENTRY}(float %x) {{\\n%y = fmul float %x, 3.25\\nret float %y\\n}}",
+    host_target(),
+)
+kept = []
+for n in range(200):  # A hole of one page, and a large reservation below it.
+    pages = [mmap.mmap(-1, 4096) for _ in range(64)]
+    kept += [pages, mmap.mmap(-1, 8 << 30, mmap.MAP_PRIVATE, 0)]
+    pages[n % 64].close()
+    kept.append(jit.load(code, [abi.ENTRY]))
+"""
+
+
+def test_code_loads_between_large_reservations_such_as_a_gpu_driver_makes():
+    assert subprocess.run([sys.executable, "-c", FAR_APART], timeout=100).returncode == 0

@@ -86,6 +86,23 @@ def _fixed_position(index: Value) -> int | None:
     return index.number if isinstance(index, Const) and index.number >= 0 else None
 
 
+def _parts_of_element(atomics: list[Instr]) -> list[Hashable]:
+    """For each atomic, where the run of overlapping bytes that it lies in starts, if known."""
+    offsets = [_fixed_position(ops.place_of(atomic).offset) for atomic in atomics]
+    spans = [
+        (offset, offset + len(ops.values_of(atomic)) * ops.moved_type(atomic).size)
+        for offset, atomic in zip(offsets, atomics, strict=True)
+        if offset is not None
+    ]
+    if len(spans) < len(atomics):
+        return [None] * len(atomics)
+    starts, start, end = {}, 0, 0
+    for low, high in sorted(spans):
+        start, end = start if low < end else low, max(end, high)
+        starts[low] = start
+    return [starts[low] for low, _ in spans]
+
+
 def _apart(atomics: list[Instr]) -> list[list[Instr]]:
     """Splits atomics on one array wherever constant indices or components keep them apart."""
     places = [ops.place_of(atomic) for atomic in atomics]
@@ -93,8 +110,7 @@ def _apart(atomics: list[Instr]) -> list[list[Instr]]:
         [_fixed_position(place.indices[axis]) for place in places]
         for axis in range(len(places[0].indices))
     ]
-    if all(len(ops.values_of(atomic)) == 1 for atomic in atomics):
-        columns.append([_fixed_position(place.offset) for place in places])
+    columns.append(_parts_of_element(atomics))
     known = [column for column in columns if None not in column]
     classes: dict[Hashable, list[Instr]] = {}
     for atomic, *key in zip(atomics, *known, strict=True):

@@ -199,8 +199,8 @@ class Emitter:
     def for_function(self, body: Body, facts: Lanes) -> "Emitter":
         return Emitter(self.unit, body, facts)
 
-    def attributes_of(self, size: int) -> str:
-        """For a function of that many instructions that has stayed a call."""
+    def attributes_of(self, function: Function) -> str:
+        """For a function that has stayed a call."""
         return "noinline"
 
     def _call_function(
@@ -417,4 +417,4 @@ def _define(
     body.start(emitter.checks.exit)
     body.do(f"ret {returned} {body.value(f'insertvalue {returned} zeroinitializer, i1 true, 0')}")
     signature = f"{returned} {name}({', '.join(['ptr %worker', *params])})"
-    body.finish(f"internal fastcc {signature} {emitter.attributes_of(callee.size)}")
+    body.finish(f"internal fastcc {signature} {emitter.attributes_of(callee)}")

@@ -64,7 +64,8 @@ def assembly(text: str, target: Target) -> str:
 
 @functools.cache
 def _linker() -> Any:
-    return _llvm().create_lljit_compiler()
+    # The older linker maps code and constants apart, and aborts if they land over 2 GB apart.
+    return _llvm().create_lljit_compiler(use_jit_link=True)
 
 
 def load(code: bytes, symbols: Iterable[str]) -> Any:

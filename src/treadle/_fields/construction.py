@@ -117,6 +117,9 @@ def _as_array(data: Any, dtype: Any, allocator: Any) -> Any:
         raise TypeError("A field would lose this array's mask. Pass `data.filled(value)`.")
     if is_jax_array(data) and dtype is None and allocator is None:
         return data
+    if getattr(data, "_cuda_ordinal", None) is not None and allocator is None:
+        if dtype in (None, data._memory.dtype):
+            return data._memory  # Only kernels can use it.
     array = (_checked(allocator) or layout.namespace(data)).asarray(data, dtype)
     if array.dtype in (object,) or getattr(array.dtype, "kind", "") in ("S", "U"):
         raise TypeError(f"A field holds an array of numbers, not {type(data).__name__}.")

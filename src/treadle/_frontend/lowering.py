@@ -95,7 +95,8 @@ def evaluate(name: str, emit: Any, args: tuple[Any, ...], keywords: dict[str, An
 def _argument(caller: Caller, value: Any) -> Operand:
     type = type_of(value)
     if isinstance(type, ArrayType):
-        words = [Const(I64, word) for word in np.frombuffer(value._descriptor, np.int64).tolist()]
+        descriptor = np.frombuffer(value._words_for_host(), np.int64)
+        words = [Const(I64, word) for word in descriptor.tolist()]
         return Typed(type, [storage.array_at(caller.builder, type, list(words))])
     if is_struct_type(type):
         fields = [

@@ -21,19 +21,19 @@ def leaves(arguments: Any, kind: type) -> Iterator[Any]:
             yield from leaves(argument, kind)
 
 
-def _mapped(arguments: Any, kind: type, function: Any) -> Any:
+def mapped(arguments: Any, kind: type, function: Any) -> Any:
     if isinstance(arguments, kind):
         return function(arguments)
     if type(arguments) is tuple:
-        return tuple(_mapped(argument, kind, function) for argument in arguments)
+        return tuple(mapped(argument, kind, function) for argument in arguments)
     return arguments
 
 
 def compiled(routine: Any, arguments: tuple[Any, ...], kind: type, type_of: Any) -> Function:
-    return _compiled(routine, _mapped(arguments, kind, type_of))
+    return _compiled(routine, mapped(arguments, kind, type_of))
 
 
 @functools.cache
 def _compiled(routine: Any, pattern: tuple[Any, ...]) -> Function:
-    operands = _mapped(pattern, Scalar, lambda type: scalar(Value(type)))
+    operands = mapped(pattern, Scalar, lambda type: scalar(Value(type)))
     return without_dead_code(inlined(lower_call(routine, operands)))

@@ -17,7 +17,7 @@ from treadle._backend.operands import Held, Operand, uniform
 from treadle._gpu import calling, instructions
 from treadle._gpu.routines import status
 from treadle._ir import ops
-from treadle._ir.nodes import Instr
+from treadle._ir.nodes import Function, Instr
 from treadle._ir.ops import Failure
 from treadle._ir.scalars import I64
 
@@ -43,7 +43,7 @@ class GpuEmitter(Emitter):
         inner = GpuEmitter(self.unit, self.body, self._facts_of(function))
         return inner.region(function.body, operands, None)
 
-    def _facts_of(self, function: Any) -> Lanes:
+    def _facts_of(self, function: Function) -> Lanes:
         if function not in self.unit.routines:
             self.unit.routines[function] = Lanes.of_scalar(function)
         return self.unit.routines[function]
@@ -51,8 +51,9 @@ class GpuEmitter(Emitter):
     def for_function(self, body: Body, facts: Lanes) -> Emitter:
         return GpuEmitter(self.unit, body, facts)
 
-    def attributes_of(self, size: int) -> str:
-        return "convergent" + " noinline" * (size > _LARGEST_INLINED)
+    def attributes_of(self, function: Function) -> str:
+        stays = function.size > _LARGEST_INLINED or function in self.unit.routines
+        return "convergent" + " noinline" * stays
 
     def from_worker(self, offset: int) -> Operand:
         return uniform(I64, self.one.load(I64, self.one.advance("%worker", offset)))

@@ -9,10 +9,12 @@ from treadle._backend.atomics import Partials, update_in_place
 from treadle._backend.emitter import Threads, Unit
 from treadle._backend.llvm import Body
 from treadle._backend.operands import Array, Held, Operand, uniform
+from treadle._gpu import calling
 from treadle._gpu.emitter import GpuEmitter
 from treadle._gpu.instructions import device_operation
 from treadle._gpu.plan import Cells, Plan, Sums
 from treadle._gpu.routines import last_store, limbs, slots
+from treadle._gpu.routines.cells import position_of
 from treadle._gpu.strategies import Method
 from treadle._gpu.words import Word
 from treadle._ir import ops
@@ -22,6 +24,7 @@ from treadle._ir.scalars import BOOL, I32, I64, U64, Scalar, scalar_type
 
 # With more sums than this, they all call one copy of the routine.
 _MOST_INLINED_SUMS = 6
+_WIDEST_CALL = 4
 
 _OVERRUN = Failure("RuntimeError", "a loop runs longer than its bounds allow, as an integer wraps")
 _TOO_MANY = Failure("ValueError", "on a GPU, ordered stores need a launch of under 2**32 threads")
@@ -63,38 +66,17 @@ class KernelEmitter(GpuEmitter):
     def _times(self, a: str, b: str | int) -> str:
         return self.one.binary("mul", I64, a, str(b))
 
+    def _words(self, words: Any) -> Any:
+        return calling.mapped(words, Word, self._word)
+
     def _position(self, cells: Cells, address: str) -> str:
-        """Where arrays overlap, the first that holds the cell decides."""
-        one, before, choices = self.one, "0", []
-        for start, count in cells.stretches:
-            distance = one.binary("sub", I64, address, self._word(start).text)
-            within = one.binary("udiv", I64, distance, str(cells.type.size))
-            is_here = one.binary("icmp ult", I64, within, self._word(count).text)
-            choices.append((is_here, self._sum(before, within)))
-            before = self._sum(before, self._word(count).text)
-        position = choices.pop()[1] if choices else "0"
-        for is_here, own in reversed(choices):
-            position = one.select(I64, is_here, own, position)
-        return position
+        arguments = uniform(I64, address), self._words(cells.stretches), cells.type.size
+        position: Operand = self.call_routine(position_of, *arguments)[0]
+        return position.text
 
-    def _limbs(self, atomic: Instr, sums: Sums, address: str) -> tuple[Operand, Operand, Operand]:
-        """A cell, its first limb, and the distance to its next."""
-        one, keys, count = self.one, self._word(sums.keys), self._word(sums.slots)
-
-        def hashed() -> list[str]:
-            (slot,) = self.call_routine(limbs.find_slot, keys, count, cell, inline=False)
-            if sums.may_fill:
-                has_room = uniform(BOOL, one.binary("icmp sge", I64, slot.text, "0"))
-                self.checks.require(has_room, None, _OVERRUN, (), atomic.span)
-            return [slot.text]
-
-        cell = uniform(I64, address)
-        is_hashed = one.binary("icmp ne", I64, keys.text, "0") if sums.may_hash else "false"
-        (slot,) = self.body.either(
-            is_hashed, hashed, lambda: [self._position(sums.cells, address)], ["i64"]
-        )
-        first = self._sum(self._word(sums.planes).text, self._times(slot, 8))
-        return cell, uniform(I64, first), uniform(I64, self._times(count.text, 8))
+    def _require_room(self, atomic: Instr, sums: Sums, fits: Operand) -> None:
+        if sums.may_fill:
+            self.checks.require(fits, None, _OVERRUN, (), atomic.span)
 
     def contribute(self, atomic: Instr, address: str, values: Sequence[Operand]) -> None:
         """`values` may be partial results, which for float sums are float64."""
@@ -104,13 +86,17 @@ class KernelEmitter(GpuEmitter):
         one, sums = self.one, self._plan.sums[atomic]
         if id(sums) not in self._touched:
             self._touched[id(sums)] = sums, self.body.allocate("i64", "0")
-        variable, cell = self._touched[id(sums)][1], sums.cells.type
+        variable = self._touched[id(sums)][1]
         inline = sum(len(ops.values_of(x)) for x in self._plan.sums) <= _MOST_INLINED_SUMS
-        for k, value in enumerate(values):
-            place = self._limbs(atomic, sums, self._sum(address, str(k * cell.size)))
-            formats = limbs.FORMATS[value.type.bits], limbs.FORMATS[cell.bits]
-            (touched,) = self.call_routine(limbs.add, *place, value, *formats, inline=inline)
+        formats = limbs.FORMATS[values[0].type.bits], limbs.FORMATS[sums.cell.bits]
+        for k in range(0, len(values), _WIDEST_CALL):
+            first = uniform(I64, self._sum(address, str(k * sums.cell.size)))
+            terms, table = tuple(values[k : k + _WIDEST_CALL]), self._words(sums.table)
+            touched, fits = self.call_routine(
+                limbs.add, first, terms, table, *formats, inline=inline
+            )
             one.store(I64, one.binary("or", I64, one.load(I64, variable), touched.text), variable)
+            self._require_room(atomic, sums, fits)
 
     def _fetch(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
         method = Method.SLOTS if self._is_counting else self._strategies.of[instr]
@@ -141,13 +127,12 @@ class KernelEmitter(GpuEmitter):
         size = (len(instr.results) or len(values)) * values[0].type.size
         pending = [self._plan.sums[atomic] for atomic in self._strategies.settling.get(instr, ())]
         for sums in {id(each): each for each in pending}.values():
-            cell = sums.cells.type
-            first = self.one.binary("and", I64, address, str(-cell.size))
-            for offset in range(0, size, cell.size):
-                place = self._limbs(instr, sums, self._sum(first, str(offset)))
-                self.call_routine(
-                    limbs.settle_early, *place, limbs.FORMATS[cell.bits], inline=False
-                )
+            table, form = self._words(sums.table), limbs.FORMATS[sums.cell.bits]
+            first = self.one.binary("and", I64, address, str(-form.size))
+            for offset in range(0, size, form.size):
+                cell = uniform(I64, self._sum(first, str(offset)))
+                (fits,) = self.call_routine(limbs.settle_early, cell, table, form, inline=False)
+                self._require_room(instr, sums, fits)
 
     def _offer(self, instr: Instr, address: str, values: Sequence[Operand]) -> None:
         one, type, thread = self.one, values[0].type, self.threads.flat

@@ -42,12 +42,10 @@ class Cells(NamedTuple):
 
 
 class Sums(NamedTuple):
-    cells: Cells
-    planes: Word
-    slots: Word
+    cell: Scalar
+    # The planes, their slots, the hash table's keys or zero if each cell has a slot, the stretches.
+    table: tuple[Any, ...]
     mask: Word
-    keys: Word  # Of the hash table, or zero if there is a slot for every cell.
-    may_hash: bool
     may_fill: bool  # The table's size rests on the bounds of loops.
 
 
@@ -131,12 +129,11 @@ class Plan:
             count = has_keys.choose(capacity, count)
         mask = self.steps.reserve(count * 8 * (has_keys + form.planes) + ALIGNMENT, zeroed=True)
         planes = mask + ALIGNMENT
-        keys = has_keys * (planes + count * (8 * form.planes))
-        self.steps.run(
-            limbs.settle_all, blocks_for(count), planes, count, mask, keys, cells.stretches, form
-        )
-        may_fill = any(self._loops_around[atomic] for atomic in (*atomics, *settling))
-        return Sums(cells, planes, count, mask, keys, hits is not None, may_fill)
+        keys = has_keys if hits is None else has_keys * (planes + count * (8 * form.planes))
+        table = planes, count, keys, cells.stretches
+        self.steps.run(limbs.settle_all, blocks_for(count), table, mask, form)
+        has_loops = any(self._loops_around[atomic] for atomic in (*atomics, *settling))
+        return Sums(cells.type, table, mask, has_loops and hits is not None)
 
     def _most_hits(self, cell: Scalar, *atomics: Sequence[Instr]) -> Word | None:
         """How many different cells the launch can reach."""

@@ -6,7 +6,7 @@ Each 32 bits of a cell have a word of scratch, whose upper half is one more than
 from typing import Any
 
 from treadle._frontend import builtin
-from treadle._gpu.routines.limbs import address_of
+from treadle._gpu.routines.cells import address_of
 from treadle._gpu.routines.machine import atomic, peek, read, share_of, write
 from treadle._types import int64, uint32, uint64
 

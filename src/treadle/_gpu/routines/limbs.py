@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from treadle._frontend import builtin
+from treadle._gpu.routines.cells import address_of, position_of
 from treadle._gpu.routines.machine import (
     WHOLE_WARP,
     active_lanes,
@@ -53,7 +54,7 @@ FORMATS = {
 
 
 @builtin
-def find_slot(keys: int64, capacity: int64, cell: int64) -> int64:
+def _find_slot(keys: int64, capacity: int64, cell: int64) -> int64:
     """Where a cell stands in the hash table, which it enters if need be. -1 if that is full."""
     mixed = uint64(cell) * uint64(_GOLDEN)
     slot = int64((mixed >> 32) * uint64(capacity) >> 32)
@@ -65,6 +66,17 @@ def find_slot(keys: int64, capacity: int64, cell: int64) -> int64:
             return slot
         slot = int64(0) if slot + 1 == capacity else slot + 1
     return int64(-1)
+
+
+@builtin
+def _limbs_of(address: int64, table: Any, cell: Any) -> Any:
+    """A cell's first limb and the distance to its next, and whether there was room for it."""
+    planes, slots, keys, stretches = table
+    if keys == 0:
+        slot = position_of(address, stretches, cell.size)
+    else:
+        slot = _find_slot(keys, slots, address)
+    return planes + 8 * slot, 8 * slots, keys == 0 or slot >= 0
 
 
 @builtin
@@ -117,7 +129,9 @@ def _warp_total(amount: int64) -> int64:
 
 
 @builtin
-def add(address: int64, limbs: int64, spacing: int64, value: Any, form: Any, cell: Any) -> int64:
+def _add_one(
+    address: int64, limbs: int64, spacing: int64, value: Any, form: Any, cell: Any
+) -> int64:
     """Adds to the cell at `address`, whose limbs start at `limbs`. Gives the planes touched."""
     plane, low, high = _pieces(value, form, cell)
     counts = reinterpret(value, form.bits) != form.bits(1 << 8 * form.size - 1)
@@ -146,6 +160,19 @@ def add(address: int64, limbs: int64, spacing: int64, value: Any, form: Any, cel
         if is_zero:
             _note_cancellation(address, cell)
     return touched
+
+
+@builtin
+def add(address: int64, values: Any, table: Any, form: Any, cell: Any) -> Any:
+    """To consecutive cells. Gives the planes touched, and whether there was room for all."""
+    touched, all_fit = int64(0), True
+    for k, value in enumerate(values):
+        own = address + int64(k) * cell.size
+        limbs, spacing, fits = _limbs_of(own, table, cell)
+        if fits:
+            touched |= _add_one(own, limbs, spacing, value, form, cell)
+        all_fit &= fits
+    return touched, all_fit
 
 
 @builtin
@@ -208,28 +235,19 @@ def settle(address: int64, limbs: int64, spacing: int64, touched: int64, cell: A
 
 
 @builtin
-def settle_early(address: int64, limbs: int64, spacing: int64, cell: Any) -> None:
+def settle_early(address: int64, table: Any, cell: Any) -> bool:
     """For a thread's own cell, which another kind of atomic is about to reach."""
-    settle(address, limbs, spacing, int64(-1), cell)
-    for plane in range(int64(cell.planes)):
-        write(limbs + plane * spacing, int64(0))
+    limbs, spacing, fits = _limbs_of(address, table, cell)
+    if fits:
+        settle(address, limbs, spacing, int64(-1), cell)
+        for plane in range(int64(cell.planes)):
+            write(limbs + plane * spacing, int64(0))
+    return fits
 
 
 @builtin
-def address_of(index: int64, stretches: Any, size: Any) -> int64:
-    """The cell at a position among several arrays, each given as a start and a count of cells."""
-    address = int64(0)
-    for start, cells in stretches:
-        if 0 <= index < cells:
-            address = start + index * size
-        index -= cells
-    return address
-
-
-@builtin
-def settle_all(
-    planes: int64, slots: int64, mask: int64, keys: int64, stretches: Any, cell: Any
-) -> None:
+def settle_all(table: Any, mask: int64, cell: Any) -> None:
+    planes, slots, keys, stretches = table
     touched = read(mask, int64)
     for slot in range(*share_of(slots)):
         if keys == 0:

@@ -8,7 +8,7 @@ a scan, a slot is its entry in the table plus its counter's *base*.
 from typing import Any
 
 from treadle._frontend import builtin
-from treadle._gpu.routines.limbs import address_of
+from treadle._gpu.routines.cells import address_of
 from treadle._gpu.routines.machine import (
     WARP,
     atomic,
