@@ -72,7 +72,11 @@ REFUSED = (
 # Their threads race on purpose, so the devices may differ. The tests' own assertions still apply.
 RACING = ()
 
-CPU_ONLY = {}
+CPU_ONLY = {
+    "library/test_diagnostics.py::test_lines_before_a_failure_are_kept_and_later_ones_dropped": (
+        "on a GPU, other threads go on after a failure"
+    ),
+}
 
 TOO_LARGE_TO_SIMULATE = _in(
     "determinism/test_exact_sums.py", "test_a_launch_that_every_worker_shares"

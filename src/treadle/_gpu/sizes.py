@@ -83,18 +83,23 @@ class Sizes:
             return zero, self.extents[source.attr] if source.attr < len(self.extents) else zero
         return self._of_arithmetic(source)
 
+    def _as_large_as(self, interval: Interval) -> Interval:
+        size = interval[1].max(self.words.of(0) - interval[0])
+        return self.words.of(0) - size, size
+
     def _of_arithmetic(self, instr: Instr) -> Interval | None:
         kind = instr.op
         if kind is op.CONVERT:
             return self._interval(instr.args[0])
+        if kind is op.REM and (divisor := self._interval(instr.args[1])):
+            return self._as_large_as(divisor)
         if kind not in (op.ADD, op.SUB, op.MUL, op.DIV, op.MIN, op.MAX, ops.SELECT):
             return None
         first, second = map(self._interval, instr.args[-2:])
         if kind is op.MIN and bool(first) != bool(second):
             return self.words.of(I32.lowest), (first or second)[1]  # type: ignore[index]
         if kind is op.DIV and first:
-            size = first[1].max(self.words.of(0) - first[0])
-            return self.words.of(0) - size, size
+            return self._as_large_as(first)
         if not (first and second):
             return None
         (a, b), (c, d) = first, second

@@ -49,7 +49,7 @@ class Strategies:
         return [atomic for atomic, chosen in self.of.items() if chosen is method]
 
 
-def refuse(atomic: Instr, reason: str, hint: str = OPT_OUT) -> NoReturn:
+def refuse(atomic: Instr, reason: str, hint: str) -> NoReturn:
     problem = f"on a GPU, this atomic cannot take effect in thread order, because {reason}"
     raise CompileError(problem, atomic.span, hint)
 
@@ -61,6 +61,7 @@ def choose_strategies(
     chosen.of = {x: Method.IN_PLACE for x in kernel.body.walk() if x.op in ops.ATOMICS}
     if not chosen.of:
         return chosen
+    hint = "differentiate it on the CPU" if is_derivative else OPT_OUT
     scopes = Scopes(kernel, None)
     consumed = {x for instr in kernel.body.walk() for x in instr.args}
     consumed.update(x for instr in kernel.body.walk() for arm in instr.regions for x in arm.yields)
@@ -76,13 +77,11 @@ def choose_strategies(
             ):
                 continue
             elif unsure := [x for x in atomics if effects_of(kernel).roots_of(x.args[0]) & LOCAL]:
-                hint = "give the local array and the shared one a branch each"
-                refuse(unsure[0], "its array may be local or shared", hint)
+                refuse(unsure[0], "its array may be local or shared", "give each its own branch")
             elif not launch.exact and not (is_derivative and reason):
                 chosen.of.update(dict.fromkeys(atomics, Method.NATIVE))
             elif not launch.exact and observed:
-                hint = "let the kernel be deterministic, or differentiate it on the CPU"
-                refuse(observed[0], "its derivative would have to repeat an order by chance", hint)
+                refuse(observed[0], "without determinism, a derivative cannot repeat it", hint)
             elif not reason:
                 _in_any_order(chosen, atomics, scopes)
             elif shared.is_counter(target) and not target.is_plainly_accessed:
@@ -91,7 +90,7 @@ def choose_strategies(
             elif not observed and _are_ordered_stores(kernel, target, atomics):
                 chosen.of.update(dict.fromkeys(atomics, Method.LAST))
             else:
-                _explain(target, observed or atomics, reason)
+                _explain(target, observed or atomics, reason, hint)
     if slots := chosen.using(Method.SLOTS):
         chosen.counting = counting_slice(
             kernel, slots, _read_late(kernel, groups, slots), _LONGEST_COUNT
@@ -100,6 +99,7 @@ def choose_strategies(
             refuse(
                 next(atomic for atomic in slots if atomic.results),
                 "what a thread takes depends on an atomic's result, or on what the launch writes",
+                hint,
             )
     return chosen
 
@@ -128,13 +128,13 @@ def _are_ordered_stores(kernel: Function, target: Target, atomics: Sequence[Inst
     return is_known and not is_stored_to and len(kinds) == 1 and atomics[0].attr is Update.EXCHANGE
 
 
-def _explain(target: Target, atomics: Sequence[Instr], reason: str) -> NoReturn:
+def _explain(target: Target, atomics: Sequence[Instr], reason: str, hint: str) -> NoReturn:
     culprit = next((atomic for atomic in atomics if atomic.op is ops.FETCH), atomics[0])
     if culprit.op is ops.FETCH and culprit.attr is Update.ADD and not target.group.is_observed:
         reason = (
             "only 32- or 64-bit integer adds, on an array that gets nothing else, can be counted"
         )
-    refuse(culprit, reason)
+    refuse(culprit, reason, hint)
 
 
 def _read_late(kernel: Function, groups: Sequence[Group], slots: Sequence[Instr]) -> int:
