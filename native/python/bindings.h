@@ -12,6 +12,7 @@ namespace treadle {
 
 namespace nb = nanobind;
 
+void bind_races(nb::module_& m);
 void bind_plans(nb::module_& m);
 void bind_graphs(nb::module_& m);
 void bind_launcher(nb::module_& m);

@@ -25,6 +25,7 @@ NB_MODULE(_native, m) {
   m.def("set_scratch_limit", set_scratch_limit, "bytes"_a);
 
   bind_plans(m);
+  bind_races(m);
   bind_graphs(m);
   bind_cuda(m);
   bind_cuda_plans(m);

@@ -110,6 +110,7 @@ from treadle._runtime.interop import (
 from treadle._runtime.launch import launch
 from treadle._runtime.modules import Module, clear_kernel_cache, force_load, get_module, load_module
 from treadle._runtime.recorded import Launch
+from treadle._runtime.stepping import debug_thread
 from treadle._runtime.streams import (
     Event,
     ScopedStream,
@@ -205,6 +206,7 @@ __all__ = [
     "config",
     "constant",
     "copy",
+    "debug_thread",
     "device_from_jax",
     "device_from_torch",
     "device_to_jax",

@@ -4,21 +4,25 @@ import copy
 import functools
 import sys
 import typing
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from treadle._analysis.races import obvious_races
 from treadle._backend.target import OLDEST_GPU, gpu_architectures
 from treadle._diagnostics import CompileError, suggest
 from treadle._frontend.expressions import Dialect
 from treadle._frontend.function import Definition, registrations
 from treadle._frontend.lowering import lower_kernel, room_to_recurse
 from treadle._frontend.overloads import matches
+from treadle._ir.nodes import Function
 from treadle._options import Module, checked, get_module, module_name, options_of
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.explanation import explain
 from treadle._pipeline.gpu import compile_for_gpu
 from treadle._pipeline.placement import Placement, placed_program
+from treadle._pipeline.program import owners
 from treadle._pipeline.variant import usual_variant
 from treadle._types import canonical_type, is_generic, leaves, type_name
 
@@ -158,6 +162,7 @@ class Kernel:
                     flat = [
                         Parameter(*x) for name, type in self._parameters for x in leaves(type, name)
                     ]
+                    _warn_of_races(self.key, flat, function)
                     self._programs[key] = Program.of(self.key, flat, function)
         program = self._programs[key]
         return program if options["deterministic"] else program.inexact()
@@ -182,6 +187,17 @@ class Kernel:
         do not overlap.
         """
         return explain(self._program())
+
+
+def _warn_of_races(name: str, parameters: Sequence[Parameter], function: Function) -> None:
+    for store, position, reason in obvious_races(function):
+        assert store.span
+        array = parameters[owners(parameters)[position]].name
+        message = (
+            f"kernel `{name}` has a race in any launch of several threads: {reason} `{array}`; "
+            "use an atomic such as `+=`, or write to another array"
+        )
+        warnings.warn_explicit(message, RuntimeWarning, store.span.file, store.span.line)
 
 
 @typing.overload

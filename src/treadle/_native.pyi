@@ -4,6 +4,9 @@ from collections.abc import Callable, Sequence
 from typing import Protocol, final
 
 MAX_THREADS: int
+# The addresses of the functions of `native/core/races.h`.
+NOTE_ACCESS: int
+FORGET_ACCESSES: int
 LEGACY_REPORT_BYTES: int
 
 def available_cores(root: str = "") -> int:

@@ -43,6 +43,12 @@ lanes: int | None
 check_bounds: bool
 """Whether a bad index raises `IndexError`. With False, it can corrupt memory."""
 
+check_races: bool
+"""Whether a launch on the CPU raises `RuntimeError` for a race, with both threads and lines."""
+
+verify_fp: bool
+"""Whether the first line to make a NaN or an infinity raises `FloatingPointError`."""
+
 cache_dir: str
 """The folder that holds compiled kernels (`TREADLE_CACHE_DIR`)."""
 
@@ -68,6 +74,8 @@ __all__ = [
     "deterministic_max_records",
     "cache_dir",
     "check_bounds",
+    "check_races",
+    "verify_fp",
     "enable_backward",
     "lanes",
     "max_unroll",
@@ -160,6 +168,8 @@ _SETTINGS = {
         on_change=_recompile,
     ),
     "check_bounds": _Setting(default=lambda: True, check=_flag, on_change=_recompile),
+    "check_races": _Setting(default=lambda: False, check=_flag, on_change=_recompile),
+    "verify_fp": _Setting(default=lambda: False, check=_flag, on_change=_recompile),
     "cache_dir": _Setting(default=_default_cache_dir, check=_folder, variable="TREADLE_CACHE_DIR"),
     "enable_backward": _Setting(default=lambda: True, check=_flag),
     "max_unroll": _Setting(
@@ -204,7 +214,6 @@ _WITHOUT_EFFECT: dict[str, object] = {
     "verbose_warnings": False,
     "verify_autograd_array_access": False,
     "verify_cuda": False,
-    "verify_fp": False,
 }
 
 # Warp's that would change what a program means, and so cannot be ignored once they are on.

@@ -8,6 +8,7 @@ from treadle._ir.ops import Failure
 ENTRY = "treadle_entry"
 COUNT_ENTRY = "treadle_count"
 HANDLES = "treadle_handles"
+NOTE_ACCESS, FORGET_ACCESSES = "treadle_note_access", "treadle_forget_accesses"
 
 # Byte offsets in a `Worker`.
 SITE = 0

@@ -290,6 +290,13 @@ class Emitter:
         name = f"vector.reduce.smin.v{w.lanes}i32"
         return [uniform(I32, self.body.intrinsic(name, "i32", [f"{type} {lanes}"], type))]
 
+    def _watch(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
+        address, (access, changes) = self._place(instr, args)
+        passed = [f"ptr {self.heap.accesses()}", f"i64 {address.as_integers()}"]
+        passed += [*[f"i32 {number}" for number in instr.attr], f"i64 {access.text}"]
+        passed.append(f"i32 {self.one.cast('zext', BOOL, changes.text, I32)}")
+        return [uniform(U64, self.body.value(f"call i64 @{abi.NOTE_ACCESS}({', '.join(passed)})"))]
+
     def _print(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
         self.checks.print(instr.attr, args)
         return []

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from treadle._backend import abi
 from treadle._backend.checks import Checks
 from treadle._backend.llvm import Body
 from treadle._backend.operands import Array, Operand, uniform
@@ -12,11 +13,21 @@ _OUT_OF_MEMORY = Failure("MemoryError", "no room is left to log what this loop o
 
 
 class Heap:
-    """The growing arrays of one function."""
+    """What one function holds on the heap."""
 
     def __init__(self, body: Body) -> None:
         self._body = body
         self._blocks: list[str] = []
+        self._accesses: str | None = None
+
+    def accesses(self) -> str:
+        """The variable that holds what the race checker remembers."""
+        self._body.module.declarations[abi.NOTE_ACCESS] = (
+            f"declare i64 @{abi.NOTE_ACCESS}(ptr, i64, i32, i32, i64, i32)\n"
+            f"declare void @{abi.FORGET_ACCESSES}(ptr)"
+        )
+        self._accesses = self._accesses or self._body.allocate("ptr", "null")
+        return self._accesses
 
     def allocate(self, element_size: int) -> "Growing":
         body, one = self._body, self._body.at(1)
@@ -30,8 +41,12 @@ class Heap:
         return Growing(uniform(I64, "0"), shape, strides, False, *slots)
 
     def release(self) -> None:
-        for block in self._blocks:
-            self._body.do(f"call void @free(ptr {self._body.value(f'load ptr, ptr {block}')})")
+        held = dict.fromkeys(self._blocks, "free")
+        held |= {self._accesses: abi.FORGET_ACCESSES} if self._accesses else {}
+        for variable, function in held.items():
+            self._body.do(
+                f"call void @{function}(ptr {self._body.value(f'load ptr, ptr {variable}')})"
+            )
 
 
 @dataclass(eq=False, slots=True)

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable
 from typing import Any
 
+from treadle import _native
 from treadle._backend import abi
 from treadle._backend.target import Target
 from treadle._diagnostics import InternalError
@@ -73,6 +74,8 @@ def load(code: bytes, symbols: Iterable[str]) -> Any:
     with _lock:
         builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
         builder.import_symbol(abi.HANDLES, handle_table.address())
+        builder.import_symbol(abi.NOTE_ACCESS, _native.NOTE_ACCESS)
+        builder.import_symbol(abi.FORGET_ACCESSES, _native.FORGET_ACCESSES)
         for symbol in symbols:
             builder.export_symbol(symbol)
         return builder.link(_linker(), f"k{next(_library_numbers)}")

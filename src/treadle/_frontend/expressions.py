@@ -85,6 +85,7 @@ class Dialect(NamedTuple):
 
     max_unroll: int = 16
     fuse_fp: bool = True
+    marks: bool = False  # Whether each statement shows its variables to a debugger.
 
 
 class _Product(NamedTuple):

@@ -2,7 +2,7 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from treadle._diagnostics import CompileError
 from treadle._frontend import operators
@@ -19,17 +19,20 @@ from treadle._frontend.values import (
     Defaulted,
     Operand,
     ThreadId,
+    Transient,
     Typed,
     coerce,
     default_type,
     describe,
     fits,
+    flatten,
     is_array,
     is_literal,
     is_struct_type,
     scalar,
     typed,
 )
+from treadle._ir import ops
 from treadle._ir.builder import FALSE, TRUE
 from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import NO_TRIP_LIMIT, Failure, Update, escaped
@@ -42,6 +45,14 @@ _ATOMIC = {"+": Update.ADD, "-": Update.ADD, "&": Update.AND, "|": Update.OR, "^
 _UNROLL_BUDGET = 6000
 
 
+class Mark(NamedTuple):
+    """The operands of a `mark` are the parts of its `variables`."""
+
+    function: Any
+    line: int
+    variables: dict[str, Operand]
+
+
 class Statements(Expressions):
     _unrolled_copies = 1
 
@@ -50,7 +61,18 @@ class Statements(Expressions):
             if self.flag(LEFT) != FALSE:
                 rest = statements[position:]
                 return self.unless(LEFT, lambda: self.block(rest))  # noqa: B023
+            if self.dialect.marks:
+                self._mark(statement)
             self.visit(statement)
+
+    def _mark(self, statement: ast.stmt) -> None:
+        shown = {
+            name: value
+            for name, value in self.variables.items()
+            if name.isidentifier() and not isinstance(value, Unusable | Transient)
+        }
+        mark = Mark(self.source.function, self.source.span(statement).line, shown)
+        self.builder.emit(ops.MARK, flatten(tuple(shown.values())), (), mark)
 
     def visit_Pass(self, node: ast.Pass) -> None:
         pass

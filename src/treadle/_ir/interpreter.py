@@ -9,7 +9,7 @@ import ctypes
 import itertools
 import math
 import string
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -46,17 +46,12 @@ def launch(
     is_observed: Callable[[int], bool] = lambda origin: False,
 ) -> None:
     """Float sums are exact, but ordinary adds in arrays that are observed, given their origin."""
-    machine = _Machine(f"kernel `{kernel.name}`", is_observed)
-    machine.extents = extents
-    for machine.thread in itertools.product(*map(range, extents)):
-        machine.run(kernel.body, arguments, {})
-        machine.locals.clear()
-    for address in list(machine.sums):
-        machine.settle(address)
+    machine = Machine(f"kernel `{kernel.name}`", is_observed)
+    machine.launch(kernel, extents, arguments, itertools.product(*map(range, extents)))
 
 
 def call(function: Function, arguments: Sequence[Any]) -> list[Any]:
-    machine = _Machine(f"function `{function.name}`", lambda origin: True)
+    machine = Machine(f"function `{function.name}`", lambda origin: True)
     return machine.run(function.body, arguments, {})
 
 
@@ -100,7 +95,7 @@ class _Formatter(string.Formatter):
         return (format_spec or ("%g" if isinstance(value, float) else "%s")) % (value,)
 
 
-class _Machine:
+class Machine:
     def __init__(self, title: str, is_observed: Callable[[int], bool]) -> None:
         self.title = title
         self.is_observed = is_observed
@@ -108,6 +103,20 @@ class _Machine:
         self.extents: Sequence[int] = ()
         self.locals: list[Any] = []
         self.sums: dict[int, tuple[Scalar, list[float]]] = {}
+
+    def launch(
+        self,
+        kernel: Function,
+        extents: Sequence[int],
+        arguments: Sequence[Any],
+        threads: Iterable[tuple[int, ...]],
+    ) -> None:
+        self.extents = extents
+        for self.thread in threads:
+            self.run(kernel.body, arguments, {})
+            self.locals.clear()
+        for address in list(self.sums):
+            self.settle(address)
 
     def settle(self, address: int) -> None:
         if address in self.sums:

@@ -65,6 +65,13 @@ LANE_MIN = Op("lane_min", Effect.READS)
 # for threads that run one after another, so only the routines of that back end use it.
 DEVICE = Op("device", Effect.WRITES)
 
+# other = watch(place, access, changes) {bytes, shift}: tells the race checker of an access, and
+# gives the one that it races with, as in native/core/races.h. For scalar code that runs in order.
+WATCH = Op("watch", Effect.WRITES)
+
+# mark(*values) {Any}: a statement begins. Only for the interpreter, under a debugger.
+MARK = Op("mark", Effect.WRITES)
+
 # print(*values) {text}, in which `{0}` or `{0:%5.2f}` stands for a value
 PRINT = Op("print", Effect.WRITES)
 

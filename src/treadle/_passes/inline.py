@@ -23,6 +23,11 @@ def inlined(kernel: Function) -> Function:
     return _Inliner(builder_like(kernel), chosen, {}).function(kernel)
 
 
+def with_accesses_inlined(kernel: Function) -> Function:
+    chosen = {function: function for function in kernel.reachable() if function.ops & ops.ACCESSES}
+    return _Inliner(builder_like(kernel), chosen, {}).function(kernel)
+
+
 def flattened(function: Function, keep_adjoints: bool = True, replay: bool = False) -> Function:
     """Without calls, but for those that have a derivative rule.
 

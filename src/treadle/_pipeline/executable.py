@@ -48,7 +48,8 @@ def forcing(strategy: str) -> Iterator[None]:
 
 
 def current_settings() -> Settings:
-    return Settings(host_target(), config.lanes, config.check_bounds, _forced[-1])
+    checks = config.check_races, config.verify_fp
+    return Settings(host_target(), config.lanes, config.check_bounds, _forced[-1], *checks)
 
 
 def compiled_variants(program: Program) -> list[Variant]:
@@ -65,7 +66,9 @@ def compile_program(program: Program, variant: Variant) -> Executable:
 
 
 def _executable(program: Program, variant: Variant, settings: Settings) -> Executable:
-    key = hashed(program.code_digest, tuple(variant), settings, cache.compiler_fingerprint())
+    # The race checker puts names and line numbers in the code.
+    digest = program.digest if settings.check_races else program.code_digest
+    key = hashed(digest, tuple(variant), settings, cache.compiler_fingerprint())
     entry = cache.fetch(key)
     if entry is None:
         entry = _compile(program, variant, settings)

@@ -2,6 +2,7 @@
 
 import functools
 import re
+import warnings
 from typing import Any, NamedTuple
 
 from treadle import config
@@ -36,28 +37,39 @@ class GpuExecutable(NamedTuple):
     ptx: bytes
 
 
+class _Settings(NamedTuple):
+    arch: int
+    check_bounds: bool
+    verify_fp: bool
+
+
 def compile_for_gpu(program: Program, variant: Variant, arch: int = OLDEST_GPU) -> GpuExecutable:
     """The driver compiles code for the oldest architecture to run on any later one."""
-    return _executable(program, variant, arch, config.check_bounds)
+    if config.check_races:
+        message = (
+            f"`config.check_races` does not check kernel `{program.name}` on a GPU; use the CPU"
+        )
+        warnings.warn(message, RuntimeWarning, stacklevel=1)
+    return _executable(program, variant, _Settings(arch, config.check_bounds, config.verify_fp))
 
 
 @functools.lru_cache(maxsize=1024)
-def _executable(program: Program, variant: Variant, arch: int, check_bounds: bool) -> GpuExecutable:
+def _executable(program: Program, variant: Variant, settings: _Settings) -> GpuExecutable:
     # The name is in the code, for profilers.
-    settings = program.name, program.is_derivative, arch, check_bounds
-    key = hashed(program.code_digest, tuple(variant), settings, cache.compiler_fingerprint())
+    shaping = program.name, program.is_derivative, settings
+    key = hashed(program.code_digest, tuple(variant), shaping, cache.compiler_fingerprint())
     entry = cache.fetch(key)
     if entry is None:
         with room_to_recurse():
-            entry = _compile(program, variant, arch, check_bounds)
+            entry = _compile(program, variant, settings)
         cache.store(key, *entry)
     return GpuExecutable(
         hashed(key, program.digest), with_names(program, variant, entry[0]), entry[1]
     )
 
 
-def plan_for(program: Program, variant: Variant) -> Plan:
-    kernel = optimised(program)
+def _plan(program: Program, variant: Variant, verify_fp: bool) -> Plan:
+    kernel = optimised(program, verify_fp)
     if local_bytes(kernel) > _MOST_LOCAL_BYTES:
         last = [instr for instr in kernel.body.walk() if instr.op is ops.ALLOCATE][-1]
         raise CompileError(f"on a GPU, local arrays may take {_MOST_LOCAL_BYTES} bytes", last.span)
@@ -70,10 +82,9 @@ def plan_for(program: Program, variant: Variant) -> Plan:
     )
 
 
-def _compile(
-    program: Program, variant: Variant, arch: int, check_bounds: bool
-) -> tuple[Any, bytes]:
-    plan, layouts = plan_for(program, variant), array_layouts(program, variant)
+def _compile(program: Program, variant: Variant, settings: _Settings) -> tuple[Any, bytes]:
+    arch, check_bounds, verify_fp = settings
+    plan, layouts = _plan(program, variant, verify_fp), array_layouts(program, variant)
     unit = Unit(gpu_target(arch), 1, check_bounds, program.exact, {})
     steps: list[dict[str, Any]] = []
     for step in plan.steps:

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from treadle import config
 from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, positions
 from treadle._analysis.observation import observes
 from treadle._analysis.ownership import filled
@@ -137,16 +138,25 @@ class Program:
         with room_to_recurse():
             return self._make_function()
 
-    @functools.cached_property
+    @property
     def watched_pairs(self) -> tuple[tuple[int, int], ...]:
-        """The parameters whose sharing memory would change the code.
+        """The parameters whose sharing memory would change the code, under the present settings."""
+        return self._pairs_with(self.written) if config.check_races else self.atomic_pairs
+
+    def _pairs_with(self, changed: frozenset[int]) -> tuple[tuple[int, int], ...]:
+        accessed = self._origin.accessed
+        return tuple(sorted({(min(a, b), max(a, b)) for a in changed for b in accessed - {a}}))
+
+    @functools.cached_property
+    def atomic_pairs(self) -> tuple[tuple[int, int], ...]:
+        """The parameters whose sharing memory would change what atomics become.
 
         Stores care only in a kernel whose threads are ordered, and may therefore communicate.
         """
         origin = self._origin
-        updated = origin.written if ops.FETCH in origin.function.ops else origin.updated
-        accessed = origin.accessed
-        return tuple(sorted({(min(a, b), max(a, b)) for a in updated for b in accessed - {a}}))
+        return self._pairs_with(
+            origin.written if ops.FETCH in origin.function.ops else origin.updated
+        )
 
     def observes(self, group: frozenset[int]) -> bool:
         """Whether a thread may access these parameters plainly after accumulating into them."""

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from treadle._analysis.effects import OUTSIDE, effects_of
 from treadle._analysis.local_arrays import check_lifetimes, has_growing_arrays, local_bytes
+from treadle._analysis.races import may_race
 from treadle._analysis.strategies import Launch, Method, Strategies, Strategy, choose_strategies
 from treadle._analysis.targets import Group
 from treadle._backend import abi
@@ -23,8 +24,10 @@ from treadle._ir.printer import to_text
 from treadle._ir.verifier import verify
 from treadle._passes.counting import counting_slice
 from treadle._passes.dead_code import without_dead_code
-from treadle._passes.inline import inlined
+from treadle._passes.finite import checked_for_finite
+from treadle._passes.inline import inlined, with_accesses_inlined
 from treadle._passes.outline import outlined
+from treadle._passes.watch import Naming, watched
 from treadle._passes.widen import widened
 from treadle._pipeline.program import Program, owners
 from treadle._pipeline.variant import CONFORMS, SELF_OVERLAPPING, STRIDED, Variant
@@ -46,6 +49,8 @@ class Settings(NamedTuple):
     lanes: int | None
     check_bounds: bool
     forced: str | None
+    check_races: bool = False
+    verify_fp: bool = False
 
 
 def dump(stage: str, text: "functools.partial[str]") -> None:
@@ -61,21 +66,23 @@ def _inspected(stage: str, function: Function) -> Function:
 
 
 @functools.lru_cache(maxsize=16)
-def optimised(program: Program) -> Function:
+def optimised(program: Program, verify_fp: bool = False) -> Function:
     function = _inspected("frontend", program.function)
     for instr in function.body.walk():
         if instr.op is ops.PULLBACK:
             raise CompileError("`func_grad` gives a derivative for reverse mode only", instr.span)
+    if verify_fp:
+        function = _inspected("checked", checked_for_finite(function, program.is_derivative))
     for run in PASSES:
         function = _inspected(run.__name__, run(function))
     check_lifetimes(function)
     return function
 
 
-def sharing_groups(program: Program, variant: Variant) -> list[Group]:
+def sharing_groups(program: Program, variant: Variant, for_races: bool = False) -> list[Group]:
     """The written parameters, each joined with those that overlap it."""
     sets = {position: frozenset([position]) for position in sorted(program.written)}
-    for pair in variant.overlaps:
+    for pair in (x for x in variant.overlaps if for_races or x in program.atomic_pairs):
         joined = frozenset(pair).union(*[sets.get(position, ()) for position in pair])
         sets.update(dict.fromkeys(joined, joined))
     owner_of = owners(program.parameters)
@@ -102,17 +109,22 @@ class Schedule:
 
     def __init__(self, program: Program, variant: Variant, settings: Settings) -> None:
         self.program, self.variant, self.settings = program, variant, settings
-        self.kernel = optimised(program)
+        self.kernel = optimised(program, settings.verify_fp)
         self.size = _size(self.kernel)
         self.has_loops = ops.LOOP in self.kernel.ops
         groups = sharing_groups(program, variant)
         launch = Launch(
             variant.rank, program.batch_axes, not variant.short_rows, program.exact, settings.forced
         )
+        if settings.check_races and not program.is_derivative:
+            self.kernel = _inspected("watched", self._watched())
         strategies = choose_strategies(self.kernel, groups, launch)
         if (wider := widened(self.kernel, self._dense_records(strategies))) is not self.kernel:
             self.kernel = _inspected("widened", wider)
             strategies = choose_strategies(self.kernel, groups, launch)
+        if ops.WATCH in self.kernel.ops:
+            strategies.serial_axes = variant.rank
+            strategies.why_scalar = strategies.why_uncounted = "it is checked for races"
         self.strategies = strategies
         self.lanes, self.why_these_lanes = self._choose_lanes(self.kernel, strategies.why_scalar)
         self.counting: Function | None = None
@@ -122,6 +134,17 @@ class Schedule:
         self.why_uncounted = (
             strategies.why_uncounted
             or "what a thread takes depends on an atomic's result, or on what the launch writes"
+        )
+
+    def _watched(self) -> Function:
+        program, rank = self.program, self.variant.rank
+        kernel = with_accesses_inlined(self.kernel)
+        names = [program.parameters[owner].name for owner in owners(program.parameters)]
+        accesses = may_race(kernel, sharing_groups(program, self.variant, for_races=True), rank)
+        return (
+            watched(kernel, accesses, Naming(names, rank, program.first_thread))
+            if accesses
+            else self.kernel
         )
 
     def _dense_records(self, strategies: Strategies) -> set[Instr]:
