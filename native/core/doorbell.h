@@ -2,6 +2,7 @@
 #pragma once
 
 #include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <mutex>
 #include <thread>
@@ -25,6 +26,16 @@ class Doorbell {
     }
   }
 
+  // For a waiter that has other duties. Returns whether the condition holds.
+  template <class Condition>
+  bool wait_a_while(Condition holds) {
+    if (spin(holds, /*polite=*/false)) return true;
+    std::unique_lock<std::mutex> lock(mutex_);
+    asleep_ = true;
+    if (!holds()) wakeup_.wait_for(lock, kWhile);
+    return holds();
+  }
+
   // Call it after making the condition hold. Returns whether anybody was asleep.
   bool ring() {
     if (!asleep_ || !asleep_.exchange(false)) return false;
@@ -37,6 +48,7 @@ class Doorbell {
   // About what it costs to sleep and be woken, so spinning at most doubles the cost of a wait.
   static constexpr int64_t kSpinNs = 100'000;
   static constexpr int kPollsPerRound = 128;
+  static constexpr std::chrono::milliseconds kWhile{100};
 
   template <class Condition>
   static bool spin(Condition holds, bool polite) {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/interruption.h"
+
 namespace treadle {
 namespace {
 
@@ -10,6 +12,7 @@ struct Replay {
 
   Outcome operator()(const Graph& graph) const {
     for (const auto& node : graph.nodes) {
+      if (is_interrupted()) return Failure{};
       if (Outcome failure = std::visit(*this, node)) return failure;
     }
     return std::nullopt;
@@ -30,13 +33,15 @@ struct Replay {
 
   Outcome operator()(const Graph::Loop& loop) const {
     while (loop.flag.is_set()) {
-      if (!goes_on()) return Failure{};
+      if (is_interrupted()) return Failure{};
       if (Outcome failure = (*this)(*loop.body)) return failure;
     }
     return std::nullopt;
   }
 
-  FunctionRef<bool()> goes_on;
+  bool is_interrupted() const { return interruption && interruption->poll(); }
+
+  Interruption* interruption;
 };
 
 }  // namespace
@@ -45,8 +50,8 @@ bool Flag::is_set() const {
   return std::any_of(address, address + bytes, [](char byte) { return byte != 0; });
 }
 
-std::optional<Failure> run_graph(const Graph& graph, FunctionRef<bool()> goes_on) {
-  return Replay{goes_on}(graph);
+std::optional<Failure> run_graph(const Graph& graph) {
+  return Replay{Interruption::current()}(graph);
 }
 
 }  // namespace treadle

@@ -7,7 +7,6 @@
 #include <variant>
 #include <vector>
 
-#include "core/function_ref.h"
 #include "core/plan.h"
 #include "core/strided_copy.h"
 
@@ -40,8 +39,7 @@ struct Graph {
   bool prints = false;
 };
 
-// Stops at the first failure. A loop may never end, so before each trip it asks `goes_on`, and
-// stops with an empty failure if that says no.
-std::optional<Failure> run_graph(const Graph& graph, FunctionRef<bool()> goes_on);
+// Stops at the first failure, which is empty if it comes from this thread's Interruption.
+std::optional<Failure> run_graph(const Graph& graph);
 
 }  // namespace treadle

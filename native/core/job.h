@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include "core/interruption.h"
 #include "core/plan.h"
 #include "core/pool.h"
 #include "core/report.h"
@@ -55,6 +56,7 @@ struct Job {
   const size_t words;  // In `args`.
   const int64_t threads;
   const int workers;
+  Interruption* const interruption = Interruption::current();
   std::optional<Sums> sums;
   Report report;
 };
@@ -74,7 +76,7 @@ class JobWorker : Worker {
 
   void run(const uint64_t* args, int64_t begin, int64_t end) {
     if (job_.report.failed_before(begin) || !open_sinks()) return;
-    const bool failed = job_.step.entry(args, begin, end, this) != 0;
+    const bool failed = call_entry(job_.interruption, job_.step.entry, args, begin, end, this) != 0;
     if (prints_lost_) throw std::bad_alloc();
     if (!prints_.empty()) job_.report.add_prints(begin, std::exchange(prints_, {}));
     if (failed) {
@@ -103,17 +105,21 @@ class JobWorker : Worker {
 
   static void drain_sink(Worker* worker, int64_t sink) noexcept {
     auto& self = *static_cast<JobWorker*>(worker);
+    Excursion* const excursion = leave_compiled_code();
     self.job_.sums->drain(self.slot_, sink);
+    return_to_compiled_code(excursion);
   }
 
   // An exception cannot unwind through compiled code.
   static void print_site(Worker* worker, int64_t index) noexcept {
     auto& self = *static_cast<JobWorker*>(worker);
+    Excursion* const excursion = leave_compiled_code();
     try {
       if (!self.prints_lost_) self.append(self.prints_, index);
     } catch (const std::bad_alloc&) {
       self.prints_lost_ = true;
     }
+    return_to_compiled_code(excursion);
   }
 
   Job& job_;

@@ -164,6 +164,8 @@ std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args, size_t w
     return std::nullopt;
   } catch (const std::bad_alloc&) {
     return out_of_memory(plan);
+  } catch (const Interrupted&) {
+    return Failure{};
   }
 }
 

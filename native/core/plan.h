@@ -50,6 +50,7 @@ struct Failure {
 
 // `args` holds `words` words: the launch's `rank` extents, then the parameters. Needs no lock, and
 // may be called from any number of threads. Of several failed checks, returns the lowest chunk's.
+// The failure is empty if this thread's Interruption stopped the launch.
 std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args, size_t words) noexcept;
 
 // Whether the launch is sure to end within a few microseconds.

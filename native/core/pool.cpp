@@ -7,6 +7,7 @@
 
 #include "core/doorbell.h"
 #include "core/float_mode.h"
+#include "core/interruption.h"
 
 namespace treadle {
 
@@ -26,10 +27,12 @@ class alignas(128) Helper {
     // The thread inherits this mask, which leaves signals to the application's own threads.
     sigset_t blocked, previous;
     sigfillset(&blocked);
-    for (int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF}) sigdelset(&blocked, fault);
+    for (int own : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGPROF, kNudge}) sigdelset(&blocked, own);
     pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    pthread_t thread;
-    if (pthread_create(&thread, &attributes, serve, this) == 0) state_ = kIdle;
+    if (pthread_create(&thread_, &attributes, serve, this) == 0) {
+      started_ = true;
+      state_ = kIdle;
+    }
     pthread_sigmask(SIG_SETMASK, &previous, nullptr);
     pthread_attr_destroy(&attributes);
   }
@@ -47,7 +50,14 @@ class alignas(128) Helper {
   void withdraw(const Team* team) { change(offered(team), kIdle); }
 
   void wait_until_done_with(const Team* team) {
-    done_bell_.wait([&] { return state_ != working(team); }, /*polite=*/false);
+    const auto is_done = [&] { return state_ != working(team); };
+    Interruption* const interruption = Interruption::current();
+    if (!interruption) return done_bell_.wait(is_done, /*polite=*/false);
+    while (!done_bell_.wait_a_while(is_done)) interruption->poll();
+  }
+
+  void send(int signal) const {
+    if (started_) pthread_kill(thread_, signal);
   }
 
  private:
@@ -87,6 +97,8 @@ class alignas(128) Helper {
 
   std::atomic<uintptr_t> state_{kReserved};
   int slot_ = 0;
+  pthread_t thread_{};
+  std::atomic<bool> started_{false};
   Doorbell offer_bell_, done_bell_;
 };
 
@@ -118,6 +130,12 @@ Helper& helper_at(int index) {
 int num_threads() { return thread_limit.load(std::memory_order_relaxed); }
 
 void set_num_threads(int count) { thread_limit = std::clamp(count, 1, kMaxThreads); }
+
+void signal_helpers(int signal) {
+  for (const Helper* helper : helpers) {
+    if (helper) helper->send(signal);
+  }
+}
 
 void Team::recruit(int size) {
   const int before = size_, candidates = num_threads() - 1;

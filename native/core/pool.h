@@ -23,6 +23,9 @@ void set_num_threads(int count);
 // when all calls have. If a task throws, later ones may be skipped and the exception is rethrown.
 void parallel_for(int64_t count, FunctionRef<void(int64_t index)> task);
 
+// Sends a signal to every helper, whatever it is doing.
+void signal_helpers(int signal);
+
 // The helpers that work for one caller. Only that caller may use its methods.
 class Team {
  public:

@@ -107,7 +107,8 @@ class CountedRun {
     worker.drain = worker.print = [](Worker*, int64_t) {};
     copies_.clear(part - 1);
     const std::vector<uint64_t> args = copies_.arguments(part - 1);
-    if (job_.step.slots->count(args.data(), first_thread(part), first_thread(part + 1), &worker)) {
+    const int64_t begin = first_thread(part), end = first_thread(part + 1);
+    if (call_entry(job_.interruption, job_.step.slots->count, args.data(), begin, end, &worker)) {
       count_failed_ = true;
     }
   }

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "core/function_ref.h"
 #include "core/plan.h"
 
 namespace treadle {
@@ -33,6 +34,10 @@ void flush_python_stdout();
 void retake_gil(PyThreadState* state);
 
 [[noreturn]] void raise_failure(const Failure& failure);
+
+// Raises the work's failure. On the main thread, Python's signal handlers run meanwhile, and one
+// that raises stops the work.
+void run_without_gil(FunctionRef<std::optional<Failure>()> work);
 
 // Runs the plan, without the GIL unless it is brief, and raises its failure.
 void run_from_python(const Plan& plan, const uint64_t* args, size_t words);

@@ -2,18 +2,11 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include <chrono>
-
 #include "core/graph.h"
 #include "python/bindings.h"
 
 namespace treadle {
 namespace {
-
-using Clock = std::chrono::steady_clock;
-
-// How often a loop lets Python handle signals, so that Ctrl-C ends it.
-constexpr auto kSignalInterval = std::chrono::milliseconds(100);
 
 void add_copy(Graph& graph, uintptr_t target, uintptr_t source, int64_t item_bytes,
               const std::vector<std::tuple<int64_t, int64_t, int64_t>>& given) {
@@ -54,24 +47,7 @@ void extend(Graph& graph, Graph other) {
 
 void run(const Graph& graph) {
   if (graph.prints) flush_python_stdout();
-  PyThreadState* const state = PyEval_SaveThread();
-  std::optional<Clock::time_point> next_look;
-  bool interrupted = false;
-  const auto goes_on = [&] {
-    const Clock::time_point now = Clock::now();
-    if (next_look && now < *next_look) return true;
-    if (next_look) {
-      retake_gil(state);
-      interrupted = PyErr_CheckSignals() != 0;
-      PyEval_SaveThread();
-    }
-    next_look = Clock::now() + kSignalInterval;
-    return !interrupted;
-  };
-  const std::optional<Failure> failure = run_graph(graph, goes_on);
-  retake_gil(state);
-  if (interrupted) throw nb::python_error();
-  if (failure) raise_failure(*failure);
+  run_without_gil([&] { return run_graph(graph); });
 }
 
 }  // namespace

@@ -4,12 +4,14 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
 #include <stdexcept>
 
+#include "core/interruption.h"
 #include "core/report.h"
 #include "core/sums.h"
 #include "python/bindings.h"
@@ -25,6 +27,9 @@ constexpr std::string_view kUpdateNames[] = {"add", "min", "max",         "and",
 
 // A guess of zero would make a launch of any size look brief.
 constexpr float kLeastNsPerThread = 0.05f;
+
+// The only thread on which Python handles signals.
+unsigned long main_thread = 0;
 
 void require(bool condition, const char* complaint) {
   if (!condition) throw std::invalid_argument(complaint);
@@ -156,19 +161,43 @@ void raise_failure(const Failure& failure) {
   throw nb::python_error();
 }
 
+void run_without_gil(FunctionRef<std::optional<Failure>()> work) {
+  PyThreadState* state = nullptr;
+  const auto a_handler_raises = [&] {
+    retake_gil(state);
+    const bool raised = PyErr_CheckSignals() != 0;
+    PyEval_SaveThread();
+    return raised;
+  };
+  std::optional<Interruption> interruption;
+  if (PyThread_get_thread_ident() == main_thread && !Interruption::exists_on_this_thread()) {
+    interruption.emplace(a_handler_raises);
+  }
+  state = PyEval_SaveThread();
+  const std::optional<Failure> failure = work();
+  retake_gil(state);
+  if (interruption && interruption->stopped()) throw nb::python_error();
+  if (failure) raise_failure(*failure);
+}
+
 void run_from_python(const Plan& plan, const uint64_t* args, size_t words) {
   const bool has_prints = prints(plan);
   if (has_prints) flush_python_stdout();
 
   // A print can block on a pipe that another Python thread reads.
-  PyThreadState* state = !has_prints && is_brief(plan, args) ? nullptr : PyEval_SaveThread();
-  const std::optional<Failure> failure = run_plan(plan, args, words);
-  if (state) retake_gil(state);
-  if (failure) raise_failure(*failure);
+  const auto run = [&] { return run_plan(plan, args, words); };
+  if (has_prints || !is_brief(plan, args)) return run_without_gil(run);
+  if (const std::optional<Failure> failure = run()) raise_failure(*failure);
 }
 
 void bind_plans(nb::module_& m) {
   using namespace nb::literals;
+  const nb::object thread = nb::module_::import_("threading").attr("main_thread")();
+  main_thread = nb::cast<unsigned long>(thread.attr("ident"));
+  pthread_atfork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
+
+  m.attr("REALLOC") = reinterpret_cast<uintptr_t>(&guarded::realloc);
+  m.attr("FREE") = reinterpret_cast<uintptr_t>(&guarded::free);
   nb::class_<SinkSpec>(m, "Sink").def("__init__", init_sink, "cell"_a, "value"_a, "update"_a,
                                       "width"_a, "depth"_a = 0);
   nb::class_<Counter>(m, "Counter")

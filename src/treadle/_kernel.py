@@ -17,6 +17,7 @@ from treadle._frontend.function import Definition, registrations
 from treadle._frontend.lowering import lower_kernel, room_to_recurse
 from treadle._frontend.overloads import matches
 from treadle._ir.nodes import Function
+from treadle._locks import cached_property
 from treadle._options import Module, checked, get_module, module_name, options_of
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.explanation import explain
@@ -81,7 +82,7 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<treadle kernel {self.key}>"
 
-    @functools.cached_property
+    @cached_property
     def _parameters(self) -> tuple[Parameter, ...]:
         return tuple(map(self._parameter, self._definition.signature.parameters))
 
@@ -102,7 +103,7 @@ class Kernel:
         hint = f"annotate it as in `{name}: float` or `{name}: wp.array(dtype=wp.vec3)`"
         raise CompileError(problem, definition.source.argument_span(name), hint)
 
-    @functools.cached_property
+    @cached_property
     def is_generic(self) -> bool:
         """Whether some parameters take their types from each launch's arguments."""
         return any(is_generic(parameter.type) for parameter in self._parameters)

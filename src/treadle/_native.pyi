@@ -5,6 +5,8 @@ from typing import Protocol, final
 
 MAX_THREADS: int
 # The addresses of the functions of `native/core/races.h`.
+REALLOC: int
+FREE: int
 NOTE_ACCESS: int
 FORGET_ACCESSES: int
 LEGACY_REPORT_BYTES: int

@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-import threading
+import weakref
 from collections.abc import Iterable
 from typing import Any
 
@@ -11,9 +11,15 @@ from treadle._backend import abi
 from treadle._backend.target import Target
 from treadle._diagnostics import InternalError
 from treadle._ir import handle_table
+from treadle._locks import compiling
 
-_lock = threading.RLock()
+# A linker never forgets a library's name and tables, so each one gives way to another, and goes
+# with the last of its libraries.
+_LIBRARIES_PER_LINKER = 64
+
 _library_numbers = itertools.count()
+# What `Library` objects have let go of. Only a thread that holds `compiling` may call LLVM.
+_dropped: list[tuple[Any, Any]] = []
 
 
 @functools.cache
@@ -47,35 +53,61 @@ def _optimised(text: str, target: Target) -> Any:
     options.loop_vectorization = options.slp_vectorization = False
     options.loop_interleaving = options.loop_unrolling = False
     passes = llvm.create_pass_builder(machine, options)
-    passes.getModulePassManager().run(module, passes)
+    manager = passes.getModulePassManager()
+    try:
+        manager.run(module, passes)
+    finally:
+        # llvmlite's `close` finds an empty method of the same name first, and so frees nothing.
+        llvm.newpassmanagers.NewPassManager._dispose(manager)
+        manager.detach()
     return module
 
 
 def object_code(text: str, target: Target) -> bytes:
-    with _lock:
+    with compiling:
         code: bytes = _machine(target).emit_object(_optimised(text, target))
     return code
 
 
 def assembly(text: str, target: Target) -> str:
-    with _lock:
+    with compiling:
         listing: str = _machine(target).emit_assembly(_optimised(text, target))
     return listing
 
 
-@functools.cache
-def _linker() -> Any:
+@functools.lru_cache(maxsize=1)
+def _linker(generation: int) -> Any:
     # The older linker maps code and constants apart, and aborts if they land over 2 GB apart.
     return _llvm().create_lljit_compiler(use_jit_link=True)
 
 
-def load(code: bytes, symbols: Iterable[str]) -> Any:
-    """A mapping from the symbols to their addresses, which keeps the code in memory."""
-    with _lock:
+class Library:
+    """A mapping from symbols to their addresses, which keeps the code in memory."""
+
+    def __init__(self, tracker: Any, linker: Any) -> None:
+        self._tracker = tracker
+        weakref.finalize(self, _dropped.append, (tracker, linker)).atexit = False
+
+    def __getitem__(self, symbol: str) -> int:
+        return int(self._tracker[symbol])
+
+
+def _unload_dropped() -> None:
+    while _dropped:
+        tracker, _its_linker = _dropped.pop()
+        tracker.close()
+
+
+def load(code: bytes, symbols: Iterable[str]) -> Library:
+    with compiling:
+        _unload_dropped()
         builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
         builder.import_symbol(abi.HANDLES, handle_table.address())
         builder.import_symbol(abi.NOTE_ACCESS, _native.NOTE_ACCESS)
         builder.import_symbol(abi.FORGET_ACCESSES, _native.FORGET_ACCESSES)
+        builder.import_symbol("realloc", _native.REALLOC).import_symbol("free", _native.FREE)
         for symbol in symbols:
             builder.export_symbol(symbol)
-        return builder.link(_linker(), f"k{next(_library_numbers)}")
+        number = next(_library_numbers)
+        linker = _linker(number // _LIBRARIES_PER_LINKER)
+        return Library(builder.link(linker, f"k{number}"), linker)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Concatenate, ParamSpec, TypeVa
 from treadle._diagnostics import CompileError
 from treadle._frontend.source import Source
 from treadle._frontend.statics import Statics
+from treadle._locks import cached_property
 from treadle._types import canonical_type
 
 if TYPE_CHECKING:
@@ -47,11 +48,11 @@ class Definition:
         # The library depends on nothing that users can change, so its IR is kept for good.
         self.specialisations: dict[Hashable, Any] = {}
 
-    @functools.cached_property
+    @cached_property
     def signature(self) -> inspect.Signature:
         return inspect.signature(self.source.function)
 
-    @functools.cached_property
+    @cached_property
     def patterns(self) -> dict[str, Any]:
         """What each parameter, and "return", accepts."""
         names = [*self.signature.parameters, "return"]
@@ -59,7 +60,7 @@ class Definition:
         bare = {name: _without_marks(annotation) for name, annotation in annotations.items()}
         return {name: canonical_type(each) or each for name, each in bare.items()}
 
-    @functools.cached_property
+    @cached_property
     def in_out(self) -> tuple[str, ...]:
         annotations = self.source.function.__annotations__.items()
         return tuple(name for name, each in annotations if _without_marks(each) is not each)
@@ -95,7 +96,7 @@ class Intrinsic:
         self.key = emit.__name__
         functools.update_wrapper(self, emit)
 
-    @functools.cached_property
+    @cached_property
     def __signature__(self) -> inspect.Signature:
         signature = inspect.signature(self._emit)
         return signature.replace(parameters=list(signature.parameters.values())[1:])

@@ -2,7 +2,6 @@
 
 import ast
 import copy
-import functools
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -12,6 +11,7 @@ from treadle import _native
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Definition, Function, registrations
 from treadle._frontend.source import Source
+from treadle._locks import cached_property
 from treadle._types import canonical_type, is_generic
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -55,12 +55,12 @@ class _Adjoints(ast.NodeTransformer):
 
 
 class _AdjointSource(Source):
-    @functools.cached_property
+    @cached_property
     def tree(self) -> ast.FunctionDef:
         tree: ast.FunctionDef = _Adjoints().visit(copy.deepcopy(super().tree))
         return tree
 
-    @functools.cached_property
+    @cached_property
     def assignments(self) -> Counter[str]:
         counts = super().assignments
         return counts + Counter(name for name in counts if name.startswith("adjoint["))

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from treadle._diagnostics import CompileError, Span
+from treadle._locks import cached_property
 
 
 class Source:
@@ -26,7 +27,7 @@ class Source:
             name: scope[name] for name in _names_in_annotations(function) if name in scope
         }
 
-    @functools.cached_property
+    @cached_property
     def tree(self) -> ast.FunctionDef:
         if self.name == "<lambda>":
             raise CompileError("a lambda cannot be compiled", hint="write it with `def`")
@@ -41,7 +42,7 @@ class Source:
             )
         return tree
 
-    @functools.cached_property
+    @cached_property
     def assignments(self) -> Counter[str]:
         """How often each local name is assigned. A loop or an update counts as many times."""
         counts = Counter(argument.arg for argument in self.arguments)

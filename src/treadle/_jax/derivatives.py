@@ -5,7 +5,6 @@ batched and differentiated again. A derivative's launch has no batch axes: those
 become ordinary ones, which lets all members add to the cotangent of an input that they share.
 """
 
-import functools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +19,7 @@ from treadle._jax.signature import Role
 from treadle._passes.inline import flattened
 from treadle._pipeline import Program
 from treadle._pipeline.derivatives import Setting, forward, reverse
+from treadle._pipeline.memo import memoised
 
 Bind = Callable[[Launch, Sequence[Any]], list[Any]]
 
@@ -94,7 +94,7 @@ def transpose(bind: Bind, cotangents: Sequence[Any], *operands: Any, launch: Lau
     ]
 
 
-@functools.lru_cache(maxsize=1024)
+@memoised
 def _only_for(program: Program, wanted: frozenset[int]) -> Program:
     """Drops the other results: a cotangent of zeros would cost time, and turn infinities to NaN."""
     if wanted == program.written:

@@ -4,10 +4,10 @@ import enum
 import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 from treadle._diagnostics import suggest
+from treadle._locks import cached_property
 from treadle._pipeline import Parameter
 from treadle._types import ArrayType, is_struct_type, leaves, type_name
 

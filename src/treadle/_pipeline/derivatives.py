@@ -5,7 +5,6 @@ axes become ordinary axes of its launch. The caller says which axes have more th
 which parameters share memory; their tangents must share it likewise.
 """
 
-import functools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -21,6 +20,7 @@ from treadle._ir.nodes import Function, Instr
 from treadle._ir.ops import Update
 from treadle._passes.dead_code import needed_by
 from treadle._passes.inline import flattened
+from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Parameter, Program, owners
 from treadle._types import ArrayType, int64, vector
 
@@ -94,7 +94,7 @@ def _derived(
     return program.remade(parameters, function, name, is_derivative=True)
 
 
-@functools.lru_cache(maxsize=1024)
+@memoised
 def forward(
     program: Program, active: frozenset[int], setting: Setting, replay: bool = False
 ) -> Forward:
@@ -122,7 +122,7 @@ def forward(
         return Forward(_derived(program, "the tangent", more, ordered), tuple(shadowed), setting)
 
 
-@functools.lru_cache(maxsize=1024)
+@memoised
 def reverse(
     program: Program, linear: frozenset[int], wanted: frozenset[int], setting: Setting
 ) -> Reverse:

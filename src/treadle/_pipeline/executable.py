@@ -9,9 +9,11 @@ from treadle import _native, config
 from treadle._backend import cache, jit
 from treadle._backend.emitter import Unit
 from treadle._backend.target import Target, host_target
+from treadle._diagnostics import encodable, message_text
 from treadle._frontend.lowering import room_to_recurse
 from treadle._ir.ops import escaped
 from treadle._pipeline.linking import link
+from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Program, hashed
 from treadle._pipeline.stages import Schedule, Settings, dump
 from treadle._pipeline.variant import Variant
@@ -27,9 +29,6 @@ class Executable(NamedTuple):
     target: Target
     blueprint: Any
     code: bytes
-
-
-_executables: dict[tuple[Program, Variant, Settings], Executable] = {}
 
 
 _forced: list[str | None] = [None]
@@ -52,23 +51,29 @@ def current_settings() -> Settings:
     return Settings(host_target(), config.lanes, config.check_bounds, _forced[-1], *checks)
 
 
+@memoised
+def _executables(program: Program) -> dict[tuple[Variant, Settings], Executable]:
+    return {}
+
+
 def compiled_variants(program: Program) -> list[Variant]:
-    return [variant for each, variant, _ in list(_executables) if each == program]
+    return [variant for variant, _ in list(_executables(program))]
 
 
 def compile_program(program: Program, variant: Variant) -> Executable:
-    request = (program, variant, current_settings())
-    if request not in _executables:
+    executables, request = _executables(program), (variant, current_settings())
+    if request not in executables:
         with room_to_recurse():
-            if request not in _executables:
-                _executables[request] = _executable(*request)
-    return _executables[request]
+            if request not in executables:
+                executables[request] = _executable(program, *request)
+    return executables[request]
 
 
 def _executable(program: Program, variant: Variant, settings: Settings) -> Executable:
     # The race checker puts names and line numbers in the code.
     digest = program.digest if settings.check_races else program.code_digest
-    key = hashed(digest, tuple(variant), settings, cache.compiler_fingerprint())
+    shaping = program.is_derivative, settings
+    key = hashed(digest, tuple(variant), shaping, cache.compiler_fingerprint())
     entry = cache.fetch(key)
     if entry is None:
         entry = _compile(program, variant, settings)
@@ -109,6 +114,7 @@ def with_names(program: Program, variant: Variant, description: Any) -> Any:
         where = f"kernel `{program.name}`"
         where += "" if span is None else f" at {spans[span].file_and_line}"
         heading = f"{escaped(where)}, thread {{thread}}: " if exception else ""
-        sites.append((exception, heading + text, formats))
+        text = message_text(heading + text) if exception else encodable(text)
+        sites.append((exception, text, formats))
     launch = {"name": program.name, "rank": variant.rank, "batch_axes": program.batch_axes}
     return {**description, **launch, "sites": sites, "first_thread": list(program.first_thread)}

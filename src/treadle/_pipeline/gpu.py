@@ -20,6 +20,7 @@ from treadle._gpu.steps import Clear
 from treadle._gpu.strategies import choose_strategies
 from treadle._ir import ops
 from treadle._pipeline.executable import described_sites, with_names
+from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Program, hashed
 from treadle._pipeline.stages import array_layouts, dump, optimised, sharing_groups
 from treadle._pipeline.variant import Variant
@@ -53,7 +54,7 @@ def compile_for_gpu(program: Program, variant: Variant, arch: int = OLDEST_GPU) 
     return _executable(program, variant, _Settings(arch, config.check_bounds, config.verify_fp))
 
 
-@functools.lru_cache(maxsize=1024)
+@memoised
 def _executable(program: Program, variant: Variant, settings: _Settings) -> GpuExecutable:
     # The name is in the code, for profilers.
     shaping = program.name, program.is_derivative, settings

@@ -1,6 +1,5 @@
 """Where a launch and its fields lie, in absolute coordinates. Code is specialised on that."""
 
-import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from treadle._frontend.lowering import room_to_recurse
 from treadle._ir.ops import Axis
 from treadle._ir.scalars import I32
 from treadle._passes.place import Axes, placed
+from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Parameter, Program, owners
 from treadle._types import ArrayType
 
@@ -68,7 +68,7 @@ def _axes(domain: Domain) -> Axes:
     return tuple(Axis(dim.value, each.start) for dim, each in pairs)
 
 
-@functools.lru_cache(maxsize=1024)
+@memoised
 def placed_program(program: Program, placement: Placement) -> Program:
     by_name, parameters = dict(placement.fields), program.parameters
     fields = [by_name.get(parameters[owner].name, ()) for owner in owners(parameters)]

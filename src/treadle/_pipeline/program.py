@@ -1,6 +1,5 @@
 """A kernel's IR with its signature, and the transformations that JAX asks of it."""
 
-import functools
 import hashlib
 import itertools
 from collections.abc import Callable, Sequence
@@ -10,13 +9,15 @@ from treadle import config
 from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, positions
 from treadle._analysis.observation import observes
 from treadle._analysis.ownership import filled
-from treadle._diagnostics import Span
+from treadle._diagnostics import Span, message_text
 from treadle._frontend.lowering import room_to_recurse
 from treadle._frontend.values import part_types
 from treadle._ir import ops
 from treadle._ir.nodes import Function
 from treadle._ir.printer import to_text
+from treadle._locks import cached_property
 from treadle._passes.batch import batched, with_values_in_arrays
+from treadle._pipeline.memo import Memo, memo_for
 from treadle._types import ArrayType, type_name
 
 
@@ -94,7 +95,7 @@ class Program:
         make_function: Callable[[], Function],
         history: tuple[object, ...] = (),
     ) -> None:
-        self.name, self.parameters = name, tuple(parameters)
+        self.name, self.parameters = message_text(name), tuple(parameters)
         self.batch_axes = sum(isinstance(step, tuple) for step in history)
         self.exact = "inexact" not in history
         self.written, self.used, self.filled = origin.written, origin.used, origin.filled
@@ -133,7 +134,11 @@ class Program:
     def __repr__(self) -> str:
         return f"{self.name}#{self.digest[:8]}"
 
-    @functools.cached_property
+    @cached_property
+    def memo(self) -> Memo:
+        return memo_for(self.digest)
+
+    @cached_property
     def function(self) -> Function:
         with room_to_recurse():
             return self._make_function()
@@ -147,7 +152,7 @@ class Program:
         accessed = self._origin.accessed
         return tuple(sorted({(min(a, b), max(a, b)) for a in changed for b in accessed - {a}}))
 
-    @functools.cached_property
+    @cached_property
     def atomic_pairs(self) -> tuple[tuple[int, int], ...]:
         """The parameters whose sharing memory would change what atomics become.
 

@@ -5,7 +5,6 @@ has another launcher in front of it, so that ordinary launches pay nothing for e
 """
 
 import copy
-import functools
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
@@ -112,8 +111,19 @@ class _OnGpu:
         return is_current
 
 
-_launcher_of = functools.lru_cache(maxsize=1024)(_native_launcher)
-_on_gpu = functools.lru_cache(maxsize=1024)(_OnGpu)
+def _latest(make: Callable[[Program, int], Any]) -> Callable[[Program, int], Any]:
+    """Keeps one launcher with each program: that of the last epoch."""
+
+    def launcher_of(program: Program, epoch: int) -> Any:
+        made_in, launcher = program.memo.get(make, (None, None))
+        if made_in != epoch:
+            _, launcher = program.memo[make] = epoch, make(program, epoch)
+        return launcher
+
+    return launcher_of
+
+
+_launcher_of, _on_gpu = _latest(_native_launcher), _latest(_OnGpu)
 
 
 def run_program(

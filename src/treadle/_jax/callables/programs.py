@@ -1,16 +1,15 @@
 """Changes a kernel's parameters, so that all that it reaches is a JAX value of its own."""
 
-import functools
-
 from treadle._frontend.lowering import room_to_recurse
 from treadle._ir.rewriter import Rewriter, builder_like
 from treadle._passes.images import with_images
 from treadle._pipeline import Parameter, Program
+from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import owners
 from treadle._types import ArrayType, int32
 
 
-@functools.lru_cache(maxsize=1024)
+@memoised
 def merged(program: Program, pairs: tuple[tuple[int, int], ...]) -> Program:
     """In each pair of array parameters, the first becomes unused and the second takes its place."""
     position = owners(program.parameters).index
@@ -23,7 +22,7 @@ def merged(program: Program, pairs: tuple[tuple[int, int], ...]) -> Program:
         return program.remade(program.parameters, function)
 
 
-@functools.lru_cache(maxsize=1024)
+@memoised
 def taking_images(program: Program, count: int) -> Program:
     """It takes that many more arrays, in which it looks for an id before it tries the table."""
     images = [Parameter(f"image {k}", ArrayType(int32, 1)) for k in range(count)]

@@ -6,12 +6,12 @@ conservative garbage collector would, to let go of what it no longer mentions.
 """
 
 import itertools
-import threading
 import weakref
 from collections.abc import Iterable
 
 import numpy as np
 
+from treadle._locks import holding
 from treadle._runtime.arrays import moves
 from treadle._runtime.arrays.gpu_memory import GpuMemory
 from treadle._runtime.arrays.memory import Memory, address_of, byte_range, device_of, on_gpu
@@ -28,7 +28,6 @@ class _Holdings:
 
 
 _holdings: dict[int, _Holdings] = {}
-_lock = threading.Lock()
 
 
 def _allocation(memory: Memory) -> Memory:
@@ -52,7 +51,7 @@ def hold(holder: Memory, targets: Iterable[Memory] = (), sources: Iterable[Memor
     new = {id(each): each for each in map(_allocation, targets) if each is not own}
     if not new:
         return
-    with _lock:
+    with holding:
         if id(own) not in _holdings:
             _holdings[id(own)] = _Holdings()
             weakref.finalize(own, _holdings.pop, id(own))
@@ -70,7 +69,7 @@ def stray_device(holder: Memory, device: Device) -> Device | None:
             continue
         seen.add(id(own))
         if any(device_of(each) is not device for each in held_by(own)):
-            with _lock:
+            with holding:
                 _collect(own, _holdings[id(own)])  # Those structs may have been overwritten.
         for each in held_by(own):
             if each.size and device_of(each) is not device:

@@ -1,11 +1,11 @@
 """Runs the transpose of a kernel's derivative."""
 
-import functools
 import itertools
 from collections.abc import Callable, Collection, Sequence
 from typing import TYPE_CHECKING, Any
 
 from treadle._pipeline import Parameter, Program
+from treadle._pipeline.memo import memoised
 from treadle._runtime import recording
 from treadle._runtime.arguments import blame
 from treadle._runtime.arrays import array, zeros
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from treadle._pipeline.derivatives import Pairs, Reverse
 
 
-@functools.lru_cache(maxsize=1024)
+@memoised
 def _derivative(
     program: Program,
     active: frozenset[int],

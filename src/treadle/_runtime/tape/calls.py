@@ -1,7 +1,6 @@
 """A launch with its arguments pinned down, and what its derivative may depend on."""
 
 import copy
-import functools
 import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
@@ -12,6 +11,7 @@ from treadle._ir.nodes import Function, Instr
 from treadle._ir.ops import Update
 from treadle._kernel import Kernel
 from treadle._pipeline import Parameter, Program
+from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import owners
 from treadle._runtime.arguments import blame, convert_argument, launch_extents
 from treadle._runtime.arrays import array
@@ -40,7 +40,7 @@ def _instructions(function: Function, seen: set[Function]) -> Iterator[Instr]:
             yield from _instructions(instr.attr, seen)
 
 
-@functools.lru_cache(maxsize=1024)
+@memoised
 def footprint(program: Program) -> Footprint:
     effects, instrs = effects_of(program.function), list(_instructions(program.function, set()))
     mask = effects.by(ops.LOAD, ops.FETCH)
