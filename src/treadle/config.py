@@ -52,6 +52,12 @@ verify_fp: bool
 cache_dir: str
 """The folder that holds compiled kernels (`TREADLE_CACHE_DIR`)."""
 
+cache_max_bytes: int
+"""The cache's size, past which the least recently used kernels go (`TREADLE_CACHE_MAX_BYTES`).
+
+With 0, the cache is neither read nor written.
+"""
+
 enable_backward: bool
 """With False, a tape skips kernels, with a warning. JAX differentiates them regardless."""
 
@@ -73,6 +79,7 @@ __all__ = [
     "deterministic_debug",
     "deterministic_max_records",
     "cache_dir",
+    "cache_max_bytes",
     "check_bounds",
     "check_races",
     "verify_fp",
@@ -171,6 +178,12 @@ _SETTINGS = {
     "check_races": _Setting(default=lambda: False, check=_flag, on_change=_recompile),
     "verify_fp": _Setting(default=lambda: False, check=_flag, on_change=_recompile),
     "cache_dir": _Setting(default=_default_cache_dir, check=_folder, variable="TREADLE_CACHE_DIR"),
+    "cache_max_bytes": _Setting(
+        default=lambda: 1 << 30,
+        check=lambda name, value: _integer(name, value, 0, _sys.maxsize),
+        variable="TREADLE_CACHE_MAX_BYTES",
+        parse=int,
+    ),
     "enable_backward": _Setting(default=lambda: True, check=_flag),
     "max_unroll": _Setting(
         default=lambda: 16,

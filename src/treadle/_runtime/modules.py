@@ -1,7 +1,6 @@
 """Warp's modules. Treadle compiles each kernel alone, so here one is a name that holds options."""
 
 import itertools
-import re
 import sys
 import types
 import warnings
@@ -85,10 +84,7 @@ def force_load(
 
 def clear_kernel_cache() -> None:
     """Delete the compiled kernels in `config.cache_dir`. Those in memory stay usable."""
-    pattern = cache._path("*")
-    for path in pattern.parent.glob(pattern.name):
-        if re.fullmatch("[0-9a-f]{16,}", path.stem):  # The folder may hold the user's files too.
-            path.unlink(missing_ok=True)
+    cache.clear()
 
 
 Module._load = staticmethod(load_module)
