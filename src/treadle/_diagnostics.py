@@ -70,6 +70,16 @@ class InternalError(Exception):
     """A fault in Treadle itself, never in the user's program."""
 
 
+def encodable(text: str) -> str:
+    """Escapes lone surrogates, which have no UTF-8. Python puts them in some file names."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def message_text(text: str) -> str:
+    """Text that survives being a C string, as messages through XLA are."""
+    return encodable(text).replace("\0", r"\x00")
+
+
 def suggest(name: str, candidates: Iterable[str]) -> str | None:
     """A hint naming the candidate closest to a misspelt name."""
     public = [candidate for candidate in candidates if not candidate.startswith("__")]

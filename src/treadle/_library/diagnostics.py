@@ -10,6 +10,7 @@ from treadle._frontend.calls import Caller
 from treadle._frontend.values import (
     Operand,
     Typed,
+    coerce,
     describe,
     is_array,
     is_composite,
@@ -25,7 +26,7 @@ from treadle._ir import ops
 from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import Failure
 from treadle._ir.scalars import BOOL, F64, I64, scalar_type
-from treadle._types import Matrix, type_name
+from treadle._types import Matrix, float64, int64, type_name, uint64
 
 __all__ = ["expect_eq", "expect_near", "expect_neq", "print", "printf"]
 
@@ -33,7 +34,7 @@ __all__ = ["expect_eq", "expect_near", "expect_neq", "print", "printf"]
 _Piece = str | tuple[Value, str]
 
 _VALUES_AT_ONCE = 32
-_CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(?:hh|h|ll|l|j|z|t|L)?(.?)", re.DOTALL)
+_CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(?:hh|h|ll|l|j|z|t|L)?(.?)", re.S | re.ASCII)
 
 
 def _template(pieces: Sequence[_Piece]) -> tuple[str, list[Value]]:
@@ -92,17 +93,17 @@ def print(caller: Caller, *values: Any, sep: str = " ", end: str = "\n") -> None
 
 
 def _converted(caller: Caller, flags: str, letter: str, operand: Operand) -> _Piece:
+    if re.search(r"\d{5}", flags):
+        raise CompileError(f"the width or precision of `%{flags}{letter}` is too large")
     if letter == "s" and isinstance(operand, str):
         return f"%{flags}s" % operand
     if is_literal(operand):
         is_float = isinstance(operand, float) or letter in "aefgAEFG"
-        operand = scalar(Const(F64 if is_float else I64, operand))
+        operand = coerce(operand, float64 if is_float else int64 if operand < 2**63 else uint64)
     if not is_scalar(operand) or letter not in (
         "aefgAEFG" if operand.value.type.is_float else "cdiouxXp"
     ):
         raise CompileError(f"`%{flags}{letter}` cannot print {describe(operand)}")
-    if re.search(r"\d{5}", flags):
-        raise CompileError(f"the width or precision of `%{flags}{letter}` is too large")
     value = operand.value
     if letter in "ouxXp":
         value = caller.builder.convert(value, scalar_type("u", max(value.type.bits, 32)))
