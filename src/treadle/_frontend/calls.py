@@ -19,6 +19,7 @@ from treadle._frontend.values import (
     is_composite,
     is_scalar,
     machine_type,
+    made_tuple,
     refill,
     scalar,
 )
@@ -147,7 +148,7 @@ class Caller(Frame):
         if (folded := operators.fold(symbol, a, b)) is not None:
             return folded
         if isinstance(a, tuple) and isinstance(b, tuple) and symbol == "+":
-            return (*a, *b)
+            return made_tuple((*a, *b))
         if symbol == "**" and is_scalar(a) and is_scalar(b):
             return self.library("power", a, b)
         if operators.is_componentwise(symbol, a, b):

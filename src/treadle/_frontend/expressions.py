@@ -25,13 +25,16 @@ from treadle._frontend.values import (
     is_literal,
     is_scalar,
     lift,
+    made_tuple,
     scalar,
     typed,
 )
 from treadle._ir import arithmetic as op
+from treadle._ir import limits
 from treadle._ir.builder import FALSE, TRUE, Builder
 from treadle._ir.nodes import Const, Value
 from treadle._ir.scalars import I32
+from treadle._types.composites import TooManyComponents
 
 Node = TypeVar("Node", bound=ast.AST)
 
@@ -123,6 +126,8 @@ class Expressions(Caller):
         except CompileError as error:
             error._locate(span)
             raise
+        except TooManyComponents as error:
+            raise CompileError(str(error), span) from None
         finally:
             self.builder.span = outer
 
@@ -190,7 +195,7 @@ class Expressions(Caller):
         )
 
     def visit_Tuple(self, node: ast.Tuple | ast.List) -> Operand:
-        return tuple(self._spread(node.elts, self.evaluate))
+        return made_tuple(self._spread(node.elts, self.evaluate))
 
     visit_List = visit_Tuple
 
@@ -210,6 +215,8 @@ class Expressions(Caller):
         if is_array(operand):
             if not isinstance(count := self.builder.shape(operand.value, 0), Const):
                 count = self._constant_slice_length(operand)
+            if count.number > limits.TUPLE_ITEMS:
+                raise limits.too_many_items()
             name = "the unpacked array"
             return [
                 read(references.element(self.builder, operand, (k,), name))

@@ -5,7 +5,6 @@ import contextlib
 import functools
 import gc
 import sys
-import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any
 
@@ -32,16 +31,15 @@ from treadle._frontend.values import (
     refill,
     unknown,
 )
-from treadle._ir import interpreter, nodes
+from treadle._ir import interpreter, limits, nodes
 from treadle._ir.builder import TRUE, Builder
 from treadle._ir.nodes import Const, Value
 from treadle._ir.scalars import I64
+from treadle._locks import compiling
 from treadle._passes.dead_code import without_dead_code
 from treadle._types import ArrayType, float64, type_of
 
-_DEEPEST_CALL = 200
 _RECURSION_ROOM = 50_000
-_compiling = threading.RLock()
 
 
 @contextlib.contextmanager
@@ -50,12 +48,16 @@ def room_to_recurse() -> Iterator[None]:
 
     The cycle collector rests meanwhile, or it would search all the IR made so far again and again.
     """
-    with _compiling:
+    with compiling:
         limit, collects = sys.getrecursionlimit(), gc.isenabled()
         gc.disable()
         sys.setrecursionlimit(max(limit, _RECURSION_ROOM))
         try:
             yield
+        except RecursionError:
+            # Deep expressions in a long chain of calls nest no regions, and still get here.
+            error = CompileError("expressions and calls are nested too deeply to compile")
+            raise error from None
         finally:
             sys.setrecursionlimit(limit)
             if collects:
@@ -135,17 +137,14 @@ class _Compilation:
     def __init__(self, dialect: Dialect) -> None:
         self._dialect = dialect
         self._done: dict[Hashable, Specialisation] = {}
-        self._open: list[Hashable] = []
+        self._open: list[tuple[Hashable, ...]] = []
+        self._builder: Builder | None = None
 
     def specialise(self, definition: Definition, arguments: dict[str, Operand]) -> Specialisation:
         key = (definition, *map(_key, arguments.values()))
         done = definition.specialisations if definition.in_library else self._done
         if key not in done:
-            if key in self._open or len(self._open) > _DEEPEST_CALL:
-                raise CompileError(
-                    f"`{definition.source.name}` calls itself, which kernels cannot do",
-                    hint="write it as a loop",
-                )
+            self._check_call(definition, key)
             fresh = {
                 name: refill(operand, (Value(part.type) for part in flatten(operand)))
                 for name, operand in arguments.items()
@@ -157,11 +156,28 @@ class _Compilation:
                 self._open.pop()
         return done[key]
 
+    def _check_call(self, definition: Definition, key: Hashable) -> None:
+        name, is_deepest = definition.source.name, len(self._open) >= limits.CALL_DEPTH
+        if key in self._open or (is_deepest and any(x[0] is definition for x in self._open)):
+            raise CompileError(
+                f"`{name}` calls itself, which kernels cannot do", hint="write it as a loop"
+            )
+        if is_deepest:
+            raise CompileError(
+                f"calls are nested past the limit of {limits.CALL_DEPTH}",
+                hint="merge some of the functions, or call them from a loop",
+            )
+        if len(self._done) >= limits.SPECIALISATIONS:
+            raise CompileError(
+                f"the kernel needs more than the limit of {limits.SPECIALISATIONS:,} functions",
+                hint=f"`{name}` counts once for each set of argument types, strings and functions",
+            )
+
     def lower(
         self, definition: Definition, arguments: Mapping[str, Operand], in_kernel: bool
     ) -> Specialisation:
-        source = definition.source
-        builder = Builder(flatten(tuple(arguments.values())))
+        source, params = definition.source, flatten(tuple(arguments.values()))
+        builder = Builder(params, limits.WRITTEN_INSTRUCTIONS, self._builder)
         body = Statements(builder, self.specialise, definition, self._dialect, in_kernel)
         body.variables.update(arguments)
         statements = source.tree.body
@@ -170,7 +186,11 @@ class _Compilation:
         )
         if not gives_value:
             statements = [*statements, ast.copy_location(ast.Return(None), source.tree)]
-        body.at(source.tree, lambda _: body.block(statements))
+        caller, self._builder = self._builder, builder
+        try:
+            body.at(source.tree, lambda _: body.block(statements))
+        finally:
+            self._builder = caller
         result = materialised(body.variables.get(RESULT, (None,)))
         if body.flag(RETURNED) != TRUE and result[0] is not None:
             raise CompileError(

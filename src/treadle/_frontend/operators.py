@@ -23,6 +23,7 @@ from treadle._frontend.values import (
     typed,
 )
 from treadle._ir import arithmetic as op
+from treadle._ir import limits
 from treadle._ir.arithmetic import Arithmetic
 from treadle._ir.builder import FALSE, TRUE, ZERO, Builder
 from treadle._ir.nodes import Const, Value
@@ -86,6 +87,8 @@ def fold(symbol: str, a: Operand, b: Operand) -> int | float | None:
         result: int | float | None = _ON_LITERALS[symbol](a, b)
     except (ArithmeticError, TypeError, ValueError):
         return None
+    if isinstance(result, int) and result.bit_length() > limits.LITERAL_BITS:
+        raise CompileError(f"this constant has more than the limit of {limits.LITERAL_BITS:,} bits")
     return result
 
 

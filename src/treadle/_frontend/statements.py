@@ -32,7 +32,7 @@ from treadle._frontend.values import (
     scalar,
     typed,
 )
-from treadle._ir import ops
+from treadle._ir import limits, ops
 from treadle._ir.builder import FALSE, TRUE
 from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import NO_TRIP_LIMIT, Failure, Update, escaped
@@ -223,6 +223,13 @@ class Statements(Expressions):
         if count is not None and self._unrolls(node, iteration, count):
             copies = self._unrolled_copies
             self._unrolled_copies *= count
+            if self._unrolled_copies > limits.UNROLLED_COPIES:
+                raise CompileError(
+                    f"this loop unrolls into {self._unrolled_copies:,} copies, past the limit of "
+                    f"{limits.UNROLLED_COPIES:,}",
+                    hint="a loop must unroll if it runs over a tuple or if `wp.static` uses its "
+                    "counter; read the values from an array instead",
+                )
             self._unroll(lambda trip: body(Const(iteration.count.type, trip)), range(count))
             self._unrolled_copies = copies
         else:

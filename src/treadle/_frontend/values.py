@@ -9,13 +9,13 @@ An operand is one of four things.
 
 import enum
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, TypeGuard
 
 import numpy as np
 
 from treadle._diagnostics import CompileError
-from treadle._ir import nodes
+from treadle._ir import limits, nodes
 from treadle._ir.nodes import Buffer, Const, Value
 from treadle._ir.scalars import ALL, BOOL, Scalar, scalar_type
 from treadle._types import (
@@ -238,6 +238,18 @@ def materialised(operand: Operand) -> Operand:
     if isinstance(operand, tuple):
         return tuple(map(materialised, operand))
     return typed(operand) if default_type(operand) else operand
+
+
+def made_tuple(items: Iterable[Operand]) -> tuple[Operand, ...]:
+    """Checked, since a few lines such as `t = t, t` would otherwise exhaust memory."""
+    made = tuple(items)
+    pending = list(made)
+    for item in pending:
+        if len(pending) > limits.TUPLE_ITEMS:
+            raise limits.too_many_items()
+        if isinstance(item, tuple):
+            pending += item
+    return made
 
 
 def flatten(operand: Operand) -> list[Value]:

@@ -11,7 +11,7 @@ from typing import Any
 
 from treadle._diagnostics import Span
 from treadle._ir import arithmetic as math_ops
-from treadle._ir import ops
+from treadle._ir import limits, ops
 from treadle._ir.arithmetic import Arithmetic, Conversion
 from treadle._ir.identities import simplified
 from treadle._ir.nodes import (
@@ -33,7 +33,14 @@ ZERO = Const(I32, 0)
 
 
 class Builder:
-    def __init__(self, params: Sequence[Value] = ()) -> None:
+    def __init__(
+        self,
+        params: Sequence[Value] = (),
+        largest: int = limits.INLINED_INSTRUCTIONS,
+        caller: "Builder | None" = None,
+    ) -> None:
+        self._largest, self._size = largest, 0
+        self._depth: int = caller._depth + 1 if caller else 0
         self.span: Span | None = None
         self.body = self._region = Region(params)
         self._known: dict[Hashable, list[Value]] = {}
@@ -43,12 +50,16 @@ class Builder:
     @contextlib.contextmanager
     def region(self, params: Sequence[Value] = ()) -> Iterator[Region]:
         """Build into a new region. One with parameters is the body of a loop."""
+        if self._depth >= limits.NESTING:
+            raise limits.too_deep(self.span)
+        self._depth += 1
         outer, self._region = self._region, Region(params)
         known_outside, span = len(self._known), self.span
         self._memory_version += bool(params)
         try:
             yield self._region
         finally:
+            self._depth -= 1
             self._region, self.span = outer, span
             while len(self._known) > known_outside:
                 self._known.popitem()
@@ -89,6 +100,9 @@ class Builder:
         attr: Any = None,
         regions: Sequence[Region] = (),
     ) -> list[Value]:
+        self._size += 1
+        if self._size > self._largest:
+            raise limits.too_many_instructions(self._largest, self.span)
         instr = Instr(op, args, types, attr, regions, self.span)
         self._region.instrs.append(instr)
         return instr.results
@@ -187,6 +201,8 @@ class Builder:
         self.emit(ops.STORE, (*place.operands, *values))
 
     def call(self, function: Function, args: Sequence[Value]) -> list[Value]:
+        if self._depth + function.depth >= limits.NESTING:
+            raise limits.too_deep(self.span)
         return self.emit(ops.CALL, args, [value.type for value in function.body.yields], function)
 
     def branch(self, condition: Value, then: Region, otherwise: Region) -> list[Value]:

@@ -131,11 +131,23 @@ class Rule(NamedTuple):
 class Function:
     """A kernel or a helper; never changed once built.
 
-    `inline` forces or forbids inlining; None leaves it to the size. `ops` and `effect` take in
-    all that it calls; `size`, a count of instructions, does not.
+    `inline` forces or forbids inlining; None leaves it to the size. `ops`, `effect` and `depth`,
+    the deepest nesting of regions and calls, take in all that it calls; `size`, a count of
+    instructions, does not.
     """
 
-    __slots__ = ("__weakref__", "body", "calls", "effect", "inline", "name", "ops", "rule", "size")
+    __slots__ = (
+        "__weakref__",
+        "body",
+        "calls",
+        "depth",
+        "effect",
+        "inline",
+        "name",
+        "ops",
+        "rule",
+        "size",
+    )
 
     def __init__(
         self, name: str, body: Region, inline: bool | None = None, rule: Rule | None = None
@@ -145,7 +157,7 @@ class Function:
         self.inline = inline
         self.rule = rule
         instrs = list(body.walk())
-        self.size = len(instrs)
+        self.size, self.depth = len(instrs), _depth(instrs)
         self.calls: list[Function] = [i.attr for i in instrs if isinstance(i.attr, Function)]
         self.ops: set[Op] = {instr.op for instr in instrs}.union(*[f.ops for f in self.calls])
         self.effect: Effect = max((op.effect for op in self.ops), default=Effect.PURE)
@@ -165,6 +177,17 @@ class Function:
 
         visit(self)
         return list(order)
+
+
+def _depth(in_program_order: Sequence[Instr]) -> int:
+    depths: dict[Instr, int] = {}
+    for instr in reversed(in_program_order):
+        if instr.regions:
+            inner = [depths.get(x, 0) for region in instr.regions for x in region.instrs]
+            depths[instr] = 1 + max(inner, default=0)
+        elif isinstance(instr.attr, Function):
+            depths[instr] = 1 + instr.attr.depth
+    return max(depths.values(), default=0)
 
 
 def own_effect(instr: Instr) -> Effect:

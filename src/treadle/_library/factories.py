@@ -85,8 +85,9 @@ def matrix(caller: Caller, *args: Any, shape: Any = None, dtype: Any = None) -> 
 def identity(caller: Caller, n: Any, dtype: Any) -> Any:
     """The identity matrix of `n` rows."""
     size = extent(n, "n")
+    type = _types.matrix((size, size), component_type(dtype, ()))
     entries = [int(row == column) for row in range(size) for column in range(size)]
-    return caller.call(_types.matrix((size, size), component_type(dtype, ())), entries)
+    return caller.call(type, entries)
 
 
 def _vector_type(name: str, vectors: Sequence[Operand]) -> Any:

@@ -9,7 +9,8 @@ do local arrays, which a function may return.
 from collections import Counter
 from collections.abc import Sequence
 
-from treadle._ir import ops
+from treadle._diagnostics import CompileError
+from treadle._ir import limits, ops
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Function, Instr, Value
 from treadle._ir.rewriter import Rewriter, builder_like
@@ -20,12 +21,12 @@ _SMALL = 200
 
 def inlined(kernel: Function) -> Function:
     chosen = {function: function for function in _worth_inlining(kernel)}
-    return _Inliner(builder_like(kernel), chosen, {}).function(kernel)
+    return _with_inlined(kernel, chosen, {})
 
 
 def with_accesses_inlined(kernel: Function) -> Function:
     chosen = {function: function for function in kernel.reachable() if function.ops & ops.ACCESSES}
-    return _Inliner(builder_like(kernel), chosen, {}).function(kernel)
+    return _with_inlined(kernel, chosen, {})
 
 
 def flattened(function: Function, keep_adjoints: bool = True, replay: bool = False) -> Function:
@@ -41,7 +42,26 @@ def flattened(function: Function, keep_adjoints: bool = True, replay: bool = Fal
             kept[callee] = callee
         else:
             plain[callee] = flattened(rule.replay()) if replay and rule and rule.replay else callee
-    return _Inliner(builder_like(function), plain, kept).function(function)
+    return _with_inlined(function, plain, kept)
+
+
+def _with_inlined(
+    function: Function, chosen: dict[Function, Function], kept: dict[Function, Function]
+) -> Function:
+    """Measures first: a tree of calls can grow exponentially."""
+    sizes: dict[Function, int] = {}
+    for each in function.reachable():
+        size = each.size + sum(sizes[callee] for callee in each.calls if callee in chosen)
+        if size > limits.INLINED_INSTRUCTIONS:
+            raise CompileError(
+                f"with its calls inlined, `{each.name}` has {size:,} instructions, past the limit "
+                f"of {limits.INLINED_INSTRUCTIONS:,}",
+                next((x.span for x in each.body.walk() if x.op is ops.CALL), None),
+                hint="repeat calls with a run-time loop: functions with `inline=True`, atomics or "
+                "local arrays are always inlined, and so are all in a derivative",
+            )
+        sizes[each] = size
+    return _Inliner(builder_like(function), chosen, kept).function(function)
 
 
 def _worth_inlining(kernel: Function) -> set[Function]:

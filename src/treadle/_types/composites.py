@@ -27,6 +27,13 @@ _PLAIN = frozenset((int, float))
 
 _INTERNED: dict[tuple[type, tuple[int, ...], ScalarType], type["Composite"]] = {}
 
+# A kernel holds each component as a value of its own.
+_MOST_COMPONENTS = 4096
+
+
+class TooManyComponents(ValueError):
+    """Inside a kernel, it becomes a `CompileError`."""
+
 
 class _CompositeType(type):
     """Exists so that pickle can rebuild the classes that have no importable name."""
@@ -68,6 +75,11 @@ class Composite(metaclass=_CompositeType):
             cls._numpy_, cls._type_ = dtype._numpy_, dtype._type_
             cls._shape_ = shape
             cls._length_ = math.prod(shape)
+            if cls._length_ > _MOST_COMPONENTS:
+                raise TooManyComponents(
+                    f"{cls.__name__} has more than the limit of {_MOST_COMPONENTS:,} components; "
+                    "use an array with more axes"
+                )
             cls._size_ = cls._length_ * dtype._size_
             cls._format_ = f"{cls._length_}{dtype._numpy_.char}"
             cls._canonical_ = _INTERNED.setdefault((cls._family_, shape, dtype), cls)

@@ -20,6 +20,9 @@ from treadle._types.scalars import ScalarValue
 
 T = TypeVar("T")
 
+# A kernel holds each scalar in a struct as a value of its own.
+_LARGEST = 256 * 1024
+
 
 class Field(NamedTuple):
     type: Any
@@ -225,6 +228,11 @@ def _define(c: type, caller: FrameType) -> Any:
     if not types:
         layout["itemsize"] = 1
     dtype = np.dtype(layout, align=True)
+    if dtype.itemsize > _LARGEST:
+        raise ValueError(
+            f"the struct `{c.__name__}` takes {dtype.itemsize:,} bytes, past the limit of "
+            f"{_LARGEST:,}; keep its large fields in arrays"
+        )
     offsets: Any = dtype.fields
     namespace = {
         "key": c.__qualname__.replace(".", "__").replace("<locals>", "locals"),
