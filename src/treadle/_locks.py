@@ -1,5 +1,6 @@
 """The locks that Python threads share, which a `fork` must never leave held in the child."""
 
+import atexit
 import os
 import sys
 import threading
@@ -16,6 +17,17 @@ for _lock in holding, compiling:
     os.register_at_fork(
         before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
     )
+
+
+class _EndOfCompiling:
+    """LLVM's objects are destroyed at exit, so no daemon thread may be using them by then."""
+
+    def __del__(self, acquire: Callable[[], bool] = compiling.acquire) -> None:
+        acquire()
+
+
+# Python drops the argument after the last exit handler, which may yet wait for a thread to compile.
+atexit.register(id, _EndOfCompiling())
 
 if TYPE_CHECKING or sys.version_info >= (3, 12):
     from functools import cached_property
