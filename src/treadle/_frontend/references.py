@@ -319,7 +319,7 @@ def _static_item(base: Operand, indices: Sequence[Operand], name: str) -> Operan
         raise CompileError(f"`{name}` is {describe(base)}, so its index must be constant")
     try:
         return lift(base[keys[0] if len(keys) == 1 else tuple(keys)])
-    except (LookupError, TypeError) as error:
+    except (LookupError, TypeError, ValueError) as error:
         raise CompileError(f"cannot index `{name}`: {error!r}") from None
 
 

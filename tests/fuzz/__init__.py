@@ -1,0 +1,1 @@
+"""A fuzzer for the compiler. `make fuzz ARGS=--help` says how to run it."""

@@ -1,0 +1,49 @@
+"""Faults to plant in a worker, to show that the fuzzer would find them."""
+
+import os
+import signal
+import time
+from unittest import mock
+
+from fuzz import runner
+from treadle._analysis import lanes
+from treadle._autodiff import transpose
+from treadle._backend import atomics
+from treadle._frontend import operators
+
+
+def in_vectoriser(comparison, case):
+    """A clamped index is trusted to be consecutive."""
+    blend = lanes._blend
+
+    def trusting(a, b):
+        spread = blend(a, b)
+        return spread._replace(exact=spread.step is not None)
+
+    with mock.patch.object(lanes, "_blend", trusting):
+        return runner.compare(comparison, case)
+
+
+def in_transposer(comparison, case):
+    """A cell that is overwritten keeps its cotangent."""
+    with mock.patch.object(transpose, "is_store", lambda instr: False):
+        return runner.compare(comparison, case)
+
+
+def in_exact_sum(comparison, case):
+    """Partial sums of float64 drop their rounding errors."""
+    with mock.patch.object(atomics, "_rounding_error", lambda w, *_: w.constant(atomics.F64, 0.0)):
+        return runner.compare(comparison, case)
+
+
+def in_front_end(comparison, case):
+    """`<=` means `<`, for the interpreter and all compiled code alike."""
+    with mock.patch.dict(operators._COMPARISONS, {"<=": operators._COMPARISONS["<"]}):
+        return runner.compare(comparison, case)
+
+
+def death_or_hang(comparison, case):
+    if case.seed == 1:
+        os.kill(os.getpid(), signal.SIGKILL)
+    time.sleep(600 * (case.seed == 2))
+    return runner.Outcome(runner.PASSED)

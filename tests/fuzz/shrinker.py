@@ -1,0 +1,72 @@
+"""Makes a failing program smaller, one step at a time, for as long as it fails in the same way."""
+
+import ast
+
+
+def _is_protected(node):
+    """What keeps a loop finite, or a store to the thread's own cell."""
+    if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name):
+        return node.value.id.startswith(("out_", "own_", "spare_", "end", "kept_"))
+    return isinstance(node, ast.AugAssign) and ast.unparse(node.target).startswith("k")
+
+
+def _replacements(node):
+    """Lists of nodes to put in its place."""
+    if isinstance(node, ast.stmt):
+        yield []
+        if not isinstance(node, ast.FunctionDef):
+            yield from filter(None, (getattr(node, "body", None), getattr(node, "orelse", None)))
+    elif isinstance(node, ast.expr) and not isinstance(node, ast.Name | ast.Constant):
+        yield from ([x] for x in ast.iter_child_nodes(node) if isinstance(x, ast.expr))
+        yield [ast.Name("j")]
+
+
+def _candidates(tree, node):
+    """Edits `tree` in place, yields its text, and undoes the edit."""
+    for field, value in list(ast.iter_fields(node)):
+        is_kept = isinstance(node, ast.FunctionDef) and field != "body"
+        if is_kept or isinstance(node, ast.While) and field == "test":
+            continue
+        children = value if isinstance(value, list) else [value]
+        for k, child in enumerate(children):
+            if not isinstance(child, ast.AST) or _is_protected(child):
+                continue
+            for new in _replacements(child):
+                edited = [*children[:k], *new, *children[k + 1 :]]
+                setattr(node, field, edited if isinstance(value, list) else edited[0])
+                yield ast.unparse(tree) + "\n"
+            setattr(node, field, value)
+            yield from _candidates(tree, child)
+
+
+def _without_unused_parameters(source):
+    tree = ast.parse(source)
+    kernel = tree.body[-1]
+    used = {node.id for node in ast.walk(kernel) if isinstance(node, ast.Name)}
+    kernel.args.args = [each for each in kernel.args.args if each.arg in used]
+    return ast.unparse(tree) + "\n"
+
+
+def _is_python(source):
+    try:
+        compile(source, "candidate", "exec")
+    except SyntaxError:
+        return False
+    return "def kernel" in source
+
+
+def shrink(source, still_fails):
+    source, start, tried = ast.unparse(ast.parse(source)) + "\n", 0, set()
+    while True:
+        tree = ast.parse(source)
+        candidates = list(enumerate(_candidates(tree, tree)))
+        # Going on from the last success spares retrying all that came before it.
+        for position, candidate in candidates[start:] + candidates[:start]:
+            if len(candidate) < len(source) and candidate not in tried and _is_python(candidate):
+                tried.add(candidate)
+                if still_fails(candidate):
+                    source, start = candidate, position
+                    break
+        else:
+            lean = _without_unused_parameters(source)
+            return lean if still_fails(lean) else source

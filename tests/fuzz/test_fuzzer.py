@@ -1,0 +1,71 @@
+"""A seeded run of the fuzzer finds nothing, but does find faults that are planted."""
+
+import ast
+import contextlib
+
+import pytest
+
+from fuzz import oracles, planted, runner
+from fuzz.generator import generate
+
+
+@pytest.mark.parametrize("start", range(0, 400, 100))
+def test_random_kernels_agree(start):
+
+    campaign = runner.Campaign().run(range(start, start + 100))
+    assert not campaign.failures, "\n".join(map(str, campaign.failures))
+    assert len(campaign.programs) == 100
+
+
+@pytest.mark.parametrize("comparison", ["threads", "races", "vmap", "cuda", "derivatives"])
+def test_each_rare_comparison_is_made(comparison):
+
+    campaign = runner.Campaign(comparison).run(range(400, 406))
+    assert not campaign.failures, "\n".join(map(str, campaign.failures))
+    assert campaign.counts[comparison][runner.PASSED, ""] >= 2
+
+
+def test_every_program_is_compiled_and_compared():
+    for seed in range(300):
+        assert {"simd", "scalar"} & set(oracles.plan_for(generate(seed))[0])
+
+
+def _wrong_answer(worker, comparison, seeds):
+    campaign = runner.Campaign(comparison)
+    failures = (campaign.try_seed(seed, worker) for seed in seeds)
+    return next((x for x in failures if x and x.outcome.kind.startswith("AssertionError")), None)
+
+
+@pytest.mark.parametrize(
+    ("fault", "comparison"),
+    [
+        (planted.in_vectoriser, "simd"),
+        (planted.in_transposer, "derivatives"),
+        (planted.in_exact_sum, "scalar"),
+    ],
+)
+def test_a_planted_fault_is_caught(fault, comparison):
+    with contextlib.closing(runner.Worker(fault)) as worker:
+        failure = _wrong_answer(worker, comparison, range(1000))
+    assert failure
+    assert runner.compare(comparison, failure.case).status == runner.PASSED
+
+
+def test_a_fault_of_the_front_end_is_caught_and_shrunk():
+    with contextlib.closing(runner.Worker(planted.in_front_end)) as worker:
+        failure = _wrong_answer(worker, "python", range(200))
+        small = runner.shrunk(failure, worker)
+    assert small.outcome.kind == failure.outcome.kind
+    assert runner.compare("python", small.case).status == runner.PASSED
+    before, after = (len(list(ast.walk(ast.parse(x.case.source)))) for x in (failure, small))
+    assert after < before / 2
+
+
+def test_a_crash_and_a_hang_are_reported_with_their_seeds():
+    campaign = runner.Campaign("scalar")
+    with contextlib.closing(runner.Worker(planted.death_or_hang, patience=3.0)) as worker:
+        for seed in range(4):
+            campaign.try_seed(seed, worker)
+    death, hang = (str(failure).splitlines()[0] for failure in campaign.failures)
+    assert death.startswith("seed 1 ") and death.endswith("the worker dies with status -9")
+    assert hang.startswith("seed 2 ") and hang.endswith("the worker hangs")
