@@ -10,7 +10,7 @@ BUILD := $(VENV)/build
 CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
-.PHONY: test test-standin test-gpu test-versions test-gt4py lint demo bench bench-gpu \
+.PHONY: test test-standin test-gpu test-versions test-gt4py fuzz lint demo bench bench-gpu \
 	native native-offline standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
@@ -22,6 +22,9 @@ lint: $(VENV)/.extra-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+fuzz: $(VENV)/.extra-dev native standin
+	PYTHONPATH=tests $(BIN)/python -m fuzz $(ARGS)
 
 demo: $(VENV)/.extra-demo native
 	$(BIN)/python examples/cloth.py $(ARGS)
