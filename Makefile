@@ -11,7 +11,7 @@ CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
 .PHONY: test test-standin test-gpu test-versions test-gt4py fuzz lint demo bench bench-gpu \
-	native native-offline standin clean
+	test-memory test-sanitizers native native-offline standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
 test: lint native standin
@@ -45,6 +45,30 @@ ON_GPU := $(addprefix tests/,frontend backend library determinism autodiff \
 
 test-standin: $(VENV)/.extra-dev native standin
 	TREADLE_TEST_DEVICE=cuda $(BIN)/python -m pytest -n auto $(ON_GPU) $(ARGS)
+
+test-memory: $(VENV)/.extra-dev native
+	TREADLE_TEST_KERNELS=1024 $(BIN)/python -m pytest tests/faults/test_memory_growth.py $(ARGS)
+
+# The native runtime's tests, on extensions that are built apart, each with a sanitizer.
+test-sanitizers: test-sanitizer-address test-sanitizer-thread
+
+SANITIZE_address := -fsanitize=address,undefined -fno-sanitize-recover=all
+SANITIZE_thread := -fsanitize=thread
+RUNTIME_address := libasan.so
+RUNTIME_thread := libtsan.so
+# ThreadSanitizer holds a signal back until compiled code returns, so it cannot be interrupted.
+SANITIZED_address := tests/native tests/faults/test_interrupts.py
+SANITIZED_thread := tests/native
+
+test-sanitizer-%: $(VENV)/.extra-dev
+	$(CMAKE) -S . -B build/$* --log-level=WARNING -DCMAKE_BUILD_TYPE=None -DCMAKE_RULE_MESSAGES=OFF \
+		-DCMAKE_CXX_FLAGS="-O1 -g1 $(SANITIZE_$*)" -DPython_EXECUTABLE=$(BIN)/python
+	$(CMAKE) --build build/$* --target _native --parallel 2
+	PYTHONPATH="$(CURDIR)/tools/sanitized" TREADLE_SANITIZED="$(CURDIR)/build/$*" \
+		ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+		TSAN_OPTIONS=halt_on_error=1:die_after_fork=0:allocator_may_return_null=1 \
+		LD_PRELOAD="$$($(CXX) -print-file-name=$(RUNTIME_$*)) $$($(CXX) -print-file-name=libstdc++.so)" \
+		OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --capture=sys $(SANITIZED_$*) $(ARGS)
 
 # A machine with a GPU may be offline, so these install nothing, and say what is missing.
 GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
