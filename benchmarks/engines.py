@@ -75,6 +75,8 @@ ENGINES = {
         ),
         Engine("unsafe", "treadle", "no bounds checks", {"check_bounds": False}, True),
         Engine("1-core", "treadle", "one thread", {"num_threads": 1}, True),
+        Engine("scalar", "treadle", "one thread, one lane", {"num_threads": 1, "lanes": 1}, True),
+        Engine("races", "treadle", "checked for races", {"check_races": True}, True),
     )
 }
 DEFAULT_ENGINES = ("treadle", "warp", "numba", "inexact")

@@ -47,6 +47,8 @@ def component_type(dtype: Operand, parts: Sequence[Operand], default: Any = None
     if len(types) > 1:
         names = " and ".join(sorted(map(type_name, types)))
         raise CompileError(f"the components must have one type, not {names}", hint="give `dtype`")
+    if odd := types - set(SCALAR_TYPES):
+        raise CompileError(f"the components must be scalars, not {type_name(odd.pop())}")
     if types:
         return types.pop()
     if default or any(map(is_literal, parts)):

@@ -1,5 +1,6 @@
 """What Python's own `range`, `len`, `type` and the like mean inside a kernel."""
 
+from collections.abc import Sized
 from typing import Any
 
 from treadle._diagnostics import CompileError
@@ -47,7 +48,7 @@ def len(caller: Caller, a: Any) -> int:
         return scalar(caller.builder.shape(a.value, 0))
     if is_composite(a):
         return scalar(Const(I32, a.type._shape_[0]))
-    if not hasattr(a, "__len__"):
+    if not isinstance(a, Sized):
         raise CompileError(f"{describe(a)} has no length")
     return scalar(Const(I32, a.__len__()))
 
