@@ -20,6 +20,7 @@ from fuzz.cases import Case
 from fuzz.generator import generate
 from fuzz.shrinker import shrink
 from treadle._backend import cache, jit
+from treadle._diagnostics import CompileError
 
 PASSED, SKIPPED, FAILED = "passed", "skipped", "failed"
 
@@ -76,7 +77,9 @@ def compare(comparison, case):
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         where = [frame.name for frame in frames if "numpy" not in frame.filename][-1]
-        return Outcome(FAILED, f"{type(error).__name__} in {where}", traceback.format_exc(-4))
+        message = f" ({error._message})" if isinstance(error, CompileError) else ""
+        kind = f"{type(error).__name__} in {where}{message}"
+        return Outcome(FAILED, kind, traceback.format_exc(-4))
     return Outcome(PASSED)
 
 

@@ -7,6 +7,8 @@ def _is_protected(node):
     """What keeps a loop finite, or a store to the thread's own cell."""
     if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name):
         return node.value.id.startswith(("out_", "own_", "spare_", "end", "kept_"))
+    if isinstance(node, ast.Assign):
+        return ast.unparse(node.value) == "wp.tid()"
     return isinstance(node, ast.AugAssign) and ast.unparse(node.target).startswith("k")
 
 

@@ -214,13 +214,18 @@ class Statements(Expressions):
         name = ast.unparse(node.iter)
         iteration: Iteration = self.at(node.iter, lambda _: iterate(self.builder, items, name))
 
+        count = iteration.known_count
+
         def body(trip: Value) -> Value:
             self.assign(node.target, iteration.item(trip))
-            self.block(node.body)
+            self.block([] if count == 0 else node.body)
             return self.builder.negate(self.flag(STOPPED))
 
-        count = iteration.known_count
-        if count is not None and self._unrolls(node, iteration, count):
+        is_new = isinstance(node.target, ast.Name) and node.target.id not in self.variables
+        if count == 0 and is_new and not iteration.unrolled:
+            # The counter outlives the loop as zero, as it does when the bounds are not constant.
+            self.loop(iteration.count, TRUE, dict.fromkeys(names_in(node.target)), body)
+        elif count is not None and self._unrolls(node, iteration, count):
             copies = self._unrolled_copies
             self._unrolled_copies *= count
             if self._unrolled_copies > limits.UNROLLED_COPIES:
