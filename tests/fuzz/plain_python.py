@@ -1,13 +1,14 @@
 """Runs a kernel's source as Python on NumPy scalars, so that nothing is shared with the compiler.
 
-Python's control flow, scoping and order of evaluation are used as they are. Only division, shifts
-and assignment, which copies, are rewritten to have the language's meaning.
+Python's control flow, scoping and order of evaluation are used as they are. Only division, shifts,
+atomic updates and assignment, which copies, are rewritten to have the language's meaning.
 """
 
 import ast
 import copy
 import functools
 import math
+import operator
 import types
 
 import numpy as np
@@ -33,6 +34,14 @@ def _operate(name, a, b):
         return _convert(a.dtype, x << y % bits if name == "LShift" else x >> y % bits)
     quotient = abs(x) // abs(y) * (-1 if (x < 0) != (y < 0) else 1)
     return _convert(a.dtype, {"Div": quotient, "FloorDiv": x // y, "Mod": x - quotient * y}[name])
+
+
+_ATOMIC = {ast.Add: "iadd", ast.Sub: "isub", ast.BitOr: "ior", ast.BitXor: "ixor"}
+
+
+def _update(name, array, index, value):
+    """Unlike Python's, an atomic `+=` reads the cell after its right side has run."""
+    array[index] = getattr(operator, name)(array[index], value)
 
 
 def _value(x):
@@ -180,6 +189,14 @@ class _Meaning(ast.NodeTransformer):
         node.value = _call("_value", node.value)
         return self.generic_visit(node)
 
+    def visit_AugAssign(self, node):
+        target, name = self.generic_visit(node).target, _ATOMIC.get(type(node.op))
+        if not (name and isinstance(target, ast.Subscript)):
+            return node
+        return ast.Expr(
+            _call("_update", ast.Constant(name), target.value, target.slice, node.value)
+        )
+
     def visit_BinOp(self, node):
         self.generic_visit(node)
         if isinstance(node.op, ast.Div | ast.FloorDiv | ast.Mod | ast.LShift | ast.RShift):
@@ -196,6 +213,7 @@ def launch(source, shape, arguments):
         "Item": functools.partial(_Struct, np.float32),
         "Itemd": functools.partial(_Struct, np.float64),
         "_value": _value,
+        "_update": _update,
         "_operate": _operate,
     }
     tree = ast.fix_missing_locations(_Meaning().visit(ast.parse(source)))
