@@ -42,7 +42,9 @@ else:
         def __get__(self, instance: Any, owner: Any = None) -> Any:
             if instance is None:
                 return self
-            return vars(instance).setdefault(self._compute.__name__, self._compute(instance))
+            # Assigned, since an override that builds on `super()` has to replace that value.
+            value = vars(instance)[self._compute.__name__] = self._compute(instance)
+            return value
 
 
 __all__ = ["cached_property", "compiling", "holding"]
