@@ -66,7 +66,8 @@ class Launcher {
   // Returns False, having done nothing, if the settings have changed.
   bool launch(nb::handle dim, nb::handle inputs, nb::handle outputs) {
     if (!is_current()) return false;
-    const Prepared call = prepare(dim, inputs, outputs, kHost);
+    const Prepared call = prepare(dim, inputs, outputs, kHost, /*skips_empty=*/true);
+    if (!call.plan.is_valid()) return true;
     run_from_python(nb::cast<const Plan&>(call.plan), call.args.data(), call.args.size());
     return true;
   }
@@ -100,7 +101,9 @@ class Launcher {
     std::vector<nb::object> arguments;
   };
 
-  Prepared prepare(nb::handle dim, nb::handle inputs, nb::handle outputs, int ordinal) {
+  // With `skips_empty`, a launch of no threads has its arguments checked, but gets no plan.
+  Prepared prepare(nb::handle dim, nb::handle inputs, nb::handle outputs, int ordinal,
+                   bool skips_empty = false) {
     std::vector<uint64_t> args(kMaxLaunchAxes + word_count_);
     int rank = pack_extents(dim, args.data());
     if (rank == 0) rank = pack_extents(fallback_.attr("extents")(dim), args.data());
@@ -111,6 +114,7 @@ class Launcher {
       pack(index, arguments[index], ordinal, args.data() + rank + offsets_[index]);
     }
     args.resize(rank + word_count_);
+    if (skips_empty && std::count(args.begin(), args.begin() + rank, 0) > 0) return {};
     const nb::handle plan = plan_for(variant_of(rank, args.data(), ordinal != kHost));
     return {plan, std::move(args), std::move(arguments)};
   }
