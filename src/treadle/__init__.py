@@ -16,7 +16,16 @@ from treadle._compat.errors import (
     WarpDeterminismError,
 )
 from treadle._compat.log_levels import LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNING, ScopedLogLevel
-from treadle._compat.placeholders import bfloat16, handle
+from treadle._compat.native import func_native
+from treadle._compat.placeholders import (
+    Bvh,
+    Mesh,
+    Texture1D,
+    Texture2D,
+    Texture3D,
+    bfloat16,
+    handle,
+)
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Function, func
 from treadle._frontend.rules import adjoint, func_grad, func_replay
@@ -107,7 +116,7 @@ from treadle._runtime.interop import (
     to_jax,
     to_torch,
 )
-from treadle._runtime.launch import launch
+from treadle._runtime.launch import get_suggested_block_size, launch, launch_tiled
 from treadle._runtime.modules import Module, clear_kernel_cache, force_load, get_module, load_module
 from treadle._runtime.recorded import Launch
 from treadle._runtime.stepping import debug_thread
@@ -158,11 +167,13 @@ __all__ = [
     "LOG_ERROR",
     "LOG_INFO",
     "LOG_WARNING",
+    "Bvh",
     "CaptureMode",
     "CompileError",
     "DeterministicMode",
     "Device",
     "DeviceLike",
+    "Event",
     "Float",
     "Function",
     "Graph",
@@ -172,13 +183,19 @@ __all__ = [
     "JaxModulePreloadMode",
     "Kernel",
     "Launch",
+    "Mesh",
     "Module",
     "Scalar",
     "ScopedCapture",
     "ScopedDevice",
     "ScopedLogLevel",
+    "ScopedStream",
     "ScopedTimer",
+    "Stream",
     "Tape",
+    "Texture1D",
+    "Texture2D",
+    "Texture3D",
     "WarpCodegenAttributeError",
     "WarpCodegenError",
     "WarpCodegenIndexError",
@@ -233,7 +250,9 @@ __all__ = [
     "full_like",
     "func",
     "func_grad",
+    "func_native",
     "func_replay",
+    "get_cuda_device",
     "get_cuda_device_count",
     "get_cuda_devices",
     "get_cuda_driver_version",
@@ -241,9 +260,12 @@ __all__ = [
     "get_cuda_toolkit_version",
     "get_device",
     "get_devices",
+    "get_event_elapsed_time",
     "get_module",
     "get_module_options",
     "get_preferred_device",
+    "get_stream",
+    "get_suggested_block_size",
     "grad",
     "handle",
     "init",
@@ -261,19 +283,24 @@ __all__ = [
     "jax_kernel",
     "kernel",
     "launch",
+    "launch_tiled",
     "load_module",
     "map",
     "ones",
     "ones_like",
     "optim",
     "overload",
+    "record_event",
     "set_device",
     "set_module_options",
+    "set_stream",
     "stream_from_torch",
     "stream_to_torch",
     "struct",
     "synchronize",
     "synchronize_device",
+    "synchronize_event",
+    "synchronize_stream",
     "to_dlpack",
     "to_jax",
     "to_torch",
@@ -283,20 +310,10 @@ __all__ = [
     "uint32",
     "uint64",
     "utils",
-    "zeros",
-    "zeros_like",
-    "Event",
-    "ScopedStream",
-    "Stream",
-    "get_event_elapsed_time",
-    "get_stream",
-    "record_event",
-    "set_stream",
-    "synchronize_event",
-    "synchronize_stream",
     "wait_event",
     "wait_stream",
-    "get_cuda_device",
+    "zeros",
+    "zeros_like",
 ]
 __all__ += _named.__all__
 __all__ += _library.__all__

@@ -16,6 +16,7 @@ from treadle._frontend.expressions import Dialect
 from treadle._frontend.function import Definition, registrations
 from treadle._frontend.lowering import lower_kernel, room_to_recurse
 from treadle._frontend.overloads import matches
+from treadle._frontend.tiles import Block
 from treadle._ir.nodes import Function
 from treadle._locks import cached_property
 from treadle._options import Module, checked, get_module, module_name, options_of
@@ -27,6 +28,7 @@ from treadle._pipeline.program import owners
 from treadle._pipeline.variant import usual_variant
 from treadle._types import canonical_type, is_generic, leaves, type_name
 
+_USUAL_BLOCK, _LARGEST_BLOCK = 256, 1024
 _IGNORED_ARGUMENTS = (
     "cluster_dim",
     "cuda_max_registers",
@@ -36,6 +38,17 @@ _IGNORED_ARGUMENTS = (
     "grid_stride",
     "launch_bounds",
 )
+
+
+def threads_in_block(block_dim: Any) -> int:
+    """On a GPU. None and numbers below 1 stand for the default."""
+    if block_dim is None:
+        return _USUAL_BLOCK
+    if not hasattr(block_dim, "__index__"):
+        raise TypeError(f"`block_dim` must be an integer or None, not {block_dim!r}")
+    if block_dim > _LARGEST_BLOCK:
+        raise ValueError(f"`block_dim` can be at most {_LARGEST_BLOCK}, not {block_dim}")
+    return int(block_dim) if block_dim > 0 else _USUAL_BLOCK
 
 
 class Kernel:
@@ -60,6 +73,8 @@ class Kernel:
         self._argument_types: Mapping[str, Any] = {}
         self._specialisations: dict[tuple[Any, ...], Kernel] = {}
         self._placements: dict[Placement, Kernel] = {}
+        self._block_size = 1
+        self._in_blocks_of: dict[int, Kernel] = {}
         self._unplaced: tuple[Kernel, Placement] | None = None
         functools.update_wrapper(self, func)
 
@@ -131,7 +146,18 @@ class Kernel:
     def _twin(self) -> "Kernel":
         twin = copy.copy(self)
         twin._programs, twin._launcher, twin._specialisations, twin._placements = {}, None, {}, {}
+        twin._in_blocks_of = {}
         return twin
+
+    def _in_blocks(self, size: int) -> "Kernel":
+        """This kernel for a GPU's blocks of `size` threads: itself, unless it uses its block."""
+        if size == self._block_size or not (self.is_generic or self._program().block_size):
+            return self
+        if size not in self._in_blocks_of:
+            twin = self._twin()
+            twin._block_size = size
+            self._in_blocks_of.setdefault(size, twin)
+        return self._in_blocks_of[size]
 
     def _placed(self, placement: Placement) -> "Kernel":
         """This kernel, which must not be generic, for a launch over a domain or on fields."""
@@ -159,16 +185,22 @@ class Kernel:
         if key not in self._programs:
             with room_to_recurse():
                 if key not in self._programs:
-                    function = lower_kernel(self._definition, dict(self._parameters), dialect)
+                    block = Block(self._block_size)
+                    function = lower_kernel(
+                        self._definition, dict(self._parameters), dialect, block
+                    )
                     flat = [
                         Parameter(*x) for name, type in self._parameters for x in leaves(type, name)
                     ]
                     _warn_of_races(self.key, flat, function)
-                    self._programs[key] = Program.of(self.key, flat, function)
+                    block_size = block.size * block.matters
+                    self._programs[key] = Program.of(
+                        self.key, flat, function, block_size=block_size
+                    )
         program = self._programs[key]
         return program if options["deterministic"] else program.inexact()
 
-    def ptx(self, arch: int = OLDEST_GPU) -> str:
+    def ptx(self, arch: int = OLDEST_GPU, block_dim: int | None = None) -> str:
         """The kernel's PTX for a GPU architecture, such as 90 for sm_90. It needs no GPU.
 
         The code is for a launch on dense arrays that do not overlap, with all its passes.
@@ -177,7 +209,7 @@ class Kernel:
         if type(arch) is not int or arch not in known:
             kind = ValueError if type(arch) is int else TypeError
             raise kind(f"`arch` must be one of {', '.join(map(str, known))}, not {arch!r}")
-        program = self._program()
+        program = self._in_blocks(threads_in_block(block_dim))._program()
         return compile_for_gpu(program, usual_variant(program), arch).ptx.decode()
 
     def explain(self) -> str:

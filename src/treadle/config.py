@@ -75,18 +75,18 @@ quiet: bool
 verbose: bool
 
 __all__ = [
-    "deterministic",
-    "deterministic_debug",
-    "deterministic_max_records",
     "cache_dir",
     "cache_max_bytes",
     "check_bounds",
     "check_races",
-    "verify_fp",
+    "deterministic",
+    "deterministic_debug",
+    "deterministic_max_records",
     "enable_backward",
     "lanes",
     "max_unroll",
     "num_threads",
+    "verify_fp",
 ]
 
 

@@ -1,5 +1,6 @@
 """The small change of Warp's host interface: constants, settings, timers, devices and modules."""
 
+import enum
 import re
 import time
 from pathlib import Path
@@ -132,3 +133,24 @@ def test_clearing_the_cache_deletes_compiled_kernels_only(monkeypatch, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["notes.kernel"]
     wp.launch(fill_once_cleared, 1, [out])
     assert out.numpy()[0] == 2 * 271828
+
+
+def test_only_an_array_with_no_data_can_be_given_a_shape():
+    described = wp.array(dtype=float)
+    described.shape = ("worlds", 3)
+    assert (described.shape, described.size) == (("worlds", 3), 0)
+    with pytest.raises(AttributeError, match="use .reshape"):
+        wp.zeros(4).shape = (2, 2)
+
+
+def test_a_kernel_can_read_an_enum_s_value():
+    class Kind(enum.IntEnum):
+        BALL = 3
+
+    @wp.kernel
+    def read(out: wp.array[int]):
+        out[0] = Kind.BALL.value + Kind.BALL
+
+    out = wp.zeros(1, int)
+    wp.launch(read, 1, [out], block_dim=wp.get_suggested_block_size(read)[0])
+    assert out.list() == [6]

@@ -7,18 +7,17 @@ import pytest
 import treadle as wp
 
 MISSING = [
-    ("tile_load", "tiles"),
-    ("launch_tiled", "tiles"),
-    ("Mesh", "meshes"),
+    ("tile_fft", "this operation on tiles"),
+    ("mesh_query_ray", "meshes"),
     ("bvh_query_ray", "bounding volume hierarchies"),
     ("volume_sample_f", "volumes"),
-    ("Texture2D", "textures"),
+    ("texture_sample", "textures"),
     ("indexedarray2d", "indexed arrays"),
     ("indexedfabricarray", "Fabric arrays"),
     ("sparse", "sparse matrices"),
     ("fem", "finite elements"),
     ("render", "rendering"),
-    ("func_native", "functions written in C"),
+    ("build_experimental", "building C"),
     ("is_peer_access_enabled", "CUDA peer access"),
 ]
 
@@ -38,9 +37,9 @@ def test_an_attribute_or_an_import_says_what_is_missing(name, feature):
 def test_a_kernel_says_what_is_missing_and_where():
     @wp.kernel
     def load(a: wp.array[float]):
-        wp.tile_load(a, shape=8)
+        wp.mesh_get(a)
 
-    with pytest.raises(wp.CompileError, match=r"test_missing.py:\d+:9: .* not support tiles"):
+    with pytest.raises(wp.CompileError, match=r"test_missing.py:\d+:9: .* not support meshes"):
         wp.launch(load, 1, [wp.zeros(8)])
 
 
@@ -60,3 +59,18 @@ def test_bfloat16_can_be_named_but_says_so_when_it_is_used():
         wp.launch(kernel, 1, [1.0])
     with pytest.raises(TypeError, match="bfloat16, which Treadle does not support"):
         wp.zeros(1, dtype=wp.bfloat16)
+
+
+@pytest.mark.parametrize("name", ["Mesh", "Bvh", "Texture2D"])
+def test_some_types_serve_only_in_annotations(name):
+    kind = getattr(wp, name)
+
+    @wp.kernel
+    def count(things: wp.array[kind], out: wp.array[int]):
+        out[0] = 1 + len(things)
+
+    out = wp.zeros(1, int)
+    wp.launch(count, 1, [None, out])
+    assert out.list() == [1]
+    with pytest.raises(NotImplementedError, match=f"does not support .* `{name}`"):
+        kind(points=None)

@@ -54,7 +54,7 @@ def test_warp_and_its_public_submodules_are_treadles_own(tmp_path):
         with pytest.raises(ModuleNotFoundError, match="does not support sparse matrices"):
             import warp.sparse
         with pytest.raises(ImportError, match="does not support meshes"):
-            from warp import Mesh
+            from warp import mesh_get
         with pytest.raises(ModuleNotFoundError, match="private to Warp"):
             import warp._types
         with pytest.raises(ModuleNotFoundError, match="warp.nonsense"):
@@ -62,6 +62,32 @@ def test_warp_and_its_public_submodules_are_treadles_own(tmp_path):
         print("done")
     """
     assert run_script(tmp_path, script) == "done\n"
+
+
+def test_the_private_names_that_libraries_use(tmp_path):
+    script = """
+        import treadle
+
+        treadle.as_warp()
+        import warp as wp
+        from warp._src import context, types
+
+        assert type(wp.array[float]).__name__ == "_ArrayAnnotation"
+        assert types.type_is_float(types.type_scalar_type(wp.vec3))
+
+        @wp.kernel
+        def idle():
+            pass
+
+        with wp.Tape() as tape:
+            assert context.runtime.tape is tape
+            context.runtime.tape = None
+            wp.launch(idle, 1)
+            vars(context.runtime)["tape"] = tape
+            wp.launch(idle, 2)
+        print(context.runtime.tape, [launch[1] for launch in tape.launches])
+    """
+    assert run_script(tmp_path, script) == "None [(2,)]\n"
 
 
 def test_it_is_too_late_once_another_warp_is_imported(tmp_path):

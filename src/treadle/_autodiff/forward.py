@@ -48,6 +48,12 @@ def _check_reach(function: Function, activity: Activity) -> None:
     bits: set[Value] = set()
     updates: dict[Hashable, set[bool]] = {}
     for instr in function.body.walk():
+        if instr.op is ops.OPAQUE and instr.args[0] in activity:
+            hint = "keep it out of the derivative, as with `jax.lax.stop_gradient` or `custom_vjp`"
+            raise refusal(instr, f"`{instr.attr}` is not differentiable", hint)
+        if instr.op is ops.DEVICE:
+            hint = "differentiate it through JAX, or on the CPU"
+            raise refusal(instr, "the threads of a GPU's block work together here", hint)
         if instr.op is ops.UNWRAP and instr.args[0] in activity and ops.WRAP in function.ops:
             raise refusal(instr, "the array's address is taken, or the array is stored in another")
         if instr.op in ops.ACCESSES and ops.moved_type(instr).is_float:

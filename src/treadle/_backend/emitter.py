@@ -297,6 +297,9 @@ class Emitter:
         passed.append(f"i32 {self.one.cast('zext', BOOL, changes.text, I32)}")
         return [uniform(U64, self.body.value(f"call i64 @{abi.NOTE_ACCESS}({', '.join(passed)})"))]
 
+    def _opaque(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
+        return []
+
     def _print(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
         self.checks.print(instr.attr, args)
         return []

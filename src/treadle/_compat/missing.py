@@ -8,9 +8,9 @@ from typing import NoReturn
 
 # What is missing, and patterns for the public names that belong to it. The first match counts.
 _MISSING = {
-    "tiles": "tile tile_* Tile TileStack untile launch_tiled",
-    "meshes": "Mesh MeshQuery* mesh_*",
-    "bounding volume hierarchies": "Bvh BvhQuery* bvh_* is_cubql_available",
+    "this operation on tiles": "tile_* Tile TileStack",
+    "meshes": "MeshQuery* mesh_*",
+    "bounding volume hierarchies": "BvhQuery* bvh_* is_cubql_available",
     "volumes": "Volume volume_*",
     "textures": "Texture* texture_* GLTextureResource",
     "indexed arrays": "indexedarray indexedarray[1-4]d",
@@ -19,7 +19,7 @@ _MISSING = {
     "finite elements": "fem",
     "geometry processing": "geometry",
     "rendering": "render RegisteredGLBuffer",
-    "functions written in C++ or CUDA": "func_native build_experimental ModuleBuildOptions",
+    "building C++ or CUDA code": "build_experimental ModuleBuildOptions",
     "saving or drawing graphs": "capture_save capture_load* capture_debug_dot_print",
     "ahead-of-time modules": "compile_aot_module load_aot_module",
     "conversions for Paddle": "*from_paddle *to_paddle",
@@ -30,7 +30,7 @@ _MISSING = {
     "tuning CUDA memory pools": "*_mempool_* ScopedMempool*",
     "CUDA peer access": "*_peer_access_* ScopedPeerAccess",
     "CUDA activity timing": "TIMING_* timing_* TimingResult",
-    "this part of CUDA": "*cuda_* Cuda* ScopedCudaProfiler get_suggested_block_size",
+    "this part of CUDA": "*cuda_* Cuda* ScopedCudaProfiler",
 }
 
 

@@ -4,9 +4,9 @@ from typing import Any, NoReturn
 
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import intrinsic, stands_for
-from treadle._types import uint64
+from treadle._types import Struct, struct, uint64
 
-__all__ = ["bfloat16", "handle"]
+__all__ = ["Bvh", "Mesh", "Texture1D", "Texture2D", "Texture3D", "bfloat16", "handle"]
 
 handle = uint64
 """The type of an id such as `HashGrid.id`."""
@@ -31,3 +31,28 @@ def _refuse_bfloat16(caller: Any, *args: Any) -> NoReturn:
 
 bfloat16: Any = _Bfloat16()
 stands_for(bfloat16, _refuse_bfloat16)
+
+
+def _unsupported(name: str, feature: str) -> Any:
+    """A type with a size, so that annotations can speak of arrays of it."""
+    problem = f"Treadle does not support {feature}, so a `{name}` cannot be made"
+
+    def refuse(self: Struct, /, *values: Any, **named: Any) -> NoReturn:
+        raise NotImplementedError(problem)
+
+    @intrinsic
+    def refuse_in_kernels(caller: Any, *args: Any, **named: Any) -> NoReturn:
+        raise CompileError(problem)
+
+    namespace = {"__annotations__": {"id": uint64}, "__doc__": "Only for annotations."}
+    made: Any = struct(type(name, (), {**namespace, "__module__": "treadle"}))
+    made.__init__ = refuse
+    stands_for(made, refuse_in_kernels)
+    return made
+
+
+Mesh = _unsupported("Mesh", "meshes")
+Bvh = _unsupported("Bvh", "bounding volume hierarchies")
+Texture1D = _unsupported("Texture1D", "textures")
+Texture2D = _unsupported("Texture2D", "textures")
+Texture3D = _unsupported("Texture3D", "textures")

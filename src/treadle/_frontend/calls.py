@@ -10,6 +10,7 @@ from treadle._frontend.frame import Frame
 from treadle._frontend.function import Definition, Function, Intrinsic, prelude
 from treadle._frontend.overloads import Mismatch, bind, refusal, resolve
 from treadle._frontend.references import Reference, read
+from treadle._frontend.tiles import Block, Team
 from treadle._frontend.values import (
     Operand,
     Transient,
@@ -18,6 +19,7 @@ from treadle._frontend.values import (
     flatten,
     is_composite,
     is_scalar,
+    is_tile,
     machine_type,
     made_tuple,
     refill,
@@ -67,6 +69,13 @@ class Caller(Frame):
         self._specialise = specialise
         # The source text of the call in hand's first argument, for messages.
         self.subject = "the array"
+        # Whether that call is a whole statement, so that nothing uses its result.
+        self.is_discarded = False
+        self.block_of_threads = Block()
+
+    def team(self) -> Team:
+        self.block_of_threads.matters = True
+        return Team(self.builder, self.block_of_threads.size)
 
     def apart(self, builder: Builder) -> "Caller":
         """A caller for another function that is part of the same compilation."""
@@ -129,6 +138,8 @@ class Caller(Frame):
         return None
 
     def unary(self, symbol: str, operand: Operand) -> Operand:
+        if is_tile(operand):
+            return self.library("tile_operator", symbol, operand)
         try:
             return operators.unary(self.builder, symbol, operand)
         except CompileError:
@@ -147,6 +158,8 @@ class Caller(Frame):
     def _binary(self, symbol: str, a: Operand, b: Operand) -> Operand:
         if (folded := operators.fold(symbol, a, b)) is not None:
             return folded
+        if is_tile(a) or is_tile(b):
+            return self.library("tile_operator", symbol, a, b)
         if isinstance(a, tuple) and isinstance(b, tuple) and symbol == "+":
             return made_tuple((*a, *b))
         if symbol == "**" and is_scalar(a) and is_scalar(b):

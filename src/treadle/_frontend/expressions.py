@@ -1,6 +1,7 @@
 """Compiles expressions to operands."""
 
 import ast
+import enum
 import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -24,6 +25,7 @@ from treadle._frontend.values import (
     is_array,
     is_literal,
     is_scalar,
+    is_tile,
     lift,
     made_tuple,
     scalar,
@@ -99,6 +101,8 @@ class _Product(NamedTuple):
 
 
 class Expressions(Caller):
+    _statement: ast.expr | None = None  # The last expression to stand as a statement.
+
     def __init__(
         self,
         builder: Builder,
@@ -174,12 +178,26 @@ class Expressions(Caller):
     def _binder(self, name: str) -> Callable[[Operand], None]:
         return lambda value: self.bind(name, value)
 
+    def _peek(self, node: ast.expr) -> object:
+        """What a dotted name means, found without compiling anything."""
+        if isinstance(node, ast.Attribute):
+            return getattr(self._peek(node.value), node.attr, None)
+        if not isinstance(node, ast.Name):
+            return None
+        scopes = (self.variables, self.free_names, prelude.names)
+        found = next((scope[node.id] for scope in scopes if node.id in scope), None)
+        return None if isinstance(found, Unusable) else found
+
     def visit_Attribute(self, node: ast.Attribute) -> Operand:
+        if isinstance(member := self._peek(node.value), enum.Enum):  # As an operand it is a number.
+            return references.attribute(self.builder, member, node.attr)
         return references.attribute(self.builder, self.visit(node.value), node.attr)
 
     def visit_Subscript(self, node: ast.Subscript) -> Operand:
         base, index = self.visit(node.value), self.evaluate(node.slice)
         indices = index if isinstance(index, tuple) else (index,)
+        if any(map(is_tile, indices)):
+            return self.library("tile_slice_indexed", base, indices)
         result = references.subscript(self.builder, base, indices, _text(node.value))
         if is_array(result) and (kept := [each for each in indices if isinstance(each, slice)]):
             start, stop, step = (
@@ -244,6 +262,7 @@ class Expressions(Caller):
             raise CompileError("kernels cannot use `**` unpacking")
         keywords = {str(keyword.arg): self._argument(keyword.value) for keyword in node.keywords}
         self.subject = _text(node.args[0]) if node.args else "the array"
+        self.is_discarded = node is self._statement
         return self.call(callee, args, keywords)
 
     def _argument(self, node: ast.expr) -> Operand:

@@ -211,6 +211,8 @@ class Frame:
             return scalar(FALSE)
         was_set = name in self.variables and not isinstance(self.variables[name], Unusable)
         if was_set and name not in carried:
+            if last is self.variables[name]:
+                return last
             raise CompileError(f"`{name}` cannot be changed this way inside a run-time loop")
         if not was_set and isinstance(last, Unusable | Transient):
             return last if isinstance(last, Unusable) else Unusable("it was made inside a loop")

@@ -18,6 +18,7 @@ from treadle._frontend.frame import RESULT, RETURNED
 from treadle._frontend.function import Definition
 from treadle._frontend.host import to_python
 from treadle._frontend.statements import Statements
+from treadle._frontend.tiles import Block
 from treadle._frontend.values import (
     Operand,
     Transient,
@@ -65,11 +66,11 @@ def room_to_recurse() -> Iterator[None]:
 
 
 def lower_kernel(
-    definition: Definition, types: Mapping[str, Any], dialect: Dialect
+    definition: Definition, types: Mapping[str, Any], dialect: Dialect, block: Block | None = None
 ) -> nodes.Function:
     """The IR of a kernel. Its parameters are the parts of the kernel's, in order."""
     arguments = {name: unknown(type) for name, type in types.items()}
-    return _Compilation(dialect).lower(definition, arguments, in_kernel=True).code
+    return _Compilation(dialect, block).lower(definition, arguments, in_kernel=True).code
 
 
 def lower_call(function: Any, arguments: tuple[Operand, ...]) -> nodes.Function:
@@ -134,8 +135,8 @@ class _Identity:
 class _Compilation:
     """The helpers of one kernel. They are not shared, as each kernel reads globals afresh."""
 
-    def __init__(self, dialect: Dialect) -> None:
-        self._dialect = dialect
+    def __init__(self, dialect: Dialect, block: Block | None = None) -> None:
+        self._dialect, self._block = dialect, block or Block()
         self._done: dict[Hashable, Specialisation] = {}
         self._open: list[tuple[Hashable, ...]] = []
         self._builder: Builder | None = None
@@ -180,6 +181,7 @@ class _Compilation:
         builder = Builder(params, limits.WRITTEN_INSTRUCTIONS, self._builder)
         body = Statements(builder, self.specialise, definition, self._dialect, in_kernel)
         body.variables.update(arguments)
+        body.block_of_threads = self._block
         statements = source.tree.body
         gives_value = any(
             isinstance(node, ast.Return) and node.value for node in ast.walk(source.tree)

@@ -34,6 +34,7 @@ from treadle._types import (
     is_generic,
     type_name,
 )
+from treadle._types.tiles import TileType
 
 _SCALARS_OF: dict[Any, Sequence[Any]] = {Scalar: SCALAR_TYPES, Float: FLOAT_TYPES, Int: INT_TYPES}
 
@@ -52,6 +53,12 @@ def matches(pattern: Any, type: Any, bound: dict[Any, Any] | None) -> bool:
     if isinstance(pattern, ArrayType):
         same_rank = isinstance(type, ArrayType) and pattern.ndim in (None, type.ndim)
         return same_rank and matches(pattern.dtype, type.dtype, bound)
+    if isinstance(pattern, TileType):
+        if not isinstance(type, TileType) or not matches(pattern.dtype, type.dtype, bound):
+            return False
+        shape = pattern.shape or type.shape
+        pairs = zip(shape, type.shape, strict=False)
+        return len(shape) == len(type.shape) and all(a in (None, b) for a, b in pairs)
     if isinstance(pattern, CompositePattern):
         if not is_kind(type, pattern.family):
             return False

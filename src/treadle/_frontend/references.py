@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from treadle._diagnostics import CompileError, suggest
-from treadle._frontend import arrays, storage
+from treadle._frontend import arrays, storage, tiles
 from treadle._frontend.values import (
     Operand,
     Shape,
@@ -46,6 +46,7 @@ from treadle._types import (
     type_name,
     vector,
 )
+from treadle._types.tiles import TileType
 
 
 class Reference:
@@ -221,6 +222,15 @@ def nth(builder: Builder, array: Typed, count: Value, name: str) -> Operand:
 
 def subscript(builder: Builder, base: Operand, indices: Sequence[Operand], name: str) -> Operand:
     type = _type_of(base)
+    if isinstance(type, TileType):
+        ndim = len(type.shape)
+        found = tiles.subscript(tiles.Tile(builder, read(base)), indices[:ndim], name)
+        if isinstance(found, tiles.Tile):
+            if len(indices) > ndim:
+                raise CompileError(f"`{name}` is {type}, which takes {ndim} indices with a slice")
+            return found.operand
+        cell = Cell(builder, type.dtype, found)
+        return subscript(builder, cell, indices[ndim:], name) if len(indices) > ndim else cell
     rank = type.ndim if isinstance(type, ArrayType) else len(getattr(type, "_shape_", ()))
     if rank and len(indices) > rank:
         raise CompileError(
@@ -338,7 +348,14 @@ def attribute(builder: Builder, base: Operand, name: str) -> Operand:
     known: dict[str, Any] = {}
     if isinstance(type, ArrayType):
         return arrays.attribute(builder, read(base), name)
-    if is_struct_type(type):
+    if isinstance(type, TileType):
+        known = {
+            "dtype": type.dtype,
+            "shape": type.shape,
+            "size": type.size,
+            "ndim": len(type.shape),
+        }
+    elif is_struct_type(type):
         if name in type._fields_:
             return _referenced(base).field(builder, name)
         known = dict(type._fields_)

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 from treadle._diagnostics import CompileError
 from treadle._frontend import operators
 from treadle._frontend.atomics import update
-from treadle._frontend.expressions import SYMBOLS, Expressions
+from treadle._frontend.expressions import SYMBOLS
 from treadle._frontend.frame import LEFT, RESULT, RETURNED, STOPPED, Unusable
-from treadle._frontend.function import Function, prelude
+from treadle._frontend.function import Function
 from treadle._frontend.iteration import Iteration, iterate, over_range
 from treadle._frontend.overloads import matches
 from treadle._frontend.references import Reference, Variable, read
 from treadle._frontend.source import walk
 from treadle._frontend.statics import is_static_call, names_in
+from treadle._frontend.tile_variables import TileVariables
 from treadle._frontend.values import (
     Defaulted,
     Operand,
@@ -29,6 +30,7 @@ from treadle._frontend.values import (
     is_array,
     is_literal,
     is_struct_type,
+    is_tile,
     scalar,
     typed,
 )
@@ -38,6 +40,7 @@ from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import NO_TRIP_LIMIT, Failure, Update, escaped
 from treadle._ir.scalars import U64
 from treadle._types import canonical_type, int32, is_generic, type_name
+from treadle._types.tiles import TileType
 
 _ATOMIC = {"+": Update.ADD, "-": Update.ADD, "&": Update.AND, "|": Update.OR, "^": Update.XOR}
 
@@ -53,7 +56,7 @@ class Mark(NamedTuple):
     variables: dict[str, Operand]
 
 
-class Statements(Expressions):
+class Statements(TileVariables):
     _unrolled_copies = 1
 
     def block(self, statements: Sequence[ast.stmt]) -> None:
@@ -78,6 +81,7 @@ class Statements(Expressions):
         pass
 
     def visit_Expr(self, node: ast.Expr) -> None:
+        self._statement = node.value
         self.evaluate(node.value)
 
     def visit_Assert(self, node: ast.Assert) -> None:
@@ -89,6 +93,9 @@ class Statements(Expressions):
 
     def visit_Assign(self, node: ast.Assign) -> None:
         value = self.evaluate(node.value)
+        match node.targets:
+            case [ast.Name(name)]:
+                value = self.at_home(name, value)
         for target in node.targets:
             self.assign(target, value)
 
@@ -140,19 +147,27 @@ class Statements(Expressions):
         place = self.visit(node)
         if isinstance(place, Reference):
             return place
+        if is_tile(place):
+            return Variable(lambda: place, None)
         hint = "give an index for each axis" if is_array(place) else None
         raise CompileError(f"cannot assign to `{ast.unparse(node)}`", hint=hint)
 
     def _write(self, place: Reference, node: ast.expr, value: Operand) -> None:
+        if isinstance(place.type, TileType):
+            self.library("tile_update", "", place.read(), value)
+            return
         if not isinstance(value, Typed) or value.type is not place.type:
             value = coerce(value, place.type, f"a value for `{ast.unparse(node)}`")
         place.write(value)
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         symbol, target = SYMBOLS[type(node.op)], node.target
-        if isinstance(target, ast.Name):
+        if isinstance(target, ast.Name) and not is_tile(self.variables.get(target.id)):
             return self.assign(target, self.operate(symbol, self.evaluate(target), node.value))
         place = self.at(target, self._target)
+        if isinstance(place.type, TileType):
+            self.library("tile_update", symbol, place.read(), self.evaluate(node.value))
+            return
         if symbol not in _ATOMIC or not place.cells() or is_struct_type(place.type):
             return self._write(place, target, self.operate(symbol, read(place), node.value))
         amount = coerce(self.evaluate(node.value), place.type, f"the right side of `{symbol}=`")
@@ -197,7 +212,7 @@ class Statements(Expressions):
             return typed(again).value
 
         if (enter := self.condition(node.test)) != FALSE:
-            self.loop(Const(U64, NO_TRIP_LIMIT), enter, self._assigned(node), body)
+            self.run_time_loop(node, Const(U64, NO_TRIP_LIMIT), enter, self._assigned(node), body)
         if endless:
             self.set_flags(TRUE, STOPPED, RETURNED)
         self._after_loop(node.orelse)
@@ -238,7 +253,7 @@ class Statements(Expressions):
             self._unroll(lambda trip: body(Const(iteration.count.type, trip)), range(count))
             self._unrolled_copies = copies
         else:
-            self.loop(iteration.count, TRUE, self._assigned(node), body)
+            self.run_time_loop(node, iteration.count, TRUE, self._assigned(node), body)
         self._after_loop(node.orelse)
 
     def _is_query_loop(self, node: ast.While) -> bool:
@@ -341,16 +356,6 @@ class Statements(Expressions):
     def _may_write_arguments(self, node: ast.expr) -> bool:
         callee = self._peek(node)
         return isinstance(callee, Function) and any(each.in_out for each in callee._definitions)
-
-    def _peek(self, node: ast.expr) -> object:
-        """What a dotted name means, found without compiling anything."""
-        if isinstance(node, ast.Attribute):
-            return getattr(self._peek(node.value), node.attr, None)
-        if not isinstance(node, ast.Name):
-            return None
-        scopes = (self.variables, self.free_names, prelude.names)
-        found = next((scope[node.id] for scope in scopes if node.id in scope), None)
-        return None if isinstance(found, Unusable) else found
 
 
 def _is_true(node: ast.expr) -> bool:

@@ -17,7 +17,7 @@ import numpy as np
 from treadle._diagnostics import CompileError
 from treadle._ir import limits, nodes
 from treadle._ir.nodes import Buffer, Const, Value
-from treadle._ir.scalars import ALL, BOOL, Scalar, scalar_type
+from treadle._ir.scalars import ALL, BOOL, I32, Scalar, scalar_type
 from treadle._types import (
     SCALAR_TYPES,
     ArrayType,
@@ -31,6 +31,7 @@ from treadle._types import (
     type_name,
     type_of,
 )
+from treadle._types.tiles import TileType
 
 Operand = Any
 
@@ -86,6 +87,8 @@ def machine_type(type: Any) -> Scalar:
 def part_types(type: Any) -> tuple[nodes.Type, ...]:
     if isinstance(type, ArrayType):
         return (Buffer(type.dtype._size_, type.ndim or 0),)
+    if isinstance(type, TileType):
+        return Buffer(type.dtype._size_, 1), I32  # And where in the buffer the tile starts.
     if is_struct_type(type):
         return tuple(part for field in type._fields_.values() for part in part_types(field.type))
     length: int = type._length_
@@ -126,6 +129,10 @@ def is_composite(operand: Operand, family: type = Composite) -> TypeGuard[Typed]
 
 def is_array(operand: Operand) -> TypeGuard[Typed]:
     return isinstance(operand, Typed) and isinstance(operand.type, ArrayType)
+
+
+def is_tile(operand: Operand) -> TypeGuard[Typed]:
+    return isinstance(operand, Typed) and isinstance(operand.type, TileType)
 
 
 def scalar(value: Value) -> Typed:

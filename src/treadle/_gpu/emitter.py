@@ -82,13 +82,20 @@ class GpuEmitter(Emitter):
             address.space = 1
         return address, values
 
-    def native(self, update: ops.Update, address: str, values: Sequence[Operand]) -> list[str]:
+    def native(
+        self, update: ops.Update, address: str, values: Sequence[Operand], is_global: bool = True
+    ) -> list[str]:
         one, type = self.one, values[0].type
-        if update is ops.Update.CAS:
-            return [instructions.atomic(one, update, type, address, [x.text for x in values])]
-        cells = [one.binary("add", I64, address, str(k * type.size)) for k in range(len(values))]
-        pairs = zip(cells, values, strict=True)
-        return [instructions.atomic(one, update, type, cell, [x.text]) for cell, x in pairs]
+        kind = "ptr addrspace(1)" if is_global else "ptr"
+        operands = (
+            [[x.text for x in values]] if update is ops.Update.CAS else [[x.text] for x in values]
+        )
+        olds = []
+        for k, each in enumerate(operands):
+            cell = one.binary("add", I64, address, str(k * type.size))
+            pointer = f"{kind} {self.body.value(f'inttoptr i64 {cell} to {kind}')}"
+            olds.append(instructions.atomic(one, update, type, pointer, each))
+        return olds
 
     def _fetch(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
         address, values = self._place(instr, args)

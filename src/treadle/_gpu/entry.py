@@ -24,10 +24,10 @@ from treadle._ir.nodes import Function, Value
 from treadle._ir.scalars import I32, I64, Scalar, scalar_type
 
 
-def _finish(body: Body, name: str, parameters: Sequence[str]) -> None:
+def _finish(body: Body, name: str, parameters: Sequence[str], block: int = machine.BLOCK) -> None:
     body.do("ret void")
     listed = ", ".join(f"i64 {parameter}" for parameter in parameters)
-    body.finish(f'ptx_kernel void @{name}({listed}) convergent "nvvm.maxntid"="{machine.BLOCK}"')
+    body.finish(f'ptx_kernel void @{name}({listed}) convergent "nvvm.maxntid"="{block}"')
 
 
 def write_routine(unit: Unit, run: Run) -> tuple[str, list[Word]]:
@@ -84,7 +84,7 @@ class _Entry:
             one.store(I64, flat, one.advance("%worker", FLAT_THREAD))
             emitter.thread(Threads(self._coordinates(flat), extents, uniform(I64, flat)), arguments)
 
-        first, end, step = emitter.call_routine(machine.share_of, self.word(plan.items))
+        first, end, step = emitter.call_routine(machine.share_of, self.word(plan.items), plan.block)
         emitter.place_in_grid = first.text
         if plan.fits_grid:
             has_work = one.binary("icmp ult", I64, first.text, end.text)
@@ -98,7 +98,7 @@ class _Entry:
             emitter.tell_runtime(status.report, emitter.from_worker(abi.SITE), max(counts))
         body.jump(done)
         body.start(done)
-        _finish(body, name, [f"%w{position}" for position in self.passed])
+        _finish(body, name, [f"%w{position}" for position in self.passed], plan.block)
         return list(self.passed.values())
 
     def _argument(self, param: Value, layout: ArrayLayout, extents: Sequence[Operand]) -> Held:

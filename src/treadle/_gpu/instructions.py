@@ -25,29 +25,31 @@ _INTRINSICS = {
 }
 
 
+def shared_memory(body: Body, name: str, size: int) -> str:
+    """The address of that many bytes, of which each block has its own."""
+    memory = f"addrspace(3) global [{size} x i8] undef, align 8"
+    body.module.declarations[name] = f"@{name} = internal {memory}"
+    return body.value(f"ptrtoint ptr addrspacecast (ptr addrspace(3) @{name} to ptr) to i64")
+
+
 def device_operation(body: Body, name: str, *operands: str) -> str:
     if name == "peek":
         pointer = body.value(f"inttoptr i64 {operands[0]} to ptr addrspace(1)")
         return body.value(f"load volatile i64, ptr addrspace(1) {pointer}, align 8")
     if name == "shared_words":
-        words = f"addrspace(3) global [{BLOCK // WARP} x i64] undef, align 8"
-        body.module.declarations[name] = f"@shared_words = internal {words}"
-        return body.value(
-            "ptrtoint ptr addrspacecast (ptr addrspace(3) @shared_words to ptr) to i64"
-        )
+        return shared_memory(body, name, 8 * BLOCK // WARP)
     intrinsic, result, patterns = _INTRINSICS[name]
     arguments = [pattern.format(*operands) for pattern in patterns]
     types = ", ".join(argument.split()[0] for argument in arguments)
     return body.intrinsic(f"nvvm.{intrinsic}", result, arguments, types)
 
 
-def atomic(w: Writer, update: Update, type: Scalar, address: str, operands: Sequence[str]) -> str:
-    """Gives the old value. Locks are made of the kinds that order other accesses too."""
+def atomic(w: Writer, update: Update, type: Scalar, pointer: str, operands: Sequence[str]) -> str:
+    """Gives the old value. `pointer` comes with its type. The kinds for locks order accesses."""
     body = w.body
     if type is BOOL:
-        old = atomic(w, update, U8, address, [w.cast("zext", BOOL, x, U8) for x in operands])
+        old = atomic(w, update, U8, pointer, [w.cast("zext", BOOL, x, U8) for x in operands])
         return w.binary("icmp ne", U8, old, "0")
-    pointer = f"ptr addrspace(1) {body.value(f'inttoptr i64 {address} to ptr addrspace(1)')}"
     order = "acq_rel" if update in (Update.CAS, Update.EXCHANGE) else "monotonic"
     suffix, bits = f'syncscope("device") {order}', scalar_type("u", type.bits)
 

@@ -11,7 +11,7 @@ from treadle._backend.llvm import Body
 from treadle._backend.operands import Array, Held, Operand, uniform
 from treadle._gpu import calling
 from treadle._gpu.emitter import GpuEmitter
-from treadle._gpu.instructions import device_operation
+from treadle._gpu.instructions import device_operation, shared_memory
 from treadle._gpu.plan import Cells, Plan, Sums
 from treadle._gpu.routines import last_store, limbs, slots
 from treadle._gpu.routines.cells import position_of
@@ -109,8 +109,8 @@ class KernelEmitter(GpuEmitter):
             self._unflushed.setdefault(self._strategies.partials[instr], []).append(partials)
         elif method is Method.LIMBS:
             self.contribute(instr, address.as_integers(), values)
-        elif method is Method.NATIVE:
-            old = self.native(instr.attr, address.as_integers(), values)
+        elif method in (Method.NATIVE, Method.SHARED):
+            old = self.native(instr.attr, address.as_integers(), values, method is Method.NATIVE)
         elif method is Method.SLOTS:
             start, size = address.as_integers(), values[0].type.size
             old = [self._slot(self._sum(start, str(k * size)), x) for k, x in enumerate(values)]
@@ -176,6 +176,11 @@ class KernelEmitter(GpuEmitter):
         return one.binary("add", type, start, taken.text)
 
     def _allocate(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
+        if isinstance(instr.attr, ops.Shared):
+            (count,), size = instr.attr, instr.results[0].type.element_size
+            name = f"tile{len(self.unit.module.declarations)}"
+            address = uniform(I64, shared_memory(self.body, name, count * size))
+            return [Array(address, [uniform(I32, str(count))], [uniform(I64, str(size))])]
         if instr.attr != ops.UNBOUNDED:
             return super()._allocate(instr, args, mask)
         one, log, size = self.one, self._plan.logs[instr], instr.results[0].type.element_size

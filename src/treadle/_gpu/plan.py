@@ -12,7 +12,6 @@ from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, positions
 from treadle._analysis.scopes import Scopes
 from treadle._diagnostics import CompileError
 from treadle._gpu.routines import last_store, limbs, slots
-from treadle._gpu.routines.machine import BLOCK
 from treadle._gpu.sizes import Sizes
 from treadle._gpu.steps import ALIGNMENT, Steps, blocks_for
 from treadle._gpu.strategies import OPT_OUT, Method, Strategies
@@ -65,8 +64,8 @@ class Log(NamedTuple):
 class Plan:
     """A *row* is the threads that may share a counter. One GPU thread runs a *part* of a row."""
 
-    def __init__(self, kernel: Function, rank: int, strategies: Strategies) -> None:
-        self.kernel, self.strategies = kernel, strategies
+    def __init__(self, kernel: Function, rank: int, strategies: Strategies, block: int) -> None:
+        self.kernel, self.strategies, self.block = kernel, strategies, block
         self.sizes = sizes = Sizes(kernel, rank)
         self.words, self.steps = sizes.words, Steps(sizes.words)
         self._loops_around = Scopes(kernel, None).loops_around
@@ -77,11 +76,11 @@ class Plan:
         self.counters = self._plan_counters(strategies.using(Method.SLOTS))
 
         logs = [x for x in kernel.body.walk() if x.op is ops.ALLOCATE and x.attr == ops.UNBOUNDED]
-        has_partials, blocks = None in strategies.partials.values(), blocks_for(self.items)
+        has_partials, blocks = None in strategies.partials.values(), blocks_for(self.items, block)
         if logs or has_partials:
             blocks = blocks.min(_BLOCKS_WITH_LOGS if logs else _BLOCKS_WITH_PARTIALS)
         self.fits_grid = rank == 1 and not (logs or has_partials)
-        self.logs = {log: self._plan_log(log, self.items.min(blocks * BLOCK)) for log in logs}
+        self.logs = {log: self._plan_log(log, self.items.min(blocks * block)) for log in logs}
         self.steps.run(None, blocks, kernel)
 
         stores = _grouped(strategies.using(Method.LAST), ops.moved_type)
@@ -171,7 +170,7 @@ class Plan:
             fits = (threads * sum(sites.values())).max(everything).is_below(I32.highest)
             sorts = self.words.of(_LONGEST_TURN).is_below(turn) * fits
         self.part_length = sorts.choose(1, turn)
-        self.steps.run(None, blocks_for(self.items), self.strategies.counting)
+        self.steps.run(None, blocks_for(self.items, self.block), self.strategies.counting)
         return {size: self._plan_table(cells[size], sites[size], sorts) for size in groups}
 
     def _plan_table(self, cells: Cells, sites: int, sorts: Word) -> Counters:

@@ -28,8 +28,8 @@ class Run(NamedTuple):
     arguments: tuple[Any, ...]
 
 
-def blocks_for(threads: Word) -> Word:
-    return threads.divided_up(BLOCK).min(_MOST_BLOCKS)
+def blocks_for(threads: Word, block: int = BLOCK) -> Word:
+    return threads.divided_up(block).min(_MOST_BLOCKS)
 
 
 class Steps:

@@ -28,6 +28,7 @@ _LONGEST_COUNT = 1 << 30
 class Method(enum.Enum):
     IN_PLACE = "a plain update"
     NATIVE = "an atomic instruction"
+    SHARED = "an atomic instruction on a tile"
     LIMBS = "summed exactly in integer limbs"
     SLOTS = "counted, scanned, then handed out in thread order"
     LAST = "the last thread's value is put back at the end"
@@ -91,6 +92,8 @@ def choose_strategies(
                 chosen.of.update(dict.fromkeys(atomics, Method.LAST))
             else:
                 _explain(target, observed or atomics, reason, hint)
+    if ops.DEVICE in kernel.ops:
+        _in_cooperating_blocks(chosen, kernel, launch.exact)
     if slots := chosen.using(Method.SLOTS):
         chosen.counting = counting_slice(
             kernel, slots, _read_late(kernel, groups, slots), _LONGEST_COUNT
@@ -102,6 +105,22 @@ def choose_strategies(
                 hint,
             )
     return chosen
+
+
+def _in_cooperating_blocks(chosen: Strategies, kernel: Function, exact: bool) -> None:
+    chosen.partials.clear()  # A block need not be made of whole warps.
+    for atomic in chosen.using(Method.SLOTS):
+        refuse(atomic, "slots cannot be counted ahead in a kernel that uses tiles", OPT_OUT)
+    for atomic in chosen.using(Method.IN_PLACE):
+        source = atomic.args[0].source
+        is_private = (
+            source and source.op is ops.ALLOCATE and not isinstance(source.attr, ops.Shared)
+        )
+        if effects_of(kernel).roots_of(atomic.args[0]) & LOCAL and not is_private:
+            if exact and (atomic.op is ops.FETCH or is_float_sum(atomic)):
+                hint = f"use `wp.tile_scatter_add`, or {OPT_OUT}"
+                refuse(atomic, "all the threads of a block share the tile", hint)
+            chosen.of[atomic] = Method.SHARED
 
 
 def _in_own_order(

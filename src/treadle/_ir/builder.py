@@ -64,6 +64,16 @@ class Builder:
             while len(self._known) > known_outside:
                 self._known.popitem()
 
+    @contextlib.contextmanager
+    def outermost(self) -> Iterator[None]:
+        """Build into the function's own body, ahead of any open region."""
+        state = self._region, self._known
+        self._region, self._known = self.body, {}
+        try:
+            yield
+        finally:
+            self._region, self._known = state
+
     def emit(
         self, op: Op, args: Sequence[Value], types: Sequence[Type] = (), attr: Any = None
     ) -> list[Value]:
@@ -188,7 +198,7 @@ class Builder:
             position = i.number + extent.number if wraps else i.number
             if 0 <= position < extent.number:
                 return Const(I32, position)
-        key = ops.INDEX, i, extent, subscript.counts, subscript.along
+        key = ops.INDEX, i, extent, subscript[2:]
         return self._once(key, ops.INDEX, (i, *shape), (I32,), subscript)[0]
 
     def check(self, condition: Value, failure: ops.Failure, *values: Value) -> None:

@@ -180,6 +180,8 @@ class Machine:
             return [args[0].address, *args[0].strides]
         if op is ops.RECORD:
             return [handle_table.address() + handle_table.offset_of(args[0])]
+        if op is ops.OPAQUE:
+            return []
         if op is ops.LANE_MIN:
             return args
         if op is ops.PRINT:

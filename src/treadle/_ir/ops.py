@@ -72,6 +72,9 @@ WATCH = Op("watch", Effect.WRITES)
 # mark(*values) {Any}: a statement begins. Only for the interpreter, under a debugger.
 MARK = Op("mark", Effect.WRITES)
 
+# opaque(array) {name}: does nothing, but refuses by that name a derivative of the array
+OPAQUE = Op("opaque", Effect.RAISES)
+
 # print(*values) {text}, in which `{0}` or `{0:%5.2f}` stands for a value
 PRINT = Op("print", Effect.WRITES)
 
@@ -104,6 +107,13 @@ UNBOUNDED = (2**31 - 1,)
 NO_TRIP_LIMIT = 2**64 - 1
 
 
+class Shared(tuple[int, ...]):
+    """The shape of a local array that the threads of a GPU's block share. It starts undefined."""
+
+    def __repr__(self) -> str:
+        return f"shared {tuple(self)}"
+
+
 class Update(enum.Enum):
     ADD = "add"
     MIN = "min"
@@ -132,9 +142,11 @@ class Subscript(NamedTuple):
     name: str
     counts: bool = False
     along: Axis | None = None
+    from_zero: bool = False  # What computed it takes the array to start at zero.
 
     def __repr__(self) -> str:
         unusual = ", counts" * self.counts + (f", along={self.along}" if self.along else "")
+        unusual += ", from zero" * self.from_zero
         return f"Subscript(axis={self.axis}, name={self.name!r}{unusual})"
 
 

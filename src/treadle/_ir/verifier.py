@@ -92,6 +92,8 @@ def _is_well_typed(instr: Instr) -> bool:
         return args == results == [I32]
     if op is ops.WATCH:
         return isinstance(first, Buffer) and args[-2:] == [U64, BOOL] and results == [U64]
+    if op is ops.OPAQUE:
+        return isinstance(first, Buffer) and not results
     if op is ops.DEVICE:
         return all(isinstance(type, Scalar) for type in (*args, *results))
     if op is ops.PRINT:

@@ -1,5 +1,6 @@
 """Printing from kernels, and checks on their values."""
 
+import itertools
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from treadle._diagnostics import CompileError
 from treadle._frontend import intrinsic, operators
 from treadle._frontend.calls import Caller
+from treadle._frontend.tiles import Tile
 from treadle._frontend.values import (
     Operand,
     Typed,
@@ -17,6 +19,7 @@ from treadle._frontend.values import (
     is_literal,
     is_scalar,
     is_struct_type,
+    is_tile,
     members,
     scalar,
     typed,
@@ -34,6 +37,7 @@ __all__ = ["expect_eq", "expect_near", "expect_neq", "print", "printf"]
 _Piece = str | tuple[Value, str]
 
 _VALUES_AT_ONCE = 32
+_LARGEST_PRINTED_TILE = 1024
 _CONVERSION = re.compile(r"%([-+ #0]*\d*(?:\.\d*)?)(?:hh|h|ll|l|j|z|t|L)?(.?)", re.S | re.ASCII)
 
 
@@ -64,7 +68,17 @@ def _listed(caller: Caller, title: str, items: Sequence[tuple[str, Operand]]) ->
 
 
 def _shown(caller: Caller, operand: Operand, row_break: str = "\n") -> Iterator[_Piece]:
-    if is_array(operand):
+    if is_tile(operand):
+        tile = Tile(caller.builder, operand)
+        if tile.type.size > _LARGEST_PRINTED_TILE:
+            hint = "print a slice of it, or store it in an array"
+            raise CompileError(
+                f"a tile to print may have {_LARGEST_PRINTED_TILE} elements", hint=hint
+            )
+        for position, index in enumerate(itertools.product(*map(range, tile.shape))):
+            yield "" if not position else " " if index[-1] else row_break
+            yield from _shown(caller, tile[index], "; ")
+    elif is_array(operand):
         yield f"array(dtype={type_name(operand.type.dtype)}, shape="
         shape = [caller.builder.shape(operand.value, axis) for axis in range(operand.type.ndim)]
         yield from _shown(caller, tuple(map(scalar, shape)))

@@ -12,6 +12,7 @@ from treadle._frontend.lowering import evaluate
 from treadle._frontend.references import Reference, read
 from treadle._frontend.values import Typed, is_composite
 from treadle._library import elementary, python_builtins, quaternions, scalars
+from treadle._library.tiles import elementwise, making
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%", "matmul": "@"}
 
@@ -65,6 +66,8 @@ def install(public: Mapping[str, Any]) -> None:
         **{type.__name__: type for type in _types.SCALAR_TYPES},
         "float_remainder": elementary.float_remainder,
         "power": scalars.power,
+        "tile_operator": elementwise.tile_operator,
+        "tile_update": elementwise.tile_update,
         "quaternion_product": quaternions.quaternion_product,
     }
     python = {**public, **vars(python_builtins), "fabs": public["abs"]}
@@ -72,6 +75,7 @@ def install(public: Mapping[str, Any]) -> None:
     factories = ("matrix", "quaternion", "transformation", "vector")
     prelude.substitutes = {
         **{getattr(builtins, name): python[name] for name in own},
+        making.tile: making.tile_of_threads,
         builtins.pow: scalars.power,
         builtins.print: public["print"],
         **{getattr(_types, name): public[name] for name in factories},

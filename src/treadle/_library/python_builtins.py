@@ -6,7 +6,7 @@ from typing import Any
 from treadle._diagnostics import CompileError
 from treadle._frontend import intrinsic, iteration
 from treadle._frontend.calls import Caller
-from treadle._frontend.values import default_type, describe, is_array, is_composite, scalar
+from treadle._frontend.values import default_type, describe, is_array, is_composite, is_tile, scalar
 from treadle._ir.nodes import Const
 from treadle._ir.scalars import I32
 
@@ -46,6 +46,8 @@ def len(caller: Caller, a: Any) -> int:
     """The number of components of a vector, of rows of a matrix, or of an array's first axis."""
     if is_array(a):
         return scalar(caller.builder.shape(a.value, 0))
+    if is_tile(a):
+        return scalar(Const(I32, a.type.shape[0]))
     if is_composite(a):
         return scalar(Const(I32, a.type._shape_[0]))
     if not isinstance(a, Sized):

@@ -10,9 +10,37 @@ from treadle._types import Float, Int, Scalar, float16, float32
 
 # fmt: off
 __all__ = [
-    "E", "HALF_PI", "INF", "LN10", "LN2", "LOG10E", "LOG2E", "NAN", "PHI", "PI", "TAU",
-    "block_dim", "clamp", "degrees", "e", "frac", "half_pi", "inf", "lerp", "ln10", "ln2", "log10e",
-    "log2e", "nan", "nonzero", "phi", "pi", "radians", "round", "sign", "smoothstep", "step",
+    "HALF_PI",
+    "INF",
+    "LN2",
+    "LN10",
+    "LOG2E",
+    "LOG10E",
+    "NAN",
+    "PHI",
+    "PI",
+    "TAU",
+    "E",
+    "clamp",
+    "degrees",
+    "e",
+    "frac",
+    "half_pi",
+    "inf",
+    "lerp",
+    "ln2",
+    "ln10",
+    "log2e",
+    "log10e",
+    "nan",
+    "nonzero",
+    "phi",
+    "pi",
+    "radians",
+    "round",
+    "sign",
+    "smoothstep",
+    "step",
     "tau",
 ]
 # fmt: on
@@ -121,12 +149,6 @@ def smoothstep(a: Float, b: Float, x: Float) -> Float:
     """A cubic step from 0 at `a` to 1 at `b`, flat at both ends."""
     t = clamp((x - a) / (b - a), 0.0, 1.0)
     return t * t * (3.0 - 2.0 * t)
-
-
-@builtin
-def block_dim() -> int:
-    """The number of threads in a block, which on a CPU is 1."""
-    return 1
 
 
 @builtin

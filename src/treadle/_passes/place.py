@@ -103,7 +103,7 @@ class _Place(Rewriter):
         return self.builder.apply(ADD, base, Const(base.type, distance + constant))
 
     def _index(self, instr: Instr, args: list[Value], axis: Axis) -> Value:
-        if instr.span is None and axis.start:
+        if (instr.span is None or instr.attr.from_zero) and axis.start:
             problem = f"this builtin counts from zero, but {axis.dimension} starts at {axis.start}"
             raise CompileError(problem, self.builder.span, _HINT)
         coordinate, *shape = args

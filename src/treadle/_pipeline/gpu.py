@@ -19,6 +19,7 @@ from treadle._gpu.routines.machine import BLOCK
 from treadle._gpu.steps import Clear
 from treadle._gpu.strategies import choose_strategies
 from treadle._ir import ops
+from treadle._ir.nodes import Function
 from treadle._pipeline.executable import described_sites, with_names
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Program, hashed
@@ -27,6 +28,7 @@ from treadle._pipeline.variant import Variant
 
 # The words that a kernel can take, and that it can on any driver.
 _MOST_PARAMETERS, _MOST_PORTABLE = 4095, 512
+_MOST_SHARED_BYTES = 48 * 1024
 _MOST_LOCAL_BYTES = 500 * 1024
 
 
@@ -57,7 +59,7 @@ def compile_for_gpu(program: Program, variant: Variant, arch: int = OLDEST_GPU) 
 @memoised
 def _executable(program: Program, variant: Variant, settings: _Settings) -> GpuExecutable:
     # The name is in the code, for profilers.
-    shaping = program.name, program.is_derivative, settings
+    shaping = program.name, program.block_size, program.is_derivative, settings
     key = hashed(program.code_digest, tuple(variant), shaping, cache.compiler_fingerprint())
     entry = cache.fetch(key)
     if entry is None:
@@ -69,8 +71,20 @@ def _executable(program: Program, variant: Variant, settings: _Settings) -> GpuE
     )
 
 
+def _check_shared_memory(kernel: Function) -> None:
+    total = 0
+    for instr in kernel.body.walk():
+        if isinstance(instr.attr, ops.Shared):
+            total += -(-instr.attr[0] * instr.results[0].type.element_size // 8) * 8
+            if total > _MOST_SHARED_BYTES:
+                problem = f"on a GPU, a kernel's tiles may take {_MOST_SHARED_BYTES} bytes in all"
+                hint = "use smaller tiles, or update one in place"
+                raise CompileError(f"{problem}, and this one makes {total}", instr.span, hint)
+
+
 def _plan(program: Program, variant: Variant, verify_fp: bool) -> Plan:
     kernel = optimised(program, verify_fp)
+    _check_shared_memory(kernel)
     if local_bytes(kernel) > _MOST_LOCAL_BYTES:
         last = [instr for instr in kernel.body.walk() if instr.op is ops.ALLOCATE][-1]
         raise CompileError(f"on a GPU, local arrays may take {_MOST_LOCAL_BYTES} bytes", last.span)
@@ -78,8 +92,9 @@ def _plan(program: Program, variant: Variant, verify_fp: bool) -> Plan:
     apart = variant.rank if variant.lone else program.batch_axes
     launch = Launch(variant.rank, apart, in_rows=False, exact=program.exact)
     groups = sharing_groups(program, variant)
+    strategies = choose_strategies(kernel, groups, launch, program.is_derivative)
     return Plan(
-        kernel, variant.rank, choose_strategies(kernel, groups, launch, program.is_derivative)
+        kernel, variant.rank, strategies, program.block_size if program.block_size > 1 else BLOCK
     )
 
 
@@ -104,7 +119,7 @@ def _compile(program: Program, variant: Variant, settings: _Settings) -> tuple[A
             {
                 "entry": name,
                 "blocks": step.blocks.position,
-                "threads": BLOCK,
+                "threads": BLOCK if step.routine else plan.block,
                 "parameters": parameters,
             }
         )

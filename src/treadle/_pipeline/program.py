@@ -51,6 +51,7 @@ class _Purpose(NamedTuple):
 
     first_thread: tuple[int, ...] = ()  # What messages call it, on the last launch axes.
     is_derivative: bool = False
+    block_size: int = 0  # The threads in a block, if that matters to the kernel.
 
 
 class _Origin:
@@ -101,16 +102,18 @@ class Program:
         self.written, self.used, self.filled = origin.written, origin.used, origin.filled
         self.spans, self.prints = origin.spans, ops.PRINT in origin.function.ops
         self.code_digest = hashed(origin.digest, history)
-        self.first_thread, self.is_derivative = origin.purpose
+        self.first_thread, self.is_derivative, self.block_size = origin.purpose
         names = [parameter.name for parameter in parameters]
         self.digest = hashed(self.code_digest, name, list(self.spans), names, origin.purpose)
         self._origin, self._make_function, self._history = origin, make_function, history
         self._derived: dict[object, Program] = {}
 
     @staticmethod
-    def of(name: str, parameters: Sequence[Parameter], function: Function) -> "Program":
+    def of(
+        name: str, parameters: Sequence[Parameter], function: Function, **purpose: Any
+    ) -> "Program":
         return Program(
-            name, parameters, _Origin(function, parameters, _Purpose()), lambda: function
+            name, parameters, _Origin(function, parameters, _Purpose(**purpose)), lambda: function
         )
 
     def remade(

@@ -7,6 +7,7 @@ import sys
 from typing import NamedTuple
 
 from treadle._analysis.effects import OUTSIDE, effects_of
+from treadle._analysis.gathering import mostly_gathers
 from treadle._analysis.local_arrays import check_lifetimes, has_growing_arrays, local_bytes
 from treadle._analysis.races import may_race
 from treadle._analysis.strategies import Launch, Method, Strategies, Strategy, choose_strategies
@@ -40,6 +41,8 @@ _LARGEST_VECTORISED = 6000
 _LARGEST_DOUBLED = 150
 # Past this, a whole group's local arrays would crowd the cache.
 _MOST_LOCAL_BYTES = 4096
+# All lanes walk their tiles together, so those gain from SIMD even beyond the first cache.
+_MOST_TILE_BYTES = 48 * 1024
 
 
 class Settings(NamedTuple):
@@ -165,12 +168,17 @@ class Schedule:
             return 1, "it prints"
         if has_growing_arrays(kernel):
             return 1, "it keeps a log of what a loop overwrites"
-        if local_bytes(kernel) > _MOST_LOCAL_BYTES:
+        has_tiles = bool(self.program.block_size)
+        if local_bytes(kernel) > (_MOST_TILE_BYTES if has_tiles else _MOST_LOCAL_BYTES):
             return 1, "its local arrays are large"
         if self.settings.lanes:
             return self.settings.lanes, "`config.lanes` says so"
         if size > _LARGEST_VECTORISED:
             return 1, f"its {size} instructions would be slow to compile as SIMD code"
+        if has_tiles:
+            return native, "that fills a register"
+        if mostly_gathers(kernel, self.variant.rank, not self.variant.short_rows):
+            return 1, "its loops move more data lane by lane than they compute with"
         if ops.LOOP in kernel.ops and size <= _LARGEST_DOUBLED and not self.variant.short_rows:
             return 2 * native, "two registers' worth keeps its loops busy"
         scatters = [x for x in self.strategies.of.values() if x.method is Method.RECORDS]

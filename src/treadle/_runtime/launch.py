@@ -1,12 +1,14 @@
 """Running a kernel from Python."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any
 
 from treadle._fields.domains import Domain
 from treadle._fields.field import Field
-from treadle._kernel import Kernel
+from treadle._kernel import Kernel, threads_in_block
 from treadle._runtime import streams
+from treadle._runtime.arguments import launch_extents
 from treadle._runtime.arrays import array
 from treadle._runtime.arrays.memory import device_of
 from treadle._runtime.devices import CPU, DeviceLike, get_device, may_be_on_gpu
@@ -51,7 +53,8 @@ def launch(
         record_tape: Whether an active `Tape` differentiates this launch.
         record_cmd: Whether to run nothing now, and return a `Launch` that can run later.
 
-    `max_blocks` and `block_dim` have no effect.
+    On a GPU, tiles and `block_dim()` see blocks of `block_dim` consecutive threads, by default 256.
+    On the CPU each thread is a block. `max_blocks` has no effect.
     """
     if not isinstance(kernel, Kernel):
         raise TypeError(
@@ -60,7 +63,7 @@ def launch(
     if record_cmd:
         where = device if stream is None else streams.stream_on(None, stream).device
         recorded = _record(kernel, dim, inputs, outputs, where, adjoint)
-        recorded._record_tape = record_tape
+        recorded._record_tape, recorded._block_dim = record_tape, block_dim
         for index, value in enumerate([*adj_inputs, *adj_outputs] if adjoint else ()):
             recorded.set_param_at_index(index, value, adjoint=True)
         return recorded
@@ -68,7 +71,9 @@ def launch(
         if stream is not None or (device := get_device(device)) is not CPU:
             queue = streams.stream_on(device if stream is None else None, stream)
             adjoints = (adj_inputs, adj_outputs) if adjoint else None
-            return launch_on_gpu(queue, kernel, dim, inputs, outputs, adjoints, record_tape)
+            return launch_on_gpu(
+                queue, kernel, dim, inputs, outputs, block_dim, adjoints, record_tape
+            )
     if (adjoint or recorders) and has_labels(dim, inputs, outputs):
         kernel, dim, inputs, outputs = without_labels(kernel, dim, inputs, outputs)
     if adjoint:
@@ -89,6 +94,32 @@ def launch(
         if not has_labels(dim, inputs, outputs):
             raise
     return run(*without_labels(kernel, dim, inputs, outputs))
+
+
+_BLOCKS_ON_EACH_PROCESSOR = 4
+_SIGNATURE = inspect.signature(launch)
+
+
+def launch_tiled(kernel: Kernel, dim: int | Sequence[int], *args: Any, **options: Any) -> Any:
+    """As `launch`, but `dim` counts blocks. On a GPU each has `block_dim` threads, which are one
+    more axis of `tid()`. On the CPU a block is one thread, whose coordinate on that axis is 0."""
+    given = _SIGNATURE.bind(kernel, dim, *args, **options).arguments if args[2:] else options
+    size, stream = threads_in_block(given.get("block_dim")), given.get("stream")
+    if len(blocks := launch_extents(dim)) > 3:
+        raise ValueError(
+            f"`dim` has {len(blocks)} axes, but a tiled launch has at most 3; merge some"
+        )
+    is_on_cpu = stream is None and get_device(given.get("device")) is CPU
+    return launch(kernel, blocks if is_on_cpu else (*blocks, size), *args, **options)
+
+
+def get_suggested_block_size(kernel: Kernel, device: DeviceLike = None) -> tuple[int, int]:
+    """A `block_dim` for the kernel, and how many such blocks fill the device: (1, 1) on the CPU."""
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"`kernel` must be a kernel, not {type(kernel).__name__}")
+    if (where := get_device(device)) is CPU:
+        return 1, 1
+    return threads_in_block(None), _BLOCKS_ON_EACH_PROCESSOR * where.sm_count
 
 
 def launch_beside(kernel: Kernel, dim: Any, arguments: Sequence[Any]) -> None:

@@ -2,18 +2,21 @@
 
 import copy
 import ctypes
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from treadle._diagnostics import suggest
 from treadle._fields.domains import Domain
 from treadle._fields.field import Field
-from treadle._kernel import Kernel
+from treadle._ir import ops
+from treadle._kernel import Kernel, threads_in_block
 from treadle._runtime import streams
 from treadle._runtime.arguments import blame, convert_argument, launch_extents
 from treadle._runtime.devices import CPU, DeviceLike, get_device
+from treadle._runtime.inference import specialised_for
 from treadle._runtime.labels import has_labels, without_labels
-from treadle._runtime.launchers import run, run_on_gpu
+from treadle._runtime.launchers import arguments_for, run, run_on_gpu
 from treadle._runtime.recording import capture, current, recorders
 from treadle._runtime.tape.adjoints import launch_adjoint
 from treadle._runtime.tape.calls import Call
@@ -30,11 +33,16 @@ def launch_on_gpu(
     dim: Any,
     inputs: Any,
     outputs: Any,
+    block_dim: int | None,
     adjoints: tuple[Sequence[Any], Sequence[Any]] | None,
     record_tape: bool,
     is_claimable: bool = False,
 ) -> None:
     """With `adjoints`, for the inputs and for the outputs, it runs the backward pass."""
+    size = threads_in_block(block_dim)
+    if (in_blocks := kernel._in_blocks(size)) is not kernel:
+        kernel = in_blocks
+        _check_whole_blocks(kernel, dim, inputs, outputs, size)
     call: Any = kernel, dim, inputs, outputs
     if adjoints is None and not recorders:
         try:
@@ -60,6 +68,20 @@ def launch_on_gpu(
             run_on_gpu(kernel, dim, inputs, outputs, stream)
 
 
+def _check_whole_blocks(kernel: Kernel, dim: Any, inputs: Any, outputs: Any, size: int) -> None:
+    threads = math.prod(dim.shape if isinstance(dim, Domain) else launch_extents(dim))
+    if threads % size and kernel.is_generic:
+        arguments = arguments_for(kernel.key, kernel._parameters, inputs, outputs)
+        kernel = specialised_for(
+            kernel, [x.ndarray if isinstance(x, Field) else x for x in arguments]
+        )
+    if threads % size and ops.DEVICE in kernel._program().function.ops:
+        raise ValueError(
+            f"kernel `{kernel.key}` uses tiles, so its blocks must be whole, but {threads} threads "
+            f"do not divide into blocks of {size}; round `dim` up, or use `launch_tiled`"
+        )
+
+
 class Launch:
     """A kernel with its `dim` and arguments, as `launch(…, record_cmd=True)` returns it.
 
@@ -83,7 +105,7 @@ class Launch:
         self.kernel, self.device = kernel, get_device(device)
         self._extents: tuple[int, ...] | Domain = (0,)
         self._arguments = [zero_of(parameter.type) for parameter in kernel._parameters]
-        self.adjoint, self._record_tape = adjoint, True
+        self.adjoint, self._record_tape, self._block_dim = adjoint, True, block_dim
         self._adjoints: list[object] = [None] * len(self._arguments)
 
     def launch(self, stream: streams.Stream | None = None) -> None:
@@ -91,7 +113,7 @@ class Launch:
         if self.device is not CPU or stream is not None:
             queue = streams.stream_on(self.device, stream)
             adjoints = (self._adjoints, ()) if self.adjoint else None
-            work = self.kernel, self._extents, self._arguments, ()
+            work = self.kernel, self._extents, self._arguments, (), self._block_dim
             return launch_on_gpu(queue, *work, adjoints, self._record_tape, is_claimable=True)
         call: Any = self.kernel, self._extents, self._arguments, ()
         if has_labels(self._extents, self._arguments):

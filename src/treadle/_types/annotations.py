@@ -7,6 +7,7 @@ import numpy as np
 from treadle._types.composites import Composite, spell
 from treadle._types.patterns import CompositePattern, StructBase, is_wildcard
 from treadle._types.scalars import ScalarValue, bool_, canonical_scalar, float32, int32
+from treadle._types.tiles import TileType
 
 
 class ArrayType:
@@ -53,7 +54,7 @@ def canonical_type(annotation: object) -> Any:
         return getattr(annotation, "_canonical_", annotation)
     if isinstance(annotation, type) and issubclass(annotation, StructBase):
         return annotation
-    if isinstance(annotation, ArrayType | CompositePattern) or is_wildcard(annotation):
+    if isinstance(annotation, ArrayType | CompositePattern | TileType) or is_wildcard(annotation):
         return annotation
     array_type = getattr(annotation, "_array_type_", None)
     return array_type if isinstance(array_type, ArrayType) else canonical_scalar(annotation)
@@ -62,7 +63,7 @@ def canonical_type(annotation: object) -> Any:
 def element_type(dtype: object) -> Any:
     """The canonical form of an array's `dtype`. Raises TypeError if arrays cannot hold it."""
     element = canonical_type(dtype)
-    if element is None or isinstance(element, ArrayType):
+    if element is None or isinstance(element, ArrayType | TileType):
         raise TypeError(
             f"`dtype` must be a scalar, vector, matrix or struct type such as float32 or vec3, "
             f"not {element or dtype!r}"

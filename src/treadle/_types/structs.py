@@ -48,6 +48,7 @@ class Struct(StructBase):
     """
 
     key: ClassVar[str]
+    cls: ClassVar[type]  # The class that was decorated.
     _fields_: ClassVar[Mapping[str, Field]]
     _numpy_: ClassVar[np.dtype[Any]]
     _size_: ClassVar[int]
@@ -236,6 +237,7 @@ def _define(c: type, caller: FrameType) -> Any:
     offsets: Any = dtype.fields
     namespace = {
         "key": c.__qualname__.replace(".", "__").replace("<locals>", "locals"),
+        "cls": c,
         "_fields_": {name: Field(member, offsets[name][1]) for name, member in types.items()},
         "_numpy_": dtype,
         "_size_": dtype.itemsize,

@@ -101,7 +101,7 @@ def lowest_lane(lanes: uint32) -> int32:
 
 
 @builtin
-def share_of(count: int64) -> Any:
+def share_of(count: int64, block: Any = BLOCK) -> Any:
     """This thread's first item, the end, and the step between its items."""
-    first = int64(block_number()) * BLOCK + int64(thread_in_block())
-    return first, count, int64(block_count()) * BLOCK
+    first = int64(block_number()) * block + int64(thread_in_block())
+    return first, count, int64(block_count()) * block

@@ -108,6 +108,7 @@ class array(Arithmetic, Generic[DType, NDim]):
 
     def _annotate(self, array_type: ArrayType, device: Device) -> None:
         shape, dtype = (0,) * (array_type.ndim or 1), array_type.dtype
+        self._has_data = False
         if is_generic(array_type):
             self._bind(np.empty(shape), array_type)
         else:

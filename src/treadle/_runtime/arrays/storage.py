@@ -42,6 +42,8 @@ class Storage:
     _shape: Shape
     _capacity: int | None = None
     _grad: Any = None
+    _has_data = True
+    _stated_shape: Any = None
 
     pinned: bool = False
     retain_grad: bool = False
@@ -130,8 +132,17 @@ class Storage:
 
     @property
     def shape(self) -> Shape:
-        """The extent of each axis. The components of a vector or matrix are not axes."""
-        return self._shape
+        """The extent of each axis. The components of a vector or matrix are not axes.
+
+        An array made with no data can be assigned one, to describe others. It stays empty.
+        """
+        return self._stated_shape or self._shape
+
+    @shape.setter
+    def shape(self, shape: Shape) -> None:
+        if self._has_data:
+            raise AttributeError(f"the shape of {self!r} cannot be set; use .reshape()")
+        self._stated_shape = tuple(shape)
 
     @property
     def strides(self) -> Shape:

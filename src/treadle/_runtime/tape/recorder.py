@@ -22,6 +22,7 @@ _SPARSE = 4
 class Recorder:
     def __init__(self) -> None:
         self.capture: Capture | None = None  # The one that the tape's `with` block is inside.
+        self.tape: object = None  # While it is active.
         self.clear()
 
     def clear(self) -> None:

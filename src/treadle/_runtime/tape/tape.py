@@ -41,7 +41,7 @@ class Tape:
             capture.admit_tape()
         if any(gpu._capture and gpu._capture.depth for gpu in gpus_in_use()):
             raise RuntimeError("a `Tape` inside `capture_if` or `capture_while` cannot be captured")
-        self._recorder.capture = capture
+        self._recorder.capture, self._recorder.tape = capture, self
         recording.recorders[threading.get_ident()] = self._recorder
         return self
 
@@ -49,6 +49,7 @@ class Tape:
         if recording.current() is not self._recorder:
             raise RuntimeError("this tape is not active on this thread")
         del recording.recorders[threading.get_ident()]
+        self._recorder.tape = None
         if capture := self._recorder.capture:
             recording.recorders[threading.get_ident()], self._recorder.capture = capture, None
 

@@ -1,0 +1,221 @@
+"""Products, Cholesky factors and triangular solves.
+
+Each result adds its terms in the order of their index, so neither the team nor the blocking of a
+loop changes a bit.
+"""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from treadle._diagnostics import CompileError
+from treadle._frontend import intrinsic
+from treadle._frontend.calls import Caller
+from treadle._frontend.operators import multiply_add
+from treadle._frontend.tiles import Index, Team, Tile, as_tile
+from treadle._frontend.values import Operand, Typed, is_tile, machine_type, scalar, zero
+from treadle._ir import arithmetic as op
+from treadle._ir.nodes import Const, Value
+from treadle._library.tiles.arguments import choice, constant, require_scalars, without_derivative
+from treadle._types import FLOAT_TYPES
+
+# A lone thread keeps this many sums in registers, so that each load serves several.
+_ROWS, _COLUMNS = 3, 4
+
+
+def _floats(caller: Caller, name: str, operand: Operand, what: str) -> Tile:
+    tile = as_tile(caller.builder, operand, what)
+    require_scalars(name, tile, FLOAT_TYPES)
+    return tile
+
+
+def _runs(extent: int, width: int) -> Iterator[tuple[int, int, int]]:
+    """The start, the number and the width of runs that cover an axis."""
+    if extent >= width:
+        yield 0, extent // width, width
+    if extent % width:
+        yield extent - extent % width, 1, extent % width
+
+
+def _products(a: Tile, b: Tile, rows: list[Value], columns: list[Value], dtype: Any) -> Any:
+    builder, type = a.builder, machine_type(dtype)
+
+    def step(k: Value, sums: Any) -> Any:
+        left = [builder.convert(a[i, k].value, type) for i in rows]
+        right = [builder.convert(b[k, j].value, type) for j in columns]
+        terms = zip(itertools.product(left, right), sums, strict=True)
+        return tuple(scalar(multiply_add(builder, *pair, total.value)) for pair, total in terms)
+
+    return a.team.fold(a.shape[1], (zero(dtype),) * (len(rows) * len(columns)), step)
+
+
+@intrinsic
+def tile_matmul(caller: Caller, a: Any, b: Any, *args: Any, **named: Any) -> Any:
+    """`tile_matmul(a, b, alpha=1)` is `alpha * a @ b`. `tile_matmul(a, b, out, alpha=1, beta=1)`
+    sets `out` to that plus `beta * out`, summing in the type of `out`."""
+    is_in_place = "out" in named or any(map(is_tile, args[:1]))
+    names = ("out", "alpha", "beta", "precision") if is_in_place else ("alpha", "precision")
+    given = {**dict(zip(names, args, strict=False)), **named}
+    if len(given) < len(args) + len(named) or set(given) - set(names):
+        raise CompileError(f"`tile_matmul` takes (a, b, {', '.join(names)})")
+    choice(given.get("precision", "default"), "precision", "default", "tf32")
+    left, right = (_floats(caller, "tile_matmul", *each) for each in ((a, "`a`"), (b, "`b`")))
+    if len(left.shape) != 2 or len(right.shape) != 2 or left.shape[1] != right.shape[0]:
+        raise CompileError(
+            f"tiles of the shapes {left.shape} and {right.shape} cannot be multiplied"
+        )
+    shape, team = (left.shape[0], right.shape[1]), left.team
+    if is_in_place:
+        out = _floats(caller, "tile_matmul", given["out"], "`out`")
+        if out.shape != shape:
+            raise CompileError(f"the product has the shape {shape}, and `out` {out.shape}")
+        left, right = left.apart_from(out), right.apart_from(out)
+    else:
+        out = team.new(left.dtype, shape)
+    alpha, beta = (caller.call(out.dtype, [given.get(x, 1)]) for x in ("alpha", "beta"))
+    _multiply(left, right, out, alpha.value, beta.value if is_in_place else None)
+    return None if is_in_place else out.operand
+
+
+def _multiply(a: Tile, b: Tile, out: Tile, alpha: Value, beta: Value | None) -> None:
+    builder, team = a.builder, a.team
+    widths = (_ROWS, _COLUMNS) if team.size == 1 else (1, 1)
+    for runs in itertools.product(*map(_runs, out.shape, widths)):
+        with team.each(*[count for _, count, _ in runs]) as at:
+            rows, columns = (
+                [team.plus(start + k, index, width) for k in range(width)]
+                for index, (start, _, width) in zip(at, runs, strict=True)
+            )
+            sums = _products(a, b, rows, columns, out.dtype)
+            for cell, total in zip(itertools.product(rows, columns), sums, strict=True):
+                value = builder.apply(op.MUL, total.value, alpha)
+                if beta is not None:
+                    # Whatever `out` holds, a `beta` of zero leaves it out.
+                    is_unread = builder.apply(op.EQ, beta, Const(beta.type, 0))
+                    both = multiply_add(builder, beta, out[cell].value, value)
+                    value = builder.select(is_unread, value, both)
+                out[cell] = scalar(value)
+
+
+def _triangle(caller: Caller, name: str, operand: Operand, fill_mode: Operand = "lower") -> Tile:
+    """A square tile, turned so that the triangle which matters is the lower."""
+    square = _floats(caller, name, operand, "the matrix")
+    if len(square.shape) != 2 or square.shape[0] != square.shape[1]:
+        raise CompileError(f"`{name}` needs a square tile, not the shape {square.shape}")
+    without_derivative(name, square)
+    return (
+        square
+        if choice(fill_mode, "fill_mode", "lower", "upper") == "lower"
+        else square.transposed()
+    )
+
+
+def _less_product(team: Team, total: Typed, a: Typed, b: Typed) -> Typed:
+    negated = team.builder.apply(op.NEG, a.value)
+    return scalar(multiply_add(team.builder, negated, b.value, total.value))
+
+
+def _factor(a: Tile, clears: bool) -> None:
+    builder, team, size = a.builder, a.team, a.shape[0]
+    with team.loop(size) as j:
+        with team.each(team.plus(size, j, -1)) as (below,):
+            i = team.plus(j, below)
+            a[i, j] = team.fold(j, a[i, j], lambda k, x: _less_product(team, x, a[i, k], a[j, k]))
+        root = builder.apply(op.SQRT, a[j, j].value)
+        with team.each(team.plus(size - 1, j, -1)) as (below,):
+            i = team.plus(team.plus(j, 1), below)
+            a[i, j] = scalar(builder.apply(op.DIV, a[i, j].value, root))
+            if clears:
+                a[j, i] = zero(a.dtype)
+        with team.each(1):
+            a[j, j] = scalar(root)
+
+
+@intrinsic
+def tile_cholesky(caller: Caller, A: Any, fill_mode: str = "lower") -> Any:
+    """The triangular factor of a positive definite tile, of which only that triangle is read."""
+    made = as_tile(caller.builder, A, "`A`").copy().operand
+    _factor(_triangle(caller, "tile_cholesky", made, fill_mode), clears=True)
+    return made
+
+
+@intrinsic
+def tile_cholesky_inplace(
+    caller: Caller, A: Any, fill_mode: str = "lower", zero_opposite: Any = True
+) -> None:
+    """As `tile_cholesky`, in place."""
+    clears = constant(zero_opposite, "`zero_opposite`")
+    _factor(_triangle(caller, "tile_cholesky_inplace", A, fill_mode), clears)
+
+
+def _reversed(tile: Tile, axes: int) -> Tile:
+    strides = [-stride for stride in tile.strides[:axes]]
+    last: list[Index] = [extent - 1 for extent in tile.shape[:axes]]
+    return tile.view(last, tile.shape, [*strides, *tile.strides[axes:]])
+
+
+def _substitute(lower: Tile, x: Tile) -> None:
+    team, (size, width) = x.team, x.shape
+    with team.loop(size) as k:
+        with team.each(width) as (c,):
+            x[k, c] = scalar(team.builder.apply(op.DIV, x[k, c].value, lower[k, k].value))
+        with team.each(team.plus(size - 1, k, -1), width) as (below, c):
+            i = team.plus(team.plus(k, 1), below)
+            x[i, c] = _less_product(team, x[i, c], lower[i, k], x[k, c])
+
+
+def _solve(
+    caller: Caller, name: str, matrix: Operand, y: Operand, steps: str, mode: Operand
+) -> Any:
+    """`steps` has "f" to go forwards with the lower triangle, and "b" back with its transpose."""
+    lower, given = (
+        _triangle(caller, name, matrix, mode),
+        as_tile(caller.builder, y, "the right side"),
+    )
+    if given.dtype is not lower.dtype or len(given.shape) > 2 or given.shape[0] != lower.shape[0]:
+        raise CompileError(f"`{name}` cannot take {matrix.type} and {given.type}")
+    without_derivative(name, given)
+    result = given if name.endswith("inplace") else given.copy()
+    lower = lower.apart_from(result)
+    x = result.view((), (*result.shape, 1)[:2], (*result.strides, 1)[:2])
+    if "f" in steps:
+        _substitute(lower, x)
+    if "b" in steps:
+        _substitute(_reversed(lower.transposed(), 2), _reversed(x, 1))
+    return result.operand
+
+
+@intrinsic
+def tile_lower_solve(caller: Caller, L: Any, y: Any) -> Any:
+    """The `z` for which `L @ z` is `y`, a tile of one or two axes. It reads the lower triangle."""
+    return _solve(caller, "tile_lower_solve", L, y, "f", "lower")
+
+
+@intrinsic
+def tile_lower_solve_inplace(caller: Caller, L: Any, y: Any) -> None:
+    """As `tile_lower_solve`, into `y`."""
+    _solve(caller, "tile_lower_solve_inplace", L, y, "f", "lower")
+
+
+@intrinsic
+def tile_upper_solve(caller: Caller, U: Any, z: Any) -> Any:
+    """The `x` for which `U @ x` is `z`, a tile of one or two axes. It reads the upper triangle."""
+    return _solve(caller, "tile_upper_solve", U, z, "b", "upper")
+
+
+@intrinsic
+def tile_upper_solve_inplace(caller: Caller, U: Any, z: Any) -> None:
+    """As `tile_upper_solve`, into `z`."""
+    _solve(caller, "tile_upper_solve_inplace", U, z, "b", "upper")
+
+
+@intrinsic
+def tile_cholesky_solve(caller: Caller, L: Any, y: Any, fill_mode: str = "lower") -> Any:
+    """The `x` for which `A @ x` is `y`, given the Cholesky factor of `A`."""
+    return _solve(caller, "tile_cholesky_solve", L, y, "fb", fill_mode)
+
+
+@intrinsic
+def tile_cholesky_solve_inplace(caller: Caller, L: Any, y: Any, fill_mode: str = "lower") -> None:
+    """As `tile_cholesky_solve`, into `y`."""
+    _solve(caller, "tile_cholesky_solve_inplace", L, y, "fb", fill_mode)

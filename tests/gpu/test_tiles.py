@@ -1,0 +1,38 @@
+"""The tile operations, with a block's threads working together."""
+
+import pytest
+from tiles import test_operations
+from tiles.test_operations import Launcher, blank
+
+import treadle as wp
+
+globals().update({name: x for name, x in vars(test_operations).items() if name.startswith("test_")})
+
+
+@pytest.fixture(params=[5, 64])
+def launch(request):
+    return Launcher("cuda:0", request.param)
+
+
+@wp.kernel
+def fill(out: wp.array[float]):
+    wp.tile_store(out, wp.tile_ones(4))
+
+
+def test_a_block_shares_its_tiles():
+    ptx = fill.ptx(block_dim=32)
+    assert ".shared" in ptx and ("bar.sync" in ptx or "barrier" in ptx)
+
+
+def test_blocks_must_be_whole():
+    with pytest.raises(ValueError, match="40 threads do not divide into blocks of 32"):
+        wp.launch(fill, 40, [wp.zeros(4, device="cuda:0")], block_dim=32, device="cuda:0")
+
+
+def test_tiles_must_fit_in_shared_memory():
+    @wp.kernel
+    def large(out: wp.array2d[float]):
+        wp.tile_store(out, wp.tile_ones((128, 128)))
+
+    with pytest.raises(wp.CompileError, match=r"test_tiles.py:\d+:\d+: .* 49152 bytes"):
+        Launcher("cuda:0", 32)(large, blank(2, 2))

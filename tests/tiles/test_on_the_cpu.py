@@ -1,0 +1,29 @@
+"""A block is one thread, and neighbouring blocks share a SIMD group."""
+
+import numpy as np
+from tiles.test_operations import lingers, normal, solves
+
+import treadle as wp
+from support.oracle import run_all
+
+
+def test_every_width_gives_the_interpreter_s_bits():
+    @wp.kernel
+    def mixed(a: wp.array3d[float], b: wp.array2d[float], out: wp.array2d[float]):
+        i = wp.tid()
+        t = wp.tile_load(a[i], (6, 6))
+        x = lingers(t, wp.tile_load(b[i], 12))
+        square = wp.tile_diag_add(t @ wp.tile_transpose(t), wp.tile_ones(6))
+        wp.tile_store(out[i], solves(square, x))
+
+    *_, out = run_all(mixed, 11, normal(11, 6, 6), normal(11, 12), np.zeros((11, 6), np.float32))
+    assert np.isfinite(out).all() and out.any()
+
+
+def test_a_tile_prints_row_by_row(capfd):
+    @wp.kernel
+    def show():
+        print(wp.tile_reshape(wp.tile_arange(6, dtype=int), (2, 3)))
+
+    wp.launch_tiled(show, 1, block_dim=64)
+    assert capfd.readouterr().out == "0 1 2\n3 4 5\n"
