@@ -10,8 +10,8 @@ BUILD := $(VENV)/build
 CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
-.PHONY: test test-standin test-gpu test-versions test-gt4py fuzz lint demo bench bench-gpu \
-	test-memory test-sanitizers native native-offline standin clean
+.PHONY: test test-standin test-gpu test-versions test-gt4py test-mujoco fuzz lint demo bench \
+	bench-gpu test-memory test-sanitizers native native-offline standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
 test: lint native standin
@@ -92,7 +92,7 @@ native-offline:
 	@$(CMAKE) --build build/offline --target in_tree --parallel $$(getconf _NPROCESSORS_ONLN)
 
 clean:
-	rm -rf $(BUILD) $(VENV)-jax-* $(VENV)-gt4py build dist src/treadle/_native.*.so
+	rm -rf $(BUILD) $(VENV)-jax-* $(VENV)-gt4py $(VENV)-mujoco build dist src/treadle/_native.*.so
 
 $(BUILD)/CMakeCache.txt: | $(VENV)/.tools
 	$(CMAKE) -S . -B $(BUILD) -DCMAKE_BUILD_TYPE=Release -DCMAKE_RULE_MESSAGES=OFF \
@@ -108,14 +108,17 @@ $(VENV)/.tools:
 	$(BIN)/python -m pip install --quiet "scikit-build-core>=0.11" "nanobind>=3.1" cmake
 	@touch $@
 
-# gt4py brings many pinned packages, so it has an environment of its own.
-test-gt4py: $(VENV)-gt4py/.gt4py native
+# These bring many packages of their own, so each has its own environment.
+test-gt4py: $(VENV)-gt4py/.peer native
 	$(<D)/bin/python -c 'import gt4py.next; print("gt4py", gt4py.__version__)'
 	$(<D)/bin/python -m pytest -q tests/fields/test_against_gt4py.py $(ARGS)
 
-$(VENV)-gt4py/.gt4py: pyproject.toml | $(VENV)/.tools
+test-mujoco: $(VENV)-mujoco/.peer native
+	$(<D)/bin/python -m pytest -q tests/physics_engine $(ARGS)
+
+$(VENV)-%/.peer: pyproject.toml | $(VENV)/.tools
 	test -x $(@D)/bin/python || $(BIN)/python -m venv $(@D)
-	$(@D)/bin/python -m pip install --quiet --no-compile --editable ".[gt4py]" $(EDITABLE)
+	$(@D)/bin/python -m pip install --quiet --no-compile --editable ".[$*]" $(EDITABLE)
 	@touch $@
 
 # Each version of JAX has its own environment. `make test-jax-0.8` tests just one.

@@ -30,7 +30,8 @@ def fault_of(workload, prepare):
     return find_fault(trial.answers(), expected, workload.tolerance, exact_sums=True)
 
 
-@pytest.mark.parametrize("name", WORKLOADS)
+# The humanoids need MuJoCo Warp, and are checked by `make test-mujoco`.
+@pytest.mark.parametrize("name", [name for name in WORKLOADS if name != "humanoids"])
 def test_treadle_agrees_with_numpy(name):
     workload = WORKLOADS[name]
     assert fault_of(workload, workload.prepare) is None

@@ -12,7 +12,7 @@ from treadle._diagnostics import CompileError
 from treadle._frontend import intrinsic
 from treadle._frontend.calls import Caller
 from treadle._frontend.operators import multiply_add
-from treadle._frontend.tiles import Index, Team, Tile, as_tile
+from treadle._frontend.tiles import Index, Team, Tile, as_tile, number
 from treadle._frontend.values import Operand, Typed, is_tile, machine_type, scalar, zero
 from treadle._ir import arithmetic as op
 from treadle._ir.nodes import Const, Value
@@ -115,12 +115,27 @@ def _less_product(team: Team, total: Typed, a: Typed, b: Typed) -> Typed:
     return scalar(multiply_add(team.builder, negated, b.value, total.value))
 
 
+def _reduce_column(a: Tile, j: Value) -> None:
+    """Takes the earlier columns' products from column `j`, from the diagonal down."""
+    team, apply, last = a.team, a.builder.apply, a.shape[0] - 1
+    # A lone thread takes several rows at once, so that no sum waits for its own last term.
+    width = min(_COLUMNS, a.shape[0]) if team.size == 1 else 1
+    with team.each(apply(op.DIV, team.plus(last + width, j, -1), number(width))) as (run,):
+        first = team.plus(j, run, width)
+        rows = [apply(op.MIN, team.plus(first, k), number(last)) for k in range(width)]
+
+        def step(k: Value, totals: Any) -> Any:
+            pairs = zip(rows, totals, strict=True)
+            return tuple(_less_product(team, total, a[i, k], a[j, k]) for i, total in pairs)
+
+        for i, total in zip(rows, team.fold(j, tuple(a[i, j] for i in rows), step), strict=True):
+            a[i, j] = total
+
+
 def _factor(a: Tile, clears: bool) -> None:
     builder, team, size = a.builder, a.team, a.shape[0]
     with team.loop(size) as j:
-        with team.each(team.plus(size, j, -1)) as (below,):
-            i = team.plus(j, below)
-            a[i, j] = team.fold(j, a[i, j], lambda k, x: _less_product(team, x, a[i, k], a[j, k]))
+        _reduce_column(a, j)
         root = builder.apply(op.SQRT, a[j, j].value)
         with team.each(team.plus(size - 1, j, -1)) as (below,):
             i = team.plus(team.plus(j, 1), below)

@@ -1,0 +1,32 @@
+"""MuJoCo Warp, unmodified, on Treadle. `make test-mujoco` installs it and runs these."""
+
+import numpy as np
+import pytest
+
+from benchmarks.workloads.humanoids import HUMANOID, Worlds
+from support.threads import using_threads
+
+WORLDS = 75
+
+
+def positions_after(worlds, steps):
+    step, model, data = worlds.in_kernels()
+    for _ in range(steps):
+        step(model, data)
+    return data.qpos.numpy()
+
+
+@pytest.mark.parametrize("name", [HUMANOID, "constraints.xml", "pendula.xml", "primitives.xml"])
+def test_a_model_agrees_with_the_c_engine(name):
+    worlds = Worlds(name, WORLDS)
+    expected = worlds.on_the_c_engine(12)
+    np.testing.assert_allclose(positions_after(worlds, 12), expected, rtol=0, atol=1e-4)
+
+
+def test_a_thousand_steps_have_the_same_bits_on_one_thread_and_on_two():
+    worlds, results = Worlds(HUMANOID, WORLDS), []
+    for count in (1, 2):
+        with using_threads(count):
+            results.append(positions_after(worlds, 1000))
+    assert np.isfinite(results[0]).all()
+    assert results[0].tobytes() == results[1].tobytes()
