@@ -27,3 +27,19 @@ def test_a_tile_prints_row_by_row(capfd):
 
     wp.launch_tiled(show, 1, block_dim=64)
     assert capfd.readouterr().out == "0 1 2\n3 4 5\n"
+
+
+def test_a_tile_lingers_through_a_hash_grid_s_loop():
+    @wp.kernel
+    def count(grid: wp.uint64, out: wp.array[float]):
+        total = wp.tile_zeros(2)
+        for j in wp.hash_grid_query(grid, wp.vec3(), 1.0):
+            if j == 0:
+                first = wp.tile_full(2, 3.0)
+            total = total + first
+        wp.tile_store(out, total)
+
+    grid, out = wp.HashGrid(4, 4, 4), wp.zeros(2)
+    grid.build(wp.zeros(5, wp.vec3), 1.0)
+    wp.launch_tiled(count, 1, [grid.id, out], block_dim=1)
+    assert out.list() == [15, 15]

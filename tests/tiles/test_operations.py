@@ -159,6 +159,21 @@ def test_threads_meet_in_a_tile(launch):
     np.testing.assert_array_equal(own, np.stack([2 * values, values - values[:, :1]], 2))
 
 
+def test_a_thread_sees_the_element_that_another_has_set(launch):
+    size = launch.threads
+
+    @wp.kernel
+    def rotate(out: wp.array2d[int]):
+        block, thread = wp.tid()
+        t = wp.tile_zeros(size, dtype=int, storage="shared")
+        t[thread] = thread + 1
+        out[block, thread] = t[(thread + 1) % size]
+
+    out = blank(BLOCKS, size, dtype=np.int32)
+    launch(rotate, out)
+    assert (out == np.roll(np.arange(size) + 1, -1)).all()
+
+
 def test_threads_scatter_into_a_tile(launch):
     @wp.kernel
     def scatter(out: Floats2):

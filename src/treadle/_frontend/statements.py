@@ -159,6 +159,8 @@ class Statements(TileVariables):
         if not isinstance(value, Typed) or value.type is not place.type:
             value = coerce(value, place.type, f"a value for `{ast.unparse(node)}`")
         place.write(value)
+        if any(is_tile(self.variables[name]) for name in self._holder(node)):
+            self.team().wait()  # So that the block's other threads see the element.
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         symbol, target = SYMBOLS[type(node.op)], node.target
@@ -292,12 +294,12 @@ class Statements(TileVariables):
 
             self.branch(
                 is_mine.value,
-                lambda: self.loop(positions.count, TRUE, assigned, body),
+                lambda: self.run_time_loop(node, positions.count, TRUE, assigned, body),
                 lambda: None,
             )
             return typed(self.branch(self.flag(STOPPED), lambda: scalar(FALSE), refill)).value
 
-        self.loop(Const(U64, NO_TRIP_LIMIT), refill().value, assigned, stretch)
+        self.run_time_loop(node, Const(U64, NO_TRIP_LIMIT), refill().value, assigned, stretch)
         self._after_loop(node.orelse)
 
     def _unrolls(self, node: ast.For, iteration: Iteration, count: int) -> bool:
