@@ -19,7 +19,7 @@ HUMANOID = "humanoid/humanoid.xml"
 class Worlds:
     """Copies of one of the engine's own models, each with velocities of its own."""
 
-    def __init__(self, name: str, count: int) -> None:
+    def __init__(self, name: str, count: int, jitter: float = 0.1) -> None:
         import mujoco
 
         package = Path(importlib.util.find_spec("mujoco_warp").origin).parent
@@ -28,7 +28,7 @@ class Worlds:
         if self.model.nkey:
             mujoco.mj_resetDataKeyframe(self.model, self.start, 0)
         mujoco.mj_forward(self.model, self.start)
-        noise = np.random.default_rng(0).uniform(-0.1, 0.1, (count, self.model.nv))
+        noise = np.random.default_rng(0).uniform(-jitter, jitter, (count, self.model.nv))
         self.velocities = (self.start.qvel + noise).astype(np.float32)
 
     def on_the_c_engine(self, steps: int) -> np.ndarray:
@@ -42,13 +42,14 @@ class Worlds:
             positions.append(data.qpos.copy())
         return np.array(positions)
 
-    def in_kernels(self) -> tuple[Any, Any, Any]:
+    def in_kernels(self, **capacities: int) -> tuple[Any, Any, Any]:
         """The engine's `step`, and the model and the data that it takes."""
         if ENGINE.package == "treadle":
             wp.as_warp()
         import mujoco_warp
 
-        data = mujoco_warp.put_data(self.model, self.start, nworld=len(self.velocities))
+        count = len(self.velocities)
+        data = mujoco_warp.put_data(self.model, self.start, nworld=count, **capacities)
         data.qvel.assign(self.velocities)
         return mujoco_warp.step, mujoco_warp.put_model(self.model), data
 
