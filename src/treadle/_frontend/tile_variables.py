@@ -12,9 +12,8 @@ from treadle._diagnostics import CompileError
 from treadle._frontend.expressions import Expressions
 from treadle._frontend.frame import Unusable
 from treadle._frontend.lingering import lingering, rebound
-from treadle._frontend.tiles import Tile, as_tile, require_like
+from treadle._frontend.tiles import Tile, as_tile, is_allocation, require_like
 from treadle._frontend.values import Operand, flatten, is_tile
-from treadle._ir import ops
 from treadle._ir.nodes import Buffer, Value
 from treadle._locks import cached_property
 
@@ -29,9 +28,16 @@ class TileVariables(Expressions):
     def _lingering(self) -> set[str]:
         return lingering(self.source.tree)
 
-    def _blank(self, type: Any) -> Tile:
-        with self.builder.outermost():
-            return Tile(self.builder, self.library("tile_zeros", type.shape, type.dtype))
+    def _built(self, home: list[Tile], type: Any) -> Tile:
+        """The home's tile. One that has none yet gets zeros like `type`."""
+        if not home:
+            with self.builder.outermost():
+                home.append(Tile(self.builder, self.library("tile_zeros", type.shape, type.dtype)))
+        return home[0]
+
+    def _open_home(self, name: str) -> list[Tile]:
+        """The innermost open loop's home for a variable, or else a new one."""
+        return self._homes[-1].get(name, []) if self._homes else []
 
     def _unassigned(self, name: str, like: Operand, depth: int | None = None) -> Operand:
         if _holds_tile(like) and name.isidentifier():
@@ -39,9 +45,7 @@ class TileVariables(Expressions):
                 return Unusable("it is not assigned on every path")
             if not is_tile(like) or not like.type.is_packed:
                 raise CompileError(f"`{name}` must be assigned on every path that leads to its use")
-            home = self._homes[-1].get(name, []) if self._homes else []
-            home += [] if home else [self._blank(like.type)]
-            return home[0].operand
+            return self._built(self._open_home(name), like.type).operand
         return super()._unassigned(name, like, depth)
 
     def at_home(self, name: str, value: Operand) -> Operand:
@@ -49,19 +53,19 @@ class TileVariables(Expressions):
         iterations that leave the variable alone."""
         if not (is_tile(value) and self._homes and name in self._homes[-1]):
             return value
-        tile, home = Tile(self.builder, value), self._homes[-1][name]
-        if name not in self._lingering or tile.is_view or not _is_allocation(tile.buffer):
+        tile = Tile(self.builder, value)
+        if name not in self._lingering or tile.is_view or not is_allocation(tile.buffer):
             return value
-        home += [] if home else [self._blank(tile.type)]
+        home = self._built(self._open_home(name), tile.type)
         others = [x for key, x in self.variables.items() if key != name and _holds_tile(x)]
         for buffer in (x for x in flatten(tuple(others)) if isinstance(x.type, Buffer)):
-            is_known = _is_allocation(buffer) or buffer in self.builder.body.params
-            if not is_known or buffer in (tile.buffer, home[0].buffer):
+            is_known = is_allocation(buffer) or buffer in self.builder.body.params
+            if not is_known or buffer in (tile.buffer, home.buffer):
                 return value
-        if home[0].type is not tile.type:
+        if home.type is not tile.type:
             return value
-        home[0].assign(tile)
-        return home[0].operand
+        home.assign(tile)
+        return home.operand
 
     def run_time_loop(
         self,
@@ -94,7 +98,7 @@ class TileVariables(Expressions):
             elif is_tile(value):
                 self.bind(name, Unusable("a loop has replaced its tile"))
             elif value is None or isinstance(value, Unusable):
-                homes[name] = self._homes[-1].get(name, []) if self._homes else []
+                homes[name] = self._open_home(name)
         return homes
 
     def _come_home(self, homes: _Homes) -> None:
@@ -108,8 +112,8 @@ class TileVariables(Expressions):
                 if value is None:
                     continue
                 latest[name] = _whole(as_tile(self.builder, value, f"in this loop, `{name}`"), name)
-                home += [] if home else [self._blank(latest[name].type)]
-                require_like(f"in this loop, `{name}`", home[0], latest[name])
+                built = self._built(home, latest[name].type)
+                require_like(f"in this loop, `{name}`", built, latest[name])
         moved = {name: x for name, x in latest.items() if x.buffer is not homes[name][0].buffer}
         for name in moved:
             for other in (other for other in moved if other != name):
@@ -117,10 +121,6 @@ class TileVariables(Expressions):
         for name, tile in moved.items():
             homes[name][0].assign(tile)
             self.bind(name, homes[name][0].operand)
-
-
-def _is_allocation(buffer: Value) -> bool:
-    return buffer.source is not None and buffer.source.op is ops.ALLOCATE
 
 
 def _holds_tile(operand: Operand) -> bool:

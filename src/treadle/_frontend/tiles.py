@@ -52,6 +52,10 @@ def number(index: Index) -> Value:
     return Const(I32, index) if isinstance(index, int) else index
 
 
+def is_allocation(buffer: Value) -> bool:
+    return buffer.source is not None and buffer.source.op is ops.ALLOCATE
+
+
 class Team:
     """Writes the loops of one tile operation."""
 
@@ -191,15 +195,11 @@ class Tile:
 
     def apart_from(self, target: "Tile") -> "Tile":
         """These elements, where writing to `target` cannot change them."""
-        sources = self.buffer.source, target.buffer.source
-        are_new = [source is not None and source.op is ops.ALLOCATE for source in sources]
+        buffers, parameters = (self.buffer, target.buffer), self.builder.body.params
         # A function's parameter is older than any tile that the function makes.
-        is_apart = all(are_new) or (any(are_new) and None in sources and not self._in_loop(target))
+        are_known = all(is_allocation(x) or x in parameters for x in buffers)
+        is_apart = are_known and any(map(is_allocation, buffers))
         return self if is_apart and self.buffer is not target.buffer else self.copy()
-
-    def _in_loop(self, other: "Tile") -> bool:
-        parameters = self.builder.body.params
-        return not any(tile.buffer in parameters for tile in (self, other))
 
     def assign(self, source: "Tile") -> None:
         self._take(source.apart_from(self))
