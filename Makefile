@@ -11,11 +11,15 @@ CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
 .PHONY: test test-standin test-gpu test-versions test-gt4py test-mujoco fuzz lint demo bench \
-	bench-gpu test-memory test-sanitizers native native-offline standin clean
+	bench-gpu test-docs test-memory test-sanitizers native native-offline standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
 test: lint native standin
 	$(BIN)/python -m pytest -n auto $(ARGS)
+
+# `ARGS=--update` renews the builtin reference, and the outputs that pages show.
+test-docs: $(VENV)/.extra-dev native standin
+	$(BIN)/python -m pytest -n auto tests/docs $(ARGS)
 
 lint: $(VENV)/.extra-dev
 	$(BIN)/ruff check .
@@ -140,7 +144,7 @@ JAX_TESTS := $(patsubst %,tests/jax_ops/test_%.py,abi callable callable_grids ex
 	$(addprefix tests/jax_ops/test_derivatives.py::, \
 		test_a_transformation_gives_what_it_does_for_jax_s_own_operations \
 		test_one_exported_gradient_serves_every_batch_size)
-test-jax-0.4.25 test-jax-0.7.2: JAX_TESTS := tests/jax_ops/test_legacy.py
+test-jax-0.4.25 test-jax-0.7.2: JAX_TESTS := tests/jax_ops/test_legacy.py tests/docs/on_older_jax.py
 
 PRINT_ABI := -c 'import sysconfig; print(sysconfig.get_config_var("SOABI"))'
 
@@ -155,6 +159,6 @@ $(VENV)-jax-%/.jax: pyproject.toml | $(VENV)/.tools
 	$(if $(JAX_$*),,$(error There is no environment for JAX $*; define JAX_$* as its requirements))
 	python=$(if $(PYTHON_$*),$$($(BIN)/python tools/find_python.py $(PYTHON_$*)),$(BIN)/python) \
 		&& { test -x $(@D)/bin/python || "$$python" -m venv $(@D); }
-	$(@D)/bin/python -m pip install --quiet $(JAX_$*) flatbuffers pytest pytest-xdist \
+	$(@D)/bin/python -m pip install --quiet $(JAX_$*) flatbuffers markdown-it-py pytest pytest-xdist \
 		--editable . $(EDITABLE)
 	@touch $@
