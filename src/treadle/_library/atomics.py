@@ -36,7 +36,7 @@ def _atomic(
 
 @intrinsic
 def atomic_add(caller: Caller, arr: Any, *args: Any, **keywords: Any) -> Any:
-    """Add to an element, and give its old value.
+    """`atomic_add(arr, i, …, value)`: add to an element, and give its old value.
 
     If that is not used, a float sum is exact. If it is, threads take their turns in order.
     """
@@ -45,50 +45,59 @@ def atomic_add(caller: Caller, arr: Any, *args: Any, **keywords: Any) -> Any:
 
 @intrinsic
 def atomic_sub(caller: Caller, arr: Any, *args: Any, **keywords: Any) -> Any:
-    """Subtract from an element, and give its old value. See `atomic_add`."""
+    """`atomic_sub(arr, i, …, value)`: as `atomic_add`, with `-value`."""
     return _atomic(caller, "atomic_sub", Update.ADD, arr, args, keywords)
 
 
 @intrinsic
 def atomic_min(caller: Caller, arr: Any, *args: Any, **keywords: Any) -> Any:
-    """Lower an element to a value, and give its old one. NaN is ignored, and -0.0 is below 0.0."""
+    """`atomic_min(arr, i, …, value)`: lower an element to `value`, and give its old one.
+
+    NaN is ignored, and -0.0 is below 0.0.
+    """
     return _atomic(caller, "atomic_min", Update.MIN, arr, args, keywords)
 
 
 @intrinsic
 def atomic_max(caller: Caller, arr: Any, *args: Any, **keywords: Any) -> Any:
-    """Raise an element to a value, and give its old one. NaN is ignored, and -0.0 is below 0.0."""
+    """`atomic_max(arr, i, …, value)`: raise an element to `value`, and give its old one.
+
+    NaN is ignored, and -0.0 is below 0.0.
+    """
     return _atomic(caller, "atomic_max", Update.MAX, arr, args, keywords)
 
 
 @intrinsic
 def atomic_and(caller: Caller, arr: Any, *args: Any, **keywords: Any) -> Any:
-    """Apply `&` to an integer element, and give its old value."""
+    """`atomic_and(arr, i, …, value)`: apply `&` to an integer element, and give its old value."""
     return _atomic(caller, "atomic_and", Update.AND, arr, args, keywords)
 
 
 @intrinsic
 def atomic_or(caller: Caller, arr: Any, *args: Any, **keywords: Any) -> Any:
-    """Apply `|` to an integer element, and give its old value."""
+    """`atomic_or(arr, i, …, value)`: apply `|` to an integer element, and give its old value."""
     return _atomic(caller, "atomic_or", Update.OR, arr, args, keywords)
 
 
 @intrinsic
 def atomic_xor(caller: Caller, arr: Any, *args: Any, **keywords: Any) -> Any:
-    """Apply `^` to an integer element, and give its old value."""
+    """`atomic_xor(arr, i, …, value)`: apply `^` to an integer element, and give its old value."""
     return _atomic(caller, "atomic_xor", Update.XOR, arr, args, keywords)
 
 
 @intrinsic
 def atomic_exch(caller: Caller, arr: Any, *args: Any, **keywords: Any) -> Any:
-    """Replace an element, and give its old value. Threads take their turns in order."""
+    """`atomic_exch(arr, i, …, value)`: replace an element, and give its old value.
+
+    Threads take their turns in order.
+    """
     return _atomic(caller, "atomic_exch", Update.EXCHANGE, arr, args, keywords)
 
 
 @intrinsic
 def atomic_cas(caller: Caller, arr: Any, *args: Any, **keywords: Any) -> Any:
-    """Replace an element by `value` if its bits equal those of `compare`, and give its old value.
+    """`atomic_cas(arr, i, …, compare, value)`: replace an element whose bits equal `compare`'s.
 
-    Threads take their turns in order.
+    It gives the old value either way. Threads take their turns in order.
     """
     return _atomic(caller, "atomic_cas", Update.CAS, arr, args, keywords)

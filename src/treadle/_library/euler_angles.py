@@ -49,7 +49,10 @@ def _turn(angles: Vec3, axis: int) -> Any:
 
 @builtin
 def quat_from_euler(e: Vec3, i: int, j: int, k: int) -> Any:
-    """The rotation about axis `i`, then `j`, then `k`. The angle about an axis is `e[axis]`."""
+    """The rotation about axis `i`, then `j`, then `k`. The angle about an axis is `e[axis]`.
+
+    Each axis is 0, 1 or 2, and `j` differs from the others, or it raises `AssertionError`.
+    """
     _check_axes(i, j, k)
     return _turn(e, k) * _turn(e, j) * _turn(e, i)
 

@@ -80,7 +80,7 @@ def inverse(a: M) -> M:
 
 @builtin
 def inverse_approx(a: M) -> M:
-    """The same as `inverse`. Only a GPU would approximate it."""
+    """The same as `inverse`. It is not approximated, so that all devices give the same bits."""
     return inverse(a)
 
 

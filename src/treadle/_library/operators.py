@@ -53,7 +53,7 @@ def div(caller: Caller, a: Any, b: Any) -> Any:
 
 @intrinsic
 def div_approx(caller: Caller, a: Any, b: Any) -> Any:
-    """`a / b`. Only a GPU would approximate it."""
+    """`a / b`. It is not approximated, so that all devices give the same bits."""
     return caller.binary("/", a, b)
 
 

@@ -158,7 +158,7 @@ def tile_cholesky(caller: Caller, A: Any, fill_mode: str = "lower") -> Any:
 def tile_cholesky_inplace(
     caller: Caller, A: Any, fill_mode: str = "lower", zero_opposite: Any = True
 ) -> None:
-    """As `tile_cholesky`, in place."""
+    """As `tile_cholesky`, in place. With `zero_opposite` it clears the other triangle."""
     clears = constant(zero_opposite, "`zero_opposite`")
     _factor(_triangle(caller, "tile_cholesky_inplace", A, fill_mode), clears)
 
