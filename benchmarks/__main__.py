@@ -28,7 +28,7 @@ def main(arguments: Sequence[str] | None = None, suite: Suite = ON_CPU) -> int:
     parser = _parser(suite)
     options = parser.parse_args(arguments)
     try:
-        engines = _select_engines(options.engines, suite.engines)
+        engines = _select_engines(options.engines or _installed_defaults(suite), suite.engines)
         sections = _select_workloads(options.names, suite.sections)
     except ValueError as error:
         parser.error(str(error))
@@ -85,18 +85,24 @@ def _parser(suite: Suite) -> argparse.ArgumentParser:
         epilog="\n".join(listing),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    add = parser.add_argument
+    add, defaults = parser.add_argument, ",".join(suite.default_engines)
     add("names", nargs="*", metavar="NAME", help="a workload, a section, or the start of a name")
     add(
         "--engines",
-        default=",".join(suite.default_engines),
         metavar="A,B",
-        help="ratios are to the first (default: %(default)s)",
+        help=f"ratios are to the first (default: those installed of {defaults})",
     )
     add("--rounds", type=int, default=5, help="turns for each engine (default: %(default)s)")
     add("--seconds", type=float, default=0.2, help="the length of a turn (default: %(default)s)")
     add("--small", action="store_true", help="use tiny sizes, only to check the answers")
     return parser
+
+
+def _installed_defaults(suite: Suite) -> str:
+    missing = [name for name in suite.default_engines if suite.engines[name].version() is None]
+    if missing:
+        print(f"Left out, because not installed: {', '.join(missing)}")
+    return ",".join(name for name in suite.default_engines if name not in missing)
 
 
 def _select_engines(names: str, known: dict[str, Engine]) -> list[Engine]:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, replace
 from importlib import metadata
 from pathlib import Path
 
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+
 _VARIABLE = "BENCHMARK_ENGINE"
 
 
@@ -49,6 +51,9 @@ class Engine:
             "NUMBA_CACHE_DIR": str(cache / "numba"),
             "JAX_ENABLE_COMPILATION_CACHE": "false",
             "JAX_PLATFORMS": "cpu",
+            "TI_SKIP_VERSION_CHECK": "ON",  # Otherwise Taichi calls home.
+            "TI_OFFLINE_CACHE_FILE_PATH": str(cache / "taichi"),
+            "ENABLE_TAICHI_HEADER_PRINT": "False",
             "CUPY_CACHE_DIR": str(cache / "cupy"),
             **({} if self.on_gpu else {"CUDA_VISIBLE_DEVICES": ""}),
         }
@@ -66,6 +71,8 @@ ENGINES = {
         Engine("treadle", "treadle", "default settings, with bounds checks", exact_sums=True),
         Engine("warp", "warp", "default settings; it runs a CPU launch on one thread"),
         Engine("numba", "numba", "parallel=True, float32, fused multiply-add, no bounds checks"),
+        Engine("jax", "jax", "jitted jax.numpy, donated outputs, no bounds checks"),
+        Engine("taichi", "taichi", "arch=cpu, fields, fast_math=False, no bounds checks"),
         Engine(
             "inexact",
             "treadle",
@@ -79,7 +86,8 @@ ENGINES = {
         Engine("races", "treadle", "checked for races", {"check_races": True}, True),
     )
 }
-DEFAULT_ENGINES = ("treadle", "warp", "numba", "inexact")
+ALL_PACKAGES = tuple(dict.fromkeys(engine.package for engine in ENGINES.values()))
+DEFAULT_ENGINES = ("treadle", "warp", "numba", "jax", "taichi", "inexact")
 
 GPU_ENGINES = {
     engine.name: replace(engine, on_gpu=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import geometric_mean
 
 import treadle
-from benchmarks.engines import Engine
+from benchmarks.engines import CORES, Engine
 from benchmarks.harness import Method, Outcome
 from benchmarks.workload import Workload
 
@@ -20,10 +20,9 @@ _CELL_WIDTH = 10
 
 
 def preamble(engines: Sequence[Engine], method: Method) -> str:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     entries = {
         "machine": (
-            f"{_processor()}, {cores} cores, {platform.system()} {platform.machine()}, "
+            f"{_processor()}, {CORES} cores, {platform.system()} {platform.machine()}, "
             f"Python {platform.python_version()}, load average {os.getloadavg()[0]:.1f}"
         ),
         **{e.name: f"{e.package} {e.version()}: {e.description}" for e in engines},

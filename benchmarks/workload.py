@@ -1,5 +1,6 @@
 """What the harness needs from a workload, and the usual kind: one launch of one kernel."""
 
+import importlib
 import inspect
 import time
 from collections.abc import Callable, Sequence
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.answers import Tolerance
+from benchmarks.engines import ALL_PACKAGES
 from benchmarks.language import ENGINE, wp
 
 
@@ -53,6 +55,7 @@ class Problem(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Launch(Workload):
+    packages: tuple[str, ...] = ALL_PACKAGES
     kernel: Any
     twin: Callable[..., None]
     """The same computation for Numba, with the kernel's parameters."""
@@ -65,6 +68,9 @@ class Launch(Workload):
     """Launches in one timing, for those too short to time alone."""
 
     def prepare(self, size: int) -> Trial:
+        if ENGINE.package in ("jax", "taichi"):
+            peer = importlib.import_module(f"benchmarks.peers.with_{ENGINE.package}")
+            return peer.prepare(self, self.seeded_problem(size))
         return self.prepare_twin(size) if ENGINE.package == "numba" else self.prepare_kernel(size)
 
     def prepare_kernel(self, size: int) -> Trial:

@@ -5,6 +5,7 @@ to itself, because Warp compiles a whole module at once.
 
 A Numba twin does the same arithmetic in float32. Numba has no atomics on the CPU, so the twin of a
 scatter does what its users do instead: it adds into a private copy for each thread, then merges.
+The twins for JAX and Taichi are in `benchmarks.peers`.
 """
 
 from benchmarks.workloads import (

@@ -83,6 +83,7 @@ WORKLOADS = [
         size=_THREADS,
         small_size=_THREADS,
         launches=1000,
+        packages=("treadle", "warp", "numba"),
     ),
     JaxLoop(
         name="jax-loop",

@@ -35,4 +35,5 @@ WORKLOAD = Launch(
     twin=permute_twin,
     reference=reference,
     problem=problem,
+    packages=("treadle", "warp", "numba"),
 )
