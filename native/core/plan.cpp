@@ -7,6 +7,7 @@
 
 #include "core/float_mode.h"
 #include "core/job.h"
+#include "core/profile.h"
 #include "core/shares.h"
 
 namespace treadle {
@@ -158,9 +159,12 @@ std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args, size_t w
       return Failure{"ValueError", "kernel `" + plan.name + "`: launched 2**63 threads or more"};
     }
     const DefaultFloatMode mode;
+    const bool is_timed = is_profiling();
+    const int64_t start = is_timed ? now_ns() : 0;
     for (const Step& step : plan.steps) {
       if (auto failure = run_step(plan, step, args, words, threads)) return failure;
     }
+    if (is_timed) note_launch(plan.name, kOnCpu, now_ns() - start);
     return std::nullopt;
   } catch (const std::bad_alloc&) {
     return out_of_memory(plan);

@@ -1,41 +1,21 @@
-// The table of plans by key. Entries are only ever added, so it needs no lock and survives a fork.
-#include <atomic>
-#include <functional>
-
+// The plans that XLA's handlers can find.
 #include "core/plan.h"
+#include "core/table.h"
 
 namespace treadle {
 namespace {
 
-struct Registered {
-  std::string key;
-  std::shared_ptr<const Plan> plan;
-  const Registered* next;
-};
-
-constexpr size_t kBuckets = 4096;
-std::atomic<const Registered*> buckets[kBuckets];
-
-std::atomic<const Registered*>& bucket_of(std::string_view key) {
-  return buckets[std::hash<std::string_view>()(key) % kBuckets];
-}
-
-const Plan* search(const Registered* entry, std::string_view key) {
-  while (entry && entry->key != key) entry = entry->next;
-  return entry ? entry->plan.get() : nullptr;
-}
+Table<std::shared_ptr<const Plan>> plans;
 
 }  // namespace
 
 void register_plan(std::string_view key, std::shared_ptr<const Plan> plan) {
-  auto& bucket = bucket_of(key);
-  auto* entry = new Registered{std::string(key), std::move(plan), bucket};
-  while (!search(entry->next, key)) {
-    if (bucket.compare_exchange_weak(entry->next, entry)) return;
-  }
-  delete entry;
+  plans.find_or_add(key, std::move(plan));
 }
 
-const Plan* find_plan(std::string_view key) noexcept { return search(bucket_of(key), key); }
+const Plan* find_plan(std::string_view key) noexcept {
+  const auto* found = plans.find(key);
+  return found ? found->get() : nullptr;
+}
 
 }  // namespace treadle

@@ -112,9 +112,11 @@ const Plan* exported_plan(std::string_view package, std::string_view call) {
 
 const Plan& read_plan(AttributeReader& attribute) {
   if (const uint32_t format = attribute.number(); format != kXlaFormat) {
-    throw Refusal{"this JAX program was made with another version of Treadle: it has format " +
-                  std::to_string(format) + ", not " + std::to_string(kXlaFormat) +
-                  "; trace or export it again"};
+    const bool is_newer = format > kXlaFormat;
+    throw Refusal{std::string("this JAX program was made with ") +
+                  (is_newer ? "a newer" : "an unreleased") + " version of Treadle: it has format " +
+                  std::to_string(format) + ", and this version reads " + std::to_string(kXlaFormat) +
+                  (is_newer ? "; upgrade Treadle" : "; export it again")};
   }
   const std::string_view package = attribute.text();
   const Plan* exported = package.empty() ? nullptr : exported_plan(package, attribute.rest());

@@ -5,9 +5,9 @@
 // text is a length followed by that many bytes:
 //
 //   format           kXlaFormat
-//   package          text: empty, or in an exported program the kernel's code (docs/export.md)
+//   package          text: empty, or in an exported program the kernel's IR (docs/export.md)
 //   name             text: the kernel's, for errors
-//   key              text: the plan's content hash
+//   key              text: a hash of the plan's content, or of the package's
 //   extents          one for each launch axis that is not a batch axis: a number, or
 //                    kXlaExtentOfBuffer, a position among the operands and results, and an axis
 //   parameter count
@@ -30,7 +30,7 @@
 
 namespace treadle {
 
-constexpr uint32_t kXlaFormat = 2;
+constexpr uint32_t kXlaFormat = 3;
 constexpr uint32_t kXlaExtentOfBuffer = UINT32_MAX;
 
 // Where a parameter's array is found.

@@ -3,6 +3,7 @@
 #include <map>
 #include <vector>
 
+#include "cuda/profile.h"
 #include "cuda/status.h"
 
 namespace treadle::cuda {
@@ -222,7 +223,8 @@ void Graph::launch(Stream& stream) const {
   if (stream.is_capturing()) throw Error("a graph cannot be launched during a capture");
   const Scope scope(device_);
   const std::lock_guard lock(device_.status_mutex);
-  TREADLE_CU(cuGraphLaunch, executable_, stream.use());
+  const cu::Stream handle = stream.use();
+  profiled("(graph)", device_, handle, [&] { TREADLE_CU(cuGraphLaunch, executable_, handle); });
 }
 
 void begin_capture(Stream& stream) {

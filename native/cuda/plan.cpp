@@ -5,6 +5,7 @@
 
 #include "core/job.h"
 #include "cuda/graph.h"
+#include "cuda/profile.h"
 #include "cuda/status.h"
 
 namespace treadle::cuda {
@@ -46,7 +47,7 @@ size_t status_bytes(const Plan& plan) {
 class Launch {
  public:
   Launch(const Plan& plan, const uint64_t* args, size_t count, Device& device)
-      : plan_(plan), blueprint_(plan.blueprint) {
+      : plan_(plan), blueprint_(plan.blueprint), device_(device) {
     if (count != static_cast<size_t>(blueprint_.arguments)) {
       throw complaint("got the wrong number of argument words", "ValueError");
     }
@@ -89,6 +90,11 @@ class Launch {
         throw complaint("has too many threads for a GPU; launch it in parts", "ValueError");
       }
     }
+    profiled(plan_.name, device_, stream, [&] { enqueue_steps(stream); });
+  }
+
+ private:
+  void enqueue_steps(cu::Stream stream) {
     std::vector<void*> parameters;
     for (size_t index = 0; index < blueprint_.steps.size(); ++index) {
       const Blueprint::Step& step = blueprint_.steps[index];
@@ -104,7 +110,6 @@ class Launch {
     }
   }
 
- private:
   Error complaint(const std::string& text, const char* exception) const {
     return Error("kernel `" + plan_.name + "`: " + text, exception);
   }
@@ -118,6 +123,7 @@ class Launch {
 
   const Plan& plan_;
   const Blueprint& blueprint_;
+  Device& device_;
   const std::vector<cu::Function>* functions_ = nullptr;
   std::vector<int64_t> words_;
 };

@@ -1,4 +1,8 @@
-// A launch that is compiled for GPUs, and its runner. docs/export.md defines the blueprint.
+// A launch that is compiled for GPUs, and its runner.
+//
+// A launch works on 64-bit *words*: the addresses of the scratch, the status (status.h) and the table
+// of ids; a token that names the launch; the extents and parameters; and then those that the plan
+// computes. A blueprint names a word by its position.
 #pragma once
 
 #include <map>
@@ -12,6 +16,8 @@
 
 namespace treadle::cuda {
 
+// On two earlier words, as int64. `add`, `sub` and `mul` saturate; `div` rounds down, and takes `b`
+// as at least 1; `int32` extends the low half of `a`.
 enum class Op : uint8_t { constant, add, sub, mul, div, min, max, less, int32 };
 
 // Each number but `threads` and a constant is the position of a word.
@@ -22,17 +28,17 @@ struct Blueprint {
   };
   struct Step {
     std::string entry;  // If empty, the step clears `size` bytes at its one parameter.
-    int64_t size;       // Otherwise in blocks.
+    int64_t size;       // Otherwise in blocks of a 1-D grid. An empty step is skipped.
     int threads;
     std::vector<int64_t> parameters;
   };
 
   std::string ptx;
-  int64_t arguments;
+  int64_t arguments;  // How many words the extents and parameters take.
   std::vector<Word> words;
-  int64_t scratch;
+  int64_t scratch;  // Its bytes. It is aligned to 256, and starts with any contents.
   std::vector<Step> steps;
-  bool handles;
+  bool handles;  // Whether the table of ids is used.
 };
 
 // The base has its names and sites, and no steps. It must be held by a shared_ptr.

@@ -1,8 +1,11 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/tuple.h>
+#include <nanobind/stl/vector.h>
 
 #include "core/cores.h"
 #include "core/pool.h"
+#include "core/profile.h"
 #include "core/sums.h"
 #include "python/bindings.h"
 
@@ -23,6 +26,10 @@ NB_MODULE(_native, m) {
   });
   m.def("release_scratch", release_scratch);
   m.def("set_scratch_limit", set_scratch_limit, "bytes"_a);
+
+  m.def("open_profile", [] { ++open_profiles; });
+  m.def("close_profile", [] { --open_profiles; });
+  m.def("launch_totals", launch_totals);
 
   bind_plans(m);
   bind_races(m);

@@ -2,6 +2,7 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/string.h>
 
+#include "core/float_mode.h"
 #include "core/xla_call.h"
 #include "cuda/xla.h"
 #include "python/cuda.h"
@@ -14,6 +15,7 @@ nb::handle python_loader;  // Never released: XLA's threads can outlive the inte
 std::string load_in_python(std::string_view package, std::string_view call) {
   if (!nb::is_alive()) return "an exported kernel cannot be loaded while Python exits";
   const nb::gil_scoped_acquire gil;
+  const DefaultFloatMode mode;  // Or the compiler would fold subnormal constants to zero.
   try {
     const nb::object outcome = python_loader(nb::bytes(package.data(), package.size()),
                                              nb::bytes(call.data(), call.size()));

@@ -40,6 +40,7 @@ from treadle._kernel import Kernel, kernel, overload
 from treadle._library import *  # noqa: F403
 from treadle._library.custom_gradients import grad
 from treadle._options import get_module_options, set_module_options
+from treadle._profiling import profile
 from treadle._runtime import in_kernels as _in_kernels  # noqa: F401
 from treadle._runtime import move_kernels as _move_kernels  # noqa: F401
 from treadle._runtime.arrays import (
@@ -290,6 +291,7 @@ __all__ = [
     "ones_like",
     "optim",
     "overload",
+    "profile",
     "record_event",
     "set_device",
     "set_module_options",

@@ -26,6 +26,7 @@ from treadle._pipeline.gpu import compile_for_gpu
 from treadle._pipeline.placement import Placement, placed_program
 from treadle._pipeline.program import owners
 from treadle._pipeline.variant import usual_variant
+from treadle._profiling import compile_timer
 from treadle._types import canonical_type, is_generic, leaves, type_name
 
 _USUAL_BLOCK, _LARGEST_BLOCK = 256, 1024
@@ -183,7 +184,7 @@ class Kernel:
         dialect = Dialect(options["max_unroll"], options["fuse_fp"])
         key = dialect, registrations.count
         if key not in self._programs:
-            with room_to_recurse():
+            with room_to_recurse(), compile_timer(self.key):
                 if key not in self._programs:
                     block = Block(self._block_size)
                     function = lower_kernel(

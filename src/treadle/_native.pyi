@@ -22,6 +22,11 @@ def release_scratch() -> None: ...
 def set_scratch_limit(bytes: int) -> None:
     """Makes a launch that needs more scratch raise MemoryError. Negative means no limit."""
 
+def open_profile() -> None: ...
+def close_profile() -> None: ...
+def launch_totals() -> list[tuple[str, int, int, int]]:
+    """Each kernel's name, GPU (or -1), launches and nanoseconds, over all profiles so far."""
+
 @final
 class Sink:
     """Deferred atomics on `width` consecutive cells. Types are named "i8", "u8" … "f64".

@@ -129,3 +129,15 @@ def test_a_capture_on_the_cpu_refuses_work_on_a_gpu():
     for work in x.zero_, lambda: wp.launch(triple, 2, [x]):
         with pytest.raises(RuntimeError, match="cannot join"), wp.ScopedCapture("cpu"):
             work()
+
+
+def test_a_profile_times_launches_and_whole_graphs_but_not_captures():
+    x = wp.ones(64, int, device="cuda:0")
+    with wp.profile(print=False) as profile:
+        wp.launch(triple, 64, [x], device="cuda:0")
+        with wp.ScopedCapture("cuda:0") as capture:
+            wp.launch(triple, 64, [x], device="cuda:0")
+        for _ in range(2):
+            wp.capture_launch(capture.graph)
+    rows = {kernel[:3] for kernel in profile.kernels}
+    assert rows == {("triple", "cuda:0", 1), ("(graph)", "cuda:0", 2)} and set(x.list()) == {27}

@@ -1,8 +1,7 @@
-"""Exported programs carry their kernels, and are refused where those cannot run."""
+"""Exported programs carry their kernels, in a form that any processor can run."""
 
-import hashlib
-import pathlib
-import re
+import json
+import platform
 import struct
 import subprocess
 import sys
@@ -14,10 +13,9 @@ import pytest
 
 import treadle as wp
 from support.jax_kernels import Floats, Ints, fails_while_running, lookup, numbers, row_sum, scale
-from treadle._backend.target import Target
-from treadle._ir import handle_table
-from treadle._jax import lowering, package
-from treadle._pipeline import linking
+from treadle._ir import arithmetic
+from treadle._ir.printer import to_text
+from treadle._jax import lowering, package, stored_ir
 
 
 def export(function, *arguments):
@@ -66,14 +64,21 @@ except (ValueError, jax.errors.JaxRuntimeError) as error:
 
 
 @pytest.mark.parametrize(
-    "imports",
-    ["from treadle import jax_kernel; import jax", "import jax; from treadle import jax_kernel"],
+    ("imports", "lanes"),
+    [
+        ("from treadle import jax_kernel; import jax", "1"),
+        ("import jax; from treadle import jax_kernel", "16"),
+    ],
 )
-def test_an_artifact_runs_in_a_new_process_at_any_batch_size(tmp_path, monkeypatch, imports):
+def test_an_artifact_runs_in_a_new_process_for_another_processor(
+    tmp_path, monkeypatch, imports, lanes
+):
     matrices = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 3, 2"), np.float32)
     artifact = tmp_path / "model.bin"
     artifact.write_bytes(export(model, matrices, np.int32([0, 0]), np.float32(0)).serialize())
-    monkeypatch.setenv("TREADLE_CACHE_DIR", str(tmp_path / "empty"))
+    monkeypatch.setenv("TREADLE_LANES", lanes)
+    if lanes == "1" and platform.machine() == "x86_64":
+        monkeypatch.setenv("TREADLE_CPU", "x86-64-v2")
     command = [sys.executable, "-c", LOADER.format(imports=imports), artifact]
     result = subprocess.run(command, capture_output=True, text=True, timeout=300)
     assert result.stdout.splitlines() == [
@@ -81,7 +86,6 @@ def test_an_artifact_runs_in_a_new_process_at_any_batch_size(tmp_path, monkeypat
         "78.0 [[5.0, 0.0], [9.0, 17.0], [21.0, 29.0]]",
         "True",
     ], result.stderr
-    assert not (tmp_path / "empty").exists()
 
 
 def test_a_package_is_loaded_once(monkeypatch):
@@ -97,10 +101,13 @@ def test_a_package_is_loaded_once(monkeypatch):
     assert len(loads) == 1
 
 
-def test_only_exported_programs_carry_code():
-    function, x = wp.jax_kernel(scale), numbers(4)
-    assert "triple" in export(function, x, 2.0).mlir_module()
-    assert "triple" not in jax.jit(function).lower(x, 2.0).as_text()
+def test_only_exported_programs_carry_kernels(monkeypatch):
+    contents, function, x = [], wp.jax_kernel(scale), numbers(4)
+    monkeypatch.setattr(package, "pack", lambda content, call: contents.append(content) or b"")
+    jax.jit(function).lower(x, 2.0)
+    assert not contents
+    export(function, x, 2.0)
+    assert len(contents) == 1
 
 
 def exported_attribute(monkeypatch, size):
@@ -125,8 +132,8 @@ def flipped(data, position):
 def test_damage_is_refused(monkeypatch):
     attribute = exported_attribute(monkeypatch, 59)
     (size,) = struct.unpack_from("<I", attribute, 4)
-    checksum, header, code, name, element_size = 8, 50, size - 100, size + 13, -4
-    for position in checksum, header, code, name, element_size:
+    checksum, content, name, element_size = 8, size - 100, size + 13, -4
+    for position in checksum, content, name, element_size:
         with fails_while_running("damaged"):
             run(flipped(attribute, position), 59)
     assert run(attribute, 59) == [2] * 59
@@ -134,48 +141,44 @@ def test_damage_is_refused(monkeypatch):
         run(flipped(attribute, element_size), 59)
 
 
-def test_another_native_interface_is_refused(monkeypatch):
+def test_an_operation_of_a_later_release_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(linking, "ABI", 999)
+        patch.setitem(stored_ir._NAMES, arithmetic.MUL, "warp_speed")
+        patch.setitem(stored_ir.OPERATIONS, "warp_speed", stored_ir.OPERATIONS["mul"])
         attribute = exported_attribute(monkeypatch, 61)
-    with fails_while_running("version 999 of Treadle's native interface"):
+    with fails_while_running("`scale` was exported by a newer .* `warp_speed`; upgrade Treadle"):
         run(attribute, 61)
 
 
-def test_a_cpu_that_lacks_a_feature_is_refused(monkeypatch):
-    features = package._features
-    with monkeypatch.context() as patch:
-        patch.setattr(package, "_features", lambda target: features(target) | {"avx9000"})
-        attribute = exported_attribute(monkeypatch, 67)
-    with fails_while_running("`scale` was compiled for another CPU: this .* lacks avx9000"):
-        run(attribute, 67)
+def test_subnormal_constants_survive_being_compiled_on_xla_s_threads():
+    @wp.kernel
+    def tiny(x: Floats, out: Floats):
+        out[wp.tid()] = wp.min(x[wp.tid()], 3e-41)
+
+    (out,) = export(wp.jax_kernel(tiny), jnp.ones(3)).call(jnp.ones(3))
+    assert np.asarray(out).tobytes() == np.full(3, 3e-41, np.float32).tobytes()
 
 
-X86, ARM = "x86_64-unknown-linux-gnu", "aarch64-unknown-linux-gnu"
+def test_a_field_keeps_its_coordinates():
+    across = wp.fields.Dimension("across")
+
+    @wp.kernel
+    def shifted(x: Floats, shift: int, out: Floats):
+        out[wp.tid()] = x[wp.tid() + shift]
+
+    def call(values, shift):
+        x = wp.fields.as_field({across: (-2, 2)}, values)
+        inside = wp.fields.domain({across: (-1, 1)})
+        return wp.jax_kernel(shifted, launch_dims=inside)(x, shift)[0].ndarray
+
+    artifact = export(call, jnp.arange(4.0), np.int32(0))
+    assert artifact.call(jnp.arange(4.0), np.int32(-1)).tolist() == [0, 1]
+    with fails_while_running(r"thread 0: across = 2 is outside `x`, .* range \[-2, 2\)"):
+        jax.block_until_ready(artifact.call(jnp.arange(4.0), np.int32(2)))
 
 
-@pytest.mark.parametrize(
-    ("made_for", "host", "complaint"),
-    [
-        ((X86, "haswell", "+avx,-avx512f"), (X86, "znver4", "+avx,+avx512f"), None),
-        ((X86, "znver4", "+avx,+avx512f"), (X86, "haswell", "+avx,-avx512f"), "lacks avx512f"),
-        ((X86, "x86-64-v3", "+avx"), (X86, "sandybridge", "+avx,-avx2"), "avx2"),
-        ((X86, "x86-64-v2", ""), ("x86_64-pc-linux-gnu", "x86-64-v3", "+avx"), None),
-        ((X86, "haswell", ""), (X86, "nehalem", "+sse2"), "model haswell"),
-        ((ARM, "neoverse-v2", "+neon"), (ARM, "neoverse-v2", "+neon"), None),
-        ((ARM, "neoverse-v2", "+neon"), (ARM, "cortex-a53", "+neon"), "model neoverse-v2"),
-        ((X86, "x86-64", ""), (ARM, "cortex-a53", "+neon"), "needs x86_64"),
-    ],
-)
-def test_which_cpus_run_which_code(made_for, host, complaint):
-    header = {"triple": made_for[0], "features": package._features(Target(*made_for))}
-    mismatch = package._mismatch(header, Target(*host))
-    assert complaint in mismatch if complaint else mismatch is None
-
-
-def test_the_native_interface_changes_only_with_its_version():
-    """If compiled code is affected, raise `linking.ABI`: docs/export.md has the rules."""
-    header = pathlib.Path(__file__).parents[2] / "native/core/worker.h"
-    tokens = re.sub(r"//.*", "", header.read_text()).split()
-    interface = repr((tokens, handle_table.RECORD_SIZE, handle_table.RECORDS))
-    assert (linking.ABI, hashlib.sha256(interface.encode()).hexdigest()[:12]) == (1, "a9f195d96dd1")
+@pytest.mark.parametrize("kernel", [keep_positive, row_sum, lookup])
+def test_stored_ir_reads_back_as_it_was(kernel):
+    function = kernel._program().with_values_as_arrays().function
+    copy = stored_ir.read(json.loads(json.dumps(stored_ir.write(function))))
+    assert to_text(copy, repr) == to_text(function, repr)

@@ -34,9 +34,12 @@ def attribute(monkeypatch):
     return attribute_of(monkeypatch, wp.jax_kernel(scale), jnp.ones(4), 2.0)
 
 
-def test_another_format_is_refused(attribute):
-    with fails_while_running("another version of Treadle"):
-        call(struct.pack("<I", 999) + attribute[4:], (4,), jnp.ones(4), 2.0)
+@pytest.mark.parametrize(
+    ("format", "complaint"), [(999, "a newer version.* upgrade Treadle"), (2, "export it again")]
+)
+def test_another_format_is_refused(attribute, format, complaint):
+    with fails_while_running(complaint):
+        call(struct.pack("<I", format) + attribute[4:], (4,), jnp.ones(4), 2.0)
 
 
 def test_a_plan_that_this_process_lacks_is_refused(attribute):

@@ -16,7 +16,8 @@ from treadle import _native
 from treadle._jax import lowering, primitive
 from treadle._jax.callables import outside
 
-STAGED = lowering.Platform(lowering.CUDA.compile, "staged", "staged_sharded", "staged_traceable")
+TARGETS = "staged", "staged_sharded", "staged_traceable"
+STAGED = lowering.Platform("cuda", lowering.CUDA.compile, *TARGETS)
 
 
 def pointer_in(capsule, name=None):
@@ -36,7 +37,7 @@ def _register():
     handlers = [pointer_in(_native.cuda_xla_handler(traceable)) for traceable in (False, True)]
     context = _native.cuda_device(0).context()
     shim.start(os.fsencode(driver), *map(ctypes.c_void_p, [context, *handlers]))
-    for target, handler in zip(STAGED[1:], [shim.run, shim.run, shim.run_traced], strict=True):
+    for target, handler in zip(TARGETS, [shim.run, shim.run, shim.run_traced], strict=True):
         jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(handler), platform="cpu")
     jax.ffi.register_ffi_target_as_batch_partitionable(STAGED.sharded_target)
 

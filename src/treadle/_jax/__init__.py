@@ -4,7 +4,7 @@
 which checks it (`signature`, `operands`, `shapes`) and binds the one `primitive`; `lowering` turns
 that into a call of the native handler. For generic kernels and structs, `adapter` stands in front.
 `derivatives` binds the same primitive to derived programs.
-`sharding` divides a batch among devices, and `package` is a kernel's code in an exported program.
+`sharding` divides a batch among devices, and `package` is a kernel in an exported program.
 No module here may start JAX's backend on import.
 """
 

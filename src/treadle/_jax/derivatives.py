@@ -20,6 +20,7 @@ from treadle._passes.inline import flattened
 from treadle._pipeline import Program
 from treadle._pipeline.derivatives import Setting, forward, reverse
 from treadle._pipeline.memo import memoised
+from treadle._profiling import compile_timer
 
 Bind = Callable[[Launch, Sequence[Any]], list[Any]]
 
@@ -42,7 +43,8 @@ def jvp(
     changes = _nonzero(launch, launch.operands, tangents)
     active = frozenset(changes) & launch.program.used
     if active and any(_holds_floats(launch, index) for index in launch.program.written):
-        tangent = forward(launch.program, active, _setting(launch))
+        with compile_timer(launch.program.name):
+            tangent = forward(launch.program, active, _setting(launch))
         contents = _at_start(launch, primals)
         shadows = range(len(contents), len(contents) + len(tangent.shadowed))
         contents += [changes.get(k, _zeros_like(launch, k, contents[k])) for k in tangent.shadowed]
@@ -73,8 +75,9 @@ def transpose(bind: Bind, cotangents: Sequence[Any], *operands: Any, launch: Lau
                 "over this argument, or declare a float type"
             )
     if wanted and seeds & launch.program.used:
-        program = _only_for(launch.program, seeds & launch.program.written)
-        adjoint = reverse(program, wanted, wanted, _setting(launch))
+        with compile_timer(launch.program.name):
+            program = _only_for(launch.program, seeds & launch.program.written)
+            adjoint = reverse(program, wanted, wanted, _setting(launch))
         contents = _at_start(launch, operands)
         for index in adjoint.linear:
             contents[index] = changes.get(index, _zeros_like(launch, index, contents[index]))

@@ -5,22 +5,23 @@ native/core/xla_call.h describes the attribute that is written here.
 
 import enum
 import functools
+import hashlib
+import re
 import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import jax
 import numpy as np
+from jax.extend.mlir import ir
 
 from treadle._jax import package, platforms, sharding
 from treadle._jax.launch import Launch
 from treadle._jax.registration import SHARDED_TARGET, TARGET, TRACEABLE_TARGET, register_handler
 from treadle._jax.shapes import Shape
 from treadle._jax.signature import Role
-from treadle._pipeline import Executable
-from treadle._pipeline.gpu import GpuExecutable
 
-_FORMAT = 2
+_FORMAT = 3
 _EXTENT_OF_BUFFER = 0xFFFFFFFF
 
 
@@ -41,13 +42,14 @@ _SOURCES = {
 
 
 class Platform(NamedTuple):
+    name: str
     compile: Callable[[Launch, Mapping[int, Shape], bool], platforms.Code]
     target: str = TARGET
     sharded_target: str = SHARDED_TARGET
     traceable_target: str = TRACEABLE_TARGET
 
 
-CPU, CUDA = Platform(platforms.code_for_cpu), Platform(platforms.code_for_cuda)
+CPU, CUDA = Platform("cpu", platforms.code_for_cpu), Platform("cuda", platforms.code_for_cuda)
 
 
 def lower(platform: Platform, context: Any, *operands: Any, launch: Launch) -> Any:
@@ -90,9 +92,20 @@ def _call(
         extra_attributes=sharding.attributes(context, groups) if groups else None,
     )
     buffers = [shapes[index] for index in launch.operands + launch.results]
-    attribute = encode_attribute(launch, code.executable, buffers, is_exported)
-    results: Any = rule(context, *operands, launch=attribute)
+    key, content = code.key, b""
+    if is_exported:
+        dense = platforms.dense_launch(launch, shapes)
+        content = package.content_of(launch.program, dense, platform.name)
+        key = hashlib.sha256(content).hexdigest()
+    attribute = encode_attribute(launch, key, buffers, content)
+    # XLA names the instruction after its location, and JAX's profiler shows that name.
+    with ir.Location.name(_label(launch.program.name)):
+        results: Any = rule(context, *operands, launch=attribute)
     return list(results)[: len(launch.results)]
+
+
+def _label(kernel: str) -> str:
+    return re.sub(r"\W", "_", kernel, flags=re.ASCII)
 
 
 def refuse_platform(context: Any, *operands: Any, launch: Launch) -> NoReturn:
@@ -104,13 +117,11 @@ def refuse_platform(context: Any, *operands: Any, launch: Launch) -> NoReturn:
     )
 
 
-def encode_attribute(
-    launch: Launch,
-    executable: Executable | GpuExecutable,
-    buffers: Sequence[Shape],
-    is_exported: bool,
-) -> bytes:
-    """`buffers` has the shapes of the operands and results, in which symbolic extents are found."""
+def encode_attribute(launch: Launch, key: str, buffers: Sequence[Shape], content: bytes) -> bytes:
+    """`buffers` has the shapes of the operands and results, in which symbolic extents are found.
+
+    `content` is the package's, and is empty unless the program is exported.
+    """
     sources = [_SOURCES[role] for role in launch.roles]
     extents = launch.batch + launch.extents
     for index, _, shape in launch.outputs():
@@ -124,8 +135,8 @@ def encode_attribute(
     numbers.append(len(sources))
     for source, parameter in zip(sources, launch.program.parameters, strict=True):
         numbers += source, parameter.type.ndim, parameter.type.dtype._size_
-    call = _sized(launch.program.name.encode()) + _sized(executable.key.encode()) + _pack(*numbers)
-    return _pack(_FORMAT) + _sized(package.pack(executable, call) if is_exported else b"") + call
+    call = _sized(launch.program.name.encode()) + _sized(key.encode()) + _pack(*numbers)
+    return _pack(_FORMAT) + _sized(content and package.pack(content, call)) + call
 
 
 def _encode_extent(extent: Any, buffers: Sequence[Shape]) -> tuple[int, ...]:

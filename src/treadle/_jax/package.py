@@ -1,90 +1,84 @@
-"""A kernel's code, as an exported program carries it. docs/export.md defines the format."""
+"""A kernel as an exported program carries it. docs/export.md defines the format.
 
-import functools
+It is IR and not machine code, so it depends on neither the processor, the back end nor the runtime.
+"""
+
 import hashlib
 import json
+import zlib
 from typing import Any
 
 from treadle import _native
-from treadle._backend.target import Target, host_target
-from treadle._gpu import linking as gpu_linking
-from treadle._pipeline import Executable, linking
-from treadle._pipeline.gpu import GpuExecutable
+from treadle._frontend.lowering import room_to_recurse
+from treadle._gpu import linking
+from treadle._jax import stored_ir
+from treadle._pipeline import Parameter, Program
+from treadle._profiling import compile_timer
+from treadle._runtime.compiling import DenseLaunch, compiled_for_cpu, compiled_for_gpu
+from treadle._types import ArrayType, uint8
 
 _CHECKSUM_SIZE = 32
-_CUDA_TRIPLE = "nvptx64-nvidia-cuda"
-_REMEDY = "export the program again"
-
-# What LLVM's names for the generations of x86 imply.
-_V2 = {"cx16", "popcnt", "sahf", "sse3", "sse4.1", "sse4.2", "ssse3"}
-_V3 = _V2 | {"avx", "avx2", "bmi", "bmi2", "f16c", "fma", "lzcnt", "movbe", "xsave"}
-_V4 = _V3 | {"avx512bw", "avx512cd", "avx512dq", "avx512f", "avx512vl"}
-_GENERATIONS = {"x86-64": set(), "x86-64-v2": _V2, "x86-64-v3": _V3, "x86-64-v4": _V4}
 
 
-def pack(executable: Executable | GpuExecutable, call: bytes) -> bytes:
+def content_of(program: Program, launch: DenseLaunch, platform: str) -> bytes:
+    """All of the program's parameters must be arrays."""
+    with room_to_recurse():
+        stored = stored_ir.write(program.function)
+    stored |= {
+        "name": program.name,
+        "parameters": [parameter.name for parameter in program.parameters],
+        "batch_axes": program.batch_axes,
+        "exact": program.exact,
+        "is_derivative": program.is_derivative,
+        "block_size": program.block_size,
+        "first_thread": program.first_thread,
+        "platform": platform,
+        "rank": launch.rank,
+        "row": launch.row,
+        "conforming": launch.conforming,
+        "lone": launch.lone,
+    }
+    return zlib.compress(json.dumps(stored, separators=(",", ":")).encode())
+
+
+def pack(content: bytes, call: bytes) -> bytes:
     """`call` is the part of the attribute that follows the package. The checksum covers it too."""
-    header: dict[str, Any] = {"plan": executable.blueprint}
-    if isinstance(executable, GpuExecutable):
-        header |= {"abi": gpu_linking.ABI, "triple": _CUDA_TRIPLE}
-        code = executable.ptx
-    else:
-        target, code = executable.target, executable.code
-        header |= {"abi": linking.ABI, "triple": target.triple, "cpu": target.cpu}
-        header["features"] = sorted(_features(target))
-    content = json.dumps(header, sort_keys=True).encode() + b"\n" + code
     return hashlib.sha256(content + call).digest() + content
 
 
 def load(package: bytes, call: bytes) -> _native.Plan | _native.CudaPlan | str:
     """The handler calls this when it first meets an exported call. A text is a refusal."""
     content = package[_CHECKSUM_SIZE:]
-    if hashlib.sha256(content + call).digest() != package[:_CHECKSUM_SIZE]:
-        return f"an exported kernel is damaged, as its checksum does not match; {_REMEDY}"
-    return _plan(content)
-
-
-@functools.cache
-def _plan(content: bytes) -> _native.Plan | _native.CudaPlan | str:
-    line, _, code = content.partition(b"\n")
-    header = json.loads(line)
-    is_for_gpu = header["triple"] == _CUDA_TRIPLE
-    abi = gpu_linking.ABI if is_for_gpu else linking.ABI
-    if header["abi"] != abi:
+    if pack(content, call) != package:
+        return "an exported kernel is damaged, as its checksum does not match; export it again"
+    stored = json.loads(zlib.decompress(content))
+    try:
+        with compile_timer(stored["name"]), room_to_recurse():
+            program = _program(stored)
+    except stored_ir.UnknownOperation as error:
         return (
-            f"an exported kernel was compiled for version {header['abi']} of Treadle's native "
-            f"interface, but this Treadle has version {abi}; {_REMEDY}, or install the "
-            "Treadle that made it"
+            f"kernel `{stored['name']}` was exported by a newer version of Treadle, which has the "
+            f"operation `{error}`; upgrade Treadle"
         )
-    if is_for_gpu:
-        return gpu_linking.make_plan(header["plan"], code)
-    if mismatch := _mismatch(header, host_target()):
-        return (
-            f"exported kernel `{header['plan']['name']}` was compiled for another CPU: {mismatch}; "
-            f"{_REMEDY} on this machine"
-        )
-    return linking.link(header["plan"], code)
+    launch = DenseLaunch(stored["rank"], stored["row"], tuple(stored["conforming"]), stored["lone"])
+    if stored["platform"] == "cuda":
+        return linking.link(compiled_for_gpu(program, launch.gpu_variant()))
+    return compiled_for_cpu(program, launch.cpu_variant()).plan
 
 
-def _features(target: Target) -> set[str]:
-    """All that code for the target may use."""
-    features = {flag[1:] for flag in target.features.split(",") if flag.startswith("+")}
-    if target.cpu in _GENERATIONS:
-        return features | _GENERATIONS[target.cpu]
-    # Only on x86 does LLVM list every feature. Elsewhere the model's name implies more.
-    is_complete = target.triple.startswith("x86_64") and features
-    return features if is_complete else features | {f"model {target.cpu}"}
-
-
-def _mismatch(header: Any, host: Target) -> str | None:
-    if _system(header["triple"]) != _system(host.triple):
-        return f"it needs {header['triple']}, and this is {host.triple}"
-    if lacking := set(header["features"]) - _features(host) - {f"model {host.cpu}"}:
-        return f"this {host.cpu} lacks {', '.join(sorted(lacking))}"
-    return None
-
-
-def _system(triple: str) -> tuple[str, str]:
-    """The architecture and operating system, without the vendor or a version."""
-    architecture, _, system, *_ = triple.split("-")
-    return architecture, system.rstrip("0123456789.")
+def _program(stored: Any) -> Program:
+    function, name = stored_ir.read(stored), stored["name"]
+    # Past the front end, only the IR says what an array holds.
+    parameters = [
+        Parameter(title, ArrayType(uint8, param.type.ndim))
+        for title, param in zip(stored["parameters"], function.body.params, strict=True)
+    ]
+    purpose = {
+        "first_thread": tuple(stored["first_thread"]),
+        "is_derivative": stored["is_derivative"],
+        "block_size": stored["block_size"],
+    }
+    # The IR has its batch axes already. A program counts them by the masks in its history.
+    origin = Program.of(name, parameters, function, **purpose)._origin
+    program = Program(name, parameters, origin, lambda: function, ((),) * stored["batch_axes"])
+    return program if stored["exact"] else program.inexact()

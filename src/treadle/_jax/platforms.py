@@ -11,38 +11,36 @@ from treadle import _native
 from treadle._gpu import linking, words
 from treadle._jax.launch import Launch
 from treadle._jax.shapes import Shape
-from treadle._pipeline import CONFORMS, Executable, Variant, compile_program, short_row_limit
-from treadle._pipeline.gpu import GpuExecutable, compile_for_gpu
+from treadle._runtime.compiling import DenseLaunch, compiled_for_cpu, compiled_for_gpu
 
 # The handler refuses more than this itself, and names the kernel.
 _LARGEST_WORKSPACE = 1 << 40
 
 
 class Code(NamedTuple):
-    executable: Executable | GpuExecutable
+    key: str  # Under which the handler finds the plan.
     workspace: int = 0  # The bytes of one more result, for each group if the call is sharded.
     only_enqueues: bool = False  # Then XLA may trace the call into a command buffer.
 
 
+def dense_launch(launch: Launch, shapes: Mapping[int, Shape]) -> DenseLaunch:
+    in_order = map(shapes.get, range(len(launch.roles)))
+    return DenseLaunch.of(launch.program, launch.batch + launch.extents, in_order)
+
+
 def code_for_cpu(launch: Launch, shapes: Mapping[int, Shape], is_sharded: bool) -> Code:
-    """XLA's buffers are dense, and one that is written overlaps no other."""
-    extents = launch.batch + launch.extents
-    short_rows = len(extents) > 1 and extents[-1] < short_row_limit()
-    layouts = _layouts(launch, shapes) if short_rows else (0,) * len(launch.roles)
-    executable = compile_program(launch.program, Variant(len(extents), short_rows, layouts, ()))
+    executable = compiled_for_cpu(launch.program, dense_launch(launch, shapes).cpu_variant())
     _native.register_plan(executable.key, executable.plan)
-    return Code(executable)
+    return Code(executable.key)
 
 
 def code_for_cuda(launch: Launch, shapes: Mapping[int, Shape], is_sharded: bool) -> Code:
     extents = launch.batch + launch.extents
-    lone = all(extent == 1 for extent in launch.extents)
-    variant = Variant(len(extents), False, _layouts(launch, shapes), (), lone)
-    executable = compile_for_gpu(launch.program, variant)
+    executable = compiled_for_gpu(launch.program, dense_launch(launch, shapes).gpu_variant())
     plan, blueprint = linking.link(executable), executable.blueprint
     _native.register_plan(executable.key, plan)
     if any(map(jax.export.is_symbolic_dim, itertools.chain(extents, *shapes.values()))):
-        return Code(executable)
+        return Code(executable.key)
     if is_sharded:
         extents = (1, *extents[1:])
         shapes = {index: (1, *shape[1:]) for index, shape in shapes.items()}
@@ -50,14 +48,9 @@ def code_for_cuda(launch: Launch, shapes: Mapping[int, Shape], is_sharded: bool)
     scratch = words.evaluate(blueprint["words"], given)[blueprint["scratch"]]
     # XLA also refuses to trace a call that enqueues nothing.
     if 0 in extents or not 0 <= scratch <= _LARGEST_WORKSPACE:
-        return Code(executable)
+        return Code(executable.key)
     only_enqueues = not (blueprint["sites"] or blueprint["handles"])
-    return Code(executable, plan.workspace_bytes(scratch), only_enqueues)
-
-
-def _layouts(launch: Launch, shapes: Mapping[int, Shape]) -> tuple[int, ...]:
-    extents = launch.batch + launch.extents
-    return tuple(CONFORMS * (shapes.get(index) == extents) for index in range(len(launch.roles)))
+    return Code(executable.key, plan.workspace_bytes(scratch), only_enqueues)
 
 
 def _arguments(launch: Launch, extents: Shape, shapes: Mapping[int, Shape]) -> list[int]:

@@ -7,7 +7,6 @@ below are a parallel scan and a parallel stable scatter.
 # Kernels are checked by Treadle's own compiler.
 # mypy: disable-error-code="valid-type, no-untyped-def, operator, index, arg-type"
 
-import contextlib
 import itertools
 import math
 import operator
@@ -234,7 +233,7 @@ class HashGrid:
         return min(max(float(radius), float(limits.tiny)), float(limits.max))
 
     def __del__(self) -> None:
-        with contextlib.suppress(AttributeError):  # The constructor may have failed.
+        if hasattr(self, "_handle"):  # The constructor may have failed.
             self._handle.release()
 
     def __reduce__(self) -> NoReturn:

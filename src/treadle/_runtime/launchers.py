@@ -12,8 +12,7 @@ from typing import Any, Protocol
 from treadle import _native
 from treadle._gpu import linking
 from treadle._kernel import Kernel
-from treadle._pipeline import Parameter, Program, Variant, compile_program, short_row_limit
-from treadle._pipeline.gpu import compile_for_gpu
+from treadle._pipeline import Parameter, Program, Variant, short_row_limit
 from treadle._runtime.arguments import (
     argument_list,
     blame,
@@ -22,6 +21,7 @@ from treadle._runtime.arguments import (
 )
 from treadle._runtime.arrays import array, holdings
 from treadle._runtime.arrays.memory import borrow
+from treadle._runtime.compiling import compiled_for_cpu, compiled_for_gpu
 from treadle._runtime.devices import CPU, Device, gpu_at, gpus_in_use
 from treadle._runtime.inference import specialised_for
 from treadle._runtime.streams import Stream
@@ -303,7 +303,7 @@ class _CpuFallback(_Fallback):
         layouts: tuple[int, ...],
         overlaps: tuple[tuple[int, int], ...],
     ) -> _native.Plan:
-        return compile_program(self._program, Variant(rank, short_rows, layouts, overlaps)).plan
+        return compiled_for_cpu(self._program, Variant(rank, short_rows, layouts, overlaps)).plan
 
 
 class _GpuFallback(_Fallback):
@@ -311,4 +311,4 @@ class _GpuFallback(_Fallback):
         self, rank: int, lone: bool, layouts: tuple[int, ...], overlaps: tuple[tuple[int, int], ...]
     ) -> _native.CudaPlan:
         variant = Variant(rank, False, layouts, overlaps, lone)
-        return linking.link(compile_for_gpu(self._program, variant))
+        return linking.link(compiled_for_gpu(self._program, variant))

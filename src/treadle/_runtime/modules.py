@@ -12,9 +12,8 @@ from treadle._diagnostics import CompileError
 from treadle._gpu import linking
 from treadle._kernel import Kernel
 from treadle._options import Module, get_module
-from treadle._pipeline import compile_program
-from treadle._pipeline.gpu import compile_for_gpu
 from treadle._pipeline.variant import usual_variant
+from treadle._runtime.compiling import compiled_for_cpu, compiled_for_gpu
 from treadle._runtime.devices import Device, DeviceLike, Gpu, get_device
 
 __all__ = ["Module", "clear_kernel_cache", "force_load", "get_module", "load_module"]
@@ -36,9 +35,9 @@ def _compile_usual_launch(kernel: Kernel, device: Device) -> None:
         return
     program = kernel._program()
     if isinstance(device, Gpu):
-        linking.link(compile_for_gpu(program, usual_variant(program))).load(device._native)
+        linking.link(compiled_for_gpu(program, usual_variant(program))).load(device._native)
     else:
-        compile_program(program, usual_variant(program))
+        compiled_for_cpu(program, usual_variant(program))
 
 
 def _load(kernels: Iterable[Kernel], devices: _Devices) -> None:

@@ -21,15 +21,15 @@ import numpy as np
 from treadle import _native
 from treadle._gpu.linking import link
 from treadle._kernel import Kernel
-from treadle._pipeline import CONFORMS, Program, Variant, compile_program, short_row_limit
-from treadle._pipeline.gpu import compile_for_gpu
+from treadle._pipeline import Program
+from treadle._runtime.compiling import DenseLaunch, compiled_for_cpu, compiled_for_gpu
 from treadle._types import ArrayType, is_struct_type, type_name
 
 __all__ = ["jax_kernel"]
 
 _Shape = tuple[int, ...]
-# Registers the plan for some extents and layouts, and returns its key.
-_Compile = Callable[[Program, _Shape, _Shape], str]
+# Registers the plan for a launch, and returns its key.
+_Compile = Callable[[Program, DenseLaunch], str]
 
 _OLDEST, _DEPRECATED, _REMOVED = (0, 4, 25), (0, 5), (0, 8)
 _TARGET = "treadle_legacy_launch"
@@ -303,17 +303,14 @@ def _lower(compile: _Compile, context: Any, *operands: Any, launch: _Launch) -> 
     ).results
 
 
-def _compile_for_cpu(program: Program, extents: _Shape, layouts: _Shape) -> str:
-    short_rows = len(extents) > 1 and extents[-1] < short_row_limit()
-    layouts = layouts if short_rows else (0,) * len(layouts)
-    executable = compile_program(program, Variant(len(extents), short_rows, layouts, overlaps=()))
+def _compile_for_cpu(program: Program, launch: DenseLaunch) -> str:
+    executable = compiled_for_cpu(program, launch.cpu_variant())
     _native.register_plan(executable.key, executable.plan)
     return executable.key
 
 
-def _compile_for_cuda(program: Program, extents: _Shape, layouts: _Shape) -> str:
-    lone = all(extent == 1 for extent in extents[program.batch_axes :])
-    executable = compile_for_gpu(program, Variant(len(extents), False, layouts, (), lone))
+def _compile_for_cuda(program: Program, launch: DenseLaunch) -> str:
+    executable = compiled_for_gpu(program, launch.gpu_variant())
     _native.register_plan(executable.key, link(executable))
     return executable.key
 
@@ -327,7 +324,7 @@ def _opaque(compile: _Compile, launch: _Launch, operands: Sequence[Any]) -> byte
         raise ValueError(
             f"kernel `{program.name}`: an axis has {longest} elements; the limit is {_MAX_EXTENT}"
         )
-    key = compile(program, extents, tuple(CONFORMS * (shape == extents) for shape in shapes))
+    key = compile(program, DenseLaunch.of(program, extents, shapes))
 
     table, words = [], list(extents)
     for index, (type, shape) in enumerate(zip(types, shapes, strict=True)):

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.memo import memoised
+from treadle._profiling import compile_timer
 from treadle._runtime import recording
 from treadle._runtime.arguments import blame
 from treadle._runtime.arrays import array, zeros
@@ -31,11 +32,12 @@ def _derivative(
     # Most programs never differentiate, and need not wait for this to load.
     from treadle._pipeline.derivatives import Setting, forward, reverse
 
-    tangent = forward(program, active, Setting(is_busy, overlaps), replay)
-    shadowed, count = tangent.shadowed, len(program.parameters)
-    linear = frozenset(range(count, count + len(shadowed)))
-    wanted = frozenset(count + k for k, position in enumerate(shadowed) if position in active)
-    return shadowed, reverse(tangent.program, linear, wanted, tangent.setting)
+    with compile_timer(program.name):
+        tangent = forward(program, active, Setting(is_busy, overlaps), replay)
+        shadowed, count = tangent.shadowed, len(program.parameters)
+        linear = frozenset(range(count, count + len(shadowed)))
+        wanted = frozenset(count + k for k, position in enumerate(shadowed) if position in active)
+        return shadowed, reverse(tangent.program, linear, wanted, tangent.setting)
 
 
 class Adjoint:

@@ -1,0 +1,134 @@
+"""Where the time goes, kernel by kernel. The native runner times launches: core/profile.h."""
+
+import contextlib
+import contextvars
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from typing import NamedTuple, Self
+
+from treadle import _native
+
+_Totals = dict[tuple[str, str], tuple[int, int]]
+
+# For each open profile, the kernels' names and times of compiling. Appending needs no lock.
+_compile_logs: dict[int, list[tuple[str, float]]] = {}
+_is_timing = contextvars.ContextVar("is_timing", default=False)
+
+_MOST_NAMED = 3
+
+
+@contextlib.contextmanager
+def compile_timer(kernel: str) -> Iterator[None]:
+    """Charges the block to compiling `kernel`, unless an enclosing one is charged already."""
+    if not _compile_logs or _is_timing.get():
+        yield
+        return
+    token, start = _is_timing.set(True), time.perf_counter()
+    try:
+        yield
+    finally:
+        _is_timing.reset(token)
+        milliseconds = 1e3 * (time.perf_counter() - start)
+        for log in list(_compile_logs.values()):
+            log.append((kernel, milliseconds))
+
+
+class KernelTime(NamedTuple):
+    """The launches of the kernels with one name, on one device."""
+
+    name: str
+    device: str
+    calls: int
+    total_ms: float
+
+
+class profile:
+    """Times every kernel that runs during a `with` block, on any thread, and prints a table.
+
+    It sees launches from Python, graphs and tapes, and inside jitted JAX functions. On a GPU, each
+    launch waits for its end meanwhile.
+
+    Args:
+        print: Whether to print the table when the block ends. `str()` gives it too.
+    """
+
+    kernels: list[KernelTime]
+    """After the block, `name`, `device`, `calls` and `total_ms` for each kernel, longest first."""
+
+    compile_ms: dict[str, float]
+    """After the block, the time that compiling each kernel took, longest first."""
+
+    def __init__(self, *, print: bool = True) -> None:
+        self._prints = print
+        self.kernels, self.compile_ms = [], {}
+
+    def __enter__(self) -> Self:
+        if id(self) in _compile_logs:
+            raise RuntimeError("this profile is open already; make another to nest them")
+        _wait_for_jax()
+        self._before = _launch_totals()
+        _compile_logs[id(self)] = []
+        _native.open_profile()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        try:
+            if kind is None:
+                _wait_for_jax()
+        finally:
+            _native.close_profile()
+            log = _compile_logs.pop(id(self))
+        self.kernels = sorted(_since(self._before), key=lambda kernel: -kernel.total_ms)
+        compiling: dict[str, float] = {}
+        for name, milliseconds in log:
+            compiling[name] = compiling.get(name, 0.0) + milliseconds
+        self.compile_ms = dict(sorted(compiling.items(), key=lambda item: -item[1]))
+        if self._prints:
+            print(self)
+
+    def __str__(self) -> str:
+        lines = _table(self.kernels) if self.kernels else ["No kernel ran."]
+        if self.compile_ms:
+            parts = [f"{name} {ms:.1f}" for name, ms in self.compile_ms.items()]
+            named = ", ".join(parts[:_MOST_NAMED] + ["..."] * (len(parts) > _MOST_NAMED))
+            lines.append(f"Compiling took another {sum(self.compile_ms.values()):.1f} ms: {named}")
+        return "\n".join(lines)
+
+
+def _launch_totals() -> _Totals:
+    return {
+        (name, "cpu" if ordinal < 0 else f"cuda:{ordinal}"): (calls, nanoseconds)
+        for name, ordinal, calls, nanoseconds in _native.launch_totals()
+    }
+
+
+def _since(before: _Totals) -> Iterator[KernelTime]:
+    for key, (calls, nanoseconds) in _launch_totals().items():
+        old_calls, old_nanoseconds = before.get(key, (0, 0))
+        if calls > old_calls:
+            yield KernelTime(*key, calls - old_calls, (nanoseconds - old_nanoseconds) / 1e6)
+
+
+def _table(kernels: list[KernelTime]) -> list[str]:
+    whole = sum(kernel.total_ms for kernel in kernels) or 1.0
+    rows = [("kernel", "device", "calls", "total ms", "mean us", "share")]
+    rows += [
+        (name, device, f"{calls:,}", f"{ms:.3f}", f"{1e3 * ms / calls:.1f}", f"{ms / whole:.1%}")
+        for name, device, calls, ms in kernels
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map("{:{}{}}".format, row, "<<>>>>", widths)) for row in rows]
+
+
+def _wait_for_jax() -> None:
+    """JAX runs programs in the background, so one could fall on the wrong side of the block."""
+    # Asking for arrays would start the backend. And on XLA's threads, waiting could never end.
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    has_started = getattr(bridge, "backends_are_initialized", lambda: False)()
+    if not has_started or threading.current_thread() is not threading.main_thread():
+        return
+    for array in sys.modules["jax"].live_arrays():
+        with contextlib.suppress(RuntimeError, ValueError):  # Its owner will hear of a failure.
+            array.block_until_ready()
