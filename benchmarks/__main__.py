@@ -1,15 +1,20 @@
 """Times Treadle and its peers on the same workloads, and fails if any answer is wrong."""
 
 import argparse
+import importlib.util
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks.engines import DEFAULT_ENGINES, ENGINES, Engine
 from benchmarks.harness import Method, compare, workers_for
-from benchmarks.report import Outcomes, Table, preamble
-from benchmarks.workload import Workload
-from benchmarks.workloads import KERNEL_SECTIONS, SECTIONS
+from benchmarks.limits import limits_table, measure_limit
+from benchmarks.report import Results, Table, preamble
+from benchmarks.scaling import scaling_lines
+from benchmarks.summary import summary
+from benchmarks.workload import Launch, Workload
+from benchmarks.workloads import SECTIONS, TWELVE
 
 Sections = dict[str, list[Workload]]
 
@@ -27,26 +32,41 @@ ON_CPU = Suite("benchmarks", SECTIONS, ENGINES, DEFAULT_ENGINES)
 def main(arguments: Sequence[str] | None = None, suite: Suite = ON_CPU) -> int:
     parser = _parser(suite)
     options = parser.parse_args(arguments)
+    names = options.names or (["twelve"] if options.scaling or options.chart else [])
     try:
         engines = _select_engines(options.engines or _installed_defaults(suite), suite.engines)
-        sections = _select_workloads(options.names, suite.sections)
+        sections = _select_workloads(names, suite.sections)
+        chosen = [workload for workloads in sections.values() for workload in workloads]
+        _check(options, chosen, engines)
     except ValueError as error:
         parser.error(str(error))
-    if options.rounds < 1:
-        parser.error(f"--rounds must be at least 1, not {options.rounds}")
 
     method = Method(options.rounds, options.seconds, options.small)
-    faults = _run(sections, engines, method)
+    if options.scaling:
+        for line in scaling_lines([workload.name for workload in chosen], engines[0], method):
+            print(line, flush=True)
+        return 0
+
+    results = _run(sections, engines, method)
+    faults = [
+        f"{name} failed on {engine}: {outcome.fault}"
+        for name, outcomes in results.items()
+        for engine, outcome in outcomes.items()
+        if outcome.fault
+    ]
     for fault in faults:
         print(f"\n{fault}", file=sys.stderr)
+    if options.chart and not faults:
+        from benchmarks.chart import write_chart
+
+        write_chart(options.chart, {n: results[n] for n in results if n in TWELVE}, engines)
     return 1 if faults else 0
 
 
-def _run(sections: Sections, engines: Sequence[Engine], method: Method) -> list[str]:
-    """Prints the report, and returns what went wrong."""
+def _run(sections: Sections, engines: Sequence[Engine], method: Method) -> Results:
+    """Prints the report as it is measured."""
     print(preamble(engines, method), flush=True)
-    results: dict[str, list[Outcomes]] = {title: [] for title in sections}
-    faults = []
+    results, limits = {}, {}
     with workers_for(engines) as (first, *others):
         for title, workloads in sections.items():
             packages = {package for workload in workloads for package in workload.packages}
@@ -55,23 +75,39 @@ def _run(sections: Sections, engines: Sequence[Engine], method: Method) -> list[
             table = Table([worker.engine for worker in workers])
             print(f"\n{table.heading(title)}", flush=True)
             for workload in workloads:
-                outcomes = compare(workload, workers, method)
-                print(table.row(workload, outcomes), flush=True)
-                results[title].append(outcomes)
-                faults += [
-                    f"{workload.name} failed on {name}: {outcome.fault}"
-                    for name, outcome in outcomes.items()
-                    if outcome.fault
-                ]
-            if mean := table.mean("geometric mean", results[title]):
+                expected = workload.expected(method.size_of(workload))
+                results[workload.name] = compare(workload, expected, workers, method)
+                print(table.row(workload, results[workload.name]), flush=True)
+                if isinstance(workload, Launch) and workload.flops:
+                    limits[workload.name] = measure_limit(workload, expected, method)
+            if mean := table.mean("geometric mean", [results[each.name] for each in workloads]):
                 print(mean)
-    if all(title in results for title in KERNEL_SECTIONS):
-        kernels = [row for title in KERNEL_SECTIONS for row in results[title]]
-        everywhere = [e for e in engines[1:] if all(map(e.matters_in, KERNEL_SECTIONS))]
-        table = Table([engines[0], *everywhere])
-        if mean := table.mean("geometric mean", kernels):
-            print(f"\n{table.heading(' and '.join(KERNEL_SECTIONS))}\n{mean}")
-    return faults
+    if limits:
+        print(f"\n{limits_table(limits, results, engines[0].name)}")
+    if figures := summary(results, engines):
+        print(f"\n{figures}")
+    return results
+
+
+def _check(
+    options: argparse.Namespace, chosen: Sequence[Workload], engines: Sequence[Engine]
+) -> None:
+    """Refuses now what would otherwise fail after minutes of timing."""
+    if options.rounds < 1:
+        raise ValueError(f"--rounds must be at least 1, not {options.rounds}")
+    others = [workload.name for workload in chosen if workload.name not in TWELVE]
+    if options.scaling and others:
+        raise ValueError(f"--scaling is for the twelve, and not for {', '.join(others)}")
+    if options.scaling and (engines[0].is_peer or engines[0].on_gpu):
+        raise ValueError(f"--scaling is for Treadle on the CPU, and not for {engines[0].name}")
+    if not options.chart:
+        return
+    if options.chart.suffix not in (".svg", ".png") or not options.chart.parent.is_dir():
+        raise ValueError(f"--chart needs an SVG or PNG in a folder that exists: {options.chart}")
+    if len(others) == len(chosen) or not any(engine.is_peer for engine in engines[1:]):
+        raise ValueError("--chart needs one of the twelve, and a peer among the engines")
+    if not importlib.util.find_spec("matplotlib"):
+        raise ValueError("--chart needs matplotlib, which `make bench` installs")
 
 
 def _parser(suite: Suite) -> argparse.ArgumentParser:
@@ -86,7 +122,12 @@ def _parser(suite: Suite) -> argparse.ArgumentParser:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     add, defaults = parser.add_argument, ",".join(suite.default_engines)
-    add("names", nargs="*", metavar="NAME", help="a workload, a section, or the start of a name")
+    add(
+        "names",
+        nargs="*",
+        metavar="NAME",
+        help="a workload, a section, the start of a name, or `twelve`: one of each kind of kernel",
+    )
     add(
         "--engines",
         metavar="A,B",
@@ -95,6 +136,11 @@ def _parser(suite: Suite) -> argparse.ArgumentParser:
     add("--rounds", type=int, default=5, help="turns for each engine (default: %(default)s)")
     add("--seconds", type=float, default=0.2, help="the length of a turn (default: %(default)s)")
     add("--small", action="store_true", help="use tiny sizes, only to check the answers")
+    either = parser.add_mutually_exclusive_group().add_argument
+    either("--chart", type=Path, metavar="PATH", help="draw the twelve against the peers")
+    either(
+        "--scaling", action="store_true", help="time the twelve out of cache, and ten times that"
+    )
     return parser
 
 
@@ -124,10 +170,12 @@ def _select_workloads(names: Sequence[str], known: Sections) -> Sections:
     for name in names:
         if name in titles:
             chosen.add(name)
+        elif name == "twelve":
+            chosen.update(TWELVE)
         elif matches := {w for w, title in titles.items() if w.startswith(name) or title == name}:
             chosen |= matches
         else:
-            choices = ", ".join([*known, *titles])
+            choices = ", ".join([*known, "twelve", *titles])
             raise ValueError(f"there is no workload {name!r}; choose from {choices}")
     sections = {title: [w for w in ws if w.name in chosen] for title, ws in known.items()}
     return {title: workloads for title, workloads in sections.items() if workloads}

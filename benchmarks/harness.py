@@ -29,6 +29,9 @@ class Method(NamedTuple):
     turn_seconds: float
     small: bool
 
+    def size_of(self, workload: Workload) -> int:
+        return workload.small_size if self.small else workload.size
+
 
 @dataclass
 class Outcome:
@@ -81,9 +84,10 @@ def workers_for(engines: Sequence[Engine]) -> Iterator[list[Worker]]:
                 worker.stop()
 
 
-def compare(workload: Workload, workers: Sequence[Worker], method: Method) -> dict[str, Outcome]:
+def compare(
+    workload: Workload, expected: Sequence[np.ndarray], workers: Sequence[Worker], method: Method
+) -> dict[str, Outcome]:
     """The outcomes, by engine name, for the engines that can run the workload."""
-    size = workload.small_size if method.small else workload.size
     outcomes = {w: Outcome() for w in workers if w.engine.package in workload.packages}
 
     def take_turns(function: Callable, *arguments: object) -> Iterator[tuple[Worker, Any]]:
@@ -99,8 +103,6 @@ def compare(workload: Workload, workers: Sequence[Worker], method: Method) -> di
             else:
                 yield worker, result
 
-    expected = workload.expected(size)
-
     def check(worker: Worker, answers: Sequence[np.ndarray]) -> None:
         fault = find_fault(answers, expected, workload.tolerance, worker.engine.exact_sums)
         if workload.peers_may_be_wrong and worker.engine.is_peer:
@@ -108,7 +110,7 @@ def compare(workload: Workload, workers: Sequence[Worker], method: Method) -> di
         else:
             outcomes[worker].fault = fault
 
-    for worker, answers in take_turns(_warm_up, workload.name, size):
+    for worker, answers in take_turns(_warm_up, workload.name, method.size_of(workload)):
         check(worker, answers)
     for _ in range(method.rounds):
         for worker, times in take_turns(_measure, method.turn_seconds):

@@ -14,19 +14,24 @@ from benchmarks.harness import Method, Outcome
 from benchmarks.workload import Workload
 
 Outcomes = Mapping[str, Outcome]
+"""By the engine's name."""
+Results = Mapping[str, Outcomes]
+"""By the workload's name."""
 
 _NAME_WIDTH = 19
 _CELL_WIDTH = 10
 
 
-def preamble(engines: Sequence[Engine], method: Method) -> str:
+def preamble(engines: Sequence[Engine], method: Method, explanation: str | None = None) -> str:
+    """`explanation` describes the method, if that is not the usual one."""
     entries = {
         "machine": (
             f"{_processor()}, {CORES} cores, {platform.system()} {platform.machine()}, "
             f"Python {platform.python_version()}, load average {os.getloadavg()[0]:.1f}"
         ),
         **{e.name: f"{e.package} {e.version()}: {e.description}" for e in engines},
-        "method": (
+        "method": explanation
+        or (
             "Each engine has its own process. After a warm-up they take turns "
             f"({method.rounds} each), repeating the workload for {method.turn_seconds:g} s a turn, "
             "and the best time counts. Outputs are zeroed before each run, off the clock. "
@@ -42,10 +47,7 @@ def preamble(engines: Sequence[Engine], method: Method) -> str:
         entries["ratios"] = f"How many times faster {engines[0].name} is than the engine named."
     if method.small:
         entries["sizes"] = "Tiny, whatever the descriptions say, so the times mean little."
-    return "\n".join(
-        textwrap.fill(text, 100, initial_indent=f"{label:11}", subsequent_indent=" " * 11)
-        for label, text in entries.items()
-    )
+    return "\n".join(paragraph(label, text) for label, text in entries.items())
 
 
 class Table:
@@ -53,24 +55,25 @@ class Table:
 
     def __init__(self, engines: Sequence[Engine]) -> None:
         self._engines = [engine.name for engine in engines]
+        self._own = engines[0].name
         # A column of ratios compares the first engine with the fastest of some others.
         self._rivals = {f"vs {name}": [name] for name in self._engines[1:]}
         if len(peers := [engine.name for engine in engines[1:] if engine.is_peer]) > 1:
             self._rivals["vs best"] = peers
 
     def heading(self, title: str) -> str:
-        return _line(title.upper(), [*self._engines, *self._rivals])
+        return line(title.upper(), [*self._engines, *self._rivals])
 
     def row(self, workload: Workload, outcomes: Outcomes) -> str:
-        times = [_time(outcomes.get(name)) for name in self._engines]
-        ratios = [_times(self._ratio(outcomes, rivals)) for rivals in self._rivals.values()]
+        cells = [_time(outcomes.get(name)) for name in self._engines]
+        cells += [times(ratio(outcomes, self._own, rivals)) for rivals in self._rivals.values()]
         remarks = [f"{name}: {each.remark}" for name, each in outcomes.items() if each.remark]
         remarks += [
             f"{name} is WRONG: {each.excused_fault}"
             for name, each in outcomes.items()
             if each.excused_fault
         ]
-        return _line(workload.name, times + ratios, "; ".join([workload.description, *remarks]))
+        return line(workload.name, cells, "; ".join([workload.description, *remarks]))
 
     def mean(self, label: str, rows: Sequence[Outcomes]) -> str | None:
         """The geometric mean of each column of ratios, unless a wrong answer would skew it."""
@@ -79,37 +82,45 @@ class Table:
             return None
         cells = [""] * len(self._engines)
         for rivals in self._rivals.values():
-            ratios = [ratio for row in rows if (ratio := self._ratio(row, rivals))]
-            cells.append(_times(geometric_mean(ratios) if ratios else None))
-        return _line(label, cells)
-
-    def _ratio(self, outcomes: Outcomes, rivals: Iterable[str]) -> float | None:
-        seconds = {name: outcome.seconds for name, outcome in outcomes.items()}
-        own = seconds.get(self._engines[0])
-        best = min(filter(None, map(seconds.get, rivals)), default=None)
-        return best / own if own and best else None
+            ratios = [each for row in rows if (each := ratio(row, self._own, rivals))]
+            cells.append(times(geometric_mean(ratios) if ratios else None))
+        return line(label, cells)
 
 
-def _line(label: str, cells: Iterable[str], note: str = "") -> str:
+def ratio(outcomes: Outcomes, engine: str, rivals: Iterable[str]) -> float | None:
+    """How many times faster the engine is than the fastest of its rivals."""
+    seconds = {name: outcome.seconds for name, outcome in outcomes.items()}
+    own = seconds.get(engine)
+    best = min(filter(None, map(seconds.get, rivals)), default=None)
+    return best / own if own and best else None
+
+
+def paragraph(label: str, text: str) -> str:
+    return textwrap.fill(text, 100, initial_indent=f"{label:11}", subsequent_indent=" " * 11)
+
+
+def line(label: str, cells: Iterable[str], note: str = "") -> str:
     columns = "".join(f" {cell:>{_CELL_WIDTH}}" for cell in cells)
     return f"{label:{_NAME_WIDTH}}{columns}   {note}".rstrip()
+
+
+def duration(seconds: float) -> str:
+    unit, scale = ("s ", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
+    return f"{figure(seconds * scale)} {unit}"
+
+
+def times(factor: float | None) -> str:
+    return "-" if factor is None else f"{figure(factor)}×"
+
+
+def figure(number: float) -> str:
+    return f"{number:.{0 if number >= 100 else 1 if number >= 10 else 2}f}"
 
 
 def _time(outcome: Outcome | None) -> str:
     if outcome is None:
         return "-"
-    if (seconds := outcome.seconds) is None:
-        return "FAILED"
-    unit, scale = ("s ", 1) if seconds >= 1 else ("ms", 1e3) if seconds >= 1e-3 else ("µs", 1e6)
-    return f"{_figure(seconds * scale)} {unit}"
-
-
-def _times(ratio: float | None) -> str:
-    return "-" if ratio is None else f"{_figure(ratio)}×"
-
-
-def _figure(number: float) -> str:
-    return f"{number:.{0 if number >= 100 else 1 if number >= 10 else 2}f}"
+    return "FAILED" if outcome.seconds is None else duration(outcome.seconds)
 
 
 def _gpu() -> str:

@@ -64,6 +64,8 @@ class Launch(Workload):
     problem: Callable[[np.random.Generator, int], Problem]
     reference: Callable[..., None]
     """The same computation in NumPy, with the kernel's parameters and floats in float64."""
+    flops: Callable[[int, Sequence[np.ndarray]], int] | None = None
+    """The float operations that it needs, from the number of threads and the right answers."""
     launches: int = 1
     """Launches in one timing, for those too short to time alone."""
 

@@ -10,7 +10,7 @@ from jax import lax
 
 from benchmarks.workload import Launch, Problem, Trial
 from benchmarks.workloads.particle_to_grid import spline_weights_twin
-from benchmarks.workloads.quaternions import product
+from benchmarks.workloads.quaternions import applied, product
 
 _UNCHECKED = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
@@ -83,12 +83,12 @@ def diffuse(u, rate, out):
 
 
 def rotate(orientation, axis, angle, point, out):
-    x, y, z = axis.T * (jnp.sin(0.5 * angle) / _length(axis.T))
-    c = jnp.cos(0.5 * angle)
+    """By components, which is faster than `jnp.cross` here."""
+    s, c = jnp.sin(0.5 * angle) / _length(axis.T), jnp.cos(0.5 * angle)
+    x, y, z = (s * each for each in axis.T)
     q = product(product((x, y, z, c), orientation.T), (-x, -y, -z, c))
-    q = jnp.stack(q, axis=1) / _length(q)[:, None]
-    t = 2 * jnp.cross(q[:, :3], point)
-    return [point + q[:, 3:] * t + jnp.cross(q[:, :3], t)]
+    scale = 1 / _length(q)
+    return [jnp.stack(applied([scale * each for each in q], point.T), axis=1)]
 
 
 def invert(matrices, inverses, determinants):

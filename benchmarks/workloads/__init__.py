@@ -1,4 +1,4 @@
-"""The workloads. To add one, copy `saxpy.py` and list it here.
+"""The workloads. To add one, copy `saxpy.py`, list it here, and give it twins in the peers.
 
 Kernels are written as a Warp user would write them, and are tuned to no engine. Each has a module
 to itself, because Warp compiles a whole module at once.
@@ -62,4 +62,10 @@ SECTIONS = {
     "compiler": compile_time.WORKLOADS,
 }
 KERNEL_SECTIONS = ("compute", "scatter")
+# One of each kind of kernel: those two sections, with only one of the histograms.
+TWELVE = (
+    *(workload.name for workload in SECTIONS["compute"]),
+    *("dot", "histogram-64k", "springs", "particle-to-grid", "compaction"),
+)
+COMPUTE_BOUND = ("transcendental", "nbody", "mandelbrot", "quaternions")
 WORKLOADS = {workload.name: workload for section in SECTIONS.values() for workload in section}

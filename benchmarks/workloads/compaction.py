@@ -62,5 +62,6 @@ WORKLOAD = Launch(
     twin=compact_twin,
     reference=reference,
     problem=problem,
+    flops=lambda *_: 0,
     tolerance=Tolerance(error=0.0),
 )

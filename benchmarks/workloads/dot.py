@@ -38,5 +38,6 @@ WORKLOAD = Launch(
     twin=dot_twin,
     reference=reference,
     problem=problem,
+    flops=lambda threads, _: 2 * threads,
     tolerance=Tolerance(error=2e-7, drift=1e-2),
 )

@@ -50,6 +50,7 @@ WORKLOADS = [
         twin_scratch=private_copies,
         reference=reference,
         problem=partial(problem, cells=cells),
+        flops=lambda threads, _: threads,
         tolerance=Tolerance(error=2e-7, drift=1e-3 if cells == 1 else 2e-5),
     )
     for label, cells in {"1": 1, "256": 256, "64k": 1 << 16, "4m": 1 << 22}.items()

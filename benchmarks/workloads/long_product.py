@@ -4,15 +4,14 @@ Keeping every value would take memory in proportion to the trips, and recomputin
 start would take time in proportion to their square.
 """
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from benchmarks.answers import Tolerance
 from benchmarks.language import ENGINE, wp
+from benchmarks.memory import peak_growth
 from benchmarks.workload import Trial, Workload, uniform, widened
 from benchmarks.workloads.gradients import against, taped
 
@@ -63,21 +62,6 @@ def _problem(trips: int) -> tuple[np.ndarray, np.ndarray]:
     """The gains are scaled to keep the product near 1."""
     rng, largest = np.random.default_rng(0), trips**-0.5
     return uniform(rng, 0.5, 1.5, _THREADS), uniform(rng, -largest, largest, trips)
-
-
-def peak_growth(run: Callable[[], object]) -> int | None:
-    """The most bytes by which this process's resident memory rose during `run`. Linux only."""
-
-    def peak() -> int:
-        return 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
-
-    try:
-        Path("/proc/self/clear_refs").write_text("5")  # Lowers the peak to the present size.
-    except OSError:
-        return None
-    before = peak()
-    run()
-    return max(peak() - before, 0)
 
 
 WORKLOADS = [

@@ -64,5 +64,6 @@ WORKLOAD = Launch(
     twin=escape_time_twin,
     reference=reference,
     problem=problem,
+    flops=lambda _, answers: 8 * int(answers[0].sum()),  # A pixel's answer is its trips.
     tolerance=Tolerance(outliers=0.005),  # At the set's edge, the last bit changes the count.
 )

@@ -57,4 +57,5 @@ WORKLOAD = Launch(
     twin=invert_twin,
     reference=reference,
     problem=problem,
+    flops=lambda threads, _: 42 * threads,
 )

@@ -60,5 +60,6 @@ WORKLOAD = Launch(
     twin=gravity_twin,
     reference=reference,
     problem=problem,
+    flops=lambda threads, _: 18 * threads**2,
     tolerance=Tolerance(error=1e-5),
 )

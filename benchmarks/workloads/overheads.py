@@ -82,6 +82,7 @@ WORKLOADS = [
         description=f"saxpy on {_THREADS} values, from Python",
         size=_THREADS,
         small_size=_THREADS,
+        flops=None,
         launches=1000,
         packages=("treadle", "warp", "numba"),
     ),

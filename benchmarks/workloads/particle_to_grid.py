@@ -110,5 +110,6 @@ WORKLOAD = Launch(
     twin_scratch=private_copies,
     reference=reference,
     problem=problem,
+    flops=lambda threads, _: (45 + 27 * 8) * threads,
     tolerance=Tolerance(drift=1e-5),
 )

@@ -21,7 +21,7 @@ def rotate(
     out[i] = wp.quat_rotate(q, point[i])
 
 
-# These work on tuples of components: scalars for Numba, whole arrays for NumPy.
+# These work on tuples of components: scalars for Numba, whole arrays for NumPy and JAX.
 
 
 @twin_helper
@@ -37,14 +37,8 @@ def product(a, b):
 
 
 @twin_helper
-def rotated(orientation, axis, angle, point):
-    x, y, z = axis
-    half = np.float32(0.5) * angle
-    s, c = np.sin(half) / np.sqrt(x * x + y * y + z * z), np.cos(half)
-    x, y, z = s * x, s * y, s * z
-    x, y, z, w = product(product((x, y, z, c), orientation), (-x, -y, -z, c))
-    scale = np.float32(1) / np.sqrt(x * x + y * y + z * z + w * w)
-    x, y, z, w = scale * x, scale * y, scale * z, scale * w
+def applied(q, point):
+    x, y, z, w = q
     px, py, pz = point
     two = np.float32(2)
     tx, ty, tz = two * (y * pz - z * py), two * (z * px - x * pz), two * (x * py - y * px)
@@ -53,6 +47,17 @@ def rotated(orientation, axis, angle, point):
         py + w * ty + z * tx - x * tz,
         pz + w * tz + x * ty - y * tx,
     )
+
+
+@twin_helper
+def rotated(orientation, axis, angle, point):
+    x, y, z = axis
+    half = np.float32(0.5) * angle
+    s, c = np.sin(half) / np.sqrt(x * x + y * y + z * z), np.cos(half)
+    x, y, z = s * x, s * y, s * z
+    x, y, z, w = product(product((x, y, z, c), orientation), (-x, -y, -z, c))
+    scale = np.float32(1) / np.sqrt(x * x + y * y + z * z + w * w)
+    return applied((scale * x, scale * y, scale * z, scale * w), point)
 
 
 @twin
@@ -86,5 +91,6 @@ WORKLOAD = Launch(
     twin=rotate_twin,
     reference=reference,
     problem=problem,
+    flops=lambda threads, _: (2 * 20 + 111) * threads,
     tolerance=Tolerance(error=2e-6),
 )

@@ -35,4 +35,5 @@ WORKLOAD = Launch(
     twin=saxpy_twin,
     reference=reference,
     problem=problem,
+    flops=lambda threads, _: 2 * threads,
 )

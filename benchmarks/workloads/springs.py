@@ -83,5 +83,6 @@ WORKLOAD = Launch(
     twin_scratch=private_copies,
     reference=reference,
     problem=problem,
+    flops=lambda threads, _: 21 * threads,
     tolerance=Tolerance(error=2e-6),
 )

@@ -54,4 +54,5 @@ WORKLOAD = Launch(
     twin=diffuse_twin,
     reference=reference,
     problem=problem,
+    flops=lambda _, answers: 9 * answers[0][1:-1, 1:-1, 1:-1].size,
 )

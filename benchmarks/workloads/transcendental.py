@@ -37,4 +37,5 @@ WORKLOAD = Launch(
     twin=mix_twin,
     reference=reference,
     problem=problem,
+    flops=lambda threads, _: (3 * 20 + 6) * threads,
 )
