@@ -132,3 +132,10 @@ def test_a_broken_kernel_stores_nothing_and_fails_alike_each_time():
             wp.launch(kernel, 1, [out])
         texts.append(str(caught.value))
     assert texts[0] == texts[1] and not np.any(out)
+
+
+@pytest.mark.parametrize("header", ["for k in range(0)", "while False", "if False"])
+def test_code_that_a_constant_rules_out_gives_a_name_no_type(tmp_path, header):
+    module = load(tmp_path, f"{PRELUDE}    {header}: y = x\n    a[0] = y\n")
+    with pytest.raises(wp.CompileError, match="(?s)`y` is used before.*a constant rules out"):
+        wp.launch(module.kernel, 1, [None, None, 0, 0.0])

@@ -167,7 +167,10 @@ class Expressions(Caller):
                 return Variable(lambda: self.variables[name], self._binder(name))
             return operand
         if name in self.source.assignments:
-            raise CompileError(f"`{name}` is used before it is assigned")
+            raise CompileError(
+                f"`{name}` is used before it is assigned",
+                hint="give it a value first; code that a constant rules out assigns nothing",
+            )
         if name in self.free_names:
             return lift(self.free_names[name])
         if name in prelude.names:

@@ -1,17 +1,19 @@
 """Finds, from syntax alone, the variables whose values may linger from one iteration to another."""
 
 import ast
-from collections.abc import Sequence
-
-from treadle._frontend.source import walk
+from collections.abc import Iterable, Sequence
 
 
-def rebound(loop: ast.For | ast.While) -> set[str]:
-    """The names that a loop assigns to, other than in place."""
-    nodes = list(walk([loop]))
-    in_place = {id(node.target) for node in nodes if isinstance(node, ast.AugAssign)}
-    names = [node for node in nodes if isinstance(node, ast.Name) and id(node) not in in_place]
-    return {node.id for node in names if isinstance(node.ctx, ast.Store)}
+def rebound(nodes: Iterable[ast.AST]) -> set[str]:
+    """The names that are assigned to other than in place. Parents must come before children."""
+    names, in_place = set(), set()
+    for node in nodes:
+        if isinstance(node, ast.AugAssign):
+            in_place.add(node.target)
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            if node not in in_place:
+                names.add(node.id)
+    return names
 
 
 def lingering(function: ast.FunctionDef) -> set[str]:
@@ -27,7 +29,7 @@ def lingering(function: ast.FunctionDef) -> set[str]:
                 reads(node.test, fresh)
                 fresh = block(node.body, fresh) & block(node.orelse, fresh)
             elif isinstance(node, ast.For | ast.While):
-                fresh = fresh - rebound(node)
+                fresh = fresh - rebound(ast.walk(node))
                 reads(node.iter if isinstance(node, ast.For) else node.test, fresh)
                 block(node.body, fresh)
                 block(node.orelse, fresh)

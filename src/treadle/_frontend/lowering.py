@@ -2,10 +2,9 @@
 
 import ast
 import contextlib
-import functools
 import gc
 import sys
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,9 +16,11 @@ from treadle._frontend.expressions import Dialect
 from treadle._frontend.frame import RESULT, RETURNED
 from treadle._frontend.function import Definition
 from treadle._frontend.host import to_python
+from treadle._frontend.rules import rule_for
 from treadle._frontend.statements import Statements
 from treadle._frontend.tiles import Block
 from treadle._frontend.values import (
+    Identity,
     Operand,
     Transient,
     Typed,
@@ -73,9 +74,14 @@ def lower_kernel(
     return _Compilation(dialect, block).lower(definition, arguments, in_kernel=True).code
 
 
+def lone_caller(params: Sequence[Value] = ()) -> Caller:
+    """For calls that no kernel makes."""
+    return Caller(Builder(params), _Compilation(Dialect()).specialise)
+
+
 def lower_call(function: Any, arguments: tuple[Operand, ...]) -> nodes.Function:
     """The IR of one call. Its parameters are the parts of the arguments."""
-    caller = Caller(Builder(flatten(arguments)), _Compilation(Dialect()).specialise)
+    caller = lone_caller(flatten(arguments))
     return nodes.Function(
         function.key, caller.builder.finish(flatten(caller.call(function, arguments)))
     )
@@ -83,7 +89,7 @@ def lower_call(function: Any, arguments: tuple[Operand, ...]) -> nodes.Function:
 
 def evaluate(name: str, emit: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Interpret `emit(caller, operands, keywords)` on Python objects."""
-    caller = Caller(Builder(), _Compilation(Dialect()).specialise)
+    caller = lone_caller()
     try:
         operands = {name: _argument(caller, value) for name, value in keywords.items()}
         result = emit(caller, tuple(_argument(caller, value) for value in args), operands)
@@ -118,18 +124,7 @@ def _key(operand: Operand) -> Hashable:
         return (type(operand), *map(_key, operand))
     if is_literal(operand) or isinstance(operand, str):
         return repr(operand)
-    return _Identity(operand)
-
-
-class _Identity:
-    def __init__(self, target: object) -> None:
-        self.target = target
-
-    def __hash__(self) -> int:
-        return id(self.target)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and other.target is self.target
+    return Identity(operand)
 
 
 class _Compilation:
@@ -183,10 +178,7 @@ class _Compilation:
         body.variables.update(arguments)
         body.block_of_threads = self._block
         statements = source.tree.body
-        gives_value = any(
-            isinstance(node, ast.Return) and node.value for node in ast.walk(source.tree)
-        )
-        if not gives_value:
+        if not source.gives_value:
             statements = [*statements, ast.copy_location(ast.Return(None), source.tree)]
         caller, self._builder = self._builder, builder
         try:
@@ -204,49 +196,10 @@ class _Compilation:
                 f"`{source.name}` cannot return an iterator", source.span(source.tree)
             )
         template = refill(result, (Const(part.type, 0) for part in flatten(result)))
-        rule = self._rule(definition, arguments, template[0])
+        rule = rule_for(definition, arguments, template[0], self._lower_rule)
         code = nodes.Function(source.name, builder.finish(flatten(result)), definition.inline, rule)
         return Specialisation(without_dead_code(code, demote=True), template)
 
-    def _rule(
-        self, definition: Definition, arguments: Mapping[str, Operand], result: Operand
-    ) -> nodes.Rule | None:
-        if not (definition.tangent_rules or definition.adjoint or definition.replay):
-            return None
-        operands = list(arguments.values())
-
-        def compiled(
-            rule: Definition, *extra: Operand, gives: Operand
-        ) -> Callable[[], nodes.Function]:
-            names = [*rule.signature.parameters, *rule.in_out]
-
-            @functools.cache
-            def compile() -> nodes.Function:
-                where = None if rule.in_library else rule.source.span(rule.source.tree)
-                given = [*operands, *extra]
-                if len(given) != len(names):
-                    count = len(given) - len(rule.in_out)
-                    raise CompileError(f"`{rule.source.name}` must take {count} parameters", where)
-                with room_to_recurse():
-                    code = self.specialise(rule, dict(zip(names, given, strict=True))).code
-                if [x.type for x in code.body.yields] != [x.type for x in flatten(gives)]:
-                    raise CompileError(
-                        f"`{rule.source.name}` gives values of the wrong types", where
-                    )
-                return code
-
-            return compile
-
-        tangents, start = [], 0
-        for name, operand in arguments.items():
-            positions = slice(start, start := start + len(flatten(operand)))
-            if rule := definition.tangent_rules.get(name):
-                tangents.append((positions, compiled(rule, result, operand, gives=result)))
-        adjoint = None
-        if rule := definition.adjoint:
-            seeds = () if result is None else (result,)
-            if isinstance(result, tuple) and len(rule.signature.parameters) != len(operands) + 1:
-                seeds = result
-            adjoint = compiled(rule, *seeds, *operands, gives=tuple(operands))
-        replay = compiled(definition.replay, gives=result) if definition.replay else None
-        return nodes.Rule(tangents, adjoint, replay)
+    def _lower_rule(self, rule: Definition, arguments: dict[str, Operand]) -> nodes.Function:
+        with room_to_recurse():
+            return self.specialise(rule, arguments).code

@@ -15,6 +15,7 @@ from treadle._frontend.values import (
     Shape,
     Typed,
     constant_of,
+    constant_slice,
     default_type,
     describe,
     flatten,
@@ -249,12 +250,9 @@ def subscript(builder: Builder, base: Operand, indices: Sequence[Operand], name:
 
 
 def _static_slice(index: slice, name: str) -> slice:
-    bounds = (index.start, index.stop, index.step)
-    numbers = [None if bound is None else constant_of(bound) for bound in bounds]
-    given = [number for number, bound in zip(numbers, bounds, strict=True) if bound is not None]
-    if not all(isinstance(number, int) for number in given) or numbers[2] == 0:
+    if (constant := constant_slice(index)) is None:
         raise CompileError(f"a slice of `{name}` needs constant integer bounds, and a step not 0")
-    return slice(*numbers)
+    return constant
 
 
 def _position(builder: Builder, index: Operand, shape: Sequence[int], at: Subscript) -> Value:

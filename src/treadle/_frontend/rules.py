@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import functools
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -11,6 +12,8 @@ from treadle import _native
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Definition, Function, registrations
 from treadle._frontend.source import Source
+from treadle._frontend.values import Operand, flatten
+from treadle._ir import nodes
 from treadle._locks import cached_property
 from treadle._types import canonical_type, is_generic
 
@@ -135,3 +138,46 @@ class _Adjoint:
 
 
 adjoint = _Adjoint()
+
+
+def rule_for(
+    definition: Definition,
+    arguments: Mapping[str, Operand],
+    result: Operand,
+    lower: Callable[[Definition, dict[str, Operand]], nodes.Function],
+) -> nodes.Rule | None:
+    """A function's rules for some argument types. Each is compiled when it is first needed."""
+    if not (definition.tangent_rules or definition.adjoint or definition.replay):
+        return None
+    operands = list(arguments.values())
+
+    def compiled(rule: Definition, *extra: Operand, gives: Operand) -> Callable[[], nodes.Function]:
+        names = [*rule.signature.parameters, *rule.in_out]
+
+        @functools.cache
+        def compile() -> nodes.Function:
+            where = None if rule.in_library else rule.source.span(rule.source.tree)
+            given = [*operands, *extra]
+            if len(given) != len(names):
+                count = len(given) - len(rule.in_out)
+                raise CompileError(f"`{rule.source.name}` must take {count} parameters", where)
+            code = lower(rule, dict(zip(names, given, strict=True)))
+            if [x.type for x in code.body.yields] != [x.type for x in flatten(gives)]:
+                raise CompileError(f"`{rule.source.name}` gives values of the wrong types", where)
+            return code
+
+        return compile
+
+    tangents, start = [], 0
+    for name, operand in arguments.items():
+        positions = slice(start, start := start + len(flatten(operand)))
+        if rule := definition.tangent_rules.get(name):
+            tangents.append((positions, compiled(rule, result, operand, gives=result)))
+    adjoint = None
+    if rule := definition.adjoint:
+        seeds = () if result is None else (result,)
+        if isinstance(result, tuple) and len(rule.signature.parameters) != len(operands) + 1:
+            seeds = result
+        adjoint = compiled(rule, *seeds, *operands, gives=tuple(operands))
+    replay = compiled(definition.replay, gives=result) if definition.replay else None
+    return nodes.Rule(tangents, adjoint, replay)

@@ -7,7 +7,7 @@ import linecache
 import sys
 import types
 from collections import ChainMap, Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from treadle._diagnostics import CompileError, Span
@@ -43,10 +43,19 @@ class Source:
         return tree
 
     @cached_property
+    def nodes(self) -> list[ast.AST]:
+        """Every node of the body."""
+        return walk(self.tree.body)
+
+    @cached_property
+    def gives_value(self) -> bool:
+        return any(isinstance(node, ast.Return) and node.value for node in self.nodes)
+
+    @cached_property
     def assignments(self) -> Counter[str]:
         """How often each local name is assigned. A loop or an update counts as many times."""
         counts = Counter(argument.arg for argument in self.arguments)
-        for node in walk(self.tree.body):
+        for node in self.nodes:
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 counts[node.id] += 1
             elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
@@ -88,9 +97,20 @@ class Source:
             ) from None
 
 
-def walk(statements: list[ast.stmt]) -> Iterator[ast.AST]:
-    for statement in statements:
-        yield from ast.walk(statement)
+def walk(roots: Iterable[ast.AST]) -> list[ast.AST]:
+    """What `ast.walk` gives for each root in turn, without its three layers of generators."""
+    found = []
+    for root in roots:
+        nodes = [root]
+        for node in nodes:
+            for field in node._fields:
+                child = getattr(node, field, None)
+                if isinstance(child, ast.AST):
+                    nodes.append(child)
+                elif isinstance(child, list):
+                    nodes += [item for item in child if isinstance(item, ast.AST)]
+        found += nodes
+    return found
 
 
 def _names_in_annotations(function: types.FunctionType) -> set[str]:

@@ -11,11 +11,12 @@ from treadle._frontend.expressions import SYMBOLS
 from treadle._frontend.frame import LEFT, RESULT, RETURNED, STOPPED, Unusable
 from treadle._frontend.function import Function
 from treadle._frontend.iteration import Iteration, iterate, over_range
+from treadle._frontend.lingering import rebound
 from treadle._frontend.overloads import matches
 from treadle._frontend.references import Reference, Variable, read
 from treadle._frontend.source import walk
 from treadle._frontend.statics import is_static_call, names_in
-from treadle._frontend.tile_variables import TileVariables
+from treadle._frontend.tile_variables import Changes, TileVariables
 from treadle._frontend.values import (
     Defaulted,
     Operand,
@@ -214,7 +215,7 @@ class Statements(TileVariables):
             return typed(again).value
 
         if (enter := self.condition(node.test)) != FALSE:
-            self.run_time_loop(node, Const(U64, NO_TRIP_LIMIT), enter, self._assigned(node), body)
+            self.run_time_loop(Const(U64, NO_TRIP_LIMIT), enter, self._changes(node), body)
         if endless:
             self.set_flags(TRUE, STOPPED, RETURNED)
         self._after_loop(node.orelse)
@@ -230,7 +231,6 @@ class Statements(TileVariables):
             return self._over_query(node, state, node.target)
         name = ast.unparse(node.iter)
         iteration: Iteration = self.at(node.iter, lambda _: iterate(self.builder, items, name))
-
         count = iteration.known_count
 
         def body(trip: Value) -> Value:
@@ -255,7 +255,7 @@ class Statements(TileVariables):
             self._unroll(lambda trip: body(Const(iteration.count.type, trip)), range(count))
             self._unrolled_copies = copies
         else:
-            self.run_time_loop(node, iteration.count, TRUE, self._assigned(node), body)
+            self.run_time_loop(iteration.count, TRUE, self._changes(node), body)
         self._after_loop(node.orelse)
 
     def _is_query_loop(self, node: ast.While) -> bool:
@@ -278,7 +278,7 @@ class Statements(TileVariables):
         is this thread's to take now. `_take_` consumes one position, and gives its item.
         """
         place = Variable(lambda: self.variables[state], lambda value: self.bind(state, value))
-        query, assigned = place.type, dict.fromkeys([state, *self._assigned(node)])
+        query, changes = place.type, self._changes(node, state)
 
         def refill() -> Operand:
             return self.call(query._refill_, [place])
@@ -294,18 +294,18 @@ class Statements(TileVariables):
 
             self.branch(
                 is_mine.value,
-                lambda: self.run_time_loop(node, positions.count, TRUE, assigned, body),
+                lambda: self.run_time_loop(positions.count, TRUE, changes, body),
                 lambda: None,
             )
             return typed(self.branch(self.flag(STOPPED), lambda: scalar(FALSE), refill)).value
 
-        self.run_time_loop(node, Const(U64, NO_TRIP_LIMIT), refill().value, assigned, stretch)
+        self.run_time_loop(Const(U64, NO_TRIP_LIMIT), refill().value, changes, stretch)
         self._after_loop(node.orelse)
 
     def _unrolls(self, node: ast.For, iteration: Iteration, count: int) -> bool:
         if iteration.unrolled or count <= 1 or (self.definition.in_library and count <= 256):
             return True
-        nodes, counters = list(walk(node.body)), names_in(node.target)
+        nodes, counters = walk(node.body), names_in(node.target)
         if any(is_static_call(each) and names_in(each) & counters for each in nodes):
             return True
         if any(isinstance(each, ast.Break | ast.Return) for each in nodes):
@@ -332,11 +332,12 @@ class Statements(TileVariables):
         if orelse:
             self.branch(stopped, lambda: None, finish)
 
-    def _assigned(self, loop: ast.For | ast.While) -> list[str]:
-        """The variables that a loop's body may change."""
-        names: dict[str, None] = {}
+    def _changes(self, loop: ast.For | ast.While, *hidden: str) -> Changes:
+        """`hidden` are variables that the loop changes though its source does not show it."""
+        names: dict[str, None] = dict.fromkeys(hidden)
         header = loop.target if isinstance(loop, ast.For) else loop.test
-        for node in (*ast.walk(header), *walk(loop.body)):
+        nodes = walk([header, *loop.body])
+        for node in nodes:
             if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
                 names[node.id] = None
             elif isinstance(getattr(node, "ctx", None), ast.Store):
@@ -344,7 +345,7 @@ class Statements(TileVariables):
             elif isinstance(node, ast.Call) and self._may_write_arguments(node.func):
                 for argument in (*node.args, *[keyword.value for keyword in node.keywords]):
                     names.update(dict.fromkeys(self._holder(argument)))
-        return list(names)
+        return Changes(list(names), rebound(nodes))
 
     def _holder(self, node: ast.AST) -> list[str]:
         """The variable that assigning to `node` changes, if any."""

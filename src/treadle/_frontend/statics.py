@@ -26,7 +26,7 @@ def is_static_call(node: ast.AST) -> bool:
 
 
 def names_in(node: ast.AST) -> set[str]:
-    return {each.id for each in ast.walk(node) if isinstance(each, ast.Name)}
+    return {each.id for each in walk([node]) if isinstance(each, ast.Name)}
 
 
 class Statics:
@@ -44,7 +44,7 @@ class Statics:
     def _capture(self) -> None:
         source = self._source
         free = source.free_names()
-        for node in walk(source.tree.body):
+        for node in source.nodes:
             if isinstance(node, ast.Call) and is_static_call(node) and node.args:
                 expression, names = node.args[0], names_in(node.args[0])
                 self._scope.update({name: _snapshot(free[name]) for name in names if name in free})

@@ -4,21 +4,35 @@ An operation's result lasts until that operation runs again. So a variable that 
 one iteration into the next has a *home*, into which the end of each iteration copies it.
 """
 
-import ast
-from collections.abc import Callable, Iterable
-from typing import Any
+import itertools
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from treadle._diagnostics import CompileError
 from treadle._frontend.expressions import Expressions
 from treadle._frontend.frame import Unusable
-from treadle._frontend.lingering import lingering, rebound
+from treadle._frontend.lingering import lingering
 from treadle._frontend.tiles import Tile, as_tile, is_allocation, require_like
 from treadle._frontend.values import Operand, flatten, is_tile
 from treadle._ir.nodes import Buffer, Value
 from treadle._locks import cached_property
 
-# A home that is needed only if the variable turns out to hold a tile is an empty list till then.
-_Homes = dict[str, list[Tile]]
+
+class Changes(NamedTuple):
+    """The variables that a loop may change, and those among them that it binds anew."""
+
+    assigned: list[str]
+    rebound: set[str]
+
+
+class _Home:
+    """It has no tile until its variable turns out to hold one. Nested loops may share it."""
+
+    def __init__(self, tile: Tile | None = None) -> None:
+        self.tile = tile
+
+
+_Homes = dict[str, _Home]
 
 
 class TileVariables(Expressions):
@@ -28,16 +42,16 @@ class TileVariables(Expressions):
     def _lingering(self) -> set[str]:
         return lingering(self.source.tree)
 
-    def _built(self, home: list[Tile], type: Any) -> Tile:
+    def _built(self, home: _Home, type: Any) -> Tile:
         """The home's tile. One that has none yet gets zeros like `type`."""
-        if not home:
+        if home.tile is None:
             with self.builder.outermost():
-                home.append(Tile(self.builder, self.library("tile_zeros", type.shape, type.dtype)))
-        return home[0]
+                home.tile = Tile(self.builder, self.library("tile_zeros", type.shape, type.dtype))
+        return home.tile
 
-    def _open_home(self, name: str) -> list[Tile]:
+    def _open_home(self, name: str) -> _Home:
         """The innermost open loop's home for a variable, or else a new one."""
-        return self._homes[-1].get(name, []) if self._homes else []
+        return self._homes[-1].get(name, _Home()) if self._homes else _Home()
 
     def _unassigned(self, name: str, like: Operand, depth: int | None = None) -> Operand:
         if _holds_tile(like) and name.isidentifier():
@@ -68,14 +82,9 @@ class TileVariables(Expressions):
         return home.operand
 
     def run_time_loop(
-        self,
-        node: ast.For | ast.While,
-        count: Value,
-        enter: Value,
-        assigned: Iterable[str],
-        body: Callable[[Value], Value],
+        self, count: Value, enter: Value, changes: Changes, body: Callable[[Value], Value]
     ) -> None:
-        homes, names = self._homes_for(node), list(assigned)
+        homes = self._homes_for(changes.rebound)
 
         def coming_home(trip: Value) -> Value:
             self._homes += (homes,)
@@ -83,18 +92,18 @@ class TileVariables(Expressions):
             self._come_home(homes)
             return again
 
-        carried = [name for name in names if not is_tile(self.variables.get(name))]
+        carried = [name for name in changes.assigned if not is_tile(self.variables.get(name))]
         outer = self._homes
         self.loop(count, enter, carried, coming_home)
         self._homes = outer
 
-    def _homes_for(self, loop: ast.For | ast.While) -> _Homes:
+    def _homes_for(self, rebound: set[str]) -> _Homes:
         homes: _Homes = {}
-        for name in sorted(rebound(loop)):
+        for name in sorted(rebound):
             value = self.variables.get(name)
             if is_tile(value) and name in self._lingering:
-                homes[name] = [_whole(Tile(self.builder, value), name).copy()]
-                self.bind(name, homes[name][0].operand)
+                homes[name] = _Home(copy := _whole(Tile(self.builder, value), name).copy())
+                self.bind(name, copy.operand)
             elif is_tile(value):
                 self.bind(name, Unusable("a loop has replaced its tile"))
             elif value is None or isinstance(value, Unusable):
@@ -103,24 +112,23 @@ class TileVariables(Expressions):
 
     def _come_home(self, homes: _Homes) -> None:
         """All at once, since one variable's tile may be another's home."""
-        latest = {}
+        moved, targets = {}, {}
         for name, home in homes.items():
             value = self.variables.get(name)
-            if home or (is_tile(value) and name in self._lingering):
-                if isinstance(value, Unusable):
-                    raise CompileError(f"`{name}` has no one type in this loop: {value.reason}")
-                if value is None:
-                    continue
-                latest[name] = _whole(as_tile(self.builder, value, f"in this loop, `{name}`"), name)
-                built = self._built(home, latest[name].type)
-                require_like(f"in this loop, `{name}`", built, latest[name])
-        moved = {name: x for name, x in latest.items() if x.buffer is not homes[name][0].buffer}
-        for name in moved:
-            for other in (other for other in moved if other != name):
-                moved[name] = moved[name].apart_from(homes[other][0])
-        for name, tile in moved.items():
-            homes[name][0].assign(tile)
-            self.bind(name, homes[name][0].operand)
+            if value is None or not (home.tile or (is_tile(value) and name in self._lingering)):
+                continue
+            if isinstance(value, Unusable):
+                raise CompileError(f"`{name}` has no one type in this loop: {value.reason}")
+            latest = _whole(as_tile(self.builder, value, f"in this loop, `{name}`"), name)
+            target = self._built(home, latest.type)
+            require_like(f"in this loop, `{name}`", target, latest)
+            if latest.buffer is not target.buffer:
+                moved[name], targets[name] = latest, target
+        for name, other in itertools.permutations(moved, 2):
+            moved[name] = moved[name].apart_from(targets[other])
+        for name, target in targets.items():
+            target.assign(moved[name])
+            self.bind(name, target.operand)
 
 
 def _holds_tile(operand: Operand) -> bool:

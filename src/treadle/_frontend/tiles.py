@@ -17,7 +17,7 @@ from treadle._frontend.values import (
     Operand,
     Typed,
     coerce,
-    constant_of,
+    constant_slice,
     describe,
     flatten,
     is_tile,
@@ -235,15 +235,12 @@ def subscript(tile: Tile, indices: Sequence[Operand], name: str) -> Tile | Place
         if not isinstance(index, slice):
             origin.append(checked_index(tile.builder, index, tile.shape, axis, name))
             continue
-        given = index.start, index.stop, index.step
-        bounds = [None if bound is None else constant_of(bound) for bound in given]
-        pairs = zip(given, bounds, strict=True)
-        if bounds[2] == 0 or not all(a is None or isinstance(b, int) for a, b in pairs):
+        if (constant := constant_slice(index)) is None:
             problem = (
                 f"a slice of the tile `{name}` needs constant integer bounds, and a step not 0"
             )
             raise CompileError(problem, hint="`wp.tile_view` takes a run-time offset and a shape")
-        if not (kept := range(extent)[slice(*bounds)]):
+        if not (kept := range(extent)[constant]):
             raise CompileError(f"this slice of `{name}` is empty, which a tile cannot be")
         origin.append(kept.start)
         shape.append(len(kept))

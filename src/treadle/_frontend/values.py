@@ -73,6 +73,19 @@ class Transient:
     """A compile-time object that holds IR values, and so cannot leave its region."""
 
 
+class Identity:
+    """A key for a compile-time object, which may be unhashable or have an `==` of its own."""
+
+    def __init__(self, target: object) -> None:
+        self._target = target
+
+    def __hash__(self) -> int:
+        return id(self._target)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Identity) and other._target is self._target
+
+
 _MACHINE_TYPES = {cls: scalar_type(cls._numpy_.kind, cls._size_ * 8) for cls in SCALAR_TYPES}
 _LANGUAGE_TYPES = {machine: cls for cls, machine in _MACHINE_TYPES.items()}
 assert len(_LANGUAGE_TYPES) == len(ALL)
@@ -238,6 +251,15 @@ def constant_of(operand: Operand) -> Any:
     if is_scalar(operand) and isinstance(operand.value, Const):
         return operand.value.number
     return None
+
+
+def constant_slice(index: slice) -> slice | None:
+    """A slice of operands as one of integers; None unless it is constant and its step is not 0."""
+    bounds = index.start, index.stop, index.step
+    numbers = [None if bound is None else constant_of(bound) for bound in bounds]
+    pairs = zip(bounds, numbers, strict=True)
+    is_constant = all(bound is None or isinstance(number, int) for bound, number in pairs)
+    return slice(*numbers) if is_constant and numbers[2] != 0 else None
 
 
 def materialised(operand: Operand) -> Operand:

@@ -19,6 +19,7 @@ import numpy as np
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Definition, Function
 from treadle._frontend.source import Source
+from treadle._frontend.values import Identity
 from treadle._runtime.modules import Module, get_module
 from treadle._types import Composite, ScalarValue, Struct
 
@@ -128,18 +129,7 @@ def _fingerprint(value: Any) -> object:
         return value.dtype, value.shape, value.tobytes()
     if isinstance(value, Struct):
         return type(value), _fingerprint([getattr(value, name) for name in value._fields_])
-    return _Identity(value)
-
-
-class _Identity:
-    def __init__(self, target: object) -> None:
-        self._target = target
-
-    def __hash__(self) -> int:
-        return id(self._target)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Identity) and self._target is other._target
+    return Identity(value)
 
 
 def _frozen(value: Any) -> Any:

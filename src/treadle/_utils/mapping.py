@@ -10,12 +10,9 @@ import numpy as np
 
 from treadle import _library
 from treadle._diagnostics import CompileError
-from treadle._frontend.calls import Caller
-from treadle._frontend.expressions import Dialect
 from treadle._frontend.function import Function, prelude
-from treadle._frontend.lowering import _Compilation, room_to_recurse
+from treadle._frontend.lowering import lone_caller, room_to_recurse
 from treadle._frontend.values import default_type, describe, fits, flatten, unknown
-from treadle._ir.builder import Builder
 from treadle._kernel import Kernel
 from treadle._runtime.arrays import arithmetic, array, clone, empty
 from treadle._runtime.devices import DeviceLike, get_device
@@ -188,7 +185,7 @@ def _choose_types(function: Any, inputs: Sequence[_Input]) -> tuple[tuple[Any, .
     errors = []
     for chosen in itertools.islice(choices, _MOST_ATTEMPTS):
         arguments = tuple(unknown(type) for type in chosen)
-        caller = Caller(Builder(flatten(arguments)), _Compilation(Dialect()).specialise)
+        caller = lone_caller(flatten(arguments))
         try:
             with room_to_recurse():
                 return chosen, caller.call(function, arguments)
