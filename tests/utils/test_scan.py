@@ -5,35 +5,40 @@ import pytest
 
 import treadle as wp
 from support.threads import using_threads
-from treadle._utils.scan import BLOCK
+from treadle._utils.scan import BLOCK, FEWEST_BLOCKS, FEWEST_THREADS
 from treadle.utils import array_scan, array_scan_temp_storage_size
 
 
 @pytest.mark.parametrize("dtype", [wp.int32, wp.int64, wp.float32, wp.float64, wp.vec3])
-def test_sums_agree_with_numpy_around_the_ends_of_blocks(dtype):
+@pytest.mark.parametrize("threads", [1, FEWEST_THREADS])
+def test_sums_agree_with_numpy_around_the_ends_of_blocks(dtype, threads):
     rng = np.random.default_rng(0)
-    for count in (0, 1, 5, BLOCK - 1, BLOCK, BLOCK + 1, 19 * BLOCK + 7):
+    for count in (0, 1, 5, BLOCK - 1, BLOCK, BLOCK + 1, (FEWEST_BLOCKS + 3) * BLOCK + 7):
         numbers = rng.integers(-99, 99, (count, *dtype._shape_)).astype(dtype._numpy_)
         values = wp.array(numbers, dtype=dtype)
         out = wp.empty_like(values)
-        array_scan(values, out)
+        with using_threads(threads):
+            array_scan(values, out)
+            array_scan(values, values, inclusive=False)
         np.testing.assert_array_equal(out.numpy(), numbers.cumsum(0))
-        array_scan(values, values, inclusive=False)
         np.testing.assert_array_equal(values.numpy(), numbers.cumsum(0) - numbers)
 
 
 def test_floats_repeat_on_any_number_of_threads_and_never_step_back():
-    rng = np.random.default_rng(1)
-    values = wp.array(rng.random(100 * BLOCK) * rng.integers(2, size=100 * BLOCK), dtype=wp.float64)
-    results = []
-    for threads, inclusive in ((1, True), (5, True), (3, False)):
-        results.append(wp.empty_like(values))
+    rng, count = np.random.default_rng(1), 3 * FEWEST_BLOCKS * BLOCK
+    values = wp.array(rng.random(count) * rng.integers(2, size=count), dtype=wp.float64)
+
+    def scanned(threads, inclusive):
+        out = wp.empty_like(values)
         with using_threads(threads):
-            array_scan(values, results[-1], inclusive)
-    one, five, exclusive = (each.numpy() for each in results)
-    np.testing.assert_array_equal(one, five)
-    np.testing.assert_array_equal(one[:-1], exclusive[1:])
-    assert (np.diff(one) >= 0).all()
+            array_scan(values, out, inclusive)
+        return out.numpy()
+
+    sums = scanned(1, True)
+    for threads in 1, FEWEST_THREADS, FEWEST_THREADS + 3:
+        np.testing.assert_array_equal(scanned(threads, True), sums)
+        np.testing.assert_array_equal(scanned(threads, False)[1:], sums[:-1])
+    assert (np.diff(sums) >= 0).all()
 
 
 def test_small_float32_terms_are_not_lost():

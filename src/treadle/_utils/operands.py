@@ -58,6 +58,12 @@ def integer(name: str, value: Any) -> int:
         raise TypeError(f"`{name}` must be an integer, not {value!r}") from None
 
 
+def count_within_int32(count: int) -> int:
+    if not 0 <= (count := integer("count", count)) < 2**31:
+        raise ValueError(f"`count` must be from 0 to 2**31 - 1, but it is {count}")
+    return count
+
+
 def checked_count(name: str, count: int | None, available: int) -> int:
     """How many elements to process: by default, all."""
     count = available if count is None else integer(name, count)

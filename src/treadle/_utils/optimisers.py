@@ -3,11 +3,10 @@
 # Kernel bodies follow the kernel language's type rules.
 # mypy: disable-error-code="operator, valid-type, index"
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from treadle import _library as wp
 from treadle._kernel import Kernel, kernel
@@ -105,13 +104,10 @@ def _checked_gradients(params: Sequence[array] | None, grad: Sequence[array]) ->
 def _update(make: Any, gradient: array, written: Sequence[array], *settings: object) -> None:
     """Launches over all the components. The last of `written` holds the parameters."""
     scalar = scalar_from_numpy(gradient._memory.dtype)
-    with recording.operation("an optimiser's step", (), written):
-        flat = [moves.reshaped(each._memory, (-1,)) for each in written]
+    with recording.operation("an optimiser's step", (), written), contextlib.ExitStack() as stack:
+        flat = [stack.enter_context(operands.writing(each._memory, (-1,))) for each in written]
         arguments = (moves.reshaped(gradient._memory, (-1,)), *flat, *settings)
         launch_beside(make(scalar, _working_type(scalar)), flat[-1].size, arguments)
-        for each, updated in zip(written, flat, strict=True):
-            if not np.may_share_memory(each._memory, updated):
-                moves.copy(each._memory, updated.reshape(each._memory.shape))
 
 
 class Adam:

@@ -1,15 +1,18 @@
 """Prefix sums in three steps: total each block, scan the totals, then scan each block.
 
-The size of a block is fixed, so floats are grouped in the same way on any number of threads.
+The size of a block is fixed, so floats are grouped in the same way on any number of threads. A few
+cores do better to leave it to one, which reads the values just once and groups them alike.
 """
 
 # Kernel bodies follow the kernel language's type rules.
 # mypy: disable-error-code="operator, valid-type"
 
 import functools
-from typing import Any
+from typing import Any, NamedTuple
 
 from treadle import _library as wp
+from treadle import config
+from treadle._frontend import func
 from treadle._kernel import Kernel, kernel
 from treadle._runtime import recording
 from treadle._runtime.arrays import array, moves
@@ -23,10 +26,20 @@ from treadle._utils import operands, pullbacks
 BLOCK = 4112
 
 _SCALARS = (int32, int64, float32, float64)
+# The three steps are over twice the work of one pass, and take three launches.
+FEWEST_THREADS, FEWEST_BLOCKS = 4, 32
+
+
+class _Kernels(NamedTuple):
+    total_blocks: Kernel
+    scan_totals: Kernel
+    scan_blocks: Kernel
+    scan_alone: Kernel
+    total_type: Any
 
 
 @functools.cache
-def _kernels(scalar: Any, length: int) -> tuple[Kernel, Kernel, Kernel, Any]:
+def _kernels(scalar: Any, length: int) -> _Kernels:
     wide = float64 if scalar is float32 else scalar
     Element, Total = vector(length, scalar), vector(length, wide)
 
@@ -43,33 +56,46 @@ def _kernels(scalar: Any, length: int) -> tuple[Kernel, Kernel, Kernel, Any]:
         for block in range(1, len(totals)):
             totals[block] = totals[block - 1] + totals[block]
 
+    @func
+    def scan_block(values: Any, block: int, before: Any, inclusive: bool, out: Any) -> Any:
+        # In views, the indices cannot be negative, which spares most of their checks.
+        terms, sums, total = values[block * BLOCK :], out[block * BLOCK :], Total()
+        # Grouped as in the other steps, so that a block starts exactly where the last one ended.
+        for k in range(min(BLOCK, len(terms))):
+            following = total + Total(terms[k])
+            sums[k] = Element(before + wp.where(inclusive, following, total))
+            total = following
+        return before + total
+
     @kernel
     def scan_blocks(
         values: array[Element], totals: array[Total], inclusive: bool, out: array[Element]
     ) -> None:
         block = wp.tid()
-        before, total = Total(), Total()
-        if block > 0:
-            before = totals[block - 1]
-        # Grouped as in the other steps, so that a block starts exactly where the last one ended.
-        for k in range(min(BLOCK, len(values) - block * BLOCK)):
-            following = total + Total(values[block * BLOCK + k])
-            out[block * BLOCK + k] = Element(before + wp.where(inclusive, following, total))
-            total = following
+        scan_block(values, block, totals[block - 1] if block > 0 else Total(), inclusive, out)
 
-    return total_blocks, scan_totals, scan_blocks, wide._numpy_
+    @kernel
+    def scan_alone(
+        values: array[Element], blocks: int, inclusive: bool, out: array[Element]
+    ) -> None:
+        before = Total()
+        for block in range(blocks):
+            before = scan_block(values, block, before, inclusive, out)
+
+    return _Kernels(total_blocks, scan_totals, scan_blocks, scan_alone, wide._numpy_)
 
 
 def scan(values: Memory, out: Memory, scalar: Any, inclusive: bool) -> None:
     """Scans along the first of two axes. `out` may be `values`."""
     count, length = values.shape
-    total_blocks, scan_totals, scan_blocks, wide = _kernels(scalar, length)
-    blocks, totals = operands.block_count(count, BLOCK), None
-    if blocks > 1:
-        totals = moves.scratch((blocks - 1, length), wide, device=device_of(out))
-        launch_beside(total_blocks, blocks - 1, (values, totals))
-        launch_beside(scan_totals, 1, (totals,))
-    launch_beside(scan_blocks, blocks, (values, totals, inclusive, out))
+    kernels, blocks = _kernels(scalar, length), operands.block_count(count, BLOCK)
+    is_worth_sharing = config.num_threads >= FEWEST_THREADS and blocks >= FEWEST_BLOCKS
+    if blocks == 1 or (moves.is_at_hand(out) and not is_worth_sharing):
+        return launch_beside(kernels.scan_alone, 1, (values, blocks, inclusive, out))
+    totals = moves.scratch((blocks - 1, length), kernels.total_type, device=device_of(out))
+    launch_beside(kernels.total_blocks, blocks - 1, (values, totals))
+    launch_beside(kernels.scan_totals, 1, (totals,))
+    launch_beside(kernels.scan_blocks, blocks, (values, totals, inclusive, out))
 
 
 def array_scan(
@@ -115,6 +141,5 @@ def array_scan_temp_storage_size(count: int, dtype: Any, device: DeviceLike = No
     """The bytes that `array_scan` needs in `temp_storage`: none, since it takes its own."""
     get_device(device)
     operands.require_type("dtype", operands.scalar_of(concrete_type(dtype)), _SCALARS)
-    if not 0 <= operands.integer("count", count) < 2**31:
-        raise ValueError(f"`count` must be from 0 to 2**31 - 1, but it is {count}")
+    operands.count_within_int32(count)
     return 0

@@ -197,12 +197,6 @@ def _words(name: str, elements: array, half: int) -> Memory:
     return words[: 2 * half]
 
 
-def _checked_count(count: int) -> int:
-    if not 0 <= (count := operands.integer("count", count)) < 2**31:
-        raise ValueError(f"`count` must be from 0 to 2**31 - 1, but it is {count}")
-    return count
-
-
 def radix_sort_pairs(
     keys: array, values: array, count: int, begin_bit: int = 0, end_bit: int | None = None
 ) -> None:
@@ -219,7 +213,7 @@ def radix_sort_pairs(
         end_bit: One past the highest; by default, all. Fewer bits take fewer passes.
     """
     operands.require_writable(keys=keys, values=values)
-    if not (count := _checked_count(count)):
+    if not (count := operands.count_within_int32(count)):
         return
     operands.require_type("keys", keys.dtype, (int32, uint32, float32, int64, uint64, float64))
     if values.dtype._size_ not in _WORDS:
@@ -263,7 +257,7 @@ def segmented_sort_pairs(
             start, so n + 1 starts make n segments.
     """
     operands.require_writable(keys=keys, values=values)
-    if not (count := _checked_count(count)):
+    if not (count := operands.count_within_int32(count)):
         return
     operands.require_type("keys", keys.dtype, (int32, float32))
     operands.require_type("values", values.dtype, (int32,))
