@@ -22,6 +22,9 @@ _PTX_VERSIONS = {
 }
 _PTX_FOR_MANY_PARAMETERS = 81
 
+# What the emitter must know of the levels of x86-64. LLVM finds the rest from the name.
+_LEVEL_FEATURES = {"x86-64-v3": "+avx", "x86-64-v4": "+avx,+avx512f"}
+
 
 class Target(NamedTuple):
     triple: str
@@ -48,7 +51,7 @@ def host_target() -> Target:
 
     # For testing code for older processors on a newer one, as in "x86-64-v2".
     if cpu := os.environ.get("TREADLE_CPU"):
-        return Target(binding.get_process_triple(), cpu, "+avx" * (cpu == "x86-64-v3"))
+        return Target(binding.get_process_triple(), cpu, _LEVEL_FEATURES.get(cpu, ""))
     try:
         features = binding.get_host_cpu_features().flatten()
     except RuntimeError:
