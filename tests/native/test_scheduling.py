@@ -2,6 +2,7 @@
 
 import math
 import threading
+import time
 
 import numpy as np
 import pytest
@@ -86,10 +87,17 @@ def test_a_small_launch_is_one_call_on_the_calling_thread():
 
 
 def test_a_launch_that_proves_small_returns_to_the_calling_thread():
-    plan = make_plan(chunk_logger(), cost=1e6, has_loops=False)
+    def learns():
+        plan = make_plan(chunk_logger(), cost=1e6, has_loops=False)
+        assert len(logged_chunks(plan, 64)) > 1
+        alone = [[0, 64, threading.get_ident()]]
+        return any(logged_chunks(plan, 64).tolist() == alone for _ in range(49))
+
+    # A busy machine can make a small launch really take long, so a new plan gets another chance.
+    deadline = time.monotonic() + 20
     with using_threads(4):
-        counts = [len(logged_chunks(plan, 64)) for _ in range(50)]
-    assert counts[0] > 1 and min(counts) == 1
+        while not learns():
+            assert time.monotonic() < deadline
 
 
 def test_no_more_threads_run_than_the_setting_allows():

@@ -40,6 +40,7 @@ def chunk_logger(rank=1):
 def logged_chunks(plan, *extents, sleep_us=0):
     """Runs a plan of `chunk_logger`. Returns rows of begin, end and thread, in order."""
     count, log = np.zeros(1, np.int64), np.zeros((100_000, 3), np.int64)
+    log[:100] = 0  # The runner times the entry, and would count a page fault against it.
     plan.run(words(*extents, count, log, sleep_us))
     return np.array(sorted(log[: count[0]].tolist()), np.int64).reshape(-1, 3)
 
