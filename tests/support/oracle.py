@@ -61,7 +61,7 @@ def assert_same_bits(actual, expected, context=""):
         np.testing.assert_array_equal(*signs, err_msg=f"signs of zero {context}")
 
 
-def _copies(args):
+def copies(args):
     return [arg.copy() if isinstance(arg, np.ndarray) else arg for arg in args]
 
 
@@ -71,10 +71,10 @@ def run(kernel, dim, *args, lanes=LANES):
 
 
 def run_all(kernel, dim, *args, lanes=LANES):
-    expected = _copies(args)
+    expected = copies(args)
     interpret(kernel, dim, expected)
     for width in lanes:
-        actual = _copies(args)
+        actual = copies(args)
         with settings(lanes=width):
             wp.launch(kernel, dim, actual)
         for got, wanted in zip(actual, expected, strict=True):

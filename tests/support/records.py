@@ -1,14 +1,14 @@
 """Replays records into the native sinks, and works out exactly what the cells should then hold."""
 
 import functools
-import math
 from collections import defaultdict
-from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
+from support.exact import exact_sum, rounded  # noqa: F401
 from support.native_code import make_plan, thread_entry, words
+from support.oracle import assert_same_bits
 from support.threads import using_threads
 from treadle import _native
 
@@ -117,28 +117,6 @@ def replay(cells, *streams, threads=1):
     return cells
 
 
-def rounded(value, dtype):
-    """The float nearest to a `Fraction` other than zero; a tie goes to the even one."""
-    info, size = np.finfo(dtype), abs(value)
-    exponent = size.numerator.bit_length() - size.denominator.bit_length()
-    exponent -= size < Fraction(2) ** exponent
-    unit = Fraction(2) ** (max(exponent, info.minexp) - info.nmant)
-    size = round(size / unit) * unit
-    result = math.inf if size >= 2**info.maxexp else float(size)
-    return -result if value < 0 else result
-
-
-def exact_sum(terms, dtype):
-    if special := [term for term in terms if not math.isfinite(term)]:
-        return sum(special)
-    # One common denominator, because adding fractions one by one is slow.
-    ratios = map(float.as_integer_ratio, terms)
-    total = sum(top << (1075 - bottom.bit_length()) for top, bottom in ratios)
-    if total == 0:
-        return -0.0 if all(math.copysign(1, term) < 0 for term in terms) else 0.0
-    return rounded(Fraction(total, 2**1074), dtype)
-
-
 def exact_sums(start, *streams):
     terms = defaultdict(list)
     for records in streams:
@@ -146,16 +124,8 @@ def exact_sums(start, *streams):
             terms[cell].append(value)
     result = start.copy()
     for cell, values in terms.items():
-        result[cell] = exact_sum([float(start[cell]), *values], start.dtype)
+        result[cell] = exact_sum([start[cell], *values], start.dtype)
     return result
-
-
-def assert_same_bits(actual, expected):
-    """All NaNs count as equal."""
-    bits = f"u{actual.itemsize}"
-    same = (actual.view(bits) == expected.view(bits)) | (np.isnan(actual) & np.isnan(expected))
-    wrong = np.flatnonzero(~same)[:5]
-    assert same.all(), f"cells {wrong}: {actual[wrong].tolist()}, not {expected[wrong].tolist()}"
 
 
 def assert_replay_gives(expected, start, *streams, offset=0):

@@ -38,7 +38,7 @@ def library():
     """The stand-in's entry points: the driver's, and the `standin_…` ones."""
     loaded = ctypes.CDLL(str(build()))
     loaded.standin_recover.restype = ctypes.c_char_p
-    loaded.standin_seed.argtypes = loaded.standin_limit_memory.argtypes = [ctypes.c_uint64]
+    loaded.standin_seed.argtypes = [ctypes.c_uint64]
     for name in "limit_memory", "memory_in_use", "thread_instructions":
         getattr(loaded, f"standin_{name}").restype = ctypes.c_uint64
     return loaded
@@ -73,13 +73,3 @@ def in_use(name):
 
 def memory_in_use(device=0):
     return library().standin_memory_in_use(device)
-
-
-@contextlib.contextmanager
-def memory_limit(size):
-    """Gives each device `size` bytes in all."""
-    before = library().standin_limit_memory(size)
-    try:
-        yield
-    finally:
-        library().standin_limit_memory(before)

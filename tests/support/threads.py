@@ -1,22 +1,16 @@
 """Thread counts for a block of a test, and scripts that run in a process of their own."""
 
-import contextlib
 import os
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
-from treadle import config
+from support.oracle import settings
 
 
-@contextlib.contextmanager
 def using_threads(count):
-    previous, config.num_threads = config.num_threads, count
-    try:
-        yield
-    finally:
-        config.num_threads = previous
+    return settings(num_threads=count)
 
 
 def run_script(folder, source, **environment):
