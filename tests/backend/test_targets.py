@@ -1,15 +1,19 @@
 """Code for processors that the tests may not be running on."""
 
 import functools
+import platform
 import re
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 import treadle as wp
+from support.oracle import assert_same_bits
 from treadle._backend import jit
 from treadle._backend.target import Target, host_target
+from treadle._pipeline import executable
 from treadle._pipeline.stages import Schedule, Settings
 from treadle._pipeline.variant import usual_variant
 
@@ -109,6 +113,30 @@ def test_avx512_keeps_its_conditions_in_mask_registers(target):
 def test_each_level_of_x86_has_its_own_width(monkeypatch, cpu, lanes):
     monkeypatch.setenv("TREADLE_CPU", cpu)
     assert host_target.__wrapped__().lanes == lanes
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="it runs x86 code")
+def test_float16_needs_no_instructions_of_its_own(monkeypatch):
+    oldest = Target(host_target().triple, "x86-64", "")
+    monkeypatch.setattr(executable, "host_target", lambda: oldest)
+
+    def converted(values, Result):
+        Source = wp.dtype_from_numpy(values.dtype)
+
+        @wp.kernel
+        def convert(x: wp.array[Source], out: wp.array[Result]):
+            out[wp.tid()] = Result(x[wp.tid()])
+
+        out = np.empty(len(values), wp.dtype_to_numpy(Result))
+        wp.launch(convert, len(values), [values, out])
+        return out
+
+    halves = np.arange(2**16, dtype=np.uint16).view(np.float16)
+    with np.errstate(all="ignore"):
+        assert_same_bits(converted(halves, wp.float32), halves.astype(np.float32))
+        # Every float32 that is a float16 or a tie between two, and its neighbours.
+        floats = (np.arange(0, 2**32, 2**12)[:, None] + [-1, 0, 1]).astype(np.uint32).view("f4")
+        assert_same_bits(converted(floats.ravel(), wp.float16), floats.ravel().astype(np.float16))
 
 
 FAR_APART = """

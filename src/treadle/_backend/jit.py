@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from treadle import _native
-from treadle._backend import abi
+from treadle._backend import abi, half
 from treadle._backend.target import Target
 from treadle._diagnostics import InternalError
 from treadle._ir import handle_table
@@ -41,7 +41,7 @@ def _machine(target: Target) -> Any:
 
 
 def _optimised(text: str, target: Target) -> Any:
-    llvm, machine = _llvm(), _machine(target)
+    llvm, machine, text = _llvm(), _machine(target), half.with_conversions(text, target)
     header = f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     try:
         module = llvm.parse_assembly(header + text, llvm.create_context())
