@@ -1,7 +1,5 @@
 """Compile Python kernels to SIMD code on every core, and run them inside JAX."""
 
-import typing as _typing
-
 from treadle import _library, config, fields, optim, types, utils
 from treadle._compat import missing as _missing
 from treadle._compat.aliasing import as_warp
@@ -37,7 +35,6 @@ from treadle._jax.api import (
     jax_kernel,
 )
 from treadle._kernel import Kernel, kernel, overload
-from treadle._library import *  # noqa: F403
 from treadle._library.custom_gradients import grad
 from treadle._options import get_module_options, set_module_options
 from treadle._profiling import profile
@@ -157,7 +154,6 @@ from treadle._types import bool_ as bool
 from treadle._types import float32 as float  # noqa: F401
 from treadle._types import int32 as int  # noqa: F401
 from treadle._types import named as _named
-from treadle._types.named import *  # noqa: F403
 from treadle._utils.mapping import map
 from treadle.config import DeterministicMode
 
@@ -317,9 +313,10 @@ __all__ = [
     "zeros",
     "zeros_like",
 ]
-__all__ += _named.__all__
-__all__ += _library.__all__
+# Not `import *`: some editors would follow that to the kernel language, and ignore the stub.
+for _module in _named, _library:
+    __all__ += _module.__all__
+    globals().update({name: getattr(_module, name) for name in _module.__all__})
 
 _missing.explain_failed_imports()
-if not _typing.TYPE_CHECKING:  # Given a `__getattr__`, a type checker would accept any name.
-    __getattr__ = _missing.refuse_attribute
+__getattr__ = _missing.refuse_attribute

@@ -237,7 +237,16 @@ def _warn_of_races(name: str, parameters: Sequence[Parameter], function: Functio
 @typing.overload
 def kernel(f: Callable[..., None], /, **options: Any) -> Kernel: ...
 @typing.overload
-def kernel(f: None = None, /, **options: Any) -> Callable[[Callable[..., None]], Kernel]: ...
+def kernel(
+    f: None = None,
+    /,
+    *,
+    name: str | None = None,
+    deterministic: object = None,
+    module: object = None,
+    module_options: Mapping[str, Any] | None = None,
+    **ignored: Any,
+) -> Callable[[Callable[..., None]], Kernel]: ...
 def kernel(
     f: Callable[..., None] | None = None,
     /,

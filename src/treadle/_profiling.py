@@ -2,11 +2,12 @@
 
 import contextlib
 import contextvars
+import dataclasses
 import sys
 import threading
 import time
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import Self
 
 from treadle import _native
 
@@ -35,7 +36,8 @@ def compile_timer(kernel: str) -> Iterator[None]:
             log.append((kernel, milliseconds))
 
 
-class KernelTime(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class KernelTime:
     """The launches of the kernels with one name, on one device."""
 
     name: str
@@ -116,7 +118,7 @@ def _table(kernels: list[KernelTime]) -> list[str]:
     rows = [("kernel", "device", "calls", "total ms", "mean us", "share")]
     rows += [
         (name, device, f"{calls:,}", f"{ms:.3f}", f"{1e3 * ms / calls:.1f}", f"{ms / whole:.1%}")
-        for name, device, calls, ms in kernels
+        for name, device, calls, ms in map(dataclasses.astuple, kernels)
     ]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map("{:{}{}}".format, row, "<<>>>>", widths)) for row in rows]

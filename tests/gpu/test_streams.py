@@ -139,5 +139,5 @@ def test_a_profile_times_launches_and_whole_graphs_but_not_captures():
             wp.launch(triple, 64, [x], device="cuda:0")
         for _ in range(2):
             wp.capture_launch(capture.graph)
-    rows = {kernel[:3] for kernel in profile.kernels}
+    rows = {(kernel.name, kernel.device, kernel.calls) for kernel in profile.kernels}
     assert rows == {("triple", "cuda:0", 1), ("(graph)", "cuda:0", 2)} and set(x.list()) == {27}

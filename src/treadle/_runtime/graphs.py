@@ -241,7 +241,8 @@ class ScopedCapture:
             get_device(device) if stream is None else streams.stream_on(device, stream).device
         )
         self.stream, self.external = stream, external
-        self.graph: Graph | None = None
+        # None until the block ends, which a type checker should not make its users test.
+        self.graph: Graph | Any = None
         self.active = False
 
     def __enter__(self) -> Self:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from treadle._runtime.arrays import array, from_dlpack, moves
+from treadle._runtime.arrays.constructor import AnyArray
 from treadle._runtime.arrays.contents import check_array
 from treadle._runtime.devices import Device, DeviceLike, get_device, gpu_at
 from treadle._runtime.streams import Stream, get_stream
@@ -81,7 +82,7 @@ def device_to_jax(warp_device: DeviceLike) -> Any:
     raise RuntimeError(f"JAX does not use {device}; see its option `jax_cuda_visible_devices`")
 
 
-def from_jax(jax_array: Any, dtype: Any = None) -> array:
+def from_jax(jax_array: Any, dtype: Any = None) -> AnyArray:
     """An array on the memory of a JAX array. Writing to it changes that too; `clone` avoids it.
 
     A vector or matrix `dtype` takes the last axes as its components.
@@ -188,7 +189,7 @@ def from_torch(
     grad: Any = None,
     return_ctype: bool = False,
     retain_grad: bool = False,
-) -> array:
+) -> AnyArray:
     """An array on the memory of a tensor. A vector or matrix `dtype` takes its last axes.
 
     If a gradient is required, by default when the tensor requires one, it is `grad`, or else
@@ -232,7 +233,7 @@ def to_torch(a: array, requires_grad: bool | None = None) -> Any:
 
 def from_ptr(
     ptr: int, length: int, dtype: Any = None, shape: Any = None, device: DeviceLike = None
-) -> array:
+) -> AnyArray:
     """An older spelling of `array(ptr=…)`, for `length` elements at an address you vouch for."""
     made = array(ptr=ptr, dtype=dtype, shape=length if shape is None else shape, device=device)
     if made.size > length:

@@ -3,8 +3,19 @@
 import functools
 import math
 import operator
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, get_args, get_origin
+from collections.abc import Callable, Iterator
+from types import EllipsisType
+from typing import (
+    TYPE_CHECKING,
+    Any,
+    Generic,
+    Literal,
+    SupportsIndex,
+    TypeAlias,
+    get_args,
+    get_origin,
+    overload,
+)
 
 import numpy as np
 
@@ -35,7 +46,22 @@ if TYPE_CHECKING:
     from typing_extensions import TypeVar
 
     DType = TypeVar("DType", default=Any)
-    NDim = TypeVar("NDim", default=Any)
+    # With `Any` for a default, an index could pick any overload, and so would give `Any`.
+    NDim = TypeVar("NDim", default=int, covariant=True)
+    T = TypeVar("T")
+
+    _Index: TypeAlias = SupportsIndex
+    _Two: TypeAlias = tuple[_Index, _Index]
+    _Three: TypeAlias = tuple[_Index, _Index, _Index]
+    _Four: TypeAlias = tuple[_Index, _Index, _Index, _Index]
+    _Range: TypeAlias = slice | EllipsisType
+    _Sliced: TypeAlias = (
+        _Range
+        | tuple[_Range, *tuple[Any, ...]]
+        | tuple[_Index, _Range, *tuple[Any, ...]]
+        | tuple[_Index, _Index, _Range, *tuple[Any, ...]]
+        | tuple[_Index, _Index, _Index, _Range]
+    )
 else:
     from typing import TypeVar
 
@@ -64,7 +90,7 @@ class array(Arithmetic, Generic[DType, NDim]):
     """
 
     def __init__(
-        self,
+        self: "array[Any, Any]",
         data: Any = None,
         dtype: Any = Any,
         shape: Any = None,
@@ -119,6 +145,28 @@ class array(Arithmetic, Generic[DType, NDim]):
         if len(rest) > 1:
             raise TypeError("write array[dtype] or array[dtype, Literal[ndim]]")
         return ArrayType(dtype, _axis_count(rest[0]) if rest else 1)
+
+    if TYPE_CHECKING:
+        # As in a kernel, where indices give an element.
+        @overload
+        def __getitem__(self: "array[T, Literal[2]]", key: _Index) -> "array1d[T]": ...
+        @overload
+        def __getitem__(self: "array[T, Literal[3]]", key: _Two) -> "array1d[T]": ...
+        @overload
+        def __getitem__(self: "array[T, Literal[4]]", key: _Three) -> "array1d[T]": ...
+        @overload
+        def __getitem__(self: "array[T, Literal[3]]", key: _Index) -> "array2d[T]": ...
+        @overload
+        def __getitem__(self: "array[T, Literal[4]]", key: _Two) -> "array2d[T]": ...
+        @overload
+        def __getitem__(self: "array[T, Literal[4]]", key: _Index) -> "array3d[T]": ...
+        @overload
+        def __getitem__(self, key: _Index | _Two | _Three | _Four) -> DType: ...
+        @overload
+        def __getitem__(self, key: _Sliced) -> "array[DType, Any]": ...
+        def __getitem__(self, key: Any) -> Any: ...
+        def __setitem__(self, key: _Index | tuple[_Index, ...], value: DType) -> None: ...
+        def __iter__(self) -> Iterator[Any]: ...
 
 
 def _nothing(shape: Shape, dtype: Any, device: Device) -> Memory:
@@ -263,11 +311,13 @@ class _FixedAxes:
 
 
 if TYPE_CHECKING:
-    array1d: TypeAlias = array[DType, Literal[1]]
+    AnyArray: TypeAlias = array[Any, Any]  # What a function makes, for use with any annotation.
+    array1d: TypeAlias = array[DType]
     array2d: TypeAlias = array[DType, Literal[2]]
     array3d: TypeAlias = array[DType, Literal[3]]
     array4d: TypeAlias = array[DType, Literal[4]]
 else:
+    AnyArray = array
 
     class array1d(_FixedAxes, ndim=1):
         """An array with one axis."""

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from treadle._runtime.arrays import conversion
-from treadle._runtime.arrays.constructor import array, fresh_memory
+from treadle._runtime.arrays.constructor import AnyArray, array, fresh_memory
 from treadle._runtime.arrays.contents import check_array
 from treadle._runtime.devices import DeviceLike, get_device
 from treadle._types import concrete_type, matrix, scalar_from_numpy, type_of, vector
@@ -23,7 +23,7 @@ def _filled(
     retain_grad: bool,
     strides: object = None,
     n: object = None,
-) -> array:
+) -> AnyArray:
     device = get_device(device)
     if n is not None:
         if shape is not None:
@@ -70,7 +70,7 @@ def empty(
     *,
     strides: Any = None,
     n: int | None = None,
-) -> array:
+) -> AnyArray:
     """An array whose elements are not initialised."""
     return _filled(
         shape, _UNINITIALISED, dtype, device, requires_grad, pinned, retain_grad, strides, n
@@ -87,7 +87,7 @@ def zeros(
     *,
     strides: Any = None,
     n: int | None = None,
-) -> array:
+) -> AnyArray:
     """An array of zeros."""
     return _filled(shape, 0, dtype, device, requires_grad, pinned, retain_grad, strides, n)
 
@@ -102,7 +102,7 @@ def ones(
     *,
     strides: Any = None,
     n: int | None = None,
-) -> array:
+) -> AnyArray:
     """An array with one in every component."""
     return _filled(shape, 1, dtype, device, requires_grad, pinned, retain_grad, strides, n)
 
@@ -118,7 +118,7 @@ def full(
     *,
     strides: Any = None,
     n: int | None = None,
-) -> array:
+) -> AnyArray:
     """An array of copies of `value`, by default of the type that `value` has in a kernel."""
     dtype = _type_of_fill(value) if dtype is None else dtype
     return _filled(shape, value, dtype, device, requires_grad, pinned, retain_grad, strides, n)
@@ -131,7 +131,7 @@ def full_like(
     requires_grad: bool | None = None,
     pinned: bool | None = None,
     retain_grad: bool = False,
-) -> array:
+) -> AnyArray:
     """An array of copies of `value` with the shape, dtype and, by default, options of `src`."""
     check_array("src", src)
     requires_grad = src.requires_grad if requires_grad is None else requires_grad
@@ -146,7 +146,7 @@ def empty_like(
     requires_grad: bool | None = None,
     pinned: bool | None = None,
     retain_grad: bool = False,
-) -> array:
+) -> AnyArray:
     """An array like `src`, whose elements are not initialised."""
     return full_like(src, _UNINITIALISED, device, requires_grad, pinned, retain_grad)
 
@@ -157,7 +157,7 @@ def zeros_like(
     requires_grad: bool | None = None,
     pinned: bool | None = None,
     retain_grad: bool = False,
-) -> array:
+) -> AnyArray:
     """An array like `src` that holds zeros."""
     return full_like(src, 0, device, requires_grad, pinned, retain_grad)
 
@@ -168,7 +168,7 @@ def ones_like(
     requires_grad: bool | None = None,
     pinned: bool | None = None,
     retain_grad: bool = False,
-) -> array:
+) -> AnyArray:
     """An array like `src`, with one in every component."""
     return full_like(src, 1, device, requires_grad, pinned, retain_grad)
 
@@ -179,7 +179,7 @@ def clone(
     requires_grad: bool | None = None,
     pinned: bool | None = None,
     retain_grad: bool = False,
-) -> array:
+) -> AnyArray:
     """A contiguous, writable copy of `src` and of its gradient.
 
     On a tape the copy's gradient starts as zero, and flows back unless `requires_grad` is False.
@@ -198,7 +198,7 @@ def from_numpy(
     device: DeviceLike = None,
     requires_grad: bool = False,
     retain_grad: bool = False,
-) -> array:
+) -> AnyArray:
     """A copy of `arr`. Without a `dtype`, two axes make vectors and three make matrices."""
     if not isinstance(arr, np.ndarray):
         raise TypeError(f"`arr` must be a NumPy array, not {type(arr).__name__}; use array()")

@@ -3,7 +3,7 @@
 from typing import Any
 
 from treadle._runtime.arrays import layout, moves
-from treadle._runtime.arrays.constructor import array
+from treadle._runtime.arrays.constructor import AnyArray, array
 from treadle._runtime.arrays.contents import check_array
 from treadle._runtime.arrays.memory import borrow, is_immutable_by_convention, made_writable
 from treadle._types import ArrayType, concrete_type, scalar_from_numpy, type_name
@@ -28,7 +28,7 @@ def _bools_as_bytes(memory: Any, wanted: Any) -> bool:
     return not (moves.on_host(memory, "checking that bytes are bools") >> 1).any()
 
 
-def from_dlpack(source: Any, dtype: Any = None) -> array:
+def from_dlpack(source: Any, dtype: Any = None) -> AnyArray:
     """An array on the memory of `source`: another library's array, or a DLPack capsule.
 
     A vector or matrix `dtype` takes the last axes as its components. The array is read-only if
@@ -62,7 +62,7 @@ def to_dlpack(wp_array: array) -> Any:
     return wp_array.__dlpack__()
 
 
-def as_argument(value: object, array_type: ArrayType) -> array:
+def as_argument(value: object, array_type: ArrayType) -> AnyArray:
     """`value` as an argument for a parameter of the concrete `array_type`, on the same memory.
 
     None becomes the absent array, whose descriptor is all zeros.
