@@ -18,7 +18,8 @@ def sum_of_squares(x: wp.array[float], total: wp.array[float]):
 def main() -> None:
     package = Path(wp.__file__).parent
     assert "site-packages" in package.parts, f"{package} is not an installed copy"
-    assert (package / "py.typed").exists() and (package / "_native.pyi").exists()
+    for name in "py.typed", "__init__.pyi", "_native.pyi":
+        assert (package / name).exists(), f"the wheel lacks {name}"
 
     x = np.random.default_rng(0).integers(-1000, 1000, (4, 250_000)).astype(np.float32)
     total = wp.zeros(1, device="cpu")

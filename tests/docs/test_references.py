@@ -1,6 +1,7 @@
 """Whatever the manual points to exists: pages, headings, files, make targets and flags."""
 
 import functools
+import importlib.util
 import re
 import shlex
 import subprocess
@@ -48,11 +49,9 @@ def test_files_that_are_named_exist(page):
 
 
 @functools.cache
-def succeeds(*command):
-    """What a command prints, if it succeeds."""
-    run = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
-    assert run.returncode == 0, f"{shlex.join(command)}: {run.stderr}"
-    return run.stdout
+def usage(*program):
+    command = [sys.executable, *program, "--help"]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
 
 
 def check_make(*words):
@@ -73,10 +72,11 @@ def check_pip(action, *requirements):
 
 
 def check_python(*words):
-    program = words[: 2 if words[0] == "-m" else 1]
-    usage = succeeds(sys.executable, *program, "--help")
-    flags = [word.partition("=")[0] for word in words if word.startswith("--")]
-    assert not [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", usage)]
+    is_module = words[0] == "-m"
+    assert importlib.util.find_spec(words[1]) if is_module else (ROOT / words[0]).exists()
+    # A script that is shown without flags may have no parser, and would take `--help` as "run".
+    for flag in [word.partition("=")[0] for word in words if word.startswith("--")]:
+        assert re.search(rf"{flag}(?![\w-])", usage(*words[: 1 + is_module])), flag
 
 
 CHECKS = {"make": check_make, "pip": check_pip, "python": check_python}
@@ -107,6 +107,7 @@ def test_commands_have_their_targets_programs_and_flags(page):
         "make nothing",
         "pip install '.[nothing]'",
         "python examples/nothing.py",
+        "python -m nothing",
         "python -m treadle --nothing",
         "nothing",
     ],
