@@ -11,7 +11,7 @@ CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
 .PHONY: test test-standin test-gpu test-versions test-gt4py test-mujoco fuzz lint demo bench \
-	bench-gpu test-docs test-memory test-sanitizers native native-offline standin clean
+	bench-gpu test-docs test-memory test-sanitizers test-aarch64 native native-offline standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
 test: lint native standin
@@ -74,6 +74,29 @@ test-sanitizer-%: $(VENV)/.extra-dev
 		LD_PRELOAD="$$($(CXX) -print-file-name=$(RUNTIME_$*)) $$($(CXX) -print-file-name=libstdc++.so)" \
 		OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --capture=sys $(SANITIZED_$*) $(ARGS)
 
+# AArch64 under qemu. LLVM is slow there, so this takes the tests that compile little.
+ARM := $(abspath $(VENV))-aarch64
+ARM_PYTHON := PYTHONPATH="$(CURDIR)/src" $(ARM)/bin/python
+ARM_TESTS ?= $(addprefix tests/,backend/test_checks.py backend/test_memory.py \
+	determinism/test_known_pitfalls.py frontend/test_arithmetic.py \
+	$(patsubst %,native/test_%.py,scheduling slots sums sums_order_free sums_ordered) \
+	native/test_pool.py::test_kernels_get_the_default_float_mode_and_the_caller_keeps_its_own)
+
+test-aarch64: $(ARM)/.packages $(VENV)/.extra-dev native
+	$(CMAKE) -S . -B $(ARM)/build --log-level=WARNING -DCMAKE_BUILD_TYPE=Release \
+		-DCMAKE_RULE_MESSAGES=OFF -DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++ \
+		-DCMAKE_CXX_FLAGS="-idirafter $(ARM)/root/usr/include" -DPython_EXECUTABLE=$(ARM)/bin/python
+	$(CMAKE) --build $(ARM)/build --target in_tree --parallel 2
+	TREADLE_CACHE_DIR=$(ARM)/cache $(BIN)/python tools/print_bits.py >$(ARM)/host.bits
+	TREADLE_CACHE_DIR=$(ARM)/cache $(ARM_PYTHON) tools/print_bits.py >$(ARM)/aarch64.bits
+	diff $(ARM)/host.bits $(ARM)/aarch64.bits
+	$(ARM_PYTHON) -m pytest $(ARM_TESTS) $(ARGS)
+
+$(ARM)/.packages: tools/make_aarch64_python.sh | $(VENV)/.tools
+	rm -rf $(ARM)
+	$< $(ARM) $(BIN)/python numpy llvmlite nanobind pytest hypothesis mpmath scipy
+	@touch $@
+
 # A machine with a GPU may be offline, so these install nothing, and say what is missing.
 GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
 OFFLINE := PYTHONPATH="$(CURDIR)/src$${PYTHONPATH:+:$$PYTHONPATH}" \
@@ -96,7 +119,7 @@ native-offline:
 	@$(CMAKE) --build build/offline --target in_tree --parallel $$(getconf _NPROCESSORS_ONLN)
 
 clean:
-	rm -rf $(BUILD) $(VENV)-jax-* $(VENV)-gt4py $(VENV)-mujoco build dist src/treadle/_native.*.so
+	rm -rf $(BUILD) $(ARM) $(VENV)-jax-* $(VENV)-gt4py $(VENV)-mujoco build dist src/treadle/_native.*.so
 
 $(BUILD)/CMakeCache.txt: | $(VENV)/.tools
 	$(CMAKE) -S . -B $(BUILD) -DCMAKE_BUILD_TYPE=Release -DCMAKE_RULE_MESSAGES=OFF \
