@@ -4,9 +4,6 @@ from typing import Any, Protocol
 
 from treadle import _native
 
-ABI = 1
-"""The version of all that GPU code expects of the runtime. docs/export.md says when it changes."""
-
 
 class Compiled(Protocol):
     @property
