@@ -54,6 +54,7 @@ from treadle._runtime.arrays import (
     empty_like,
     from_dlpack,
     from_numpy,
+    from_ptr,
     full,
     full_like,
     ones,
@@ -97,21 +98,22 @@ from treadle._runtime.graphs import (
     is_conditional_graph_supported,
 )
 from treadle._runtime.hash_grid import HashGrid
-from treadle._runtime.interop import (
+from treadle._runtime.interop.with_jax import (
     device_from_jax,
-    device_from_torch,
     device_to_jax,
-    device_to_torch,
     dtype_from_jax,
-    dtype_from_torch,
     dtype_to_jax,
-    dtype_to_torch,
     from_jax,
-    from_ptr,
+    to_jax,
+)
+from treadle._runtime.interop.with_torch import (
+    device_from_torch,
+    device_to_torch,
+    dtype_from_torch,
+    dtype_to_torch,
     from_torch,
     stream_from_torch,
     stream_to_torch,
-    to_jax,
     to_torch,
 )
 from treadle._runtime.launch import get_suggested_block_size, launch, launch_tiled

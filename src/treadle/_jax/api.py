@@ -7,12 +7,11 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from treadle._fields.domains import Domain
+from treadle._jax.registration import OLDEST_JAX
 from treadle._kernel import Kernel
 from treadle._types import is_struct_type
 
 Dims = int | Sequence[int] | Domain
-
-_OLDEST_JAX = (0, 8)
 
 
 class JaxModulePreloadMode(enum.IntEnum):
@@ -158,12 +157,12 @@ def _check_member(parameter: str, value: object, kind: type[enum.IntEnum]) -> No
 
 
 def _require_jax(user: str) -> None:
-    needed = "{} needs JAX {}.{} or later".format(user, *_OLDEST_JAX)
+    needed = "{} needs JAX {}.{} or later".format(user, *OLDEST_JAX)
     remedy = "run `pip install 'treadle[jax]'`"
     if importlib.util.find_spec("jax") is None:
         raise ModuleNotFoundError(f"{needed}, and none is installed; {remedy}", name="jax")
     import jax
 
-    if jax.__version_info__ < _OLDEST_JAX:
+    if jax.__version_info__ < OLDEST_JAX:
         remedy += ", or use `treadle.jax_experimental.custom_call.jax_kernel`"
         raise ImportError(f"{needed}, but {jax.__version__} is installed; {remedy}", name="jax")

@@ -16,7 +16,7 @@ SHARDED_TARGET = "treadle_sharded_launch"
 # On CUDA, for calls that XLA may trace into a command buffer.
 TRACEABLE_TARGET = "treadle_traceable_launch"
 
-_OLDEST_JAX = (0, 8)
+OLDEST_JAX = (0, 8)
 
 
 @functools.cache
@@ -39,7 +39,7 @@ def register_with_jax() -> None:
 
 def _register_if_supported() -> None:
     jax = sys.modules["jax"]
-    if hasattr(jax, "ffi") and jax.__version_info__ >= _OLDEST_JAX:
+    if hasattr(jax, "ffi") and jax.__version_info__ >= OLDEST_JAX:
         register_handler()
 
 

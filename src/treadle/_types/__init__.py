@@ -17,11 +17,8 @@ from treadle._types.composites import (
     Quaternion,
     Transformation,
     Vector,
-    matrix,
-    quaternion,
-    transformation,
-    vector,
 )
+from treadle._types.factories import matrix, quaternion, transformation, vector
 from treadle._types.patterns import CompositePattern, Float, Int, Scalar
 from treadle._types.scalars import (
     FLOAT_TYPES,

@@ -13,13 +13,10 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from treadle._types import host
-from treadle._types.patterns import CompositePattern, is_wildcard
 from treadle._types.scalars import (
-    FLOAT_TYPES,
     Number,
     ScalarType,
     ScalarValue,
-    canonical_scalar,
     plain_number,
 )
 
@@ -162,7 +159,7 @@ class Composite(metaclass=_CompositeType):
         if part.ndim == 0:
             return self.dtype._to_python_(part.item())
         family = Vector if part.ndim == 1 else Matrix
-        return _intern(family, part.shape, self.dtype)._from_components_(part)
+        return interned(family, part.shape, self.dtype)._from_components_(part)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         index = self._index_(key)
@@ -336,7 +333,7 @@ class Transformation(Composite):
 
     @property
     def q(self) -> Any:
-        return _intern(Quaternion, (4,), self.dtype)._from_components_(self._data[3:])
+        return interned(Quaternion, (4,), self.dtype)._from_components_(self._data[3:])
 
     @q.setter
     def q(self, value: Any) -> None:
@@ -350,7 +347,7 @@ def spell(family: type, shape: tuple[int | None, ...], dtype: str) -> str:
     return f"{family.__name__.lower()}({size}{dtype})"
 
 
-def _intern(family: type, shape: tuple[int, ...], dtype: ScalarType) -> type[Composite]:
+def interned(family: type, shape: tuple[int, ...], dtype: ScalarType) -> type[Composite]:
     if (family, shape, dtype) not in _INTERNED:
         name = spell(family, shape, dtype.__name__)
         _CompositeType(name, (family,), {"__module__": __name__}, shape=shape, dtype=dtype)
@@ -359,56 +356,8 @@ def _intern(family: type, shape: tuple[int, ...], dtype: ScalarType) -> type[Com
 
 def _reduce_type(cls: Any) -> Any:
     if vars(cls).get("_canonical_") is cls:
-        return _intern, (cls._family_, cls._shape_, cls.dtype)
+        return interned, (cls._family_, cls._shape_, cls.dtype)
     return cls.__qualname__
 
 
 copyreg.pickle(_CompositeType, _reduce_type)
-
-
-def _extent(parameter: str, extent: Any) -> int | None:
-    if is_wildcard(extent):
-        return None
-    if not hasattr(extent, "__index__"):
-        raise TypeError(f"`{parameter}` takes integers or `Any`, not {extent!r}")
-    if (count := operator.index(extent)) < 0:
-        raise ValueError(f"`{parameter}` cannot be negative, but got {count}")
-    return count
-
-
-def _type_or_pattern(family: type, shape: tuple[Any, ...], dtype: Any) -> Any:
-    if is_wildcard(dtype):
-        # In a pattern, zero is Warp's other spelling of `Any`.
-        return CompositePattern(family, dtype, tuple(extent or None for extent in shape))
-    scalar = canonical_scalar(dtype)
-    if scalar is None:
-        raise TypeError(f"`dtype` must be a scalar type such as float32, not {dtype!r}")
-    if family in (Quaternion, Transformation) and scalar not in FLOAT_TYPES:
-        raise TypeError(f"`dtype` must be float16, float32 or float64, not {scalar.__name__}")
-    if None in shape:
-        return CompositePattern(family, scalar, shape)
-    return _intern(family, shape, scalar)
-
-
-def vector(length: Any, dtype: Any) -> Any:
-    """The type of vectors of `length` components. `Any` for either gives a generic annotation."""
-    return _type_or_pattern(Vector, (_extent("length", length),), dtype)
-
-
-def matrix(shape: Any, dtype: Any) -> Any:
-    """The type of matrices of `shape`, (rows, columns). `Any` gives a generic annotation."""
-    if is_wildcard(shape):
-        shape = (Any, Any)
-    if not isinstance(shape, tuple | list) or len(shape) != 2:
-        raise TypeError(f"`shape` must be a pair (rows, columns), not {shape!r}")
-    return _type_or_pattern(Matrix, tuple(_extent("shape", extent) for extent in shape), dtype)
-
-
-def quaternion(dtype: Any = Any) -> Any:
-    """The type of quaternions of a float type. `Any` gives a generic annotation."""
-    return _type_or_pattern(Quaternion, (4,), dtype)
-
-
-def transformation(dtype: Any = Any) -> Any:
-    """The type of rigid transformations of a float type. `Any` gives a generic annotation."""
-    return _type_or_pattern(Transformation, (7,), dtype)

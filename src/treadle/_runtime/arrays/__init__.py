@@ -22,6 +22,7 @@ from treadle._runtime.arrays.exchange import (
     dtype_from_numpy,
     dtype_to_numpy,
     from_dlpack,
+    from_ptr,
     to_dlpack,
 )
 
@@ -40,6 +41,7 @@ __all__ = [
     "empty_like",
     "from_dlpack",
     "from_numpy",
+    "from_ptr",
     "full",
     "full_like",
     "ones",

@@ -6,6 +6,7 @@ from treadle._runtime.arrays import layout, moves
 from treadle._runtime.arrays.constructor import AnyArray, array
 from treadle._runtime.arrays.contents import check_array
 from treadle._runtime.arrays.memory import borrow, is_immutable_by_convention, made_writable
+from treadle._runtime.devices import DeviceLike
 from treadle._types import ArrayType, concrete_type, scalar_from_numpy, type_name
 
 
@@ -60,6 +61,16 @@ def to_dlpack(wp_array: array) -> Any:
     """A DLPack capsule for the array's memory, with components as last axes."""
     check_array("wp_array", wp_array)
     return wp_array.__dlpack__()
+
+
+def from_ptr(
+    ptr: int, length: int, dtype: Any = None, shape: Any = None, device: DeviceLike = None
+) -> AnyArray:
+    """An older spelling of `array(ptr=…)`, for `length` elements at an address you vouch for."""
+    made = array(ptr=ptr, dtype=dtype, shape=length if shape is None else shape, device=device)
+    if made.size > length:
+        raise ValueError(f"`shape` is {shape}, which has more elements than `length`, {length}")
+    return made
 
 
 def as_argument(value: object, array_type: ArrayType) -> AnyArray:
