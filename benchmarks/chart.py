@@ -53,7 +53,9 @@ def write_chart(path: Path, results: Results, engines: Sequence[Engine]) -> None
         axes.set_xlabel(f"How many times as fast {own.package.title()} is as each peer")
         axes.minorticks_off()
         axes.tick_params(length=0)
-        axes.grid(color=_INK, alpha=0.2, linewidth=0.7)
+        axes.grid(axis="x", color=_INK, alpha=0.2, linewidth=0.7)
+        for height in heights[::2]:
+            axes.axhspan(height - 0.5, height + 0.5, color=_INK, alpha=0.1, linewidth=0)
         axes.axvline(1, color=_INK, linewidth=1.2)
         for k, (peer, ratios) in enumerate(
             zip(peers, zip(*rows.values(), strict=True), strict=True)

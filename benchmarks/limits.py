@@ -51,7 +51,10 @@ def measure_limit(launch: Launch, answers: Sequence[np.ndarray], method: Method)
 
 def limits_table(limits: Mapping[str, Limit], results: Results, engine: str) -> str:
     lines = [line("LIMITS", ["MB", "GB/s", "Mflop", "Gflop/s", "limit", engine, "share"], "bound")]
-    for name, limit in limits.items():
+    # The rate owes nothing to the workload, so all rows take the best that was seen.
+    flop_rate = max(limit.flop_rate for limit in limits.values())
+    for name, measured in limits.items():
+        limit = measured._replace(flop_rate=flop_rate)
         amounts = limit.bytes / 1e6, limit.bandwidth / 1e9, limit.flops / 1e6, limit.flop_rate / 1e9
         own = results[name][engine].seconds
         cells = [duration(own), f"{limit.seconds / own:.0%}"] if own else ["FAILED", "-"]

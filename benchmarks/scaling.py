@@ -11,11 +11,12 @@ from benchmarks.report import duration, figure, line, preamble, times
 from benchmarks.workload import Trial
 from benchmarks.workloads import WORKLOADS
 
+_ENOUGH_SECONDS = 3
 _METHOD = (
     "Each workload has a new process, where a size that is out of cache and one with ten times the "
-    "work take turns, and the best time counts. The extra memory is the rise in the process's peak "
-    "during their first launches, with the arrays in place and the kernel compiled. Answers are "
-    "not checked at these sizes."
+    f"work take turns, for the rounds or until {_ENOUGH_SECONDS} s have passed, and the best time "
+    "counts. The extra memory is the rise in the process's peak during their first launches, with "
+    "the arrays in place and the kernel compiled. Answers are not checked at these sizes."
 )
 
 
@@ -26,12 +27,12 @@ class Scale(NamedTuple):
     note: str = ""
 
 
-# Each has about 100 MB of arrays, unless its note says otherwise.
+# Most have 100 MB of arrays, three times a large cache. The two that barely use memory have less.
 SCALES = {
     "saxpy": Scale(8_400_000),
     "transcendental": Scale(12_500_000),
-    "nbody": Scale(16_000, 2, "in cache at any size that would finish"),
-    "mandelbrot": Scale(4_000, 2, "64 MB, for the time that it takes"),
+    "nbody": Scale(12_000, 2, "in cache at any size that would finish"),
+    "mandelbrot": Scale(3_000, 2),
     "stencil": Scale(232, 3),
     "quaternions": Scale(1_800_000),
     "mat33": Scale(1_300_000),
@@ -62,7 +63,7 @@ def scaling_lines(names: Sequence[str], engine: Engine, method: Method) -> Itera
             (short, long), (few, many), growth = worker.call(_measure, name, sizes, method.rounds)
             worker.stop()
             cells = [figure(few / 1e6), duration(short), figure(many / 1e6), duration(long)]
-            cells += [times((sizes[1] / size) ** power), times(long / short)]
+            cells += [times(round((sizes[1] / size) ** power, 1)), times(long / short)]
             yield line(name, [*cells, "-" if growth is None else figure(growth / 1e6)], note)
 
 
@@ -77,6 +78,12 @@ def _measure(name: str, sizes: Sequence[int], rounds: int) -> Measures:
         return trial, sum(value.nbytes for value in problem.inputs + problem.outputs)
 
     trials, array_bytes = zip(*map(prepared, sizes), strict=True)
-    growth = peak_growth(lambda: [trial.measure() for trial in trials])
-    turns = [[trial.measure() for trial in trials] for _ in range(rounds)]
+    turns = []
+
+    def take_turn() -> None:
+        turns.append([trial.measure() for trial in trials])
+
+    growth = peak_growth(take_turn)
+    while len(turns) <= rounds and sum(map(sum, turns)) < _ENOUGH_SECONDS:
+        take_turn()
     return Measures([min(each) for each in zip(*turns, strict=True)], array_bytes, growth)

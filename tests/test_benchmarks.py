@@ -194,7 +194,7 @@ def test_limit_counts_inputs_and_what_must_be_written():
 
 
 def test_limit_is_the_longer_of_its_two_times():
-    limits = {"saxpy": Limit(10**9, 4e9, 10**9, 1e10), "nbody": Limit(10**6, 4e9, 10**9, 2e9)}
+    limits = {"saxpy": Limit(10**9, 4e9, 10**8, 2e9), "nbody": Limit(10**6, 4e9, 10**9, 1e9)}
     _, saxpy, nbody, *_ = limits_table(limits, made_up_results()[0], "treadle").splitlines()
     assert saxpy.split()[5:] == ["250", "ms", "1.00", "s", "25%", "memory"]
     assert nbody.split()[5:] == ["500", "ms", "1.00", "s", "50%", "arithmetic"]
