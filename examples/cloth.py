@@ -1,23 +1,29 @@
 """Drops a batch of mass-spring cloths on a ball: one kernel under `jit`, `vmap` and `scan`.
 
-Each cloth has its own stiffness and wind. The result is checked against the same physics in
-jax.numpy, and drawn to a PNG. Units are metres and seconds, and every particle has unit mass.
+The kernel moves one particle of one cloth by one step. `wp.jax_kernel` makes it a JAX function,
+`scan` repeats it, and `vmap` gives each cloth its own stiffness and wind, all in one launch a step.
+The result is checked against the same physics in jax.numpy.
+
+Units are metres and seconds, and every particle has unit mass.
 """
 
-import argparse
 import itertools
 import sys
 import time
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
-from drawing import draw_cloths
+import numpy as np
+from common.flags import Flag, parse
+from common.progress import Progress, stage
+from drawing.cloths import draw_cloths
 
 import treadle as wp
 
 DT = 1e-3
+STEPS_A_CALL = 50  # Progress is shown between calls.
 GRAVITY = wp.vec3(0.0, 0.0, -9.81)
 DRAG = 4.0  # Pulls a particle towards the velocity of the wind.
 DAMPING = 50.0  # Slows the stretching of a spring.
@@ -28,7 +34,8 @@ FRICTION = 500.0  # The ball's grip on what touches it.
 # Rows and columns to a spring's far end, and its relative stiffness: stretch, shear and bend.
 SPRINGS = (0, 1, 1.0), (1, 0, 1.0), (1, 1, 0.02), (1, -1, 0.02), (0, 2, 0.1), (2, 0, 0.1)
 
-Grid = wp.array2d(dtype=wp.vec3)
+Grid = wp.array2d[wp.vec3]
+State = tuple[jax.Array, jax.Array]  # Positions and velocities.
 
 
 @wp.func
@@ -70,7 +77,9 @@ def step(
 step_treadle = wp.jax_kernel(step, num_outputs=2)
 
 
-def step_jnp(x, v, stiffness, damping, wind):
+def step_jnp(
+    x: jax.Array, v: jax.Array, stiffness: float, damping: float, wind: jax.Array
+) -> State:
     """The same step in jax.numpy."""
     n = len(x)
     distance = jnp.linalg.norm(x, axis=-1, keepdims=True)
@@ -91,43 +100,55 @@ def step_jnp(x, v, stiffness, damping, wind):
     return x + DT * v, v
 
 
-def flat_cloth(resolution):
+def flat_cloth(resolution: int) -> jax.Array:
     """The positions of a slack cloth, just above the ball."""
     side = jnp.linspace(-0.5, 0.5, resolution)
     return jnp.stack(jnp.broadcast_arrays(side[:, None], side, RADIUS + 0.02), axis=-1)
 
 
-def simulate(step_function, resolution, steps, stiffness, wind):
-    """The final positions of one cloth, which starts flat and at rest."""
-    x = flat_cloth(resolution)
+def simulate(
+    step_function: Callable, steps: int, state: State, stiffness: float, wind: jax.Array
+) -> State:
+    """One cloth's state after some steps."""
 
-    def advance(state, _):
+    def advance(state: State, _: None) -> tuple[State, None]:
         return tuple(step_function(*state, stiffness, DAMPING, wind)), None
 
-    (x, _), _ = jax.lax.scan(advance, (x, jnp.zeros_like(x)), length=steps)
-    return x
+    return jax.lax.scan(advance, state, length=steps)[0]
 
 
-def run_batch(label, step_function, resolution, steps, stiffness, wind):
-    batched = jax.jit(jax.vmap(partial(simulate, step_function, resolution, steps)))
+def run_batch(
+    label: str,
+    step_function: Callable,
+    resolution: int,
+    steps: int,
+    stiffness: jax.Array,
+    wind: jax.Array,
+) -> tuple[np.ndarray, float]:
+    """The last positions of cloths that start flat and at rest, and the seconds that they took."""
+    x = jnp.stack([flat_cloth(resolution)] * len(stiffness))
+    state = x, jnp.zeros_like(x)
+    calls = [min(STEPS_A_CALL, left) for left in range(steps, 0, -STEPS_A_CALL)]
+    compiled = {}
+    with stage(f"Compiling {label}"):  # Ahead of the run, so that it is not timed.
+        for count in set(calls):
+            batched = jax.jit(jax.vmap(partial(simulate, step_function, count)))
+            compiled[count] = batched.lower(state, stiffness, wind).compile()
+
     start = time.perf_counter()
-    compiled = batched.lower(stiffness, wind).compile()
-    ready = time.perf_counter()
-    positions = compiled(stiffness, wind).block_until_ready()
-    seconds = time.perf_counter() - ready
-    print(f"{label:10} compiled in {ready - start:.2f} s, ran in {seconds:.2f} s", flush=True)
-    return positions, seconds
+    with Progress(f"Running {label}", steps) as progress:
+        for count in calls:
+            state = jax.block_until_ready(compiled[count](state, stiffness, wind))
+            progress.advance(count=count)
+    return np.asarray(state[0]), time.perf_counter() - start
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--resolution", type=int, default=40, help="particles along a side")
-    parser.add_argument("--steps", type=int, default=1000, help="time steps of 1 ms")
-    parser.add_argument("--output", type=Path, default=Path("build/cloth.png"), help="the picture")
-    options = parser.parse_args()
-    if options.resolution < 2 or options.steps < 1:
-        parser.error("--resolution must be at least 2, and --steps at least 1")
-
+def main() -> None:
+    options = parse(
+        __doc__,
+        resolution=Flag("particles along a side", default=40, quick=11, least=2),
+        steps=Flag("time steps of 1 ms", default=1000, quick=300, least=1),
+    )
     cases = list(itertools.product([0.3, 1.2], [5e4, 1.5e5, 4e5]))
     wind = jnp.array([[speed, 0.3 * speed, 0.0] for speed, _ in cases])
     stiffness = jnp.array([k for _, k in cases])
@@ -136,13 +157,12 @@ def main():
     job = options.resolution, options.steps, stiffness, wind
     positions, seconds = run_batch("Treadle", step_treadle, *job)
     expected, jnp_seconds = run_batch("jax.numpy", step_jnp, *job)
-    gap = jnp.linalg.norm(positions - expected, axis=-1).mean()
+    gap = np.linalg.norm(positions - expected, axis=-1).mean()
     print(f"Treadle ran {jnp_seconds / seconds:.1f} times as fast.")
     print(f"The two results are {gap:.1e} m apart, on average.")
 
     titles = [f"stiffness {k:,.0f}, wind {speed:g} m/s" for speed, k in cases]
     draw_cloths(positions, RADIUS, titles, options.output)
-    print(f"Drew {options.output}")
     if not gap < 1e-3:  # Folding magnifies rounding errors, but not as far as this.
         sys.exit("The two results should agree to a millimetre, and do not.")
 

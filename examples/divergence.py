@@ -6,16 +6,17 @@ fewer cells than the table has columns, and the missing ones count for nothing. 
 finds the change of wind that removes divergence fastest.
 """
 
-import argparse
-from pathlib import Path
 from typing import NamedTuple
 
 import jax
 import numpy as np
-from matplotlib.figure import Figure
+from common.flags import Flag, parse
+from common.progress import stage
+from drawing.maps import draw_winds
 from matplotlib.tri import Triangulation
 
 from treadle import fields
+from treadle.fields import Field
 
 Vertex, Edge, Cell = map(fields.Dimension, ("Vertex", "Edge", "Cell"))
 End, Side, Around = (
@@ -29,16 +30,16 @@ WIDTH = 0.35
 class Mesh(NamedTuple):
     """A pytree, so it can be an argument of a jitted function."""
 
-    edge_ends: fields.Field
-    cell_sides: fields.Field
-    cells_around: fields.Field
-    normal_x: fields.Field  # An edge's normal is as long as the edge.
-    normal_y: fields.Field
-    outward: fields.Field  # 1 where a side's normal points out of the cell, and -1 otherwise.
-    area: fields.Field
+    edge_ends: Field
+    cell_sides: Field
+    cells_around: Field
+    normal_x: Field  # An edge's normal is as long as the edge.
+    normal_y: Field
+    outward: Field  # 1 where a side's normal points out of the cell, and -1 otherwise.
+    area: Field
 
 
-def divergence(mesh, u, v):
+def divergence(mesh: Mesh, u: Field, v: Field) -> Field:
     u_edge, v_edge = (0.5 * fields.neighbor_sum(w(mesh.edge_ends), axis=End) for w in (u, v))
     flux = u_edge * mesh.normal_x + v_edge * mesh.normal_y
     outflow = fields.neighbor_sum(flux(mesh.cell_sides) * mesh.outward, axis=Side)
@@ -46,11 +47,11 @@ def divergence(mesh, u, v):
     return fields.neighbor_sum(outflow(mesh.cells_around), axis=Around) / area_around
 
 
-def mean_square_divergence(mesh, u, v):
+def mean_square_divergence(mesh: Mesh, u: Field, v: Field) -> jax.Array:
     return (divergence(mesh, u, v) ** 2).ndarray.mean()
 
 
-def disc(rings):
+def disc(rings: int) -> Triangulation:
     """Triangles between rings of slightly scattered points."""
     random, points = np.random.default_rng(0), [np.zeros(1)]
     for ring in range(1, rings + 1):
@@ -61,7 +62,7 @@ def disc(rings):
     return Triangulation(points.real, points.imag)
 
 
-def mesh_of(triangulation):
+def mesh_of(triangulation: Triangulation) -> Mesh:
     x, y, corners = triangulation.x, triangulation.y, triangulation.triangles  # Anticlockwise.
     following = np.roll(corners, -1, axis=1)
     pairs = np.sort(np.stack([corners, following], axis=-1).reshape(-1, 2))
@@ -85,7 +86,7 @@ def mesh_of(triangulation):
     )
 
 
-def wind(x, y):
+def wind(x: np.ndarray, y: np.ndarray) -> list[Field]:
     """Two components and their true divergence, to which the swirl adds nothing."""
     u, v, exact = -0.15 * y, 0.15 * x, 0.0
     for centre_x, centre_y, strength in SPRINGS:
@@ -96,44 +97,23 @@ def wind(x, y):
     return [fields.as_field([Vertex], each) for each in (u, v, exact)]
 
 
-def draw(triangulation, colours, panels, path):
-    figure = Figure(figsize=(12, 5.9), layout="constrained")
-    limit = np.abs(colours).max()
-    shades = {"cmap": "RdBu_r", "vmin": -limit, "vmax": limit, "shading": "gouraud"}
-    for axes, (title, arrows) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        shading = axes.tripcolor(triangulation, colours, **shades)
-        axes.triplot(triangulation, color="grey", linewidth=0.25)
-        u, v = (each.asnumpy() for each in arrows)
-        scale = 9 * np.hypot(u, v).max()  # The longest arrow is a ninth of the radius.
-        axes.quiver(triangulation.x, triangulation.y, u, v, scale=scale, scale_units="x")
-        axes.set(title=title, aspect="equal")
-        axes.set_axis_off()
-    figure.colorbar(shading, ax=figure.axes, label="Divergence", shrink=0.7)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=120)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    add = parser.add_argument
-    add("--rings", type=int, default=18, help="rings of vertices around the centre")
-    add("--output", type=Path, default=Path("build/divergence.png"), help="the picture")
-    options = parser.parse_args()
-    if options.rings < 2:
-        parser.error("--rings must be at least 2")
+def main() -> None:
+    rings = Flag("rings of vertices around the centre", default=18, quick=8, least=2, alias="rings")
+    options = parse(__doc__, resolution=rings)
     jax.config.update("jax_platforms", "cpu")
 
-    triangulation = disc(options.rings)
+    triangulation = disc(options.resolution)
     mesh, (u, v, exact) = mesh_of(triangulation), wind(triangulation.x, triangulation.y)
     print(f"{len(triangulation.x)} vertices, {len(triangulation.triangles)} cells")
-    found = jax.jit(divergence)(mesh, u, v)
+    with stage("Finding the divergence"):
+        found = jax.jit(divergence)(mesh, u, v)
     gap = abs(found - exact).asnumpy().max() / abs(exact).asnumpy().max()
     print(f"The divergence is within {gap:.1%} of the true one, relative to its largest value.")
 
-    by_u, by_v = jax.jit(jax.grad(mean_square_divergence, argnums=(1, 2)))(mesh, u, v)
+    with stage("Differentiating"):
+        by_u, by_v = jax.jit(jax.grad(mean_square_divergence, argnums=(1, 2)))(mesh, u, v)
     panels = {"The wind": (u, v), "The change that removes divergence fastest": (-by_u, -by_v)}
-    draw(triangulation, found.asnumpy(), panels, options.output)
-    print(f"Drew {options.output}")
+    draw_winds(triangulation, found, panels, options.output)
 
 
 if __name__ == "__main__":

@@ -5,18 +5,18 @@ the kernel in cloth.py, and optax improves the guesses. The fit runs twice, on 1
 and must end on the same bits.
 """
 
-import argparse
 import itertools
 import sys
-import time
-from pathlib import Path
+from collections.abc import Iterator
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from cloth import flat_cloth, step_treadle
-from drawing_fit import draw_fit
+from cloth import State, flat_cloth, step_treadle
+from common.flags import Flag, parse
+from common.progress import Progress
+from drawing.fit import draw_fit
 
 import treadle as wp
 
@@ -26,18 +26,18 @@ FIRST_GUESS = 1000.0, 8.0
 WIND = 0.3, 0.1, 0.0
 
 
-def trajectory(material, start, steps):
+def trajectory(material: jax.Array, start: jax.Array, steps: int) -> jax.Array:
     """The positions of one cloth after each step."""
     stiffness, damping = material
 
-    def advance(state, _):
+    def advance(state: State, _: None) -> tuple[State, jax.Array]:
         x, v = step_treadle(*state, stiffness, damping, WIND)
         return (x, v), x
 
     return jax.lax.scan(advance, (start, jnp.zeros_like(start)), length=steps)[1]
 
 
-def fit(resolution, steps, iterations):
+def fit(resolution: int, steps: int, iterations: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Yields the loss and the guess of each cloth, at each iteration."""
     start = flat_cloth(resolution) * jnp.array([1.1, 1.05, 1.0])
     simulate = jax.vmap(lambda material: trajectory(material, start, steps))
@@ -45,13 +45,14 @@ def fit(resolution, steps, iterations):
     schedule = optax.cosine_decay_schedule(0.2, iterations)
     optimiser = optax.adam(schedule, b1=0.7, b2=0.9)
 
-    def loss(logarithms):  # Logarithms keep the guesses positive, and put them on one scale.
+    # Logarithms keep the guesses positive, and put them on one scale.
+    def loss(logarithms: jax.Array) -> tuple[jax.Array, jax.Array]:
         squares = jnp.sum((simulate(jnp.exp(logarithms)) - observed) ** 2, axis=-1)
         losses = jnp.sqrt(squares.mean(axis=(1, 2, 3)) + 1e-18)  # The slope at 0 is infinite.
         return losses.sum(), losses
 
     @jax.jit
-    def improve(logarithms, state):
+    def improve(logarithms: jax.Array, state: optax.OptState) -> tuple:
         gradient, losses = jax.grad(loss, has_aux=True)(logarithms)
         update, state = optimiser.update(gradient, state)
         return optax.apply_updates(logarithms, update), state, losses
@@ -64,38 +65,33 @@ def fit(resolution, steps, iterations):
         yield np.asarray(losses), guesses
 
 
-def fit_on(threads, options):
+def fit_on(threads: int, resolution: int, steps: int, iterations: int) -> list[np.ndarray]:
     wp.config.num_threads = threads
-    print(f"\nFitting on {threads} thread{'s' * (threads > 1)}", flush=True)
-    history, start = [], time.perf_counter()
-    for losses, guesses in fit(options.resolution, options.steps, options.iterations):
-        history.append((losses, guesses))
-        if len(history) % 10 == 1 or len(history) == options.iterations:
-            seconds = time.perf_counter() - start
-            print(f"{len(history):5}: loss {losses.mean():.2e} m ({seconds:.1f} s)", flush=True)
+    history = []
+    with Progress(f"Fitting on {threads} thread{'s' * (threads > 1)}", iterations) as progress:
+        for losses, guesses in fit(resolution, steps, iterations):
+            history.append((losses, guesses))
+            progress.advance(f"loss {losses.mean():.1e} m")
     return [np.array(column) for column in zip(*history, strict=True)]
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--resolution", type=int, default=12, help="particles along a side")
-    parser.add_argument("--steps", type=int, default=200, help="time steps of 1 ms")
-    parser.add_argument("--iterations", type=int, default=60, help="steps of the optimiser")
-    parser.add_argument("--output", type=Path, default=Path("build/fit_cloth.png"), help="the plot")
-    options = parser.parse_args()
-    if min(options.resolution, options.steps, options.iterations) < 2:
-        parser.error("--resolution, --steps and --iterations must each be at least 2")
-
+def main() -> None:
+    options = parse(
+        __doc__,
+        resolution=Flag("particles along a side", default=12, quick=6, least=2),
+        steps=Flag("time steps of 1 ms", default=200, quick=100, least=2),
+        iterations=Flag("steps of the optimiser", default=60, quick=60, least=2),
+    )
     print(f"{len(TRUTH)} cloths of {options.resolution}² particles, {options.steps} steps")
-    _, serial_guesses = fit_on(1, options)
-    losses, guesses = fit_on(2, options)
+    job = options.resolution, options.steps, options.iterations
+    _, serial_guesses = fit_on(1, *job)
+    losses, guesses = fit_on(2, *job)
 
     print("\n stiffness     found   damping     found")
     for (stiffness, damping), found in zip(TRUTH, guesses[-1], strict=True):
         print(f"{stiffness:10.1f}{found[0]:10.1f}{damping:10.3f}{found[1]:10.3f}")
     print(f"The worst guess is off by {np.abs(guesses[-1] / TRUTH - 1).max():.3%}.")
     draw_fit(losses, guesses, TRUTH, options.output)
-    print(f"Drew {options.output}")
     if guesses.tobytes() != serial_guesses.tobytes():
         sys.exit("The fits on 1 and 2 threads should have the same bits, and do not.")
     print("On 1 and 2 threads, every guess has the same bits.")

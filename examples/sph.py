@@ -1,17 +1,19 @@
 """Breaks a dam: smoothed-particle hydrodynamics, with a `HashGrid` to find the neighbours.
 
-A column of water collapses, runs along a tank and breaks on a pillar. Six moments are drawn to a
-PNG. Units are metres and seconds, and densities are relative to water at rest.
+A column of water collapses, runs along a tank and breaks on a pillar. Each step sorts the particles
+into the grid and launches three kernels, from plain Python: this example needs no JAX.
+
+Units are metres and seconds, and densities are relative to water at rest.
 """
 
-import argparse
 import math
 import sys
-import time
-from pathlib import Path
+from collections.abc import Iterator
 
 import numpy as np
-from drawing_water import draw_water
+from common.flags import Flag, parse
+from common.progress import Progress
+from drawing.water import draw_water
 
 import treadle as wp
 
@@ -22,6 +24,7 @@ PILLAR_RADIUS = 0.07
 GRAVITY = wp.vec3(0.0, 0.0, -9.81)
 SOUND_SPEED = 12.0  # Far below water's, for long steps, but enough to keep its volume.
 VISCOSITY = 0.05  # Damps particles that approach each other.
+FRAMES, FRAMES_A_PANEL = 60, 10
 
 Vectors = wp.array[wp.vec3]
 Numbers = wp.array[float]
@@ -78,13 +81,13 @@ def move(dt: float, h: float, a: Vectors, x: Vectors, v: Vectors):
     x[i] = x[i] + dt * v[i]
 
 
-def column_of_water(spacing):
+def column_of_water(spacing: float) -> np.ndarray:
     counts = [round(side / spacing) for side in COLUMN]
     lattice = np.indices(counts).reshape(3, -1).T
     return spacing * (lattice + np.random.default_rng(0).uniform(0.45, 0.55, lattice.shape))
 
 
-def simulate(spacing, seconds, frames):
+def simulate(spacing: float, seconds: float, frames: int) -> Iterator[tuple]:
     """Yields the time, positions, velocities and densities, at even intervals."""
     h = 2 * spacing
     steps = math.ceil(seconds / frames / (0.4 * h / SOUND_SPEED))
@@ -101,32 +104,28 @@ def simulate(spacing, seconds, frames):
         yield frame * steps * dt, *(each.numpy().copy() for each in (x, v, density))
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--resolution", type=int, default=22, help="particles across the tank")
-    parser.add_argument("--seconds", type=float, default=1.2, help="the time to simulate")
-    parser.add_argument("--output", type=Path, default=Path("build/sph.png"), help="the picture")
-    options = parser.parse_args()
-    if options.resolution < 4 or not 0 < options.seconds < math.inf:
-        parser.error("--resolution must be at least 4, and --seconds positive")
-
+def main() -> None:
+    options = parse(
+        __doc__,
+        resolution=Flag("particles across the tank", default=22, quick=8, least=4),
+        seconds=Flag("the time to simulate", default=1.2, quick=0.9, least=0.01),
+    )
     spacing = TANK.y / options.resolution
-    at_first = -GRAVITY.z * COLUMN[2] / 2
-    moments, start = [], time.perf_counter()
-    for now, x, v, density in simulate(spacing, options.seconds, frames=6):
-        energy = np.mean(-GRAVITY.z * x[:, 2] + (v**2).sum(axis=1) / 2) / at_first
-        print(
-            f"t = {now:.2f} s: {len(x):,} particles, front at {x[:, 0].max():.2f} m, "
-            f"mean density {density.mean():.2f}, energy {energy:.0%} "
-            f"({time.perf_counter() - start:.1f} s so far)",
-            flush=True,
-        )
-        if not energy < 1.05:
-            sys.exit("The water should lose energy, and has gained it.")
-        moments.append((f"{now:.2f} s", x, np.linalg.norm(v, axis=1)))
-
+    column = column_of_water(spacing)
+    print(f"{len(column):,} particles, for {options.seconds:g} s")
+    at_first = -GRAVITY.z * column[:, 2].mean()
+    moments = []
+    with Progress("Frame", FRAMES) as progress:
+        for now, x, v, density in simulate(spacing, options.seconds, FRAMES):
+            energy = np.mean(-GRAVITY.z * x[:, 2] + (v**2).sum(axis=1) / 2) / at_first
+            progress.advance(
+                f"front {x[:, 0].max():.2f} m, density {density.mean():.2f}, energy {energy:.0%}"
+            )
+            if not energy < 1.05:
+                sys.exit("The water should lose energy, and has gained it.")
+            if progress.done % FRAMES_A_PANEL == 0:
+                moments.append((f"{now:.2f} s", x, np.linalg.norm(v, axis=1)))
     draw_water(moments, spacing, list(TANK), (*PILLAR, PILLAR_RADIUS), options.output)
-    print(f"Drew {options.output}")
 
 
 if __name__ == "__main__":

@@ -5,22 +5,23 @@ by `ppermute` before each step. The result must have the same bits as on one dev
 finds how the wave speed in each cell affects what a microphone hears.
 """
 
-import argparse
 import sys
+from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from common.flags import Flag, parse
+from common.progress import stage
+from drawing.maps import draw_waves
 from jax.sharding import Mesh, PartitionSpec
-from matplotlib.figure import Figure
 
 import treadle as wp
 
 DEVICES = 4
 SOURCE, MICROPHONE = (0.2, 0.4), (0.8, 0.6)  # As fractions of the rows and the columns.
-Grid = wp.array2d(dtype=float)
+Grid = wp.array2d[float]
 
 
 @wp.kernel
@@ -32,19 +33,19 @@ def leapfrog(before: Grid, now: Grid, speed: Grid, after: Grid):
     after[i, j] = 2.0 * centre - before[i, j] + speed[i, j] * speed[i, j] * (around - 4.0 * centre)
 
 
-def with_walls(u):
+def with_walls(u: jax.Array) -> jax.Array:
     return jnp.pad(u, 1)
 
 
-def with_halos(u):
+def with_halos(u: jax.Array) -> jax.Array:
     """A device that is sent nothing gets zeros, which are the top and bottom walls."""
     above = jax.lax.ppermute(u[-1:], "rows", [(k, k + 1) for k in range(DEVICES - 1)])
     below = jax.lax.ppermute(u[:1], "rows", [(k + 1, k) for k in range(DEVICES - 1)])
     return jnp.pad(jnp.concatenate([above, u, below]), ((0, 0), (1, 1)))
 
 
-def solve(pulse, speed, *, steps, pad):
-    def step(state, _):
+def solve(pulse: jax.Array, speed: jax.Array, *, steps: int, pad: Callable) -> jax.Array:
+    def step(state: tuple, _: None) -> tuple:
         before, now = state
         [after] = wp.jax_kernel(leapfrog)(before, pad(now), speed)
         return (now, after), None
@@ -52,22 +53,22 @@ def solve(pulse, speed, *, steps, pad):
     return jax.lax.scan(step, (pulse, pulse), length=steps)[0][1]
 
 
-def solve_on_all_devices(pulse, speed, *, steps):
+def solve_on_all_devices(pulse: jax.Array, speed: jax.Array, *, steps: int) -> jax.Array:
     mesh, rows = Mesh(jax.devices("cpu"), ("rows",)), PartitionSpec("rows")
     band = partial(solve, steps=steps, pad=with_halos)
     return jax.shard_map(band, mesh=mesh, in_specs=rows, out_specs=rows)(pulse, speed)
 
 
-def bump(size, centre, width):
+def bump(size: int, centre: tuple[float, float], width: float) -> np.ndarray:
     rows, columns = (np.mgrid[:size, :size] + 0.5) / size
     squares = (rows - centre[0]) ** 2 + (columns - centre[1]) ** 2
     return np.exp(-squares / width**2).astype(np.float32)
 
 
-def listen(solver, pulse, speed):
+def listen(solver: Callable, pulse: np.ndarray, speed: np.ndarray) -> tuple[np.ndarray, ...]:
     """The last wave, and the gradient by the speeds of its energy around the microphone."""
 
-    def loudness(speed):
+    def loudness(speed: jax.Array) -> tuple[jax.Array, jax.Array]:
         wave = solver(pulse, speed)
         return jnp.sum(bump(len(speed), MICROPHONE, 0.04) * wave**2), wave
 
@@ -75,35 +76,28 @@ def listen(solver, pulse, speed):
     return np.asarray(wave), np.asarray(gradient)
 
 
-def draw(panels, path):
-    figure = Figure(figsize=(11, 5.9), layout="constrained")
-    for axes, (title, field) in zip(figure.subplots(1, 2), panels.items(), strict=True):
-        limit = np.quantile(np.abs(field), 0.995)
-        axes.imshow(field, cmap="RdBu_r", vmin=-limit, vmax=limit, extent=(0, 1, 1, 0))
-        axes.hlines(np.arange(1, DEVICES) / DEVICES, 0, 1, "grey", "dashed", linewidth=0.7)
-        axes.plot(*SOURCE[::-1], "k*", *MICROPHONE[::-1], "ko", fillstyle="none", markersize=11)
-        axes.set(title=title, xticks=[], yticks=[])
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=120)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=256, help="cells along a side")
-    parser.add_argument("--output", type=Path, default=Path("build/waves.png"), help="the picture")
-    options = parser.parse_args()
-    if options.size < 32 or options.size % DEVICES:
-        parser.error(f"--size must be a multiple of {DEVICES}, and at least 32")
+def main() -> None:
+    cells = Flag(
+        "cells along a side", default=256, quick=48, least=32, multiple_of=DEVICES, alias="size"
+    )
+    options = parse(__doc__, resolution=cells)
     jax.config.update("jax_platforms", "cpu")
     jax.config.update("jax_num_cpu_devices", DEVICES)
 
-    size, steps = options.size, round(1.45 * options.size)  # The pulse reaches the microphone.
+    size = options.resolution
+    steps = round(1.45 * size)  # The pulse reaches the microphone.
     pulse, speed = bump(size, SOURCE, 0.02), 0.5 - 0.15 * bump(size, (0.5, 0.5), 0.15)
     print(f"{size}² cells, {steps} steps")
-    one_wave, one_gradient = listen(partial(solve, steps=steps, pad=with_walls), pulse, speed)
-    wave, gradient = listen(partial(solve_on_all_devices, steps=steps), pulse, speed)
-    draw({"The wave": wave, "Loudness at ○, by wave speed": gradient}, options.output)
-    print(f"Drew {options.output}")
+    with stage("Solving and differentiating on 1 device"):
+        one_wave, one_gradient = listen(partial(solve, steps=steps, pad=with_walls), pulse, speed)
+    with stage(f"Solving and differentiating on {DEVICES} devices"):
+        wave, gradient = listen(partial(solve_on_all_devices, steps=steps), pulse, speed)
+    panels = {
+        "The lens, where waves are slower": speed - speed.max(),
+        "The wave from ☆, after the lens": wave,
+        "Gradient of the loudness at ○, by wave speed": gradient,
+    }
+    draw_waves(panels, DEVICES, SOURCE, MICROPHONE, options.output)
 
     if wave.tobytes() != one_wave.tobytes():
         sys.exit(f"The waves on 1 and {DEVICES} devices should have the same bits, and do not.")

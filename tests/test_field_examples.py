@@ -1,41 +1,26 @@
 """The examples of fields run as a user runs them, and their values and gradients are right."""
 
 import re
-import runpy
-import subprocess
-import sys
 from functools import partial
-from pathlib import Path
-from types import SimpleNamespace
 
 import jax
 import numpy as np
 import pytest
-from matplotlib.image import imread
 
+from support import examples
 from treadle import fields
-
-EXAMPLES = Path(__file__).parents[1] / "examples"
-
-
-def run_and_draw(name, directory, *flags):
-    command = [sys.executable, EXAMPLES / f"{name}.py", *flags]
-    run = subprocess.run(command, cwd=directory, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout + run.stderr
-    picture = imread(directory / "build" / f"{name}.png")
-    assert (np.ptp(picture[..., :3], axis=-1) > 0.2).mean() > 0.03
-    return run.stdout
 
 
 @pytest.fixture
 def load():
     """Loads an example, in float64, where finite differences are accurate."""
     with jax.enable_x64(True):
-        yield lambda name: SimpleNamespace(**runpy.run_path(str(EXAMPLES / f"{name}.py")))
+        yield examples.load
 
 
 def test_diffusion_as_expressions_and_as_kernels_agrees_and_is_drawn(tmp_path):
-    output = run_and_draw("diffusion", tmp_path, "--size", "32", "--steps", "5")
+    output, picture = examples.run_quick("diffusion", tmp_path)
+    assert examples.share_in_colour(picture) > 0.03
     gaps = re.findall(r"differ by (\S+)", output)
     assert len(gaps) == 2 and max(map(float, gaps)) < 1e-12
     before, after = map(float, re.search(r"from (\S+) to (\S+)", output).groups())
@@ -76,9 +61,17 @@ def test_diffusion_and_its_gradient_agree_with_numpy_and_finite_differences(load
         np.testing.assert_allclose(np.sum(gradient.asnumpy() * nudge), difference, rtol=1e-5)
 
 
-def test_divergence_converges_to_the_true_one_and_is_drawn(tmp_path):
-    outputs = [run_and_draw("divergence", tmp_path, "--rings", rings) for rings in ("8", "16")]
-    coarse, fine = (float(re.search(r"within (\S+)%", output)[1]) for output in outputs)
+def test_divergence_converges_to_the_true_one_and_is_drawn(load, tmp_path):
+    output, picture = examples.run_quick("divergence", tmp_path)
+    assert examples.share_in_colour(picture) > 0.03
+    assert "217 vertices" in output  # Eight rings.
+    coarse = float(re.search(r"within (\S+)%", output)[1])
+
+    example = load("divergence")
+    disc = example.disc(16)
+    u, v, exact = example.wind(disc.x, disc.y)
+    error = example.divergence(example.mesh_of(disc), u, v) - exact
+    fine = 100 * abs(error).asnumpy().max() / abs(exact).asnumpy().max()
     assert fine < coarse / 2 and fine < 10
 
 

@@ -1,32 +1,22 @@
 """The wave example runs on four devices as a user runs it, and solves the equation it claims to."""
 
 import re
-import runpy
-import subprocess
-import sys
 from functools import partial
-from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
-from matplotlib.image import imread
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "waves.py"
+from support.examples import load, run_quick, share_in_colour
 
 
 def test_four_devices_agree_with_one_and_draw_a_picture(tmp_path):
-    command = [sys.executable, EXAMPLE, "--size", "48"]
-    run = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout + run.stderr
-    assert "On 1 and 4 devices, the waves have the same bits" in run.stdout
-    assert float(re.search(r"gradients differ by (\S+)", run.stdout)[1]) < 1e-4
-
-    picture = imread(tmp_path / "build" / "waves.png")
-    assert (np.ptp(picture[..., :3], axis=-1) > 0.2).mean() > 0.05
+    output, picture = run_quick("waves", tmp_path)
+    assert "On 1 and 4 devices, the waves have the same bits" in output
+    assert float(re.search(r"gradients differ by (\S+)", output)[1]) < 1e-4
+    assert share_in_colour(picture) > 0.05
 
 
 def test_the_wave_and_its_gradient_agree_with_numpy_in_float64():
-    waves, size, steps = SimpleNamespace(**runpy.run_path(str(EXAMPLE))), 32, 45
+    waves, size, steps = load("waves"), 32, 45
     random = np.random.default_rng(0)
     pulse = waves.bump(size, waves.SOURCE, 0.05)
     speed = random.uniform(0.4, 0.5, (size, size)).astype(np.float32)

@@ -1,34 +1,43 @@
-"""The race checker, and its warnings, stay silent on every example."""
+"""The race checker, and its warnings, stay silent on every example that has kernels."""
 
-import subprocess
-import sys
-from pathlib import Path
+from functools import partial
 
+import jax
+import numpy as np
 import pytest
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
-CHECKED = f"""
-import runpy, sys, warnings, treadle
-treadle.config.check_races = True
-warnings.filterwarnings("error", ".*has a race")
-sys.argv, sys.path[0] = sys.argv[1:], {str(EXAMPLES)!r}
-runpy.run_path(sys.argv[0], run_name="__main__")
-"""
+import treadle as wp
+from support.examples import EXAMPLES, load
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "cloth.py --resolution 5 --steps 5",
-        "diffusion.py --size 12 --steps 2",
-        "divergence.py --rings 3",
-        "fit_cloth.py --resolution 3 --steps 4 --iterations 2",
-        "sph.py --resolution 4 --seconds 0.05",
-        "waves.py --size 32",
-    ],
-)
-def test_an_example_has_no_race(tmp_path, command):
-    name, *flags = command.split()
-    arguments = [sys.executable, "-c", CHECKED, EXAMPLES / name, *flags]
-    run = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stdout + run.stderr
+def cloth(example):
+    return example.run_batch("", example.step_treadle, 5, 5, np.full(2, 5e4), np.ones((2, 3)))
+
+
+def diffusion(example):
+    with jax.enable_x64(True):
+        return example.denoise(example.step_with_kernels, *example.problem(12), steps=2)
+
+
+def waves(example):
+    pulse = example.bump(32, example.SOURCE, 0.05)
+    solver = partial(example.solve, steps=45, pad=example.with_walls)
+    return example.listen(solver, pulse, np.full_like(pulse, 0.5))
+
+
+RUNS = {
+    "cloth": cloth,
+    "diffusion": diffusion,
+    "fit_cloth": lambda example: list(example.fit(resolution=3, steps=4, iterations=2)),
+    "mpm": lambda example: example.throw(np.array([2.4, -2.0]), resolution=16),
+    "sph": lambda example: list(example.simulate(spacing=0.125, seconds=0.05, frames=1)),
+    "waves": waves,
+}
+WITH_KERNELS = [path.stem for path in EXAMPLES.glob("*.py") if "treadle as wp" in path.read_text()]
+
+
+@pytest.mark.filterwarnings("error:.*has a race")
+@pytest.mark.parametrize("name", sorted(WITH_KERNELS))
+def test_an_example_has_no_race(monkeypatch, name):
+    monkeypatch.setattr(wp.config, "check_races", True)
+    jax.block_until_ready(RUNS[name](load(name)))  # A race raises.

@@ -1,9 +1,14 @@
 """Plots a fit: each cloth's loss, and the path of its guesses towards the truth."""
 
+from pathlib import Path
+
+import numpy as np
 from matplotlib.figure import Figure
 
+from drawing.canvas import save
 
-def draw_fit(losses, guesses, truth, path):
+
+def draw_fit(losses: np.ndarray, guesses: np.ndarray, truth: np.ndarray, path: Path) -> None:
     """`losses` and `guesses` have a row for each iteration, and a column for each cloth."""
     figure = Figure(figsize=(11, 4.2), layout="constrained")
     left, right = figure.subplots(1, 2)
@@ -12,5 +17,7 @@ def draw_fit(losses, guesses, truth, path):
     right.loglog(guesses[..., 0], guesses[..., 1], marker=".", markersize=4, linewidth=1)
     right.scatter(*truth.T, s=140, facecolors="none", edgecolors="black", zorder=3)
     right.set(title="Guesses, with the truth circled", xlabel="stiffness", ylabel="damping")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, dpi=130)
+    for axis, values in zip((right.xaxis, right.yaxis), truth.T, strict=True):
+        axis.set_ticks(np.unique(values), [f"{value:g}" for value in np.unique(values)])
+    right.minorticks_off()
+    save(figure, path)

@@ -1,0 +1,1 @@
+"""What the examples share, other than pictures: their flags and their progress."""
