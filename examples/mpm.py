@@ -11,7 +11,6 @@ The box is a metre square, and the rubber's density is 1.
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -34,8 +33,17 @@ FIRST_GUESS = 2.0, -1.0
 SECONDS = 0.6
 FRAMES = 60
 
-Vectors, Matrices = wp.array[wp.vec2], wp.array[wp.mat22]
 VectorGrid, ScalarGrid = wp.array2d[wp.vec2], wp.array2d[float]
+
+
+@wp.struct
+class Particles:
+    """A struct is a pytree too, so `scan` can carry it. Every particle has unit mass."""
+
+    x: wp.array[wp.vec2]
+    v: wp.array[wp.vec2]
+    C: wp.array[wp.mat22]  # The gradient of the velocity around the particle.
+    F: wp.array[wp.mat22]  # The gradient of the deformation.
 
 
 @wp.func
@@ -65,22 +73,15 @@ def stress(F: wp.mat22, C: wp.mat22):
 
 @wp.kernel
 def particles_to_grid(
-    x: Vectors,
-    v: Vectors,
-    C: Matrices,
-    F: Matrices,
-    dt: float,
-    dx: float,
-    momentum: VectorGrid,
-    mass: ScalarGrid,
+    particles: Particles, dt: float, dx: float, momentum: VectorGrid, mass: ScalarGrid
 ):
-    """Every particle has unit mass."""
     p = wp.tid()
-    corner, within, weights = stencil(x[p], dx)
-    affine = C[p] * dx - stress(F[p], C[p]) * (4.0 * dt / dx)
+    v, C, F = particles.v[p], particles.C[p], particles.F[p]
+    corner, within, weights = stencil(particles.x[p], dx)
+    affine = C * dx - stress(F, C) * (4.0 * dt / dx)
     for i in range(3):
         for j in range(3):
-            velocity = v[p] + affine @ (wp.vec2(i, j) - within)
+            velocity = v + affine @ (wp.vec2(i, j) - within)
             momentum[corner.x + i, corner.y + j] += weights[i, j] * velocity
             mass[corner.x + i, corner.y + j] += weights[i, j]
 
@@ -109,43 +110,28 @@ def update_grid(momentum: VectorGrid, mass: ScalarGrid, dt: float, velocity: Vec
 
 
 @wp.kernel
-def grid_to_particles(
-    x: Vectors,
-    F: Matrices,
-    velocity: VectorGrid,
-    dt: float,
-    dx: float,
-    x_next: Vectors,
-    v_next: Vectors,
-    C_next: Matrices,
-    F_next: Matrices,
-):
+def grid_to_particles(particles: Particles, velocity: VectorGrid, dt: float, dx: float):
     p = wp.tid()
-    corner, within, weights = stencil(x[p], dx)
+    x, F = particles.x[p], particles.F[p]
+    corner, within, weights = stencil(x, dx)
     v, C = wp.vec2(), wp.mat22()
     for i in range(3):
         for j in range(3):
             share = weights[i, j] * velocity[corner.x + i, corner.y + j]
             v += share
             C += wp.outer(share, wp.vec2(i, j) - within) * (4.0 / dx)
-    x_next[p], v_next[p], C_next[p] = x[p] + dt * v, v, C
-    F_next[p] = F[p] + dt * C @ F[p]
-
-
-class Particles(NamedTuple):
-    x: jax.Array
-    v: jax.Array
-    C: jax.Array  # The gradient of the velocity around the particle.
-    F: jax.Array  # The gradient of the deformation.
+    particles.x[p], particles.v[p] = x + dt * v, v
+    particles.F[p], particles.C[p] = F + dt * C @ F, C
 
 
 def step(particles: Particles, dt: float, resolution: int) -> Particles:
     dx, nodes = 1 / resolution, resolution + 1 + 2 * MARGIN
     scatter = wp.jax_kernel(particles_to_grid, num_outputs=2, output_dims=(nodes, nodes))
-    gather = wp.jax_kernel(grid_to_particles, num_outputs=4)
-    momentum, mass = scatter(*particles, dt, dx)
+    gather = wp.jax_kernel(grid_to_particles, in_out_argnames=["particles"])
+    momentum, mass = scatter(particles, dt, dx)
     [velocity] = wp.jax_kernel(update_grid)(momentum, mass, dt)
-    return Particles(*gather(particles.x, particles.F, velocity, dt, dx))
+    [particles] = gather(particles, velocity, dt, dx)
+    return particles
 
 
 def ball(resolution: int) -> np.ndarray:

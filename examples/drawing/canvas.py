@@ -21,7 +21,7 @@ def save(figure: Figure, path: Path) -> None:
     if path.suffix.lower() == ".png":
         figure.savefig(pixels := io.BytesIO(), format="tiff", dpi=dpi)
         image = Image.open(pixels).convert("RGB")
-        image.quantize(method=Image.Quantize.FASTOCTREE).save(path, optimize=True)
+        image.quantize().save(path, optimize=True)
     else:
         figure.savefig(path, dpi=dpi)
     print(f"Drew {path}")

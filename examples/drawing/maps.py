@@ -40,7 +40,9 @@ def draw_fields(groups: list[dict[str, Field]], path: Path) -> None:
             (rows, columns), (up, across) = field.domain.ranges, field.domain.dims
             extent = np.array([columns.start, columns.stop, rows.start, rows.stop]) - 0.5
             axes = next(unused)
-            image = axes.imshow(field.asnumpy(), origin="lower", extent=extent, **scale)
+            image = axes.imshow(
+                field.asnumpy(), origin="lower", extent=extent, interpolation="nearest", **scale
+            )
             axes.set(title=title, xlabel=across.value, ylabel=up.value)
         figure.colorbar(image, shrink=0.8)
     save(figure, path)
@@ -49,11 +51,11 @@ def draw_fields(groups: list[dict[str, Field]], path: Path) -> None:
 def draw_winds(
     mesh: Triangulation, divergence: Field, panels: dict[str, tuple[Field, Field]], path: Path
 ) -> None:
-    figure = Figure(figsize=(12, 5.6), layout="constrained")
+    figure = Figure(figsize=(12, 5.0), layout="constrained")
     values = divergence.asnumpy()
     for axes, (title, arrows) in zip(figure.subplots(1, len(panels)), panels.items(), strict=True):
         shading = axes.tripcolor(mesh, values, **shades(values))
-        axes.triplot(mesh, color="grey", linewidth=0.2)
+        axes.triplot(mesh, color="#c8c8c8", linewidth=0.3, antialiased=False)
         u, v = (each.asnumpy() for each in arrows)
         scale = 9 * np.hypot(u, v).max()  # The longest arrow is a ninth of the radius.
         axes.quiver(mesh.x, mesh.y, u, v, scale=scale, scale_units="x")
