@@ -1,33 +1,12 @@
 """What a launch should give, worked out with fractions and Python loops, without the compiler."""
 
-import math
 import types
 from collections import defaultdict
-from fractions import Fraction
 
 import numpy as np
 
+from support.exact import exact_sum
 from treadle._frontend.function import Function
-
-
-def rounded(exact, dtype):
-    """A non-zero fraction, to nearest even."""
-    info, size = np.finfo(dtype), abs(exact)
-    exponent = size.numerator.bit_length() - size.denominator.bit_length()
-    exponent -= size < Fraction(2) ** exponent
-    step = Fraction(2) ** (max(exponent, info.minexp) - info.nmant)
-    nearest = round(size / step) * step
-    magnitude = math.inf if nearest > Fraction(float(info.max)) else float(nearest)
-    return dtype(-magnitude if exact < 0 else magnitude)
-
-
-def exact_sum(terms, dtype):
-    terms = [float(term) for term in terms]
-    if unbounded := [term for term in terms if not math.isfinite(term)]:
-        return dtype(sum(unbounded))
-    if total := sum(map(Fraction, terms)):
-        return rounded(total, dtype)
-    return dtype(-0.0 if all(math.copysign(1, term) < 0 for term in terms) else 0.0)
 
 
 def scattered(start, cells, values):

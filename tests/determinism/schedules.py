@@ -7,7 +7,7 @@ import numpy as np
 from determinism.reference import launch_in_python
 
 import treadle as wp
-from support.oracle import assert_same_bits, settings
+from support.oracle import assert_same_bits, copies, settings
 from treadle import _pipeline
 
 THREADS = (1, 2, 7)
@@ -31,10 +31,6 @@ def each_schedule(ways):
         yield f"{strategy=}, {lanes=}, {threads=}", schedule(strategy, lanes, threads)
 
 
-def _copies(args):
-    return [arg.copy() if isinstance(arg, np.ndarray) else arg for arg in args]
-
-
 def _unchanged(*args):
     return args
 
@@ -42,7 +38,7 @@ def _unchanged(*args):
 def check(kernel, dim, args, *expected, ways=NATIVE, views=_unchanged):
     """The last of `args` must end as `expected`. The kernel gets `views` of copies of `args`."""
     for description, schedule in each_schedule(ways):
-        actual = _copies(args)
+        actual = copies(args)
         with schedule:
             wp.launch(kernel, dim, views(*actual))
         for position, wanted in enumerate(expected, len(args) - len(expected)):
@@ -51,7 +47,7 @@ def check(kernel, dim, args, *expected, ways=NATIVE, views=_unchanged):
 
 
 def in_python(kernel, dim, args, views=_unchanged):
-    results = _copies(args)
+    results = copies(args)
     launch_in_python(kernel, dim, views(*results))
     return results
 

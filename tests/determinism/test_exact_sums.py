@@ -5,10 +5,11 @@ import math
 
 import numpy as np
 import pytest
-from determinism.reference import cancelling, exact_sum, scattered, spread
+from determinism.reference import cancelling, scattered, spread
 from determinism.schedules import EVERY, STRATEGIES, WIDTHS, check
 
 import treadle as wp
+from support.exact import exact_sum
 from support.oracle import floats, ints
 
 FLOATS = [np.float16, np.float32, np.float64]

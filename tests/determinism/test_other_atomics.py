@@ -4,10 +4,11 @@ import math
 
 import numpy as np
 import pytest
-from determinism.reference import cancelling, exact_sum, scattered, spread
+from determinism.reference import cancelling, scattered, spread
 from determinism.schedules import NATIVE, STRATEGIES, WIDTHS, check, check_against_python
 
 import treadle as wp
+from support.exact import exact_sum
 from support.oracle import floats, ints
 
 N = 10_003

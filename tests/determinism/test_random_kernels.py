@@ -4,9 +4,10 @@ import random
 
 import numpy as np
 import pytest
-from determinism.reference import exact_sum, launch_in_python, spread
+from determinism.reference import launch_in_python, spread
 from determinism.schedules import NATIVE, check
 
+from support.exact import exact_sum
 from support.oracle import load
 
 CELLS = 8

@@ -12,9 +12,9 @@ import operator
 import types
 
 import numpy as np
-from determinism.reference import exact_sum
 
 from fuzz.cases import TYPES
+from support.exact import exact_sum
 
 
 def _convert(type, x):

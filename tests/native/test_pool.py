@@ -3,6 +3,7 @@
 import os
 import platform
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -159,29 +160,55 @@ def test_helpers_have_large_stacks_whatever_the_default(tmp_path):
     assert run_script(tmp_path, PRELUDE + script, TREADLE_NUM_THREADS="2") == "1\n"
 
 
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="reads x86's MXCSR")
+class FloatMode(NamedTuple):
+    """LLVM that moves the control register to and from an int32 at `%at`, and two of its values."""
+
+    read: str
+    write: str
+    default: int
+    flushing_and_truncating: int
+
+
+MXCSR = FloatMode(
+    "call void @llvm.x86.sse.stmxcsr(ptr %at)",
+    "call void @llvm.x86.sse.ldmxcsr(ptr %at)",
+    0x1F80,
+    0xFFC0,
+)
+FPCR = FloatMode(
+    "%m = call i64 @llvm.aarch64.get.fpcr()\n%n = trunc i64 %m to i32\nstore i32 %n, ptr %at",
+    "%n = load i32, ptr %at\n%m = zext i32 %n to i64\ncall void @llvm.aarch64.set.fpcr(i64 %m)",
+    0,
+    0x1C00000,
+)
+
+
 def test_kernels_get_the_default_float_mode_and_the_caller_keeps_its_own(tmp_path):
-    script = '''
+    mode = MXCSR if platform.machine() == "x86_64" else FPCR
+    script = f"""
         import ctypes
 
-        def direct(body):
+        def direct(code):
             signature = ctypes.CFUNCTYPE(ctypes.c_int, *[ctypes.c_void_p] * 4)
-            return lambda cell: signature(chunk_entry(body).address)(cell.ctypes.data, 0, 0, 0)
+            start = "%at = getelementptr i32, ptr %args, i64 0\\n"
+            entry = chunk_entry(start + code + "\\nret i32 0")
+            return lambda cell: signature(entry.address)(cell.ctypes.data, 0, 0, 0)
 
-        set_mode = direct("call void @llvm.x86.sse.ldmxcsr(ptr %args)\\nret i32 0")
-        get_mode = direct("call void @llvm.x86.sse.stmxcsr(ptr %args)\\nret i32 0")
-        entry = thread_entry("""
-          %cell = getelementptr i32, ptr %p1, i64 %i
-          call void @llvm.x86.sse.stmxcsr(ptr %cell)
-          call i32 @usleep(i32 500)
-        """, 2, "declare i32 @usleep(i32)")
+        set_mode, get_mode = direct({mode.write!r}), direct({mode.read!r})
+        entry = thread_entry(
+            "%at = getelementptr i32, ptr %p1, i64 %i\\ncall i32 @usleep(i32 500)\\n"
+            + {mode.read!r},
+            2,
+            "declare i32 @usleep(i32)",
+        )
 
-        flushing_and_truncating, after = np.array([0xFFC0], np.int32), np.zeros(1, np.int32)
+        flushing_and_truncating = np.array([{mode.flushing_and_truncating}], np.int32)
+        after = np.zeros(1, np.int32)
         modes = np.zeros(64, np.int32)
         set_mode(flushing_and_truncating)
         make_plan(entry, cost=1e6).run(words(64, modes))
         get_mode(after)
-        print(*{hex(mode & ~0x3F) for mode in modes.tolist()}, hex(after[0] & ~0x3F))
-    '''
+        print(*set(map(hex, modes & ~0x3F)), hex(after[0] & ~0x3F))
+    """
     output = run_script(tmp_path, PRELUDE + script, TREADLE_NUM_THREADS="3")
-    assert output.split() == ["0x1f80", "0xffc0"]
+    assert output.split() == [hex(mode.default), hex(mode.flushing_and_truncating)]

@@ -6,15 +6,15 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
+from support.exact import rounded
+from support.oracle import assert_same_bits
 from support.records import (
     PAGE,
     Records,
     assert_replay_gives,
-    assert_same_bits,
     exact_sums,
     page_aligned,
     replay,
-    rounded,
 )
 
 FLOATS = [np.float16, np.float32, np.float64]

@@ -5,8 +5,10 @@ import functools
 import numpy as np
 import pytest
 
+from support.exact import exact_sum
 from support.native_code import make_plan, thread_entry, words
-from support.records import THREAD_COUNTS, assert_same_bits, exact_sum
+from support.oracle import assert_same_bits
+from support.records import THREAD_COUNTS
 from support.threads import using_threads
 from treadle import _native
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from support.exact import exact_sum, rounded  # noqa: F401
+from support.exact import exact_sum
 from support.native_code import make_plan, thread_entry, words
 from support.oracle import assert_same_bits
 from support.threads import using_threads

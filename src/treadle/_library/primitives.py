@@ -139,11 +139,6 @@ def bit_count(caller: Caller, x: Int) -> Int:
     return _each(caller, "bit_count", op.POPCOUNT, x)
 
 
-@intrinsic
-def leading_zeros(caller: Caller, x: Int) -> Int:
-    return _each(caller, "leading_zeros", op.CLZ, x)
-
-
 def _any_component(caller: Caller, name: str, x: Operand, test: Callable[[Value], Value]) -> Value:
     found: Value = FALSE
     for magnitude in typed(_each(caller, name, op.ABS, x)).parts:

@@ -1,17 +1,12 @@
 """Makes a launch plan from object code and its blueprint.
 
-A blueprint is in JSON's types and refers to nothing in this process, so exported programs carry it.
-docs/export.md defines its fields, which therefore cannot change without a new `ABI`.
+A blueprint is in JSON's types and refers to nothing in this process, so the cache can hold it.
 """
 
 from typing import Any
 
 from treadle import _native
 from treadle._backend import abi, jit
-
-# Names all that compiled code expects of the runtime: native/core/worker.h, the argument words, the
-# records of the handle table, and the blueprint.
-ABI = 1
 
 
 def link(blueprint: Any, code: bytes) -> _native.Plan:

@@ -197,12 +197,6 @@ void standin_seed(uint64_t seed) {
   guarded([&] { chance.seed(seed); });
 }
 
-// Returns the old limit.
-uint64_t standin_limit_memory(uint64_t bytes) {
-  guarded([&] { std::swap(memory::limit, bytes); });
-  return bytes;
-}
-
 uint64_t standin_memory_in_use(int device) { return memory::used(device); }
 uint64_t standin_thread_instructions() { return thread_instructions; }
 
