@@ -2,6 +2,7 @@
 
 import math
 import pickle
+import sys
 
 import jax
 import jax.numpy as jnp
@@ -178,3 +179,9 @@ def test_xarray_round_trip():
     check(fields.from_xarray(xarray.DataArray([1, 2], dims="Z"), Z), {Z: 2}, [1, 2], np)
     with pytest.raises(ValueError, match="steps of 1"):
         fields.from_xarray(converted[::2])
+
+
+def test_a_missing_xarray_is_named_with_the_remedy(monkeypatch):
+    monkeypatch.setitem(sys.modules, "xarray", None)
+    with pytest.raises(ImportError, match="pip install xarray$"):
+        fields.to_xarray(as_field({Z: (-1, 2)}, DATA))

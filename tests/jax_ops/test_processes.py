@@ -109,7 +109,7 @@ def test_importing_loads_no_jax_and_wrapping_starts_no_backend(tmp_path):
 
 
 def test_a_missing_jax_is_named_with_the_remedy(tmp_path):
-    assert "pip install 'treadle[jax]'" in output_of(tmp_path, WITHOUT_JAX)
+    assert 'pip install "jax>=0.8"' in output_of(tmp_path, WITHOUT_JAX)
 
 
 def test_sharded_calls_are_right_and_shard_map_knows_that_results_vary(tmp_path):

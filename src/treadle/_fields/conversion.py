@@ -58,4 +58,4 @@ def _xarray() -> Any:
     try:
         return importlib.import_module("xarray")
     except ImportError as error:
-        raise ImportError("This needs xarray: pip install 'treadle[xarray]'") from error
+        raise ImportError("This needs xarray: pip install xarray") from error

@@ -158,7 +158,7 @@ def _check_member(parameter: str, value: object, kind: type[enum.IntEnum]) -> No
 
 def _require_jax(user: str) -> None:
     needed = "{} needs JAX {}.{} or later".format(user, *OLDEST_JAX)
-    remedy = "run `pip install 'treadle[jax]'`"
+    remedy = 'run `pip install "jax>={}.{}"`'.format(*OLDEST_JAX)
     if importlib.util.find_spec("jax") is None:
         raise ModuleNotFoundError(f"{needed}, and none is installed; {remedy}", name="jax")
     import jax
