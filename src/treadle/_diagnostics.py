@@ -3,7 +3,7 @@
 import difflib
 import linecache
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 
 class Span(NamedTuple):
@@ -45,6 +45,7 @@ class CompileError(RuntimeError):
         self._span = span
         self._hint = hint
         self._callers: list[tuple[str, Span]] = []
+        self._clashing: tuple[Any, ...] = ()  # The operands that an operator refused.
 
     def _locate(self, span: Span | None) -> None:
         """Point at `span`, unless something nearer the cause already has."""

@@ -8,7 +8,7 @@ from support.oracle import floats, load
 
 PRELUDE = """\
 import numpy as np
-TABLE = np.zeros(3)
+TABLE, SHARED = np.zeros(3), wp.zeros(3)
 def plain(x): return x
 @wp.func
 def scale(value: float, factor: float = 2.0): return value * factor
@@ -41,11 +41,35 @@ def kernel(a: wp.array[float], m: wp.array2d[wp.vec3], n: int, x: float):
         ("y = scale()", "scale()", "its parameters are (value, factor)"),
         ("y = plain(x)", "plain(x)", "decorate it with `@wp.func`"),
         ("y = TABLE[n]", "TABLE[n]", "pass it as an argument"),
+        ("y = TABLE * x", "TABLE * x", "pass it as an argument"),
+        ("y = scale(SHARED)", "scale(SHARED)", "pass it as an argument"),
+        ("wp.atomic_add(TABLE, 0, x)", "wp.atomic_add(TABLE, 0, x)", "pass it as an argument"),
+        ("if TABLE: pass", "TABLE", "pass it as an argument"),
+        ("y = np.sqrt(x)", "np.sqrt(x)", "use `wp.sqrt(...)`"),
+        ("y = np.linalg.norm(m[0, 0])", "np.linalg.norm(m[0, 0])", "use `wp.length(...)`"),
+        ("y = np.array([x, x])", "np.array([x, x])", "as in `wp.vec2(x, y)`"),
+        ("y = np.sinc(x)", "np.sinc(x)", "write it as a `@wp.func`"),
+        ("y = wp.clip(x, 0, 1)", "wp.clip", "use `wp.clamp(...)`"),
+        ("for i, j in wp.ndrange(n, n): pass", "wp.ndrange", "nest `range` loops"),
+        ("y = wp.mat22().T", "wp.mat22().T", "use `wp.transpose(...)`"),
+        ("y = m[0, 0].norm()", "m[0, 0].norm", "use `wp.length(...)`"),
+        ("y = a.sum()", "a.sum", "not on whole arrays"),
+        ("y = a * x", "a * x", "not on whole arrays"),
+        ("y = m[wp.vec2i()]", "m[wp.vec2i()]", "as in `a[v[0], v[1]]`"),
+        ("y = m[wp.vec2()]", "m[wp.vec2()]", "as in `a[int(v[0]), int(v[1])]`"),
+        ("wp.atomic_add(m, wp.vec2i(), x)", "wp.atomic_add(m, wp.vec2i(), x)", "each component"),
+        ("y = m[0, 0] - 0.5", "m[0, 0] - 0.5", "repeat it with `wp.vec3f(...)`"),
+        ("y = x - m[0, 0] * x", "x - m[0, 0] * x", "`-` cannot take float32 and vec3f"),
+        ("y = m[0, 0] / n", "m[0, 0] / n", "convert one side with `wp.float32(...)`"),
+        ("y = wp.vec2i() * x", "wp.vec2i() * x", "convert one side with `wp.vec2f(...)`"),
+        ("y = m[0, 0] ** 2", "m[0, 0] ** 2", "wp.length_sq"),
+        ("y = m[0, 0] < x", "m[0, 0] < x", "compare components"),
         ("y = a[x]", "a[x]", "an index must be an integer, not float32"),
         ("y = a[0, 1]", "a[0, 1]", "takes 1 index, not 2"),
         ("y = m[0, 0][3]", "m[0, 0][3]", "index 3 is out of range"),
         ("y = x[0]", "x[0]", "cannot be indexed"),
         ("a[0] = n", "a[0]", "must be float32, not int32"),
+        ("m[0, 0] = x, x, x", "m[0, 0]", "make one with `wp.vec3f(...)`"),
         ("m[0] = m[0, 0]", "m[0]", "give an index for each axis"),
         ("wp.vec2().x = x", "wp.vec2().x", "cannot be assigned"),
         ("p, q = m[0, 0]", "p, q", "cannot unpack 3 values into 2 names"),
@@ -72,6 +96,25 @@ def test_a_mistake_is_pointed_at(tmp_path, body, culprit, message):
     assert message in str(caught.value)
     assert line[carets.index("^") : len(carets)] == culprit
     assert heading.startswith(f"{module.__file__}:8:{carets.index('^') + 1}: ")
+
+
+@pytest.mark.parametrize("trips", ["n", "3"])
+@pytest.mark.parametrize(
+    ("update", "hint"),
+    [
+        ("s += a[k]", "start it as `s = 0.0`"),
+        ("s -= a[k] * x", "start it as `s = 0.0`"),
+        ("s = wp.max(s, a[k])", "start it as `s = 0.0`"),
+        ("s += m[0, k]", "start it as `s = wp.vec3f(...)`"),
+        ("s += wp.int64(k)", "start it as `s = wp.int64(...)`"),
+        ("s += int(n * x)", "convert one side with `wp.float32(...)`"),
+        ("s += wp.int8(k)", "convert one side with `wp.int32(...)`"),
+    ],
+)
+def test_the_literal_that_starts_a_sum_is_blamed_if_it_is_at_fault(tmp_path, trips, update, hint):
+    module = load(tmp_path, f"{PRELUDE}    s = 0\n    for k in range({trips}): {update}\n")
+    with pytest.raises(wp.CompileError, match=re.escape(hint)):
+        wp.launch(module.kernel, 1, [None, None, 0, 0.0])
 
 
 def test_an_error_in_a_helper_shows_the_chain_of_calls(tmp_path):

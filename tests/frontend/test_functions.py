@@ -185,3 +185,24 @@ def test_a_function_called_from_python_takes_arrays():
         return values[-1]
 
     assert last(wp.array([1, 2.5], dtype=float)) == 2.5
+
+
+def test_an_overloaded_operator_is_found_where_a_multiply_add_would_be():
+    @wp.func
+    def add(v: wp.vec2, x: float):
+        return v + wp.vec2(x)
+
+    @wp.func
+    def mul(v: wp.vec2, n: int):
+        return v * float(n)
+
+    @wp.kernel
+    def kernel(v: wp.vec2, x: float, n: int, out: wp.array[wp.vec2]):
+        assert add and mul
+        out[0] = v * x + x
+        out[1] = v + x * x
+        out[2] = v * n + v
+
+    out = wp.zeros(3, dtype=wp.vec2)
+    wp.launch(kernel, 1, [(1.0, 2.0), 3.0, 4, out])
+    assert out.numpy().tolist() == [[6, 9], [10, 11], [5, 10]]

@@ -7,6 +7,7 @@ from support.oracle import load
 
 MISTAKES = [
     ("t + wp.tile_zeros((3, 2))", r"one shape, not \(2, 3\) and \(3, 2\)"),
+    ("t.T", r"(?s:.*)use `wp.tile_transpose"),
     ("t @ t", "cannot be multiplied"),
     ("wp.tile_zeros((1024, 1024))", "may take 262144 bytes"),
     ("wp.tile_zeros(n)", "known when the kernel compiles"),

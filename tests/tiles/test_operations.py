@@ -237,6 +237,18 @@ def numpy_maps(a, b):
 
 
 @wp.func
+def sums_of_products(a: Any, b: Any):
+    """Each has the form of a multiply-add, which tiles do not fuse."""
+    s = b[0]
+    return (a + a * s) - (s * a - a) + (a * s + a * s)
+
+
+def numpy_sums_of_products(a, b):
+    s = b[0]
+    return (a + a * s) - (s * a - a) + (a * s + a * s)
+
+
+@wp.func
 def loops(a: Any, b: Any):
     older = a
     for _ in range(wp.tile_argmax(b)[0] % 4):
@@ -300,6 +312,7 @@ TWINS = {
     views: numpy_views,
     assignments: numpy_assignments,
     maps: numpy_maps,
+    sums_of_products: numpy_sums_of_products,
     loops: numpy_loops,
     lingers: numpy_lingers,
     picks: lambda a, b: 2 * a[[4, 2, 0]],

@@ -10,7 +10,7 @@ from treadle._fields import domains, layout
 from treadle._fields.connectivity import Connectivity
 from treadle._fields.domains import Dimension, Domain, DomainLike
 from treadle._fields.field import Field, is_dimensions
-from treadle._types.pytrees import is_jax_array
+from treadle._types.jax_values import is_jax_array
 
 
 def element_type(dtype: Any) -> tuple[Any, tuple[int, ...]]:

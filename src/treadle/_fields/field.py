@@ -14,7 +14,7 @@ from treadle._fields import indexing, labelling, layout, masks, pytrees
 from treadle._fields.domains import Dimension, Domain, DomainLike, Shift, domain
 from treadle._fields.masks import Masks
 from treadle._types.composites import Composite
-from treadle._types.pytrees import is_jax_array
+from treadle._types.jax_values import is_jax_array
 from treadle._types.scalars import ScalarValue
 
 # What stands in for a missing neighbour: a point where the function and its derivative are finite.

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from treadle._fields.domains import Domain
-from treadle._types.pytrees import is_jax_array
+from treadle._types.jax_values import is_jax_array
 
 
 def namespace(*arrays: Any) -> Any:

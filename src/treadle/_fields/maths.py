@@ -10,7 +10,7 @@ import numpy as np
 from treadle._fields.construction import element_type
 from treadle._fields.field import elementwise
 from treadle._fields.layout import namespace
-from treadle._types.pytrees import is_jax_array
+from treadle._types.jax_values import is_jax_array
 
 
 def _named(function: Callable[..., Any], name: str) -> None:

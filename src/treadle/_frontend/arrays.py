@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from treadle._diagnostics import CompileError, suggest
-from treadle._frontend import storage
+from treadle._frontend import hints, storage
 from treadle._frontend.values import (
     Operand,
     Shape,
@@ -33,7 +33,9 @@ def integer_index(builder: Builder, index: Operand) -> Value:
     if isinstance(index, int):
         return coerce(index, int32 if fits(index, int32) else int64).value
     if is_literal(index) or not is_scalar(index) or not index.value.type.is_integer:
-        raise CompileError(f"an index must be an integer, not {describe(index)}")
+        raise CompileError(
+            f"an index must be an integer, not {describe(index)}", hint=hints.for_index(index)
+        )
     value: Value = index.value
     if value.type is U64:
         value = builder.apply(op.MIN, value, Const(U64, I64.highest))
@@ -130,4 +132,6 @@ def attribute(builder: Builder, array: Typed, name: str) -> Operand:
         strides = storage.descriptor(builder, array.value)[1 + len(shape) :]
         return Shape(scalar(builder.convert(stride, I32)) for stride in strides)
     hint = suggest(name, ("dtype", "ndim", "ptr", "shape", "size", "strides"))
+    if hints.counterpart(name):
+        hint = hints.ONE_AT_A_TIME
     raise CompileError(f"{type_name(type)} has no attribute `{name}`", hint=hint)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from treadle._diagnostics import CompileError
-from treadle._frontend import operators
+from treadle._frontend import hints, operators
 from treadle._frontend.constructors import construct
 from treadle._frontend.frame import Frame
 from treadle._frontend.function import Definition, Function, Intrinsic, prelude
@@ -111,7 +111,7 @@ class Caller(Frame):
         if callable(callee) and hasattr(callee, "__name__"):
             raise CompileError(
                 f"`{callee.__name__}` is not a function of the kernel language",
-                hint="decorate it with `@wp.func`, or call it inside `wp.static(...)`",
+                hint=hints.for_python_function(callee),
             )
         raise CompileError(f"{describe(callee)} cannot be called from a kernel")
 

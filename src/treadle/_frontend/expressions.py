@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from treadle._diagnostics import CompileError, suggest
-from treadle._frontend import operators, references
+from treadle._frontend import hints, operators, references
 from treadle._frontend.calls import Caller, Specialiser
 from treadle._frontend.frame import Unusable
 from treadle._frontend.function import Definition, Function, prelude
@@ -118,6 +118,8 @@ class Expressions(Caller):
         # What slices with constant bounds unpack into. An array that is too short then raises.
         self._slice_lengths: dict[Value, int] = {}
         self.free_names = self.source.free_names()
+        # The literals that gave variables their types, for messages.
+        self.starts: dict[str, int | float] = {}
 
     def at(self, node: Node, compile: Callable[[Node], Any]) -> Any:
         """Compile `node`, so that its instructions and its errors point at it."""
@@ -128,6 +130,8 @@ class Expressions(Caller):
         try:
             return compile(node)
         except CompileError as error:
+            if error._span is None:
+                error._hint = hints.for_outside_array(error._message) or error._hint
             error._locate(span)
             raise
         except TooManyComponents as error:
@@ -319,7 +323,6 @@ class Expressions(Caller):
         a, b = self.evaluate(node.left), self.evaluate(node.right)
         if not (self.dialect.fuse_fp and operators.can_fuse(a, b)):
             return self.at(node, lambda _: self.binary("*", a, b))
-        self.at(node, lambda _: operators.align("*", a, b))
         return _Product(a, b)
 
     def operate(self, symbol: str, left: Operand, right_node: ast.expr) -> Operand:
@@ -329,15 +332,18 @@ class Expressions(Caller):
         def signed(operand: Operand) -> Operand:
             return operators.unary(self.builder, symbol, operand)
 
+        def whole(term: Operand) -> Operand:
+            return self.binary("*", *term) if isinstance(term, _Product) else term
+
         if isinstance(left, _Product):
-            addend = self.binary("*", *right) if isinstance(right, _Product) else right
-            if is_literal(addend):
-                addend = float(addend)  # So that `- 0` subtracts a positive zero.
-            return operators.fused(self.builder, left.a, left.b, signed(addend))
-        if isinstance(right, _Product):
+            if operators.can_add(*left, right := whole(right)):
+                # A literal becomes a float, so that `- 0` subtracts a positive zero.
+                addend = float(right) if is_literal(right) else right
+                return operators.fused(self.builder, left.a, left.b, signed(addend))
+        elif isinstance(right, _Product) and operators.can_add(*right, left):
             factor = float(right.a) if is_literal(right.a) else right.a
             return operators.fused(self.builder, signed(factor), right.b, left)
-        return self.binary(symbol, left, right)
+        return self.binary(symbol, whole(left), whole(right))
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Operand:
         def extend(so_far: Value, operand: ast.expr) -> Value:

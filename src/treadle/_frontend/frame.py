@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from treadle._diagnostics import CompileError
+from treadle._frontend import hints
 from treadle._frontend.values import (
     Defaulted,
     Operand,
@@ -26,7 +27,6 @@ from treadle._frontend.values import (
 )
 from treadle._ir.builder import FALSE, TRUE, Builder
 from treadle._ir.nodes import Const, Region, Value
-from treadle._types import type_name
 
 LEFT = "<left>"  # The rest of this iteration, or of the function, is skipped.
 STOPPED = "<stopped>"  # The innermost loop ends.
@@ -224,8 +224,8 @@ class Frame:
         if isinstance(last, Unusable):
             raise CompileError(f"`{name}` has no one type after this loop's body: {last.reason}")
         hint = None
-        if isinstance(self.variables[name], Defaulted) and isinstance(last, Typed):
-            hint = f"start it as `{name} = wp.{type_name(last.type)}(...)`"
+        if isinstance(start := self.variables[name], Defaulted) and isinstance(last, Typed):
+            hint = hints.for_start(name, start.literal, last.type)
         raise CompileError(
             f"`{name}` is {describe(current)} before this loop and {describe(last)} inside it",
             hint=hint,

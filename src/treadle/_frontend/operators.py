@@ -1,11 +1,13 @@
 """Operators on scalars and, component by component, on vectors and matrices."""
 
+import contextlib
 import math
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from treadle._diagnostics import CompileError
+from treadle._frontend import hints
 from treadle._frontend.values import (
     Operand,
     Typed,
@@ -29,7 +31,7 @@ from treadle._ir.builder import FALSE, TRUE, ZERO, Builder
 from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import Failure
 from treadle._ir.scalars import BOOL, F16, F64, I64, U64, Scalar
-from treadle._types import Matrix, Quaternion, Transformation, Vector, matrix, type_name, vector
+from treadle._types import Matrix, Quaternion, Transformation, matrix, vector
 
 _INSTRUCTIONS = {
     "+": op.ADD,
@@ -93,14 +95,10 @@ def fold(symbol: str, a: Operand, b: Operand) -> int | float | None:
 
 
 def mismatch(symbol: str, a: Operand, b: Operand) -> CompileError:
-    hint = None
-    if is_scalar(a) and is_scalar(b) and default_type(a) is not default_type(b):
-        types = [default_type(a), default_type(b)]
-        wider = max(types, key=lambda type: (machine_type(type).is_float, type._size_))
-        hint = f"types never mix; convert one side with `wp.{type_name(wider)}(...)`"
-    elif is_composite(a, Vector) and is_composite(b, Vector) and symbol in ("*", "/"):
-        hint = "use `wp.cw_mul`, `wp.cw_div` or `wp.dot`"
-    return CompileError(f"`{symbol}` cannot take {describe(a)} and {describe(b)}", hint=hint)
+    problem = f"`{symbol}` cannot take {describe(a)} and {describe(b)}"
+    error = CompileError(problem, hint=hints.for_operator(symbol, a, b))
+    error._clashing = a, b
+    return error
 
 
 def align(symbol: str, *operands: Operand) -> tuple[Any, list[Sequence[Value]]]:
@@ -151,8 +149,19 @@ def _apply(builder: Builder, symbol: str, a: Value, b: Value) -> Value:
 
 def can_fuse(a: Operand, b: Operand) -> bool:
     """Whether the product of two operands can be the first half of a fused multiply-add."""
-    values = [x for x in (a, b) if is_composite(x) or (is_scalar(x) and not is_literal(x))]
-    return bool(values) and is_componentwise("*", a, b) and _fuses(machine_type(values[0].type))
+    values = [x for x in (a, b) if not is_literal(x)]
+    if not all(is_scalar(x) or is_composite(x) for x in values) or not is_componentwise("*", a, b):
+        return False
+    components = {x.type._wp_scalar_type_ for x in values}
+    return len(components) == 1 and _fuses(machine_type(components.pop()))
+
+
+def can_add(a: Operand, b: Operand, c: Operand) -> bool:
+    """Whether `c` can be the second half, given that `a` and `b` can be the first."""
+    product = a if is_composite(a) or is_literal(b) else b
+    if is_literal(c):
+        return is_scalar(product)
+    return isinstance(c, Typed) and c.type is product.type
 
 
 def _fuses(type: Scalar) -> bool:
@@ -169,10 +178,7 @@ def multiply_add(builder: Builder, a: Value, b: Value, c: Value) -> Value:
 def fused(builder: Builder, a: Operand, b: Operand, c: Operand) -> Typed:
     """`a * b + c`, rounded once."""
     type, factors = align("*", a, b)
-    product = Typed(type, factors[0])
-    if not is_componentwise("+", product, c):
-        raise mismatch("+", product, c)
-    _, (_, addend) = align("+", product, c)
+    _, (_, addend) = align("+", Typed(type, factors[0]), c)
     return Typed(type, [multiply_add(builder, *x) for x in zip(*factors, addend, strict=True)])
 
 
@@ -221,10 +227,11 @@ def truth(builder: Builder, operand: Operand) -> Value:
         # An absent array has no extent.
         return builder.apply(op.NE, builder.shape(operand.value, 0), ZERO)
     if not isinstance(operand, Typed):
-        return TRUE if operand else FALSE
-    if not is_scalar(operand):
-        raise CompileError(f"{describe(operand)} is neither true nor false")
-    return builder.convert(operand.value, BOOL)
+        with contextlib.suppress(TypeError, ValueError):  # As other libraries' arrays raise.
+            return TRUE if operand else FALSE
+    elif is_scalar(operand):
+        return builder.convert(operand.value, BOOL)
+    raise CompileError(f"{describe(operand)} is neither true nor false")
 
 
 _COMPARISONS: dict[str, Arithmetic] = {"<": op.LT, "<=": op.LE, "==": op.EQ, "!=": op.NE}

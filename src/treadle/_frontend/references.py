@@ -6,11 +6,10 @@ Nothing is loaded until a reference is read, so `a[i].x` moves one component, no
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from treadle._diagnostics import CompileError, suggest
-from treadle._frontend import arrays, storage, tiles
+from treadle._frontend import arrays, hints, storage, tiles
 from treadle._frontend.values import (
+    OUTSIDE_ARRAYS,
     Operand,
     Shape,
     Typed,
@@ -318,10 +317,8 @@ def _item(builder: Builder, items: tuple[Operand, ...], index: Operand, name: st
 
 
 def _static_item(base: Operand, indices: Sequence[Operand], name: str) -> Operand:
-    if isinstance(base, np.ndarray) or hasattr(base, "_descriptor"):
-        raise CompileError(
-            f"`{name}` is an array from outside the kernel", hint="pass it as an argument"
-        )
+    if any(is_one(base) for is_one in OUTSIDE_ARRAYS.values()):
+        raise CompileError(f"`{name}` is an array from outside the kernel")
     keys = [constant_of(index) if isinstance(index, Typed) else index for index in indices]
     if any(key is None for key in keys):
         raise CompileError(f"`{name}` is {describe(base)}, so its index must be constant")
@@ -368,8 +365,10 @@ def attribute(builder: Builder, base: Operand, name: str) -> Operand:
         try:
             return lift(getattr(base, name))
         except AttributeError as error:
-            raise CompileError(str(error), hint=suggest(name, dir(base))) from None
+            hint = hints.counterpart(name) if getattr(base, "__name__", "") == "treadle" else None
+            raise CompileError(str(error), hint=hint or suggest(name, dir(base))) from None
     if name not in known:
         owner = type_name(type) if type else describe(base)
-        raise CompileError(f"{owner} has no attribute `{name}`", hint=suggest(name, known))
+        hint = None if is_struct_type(type) else hints.counterpart(name, isinstance(type, TileType))
+        raise CompileError(f"{owner} has no attribute `{name}`", hint=hint or suggest(name, known))
     return known[name]

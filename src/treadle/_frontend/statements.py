@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from treadle._diagnostics import CompileError
-from treadle._frontend import operators
+from treadle._frontend import hints, operators
 from treadle._frontend.atomics import update
 from treadle._frontend.expressions import SYMBOLS
 from treadle._frontend.frame import LEFT, RESULT, RETURNED, STOPPED, Unusable
@@ -93,12 +93,24 @@ class Statements(TileVariables):
         self.builder.check(self.condition(node.test), Failure("AssertionError", escaped(text)))
 
     def visit_Assign(self, node: ast.Assign) -> None:
-        value = self.evaluate(node.value)
+        value = self._next_value(node.targets[0], lambda: self.evaluate(node.value))
         match node.targets:
             case [ast.Name(name)]:
                 value = self.at_home(name, value)
         for target in node.targets:
             self.assign(target, value)
+
+    def _next_value(self, target: ast.expr, compile: Callable[[], Operand]) -> Operand:
+        """If `s += x` fails for the type that `s = 0` gave it, the remedy is on that other line."""
+        try:
+            return compile()
+        except CompileError as error:
+            if isinstance(target, ast.Name) and (name := target.id) in self.starts:
+                parts, start = flatten(self.variables.get(name)), self.starts[name]
+                others = [default_type(x) for x in error._clashing if flatten(x) != parts]
+                if len(others) == 1 and hints.is_wider(others[0], default_type(start)):
+                    error._hint = hints.for_start(name, start, others[0])
+            raise
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
         if node.value is not None:
@@ -133,6 +145,7 @@ class Statements(TileVariables):
             if type(before) is Typed and fits(value, before.type):
                 value = coerce(value, before.type)
             elif fits(value, default_type(value)):
+                self.starts[name] = value
                 value = Defaulted(value)
         self.bind(name, value)
 
@@ -166,7 +179,9 @@ class Statements(TileVariables):
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         symbol, target = SYMBOLS[type(node.op)], node.target
         if isinstance(target, ast.Name) and not is_tile(self.variables.get(target.id)):
-            return self.assign(target, self.operate(symbol, self.evaluate(target), node.value))
+            before = self.evaluate(target)
+            after = self._next_value(target, lambda: self.operate(symbol, before, node.value))
+            return self.assign(target, after)
         place = self.at(target, self._target)
         if isinstance(place.type, TileType):
             self.library("tile_update", symbol, place.read(), self.evaluate(node.value))

@@ -9,7 +9,7 @@ An operand is one of four things.
 
 import enum
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeGuard
 
 import numpy as np
@@ -31,6 +31,7 @@ from treadle._types import (
     type_name,
     type_of,
 )
+from treadle._types.jax_values import is_jax_array
 from treadle._types.tiles import TileType
 
 Operand = Any
@@ -144,6 +145,14 @@ def is_array(operand: Operand) -> TypeGuard[Typed]:
     return isinstance(operand, Typed) and isinstance(operand.type, ArrayType)
 
 
+# The arrays that a kernel can name but not read, by what messages call them.
+OUTSIDE_ARRAYS: dict[str, Callable[[Operand], bool]] = {
+    "a NumPy array": lambda operand: isinstance(operand, np.ndarray),
+    "a JAX array": is_jax_array,
+    "an array from outside the kernel": lambda operand: hasattr(operand, "_descriptor"),
+}
+
+
 def is_tile(operand: Operand) -> TypeGuard[Typed]:
     return isinstance(operand, Typed) and isinstance(operand.type, TileType)
 
@@ -199,6 +208,9 @@ def describe(operand: Operand) -> str:
         return f"a tuple of {len(operand)}"
     if isinstance(operand, _CLASS | ArrayType):
         return f"the type {type_name(operand)}"
+    for name, is_one in OUTSIDE_ARRAYS.items():
+        if is_one(operand):
+            return name
     return "None" if operand is None else f"a Python {type(operand).__name__}"
 
 
@@ -212,10 +224,7 @@ def default_type(operand: Operand) -> Any:
 def typed(operand: Operand) -> Typed:
     if type := default_type(operand):
         return coerce(operand, type)
-    hint = None
-    if isinstance(operand, np.ndarray) or hasattr(operand, "_descriptor"):
-        hint = "pass arrays to the kernel as arguments"
-    raise CompileError(f"expected a value, not {describe(operand)}", hint=hint)
+    raise CompileError(f"expected a value, not {describe(operand)}")
 
 
 def fits(literal: int | float, type: Any) -> bool:
@@ -239,8 +248,8 @@ def coerce(operand: Operand, type: Any, what: str = "the value") -> Typed:
     if isinstance(operand, int) and type in _MACHINE_TYPES and type is not bool_:
         raise CompileError(f"{operand} does not fit in {name}", hint="use a wider type, or a cast")
     hint = f"convert it with `wp.{name}(...)`" if is_scalar(operand) else None
-    if hasattr(operand, "_descriptor"):
-        hint = "pass arrays to the kernel as arguments"
+    if is_kind(type, Composite) and (isinstance(operand, tuple) or is_composite(operand)):
+        hint = f"make one with `wp.{name}(...)`"
     raise CompileError(f"{what} must be {name}, not {describe(operand)}", hint=hint)
 
 

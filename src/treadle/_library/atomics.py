@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from treadle._diagnostics import CompileError
-from treadle._frontend import intrinsic, operators, references
+from treadle._frontend import hints, intrinsic, operators, references
 from treadle._frontend.atomics import update
 from treadle._frontend.calls import Caller
-from treadle._frontend.values import Operand, coerce, describe, is_array
+from treadle._frontend.values import Operand, coerce, describe, is_array, is_composite
 from treadle._ir.ops import Update
 
 
@@ -25,7 +25,10 @@ def _atomic(
     ndim = array.type.ndim
     names = [*"ijkl"[:ndim], *(["compare"] if kind is Update.CAS else []), "value"]
     if len(args) > len(names) or set(keywords) != set(names[len(args) :]):
-        raise CompileError(f"for {describe(array)}, `{name}` takes (arr, {', '.join(names)})")
+        hint = hints.for_index(args[0]) if args[1:] and is_composite(args[0]) else None
+        raise CompileError(
+            f"for {describe(array)}, `{name}` takes (arr, {', '.join(names)})", hint=hint
+        )
     args = (*args, *[keywords[each] for each in names[len(args) :]])
     cell = references.element(caller.builder, array, args[:ndim], caller.subject)
     values = [coerce(value, cell.type, f"the value for `{name}`") for value in args[ndim:]]

@@ -14,11 +14,6 @@ from treadle._types.composites import Composite
 from treadle._types.scalars import ScalarValue, int64, uint64
 
 
-def is_jax_array(value: object) -> bool:
-    """Tracers count too."""
-    return isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))
-
-
 def has_x64() -> bool:
     return bool(sys.modules["jax"].dtypes.canonicalize_dtype(np.int64) == np.int64)
 
