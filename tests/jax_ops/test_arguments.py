@@ -199,3 +199,11 @@ def test_none_is_an_absent_array(run):
     function, x = run(wp.jax_kernel(weigh)), jnp.array([1.0, 2.0])
     assert function(None, x)[0].tolist() == [1, 2]
     assert function(x, x)[0].tolist() == [1, 4]
+
+
+def test_jax_copies_our_arrays_and_vectors():
+    ours = wp.ones(3, dtype=wp.vec2)
+    theirs = jnp.asarray(ours)
+    ours.zero_()
+    assert theirs.dtype == np.float32 and theirs.tolist() == [[1, 1]] * 3
+    assert jnp.array(wp.mat22(1, 2, 3, 4)).tolist() == [[1, 2], [3, 4]]

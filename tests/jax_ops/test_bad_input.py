@@ -36,6 +36,7 @@ X = np.ones(4, np.float32)
         (add, {"in_out_argnames": 3}, TypeError, "`in_out_argnames` must list names"),
         (add, {"in_out_argnames": ["out"], "num_outputs": 2}, ValueError, "`out`: in-out.*before"),
         (scale, {"num_outputs": 2}, TypeError, "`factor`: only an array.*`num_outputs`"),
+        (scale, {"num_outputs": 2}, TypeError, "updates in `in_out_argnames`"),
         (scale, {"in_out_argnames": ["factor"]}, TypeError, "`factor`: only an array"),
         (add, {"vmap_method": "parallel"}, ValueError, "`vmap_method` must be one of"),
         (add, {"module_preload_mode": 7}, ValueError, "`module_preload_mode` must be"),
@@ -181,3 +182,51 @@ def test_other_platforms_are_refused_by_name(platforms):
     traced = jax.jit(wp.jax_kernel(add)).trace(X, X)
     with pytest.raises(NotImplementedError, match=f"`add` runs only on the CPU.* {platforms[-1]};"):
         traced.lower(lowering_platforms=platforms)
+
+
+@pytest.mark.parametrize("transform", [jax.jit, jax.grad, lambda f: lambda x: jax.vmap(f)(x[None])])
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x: wp.launch(scale, 4, [x, 2.0, wp.zeros(4)]),
+        lambda x: wp.launch(scale, 4, [X, x[0], wp.zeros(4)]),
+        lambda x: wp.array(x),
+        lambda x: wp.from_jax(x),
+        lambda x: wp.vec2(x[0], x[1]),
+    ],
+)
+def test_a_tracer_outside_a_wrapper_is_refused_and_does_not_lose_its_derivative(transform, use):
+    with pytest.raises(TypeError, match="traced JAX value.*`jax_kernel`.*`jax_callable`"):
+        transform(use)(jnp.ones(4))
+
+
+def test_the_list_of_results_is_not_an_array():
+    scaled = wp.jax_kernel(scale)
+    for use in lambda y: scaled(y, 2.0), lambda y: wp.launch(scale, 4, [y, 2.0, wp.zeros(4)]):
+        with pytest.raises(TypeError, match=re.escape("unpack it: `(y,) = f(…)`")):
+            use(scaled(X, 2.0))
+
+
+def test_jax_functions_and_global_arrays_in_a_kernel():
+    table = jnp.ones(4)
+
+    @wp.kernel
+    def calls(out: Floats):
+        out[0] = jnp.arctan2(out[0], 1.0)
+
+    @wp.kernel
+    def indexes(out: Floats):
+        out[0] = table[wp.tid()]
+
+    for kernel, hint in (calls, "use `wp.atan2(...)`"), (indexes, "pass it as an argument"):
+        with pytest.raises(wp.CompileError, match=re.escape(hint)):
+            wp.launch(kernel, 1, [wp.zeros(1)])
+
+
+def test_habits_from_launch_and_from_jax():
+    with pytest.raises(TypeError, match="did you mean `launch_dims`"):
+        wp.jax_kernel(scale)(X, 2.0, dim=4)
+    with pytest.raises(TypeError, match="`factor`: .*random key.*jax.random.randint"):
+        wp.jax_kernel(scale)(X, jax.random.key(0))
+    with pytest.raises(ValueError, match="read-only; JAX's never change, so use `jax_kernel`"):
+        wp.launch(scale, 4, [X, 2.0, jnp.zeros(4)])

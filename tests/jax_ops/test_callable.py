@@ -435,3 +435,14 @@ def test_the_older_names():
     from treadle.jax_experimental.ffi import GraphMode, jax_callable
 
     assert (GraphMode, jax_callable) == (wp.JaxCallableGraphMode, wp.jax_callable)
+
+
+def test_a_tracer_in_a_closure_is_refused_and_does_not_lose_its_derivative():
+    def loss(factor):
+        def scaled(x: Floats, out: Floats):
+            wp.launch(scale, len(x), [x, factor, out])
+
+        return wp.jax_callable(scaled)(jnp.ones(4))[0].sum()
+
+    with pytest.raises(TypeError, match="traced JAX value.*pass them as arguments"):
+        jax.grad(loss)(2.0)

@@ -1,6 +1,7 @@
 """What a launch accepts for each kind of parameter, and how it explains what it does not."""
 
 import functools
+from typing import Any
 
 import numpy as np
 import pytest
@@ -184,6 +185,21 @@ def test_a_numpy_array_that_a_kernel_cannot_address_is_refused(x):
         wp.launch(second_components, 4, [x, X])
 
 
+@pytest.mark.parametrize(
+    ("x", "remedy"),
+    [
+        (wp.zeros((4, 3), dtype=wp.float64), r"convert it with treadle.array\(.*dtype=vec3f\)"),
+        (wp.zeros((4, 3), dtype=int), r"convert it with treadle.array\(.*dtype=vec3f\)"),
+        (wp.zeros(4, dtype=wp.vec3d), r"convert it with treadle.array\(.*dtype=vec3f\)"),
+        (wp.zeros((4, 3), dtype=float), r"regroup its numbers with .view\(vec3f\)"),
+        (wp.zeros(4, dtype=wp.vec2), "make it with that dtype"),
+    ],
+)
+def test_a_view_is_suggested_only_where_it_keeps_the_numbers(x, remedy):
+    with pytest.raises(TypeError, match=f"{remedy}$"):
+        wp.launch(second_components, 4, [x, X])
+
+
 def test_a_read_only_array_may_be_read():
     y = wp.zeros(4)
     wp.launch(shift, 4, [FROZEN, 1.5, y])
@@ -208,6 +224,19 @@ def test_a_read_only_array_may_be_read():
 def test_a_bad_dim(dim, error, text):
     with pytest.raises(error, match=f"^kernel `shift`: .*{text}"):
         wp.launch(shift, dim, [X, 1, X])
+
+
+@wp.kernel
+def generic_shift(x: wp.array[Any], by: float, y: wp.array[Any]):
+    y[wp.tid()] = x[wp.tid()] + by
+
+
+@pytest.mark.parametrize("kernel", [shift, generic_shift])
+@pytest.mark.parametrize("options", [{}, {"record_cmd": True}, {"adjoint": True}])
+@pytest.mark.parametrize("x", [X, wp.zeros(4)])
+def test_arguments_in_the_place_of_dim(kernel, options, x):
+    with pytest.raises(TypeError, match=r"`dim` must be .* launch\(kernel, dim, inputs\)"):
+        wp.launch(kernel, [x, 1.0, x], **options)
 
 
 def test_only_a_kernel_can_be_launched():

@@ -4,7 +4,6 @@ An array must have the parameter's dtype, unless it is weakly typed. Values that
 and are not JAX arrays convert as they do in `launch`.
 """
 
-import reprlib
 from typing import Any
 
 import jax
@@ -15,7 +14,8 @@ from treadle._fields.field import Field
 from treadle._jax.narrowing import narrow
 from treadle._runtime.arguments import convert_argument
 from treadle._types import ArrayType, Composite, ScalarValue, int64, type_name, uint64, vector
-from treadle._types.conversion import COMPLAINTS, restated
+from treadle._types.conversion import COMPLAINTS, describe, restated
+from treadle._types.jax_values import unpacking_remedy
 from treadle._types.pytrees import has_x64
 
 
@@ -35,10 +35,8 @@ def to_operand(value: Any, declared: Any, blame: str) -> Any:
         _check_array_shape(value.shape, declared, blame)
         return _from_jax(value, dtype, blame)
     if isinstance(value, Composite | ScalarValue) or not _is_host_array(value):
-        raise TypeError(
-            f"{blame}: expected an {declared}, but got {reprlib.repr(value)}; pass a JAX or NumPy "
-            "array"
-        )
+        remedy = unpacking_remedy(value) or "pass a JAX or NumPy array"
+        raise TypeError(f"{blame}: expected an {declared}, but got {describe(value)}; {remedy}")
     array = np.asarray(value)
     _check_array_shape(array.shape, declared, blame)
     return _from_numpy(array, dtype, blame)
@@ -139,6 +137,11 @@ def _wrong_value(actual: str, declared: Any, blame: str) -> TypeError:
 
 
 def _wrong_dtype(actual: Any, dtype: np.dtype[Any], blame: str) -> TypeError:
+    if jnp.issubdtype(actual, jax.dtypes.prng_key):
+        return TypeError(
+            f"{blame}: expected dtype {dtype}, but got {actual}; draw a seed for `rand_init` from "
+            "a random key with `jax.random.randint(key, (), 0, 2**31 - 1)`"
+        )
     return TypeError(
         f"{blame}: expected dtype {dtype}, but got {actual}; convert it with `.astype('{dtype}')`, "
         "or change the parameter's type"

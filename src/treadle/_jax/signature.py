@@ -64,7 +64,8 @@ class Signature:
             if name in (parameter.name for parameter in self.outputs):
                 raise TypeError(f"{self._usage()}, but got `{name}`; {self._on_outputs()}")
             if name not in names:
-                hint = suggest(name, [*names, "launch_dims", "output_dims", "vmap_method"])
+                meant = "launch_dims" if name == "dim" else name  # As `launch` calls it.
+                hint = suggest(meant, [*names, "launch_dims", "output_dims", "vmap_method"])
                 raise TypeError(f"{self._usage()}, but got `{name}`; {hint or 'leave it out'}")
         rest = names[len(positional) :]
         if missing := [name for name in rest if name not in named]:
@@ -153,10 +154,11 @@ def assign_roles(
             remedy = (
                 "take it out of `in_out_argnames`"
                 if role is Role.IN_OUT
-                else "put the outputs after all inputs, and check `num_outputs`"
+                else "put the outputs last and check `num_outputs`, or name the arrays that the "
+                "kernel updates in `in_out_argnames`"
             )
             raise TypeError(
-                f"{signature.blame(parameter)}: only an array can be a result, and this is a "
+                f"{signature.blame(parameter)}: only an array can be a result, and this is of type "
                 f"{type_name(parameter.type)}; {remedy}"
             )
     return signature

@@ -5,6 +5,7 @@ Each function returns what the native launcher takes directly, or raises one of 
 
 import operator
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from treadle._runtime.arrays import array, as_argument, holdings
 from treadle._runtime.devices import CPU, Device, gpus_in_use
 from treadle._types import ArrayType, Composite
 from treadle._types.conversion import as_value, describe, is_list, restated
+from treadle._types.jax_values import is_jax_array, refuse_tracer
 from treadle._types.structs import holds_arrays
 
 _MAX_AXES = 4
@@ -38,9 +40,12 @@ def launch_extents(dim: Any) -> tuple[int, ...]:
     try:
         extents = tuple(map(operator.index, dim if type(dim) is tuple or is_list(dim) else (dim,)))
     except TypeError:
-        raise TypeError(
-            f"`dim` must be an integer or a sequence of integers, not {describe(dim)}"
-        ) from None
+        problem = f"`dim` must be an integer or a sequence of integers, not {describe(dim)}"
+        for extent in dim if isinstance(dim, list | tuple) else (dim,):
+            refuse_tracer(extent)
+        if isinstance(dim, list | tuple) and not all(isinstance(x, Real) for x in dim):
+            problem += "; it comes before the arguments, as in launch(kernel, dim, inputs)"
+        raise TypeError(problem) from None
     if len(extents) > _MAX_AXES:
         raise ValueError(
             f"`dim` has {len(extents)} axes, but a launch has at most {_MAX_AXES}; merge some"
@@ -96,7 +101,10 @@ def _array(value: object, expected: ArrayType, written: bool, device: Device) ->
         )
     check_held_arrays(argument, device)
     if written and not argument._writable:
-        raise ValueError("the kernel writes to it, but the array is read-only; pass a copy")
+        remedy = "pass a copy"
+        if is_jax_array(value):
+            remedy = "JAX's never change, so use `jax_kernel`, or copy it with treadle.array(…)"
+        raise ValueError(f"the kernel writes to it, but the array is read-only; {remedy}")
     return argument
 
 

@@ -8,7 +8,7 @@ from treadle._fields.domains import Domain
 from treadle._fields.field import Field
 from treadle._kernel import Kernel, threads_in_block
 from treadle._runtime import streams
-from treadle._runtime.arguments import launch_extents
+from treadle._runtime.arguments import blame, launch_extents
 from treadle._runtime.arrays import array
 from treadle._runtime.arrays.memory import device_of
 from treadle._runtime.devices import CPU, DeviceLike, get_device, may_be_on_gpu
@@ -19,6 +19,7 @@ from treadle._runtime.recorded import Launch, launch_on_gpu
 from treadle._runtime.recording import capture, current, recorders
 from treadle._runtime.tape.adjoints import launch_adjoint
 from treadle._runtime.tape.calls import Call
+from treadle._types.conversion import COMPLAINTS
 
 
 def launch(
@@ -60,6 +61,11 @@ def launch(
         raise TypeError(
             f"`kernel` must be a kernel, not {kernel!r}; decorate a function with @treadle.kernel"
         )
+    if type(inputs) is tuple and not inputs and isinstance(dim, list | tuple):
+        try:  # The arguments may be in the place of `dim`; some paths would just call them missing.
+            launch_extents(dim)
+        except COMPLAINTS as error:
+            raise blame(kernel.key, error) from None
     if record_cmd:
         where = device if stream is None else streams.stream_on(None, stream).device
         recorded = _record(kernel, dim, inputs, outputs, where, adjoint)

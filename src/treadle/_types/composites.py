@@ -13,6 +13,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from treadle._types import host
+from treadle._types.jax_values import copied_to_jax
 from treadle._types.scalars import (
     Number,
     ScalarType,
@@ -203,6 +204,9 @@ class Composite(metaclass=_CompositeType):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         return self._data.astype(dtype or self._numpy_, copy=bool(copy))
+
+    def __jax_array__(self) -> Any:
+        return copied_to_jax(self._data)
 
     def __bytes__(self) -> bytes:
         return self._data.tobytes()

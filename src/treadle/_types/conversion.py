@@ -8,10 +8,17 @@ import numpy as np
 
 from treadle._types.annotations import ArrayType, type_name, type_of
 from treadle._types.composites import Composite
+from treadle._types.jax_values import refuse_tracer
 from treadle._types.patterns import StructBase
 from treadle._types.scalars import INT_TYPES, ScalarType, ScalarValue, plain_number
 
 COMPLAINTS = TypeError, ValueError, OverflowError
+
+
+class _Brief(reprlib.Repr):
+    def repr_array(self, x: Any, level: int) -> str:
+        """`reprlib` goes by a class's name, and would take our arrays for Python's."""
+        return type_name(type_of(x)) if type_of(x) else self.repr_instance(x, level)
 
 
 def restated(error: Exception, subject: str) -> Exception:
@@ -33,7 +40,7 @@ def describe(value: object) -> str:
         return f"an instance of {type(value).__name__}"
     if isinstance(value, np.ndarray):
         return f"a NumPy array of shape {value.shape}"
-    return reprlib.repr(value)
+    return _Brief().repr(value)
 
 
 def as_value(value: Any, expected: Any) -> Any:
@@ -78,12 +85,16 @@ def _leaves(value: Any) -> Iterable[object]:
 
 
 def _composite(value: Any, expected: type[Composite]) -> Composite:
+    refuse_tracer(value)
     shape = None
     if is_list(value) and not isinstance(type_of(value), ArrayType):
         try:
             shape = np.shape(value)
         except ValueError:
             pass  # Rows of different lengths.
+        except TypeError:
+            _leaves(value)  # This explains a tracer among the numbers better than JAX does.
+            raise
     if shape not in (expected._shape_, (expected._length_,)):
         name = type_name(expected)
         raise TypeError(

@@ -9,6 +9,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from treadle._types.jax_values import refuse_tracer
+
 Number = bool | int | float
 
 
@@ -19,6 +21,7 @@ def plain_number(value: object) -> Number | None:
     if isinstance(value, ScalarValue):
         value = value.value
     elif getattr(value, "shape", None) == () and hasattr(value, "item"):
+        refuse_tracer(value)
         value = value.item()
     if isinstance(value, bool):
         return value

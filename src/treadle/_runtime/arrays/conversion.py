@@ -9,6 +9,7 @@ from treadle._runtime.arrays import moves
 from treadle._runtime.arrays.memory import Memory, borrow, on_gpu
 from treadle._runtime.arrays.records import records
 from treadle._types import ScalarType, is_struct_type, plain_number, scalar_from_numpy, type_name
+from treadle._types.jax_values import refuse_tracer
 
 
 def _exact_numbers(parameter: str, data: object) -> Memory:
@@ -28,6 +29,7 @@ def _is_on_gpu(data: object) -> bool:
 
 
 def _read(parameter: str, data: Any) -> Memory:
+    refuse_tracer(data)
     is_remote = type(data) not in (np.ndarray, list, float, int) and _is_on_gpu(data)
     if (is_remote or not hasattr(data, "__array__")) and (shared := borrow(data)) is not None:
         return moves.on_host(shared, f"converting `{parameter}`") if on_gpu(shared) else shared

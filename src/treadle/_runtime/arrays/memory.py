@@ -17,6 +17,7 @@ from treadle._runtime import recording
 from treadle._runtime.arrays import gpu_exchange
 from treadle._runtime.arrays.gpu_memory import GpuMemory
 from treadle._runtime.devices import CPU, Device, Gpu, get_gpu, is_cuda_available
+from treadle._types.jax_values import refuse_tracer
 
 Memory = np.ndarray[Any, Any]
 Shape = tuple[int, ...]
@@ -175,6 +176,7 @@ def _is_capsule(value: object) -> bool:
 
 
 def _from_dlpack(source: object) -> Memory:
+    refuse_tracer(source)
     producer = _Producer(source)
     try:
         is_capsule = _is_capsule(source)

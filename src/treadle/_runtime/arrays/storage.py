@@ -21,8 +21,9 @@ from treadle._runtime.arrays.memory import (
     on_gpu,
 )
 from treadle._runtime.devices import CPU, Device
-from treadle._types import ArrayType, concrete_type, type_name
+from treadle._types import ArrayType, concrete_type, is_struct_type, type_name
 from treadle._types.foreign import ctype_of
+from treadle._types.jax_values import copied_to_jax, unpacking_remedy
 from treadle._types.structs import holds_arrays
 
 
@@ -99,19 +100,13 @@ class Storage:
         assert ndim is not None
         if isinstance(value, cls):
             if value._array_type_ is not array_type:
-                remedy = (
-                    "change its axes with .reshape()"
-                    if value.dtype is dtype
-                    else "make it with that dtype, or reinterpret it with .view()"
-                )
+                remedy = value._way_to(array_type)
                 raise TypeError(f"expected {array_type}, but got {value._array_type_}; {remedy}")
             return value
         memory = borrow(value)
         if memory is None:
-            raise TypeError(
-                f"expected {array_type}, but got {type(value).__name__}; "
-                f"pass treadle.array(…, dtype={type_name(dtype)})"
-            )
+            remedy = unpacking_remedy(value) or f"pass treadle.array(…, dtype={type_name(dtype)})"
+            raise TypeError(f"expected {array_type}, but got {type(value).__name__}; {remedy}")
         if memory.dtype != dtype._numpy_:
             raise TypeError(
                 f"expected {array_type}, but got an array of {memory.dtype}; "
@@ -124,6 +119,19 @@ class Storage:
             )
         layout.check_addressable(memory, dtype)
         return cls._over(memory, dtype)
+
+    def _way_to(self, array_type: ArrayType) -> str:
+        """How to make this an `array_type` that has the same numbers, and not just the bits."""
+        dtype, name = array_type.dtype, type_name(array_type.dtype)
+        if self.dtype is dtype:
+            return "change its axes with .reshape()"
+        outer = layout.outer_shape(self._memory.shape, dtype)
+        has_structs = is_struct_type(dtype) or is_struct_type(self.dtype)
+        if has_structs or outer is None or len(outer) != array_type.ndim:
+            return "make it with that dtype"
+        if self.dtype._numpy_ == dtype._numpy_ and not (self.dtype._shape_ and dtype._shape_):
+            return f"make it with that dtype, or regroup its numbers with .view({name})"
+        return f"make it with that dtype, or convert it with treadle.array(….numpy(), dtype={name})"
 
     @property
     def dtype(self) -> Any:
@@ -256,6 +264,9 @@ class Storage:
         if self._cuda_ordinal is None:
             raise AttributeError("an array on the CPU needs no `__array__`")
         return self._memory.__array__
+
+    def __jax_array__(self) -> Any:
+        return copied_to_jax(self.numpy())
 
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
