@@ -20,6 +20,11 @@ _is_timing = contextvars.ContextVar("is_timing", default=False)
 _MOST_NAMED = 3
 
 
+def _row_name(kernel: str) -> str:
+    """A derivative is named for the passes that made it, which is more than a table needs."""
+    return kernel.replace("the transpose of the tangent of ", "the gradient of ")
+
+
 @contextlib.contextmanager
 def compile_timer(kernel: str) -> Iterator[None]:
     """Charges the block to compiling `kernel`, unless an enclosing one is charged already."""
@@ -33,7 +38,7 @@ def compile_timer(kernel: str) -> Iterator[None]:
         _is_timing.reset(token)
         milliseconds = 1e3 * (time.perf_counter() - start)
         for log in list(_compile_logs.values()):
-            log.append((kernel, milliseconds))
+            log.append((_row_name(kernel), milliseconds))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +106,7 @@ class profile:
 
 def _launch_totals() -> _Totals:
     return {
-        (name, "cpu" if ordinal < 0 else f"cuda:{ordinal}"): (calls, nanoseconds)
+        (_row_name(name), "cpu" if ordinal < 0 else f"cuda:{ordinal}"): (calls, nanoseconds)
         for name, ordinal, calls, nanoseconds in _native.launch_totals()
     }
 

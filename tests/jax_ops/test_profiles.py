@@ -32,7 +32,7 @@ def test_a_profile_waits_for_the_kernels_of_a_jitted_function():
         "add": 1,
         "reverse": 5,
         "scale": 1,
-        "the transpose of the tangent of scale": 1,
+        "the gradient of scale": 1,
     }
 
 

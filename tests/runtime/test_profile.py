@@ -75,7 +75,7 @@ def test_a_backward_pass_has_a_row_of_its_own():
         with wp.Tape() as tape:
             wp.launch(square, 8, [x, out])
         tape.backward(grads={out: wp.ones(8)})
-    assert calls(profile).items() >= {("square", 1), ("the transpose of the tangent of square", 1)}
+    assert calls(profile).items() >= {("square", 1), ("the gradient of square", 1)}
 
 
 def test_no_launch_of_another_thread_is_lost():
