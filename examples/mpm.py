@@ -33,8 +33,6 @@ FIRST_GUESS = 2.0, -1.0
 SECONDS = 0.6
 FRAMES = 60
 
-VectorGrid, ScalarGrid = wp.array2d[wp.vec2], wp.array2d[float]
-
 
 @wp.struct
 class Particles:
@@ -73,7 +71,11 @@ def stress(F: wp.mat22, C: wp.mat22):
 
 @wp.kernel
 def particles_to_grid(
-    particles: Particles, dt: float, dx: float, momentum: VectorGrid, mass: ScalarGrid
+    particles: Particles,
+    dt: float,
+    dx: float,
+    momentum: wp.array2d[wp.vec2],
+    mass: wp.array2d[float],
 ):
     p = wp.tid()
     v, C, F = particles.v[p], particles.C[p], particles.F[p]
@@ -97,7 +99,9 @@ def against_wall(v: wp.vec2, normal: wp.vec2):
 
 
 @wp.kernel
-def update_grid(momentum: VectorGrid, mass: ScalarGrid, dt: float, velocity: VectorGrid):
+def update_grid(
+    momentum: wp.array2d[wp.vec2], mass: wp.array2d[float], dt: float, velocity: wp.array2d[wp.vec2]
+):
     i, j = wp.tid()
     if mass[i, j] > 1e-9:  # Elsewhere the velocity stays zero, as every output starts.
         v = momentum[i, j] / mass[i, j] + dt * GRAVITY
@@ -110,7 +114,7 @@ def update_grid(momentum: VectorGrid, mass: ScalarGrid, dt: float, velocity: Vec
 
 
 @wp.kernel
-def grid_to_particles(particles: Particles, velocity: VectorGrid, dt: float, dx: float):
+def grid_to_particles(particles: Particles, velocity: wp.array2d[wp.vec2], dt: float, dx: float):
     p = wp.tid()
     x, F = particles.x[p], particles.F[p]
     corner, within, weights = stencil(x, dx)

@@ -33,7 +33,7 @@ _MOST_LOCAL_BYTES = 500 * 1024
 
 
 class GpuExecutable(NamedTuple):
-    """docs/export.md defines the blueprint."""
+    """The blueprint is plain data, for the cache. `_gpu.linking` makes a plan of it."""
 
     key: str
     blueprint: Any
