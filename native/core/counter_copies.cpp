@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/descriptor.h"
 #include "core/pool.h"
 #include "core/sums/simd.h"
 
@@ -22,15 +23,8 @@ CounterCopies::CounterCopies(const std::vector<Counter>& counters, const uint64_
     : counters_(counters), args_(args), words_(words) {
   std::vector<Span> spans;
   for (const Counter& counter : counters) {
-    const uint64_t address = args[counter.word];
-    const uint64_t *extents = args + counter.word + 1, *strides = extents + counter.ndim;
-    if (address == 0 || std::find(extents, strides, 0) != strides) continue;
-    Span span{address, address + counter.element_size, counter.cell_size, 0};
-    for (int axis = 0; axis < counter.ndim; ++axis) {
-      const uint64_t reach = (extents[axis] - 1) * strides[axis];
-      (static_cast<int64_t>(reach) < 0 ? span.begin : span.end) += reach;
-    }
-    spans.push_back(span);
+    const auto [begin, end] = bytes_of(args + counter.word, counter.ndim, counter.element_size);
+    if (begin != end) spans.push_back({begin, end, counter.cell_size, 0});
   }
   std::sort(spans.begin(), spans.end(), [](auto& a, auto& b) { return a.begin < b.begin; });
   for (const Span& span : spans) {

@@ -42,7 +42,7 @@ inline double expected_ns(const Step& step, int64_t threads) {
 struct Job {
   Job(const Plan& plan, const Step& step, const uint64_t* args, size_t words, int64_t threads)
       : plan(plan), step(step), args(args), words(words), threads(threads), workers(num_threads()) {
-    if (!step.sinks.empty()) sums.emplace(step.sinks, workers);
+    if (!step.sinks.empty()) sums.emplace(step.sinks, args, threads, workers);
   }
 
   // The threads in each stretch that has to run in order.

@@ -10,6 +10,7 @@
 
 #include "core/sums/method.h"
 #include "core/sums/ordered.h"
+#include "core/sums/window.h"
 
 namespace treadle {
 
@@ -97,6 +98,7 @@ struct alignas(kCacheLine) WorkerScratch {
   Sink* sinks = nullptr;  // Null until the worker opens.
   Table* tables = nullptr;
   OrderedSums* ordered = nullptr;
+  WindowKeeper** keepers = nullptr;  // For each sink; null if it can have no window.
 };
 
 // A page with its siblings.
@@ -109,6 +111,8 @@ struct MergeTask {
 
 struct Sums::State {
   const std::vector<SinkSpec>* specs = nullptr;
+  const uint64_t* args = nullptr;
+  int64_t threads = 0;
   std::vector<const Method*> methods;  // One for each table.
   std::vector<int> table_of_sink;      // -1 for an ordered sink.
   int worker_count = 0;
@@ -200,12 +204,17 @@ struct Sums::State {
     worker.tables = arena.array<Table>(methods.size());
     for (size_t t = 0; t < methods.size(); ++t) new (worker.tables + t) Table{arena, worker_count};
     Sink* sinks = arena.array<Sink>(specs->size());
+    worker.keepers = arena.array<WindowKeeper*>(specs->size());
     for (size_t s = 0; s < specs->size(); ++s) {
       const SinkSpec& spec = (*specs)[s];
       const size_t slots =
           spec.depth > 0 ? kBundledValues : size_t(spec.width) * kSinkCapacity + kSinkSlack;
       sinks[s] = {0, arena.array<uint64_t>(kSinkCapacity + kSinkSlack),
-                  arena.array<char>(slots * size_of(spec.value))};
+                  arena.array<char>(slots * size_of(spec.value)), {}};
+      worker.keepers[s] = spec.word < 0
+                              ? nullptr
+                              : arena.make<WindowKeeper>(worker.tables[table_of_sink[s]], spec,
+                                                         args, threads, sinks[s].window);
     }
     return worker.sinks = sinks;
   }
@@ -267,6 +276,7 @@ const char* sink_spec_error(const SinkSpec& spec) {
   const bool float_sum = is_float(spec.cell) && spec.update == Update::add;
   const bool wider = is_float(spec.value) && size_of(spec.value) > size_of(spec.cell);
   if (spec.width < 1 || spec.width > (1 << 20)) return "width must be from 1 to 1048576";
+  if (spec.word >= 0 && !can_have_window(spec)) return "such a sink can have no window";
   if (spec.depth != 0) return bundle_error(spec);
   if (is_ordered(spec)) {
     const bool fits = is_float(spec.cell) && spec.value == spec.cell;
@@ -282,8 +292,13 @@ const char* sink_spec_error(const SinkSpec& spec) {
   return nullptr;
 }
 
-Sums::Sums(const std::vector<SinkSpec>& specs, int workers) noexcept : state_(State::acquire()) {
-  if (state_ != nullptr) state_->unless_failed([&] { state_->begin(specs, workers); });
+Sums::Sums(const std::vector<SinkSpec>& specs, const uint64_t* args, int64_t threads,
+           int workers) noexcept
+    : state_(State::acquire()) {
+  if (state_ == nullptr) return;
+  state_->args = args;
+  state_->threads = threads;
+  state_->unless_failed([&] { state_->begin(specs, workers); });
 }
 
 Sums::~Sums() {
@@ -301,6 +316,10 @@ Sink* Sums::open(int worker) noexcept {
 void Sums::drain(int worker, int64_t sink) noexcept {
   WorkerScratch& scratch = *state_->workers[worker];
   Sink& records = scratch.sinks[sink];
+  WindowKeeper* const keeper = scratch.keepers[sink];
+  if (const int queued = static_cast<int>(std::exchange(records.window.queued, 0))) {
+    state_->unless_failed([&] { keeper->add_queue(queued); });
+  }
   const int count = static_cast<int>(std::exchange(records.count, 0));
   if (count == 0) return;
   const SinkSpec& spec = (*state_->specs)[sink];
@@ -309,7 +328,10 @@ void Sums::drain(int worker, int64_t sink) noexcept {
   }
   const Batch batch = make_batch(spec, records, count);
   const int table = state_->table_of_sink[sink];
-  state_->unless_failed([&] { state_->methods[table]->drain(scratch.tables[table], batch); });
+  state_->unless_failed([&] {
+    if (keeper && keeper->take(batch)) return;
+    state_->methods[table]->drain(scratch.tables[table], batch);
+  });
 }
 
 void Sums::close(int worker) noexcept {
@@ -317,6 +339,9 @@ void Sums::close(int worker) noexcept {
   for (size_t sink = 0; sink < state_->specs->size(); ++sink) drain(worker, sink);
   state_->unless_failed([&] {
     state_->workers[worker]->ordered->settle_all();
+    for (size_t sink = 0; sink < state_->specs->size(); ++sink) {
+      if (WindowKeeper* keeper = state_->workers[worker]->keepers[sink]) keeper->hand_over_errors();
+    }
     for (size_t t = 0; t < state_->methods.size(); ++t) {
       Table& table = state_->workers[worker]->tables[t];
       if (const auto close = state_->methods[t]->close) close(table);

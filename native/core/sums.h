@@ -15,7 +15,7 @@ const char* sink_spec_error(const SinkSpec& spec);
 // The sums of one step of one launch. Nothing here throws: running out of memory is remembered,
 // and `failed` reports it. Destroying the object early, after a failed check, discards the records.
 //
-//   Sums sums(specs, workers);
+//   Sums sums(specs, args, threads, workers);
 //   on each worker w:  sums.open(w), run chunks that call sums.drain(w, sink), sums.close(w)
 //   once all have closed:  parts = sums.prepare_merge()
 //   on any `parts` threads, or fewer:  sums.merge()
@@ -23,9 +23,10 @@ const char* sink_spec_error(const SinkSpec& spec);
 // All calls need the default floating-point mode.
 class Sums {
  public:
-  // `specs` must outlive the object. Workers are numbered from 0 to `workers` - 1, and cost nothing
-  // unless they open.
-  Sums(const std::vector<SinkSpec>& specs, int workers) noexcept;
+  // `specs` and `args` must outlive the object. Workers are numbered from 0 to `workers` - 1, and
+  // cost nothing unless they open.
+  Sums(const std::vector<SinkSpec>& specs, const uint64_t* args, int64_t threads,
+       int workers) noexcept;
   ~Sums();
   Sums(const Sums&) = delete;
   Sums& operator=(const Sums&) = delete;

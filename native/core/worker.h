@@ -14,6 +14,8 @@ constexpr int64_t kSinkCapacity = 1040;
 constexpr int64_t kSinkSlack = 64;
 // The values that a sink of bundles holds. Compiled code drains before it lacks room for another.
 constexpr int64_t kBundledValues = 4096;
+constexpr int kWidestInWindow = 16;
+constexpr int kQueueLength = 256;
 
 enum class Scalar : uint8_t { i8, u8, i16, u16, i32, u32, i64, u64, f16, f32, f64 };
 // The last two are for float adds that other atomics must see: sums/ordered.h.
@@ -27,6 +29,23 @@ struct SinkSpec {
   int width;  // Consecutive cells that one record updates.
   // If not 0, each record is a bundle: a SIMD group's float32 adds, `depth` for each cell in turn.
   int depth;
+  // To have a window: the argument word at which the array's descriptor starts, and its form.
+  int word = -1, ndim = 0, element_size = 0;
+};
+
+// Part of a sink's array for which accumulators are ready, so that a sum needs only a short record.
+// It covers the elements that lie less than `size` bytes past `start`, which counts from the
+// array's address, modulo 2^32.
+//
+// Compiled code queues each element's offset from `start`, and its values. One or two lie together;
+// more are padded to fours with -0.0, and each four go to their own plane of kQueueLength. It
+// drains the sink when the queue is full and, while the window is open, after records that miss it.
+struct Window {
+  uint32_t start = 0;
+  uint32_t size = 0;  // Zero, or nearly a page at least.
+  int64_t queued = 0;
+  uint32_t* offsets = nullptr;
+  void* values = nullptr;
 };
 
 // Deferred atomics. Record r applies `values[c * kSinkCapacity + r]` to cell c at `addresses[r]`.
@@ -36,6 +55,7 @@ struct Sink {
   int64_t count;
   uint64_t* addresses;
   void* values;
+  Window window;
 };
 
 // The state of one operating-system thread during one step of a launch.
@@ -51,7 +71,7 @@ struct Worker {
 // Runs the kernel threads in [begin, end). Returns 0, or 1 after a failed check.
 using Entry = int32_t (*)(const uint64_t* args, int64_t begin, int64_t end, Worker* worker);
 
-static_assert(sizeof(Sink) == 3 * 8);
+static_assert(sizeof(Sink) == 7 * 8);
 static_assert(offsetof(Worker, thread) == 1 * 8);
 static_assert(offsetof(Worker, values) == 2 * 8);
 static_assert(offsetof(Worker, sinks) == 42 * 8);

@@ -49,9 +49,11 @@ nb::object builtin_exception(const std::string& name) {
 }
 
 void init_sink(SinkSpec* self, std::string_view cell, std::string_view value,
-               std::string_view update, int width, int depth) {
+               std::string_view update, int width, int depth, int word, int ndim,
+               int element_size) {
   const SinkSpec spec{scalar_named(cell), scalar_named(value),
-                      named<Update>(kUpdateNames, update, "update"), width, depth};
+                      named<Update>(kUpdateNames, update, "update"), width, depth,
+                      word, ndim, element_size};
   const char* error = sink_spec_error(spec);
   require(!error, error);
   new (self) SinkSpec(spec);
@@ -199,7 +201,8 @@ void bind_plans(nb::module_& m) {
   m.attr("REALLOC") = reinterpret_cast<uintptr_t>(&guarded::realloc);
   m.attr("FREE") = reinterpret_cast<uintptr_t>(&guarded::free);
   nb::class_<SinkSpec>(m, "Sink").def("__init__", init_sink, "cell"_a, "value"_a, "update"_a,
-                                      "width"_a, "depth"_a = 0);
+                                      "width"_a, "depth"_a = 0, "word"_a = -1, "ndim"_a = 0,
+                                      "element_size"_a = 0);
   nb::class_<Counter>(m, "Counter")
       .def("__init__", init_counter, "word"_a, "ndim"_a, "element_size"_a, "cell_size"_a);
   nb::class_<Slots>(m, "Slots").def("__init__", init_slots, "count_entry"_a, "counters"_a);

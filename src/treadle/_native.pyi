@@ -34,9 +34,20 @@ class Sink:
     `update` is "add", "min", "max", "and", "or" or "xor"; or, for float cells that one worker
     updates in order, "ordered_add" or "settle", which rounds the pending sum into the cell.
     With a `depth`, each record holds that many float32 terms for each of its cells.
+    With a `word`, all cells are in the array whose descriptor starts there, and get a window.
     """
 
-    def __init__(self, cell: str, value: str, update: str, width: int, depth: int = 0) -> None: ...
+    def __init__(
+        self,
+        cell: str,
+        value: str,
+        update: str,
+        width: int,
+        depth: int = 0,
+        word: int = -1,
+        ndim: int = 0,
+        element_size: int = 0,
+    ) -> None: ...
 
 @final
 class Counter:

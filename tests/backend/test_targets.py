@@ -96,8 +96,9 @@ def test_an_exact_sum_is_kept_in_whole_registers_of_float64(target):
 
 @on(AVX512, AVX2, NEON)
 def test_consecutive_vectors_are_loaded_whole(target):
-    wide = r"ld3\s.*\.4s" if target is NEON else rf"vmovups\s.*\), {REGISTERS[target][0]}"
-    assert instructions(lengths, target, wide)
+    # AVX2 loads by halves, which spares it the shuffles that cross between them.
+    wide = {NEON: r"ld3\s.*\.4s", AVX2: r"vinsertf128\s.*\), %ymm", AVX512: r"vmovups\s.*\), %zmm"}
+    assert instructions(lengths, target, wide[target])
     assert not instructions(lengths, target, "vp?gather")
 
 

@@ -260,3 +260,20 @@ def test_a_runaway_loop_ends_at_the_end_of_its_output(tmp_path):
 def test_an_assertion_guards_an_unchecked_load(tmp_path):
     source = _FAILING_LAUNCHES.format(kernel="look_up", bad_value=2e8, check_bounds=False)
     assert run_script(tmp_path, source).count("thread 500000: assertion failed") == 5
+
+
+@pytest.mark.parametrize("share", [0.05, 0.5, 0.97])
+@pytest.mark.parametrize(("start", "room"), [(0, 600), (3, 100), (-20, 600)])
+def test_lanes_that_take_slots_together_touch_no_other_cell(share, start, room):
+    @wp.kernel
+    def keep(x: wp.array[float], room: int, count: wp.array[int], out: wp.array[float]):
+        i = wp.tid()
+        if x[i] > 0.0:
+            slot = wp.atomic_add(count, 0, 1)
+            if slot < room:
+                out[slot] = x[i]
+
+    x = np.random.default_rng(0).random(500, np.float32) + np.float32(share - 1)
+    slots, wanted = start + np.arange(np.count_nonzero(x > 0)), np.full(600, -1, np.float32)
+    wanted[slots[slots < room]] = x[x > 0][slots < room]
+    check(keep, 500, [x, room, np.int32([start]), np.full_like(wanted, -1)], wanted)

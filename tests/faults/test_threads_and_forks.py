@@ -88,17 +88,18 @@ def test_a_child_compiles_though_other_threads_were_compiling_at_the_fork(tmp_pa
 def test_the_interpreter_exits_while_threads_compile_and_spin(tmp_path):
     script = """
         @wp.kernel
-        def spin(y: wp.array(dtype=int)):
+        def spin(started: wp.array(dtype=int), y: wp.array(dtype=int)):
+            started[wp.tid()] = 1
             value = int(2)
             while value != 1:
                 value = value * 3 + 2
-                y[wp.tid()] = value
+            y[wp.tid()] = value
 
-        y = wp.zeros(64, dtype=int)
-        threading.Thread(target=wp.launch, args=(spin, 64, [y]), daemon=True).start()
+        started, y = wp.zeros(64, dtype=int), wp.zeros(64, dtype=int)
+        threading.Thread(target=wp.launch, args=(spin, 64, [started, y]), daemon=True).start()
         for first in 100, 400:
             threading.Thread(target=keep_compiling, args=(first,), daemon=True).start()
-        while not (progress and y.numpy().any()):
+        while not (progress and started.numpy().any()):
             time.sleep(0.01)
         print("done")
     """

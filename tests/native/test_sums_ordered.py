@@ -32,7 +32,7 @@ def entry(bits, width):
         %cell.at = getelementptr ptr, ptr %p3, i64 %i
         %cell = load ptr, ptr %cell.at
         %all = load ptr, ptr %sinks
-        %sink = getelementptr [3 x i64], ptr %all, i64 %kind
+        %sink = getelementptr [7 x i64], ptr %all, i64 %kind
         %addresses.at = getelementptr ptr, ptr %sink, i64 1
         %addresses = load ptr, ptr %addresses.at
         %terms.at = getelementptr ptr, ptr %sink, i64 2

@@ -69,3 +69,12 @@ def test_a_huge_kernel_is_split_and_means_the_same(tmp_path):
     assert max(each.size for each in optimised(kernel._program()).reachable()) < 4000
     out = run(kernel, 3, np.arange(8, dtype="i4"), np.zeros(3, "i4"), lanes=[None])
     assert out[0] and not out[1]
+
+
+def test_sine_and_cosine_of_one_angle_share_their_reduction():
+    @wp.kernel
+    def both(x: wp.array[float]):
+        x[0] = wp.sin(x[0]) + wp.cos(x[0])
+
+    kernel = optimised(both._program())
+    assert [instr.op for instr in kernel.body.walk()].count(ops.CALL) == 1

@@ -76,6 +76,8 @@ CPU_ONLY = {
     "library/test_diagnostics.py::test_lines_before_a_failure_are_kept_and_later_ones_dropped": (
         "on a GPU, other threads go on after a failure"
     ),
+    "backend/test_streaming.py": "a GPU's stores do not go past the cache",
+    "determinism/test_windows.py": "a GPU has no windows",
 }
 
 TOO_LARGE_TO_SIMULATE = _in(

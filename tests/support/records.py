@@ -56,7 +56,7 @@ def _append(sink, bits, width):
         br i1 %has.S, label %append.S, label %done.S
       append.S:
         %all.S = load ptr, ptr %sinks
-        %sink.S = getelementptr [3 x i64], ptr %all.S, i64 {sink}
+        %sink.S = getelementptr [7 x i64], ptr %all.S, i64 {sink}
         %count.S = load i64, ptr %sink.S
         %field1.S = getelementptr i64, ptr %sink.S, i64 1
         %field2.S = getelementptr i64, ptr %sink.S, i64 2

@@ -33,6 +33,8 @@ inline const bool kInexactWorks = [] {
 
 }  // namespace mxcsr
 
+inline const bool kHasInexactFlag = mxcsr::kInexactWorks;
+
 // Runs `work`, and returns false only if none of the results that it stored was rounded.
 template <class Work>
 bool might_round(Work work) {
@@ -41,6 +43,8 @@ bool might_round(Work work) {
   return (mxcsr::read() & mxcsr::kInexact) != 0 || !mxcsr::kInexactWorks;
 }
 #else
+constexpr bool kHasInexactFlag = false;
+
 template <class Work>
 bool might_round(Work work) {
   work();

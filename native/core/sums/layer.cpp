@@ -16,16 +16,22 @@ constexpr int kPrivatePages = 32;
 // Lets the first page of a small launch turn dense after a few hundred values.
 constexpr int64_t kFirstCredit = 768;
 
-// The values that pay for clearing and merging a dense page: more in a span that fills the cache.
-int64_t price_of_page(uint64_t span) { return kPageCells / 4 + 2 * static_cast<int64_t>(span); }
-
 }  // namespace
+
+uint64_t widest_span(int workers) {
+  return std::clamp(kSharedPages / workers, kPrivatePages, Directory::kMostPages);
+}
+
+int64_t price_of_page(uint64_t span, int workers) {
+  constexpr int64_t kAsLargeAsItsList = kPageCells * sizeof(double) / sizeof(Record<float>);
+  return std::min<int64_t>(kPageCells / 4 + span * workers, kAsLargeAsItsList);
+}
 
 Layer::Layer(Arena& arena, Terms terms, int workers)
     : arena_(arena),
       index_(arena),
       credit_(kFirstCredit),
-      widest_span_(std::clamp(kSharedPages / workers, kPrivatePages, Directory::kMostPages)),
+      workers_(workers),
       terms_(terms) {
   resize_slots(kFirstSlots);
 }
@@ -43,9 +49,9 @@ const Directory* Layer::map_densely(const Targets& targets, int width, const Sha
   for (uint64_t number = targets.first_page; number < end; ++number) {
     const Page* page = index_.find(number);
     missing += page == nullptr || page->accumulators == nullptr;
-    if (missing > 0 && targets.pages > widest_span_) return nullptr;
+    if (missing > 0 && targets.pages > widest_span(workers_)) return nullptr;
   }
-  const int64_t price = missing * price_of_page(targets.pages);
+  const int64_t price = missing * price_of_page(targets.pages, workers_);
   credit_ += values;
   if (credit_ < price) return nullptr;
   credit_ -= price;

@@ -17,6 +17,11 @@
 
 namespace treadle::sums {
 
+// The most pages that stay in the cache, for each of so many workers.
+uint64_t widest_span(int workers);
+// The values that pay for clearing and merging a dense page: more in a span that fills the cache.
+int64_t price_of_page(uint64_t span, int workers);
+
 class Layer {
  public:
   // `workers` is how many such layers may compete for the cache.
@@ -26,6 +31,15 @@ class Layer {
   template <class Op>
   const Directory* map_densely(const Targets& targets, int width) {
     return map_densely(targets, width, kShape<Op>);
+  }
+
+  // Makes a page dense, in memory that has no overhang. Such a layer takes no records.
+  template <class Op>
+  void adopt(uint64_t number, typename Op::Accumulator* accumulators) {
+    Page& page = page_numbered(number);
+    if (std::exchange(page.accumulators, accumulators) != nullptr) return;
+    with_best_simd([accumulators] { std::fill_n(accumulators, kPageCells, Op::kIdentity); });
+    ++dense_pages_;
   }
 
   // Takes any `count` records of `Width` cells each, with component c at values[c * stride + r].
@@ -93,7 +107,7 @@ class Layer {
   uint64_t slot_mask_ = 0;
   Page* pages_ = nullptr;
   int64_t credit_;        // Values seen that have not yet paid for a dense page.
-  uint64_t widest_span_;  // That may be made dense at once.
+  int workers_;
   int64_t dense_pages_ = 0;
   int64_t record_capacity_ = 0;
   Terms terms_;

@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cstdlib>
 
@@ -11,6 +12,8 @@ namespace {
 constexpr size_t kSlabBytes = size_t{2}
                               << 20;  // One huge page: scattered writes miss the TLB less.
 constexpr size_t kBlocksPerSlab = kSlabBytes / BlockPool::kBlockBytes;
+// Past this many large pieces of the wrong sizes, one is freed for each that is made.
+constexpr size_t kMostIdleMisfits = 32;
 
 std::atomic<int64_t> held{0};
 std::atomic<int64_t> peak{0};
@@ -30,6 +33,14 @@ Allocation allocate_counted(size_t bytes, size_t alignment) {
   for (int64_t seen = peak; seen < total && !peak.compare_exchange_weak(seen, total);) {
   }
   return Allocation(static_cast<char*>(memory), CountedFree{bytes});
+}
+
+Allocation allocate_slabs(size_t bytes) {
+  Allocation memory = allocate_counted(bytes, kSlabBytes);
+#ifdef MADV_HUGEPAGE
+  madvise(memory.get(), bytes, MADV_HUGEPAGE);
+#endif
+  return memory;
 }
 
 }  // namespace
@@ -69,17 +80,30 @@ void Loan::release_idle() {
 
 char* BlockPool::take() {
   const std::lock_guard<std::mutex> lock(mutex_);
-  if (taken_ == slabs_.size() * kBlocksPerSlab) {
-    slabs_.push_back(allocate_counted(kSlabBytes, kSlabBytes));
-#ifdef MADV_HUGEPAGE
-    madvise(slabs_.back().get(), kSlabBytes, MADV_HUGEPAGE);
-#endif
-  }
+  if (taken_ == slabs_.size() * kBlocksPerSlab) slabs_.push_back(allocate_slabs(kSlabBytes));
   const size_t block = taken_++;
   return slabs_[block / kBlocksPerSlab].get() + block % kBlocksPerSlab * kBlockBytes;
 }
 
+char* BlockPool::take_large(size_t bytes) {
+  // Few sizes, so that the next step is likely to find what it needs.
+  const size_t grain = bytes > kSlabBytes / 2 ? kSlabBytes : kBlockBytes;
+  bytes = (bytes + grain - 1) / grain * grain;
+  const std::lock_guard<std::mutex> lock(mutex_);
+  const auto fits = [bytes](const Allocation& idle) { return idle.get_deleter().bytes == bytes; };
+  auto found = std::find_if(large_.begin() + large_taken_, large_.end(), fits);
+  if (found == large_.end()) {
+    if (large_.size() >= large_taken_ + kMostIdleMisfits) large_.erase(found - 1);
+    large_.push_back(grain == kSlabBytes ? allocate_slabs(bytes)
+                                         : allocate_counted(bytes, kCacheLine));
+    found = large_.end() - 1;
+  }
+  std::swap(*found, large_[large_taken_]);
+  return large_[large_taken_++].get();
+}
+
 void BlockPool::shrink_to(int64_t bytes) {
+  while (large_.size() > large_taken_ && held > bytes) large_.pop_back();
   while (slabs_.size() * kBlocksPerSlab >= taken_ + kBlocksPerSlab && held > bytes) {
     slabs_.pop_back();
   }
@@ -90,16 +114,10 @@ Arena::Arena(BlockPool& pool)
   use(home_.get());
 }
 
-void Arena::reset() {
-  oversized_.clear();
-  use(home_.get());
-}
+void Arena::reset() { use(home_.get()); }
 
 void* Arena::allocate_elsewhere(size_t bytes) {
-  if (bytes > BlockPool::kBlockBytes) {
-    oversized_.push_back(allocate_counted(bytes, kCacheLine));
-    return oversized_.back().get();
-  }
+  if (bytes > BlockPool::kBlockBytes) return pool_.take_large(bytes);
   use(pool_.take());
   return allocate(bytes, kCacheLine);
 }

@@ -47,7 +47,9 @@ class BlockPool {
   static constexpr size_t kBlockBytes = size_t{256} << 10;
 
   char* take();
-  void take_all_back() { taken_ = 0; }
+  // More than a block, in one piece.
+  char* take_large(size_t bytes);
+  void take_all_back() { taken_ = large_taken_ = 0; }
   // Frees unused memory until the process holds no more than `bytes`, or none is left here.
   void shrink_to(int64_t bytes);
 
@@ -55,6 +57,8 @@ class BlockPool {
   std::mutex mutex_;
   std::vector<Allocation> slabs_;
   size_t taken_ = 0;
+  std::vector<Allocation> large_;  // Those taken come first.
+  size_t large_taken_ = 0;
 };
 
 // One worker's bump allocator. Its first block is its own, and so stays in that worker's cache.
@@ -91,7 +95,6 @@ class Arena {
   uintptr_t end_ = 0;
   BlockPool& pool_;
   Allocation home_;
-  std::vector<Allocation> oversized_;
 };
 
 }  // namespace treadle::sums

@@ -19,11 +19,14 @@ SINKS = 42 * 8
 DRAIN = 43 * 8
 PRINT = 44 * 8
 
-# A `Sink` is a count, and pointers to its addresses and its values.
-SINK_SIZE = 24
+# A `Sink` is a count, pointers to its addresses and its values, and a `Window`.
+SINK_SIZE = 56
 SINK_CAPACITY = 1040
 SINK_SLACK = 64
 BUNDLED_VALUES = 4096
+WINDOW_START, WINDOW_SIZE, QUEUED, QUEUE_OFFSETS, QUEUE_VALUES = 24, 28, 32, 40, 48
+WIDEST_IN_WINDOW = 16
+QUEUE_LENGTH = 256
 
 # Updates for sums that meet other atomics. Their records are drained one by one, to keep order.
 ORDERED_ADD = "ordered_add"
@@ -35,6 +38,7 @@ class Sink(NamedTuple):
     """A stream of records, each of which updates `width` consecutive cells.
 
     With a `depth`, a record is a bundle: that many values for each cell, all lying together.
+    With a `word`, the cells are in the array whose descriptor starts there, and get a window.
     """
 
     cell: str
@@ -42,6 +46,9 @@ class Sink(NamedTuple):
     update: str
     width: int
     depth: int = 0
+    word: int = -1
+    ndim: int = 0
+    element_size: int = 0
 
 
 class Counter(NamedTuple):

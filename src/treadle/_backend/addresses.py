@@ -85,12 +85,50 @@ class Address:
         """Lane 0's pointer, for an address that is uniform or regular."""
         return self._scalar(self._terms)
 
+    def lone_index(self) -> tuple[Operand, str] | None:
+        """The one int32 index that differs between lanes, and its stride, if nothing else does."""
+        if self._base.spread != UNIFORM or len(self._moving) != 1:
+            return None
+        index, stride = self._moving[0]
+        return (index, stride.text) if index.type is I32 and stride.spread == UNIFORM else None
+
+    def at_zero(self) -> str:
+        """The pointer for which all indices that differ between lanes are zero."""
+        return self._scalar([term for term in self._terms if term not in self._moving])
+
+    def spacing(self) -> str | None:
+        """The distance in bytes from each lane to the next, if that is sure to be even."""
+        one, (total, is_exact) = self._one, self._base.spread
+        if not (is_exact and self.is_exact) or any(x.spread != UNIFORM for _, x in self._moving):
+            return None
+        distance = str(total)
+        for index, stride in self._moving:
+            step = one.binary("mul", I64, str(index.spread.step), stride.text)
+            distance = one.binary("add", I64, distance, step)
+        return distance
+
+    def as_offsets(self) -> str:
+        """Each lane's distance in bytes from a uniform base, modulo 2 ** 32."""
+        w, one = self._w, self._one
+
+        def narrow(w: Writer, x: Operand) -> str:
+            return x.vector(w) if x.type is I32 else w.cast("trunc", x.type, x.vector(w), I32)
+
+        fixed, moving = "0", "zeroinitializer"
+        for term in self._terms:
+            each = w if term in self._moving else one
+            bytes = each.binary("mul", I32, *[narrow(each, factor) for factor in term])
+            if each is w:
+                moving = w.binary("add", I32, moving, bytes)
+            else:
+                fixed = one.binary("add", I32, fixed, bytes)
+        return w.binary("add", I32, moving, w.splat(I32, fixed))
+
     def as_integers(self) -> str:
         """Each lane's address, as a vector of i64."""
         w = self._w
         if self._base.spread == UNIFORM:
-            fixed = self._scalar([term for term in self._terms if term not in self._moving])
-            total = w.splat(I64, w.body.value(f"ptrtoint ptr {fixed} to i64"))
+            total = w.splat(I64, w.body.value(f"ptrtoint ptr {self.at_zero()} to i64"))
             terms = self._moving
         else:
             total, terms = self._base.vector(w), self._terms
@@ -100,17 +138,6 @@ class Address:
                 position = w.cast("zext", I32, position, I64)
             total = w.binary("add", I64, total, w.binary("mul", I64, position, stride.vector(w)))
         return total
-
-    def as_pointers(self) -> str:
-        """Each lane's pointer, in the form that becomes a gather by 32-bit indices if it can."""
-        w = self._w
-        if self._base.spread == UNIFORM and len(self._moving) == 1:
-            index, stride = self._moving[0]
-            if stride.text in ("4", "8"):
-                fixed = self._scalar([term for term in self._terms if term not in self._moving])
-                offsets = f"{w.type(index.type)} {index.vector(w)}"
-                return w.body.value(f"getelementptr [{stride.text} x i8], ptr {fixed}, {offsets}")
-        return pointers_from(w, self.as_integers())
 
 
 def pointers_from(w: Writer, integers: str) -> str:

@@ -5,6 +5,7 @@ becomes records in the worker's sinks, which the runtime combines exactly. While
 still, contributions first gather in registers, in a form that loses nothing.
 """
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Protocol
@@ -13,12 +14,11 @@ from treadle._analysis.lanes import UNIFORM, VARYING
 from treadle._backend.addresses import Address
 from treadle._backend.llvm import Writer
 from treadle._backend.memory import Memory
-from treadle._backend.operands import Operand, uniform
-from treadle._backend.records import each_lane
+from treadle._backend.operands import Operand, Slots, uniform
 from treadle._backend.target import Target
 from treadle._ir import arithmetic
 from treadle._ir.ops import Update
-from treadle._ir.scalars import BOOL, F64, I64, Number, Scalar, scalar_type
+from treadle._ir.scalars import BOOL, F64, I32, I64, Number, Scalar, scalar_type
 
 
 def combine(w: Writer, update: Update, type: Scalar, old: str, value: str) -> str:
@@ -92,8 +92,17 @@ def update_in_lane_order(
         ]
 
     count = 1 if update is Update.CAS else len(values)
-    active = mask or w.constant(BOOL, True)
-    return each_lane(w, active, [w.type(type)] * count, ["zeroinitializer"] * count, turn)
+    return w.each_lane(mask, [w.type(type)] * count, ["zeroinitializer"] * count, turn)
+
+
+def take_slots(w: Writer, target: Target, counter: Address, mask: str | None) -> Slots:
+    """Each active lane adds one to an int32."""
+    one, mask = w.body.at(1), mask or w.constant(BOOL, True)
+    taken = [uniform(I32, w.count(mask))]
+    (start,) = update_in_place(one, Memory(one, target), counter, Update.ADD, taken, None)
+    ones = w.cast("zext", BOOL, mask, I32)
+    ranks = w.binary("sub", I32, _running_sum(w, I32, ones), ones)
+    return Slots(I32, VARYING, w.binary("add", I32, w.splat(I32, start), ranks), start, mask)
 
 
 def _running_sum(w: Writer, type: Scalar, vector: str) -> str:
@@ -179,27 +188,28 @@ class Partials:
         def apply(opcode: str, a: str, b: str) -> str:
             return w.binary(opcode, F64, a, b)
 
-        sums, exact, carries = [], None, terms
+        sums, carries = [], terms
         for row in rows:
             totals = [apply("fadd", *pair) for pair in zip(row, carries, strict=True)]
             steps = list(zip(row, carries, totals, strict=True))
             sums.append(totals)
             if row is not rows[-1]:
                 carries = [_rounding_error(w, *step) for step in steps]
-        for a, b, total in steps:
-            # Taking away the larger term is exact, so both hold only if the sum was.
-            exact = w.both(exact, apply("fcmp oeq", apply("fsub", total, a), b))
-            exact = w.both(exact, apply("fcmp oeq", apply("fsub", total, b), a))
-        assert exact is not None
-        kept = exact
+        # Taking away the larger term is exact, so both hold only if the sum was.
+        tests = [
+            apply("fcmp oeq", apply("fsub", total, one), other)
+            for a, b, total in steps
+            for one, other in ((a, b), (b, a))
+        ]
 
         def restart() -> None:
+            kept = functools.reduce(w.both, tests)
             self._emit(addresses, rows, w.negate(kept))
             fresh = [terms, [self._empty] * len(terms)]
             pairs = [zip(*both, strict=True) for both in zip(sums, fresh, strict=False)]
             self._write([[w.select(F64, kept, *pair) for pair in row] for row in pairs])
 
-        w.body.either(w.all(kept), lambda: self._write(sums), restart, expected=True)
+        w.body.either(w.all_of(F64, tests), lambda: self._write(sums), restart, expected=True)
 
     def _emit(self, addresses: str, rows: list[list[str]], mask: str) -> None:
         w = self._w

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from treadle._analysis.lanes import UNIFORM, Spread
 from treadle._backend import abi
 from treadle._backend.llvm import Writer
-from treadle._backend.operands import Operand, WrappedIndex
+from treadle._backend.operands import Operand, Slots, WrappedIndex
 from treadle._diagnostics import Span
 from treadle._ir import arithmetic
 from treadle._ir.ops import Failure
@@ -96,6 +96,14 @@ class Checks:
                 self.require(Operand(BOOL, spread, within), mask, *report)
             return position
 
+        if isinstance(index, Slots) and extent.spread == UNIFORM:
+            one = self._one
+            room = one.intrinsic("usub.sat", I32, extent.text, w.count(index.mask))
+            inside = one.both(index.are_packed, one.binary("icmp ule", I32, index.start, room))
+            (position,) = self._body.either(
+                inside, lambda: [index.text], lambda: [checked()], [w.type(I32)], True
+            )
+            return Slots(I32, result, position, index.start, index.mask, inside)
         step = index.spread.step
         if not (step and index.spread.exact and type is I32 and extent.spread == UNIFORM):
             position = checked()

@@ -5,7 +5,7 @@ of its lanes, and an arm that no lane takes is skipped. So wherever memory is to
 one lane is active, and what is uniform there can be loaded, checked and stored just once.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -14,18 +14,20 @@ from treadle._analysis.ownership import coordinate
 from treadle._analysis.strategies import Method, Strategy
 from treadle._backend import abi, arrays
 from treadle._backend.addresses import Address
-from treadle._backend.atomics import Partials, update_in_lane_order, update_in_place
+from treadle._backend.atomics import Partials, take_slots, update_in_lane_order, update_in_place
 from treadle._backend.checks import Checks
 from treadle._backend.growing import Growing, Heap
 from treadle._backend.llvm import Body, Module, type_text
 from treadle._backend.memory import Memory
 from treadle._backend.operands import Array, Held, Layout, Operand, constant, pieces, uniform
 from treadle._backend.records import Records
+from treadle._backend.streaming import Streams, prefetch
 from treadle._backend.target import Target
 from treadle._diagnostics import Span
 from treadle._ir import arithmetic, handle_table, ops
 from treadle._ir.arithmetic import Arithmetic, Conversion
 from treadle._ir.nodes import Const, Effect, Function, Instr, Region, Value
+from treadle._ir.ops import Update
 from treadle._ir.scalars import BOOL, I32, I64, U64
 
 # An arm with no effects and at most this many instructions is cheaper to run than to test for.
@@ -43,6 +45,7 @@ class Unit:
     exact: bool
     strategies: dict[Instr, Strategy]
     module: Module = field(default_factory=Module)
+    cache_bytes: int = 0
     sites: dict[abi.Site, int] = field(default_factory=dict)
     sinks: dict[abi.Sink, int] = field(default_factory=dict)
     functions: dict[Hashable, str] = field(default_factory=dict)
@@ -51,11 +54,19 @@ class Unit:
 
 
 class Threads(NamedTuple):
-    """The group in hand. `flat` is its position in the launch, where arrays may conform to that."""
+    """The group in hand.
+
+    `flat` is its position in the launch, where arrays may conform to that, and `column` its
+    position in a row. `linear` holds indices that get here from the row's start without wrapping.
+    """
 
     coordinates: Sequence[Operand] = ()
     extents: Sequence[Operand] = ()
     flat: Operand | None = None
+    column: str = "0"
+    linear: Collection[Value] = ()
+    streams: Streams = Streams()
+    is_streaming: str = "false"
 
 
 class Emitter:
@@ -126,7 +137,7 @@ class Emitter:
         then, otherwise = instr.regions
         if condition.spread == UNIFORM:
             arms = (lambda: run(then, mask), lambda: run(otherwise, mask))
-            return layout.unpack(self.body.either(condition.text, *arms, layout.types))
+            return layout.unpack(self.body.either(condition.text, *arms, layout.types, _odds(then)))
 
         def side(arm: Region, taken: str, others: Sequence[str] | None) -> Sequence[str]:
             """An arm's results in its own lanes, and `others` in the rest."""
@@ -142,10 +153,10 @@ class Emitter:
 
             if _is_cheap(arm):
                 return blended(mask)
-            inside = w.both(mask, taken)
+            inside = w.as_mask(w.carried(w.both(mask, taken)))
             skipped = others or ["zeroinitializer"] * len(layout.types)
             return self.body.either(
-                w.any(inside), lambda: blended(inside), lambda: skipped, layout.types
+                w.any(inside), lambda: blended(inside), lambda: skipped, layout.types, _odds(arm)
             )
 
         sides = [(then, condition.text), (otherwise, w.negate(condition.text))]
@@ -171,6 +182,7 @@ class Emitter:
 
         def iteration(state: list[str]) -> tuple[str, list[str]]:
             trip, active, *rest = state
+            active = w.as_mask(active)
             arguments = [uniform(type, trip), *carried.unpack(rest[: len(carried.types)])]
             again, *nexts = self.region(region, arguments, active if diverges else mask)
             assert isinstance(again, Operand)
@@ -183,11 +195,16 @@ class Emitter:
             results = [w.select(scalar, active, new, old) for scalar, new, old in latest]
             trip = one.binary("add", type, trip, "1")
             active = goes_on(active if diverges else None, again, trip)
-            return w.any(active), [trip, active, *carried.pack(nexts), *results]
+            return w.any(active), [trip, w.carried(active), *carried.pack(nexts), *results]
 
         active = goes_on(mask if diverges else None, enter, "0")
-        types = [one.type(type), w.type(BOOL), *carried.types, *kept.types]
-        start = ["0", active, *carried.pack(first), *kept.pack(first if diverges else ())]
+        types = [one.type(type), w.type(w.mask_type), *carried.types, *kept.types]
+        start = [
+            "0",
+            w.carried(active),
+            *carried.pack(first),
+            *kept.pack(first if diverges else ()),
+        ]
         last = self.body.repeat(w.any(active), types, start, iteration)[2:]
         for partials in self._unflushed.pop(instr, ()):
             partials.flush()
@@ -228,7 +245,7 @@ class Emitter:
         passed = [
             f"{t} {x}" for t, x, f in zip(inputs.types, texts, fixed, strict=True) if f is None
         ]
-        passed += [f"{self.w.type(BOOL)} {mask}"] if mask else []
+        passed += [f"{self.w.type(self.w.mask_type)} {self.w.carried(mask)}"] if mask else []
         arguments = ", ".join(["ptr %worker", *passed])
         outcome = body.value(f"call fastcc {returned} {self.unit.functions[key]}({arguments})")
         failed, *results = [
@@ -327,11 +344,22 @@ class Emitter:
         if isinstance(array, Growing):
             array = array.reaching(self.body, self.checks, rest[0])
         ndim, flat = len(array.shape), self.threads.flat
-        terms = list(zip(rest, array.strides, strict=False))
+        indices = map(self._widened_index, ops.place_of(instr).indices, rest)
+        terms = list(zip(indices, array.strides, strict=False))
         if flat and array.conforms:
             if list(map(coordinate, ops.place_of(instr).indices)) == list(range(ndim)):
                 terms = [(flat, array.strides[-1])]
         return Address(self.w, array.address, [*terms, (offset, _BYTES)]), rest[ndim:]
+
+    def _widened_index(self, value: Value, index: Operand) -> Operand:
+        """In 64 bits if it can be, so that LLVM keeps one counter for all addresses in a row."""
+        if value not in self.threads.linear:
+            return index
+        one, step, narrow = self.one, str(index.spread.step), self.threads.coordinates[-1].text
+        start = one.binary("sub", I32, index.text, one.binary("mul", I32, narrow, step))
+        moved = one.binary("mul nsw", I64, self.threads.column, step)
+        position = one.binary("add nsw", I64, one.cast("sext", I32, start, I64), moved)
+        return Operand(I64, index.spread, position)
 
     def _widened(self, instr: Instr, results: Sequence[Held]) -> list[Held]:
         """Results in the form that the analysis expects, which may know less than the emitter."""
@@ -353,13 +381,19 @@ class Emitter:
     def _load(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
         address, _ = self._place(instr, args)
         self._remark(instr, address, len(instr.results))
+        if instr in self.threads.streams.prefetched:
+            prefetch(self.w, address)
         loaded = self.memory.load(address, ops.moved_type(instr), len(instr.results), mask)
         return self._results(instr, loaded, UNIFORM if address.is_uniform else VARYING)
 
     def _store(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
         address, values = self._place(instr, args)
         self._remark(instr, address, len(values))
-        self.memory.store(address, values, mask)
+        streams = self.threads.streams
+        bypasses = self.threads.is_streaming if instr in streams.stores else "false"
+        if instr in streams.prefetched:
+            self.body.either(bypasses, lambda: None, lambda: prefetch(self.w, address))
+        self.memory.store(address, values, mask, bypasses)
         return []
 
     def _fetch(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
@@ -370,6 +404,10 @@ class Emitter:
             junk = [w.constant(cell, 0)] * max(width, 1)
             self.records.append(abi.SETTLE, cell, cell, address.as_integers(), junk, mask)
         if strategy.method is Method.IN_LANE_ORDER and w.lanes > 1:
+            takes_one = list(ops.values_of(instr)) == [Const(I32, 1)] and instr.attr is Update.ADD
+            if takes_one and address.is_uniform:
+                slots = take_slots(w, self.unit.target, address, mask)
+                return [slots] if instr.results else []
             old = update_in_lane_order(w, self.unit.target, address, instr.attr, values, mask)
         else:
             old = update_in_place(w, self.memory, address, instr.attr, values, mask)
@@ -383,7 +421,9 @@ class Emitter:
         if strategy.method is not Method.PARTIALS:
             update = instr.attr.value if strategy.method is Method.RECORDS else abi.ORDERED_ADD
             vectors = [value.vector(self.w) for value in values]
-            self.records.accumulate(instr, update, type, address, vectors, mask)
+            size, ndim = instr.args[0].type
+            array = () if args[0].word is None else (args[0].word, ndim, size)
+            self.records.accumulate(instr, update, type, address, vectors, mask, array)
             return []
         if instr not in self.partials:
             self.partials[instr] = Partials(
@@ -408,6 +448,12 @@ def _is_cheap(arm: Region) -> bool:
     return True
 
 
+def _odds(arm: Region) -> bool | None:
+    """False for an arm that calls a builtin's slow path, so that registers are saved only there."""
+    callees = [instr.attr for instr in arm.instrs if instr.op is ops.CALL]
+    return False if any(callee.inline is False for callee in callees) else None
+
+
 def _define(
     emitter: Emitter, name: str, callee: Function, fixed: Sequence[str | None], masked: bool
 ) -> None:
@@ -416,10 +462,9 @@ def _define(
     inputs, outputs = emitter._layout(region.params), emitter._layout(region.yields)
     texts = [text or body.name() for text in fixed]
     params = [f"{t} {x}" for t, x, f in zip(inputs.types, texts, fixed, strict=True) if f is None]
-    params += [f"{emitter.w.type(BOOL)} %mask"] if masked else []
-    results = outputs.pack(
-        emitter.region(region, inputs.unpack(texts), "%mask" if masked else None)
-    )
+    params += [f"{emitter.w.type(emitter.w.mask_type)} %mask"] if masked else []
+    mask = emitter.w.as_mask("%mask") if masked else None
+    results = outputs.pack(emitter.region(region, inputs.unpack(texts), mask))
     returned, outcome = f"{{{', '.join(['i1', *outputs.types])}}}", "zeroinitializer"
     for k, (type, result) in enumerate(zip(outputs.types, results, strict=True)):
         outcome = body.value(f"insertvalue {returned} {outcome}, {type} {result}, {k + 1}")

@@ -2,28 +2,44 @@
 
 Groups usually lie along one row, the launch's last axis, so that the other coordinates are
 uniform. If rows are shorter than a group, groups run straight across them instead.
+
+A small kernel is written twice. Whole groups clear of any edge run a copy that has no mask and few
+checks (`_passes/interior.py`), and the rest run the kernel as it is.
 """
 
-from collections.abc import Callable, Sequence
+import dataclasses
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from treadle._analysis.lanes import CONSECUTIVE, UNIFORM, VARYING, Lanes
+from treadle._analysis.strategies import Strategy
 from treadle._backend import abi
 from treadle._backend.atomics import Partials
 from treadle._backend.emitter import Emitter, Threads, Unit
 from treadle._backend.growing import Heap
 from treadle._backend.llvm import Body, Writer
-from treadle._backend.operands import Array, Held, Operand, uniform
+from treadle._backend.operands import Array, Held, Operand, pieces, uniform
+from treadle._backend.streaming import Streams, streams_of
+from treadle._ir import ops
 from treadle._ir.nodes import Buffer, Function, Instr, Value
 from treadle._ir.scalars import BOOL, I32, I64, U8, Scalar
+from treadle._passes.interior import Interior, interior
 
-# Up to this size a kernel is written twice, so that only a row's last group needs a mask.
+# Up to this size a kernel is written twice.
 _DUPLICATED = 1200
+_ATOMIC_SIZE = 20
 
 
 class ArrayLayout(NamedTuple):
     is_strided: bool = False
     conforms: bool = False
+
+
+class _Version(NamedTuple):
+    unit: Unit
+    kernel: Function
+    facts: Lanes
+    linear: Collection[Value] = ()
 
 
 def write_entry(
@@ -58,6 +74,19 @@ def argument(
     return Array(address, extents if layout.conforms else shape, strides, layout.conforms)
 
 
+def _size(kernel: Function) -> int:
+    return kernel.size + _ATOMIC_SIZE * sum(instr.op in ops.ATOMICS for instr in kernel.body.walk())
+
+
+def _strategies_in(inner: Interior, strategies: dict[Instr, Strategy]) -> dict[Instr, Strategy]:
+    copies = {original: copy for copy, original in inner.originals.items()}
+    return {
+        copies[atomic]: strategy._replace(scope=strategy.scope and copies.get(strategy.scope))
+        for atomic, strategy in strategies.items()
+        if atomic in copies
+    }
+
+
 class _Entry:
     def __init__(self, unit: Unit, kernel: Function, rank: int, in_rows: bool) -> None:
         self.unit, self.kernel, self.rank, self.in_rows = unit, kernel, rank, in_rows
@@ -66,7 +95,27 @@ class _Entry:
         self.along = CONSECUTIVE if unit.lanes > 1 else UNIFORM
         axes = [*[UNIFORM] * (rank - 1), self.along] if in_rows else [VARYING] * rank
         moving = axes if unit.lanes > 1 else ()
-        self.facts = Lanes(kernel, [UNIFORM] * len(kernel.body.params), moving, {})
+
+        def version(unit: Unit, kernel: Function) -> _Version:
+            return _Version(
+                unit, kernel, Lanes(kernel, [UNIFORM] * len(kernel.body.params), moving, {})
+            )
+
+        self.general = self.unmasked = version(unit, kernel)
+        self.is_duplicated = unit.lanes > 1 and _size(kernel) <= _DUPLICATED
+        self.limits: Function | None = None
+        self.streams, self.is_streaming = Streams(), "false"
+        if self.is_duplicated and in_rows:
+            inner = interior(kernel, rank)
+            unit.strategies = unit.strategies | _strategies_in(inner, unit.strategies)
+            self.unmasked = version(dataclasses.replace(unit, remarks={}), inner.kernel)
+            self.unmasked = self.unmasked._replace(linear=inner.linear)
+            self.limits = inner.limits
+            self.streams = streams_of(inner.kernel, inner.linear, unit.cache_bytes > 0)
+        elif in_rows:
+            values = (value for instr in kernel.body.instrs for value in instr.results)
+            along = {value for value in values if self.general.facts.of(value) == CONSECUTIVE}
+            self.streams = streams_of(kernel, along, may_bypass=False)
         self.partials: dict[Instr, Partials] = {}
         self.heap = Heap(self.body)
         self.extents: list[Operand] = []
@@ -81,6 +130,13 @@ class _Entry:
             argument(one, param, layout, self.extents, lambda type: one.load(type, next(words)))
             for param, layout in pairs
         ]
+        word = self.rank
+        for held in self.arguments:
+            if isinstance(held, Array):
+                held.word = word
+            word += len(pieces(held))
+        if self.streams.stores:
+            self.is_streaming = self.streams.overflow(one, self.extents, self.unit.cache_bytes)
         start, rest = [], "%begin"
         for extent in reversed(self.extents[1:]):
             wide = one.cast("zext", I32, extent.text, I64)
@@ -88,20 +144,27 @@ class _Entry:
             rest = one.binary("udiv", I64, rest, wide)
         start.append(one.cast("trunc", I64, rest, I32))
         (self._rows if self.in_rows else self._across_rows)(start[::-1])
-        self.heap.release()
-        body.do("ret i32 0")
+        self._leave(0)
         body.finish(f"i32 @{name}(ptr noalias %args, i64 %begin, i64 %end, ptr %worker)")
+
+    def _leave(self, status: int) -> None:
+        self.heap.release()
+        self.body.either(self.is_streaming, lambda: self.body.do("fence seq_cst"))
+        self.body.do(f"ret i32 {status}")
 
     def _group(self, threads: Threads, mask: str | None, flat: Callable[[], str]) -> None:
         one, body = self.one, self.body
-        emitter = Emitter(self.unit, body, self.facts, threads, self.partials, self.heap)
-        emitter.region(self.kernel.body, self.arguments, mask)
+        unit, kernel, facts, linear = self.unmasked if mask is None else self.general
+        threads = threads._replace(
+            linear=linear, streams=self.streams, is_streaming=self.is_streaming
+        )
+        emitter = Emitter(unit, body, facts, threads, self.partials, self.heap)
+        emitter.region(kernel.body, self.arguments, mask)
         body.jump(done := body.name())
         body.start(emitter.checks.exit)
         slot = one.advance("%worker", abi.THREAD)
         one.store(I64, one.binary("add", I64, flat(), one.load(I64, slot)), slot)
-        self.heap.release()
-        body.do("ret i32 1")
+        self._leave(1)
         body.start(done)
 
     def _groups(
@@ -110,37 +173,59 @@ class _Entry:
         stop: str,
         state: list[str],
         run: Callable[[str, list[str], str | None], list[str]],
+        clear: Sequence[str] = (),
     ) -> None:
-        """Covers positions `first` to `stop`. `run` also steps a state of i32 coordinates."""
+        """Covers positions `first` to `stop`. `run` also steps a state of i32 coordinates.
+
+        Only groups between the positions in `clear`, if it has any, may run without a mask.
+        """
         one, w, lanes = self.one, self.w, str(self.unit.lanes)
+        types = ["i64", *["i32"] * len(state)]
 
-        def left(position: str) -> str:
-            return one.binary("sub", I64, stop, position)
+        def is_before(position: str, limit: str) -> str:
+            return one.binary("icmp slt", I64, position, limit)
 
-        def mask_at(position: str) -> str:
-            count = one.cast("trunc", I64, one.intrinsic("smin", I64, left(position), lanes), I32)
-            return w.binary("icmp slt", I32, w.steps(I32, 1), w.splat(I32, count))
+        def step(state: list[str], mask: str | None) -> list[str]:
+            following = run(state[0], state[1:], mask)
+            return [one.binary("add nsw", I64, state[0], lanes), *following]
 
-        def sweep(state: list[str], masked: bool, once: bool = False) -> list[str]:
-            limit = stop if masked else one.binary("sub", I64, stop, str(self.unit.lanes - 1))
+        def masked(state: list[str]) -> list[str]:
+            left = one.intrinsic("smin", I64, one.binary("sub", I64, stop, state[0]), lanes)
+            return step(state, w.leading(one.cast("trunc", I64, left, I32)))
 
+        def sweep(
+            enter: str, limit: str, state: list[str], move: Callable[[list[str]], list[str]]
+        ) -> list[str]:
             def iteration(state: list[str]) -> tuple[str, list[str]]:
-                following = run(state[0], state[1:], mask_at(state[0]) if masked else None)
-                position = one.binary("add", I64, state[0], lanes)
-                again = "false" if once else one.binary("icmp slt", I64, position, limit)
-                return again, [position, *following]
+                following = move(state)
+                return is_before(following[0], limit), following
 
-            types = ["i64", *["i32"] * (len(state) - 1)]
             return self.body.repeat(
-                one.binary("icmp slt", I64, state[0], limit), types, state, iteration
+                one.both(enter, is_before(state[0], limit)), types, state, iteration
             )
 
-        if self.unit.lanes == 1:
-            sweep([first, *state], masked=False)
-        elif self.kernel.size <= _DUPLICATED:
-            sweep(sweep([first, *state], masked=False), masked=True, once=True)
-        else:
-            sweep([first, *state], masked=True)
+        def unmasked(state: list[str]) -> list[str]:
+            return step(state, None)
+
+        def both(state: list[str]) -> list[str]:
+            """As many whole groups as lie ahead in the clear, and then one of the others."""
+            enter = one.binary("icmp sge", I64, state[0], clear[0]) if clear else "true"
+            end = one.intrinsic("smin", I64, stop, clear[1]) if clear else stop
+            after = sweep(enter, one.binary("sub", I64, end, str(w.lanes - 1)), state, unmasked)
+            return self.body.either(
+                is_before(after[0], stop), lambda: masked(after), lambda: after, types
+            )
+
+        move = unmasked if w.lanes == 1 else both if self.is_duplicated else masked
+        sweep("true", stop, [first, *state], move)
+
+    def _clear_stretch(self, outer: Sequence[Operand]) -> list[str]:
+        if self.limits is None:
+            return []
+        threads = Threads(outer, self.extents)
+        emitter = Emitter(self.unit, self.body, Lanes.of_scalar(self.limits), threads)
+        limits = emitter.region(self.limits.body, self.arguments, None)
+        return [limit.text for limit in limits if isinstance(limit, Operand)]
 
     def _flush(self) -> None:
         for instr, partials in self.partials.items():
@@ -157,13 +242,15 @@ class _Entry:
             length = one.cast("zext", I32, self.extents[-1].text, I64)
             stop = one.intrinsic("smin", I64, length, one.binary("sub", I64, "%end", origin))
 
+            leading = [uniform(I32, text) for text in outer]
+
             def run(position: str, state: list[str], mask: str | None) -> list[str]:
                 inner = Operand(I32, self.along, one.cast("trunc nuw nsw", I64, position, I32))
-                threads = Threads([*[uniform(I32, text) for text in outer], inner], self.extents)
+                threads = Threads([*leading, inner], self.extents, column=position)
                 self._group(threads, mask, lambda: one.binary("add", I64, origin, position))
                 return []
 
-            self._groups(first, stop, [], run)
+            self._groups(first, stop, [], run, self._clear_stretch(leading))
             self._flush()
             following, carry = [], "true"
             for text, extent in zip(outer[::-1], self.extents[-2::-1], strict=True):

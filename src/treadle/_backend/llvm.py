@@ -5,7 +5,7 @@ import functools
 import struct
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
-from treadle._ir.scalars import BOOL, F16, I32, I64, Number, Scalar
+from treadle._ir.scalars import BOOL, F16, F32, F64, I32, I64, Number, Scalar
 
 _FLOAT_NAMES = {16: "half", 32: "float", 64: "double"}
 
@@ -37,7 +37,9 @@ def integers(type: Scalar, numbers: Iterable[int]) -> str:
 
 
 class Module:
-    def __init__(self) -> None:
+    def __init__(self, mask_lanes: int = 0) -> None:
+        """A processor that keeps masks in ordinary registers fits `mask_lanes` in one."""
+        self.mask_lanes = mask_lanes
         self.declarations: dict[str, str] = {}
         self.definitions: list[str] = []
 
@@ -49,6 +51,7 @@ _FOOTER = """
 attributes #0 = { nounwind "min-legal-vector-width"="512" "no-builtins" }
 !0 = !{!"branch_weights", i32 2000, i32 1}
 !1 = !{!"branch_weights", i32 1, i32 2000}
+!2 = !{i32 1}
 """
 
 
@@ -63,6 +66,8 @@ class Body:
         self._count = 0
         self._memo: dict[Hashable, str] = {}
         self._widths: dict[int, Writer] = {}
+        # What each mask was made from by `Writer.as_mask`.
+        self.wide_masks: dict[str, str] = {}
 
     def at(self, lanes: int) -> "Writer":
         if lanes not in self._widths:
@@ -202,6 +207,9 @@ class Writer:
             return scalar
         if self.is_constant(scalar):
             return f"splat ({type_text(type)} {scalar})"
+        if type is BOOL and self.mask_type is not BOOL:
+            wide = self.splat(I32, self.body.at(1).cast("sext", BOOL, scalar, I32))
+            return self.as_mask(self._fenced(I32, wide))
 
         def make() -> str:
             first = f"insertelement {self.type(type)} poison, {type_text(type)} {scalar}, i32 0"
@@ -213,6 +221,8 @@ class Writer:
         return integers(type, [lane * step for lane in range(self.lanes)])
 
     def binary(self, opcode: str, type: Scalar, a: str, b: str) -> str:
+        if type is BOOL and opcode in ("and", "or", "xor") and self.mask_type is not BOOL:
+            return self.as_mask(self.binary(opcode, I32, self.carried(a), self.carried(b)))
         return self.body.value(f"{opcode} {type_text(type, self.lanes)} {a}, {b}")
 
     def unary(self, opcode: str, type: Scalar, a: str) -> str:
@@ -257,11 +267,66 @@ class Writer:
             return vector
         return self.body.value(f"extractelement {self.type(type)} {vector}, i64 {lane}")
 
+    def scalars(self, type: Scalar, vector: str) -> list[str]:
+        """Every lane. Going through memory takes half the work, so LLVM is held to that."""
+        if self.lanes < 4:
+            return [self.lane(type, vector, k) for k in range(self.lanes)]
+        memory, one = self.spilled(type, vector), self.body.at(1)
+        pointers = [self.advance(memory, k * type.size) for k in range(self.lanes)]
+        return [one.load(type, pointer, volatile=True) for pointer in pointers]
+
+    def spilled(self, type: Scalar, vector: str) -> str:
+        """A pointer to a copy on the stack."""
+        memory = self.body.reserve(self.lanes * type.size)
+        self.store(type, vector, memory)
+        return memory
+
+    def from_scalars(self, type: Scalar, scalars: Sequence[str]) -> str:
+        vector, text = "poison", type_text(type)
+        for k, x in enumerate(scalars):
+            vector = self.body.value(
+                f"insertelement {self.type(type)} {vector}, {text} {x}, i32 {k}"
+            )
+        return vector
+
     def negate(self, mask: str) -> str:
         return self.binary("xor", BOOL, mask, self.constant(BOOL, True))
 
     def both(self, mask: str | None, other: str) -> str:
         return other if mask is None else self.binary("and", BOOL, mask, other)
+
+    @property
+    def mask_type(self) -> Scalar:
+        """The type in which masks are combined, and carried from one block to another.
+
+        Left to itself, LLVM would pack them into the narrowest lanes and unpack them at each use.
+        """
+        return I32 if self.lanes > 1 and self.body.module.mask_lanes else BOOL
+
+    def _fenced(self, type: Scalar, wide: str) -> str:
+        """The fence is no instruction, but keeps LLVM from narrowing a mask again."""
+        real = F32 if type is I32 else F64
+        fenced = self.intrinsic("arithmetic.fence", real, self.cast("bitcast", type, wide, real))
+        return self.cast("bitcast", real, fenced, type)
+
+    def widened(self, mask: str) -> str:
+        """A mask as lanes of 0 and -1."""
+        if mask in self.body.wide_masks:
+            return self.body.wide_masks[mask]
+        wide = self.cast("sext", BOOL, mask, I32)
+        return wide if self.is_constant(mask) else self._fenced(I32, wide)
+
+    def narrowed(self, wide: str) -> str:
+        mask = self.binary("icmp slt", I32, wide, "zeroinitializer")
+        self.body.wide_masks[mask] = wide
+        return mask
+
+    def carried(self, mask: str) -> str:
+        """A mask as `mask_type`."""
+        return mask if self.mask_type is BOOL else self.widened(mask)
+
+    def as_mask(self, carried: str) -> str:
+        return carried if self.mask_type is BOOL else self.narrowed(carried)
 
     def bits(self, mask: str) -> str:
         """A mask as an i64, lane 0 lowest."""
@@ -269,16 +334,78 @@ class Writer:
         return self.body.value(f"zext i{self.lanes} {packed} to i64") if self.lanes < 64 else packed
 
     def any(self, mask: str) -> str:
-        return self._test(mask, "ne", 0)
+        return self._test([mask], "or", I32)
 
     def all(self, mask: str) -> str:
-        return self._test(mask, "eq", -1)
+        return self._test([mask], "and", I32)
 
-    def _test(self, mask: str, predicate: str, bits: int) -> str:
+    def all_of(self, type: Scalar, comparisons: Sequence[str]) -> str:
+        """Whether every lane of several comparisons of `type` holds."""
+        return self._test(comparisons, "and", I64 if type.bits == 64 else I32)
+
+    def _test(self, masks: Sequence[str], opcode: str, type: Scalar) -> str:
+        if self.mask_type is BOOL:
+            combined = functools.reduce(functools.partial(self.binary, opcode, BOOL), masks)
+            return self._test_bits(combined, opcode)
+        parts = [
+            self.carried(x) if type is I32 else self._fenced(type, self.cast("sext", BOOL, x, type))
+            for x in masks
+        ]
+        combined = functools.reduce(functools.partial(self.binary, opcode, type), parts)
+        return self._test_signs(type, combined, opcode)
+
+    def _test_signs(self, type: Scalar, vector: str, opcode: str) -> str:
+        """Folds several registers into one first, which is cheaper than packing them."""
+        w = self
+        while 0 < w.body.module.mask_lanes * I32.size < w.lanes * type.size:
+            half = w.lanes // 2
+            halves = [w.shuffle(type, vector, "poison", range(k, k + half)) for k in (0, half)]
+            w = w.body.at(half)
+            vector = w.binary(opcode, type, *halves)
+        return w._test_bits(w.binary("icmp slt", type, vector, "zeroinitializer"), opcode)
+
+    def _test_bits(self, mask: str, opcode: str) -> str:
         if self.lanes == 1:
             return mask
         packed = self.body.value(f"bitcast {self.type(BOOL)} {mask} to i{self.lanes}")
+        predicate, bits = ("ne", 0) if opcode == "or" else ("eq", -1)
         return self.body.value(f"icmp {predicate} i{self.lanes} {packed}, {bits}")
+
+    def each_lane(
+        self,
+        mask: str | None,
+        types: Sequence[str],
+        first: Sequence[str],
+        step: Callable[[str, list[str]], list[str]],
+    ) -> list[str]:
+        """A scalar loop over the active lanes, from lane 0 up."""
+        one = self.body.at(1)
+
+        def every(state: list[str]) -> tuple[str, list[str]]:
+            carried, following = step(state[0], state[1:]), one.binary("add", I64, state[0], "1")
+            return one.binary("icmp ult", I64, following, str(self.lanes)), [following, *carried]
+
+        def some(state: list[str]) -> tuple[str, list[str]]:
+            bits, *carried = state
+            carried = step(one.intrinsic("cttz", I64, bits, extra=", i1 true"), carried)
+            bits = one.binary("and", I64, bits, one.binary("sub", I64, bits, "1"))
+            return one.binary("icmp ne", I64, bits, "0"), [bits, *carried]
+
+        if mask is None:
+            return self.body.repeat("true", ["i64", *types], ["0", *first], every)[1:]
+        return self.body.repeat(self.any(mask), ["i64", *types], [self.bits(mask), *first], some)[
+            1:
+        ]
+
+    def count(self, mask: str) -> str:
+        """How many lanes are set, as an i32."""
+        one = self.body.at(1)
+        return one.cast("trunc", I64, one.intrinsic("ctpop", I64, self.bits(mask)), I32)
+
+    def leading(self, count: str) -> str:
+        """A mask of the first `count` lanes."""
+        mask = self.binary("icmp slt", I32, self.steps(I32, 1), self.splat(I32, count))
+        return self.as_mask(self.carried(mask))
 
     def first_lane(self, mask: str) -> str:
         return self.body.at(1).intrinsic("cttz", I64, self.bits(mask), extra=", i1 true")
@@ -291,11 +418,55 @@ class Writer:
             "sub", I64, "63", one.intrinsic("ctlz", I64, self.bits(mask), extra=", i1 true")
         )
 
-    def load(self, type: Scalar, pointer: str) -> str:
-        return self.body.value(f"load {self.type(type)}, ptr {pointer}, align {type.size}")
+    def load(self, type: Scalar, pointer: str, volatile: bool = False) -> str:
+        kind = "load volatile" if volatile else "load"
+        return self.body.value(f"{kind} {self.type(type)}, ptr {pointer}, align {type.size}")
 
     def store(self, type: Scalar, value: str, pointer: str) -> None:
         self.body.do(f"store {self.type(type)} {value}, ptr {pointer}, align {type.size}")
+
+    def load_masked(self, type: Scalar, pointer: str, mask: str) -> str:
+        text, flags = self.type(type), self.type(BOOL)
+        loaded = self.body.intrinsic(
+            f"masked.load.{mangled(type, self.lanes)}.p0",
+            text,
+            [f"ptr align {type.size} {pointer}", f"{flags} {mask}", f"{text} zeroinitializer"],
+            f"ptr, {flags}, {text}",
+        )
+        # Else LLVM 22 merges the load into a later blend, and so moves it past stores.
+        return self.unary("freeze", type, loaded)
+
+    def store_masked(self, type: Scalar, value: str, pointer: str, mask: str) -> None:
+        text, flags = self.type(type), self.type(BOOL)
+        self.body.intrinsic(
+            f"masked.store.{mangled(type, self.lanes)}.p0",
+            "void",
+            [f"{text} {value}", f"ptr align {type.size} {pointer}", f"{flags} {mask}"],
+            f"{text}, ptr, {flags}",
+        )
+
+    def routine(
+        self,
+        title: str,
+        params: Sequence[str],
+        type: Scalar,
+        count: int,
+        write: "Callable[[Writer, Sequence[str]], str | None]",
+    ) -> str:
+        """The name of a function of `params` and `count` vectors. It returns an i64, or nothing."""
+        name, module = f"@{title}.{count}.{mangled(type, self.lanes)}", self.body.module
+        if name not in module.declarations:
+            module.declarations[name], body = "", Body(module)
+            vectors = [body.name() for _ in range(count)]
+            result = write(body.at(self.lanes), vectors)
+            body.do(f"ret i64 {result}" if result else "ret void")
+            listed = ", ".join([*params, *[f"{self.type(type)} {vector}" for vector in vectors]])
+            body.finish(f"internal fastcc {'i64' if result else 'void'} {name}({listed})")
+        return name
+
+    def element(self, pointer: str, position: str, size: int | str) -> str:
+        """A pointer, some elements of `size` bytes on. `position` is an i64."""
+        return self.advance(pointer, self.body.at(1).binary("mul", I64, position, str(size)))
 
     def advance(self, pointer: str, distance: int | str) -> str:
         """A pointer, some bytes on."""

@@ -1,26 +1,30 @@
 """Loads and stores for a whole SIMD group.
 
 An element such as a `vec3` lies together in memory, while each of its components has a register
-to itself. Evenly spaced elements move as one wide vector and shuffles. Others move four
-components a lane at a time, through a transposition. Single scalars are gathered.
+to itself. Consecutive elements move as wide vectors and shuffles; `scattered.py` moves any others.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-from treadle._backend import abi
-from treadle._backend.addresses import Address, pointers_from
-from treadle._backend.llvm import Writer, mangled
-from treadle._backend.operands import Operand
+from treadle._backend import packing, shuffles
+from treadle._backend.addresses import Address
+from treadle._backend.llvm import Writer
+from treadle._backend.operands import Operand, Slots
+from treadle._backend.scattered import Scattered
+from treadle._backend.shuffles import BLOCK
+from treadle._backend.streaming import store_past_cache
 from treadle._backend.target import Target
-from treadle._ir.scalars import BOOL, I64, U8, Scalar
+from treadle._ir.scalars import BOOL, I32, I64, U8, Scalar
 
 # The widest spacing, in scalars, at which shuffling a wide vector beats moving lane by lane.
 _DENSE = 4
+_WIDEST_STREAMED = 16
 
 
 class Memory:
     def __init__(self, w: Writer, target: Target) -> None:
         self._w, self._one, self._body, self._target = w, w.body.at(1), w.body, target
+        self._scattered = Scattered(w, target)
 
     def pattern(self, address: Address, type: Scalar, count: int, is_load: bool) -> str:
         """How an access moves its data, in words."""
@@ -45,7 +49,7 @@ class Memory:
             return [w.load(type, w.advance(first, k * type.size)) for k in range(count)]
 
         def scattered() -> list[str]:
-            return self._gather(address, type, count, mask)
+            return self._scattered.load(address, type, count, mask)
 
         spacing = _wide_spacing(address, type, count, is_load=True)
         if not spacing:
@@ -58,7 +62,9 @@ class Memory:
             expected=True,
         )
 
-    def store(self, address: Address, values: Sequence[Operand], mask: str | None) -> None:
+    def store(
+        self, address: Address, values: Sequence[Operand], mask: str | None, streams: str = "false"
+    ) -> None:
         w, one, type = self._w, self._one, values[0].type
         if address.is_uniform:
             # Lanes that store different values here are racing, so any one will do.
@@ -70,47 +76,118 @@ class Memory:
             return
         type, vectors = _as_stored(w, type, [value.vector(w) for value in values])
 
-        def scattered() -> None:
-            self._scatter(address, type, vectors, mask)
+        count = len(vectors)
 
-        if not _wide_spacing(address, type, len(vectors), is_load=False):
-            return scattered()
-        self._body.either(
-            address.is_regular(mask),
-            lambda: self._store_wide(address.first(), type, vectors, mask),
-            scattered,
-            expected=True,
+        def scattered() -> None:
+            self._scattered.store(address, type, vectors, mask)
+
+        def cached() -> None:
+            if not _wide_spacing(address, type, count, is_load=False):
+                return scattered()
+            self._body.either(
+                address.is_regular(mask),
+                lambda: self._store_wide(address.first(), type, vectors, mask),
+                scattered,
+                expected=True,
+            )
+
+        index, stride = address.lone_index() or (None, "")
+        if isinstance(index, Slots) and stride == str(count * type.size):
+            if packing.is_possible(w, self._target, type, count):
+                return self._store_in_slots(address, index, type, vectors, mask, scattered)
+        is_dense = mask is None and address.is_exact and address.step == count * type.size
+        if streams == "false" or not is_dense or not self._can_stream(type, count):
+            return cached()
+        in_blocks = count > 1 and self._has_blocks(type)
+        alignment = I32.size * (BLOCK if in_blocks else min(w.lanes, self._target.lanes))
+        place = self._body.value(f"ptrtoint ptr {address.first()} to i64")
+        is_aligned = one.binary(
+            "icmp eq", I64, one.binary("and", I64, place, str(alignment - 1)), "0"
         )
 
-    def _spread_mask(self, mask: str, count: int, spacing: int, length: int) -> str:
+        def past_cache(w: Writer, type: Scalar, vector: str, pointer: str) -> None:
+            store_past_cache(w, type, vector, pointer, alignment)
+
+        self._body.either(
+            one.both(streams, is_aligned),
+            lambda: self._store_whole(address.first(), type, vectors, past_cache),
+            cached,
+        )
+
+    def _has_blocks(self, type: Scalar) -> bool:
+        """Whether our own shuffles beat LLVM's, which cross between blocks."""
+        is_short_of_shuffles = self._target.lanes > BLOCK and not self._target.has_mask_registers
+        return is_short_of_shuffles and type.size == I32.size and self._w.lanes % BLOCK == 0
+
+    def _can_stream(self, type: Scalar, count: int) -> bool:
+        return type.size >= I32.size and self._w.lanes % BLOCK == 0 and count <= _WIDEST_STREAMED
+
+    def _store_in_slots(
+        self,
+        address: Address,
+        slots: Slots,
+        type: Scalar,
+        vectors: Sequence[str],
+        mask: str | None,
+        otherwise: Callable[[], None],
+    ) -> None:
+        """Where all the lanes that took a slot store to it, their elements are consecutive."""
+        w, one = self._w, self._one
+
+        def packed() -> None:
+            size = str(len(vectors) * type.size)
+            start = one.binary("mul", I64, one.cast("zext", I32, slots.start, I64), size)
+            first, count = one.advance(address.at_zero(), start), w.count(slots.mask)
+            moved = [packing.packed(w, self._target, type, x, slots.mask) for x in vectors]
+            if self._target.has_mask_registers:
+                self._store_masked(first, type, moved, w.leading(count))
+            else:
+                packing.store_leading(w, type, moved[0], first, count)
+
+        bits = [w.bits(each) for each in (slots.mask, mask or w.constant(BOOL, True))]
+        are_all = one.both(slots.are_packed, one.binary("icmp eq", I64, *bits))
+        self._body.either(are_all, packed, otherwise, expected=True)
+
+    def _pieces(
+        self, type: Scalar, mask: str, count: int, spacing: int, length: int
+    ) -> Iterator[tuple[int, Writer, str]]:
+        """Splits `length` scalars into registers: where each starts, its writer and its mask.
+
+        LLVM would spread a longer mask one bit at a time.
+        """
+        w = self._w
         if spacing == 1:
-            return mask
-        off = self._w.lanes
-        picks = [k // spacing if k % spacing < count else off for k in range(length)]
-        return self._w.shuffle(BOOL, mask, "zeroinitializer", picks)
+            yield 0, w, mask
+            return
+        piece = self._body.at(self._target.lanes * I32.size // max(type.size, I32.size))
+        wide = w.widened(mask)
+        for start in range(0, length, piece.lanes):
+            places = range(start, start + piece.lanes)
+            picks = [
+                k // spacing if k % spacing < count and k < length else w.lanes for k in places
+            ]
+            yield start, piece, piece.narrowed(w.shuffle(I32, wide, "zeroinitializer", picks))
 
     def _load_wide(
         self, pointer: str, type: Scalar, count: int, spacing: int, mask: str | None
     ) -> list[str]:
         lanes = self._w.lanes
+        if mask is None and 1 < count == spacing and self._has_blocks(type):
+            quad = self._body.at(BLOCK)
+            starts = range(0, lanes * count * type.size, BLOCK * type.size)
+            loaded = [quad.load(type, quad.advance(pointer, start)) for start in starts]
+            quads = [quad.concatenate(type, loaded[k::count])[1] for k in range(count)]
+            return shuffles.from_quads(self._w, type, quads)
         wide = self._body.at((lanes - 1) * spacing + count)
         if mask is None:
             whole = wide.load(type, pointer)
         else:
-            enabled = self._spread_mask(mask, count, spacing, wide.lanes)
-            text, flags = wide.type(type), wide.type(BOOL)
-            whole = self._body.intrinsic(
-                f"masked.load.{mangled(type, wide.lanes)}.p0",
-                text,
-                [
-                    f"ptr align {type.size} {pointer}",
-                    f"{flags} {enabled}",
-                    f"{text} zeroinitializer",
-                ],
-                f"ptr, {flags}, {text}",
-            )
-            # Else LLVM 22 merges the load into a later blend, and so moves it past stores.
-            whole = wide.unary("freeze", type, whole)
+            pieces = list(self._pieces(type, mask, count, spacing, wide.lanes))
+            parts = [
+                piece.load_masked(type, piece.advance(pointer, start * type.size), enabled)
+                for start, piece, enabled in pieces
+            ]
+            wide, whole = pieces[0][1].concatenate(type, parts)
         if spacing == 1:
             return [whole]
         picks = [range(k, wide.lanes, spacing)[:lanes] for k in range(count)]
@@ -119,136 +196,36 @@ class Memory:
     def _store_wide(
         self, pointer: str, type: Scalar, vectors: Sequence[str], mask: str | None
     ) -> None:
-        w, count = self._w, len(vectors)
-        wide, whole = self._body.at(w.lanes * count), w.interleave(type, vectors)
-        if mask is None:
-            return wide.store(type, whole, pointer)
-
-        def masked() -> None:
-            enabled = self._spread_mask(mask, count, count, wide.lanes)
-            text, flags = wide.type(type), wide.type(BOOL)
-            self._body.intrinsic(
-                f"masked.store.{mangled(type, wide.lanes)}.p0",
-                "void",
-                [f"{text} {whole}", f"ptr align {type.size} {pointer}", f"{flags} {enabled}"],
-                f"{text}, ptr, {flags}",
-            )
-
         # Without mask registers, a masked store is several times dearer than a test.
-        is_full = "false" if self._target.has_mask_registers else w.all(mask)
-        self._body.either(is_full, lambda: wide.store(type, whole, pointer), masked)
-
-    def _pointers(self, address: Address, mask: str | None) -> Callable[[int], list[str]]:
-        """Gives each lane's pointer, some bytes on. Inactive lanes get the worker's scratch."""
-        w, one = self._w, self._one
-        if mask is None and address.is_exact and address.step is not None:
-            first, step = address.first(), address.step
-            return lambda offset: [one.advance(first, k * step + offset) for k in range(w.lanes)]
-        addresses = address.as_integers()
-        windows: dict[int, list[str]] = {}
-
-        def at(offset: int) -> list[str]:
-            # The scratch is small, so a large element is reached through several windows.
-            window, within = divmod(offset, abi.VALUES_SIZE - 64)
-            if window not in windows:
-                moved = w.binary("add", I64, addresses, w.constant(I64, offset - within))
-                safe = self._redirect(moved, mask)
-                lanes = [w.lane(I64, safe, k) for k in range(w.lanes)]
-                windows[window] = [self._body.value(f"inttoptr i64 {x} to ptr") for x in lanes]
-            return [one.advance(pointer, within) for pointer in windows[window]]
-
-        return at
-
-    def _redirect(self, addresses: str, mask: str | None) -> str:
-        if mask is None:
-            return addresses
-        scratch = self._body.value(
-            f"ptrtoint ptr {self._one.advance('%worker', abi.VALUES)} to i64"
-        )
-        return self._w.select(I64, mask, addresses, self._w.splat(I64, scratch))
-
-    def _lane_pointers(self, address: Address, offset: int, mask: str | None) -> tuple[str, str]:
-        """A vector of pointers for a gather or a scatter, and the mask to use with it."""
-        w = self._w
-        everywhere = w.constant(BOOL, True)
-        if not offset and (mask is None or self._target.has_mask_registers):
-            return address.as_pointers(), mask or everywhere
-        # LLVM would branch around each lane.
-        moved = w.binary("add", I64, address.as_integers(), w.constant(I64, offset))
-        return pointers_from(w, self._redirect(moved, mask)), everywhere
-
-    def _gather(self, address: Address, type: Scalar, count: int, mask: str | None) -> list[str]:
-        w = self._w
-        if count == 1 or w.lanes < 4:
-            return [self._gather_one(address, type, k * type.size, mask) for k in range(count)]
-        pointers, columns = self._pointers(address, mask), [""] * count
-        narrow = self._body.at(min(count, 4))
-        padding = [min(k, narrow.lanes) for k in range(4)]
-        for start in _quartets(count):
-            rows = [narrow.load(type, pointer) for pointer in pointers(start * type.size)]
-            if narrow.lanes < 4:
-                rows = [narrow.shuffle(type, row, "poison", padding) for row in rows]
-            stacked = [self._body.at(4).concatenate(type, rows[k::4])[1] for k in range(4)]
-            columns[start : start + narrow.lanes] = self._transpose(type, stacked)[: narrow.lanes]
-        return columns
-
-    def _gather_one(self, address: Address, type: Scalar, offset: int, mask: str | None) -> str:
-        w = self._w
-        pointers, enabled = self._lane_pointers(address, offset, mask)
-        text, flags, vector = w.type(type), w.type(BOOL), f"<{w.lanes} x ptr>"
-        return self._body.intrinsic(
-            f"masked.gather.{mangled(type, w.lanes)}.v{w.lanes}p0",
-            text,
-            [
-                f"{vector} align {type.size} {pointers}",
-                f"{flags} {enabled}",
-                f"{text} zeroinitializer",
-            ],
-            f"{vector}, {flags}, {text}",
+        has_registers = self._target.has_mask_registers
+        self._body.either(
+            "true" if mask is None else "false" if has_registers else self._w.all(mask),
+            lambda: self._store_whole(pointer, type, vectors),
+            lambda: self._store_masked(pointer, type, vectors, str(mask)),
         )
 
-    def _scatter(
-        self, address: Address, type: Scalar, vectors: Sequence[str], mask: str | None
+    def _store_whole(
+        self,
+        pointer: str,
+        type: Scalar,
+        vectors: Sequence[str],
+        store: Callable[[Writer, Scalar, str, str], None] = Writer.store,
     ) -> None:
         w, count = self._w, len(vectors)
-        if count == 1 or w.lanes < 4:
-            text, flags, vector = w.type(type), w.type(BOOL), f"<{w.lanes} x ptr>"
-            for k, value in enumerate(vectors):
-                pointers, enabled = self._lane_pointers(address, k * type.size, mask)
-                self._body.intrinsic(
-                    f"masked.scatter.{mangled(type, w.lanes)}.v{w.lanes}p0",
-                    "void",
-                    [
-                        f"{text} {value}",
-                        f"{vector} align {type.size} {pointers}",
-                        f"{flags} {enabled}",
-                    ],
-                    f"{text}, {vector}, {flags}",
-                )
-            return
-        at, narrow = self._pointers(address, mask), self._body.at(min(count, 4))
-        for start in _quartets(count):
-            stacked = self._transpose(type, [*vectors[start : start + 4], "poison", "poison"][:4])
-            for lane, pointer in enumerate(at(start * type.size)):
-                picks = range(lane // 4 * 4, lane // 4 * 4 + narrow.lanes)
-                narrow.store(type, w.shuffle(type, stacked[lane % 4], "poison", picks), pointer)
+        if count == 1 or not self._has_blocks(type):
+            return store(self._body.at(w.lanes * count), type, w.interleave(type, vectors), pointer)
+        quads = shuffles.to_quads(w, type, vectors)
+        for k in range(w.lanes // BLOCK * count):
+            block = shuffles.block_of(w, type, quads[k % count], k // count)
+            store(self._body.at(BLOCK), type, block, w.advance(pointer, k * BLOCK * type.size))
 
-    def _transpose(self, type: Scalar, vectors: Sequence[str]) -> list[str]:
-        """Transposes each 4 by 4 block of four vectors, with shuffles that SIMD units have."""
-        w = self._w
-
-        def mix(a: str, b: str, pattern: Sequence[int]) -> str:
-            picks = [s + k % 4 + k // 4 * w.lanes for s in range(0, w.lanes, 4) for k in pattern]
-            return w.shuffle(type, a, b, picks)
-
-        a, b, c, d = vectors
-        halves = [(mix(a, b, p), mix(c, d, p)) for p in ((0, 4, 1, 5), (2, 6, 3, 7))]
-        return [mix(x, y, p) for x, y in halves for p in ((0, 1, 4, 5), (2, 3, 6, 7))]
-
-
-def _quartets(count: int) -> list[int]:
-    """Where runs of four components start. The last may overlap the one before."""
-    return [max(min(start, count - 4), 0) for start in range(0, count, 4)]
+    def _store_masked(self, pointer: str, type: Scalar, vectors: Sequence[str], mask: str) -> None:
+        count = len(vectors)
+        wide, whole = self._body.at(self._w.lanes * count), self._w.interleave(type, vectors)
+        for start, piece, enabled in self._pieces(type, mask, count, count, wide.lanes):
+            picks = [min(start + k, wide.lanes) for k in range(piece.lanes)]
+            part = wide.shuffle(type, whole, "zeroinitializer", picks)
+            piece.store_masked(type, part, piece.advance(pointer, start * type.size), enabled)
 
 
 def _wide_spacing(address: Address, type: Scalar, count: int, is_load: bool) -> int:

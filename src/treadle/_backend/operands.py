@@ -1,13 +1,13 @@
 """IR values as the emitter holds them: one scalar for all lanes wherever that is enough."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from treadle._analysis.lanes import UNIFORM, VARYING, Spread
 from treadle._backend.llvm import Writer, literal, type_text
 from treadle._ir.nodes import Buffer, Const, Type
-from treadle._ir.scalars import I32, I64, Scalar
+from treadle._ir.scalars import BOOL, I32, I64, Scalar
 
 
 @dataclass(eq=False, slots=True)
@@ -48,6 +48,15 @@ class WrappedIndex(Operand):
 
 
 @dataclass(eq=False, slots=True)
+class Slots(Operand):
+    """If `are_packed` holds, the lanes in `mask` have `start`, `start + 1` and so on."""
+
+    start: str
+    mask: str
+    are_packed: str = "true"
+
+
+@dataclass(eq=False, slots=True)
 class Array:
     """Strides are in bytes. An array that `conforms` is dense, and has the launch's shape."""
 
@@ -55,6 +64,8 @@ class Array:
     shape: Sequence[Operand]
     strides: Sequence[Operand]
     conforms: bool = False
+    # Where a kernel's parameter starts among the launch's arguments.
+    word: int | None = field(default=None, kw_only=True)
 
 
 Held = Operand | Array
@@ -91,20 +102,29 @@ class Layout:
     def __init__(self, w: Writer, types: Sequence[Any], spreads: Sequence[Spread] | None) -> None:
         self._w = w
         self._slots = list(zip(types, spreads or [VARYING] * len(types), strict=True))
-        self.scalars = [part for type in types for part in piece_types(type)]
+        parts = [(part, spread) for type, spread in self._slots for part in piece_types(type)]
+        self._are_masks = [part is BOOL and not spread.exact for part, spread in parts]
+        self.scalars = [
+            w.mask_type if is_mask else part
+            for (part, _), is_mask in zip(parts, self._are_masks, strict=True)
+        ]
         self.types = [
-            type_text(part, 1 if spread.exact else w.lanes)
-            for type, spread in self._slots
-            for part in piece_types(type)
+            type_text(scalar, 1 if spread.exact else w.lanes)
+            for scalar, (_, spread) in zip(self.scalars, parts, strict=True)
         ]
 
     def pack(self, values: Sequence[Held]) -> list[str]:
-        return [
+        texts = [
             piece.as_spread(self._w, spread)
             for held, (_, spread) in zip(values, self._slots, strict=True)
             for piece in pieces(held)
         ]
+        return self._with_masks(self._w.carried, texts)
 
     def unpack(self, texts: Sequence[str]) -> list[Held]:
-        remaining = iter(texts)
+        remaining = iter(self._with_masks(self._w.as_mask, texts))
         return [assemble(type, spread, remaining) for type, spread in self._slots]
+
+    def _with_masks(self, convert: Callable[[str], str], texts: Sequence[str]) -> list[str]:
+        pairs = zip(texts, self._are_masks, strict=True)
+        return [convert(text) if is_mask else text for text, is_mask in pairs]

@@ -1,14 +1,15 @@
 """Appends records to the worker's sinks, for the runtime to combine.
 
 Usually each active lane makes one. Where the lanes add float32 values to one element, or to
-consecutive ones, the whole group makes a single record instead: a bundle.
+consecutive ones, the whole group makes a single record instead: a bundle. And where the runtime
+has opened a window on the cells, a sum goes to that window's queue.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Hashable, Sequence
 
-from treadle._backend import abi
+from treadle._backend import abi, windows
 from treadle._backend.addresses import Address
-from treadle._backend.llvm import Body, Writer, mangled
+from treadle._backend.llvm import Writer
 from treadle._ir.scalars import BOOL, F32, I64, U8, Scalar
 
 # The runtime adds bundles four values at a time.
@@ -17,8 +18,9 @@ _QUAD = 4
 _WIDEST_ELEMENT = 16
 # The most sinks that a kernel may have and still get another for one stream of bundles.
 _MOST_STREAMS = 32
-# Loops over the active lanes are slow to compile, so further statements share theirs.
+# Code for each lane is slow to compile, so further statements share theirs.
 _MOST_INLINED = 4
+_FULL = abi.SINK_CAPACITY - abi.SINK_SLACK
 
 
 class _Stream(abi.Sink):
@@ -36,7 +38,7 @@ class _Stream(abi.Sink):
 class Records:
     def __init__(self, w: Writer, sinks: dict[abi.Sink, int]) -> None:
         self.w, self._one, self._sinks = w, w.body.at(1), sinks
-        self._masked_appends = 0
+        self._calls = 0
 
     def accumulate(
         self,
@@ -46,11 +48,18 @@ class Records:
         address: Address,
         values: Sequence[str],
         mask: str | None,
+        array: Sequence[int],
     ) -> None:
-        """Records of whichever kind is cheapest. `owner` stands for the statement."""
+        """Whichever way is cheapest. `owner` stands for the statement.
+
+        `array` is empty, or ends an `abi.Sink` for the parameter that is added to.
+        """
         w = self.w
 
         def lane_by_lane() -> None:
+            if array and update == "add" and windows.can_queue(w, type, len(values)):
+                sink = abi.Sink(type.name, type.name, update, len(values), 0, *array)
+                return self._add(self._number(sink), address, type, values, mask)
             self.append(update, type, type, address.as_integers(), values, mask)
 
         can_bundle = update == "add" and type is F32 and w.lanes % _QUAD == 0
@@ -81,6 +90,43 @@ class Records:
         if type is BOOL:
             cell, type, values = U8, U8, [w.cast("zext", BOOL, value, U8) for value in values]
         number = self._number(abi.Sink(cell.name, type.name, update, len(values)))
+        limit = 0 if update in abi.IMMEDIATE else _FULL
+        self._append(number, str(limit), type, addresses, values, mask)
+
+    def _add(
+        self, number: str, address: Address, type: Scalar, values: Sequence[str], mask: str | None
+    ) -> None:
+        w, window = self.w, windows.Window(self.w, self._header(number))
+        offsets = window.offsets(address.as_offsets(), mask)
+
+        def miss() -> None:
+            limit = self._one.select(I64, window.is_open(), "0", str(_FULL))
+            passed = ["ptr %worker", f"i64 {number}", f"i64 {limit}"]
+            passed += [f"{w.type(BOOL)} {mask or w.constant(BOOL, True)}"]
+            passed += [f"{w.type(I64)} {address.as_integers()}"]
+            passed += [f"{w.type(type)} {value}" for value in values]
+            name = _appender(w, type, len(values))
+            w.body.do(f"call fastcc void {name}({', '.join(passed)}) {self._inlining()}")
+
+        def hit() -> None:
+            self._drain_if(window.queue(type, offsets, values, mask), number)
+
+        w.body.either(window.reaches(offsets), hit, miss, expected=True)
+
+    def _inlining(self) -> str:
+        self._calls += 1
+        return "alwaysinline" if self._calls <= _MOST_INLINED else "noinline"
+
+    def _append(
+        self,
+        number: str,
+        limit: str,
+        type: Scalar,
+        addresses: str,
+        values: Sequence[str],
+        mask: str | None,
+    ) -> None:
+        w = self.w
         header, count, columns = self._open(number)
 
         def some_lanes() -> list[str]:
@@ -88,9 +134,7 @@ class Records:
             passed += [f"{w.type(BOOL)} {mask}", f"{w.type(I64)} {addresses}"]
             passed += [f"{w.type(type)} {value}" for value in values]
             name = _lane_writer(w, type, len(values))
-            self._masked_appends += 1
-            hint = "alwaysinline" if self._masked_appends <= _MOST_INLINED else "noinline"
-            return [w.body.value(f"call fastcc i64 {name}({', '.join(passed)}) {hint}")]
+            return [w.body.value(f"call fastcc i64 {name}({', '.join(passed)}) {self._inlining()}")]
 
         (count,) = w.body.either(
             "true" if mask is None else w.all(mask),
@@ -98,7 +142,6 @@ class Records:
             some_lanes,
             ["i64"],
         )
-        limit = 0 if update in abi.IMMEDIATE else abi.SINK_CAPACITY - abi.SINK_SLACK
         self._close(number, header, count, limit)
 
     def _silenced(self, values: Sequence[str], mask: str | None) -> Sequence[str]:
@@ -110,10 +153,9 @@ class Records:
         """Lanes lie `spacing` cells apart, so each `spacing` values of theirs cover a run."""
         w, padding = self.w, [self.w.constant(F32, -0.0)] * spacing
         for start in range(0, len(values), spacing):
-            sink = _Stream(F32.name, F32.name, "add", spacing * w.lanes, 1)
-            sink.owner = (owner, start)
-            if sink not in self._sinks and len(self._sinks) >= _MOST_STREAMS:
-                sink.owner = None
+            sink = self._own(
+                abi.Sink(F32.name, F32.name, "add", spacing * w.lanes, 1), (owner, start)
+            )
             run = w.interleave(F32, [*values[start:], *padding][:spacing])
             self._bundle(sink, self._one.advance(first, start * F32.size), [run])
 
@@ -121,38 +163,44 @@ class Records:
         one, number, size = self._one, self._number(sink), sink.width * sink.depth
         header, count, (addresses, values) = self._open(number)
         w = one.body.at(size // len(vectors))
-        one.body.do(f"store ptr {first}, ptr {_slot(one, addresses, count, I64.size)}")
-        start = _slot(one, values, count, size * F32.size)
+        one.body.do(f"store ptr {first}, ptr {one.element(addresses, count, I64.size)}")
+        start = one.element(values, count, size * F32.size)
         for k, vector in enumerate(vectors):
             w.store(F32, vector, one.advance(start, k * w.lanes * F32.size))
         limit = abi.BUNDLED_VALUES // size - 1
-        self._close(number, header, one.binary("add", I64, count, "1"), limit)
+        self._close(number, header, one.binary("add", I64, count, "1"), str(limit))
 
-    def _number(self, sink: abi.Sink) -> int:
-        return self._sinks.setdefault(sink, len(self._sinks))
+    def _own(self, form: abi.Sink, owner: Hashable) -> abi.Sink:
+        sink = _Stream(*form)
+        sink.owner = owner
+        if sink not in self._sinks and len(self._sinks) >= _MOST_STREAMS:
+            sink.owner = None
+        return sink
+
+    def _number(self, sink: abi.Sink) -> str:
+        return str(self._sinks.setdefault(sink, len(self._sinks)))
 
     def _pointer_at(self, pointer: str, offset: int) -> str:
         return self.w.body.value(f"load ptr, ptr {self._one.advance(pointer, offset)}")
 
-    def _open(self, number: int) -> tuple[str, str, list[str]]:
+    def _header(self, number: str) -> str:
+        return self._one.element(self._pointer_at("%worker", abi.SINKS), number, abi.SINK_SIZE)
+
+    def _open(self, number: str) -> tuple[str, str, list[str]]:
         """A sink's header, its count, and where its addresses and its values lie."""
-        header = self._one.advance(self._pointer_at("%worker", abi.SINKS), number * abi.SINK_SIZE)
+        header = self._header(number)
         return header, self._one.load(I64, header), [self._pointer_at(header, k) for k in (8, 16)]
 
-    def _close(self, number: int, header: str, count: str, limit: int) -> None:
-        one, body = self._one, self.w.body
-        one.store(I64, count, header)
-        body.either(
-            one.binary("icmp sgt", I64, count, str(limit)),
-            lambda: body.do(
-                f"call void {self._pointer_at('%worker', abi.DRAIN)}(ptr %worker, i64 {number})"
-            ),
-            expected=False,
-        )
+    def _close(self, number: str, header: str, count: str, limit: str) -> None:
+        self._one.store(I64, count, header)
+        self._drain_if(self._one.binary("icmp sgt", I64, count, limit), number)
 
+    def _drain_if(self, condition: str, number: str) -> None:
+        def drain() -> None:
+            function = self._pointer_at("%worker", abi.DRAIN)
+            self.w.body.do(f"call void {function}(ptr %worker, i64 {number})")
 
-def _slot(one: Writer, pointer: str, position: str, size: int) -> str:
-    return one.advance(pointer, one.binary("mul", I64, position, str(size)))
+        self.w.body.either(condition, drain, expected=False)
 
 
 def _write(
@@ -165,8 +213,8 @@ def _write(
 ) -> str:
     """Stores a record for each lane, and gives the new count."""
     one = w.body.at(1)
-    w.store(I64, addresses, _slot(one, columns[0], count, I64.size))
-    start = _slot(one, columns[1], count, type.size)
+    w.store(I64, addresses, one.element(columns[0], count, I64.size))
+    start = one.element(columns[1], count, type.size)
     for k, value in enumerate(values):
         w.store(type, value, one.advance(start, k * abi.SINK_CAPACITY * type.size))
     return one.binary("add", I64, count, str(w.lanes))
@@ -174,39 +222,24 @@ def _write(
 
 def _lane_writer(caller: Writer, type: Scalar, width: int) -> str:
     """A function like `_write` for the lanes in a mask."""
-    name, module = f"@write.{width}.{mangled(type, caller.lanes)}", caller.body.module
-    if name in module.declarations:
-        return name
-    module.declarations[name] = ""
-    body = Body(module)
-    w, values = body.at(caller.lanes), [body.name() for _ in range(width)]
 
-    def one_lane(lane: str, state: list[str]) -> list[str]:
-        address, scalars = w.lane(I64, "%cells", lane), [w.lane(type, x, lane) for x in values]
-        return [_write(body.at(1), type, state[0], ["%addresses", "%values"], address, scalars)]
+    def write(w: Writer, values: Sequence[str]) -> str:
+        def one_lane(lane: str, state: list[str]) -> list[str]:
+            address, scalars = w.lane(I64, "%cells", lane), [w.lane(type, x, lane) for x in values]
+            columns = ["%addresses", "%values"]
+            return [_write(w.body.at(1), type, state[0], columns, address, scalars)]
 
-    (count,) = each_lane(w, "%mask", ["i64"], ["%count"], one_lane)
-    body.do(f"ret i64 {count}")
-    params = ["i64 %count", "ptr %addresses", "ptr %values", f"{w.type(BOOL)} %mask"]
-    params += [f"{w.type(I64)} %cells", *[f"{w.type(type)} {value}" for value in values]]
-    body.finish(f"internal fastcc i64 {name}({', '.join(params)})")
-    return name
+        return w.each_lane("%mask", ["i64"], ["%count"], one_lane)[0]
+
+    params = ["i64 %count", "ptr %addresses", "ptr %values", f"{caller.type(BOOL)} %mask"]
+    return caller.routine("write", [*params, f"{caller.type(I64)} %cells"], type, width, write)
 
 
-def each_lane(
-    w: Writer,
-    mask: str,
-    types: Sequence[str],
-    first: Sequence[str],
-    step: Callable[[str, list[str]], list[str]],
-) -> list[str]:
-    """A scalar loop over the active lanes, from lane 0 up."""
-    one = w.body.at(1)
+def _appender(caller: Writer, type: Scalar, width: int) -> str:
+    """A function that appends a record for each active lane, to any sink of this form."""
 
-    def iteration(state: list[str]) -> tuple[str, list[str]]:
-        bits, *carried = state
-        carried = step(one.intrinsic("cttz", I64, bits, extra=", i1 true"), carried)
-        bits = one.binary("and", I64, bits, one.binary("sub", I64, bits, "1"))
-        return one.binary("icmp ne", I64, bits, "0"), [bits, *carried]
+    def write(w: Writer, values: Sequence[str]) -> None:
+        Records(w, {})._append("%sink", "%limit", type, "%cells", values, "%mask")
 
-    return w.body.repeat(w.any(mask), ["i64", *types], [w.bits(mask), *first], iteration)[1:]
+    params = ["ptr %worker", "i64 %sink", "i64 %limit", f"{caller.type(BOOL)} %mask"]
+    return caller.routine("append", [*params, f"{caller.type(I64)} %cells"], type, width, write)

@@ -24,12 +24,14 @@ from treadle._ir.nodes import (
     Region,
     Type,
     Value,
+    own_effect,
 )
 from treadle._ir.ops import Place
 from treadle._ir.scalars import BOOL, I32, Scalar
 
 TRUE, FALSE = Const(BOOL, True), Const(BOOL, False)
 ZERO = Const(I32, 0)
+_LONGEST_SHARED = 2
 
 
 class Builder:
@@ -42,6 +44,7 @@ class Builder:
         self._largest, self._size = largest, 0
         self._depth: int = caller._depth + 1 if caller else 0
         self.span: Span | None = None
+        self.latest: Instr | None = None
         self.body = self._region = Region(params)
         self._known: dict[Hashable, list[Value]] = {}
         # Counts possible writes: two loads are the same only with none in between.
@@ -113,7 +116,7 @@ class Builder:
         self._size += 1
         if self._size > self._largest:
             raise limits.too_many_instructions(self._largest, self.span)
-        instr = Instr(op, args, types, attr, regions, self.span)
+        self.latest = instr = Instr(op, args, types, attr, regions, self.span)
         self._region.instrs.append(instr)
         return instr.results
 
@@ -227,7 +230,13 @@ class Builder:
         if then.instrs or otherwise.instrs:
             then.yields, otherwise.yields = [a for a, _ in inner], [b for _, b in inner]
             types = [a.type for a, _ in inner]
-            results = self._append(ops.IF, (condition,), types, None, (then, otherwise))
+            # `sin` and `cos` of one angle take the same detour, and share all that follows it.
+            key = (ops.IF, condition, _content(then), _content(otherwise))
+            results = self._known.get(key) or self._append(
+                ops.IF, (condition,), types, None, (then, otherwise)
+            )
+            if None not in key[2:]:
+                self._known[key] = results
             merged = dict(zip(inner, results, strict=True))
         return [merged.get(pair) or self.select(condition, *pair) for pair in pairs]
 
@@ -247,3 +256,18 @@ class Builder:
     def finish(self, yields: Sequence[Value] = ()) -> Region:
         self.body.yields = list(yields)
         return self.body
+
+
+def _content(arm: Region) -> Hashable:
+    """Equal for short, pure arms that compute the same. None for any other arm."""
+    if len(arm.instrs) > _LONGEST_SHARED:
+        return None
+    if any(instr.regions or own_effect(instr) is not Effect.PURE for instr in arm.instrs):
+        return None
+    own = [result for instr in arm.instrs for result in instr.results]
+
+    def named(values: Sequence[Value]) -> Hashable:
+        return tuple(own.index(value) if value in own else value for value in values)
+
+    steps = [(x.op, x.attr, named(x.args), *[r.type for r in x.results]) for x in arm.instrs]
+    return *steps, named(arm.yields)

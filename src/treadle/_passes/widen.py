@@ -2,7 +2,7 @@
 
     accumulate(%a, 0, index(%k), %x) add            if index(%k + 1) - index(%k) == 1:
     accumulate(%a, 0, index(%k + 1), %y) add   ->     accumulate(%a, 0, index(%k), %x, %y) add
-                                                    else: as before, since one has wrapped
+                                                    else: as before, since a lane has wrapped
 
 It is only for arrays whose last axis is dense, and whose contributions are all put off until the
 launch ends, so that moving them changes nothing.
@@ -66,7 +66,11 @@ class _Widen(Rewriter):
         if all(member in self._held for member in run):
             each, start = [self._held[member] for member in run], 2 + args[0].type.ndim
             distance = builder.apply(op.SUB, each[-1][start - 1], each[0][start - 1])
-            are_adjacent = builder.apply(op.EQ, distance, Const(I32, len(run) - 1))
+            # Asked of the whole group, so that neither arm needs a mask.
+            fits = builder.convert(builder.apply(op.EQ, distance, Const(I32, len(run) - 1)), I32)
+            are_adjacent = builder.apply(
+                op.NE, builder.emit(ops.LANE_MIN, (fits,), (I32,))[0], ZERO
+            )
             with builder.region() as together:
                 values = [value for operands in each for value in operands[start:]]
                 builder.emit(ops.ACCUMULATE, [*each[0][:start], *values], (), instr.attr)

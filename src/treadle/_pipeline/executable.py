@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from treadle import _native, config
 from treadle._backend import cache, jit
 from treadle._backend.emitter import Unit
-from treadle._backend.target import Target, host_target
+from treadle._backend.streaming import cache_bytes
+from treadle._backend.target import host_target
 from treadle._diagnostics import encodable, message_text
 from treadle._frontend.lowering import room_to_recurse
 from treadle._ir.ops import escaped
@@ -25,10 +26,6 @@ _NANOSECONDS_PER_INSTRUCTION = 0.3
 class Executable(NamedTuple):
     plan: _native.Plan
     key: str
-    # What the plan is made from, for export.
-    target: Target
-    blueprint: Any
-    code: bytes
 
 
 _forced: list[str | None] = [None]
@@ -47,8 +44,8 @@ def forcing(strategy: str) -> Iterator[None]:
 
 
 def current_settings() -> Settings:
-    checks = config.check_races, config.verify_fp
-    return Settings(host_target(), config.lanes, config.check_bounds, _forced[-1], *checks)
+    more = config.check_races, config.verify_fp, cache_bytes()
+    return Settings(host_target(), config.lanes, config.check_bounds, _forced[-1], *more)
 
 
 @memoised
@@ -79,9 +76,8 @@ def _executable(program: Program, variant: Variant, settings: Settings) -> Execu
         entry = _compile(program, variant, settings)
         cache.store(key, *entry)
     description, code = entry
-    blueprint = with_names(program, variant, description)
-    plan = link(blueprint, code)
-    return Executable(plan, hashed(key, program.digest), settings.target, blueprint, code)
+    plan = link(with_names(program, variant, description), code)
+    return Executable(plan, hashed(key, program.digest))
 
 
 def _compile(program: Program, variant: Variant, settings: Settings) -> tuple[Any, bytes]:

@@ -11,6 +11,8 @@ from treadle._pipeline.program import Program
 from treadle._pipeline.stages import Schedule
 from treadle._pipeline.variant import usual_variant
 
+_NO_LINE = ("", 0)
+
 
 def explain(program: Program) -> str:
     variant = compiled_variants(program)[-1:] or [usual_variant(program)]
@@ -21,8 +23,7 @@ def explain(program: Program) -> str:
     notes: dict[tuple[str, int], dict[str, None]] = {}
 
     def note(span: Span | None, text: str) -> None:
-        if span:
-            notes.setdefault(span[:2], {})[text] = None
+        notes.setdefault(span[:2] if span else _NO_LINE, {})[text] = None
 
     for atomic, strategy in schedule.strategies.of.items():
         is_exact = (
@@ -34,9 +35,11 @@ def explain(program: Program) -> str:
         order = ", in thread order" * (atomic in schedule.strategies.ordered)
         note(atomic.span, f"{what}{order}: {strategy.method.value}, because {strategy.reason}")
     for span, text in remarks:
-        note(span, text)
+        if span:
+            note(span, text)
     for (file, line), texts in sorted(notes.items()):
-        lines.append(f"{file}:{line}: {linecache.getline(file, line).strip()}")
+        source = linecache.getline(file, line).strip()
+        lines.append(f"{file}:{line}: {source}" if line else "added by the compiler:")
         lines += [f"    {text}" for text in texts]
     return "\n".join(lines)
 

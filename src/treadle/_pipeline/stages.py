@@ -7,14 +7,14 @@ import sys
 from typing import NamedTuple
 
 from treadle._analysis.effects import OUTSIDE, effects_of
-from treadle._analysis.gathering import mostly_gathers
-from treadle._analysis.local_arrays import check_lifetimes, has_growing_arrays, local_bytes
+from treadle._analysis.local_arrays import check_lifetimes
 from treadle._analysis.races import may_race
 from treadle._analysis.strategies import Launch, Method, Strategies, Strategy, choose_strategies
 from treadle._analysis.targets import Group
 from treadle._backend import abi
 from treadle._backend.emitter import Unit
 from treadle._backend.entry import ArrayLayout, write_entry
+from treadle._backend.llvm import Module
 from treadle._backend.operands import piece_types
 from treadle._backend.target import Target
 from treadle._diagnostics import CompileError
@@ -32,17 +32,9 @@ from treadle._passes.watch import Naming, watched
 from treadle._passes.widen import widened
 from treadle._pipeline.program import Program, owners
 from treadle._pipeline.variant import CONFORMS, SELF_OVERLAPPING, STRIDED, Variant
+from treadle._pipeline.widths import Width, best_width, needs_one_lane, total_size
 
 PASSES = (inlined, without_dead_code, outlined)
-
-# Past this many instructions, SIMD code takes too long to compile for what it gains.
-_LARGEST_VECTORISED = 6000
-# Below this, a kernel has registers to spare for a second group, which hides latency.
-_LARGEST_DOUBLED = 150
-# Past this, a whole group's local arrays would crowd the cache.
-_MOST_LOCAL_BYTES = 4096
-# All lanes walk their tiles together, so those gain from SIMD even beyond the first cache.
-_MOST_TILE_BYTES = 48 * 1024
 
 
 class Settings(NamedTuple):
@@ -54,6 +46,7 @@ class Settings(NamedTuple):
     forced: str | None
     check_races: bool = False
     verify_fp: bool = False
+    cache_bytes: int = 0
 
 
 def dump(stage: str, text: "functools.partial[str]") -> None:
@@ -113,7 +106,7 @@ class Schedule:
     def __init__(self, program: Program, variant: Variant, settings: Settings) -> None:
         self.program, self.variant, self.settings = program, variant, settings
         self.kernel = optimised(program, settings.verify_fp)
-        self.size = _size(self.kernel)
+        self.size = total_size(self.kernel)
         self.has_loops = ops.LOOP in self.kernel.ops
         groups = sharing_groups(program, variant)
         launch = Launch(
@@ -160,31 +153,14 @@ class Schedule:
         uniform = {array for array, each in kinds.items() if each == {(Update.ADD, Method.RECORDS)}}
         return {atomic for atomic in strategies.of if atomic.args[0] in dense & uniform}
 
-    def _choose_lanes(self, kernel: Function, why_scalar: str | None) -> tuple[int, str]:
-        native, size = self.settings.target.lanes, _size(kernel)
-        if why_scalar:
-            return 1, why_scalar
-        if ops.PRINT in kernel.ops:
-            return 1, "it prints"
-        if has_growing_arrays(kernel):
-            return 1, "it keeps a log of what a loop overwrites"
-        has_tiles = bool(self.program.block_size)
-        if local_bytes(kernel) > (_MOST_TILE_BYTES if has_tiles else _MOST_LOCAL_BYTES):
-            return 1, "its local arrays are large"
-        if self.settings.lanes:
-            return self.settings.lanes, "`config.lanes` says so"
-        if size > _LARGEST_VECTORISED:
-            return 1, f"its {size} instructions would be slow to compile as SIMD code"
-        if has_tiles:
-            return native, "that fills a register"
-        if mostly_gathers(kernel, self.variant.rank, not self.variant.short_rows):
-            return 1, "its loops move more data lane by lane than they compute with"
-        if ops.LOOP in kernel.ops and size <= _LARGEST_DOUBLED and not self.variant.short_rows:
-            return 2 * native, "two registers' worth keeps its loops busy"
-        scatters = [x for x in self.strategies.of.values() if x.method is Method.RECORDS]
-        if len(scatters) > 2 and size <= _LARGEST_DOUBLED and not self.variant.short_rows:
-            return 2 * native, "two registers' worth halves the work of noting its sums"
-        return native, "that fills a register"
+    def _choose_lanes(self, kernel: Function, why_scalar: str | None) -> Width:
+        has_tiles, settings = bool(self.program.block_size), self.settings
+        if reason := why_scalar or needs_one_lane(kernel, has_tiles):
+            return Width(1, reason)
+        if settings.lanes:
+            return Width(settings.lanes, "`config.lanes` says so")
+        methods = {strategy.method for strategy in self.strategies.of.values()}
+        return best_width(kernel, self.variant, settings.target.lanes, has_tiles, methods)
 
     def counters(self) -> list[abi.Counter]:
         effects, counters, word = effects_of(self.kernel), [], self.variant.rank
@@ -206,20 +182,18 @@ class Schedule:
             settings.check_bounds,
             self.program.exact,
             self.strategies.of,
+            Module(0 if settings.target.has_mask_registers else settings.target.lanes),
+            settings.cache_bytes,
         )
         write_entry(unit, abi.ENTRY, self.kernel, *shape)
         if self.counting:
             plain = Strategy(Method.IN_LANE_ORDER, "the counters are private")
             counting = dataclasses.replace(
                 unit,
-                lanes=self._choose_lanes(self.counting, None)[0],
+                lanes=self._choose_lanes(self.counting, None).lanes,
                 strategies=dict.fromkeys(self.counting.body.walk(), plain),
                 remarks={},
                 check_bounds=True,
             )
             write_entry(counting, abi.COUNT_ENTRY, self.counting, *shape)
         return unit
-
-
-def _size(kernel: Function) -> int:
-    return sum(function.size for function in kernel.reachable())

@@ -1,13 +1,26 @@
-"""Whether a kernel's loops would spend their time as SIMD code moving data lane by lane."""
+"""Whether SIMD code for a kernel would spend its time computing, or moving data."""
 
 from treadle._analysis.effects import LOCAL, effects_of
 from treadle._analysis.lanes import CONSECUTIVE, UNIFORM, VARYING, Lanes
 from treadle._ir import ops
 from treadle._ir.arithmetic import Arithmetic
 from treadle._ir.nodes import Function, Instr, Region
+from treadle._ir.scalars import F32
 
 # What one level of loops is taken to multiply the work by.
 _TRIPS = 8
+
+
+def intensity(kernel: Function) -> float:
+    """The operations on float32 for each number that straight code moves. Zero for other code."""
+    if any(instr.op is ops.LOOP for instr in kernel.body.walk()) or kernel.ops & ops.ATOMICS:
+        return 0
+    moved = computed = 0
+    for instr in kernel.body.walk():
+        if instr.op in ops.ACCESSES:
+            moved += len(instr.results) or len(ops.values_of(instr))
+        computed += isinstance(instr.op, Arithmetic) and instr.args[0].type is F32
+    return computed / max(moved, 1)
 
 
 def mostly_gathers(kernel: Function, rank: int, in_rows: bool) -> bool:

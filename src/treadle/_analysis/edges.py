@@ -1,0 +1,184 @@
+"""Which comparisons test for the edge of a launch, and how they come out away from it.
+
+These are guesses, which steer only speed: code that relies on one runs just where it holds.
+"""
+
+import enum
+from collections import Counter
+from collections.abc import Iterable
+
+from treadle._analysis.effects import effects_of
+from treadle._ir import arithmetic as op
+from treadle._ir import ops
+from treadle._ir.builder import TRUE
+from treadle._ir.nodes import Const, Function, Instr, Region, Value
+from treadle._ir.scalars import I32
+
+# A constant up to this is taken for the width of a border, and a larger one for a size.
+_WIDEST_BORDER = 16
+_STEEPEST = 1 << 16
+_HOISTED = (ops.SHAPE, ops.EXTENT, ops.SELECT)
+
+Slope = tuple[int, ...]
+Outcome = tuple[Instr, bool]
+
+
+class Odds(enum.IntEnum):
+    """That most threads see some outcome."""
+
+    HOPELESS = 0
+    UNLIKELY = 1
+    LIKELY = 2
+    SURE = 3
+
+
+class Slopes:
+    """For the values that are known before a row starts: how they grow along each axis.
+
+    Along the last axis that is exact, but for wrapping. Along the others it is zero for a value
+    that is no linear function of the coordinate.
+    """
+
+    def __init__(self, rank: int, params: list[Value]) -> None:
+        self._flat = (0,) * rank
+        self._known: dict[Value, Slope | None] = dict.fromkeys(params, self._flat)
+
+    def fix(self, values: Iterable[Value]) -> None:
+        self._known.update(dict.fromkeys(values, self._flat))
+
+    def of(self, value: Value) -> Slope | None:
+        if isinstance(value, Const):
+            return self._flat
+        if value not in self._known:
+            self._known[value] = self._infer(value.source) if value.source else None
+        return self._known[value]
+
+    def is_fixed(self, value: Value) -> bool:
+        """Whether it is the same all along a row."""
+        return (slope := self.of(value)) is not None and not slope[-1]
+
+    def step(self, value: Value) -> int:
+        """From one thread of a row to the next, or zero if that is not known."""
+        return (self.of(value) or self._flat)[-1]
+
+    def _infer(self, instr: Instr) -> Slope | None:
+        kind, args = instr.op, instr.args
+        if kind is ops.TID:
+            return tuple(int(axis == instr.attr) for axis in range(len(self._flat)))
+        if not (isinstance(kind, op.Arithmetic | op.Conversion) or kind in _HOISTED):
+            return None
+        slopes = [slope for arg in args if (slope := self.of(arg)) is not None]
+        if len(slopes) < len(args):
+            return None
+        if instr.results[0].type is I32 and (linear := _linear(instr, slopes)):
+            return linear if max(map(abs, linear)) <= _STEEPEST else None
+        return None if any(slope[-1] for slope in slopes) else self._flat
+
+
+def argument_loads(kernel: Function, rank: int) -> set[Instr]:
+    """The loads of scalar arguments that travel in memory. Only those have no checked index."""
+    effects, loads = effects_of(kernel), set()
+    written = effects.by(ops.STORE, *ops.ATOMICS)
+    for instr in kernel.body.instrs:
+        if instr.op is ops.LOAD and instr.args[0].source is None:
+            array, offset, indices = ops.place_of(instr)
+            axes = [x.source.attr for x in indices if x.source and x.source.op is ops.TID]
+            is_fixed = len(axes) == len(indices) and rank - 1 not in axes
+            if is_fixed and isinstance(offset, Const) and not effects.roots_of(array) & written:
+                loads.add(instr)
+    return loads
+
+
+def _linear(instr: Instr, slopes: list[Slope]) -> Slope | None:
+    kind = instr.op
+    if kind in (op.ADD, op.SUB, op.NEG):
+        return tuple(int(kind.meaning(I32, *each)) for each in zip(*slopes, strict=True))
+    factors = [arg.number for arg in instr.args if isinstance(arg, Const)]
+    if kind is op.MUL and factors:
+        return tuple(sum(each) * factors[0] for each in zip(*slopes, strict=True))
+    return None
+
+
+def odds_of_less(slopes: Slopes, a: Value, b: Value) -> Odds:
+    """For `a < b`, where at most one of them changes along a row."""
+    left, right = slopes.of(a), slopes.of(b)
+    if left is None or right is None or a.type is not I32 or (left[-1] and right[-1]):
+        return Odds.HOPELESS
+    gaps = [y - x for x, y in zip(left, right, strict=True) if x != y]
+    if not gaps:
+        return Odds.HOPELESS
+    is_border = any(isinstance(x, Const) and x.number <= _WIDEST_BORDER for x in (a, b))
+    if gaps[-1] > 0:
+        return Odds.SURE if is_border else Odds.UNLIKELY
+    return Odds.HOPELESS if is_border else Odds.LIKELY
+
+
+def _odds(slopes: Slopes, comparison: Instr, holds: bool) -> Odds:
+    a, b = comparison.args
+    if comparison.op in (op.LT, op.LE):
+        return odds_of_less(slopes, a, b) if holds else odds_of_less(slopes, b, a)
+    is_comparable = max(odds_of_less(slopes, a, b), odds_of_less(slopes, b, a))
+    return Odds.SURE if is_comparable and holds == (comparison.op is op.NE) else Odds.HOPELESS
+
+
+def _unnegated(condition: Value, holds: bool) -> tuple[Value, bool]:
+    while (source := condition.source) and source.op is op.XOR and source.args[1] == TRUE:
+        condition, holds = source.args[0], not holds
+    return condition, holds
+
+
+def _demands(condition: Value, holds: bool) -> list[Outcome] | None:
+    """Outcomes of comparisons that together decide a condition, if there is just one such set."""
+    demands, pending, seen = [], [(condition, holds)], set()
+    while pending:
+        condition, holds = goal = _unnegated(*pending.pop())
+        source = condition.source
+        if goal in seen or (isinstance(condition, Const) and condition.number == holds):
+            continue
+        seen.add(goal)
+        if source is None:
+            return None
+        if source.op in (op.LT, op.LE, op.EQ, op.NE):
+            demands.append((source, holds))
+        elif source.op is (op.AND if holds else op.OR):
+            pending += [(arg, holds) for arg in source.args]
+        elif source.op is ops.IF:
+            then, otherwise = (
+                arm.yields[source.results.index(condition)] for arm in source.regions
+            )
+            if Const(condition.type, not holds) not in (then, otherwise):
+                return None
+            is_taken = otherwise == Const(condition.type, not holds)
+            pending += [(source.args[0], is_taken), (then if is_taken else otherwise, holds)]
+        else:
+            return None
+    return demands
+
+
+def usual_outcomes(kernel: Function, rank: int) -> dict[Instr, bool]:
+    """The comparisons to bet on. A poor bet needs most of the kernel's work to hang on it."""
+    slopes, outcomes = Slopes(rank, kernel.body.params), dict[Instr, bool]()
+    slopes.fix(value for load in argument_loads(kernel, rank) for value in load.results)
+    choices = [instr for instr in kernel.body.walk() if instr.op in (ops.IF, ops.SELECT)]
+    work = Counter[tuple[Value, bool]]()
+    for instr in choices:
+        for arm, holds in zip(instr.regions, (True, False), strict=False):
+            work[_unnegated(instr.args[0], holds)] += _size(arm)
+    for instr in choices:
+        for taken in (True, False):
+            condition, holds = _unnegated(instr.args[0], taken)
+            demands = _demands(condition, holds) or ()
+            odds = min((_odds(slopes, *each) for each in demands), default=Odds.HOPELESS)
+            least = {
+                Odds.SURE: 0,
+                Odds.LIKELY: work[condition, not holds],
+                Odds.UNLIKELY: kernel.size / 2,
+            }
+            agrees = all(outcomes.get(comparison, wish) == wish for comparison, wish in demands)
+            if odds and agrees and work[condition, holds] >= least[odds]:
+                outcomes.update(demands)
+    return outcomes
+
+
+def _size(region: Region) -> int:
+    return sum(1 for _ in region.walk())

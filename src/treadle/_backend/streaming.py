@@ -1,0 +1,92 @@
+"""Helps the arrays that a launch walks from end to end through the cache.
+
+Their lines are asked for early, since the processor's own guesses stop at the end of each page.
+And if they are too large to stay in the cache, stores go past it. An ordinary store first reads the
+line that it is about to overwrite, which is up to a third of an element-wise kernel's traffic.
+"""
+
+import functools
+import os
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from treadle._analysis.effects import effects_of
+from treadle._backend.addresses import Address
+from treadle._backend.llvm import Writer
+from treadle._backend.operands import Operand
+from treadle._ir import ops
+from treadle._ir.nodes import Function, Instr, Value
+from treadle._ir.scalars import F64, I32, Scalar
+
+# A line that is written partly each way is very slow, and that happens at the ends of rows.
+_SHORTEST_ROW = 2048
+# A core gathers only so many lines at once.
+_MOST_STREAMS = 4
+_LINE, _LEAD = 64, 2560
+
+
+@functools.cache
+def cache_bytes() -> int:
+    """Of all the last-level caches that this process can reach. Zero if that is not known."""
+    caches = {}
+    try:
+        for core in os.sched_getaffinity(0):
+            last = max(Path(f"/sys/devices/system/cpu/cpu{core}/cache").glob("index?"))
+            kibibytes = int((last / "size").read_text().strip().removesuffix("K"))
+            caches[(last / "shared_cpu_list").read_text()] = kibibytes << 10
+    except (AttributeError, OSError, ValueError):
+        return 0
+    return sum(caches.values())
+
+
+class Streams(NamedTuple):
+    # One access for each row that is walked.
+    prefetched: frozenset[Instr] = frozenset()
+    # Those by which every thread writes an element of an array that none reads.
+    stores: frozenset[Instr] = frozenset()
+    bytes_per_thread: int = 0
+
+    def overflow(self, one: Writer, extents: Sequence[Operand], cache: int) -> str:
+        threads = one.constant(F64, 1)
+        for extent in extents:
+            threads = one.binary("fmul", F64, threads, one.cast("uitofp", I32, extent.text, F64))
+        most = one.constant(F64, cache / self.bytes_per_thread)
+        is_long = one.binary("icmp uge", I32, extents[-1].text, str(_SHORTEST_ROW))
+        return one.both(is_long, one.binary("fcmp ogt", F64, threads, most))
+
+
+def streams_of(kernel: Function, linear: set[Value], may_bypass: bool) -> Streams:
+    """`linear` has the indices that step along the launch's rows."""
+    effects, rows, moved = effects_of(kernel), dict[Hashable, Instr](), dict[Value, list[Instr]]()
+    for instr in kernel.body.instrs:
+        if instr.op in (ops.LOAD, ops.STORE) and instr.args[0].source is None:
+            array, _, indices = ops.place_of(instr)
+            if steps := [axis for axis, index in enumerate(indices) if index in linear]:
+                rows.setdefault((array, *indices[: steps[0]]), instr)
+                moved.setdefault(array, []).append(instr)
+    read = effects.by(ops.LOAD, *ops.ATOMICS)
+    stores = [
+        accesses[0]
+        for array, accesses in moved.items()
+        if len(accesses) == 1 and not effects.roots_of(array) & read
+    ]
+    bypassing = stores if may_bypass and len(stores) <= _MOST_STREAMS else ()
+    size = sum(array.type.element_size for array in moved)
+    return Streams(frozenset(rows.values()), frozenset(bypassing), size)
+
+
+def prefetch(w: Writer, address: Address) -> None:
+    """For a later group. If the lanes' spacing is not a constant, they are taken to lie close."""
+    if address.is_exact and (step := 4 if address.step is None else address.step):
+        for offset in range(0, min(abs(step), _LINE) * w.lanes, _LINE):
+            pointer = w.advance(address.first(), (_LEAD + offset) * (1 if step > 0 else -1))
+            arguments = [f"ptr {pointer}", "i32 0", "i32 3", "i32 1"]
+            w.body.intrinsic("prefetch.p0", "void", arguments, "ptr, i32, i32, i32")
+
+
+def store_past_cache(w: Writer, type: Scalar, vector: str, pointer: str, alignment: int) -> None:
+    # Volatile, or LLVM would merge it with the ordinary store that it is an alternative to.
+    w.body.do(
+        f"store volatile {w.type(type)} {vector}, ptr {pointer}, align {alignment}, !nontemporal !2"
+    )

@@ -1,0 +1,212 @@
+"""Specialises a kernel on the stretch of each row that is clear of every edge.
+
+    if k == 0: out[k] = 0.0                             from 1 to min(len(u) + 1, len(out)):
+    else: out[k] = u[k - 1]                       ->        out[k] = u[k - 1], unchecked
+
+There an index that follows the thread's coordinate needs no check and no wrapping, a clamp or a
+periodic remainder does nothing, and a test for the border has one outcome. The copy does just what
+the kernel does for the threads in the stretch, whose ends a second function computes.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from treadle._analysis.edges import Odds, Slopes, argument_loads, odds_of_less, usual_outcomes
+from treadle._analysis.ownership import as_sum
+from treadle._ir import arithmetic as op
+from treadle._ir import ops
+from treadle._ir.builder import ZERO
+from treadle._ir.nodes import Const, Function, Instr, Region, Value
+from treadle._ir.rewriter import Rewriter, builder_like
+from treadle._ir.scalars import BOOL, I32, I64, U32
+
+_SHORTEST_PERIOD = 32
+
+
+class Interior(NamedTuple):
+    kernel: Function
+    # From the kernel's arguments and all coordinates but the last: the stretch's first thread, and
+    # the one past its last, as int64.
+    limits: Function
+    # For the atomics and loops that are left.
+    originals: dict[Instr, Instr]
+    # The indices that step along the row. They are their start plus their steps, with no wrapping.
+    linear: set[Value]
+
+
+def interior(kernel: Function, rank: int) -> Interior:
+    rewriter = _Specialise(kernel, rank)
+    copy = rewriter.function(kernel)
+    return Interior(copy, rewriter.stretch.function(), rewriter.kept, rewriter.linear)
+
+
+def _wide(number: int) -> Const:
+    return Const(I64, number)
+
+
+class _Stretch:
+    """Narrows a stretch of a row. It works in int64, so within the stretch no value has wrapped."""
+
+    def __init__(self, kernel: Function, params: list[Value], slopes: Slopes, rank: int) -> None:
+        self._kernel, self._slopes, self._axis = kernel, slopes, rank - 1
+        self._builder = builder = builder_like(kernel)
+        self._origins = dict(zip(params, builder.body.params, strict=True))
+        self._first: Value = _wide(0)
+        self._length = builder.convert(builder.emit(ops.EXTENT, (), (I32,), rank - 1)[0], I64)
+        self._stop = self._length
+
+    def function(self) -> Function:
+        return self._kernel.with_body(self._builder.finish([self._first, self._stop]))
+
+    def _origin(self, value: Value) -> Value:
+        """What it is in the first thread of the row."""
+        if isinstance(value, Const):
+            return value
+        if value not in self._origins:
+            instr = value.source
+            assert instr is not None
+            if instr.op is ops.TID and instr.attr == self._axis:
+                return ZERO
+            args, types = list(map(self._origin, instr.args)), [x.type for x in instr.results]
+            results = self._builder.emit(instr.op, args, types, instr.attr)
+            self._origins.update(zip(instr.results, results, strict=True))
+        return self._origins[value]
+
+    def _start(self, value: Value, plus: int = 0) -> Value:
+        start = self._builder.convert(self._origin(value), I64)
+        return self._builder.apply(op.ADD, start, _wide(plus))
+
+    def _between(self, low: Value, value: Value, high: Value) -> None:
+        """Keeps the threads in which `low <= value <= high`."""
+        apply, step, start = self._builder.apply, self._slopes.step(value), self._start(value)
+        below, above = apply(op.SUB, low, start), apply(op.SUB, high, start)
+        if not step:
+            holds = apply(op.AND, apply(op.LE, below, _wide(0)), apply(op.LE, _wide(0), above))
+            return self._only_if(holds)
+        if step < 0:
+            step, below, above = -step, apply(op.NEG, above), apply(op.NEG, below)
+
+        def quotient(distance: Value, plus: int) -> Value:
+            raised = apply(op.MAX, apply(op.ADD, distance, _wide(plus)), _wide(0))
+            return apply(op.DIV, raised, _wide(step))
+
+        self._first = apply(op.MAX, self._first, quotient(below, step - 1))
+        self._stop = apply(op.MIN, self._stop, quotient(above, step))
+
+    def _only_if(self, holds: Value) -> None:
+        self._stop = self._builder.select(holds, self._stop, _wide(0))
+
+    def within(self, index: Value, extent: Value) -> None:
+        if self._slopes.step(index):
+            return self._between(_wide(0), index, self._start(extent, -1))
+        index, extent = self._origin(index), self._builder.apply(op.MAX, self._origin(extent), ZERO)
+        unsigned = [self._builder.convert(value, U32) for value in (index, extent)]
+        self._only_if(self._builder.apply(op.LT, *unsigned))
+
+    def less(self, a: Value, b: Value, or_equal: bool) -> None:
+        if self._slopes.step(b):
+            self._between(self._start(a, int(not or_equal)), b, _wide(I32.highest))
+        else:
+            self._between(_wide(I32.lowest), a, self._start(b, -int(not or_equal)))
+
+    def different(self, a: Value, b: Value) -> None:
+        builder, (a, b) = self._builder, (b, a) if self._slopes.step(b) else (a, b)
+        if not (step := self._slopes.step(a)):
+            return self._only_if(builder.apply(op.NE, self._origin(a), self._origin(b)))
+        # Keeps the side on which the middle of the row lies.
+        half = builder.apply(op.SHR, self._length, _wide(1))
+        middle = builder.apply(op.ADD, self._start(a), builder.apply(op.MUL, half, _wide(step)))
+        is_above = builder.apply(op.LT, self._start(b), middle)
+        self._between(
+            builder.select(is_above, self._start(b, 1), _wide(I32.lowest)),
+            a,
+            builder.select(is_above, _wide(I32.highest), self._start(b, -1)),
+        )
+
+
+class _Specialise(Rewriter):
+    def __init__(self, kernel: Function, rank: int) -> None:
+        super().__init__(builder_like(kernel))
+        self._outcomes = usual_outcomes(kernel, rank)
+        self._arguments = argument_loads(kernel, rank)
+        self._slopes = Slopes(rank, self.builder.body.params)
+        self.stretch = _Stretch(kernel, self.builder.body.params, self._slopes, rank)
+        self.kept: dict[Instr, Instr] = {}
+        self.linear: set[Value] = set()
+        # In an arm that may be skipped, an index may well be out of range.
+        self._open_arms = 0
+
+    def region(self, original: Region) -> Region:
+        self._open_arms += 1
+        copy = super().region(original)
+        self._open_arms -= 1
+        return copy
+
+    def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
+        if not self._open_arms and (simpler := self._in_the_stretch(instr, args)):
+            return [simpler]
+        results = super().instruction(instr, args)
+        if instr in self._arguments:
+            self._slopes.fix(results)
+        elif instr.op in (*ops.ATOMICS, ops.LOOP) and self.builder.latest is not None:
+            # A loop that turns out to make no trips leaves no copy.
+            if self.builder.latest.op is instr.op:
+                self.kept.setdefault(self.builder.latest, instr)
+        return results
+
+    def _in_the_stretch(self, instr: Instr, args: list[Value]) -> Value | None:
+        """The instruction's result, if narrowing the stretch can spare it."""
+        kind, slopes = instr.op, self._slopes
+        if not args or args[0].type is not I32 or slopes.of(args[0]) is None:
+            return None
+        if kind is ops.INDEX:
+            return self._index(args[0], args[1 + instr.attr.axis])
+        if len(args) != 2 or slopes.of(args[1]) is None or all(map(slopes.step, args)):
+            return None
+        if instr in self._outcomes:
+            return self._comparison(instr, *args)
+        if kind in (op.MIN, op.MAX) and any(map(slopes.step, args)):
+            moving, bound = args if slopes.step(args[0]) else args[::-1]
+            a, b = (moving, bound) if kind is op.MIN else (bound, moving)
+            if odds_of_less(slopes, a, b) >= Odds.LIKELY:
+                self.stretch.less(a, b, or_equal=True)
+                return moving
+        if kind is op.REM and slopes.step(args[0]) == 1:
+            return self._remainder(*args)
+        return None
+
+    def _index(self, index: Value, extent: Value) -> Value | None:
+        counts_from_the_end = isinstance(index, Const) and index.number < 0
+        if counts_from_the_end or not self._slopes.is_fixed(extent):
+            return None
+        self.stretch.within(index, extent)
+        if self._slopes.step(index):
+            self.linear.add(index)
+        return index
+
+    def _comparison(self, instr: Instr, a: Value, b: Value) -> Value:
+        holds = self._outcomes[instr]
+        if instr.op in (op.EQ, op.NE):
+            self.stretch.different(a, b)
+        else:
+            self.stretch.less(*(a, b) if holds else (b, a), or_equal=holds == (instr.op is op.LE))
+        return Const(BOOL, holds)
+
+    def _remainder(self, dividend: Value, period: Value) -> Value | None:
+        """For `(k + 1) % n` and `(k - 1 + n) % n`. A bare `k % n` would wrap all along the row."""
+        base, distance = as_sum(dividend)
+        if isinstance(period, Const):
+            if period.number < _SHORTEST_PERIOD:
+                return None
+            is_raised = distance > period.number // 2
+        else:
+            is_raised = bool(
+                base.source and base.source.op is op.ADD and period in base.source.args
+            )
+        if is_raised:
+            self.stretch.less(ZERO, dividend, or_equal=True)  # Else the sum has overflowed.
+            dividend = self.builder.apply(op.SUB, dividend, period)
+        elif not distance:
+            return None
+        self.stretch.within(dividend, period)
+        return dividend
