@@ -109,7 +109,9 @@ def test_a_type_checker_sees_every_overload_of_every_builtin(type_checked):
 
     def is_seen(name):
         text, overloads = revealed[name], signatures(PUBLIC[name])
-        parameters = {parameter for each in overloads for parameter in each.parameters}
+        # The stub may spell out what `*args` and `**keywords` stand for.
+        declared = [each for form in overloads for each in form.parameters.values()]
+        parameters = {x.name for x in declared if x.kind not in (x.VAR_POSITIONAL, x.VAR_KEYWORD)}
         is_named = all(re.search(rf"\b{parameter}: ", text) for parameter in parameters)
         return is_named and len(re.findall(r'(?:"|\(|, )def ', text)) >= len(overloads)
 

@@ -112,7 +112,7 @@ def test_a_wrong_argument_says_what_is_wrong(value, array_type, error, text):
 
 
 def test_a_traced_array_is_refused():
-    with pytest.raises((TypeError, ValueError), match="Tracer"):
+    with pytest.raises(TypeError, match="traced JAX value.*`jax_kernel`"):
         jax.jit(lambda x: wp.from_dlpack(x).size)(jnp.ones(1))
 
 

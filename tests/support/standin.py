@@ -39,7 +39,7 @@ def library():
     loaded = ctypes.CDLL(str(build()))
     loaded.standin_recover.restype = ctypes.c_char_p
     loaded.standin_seed.argtypes = [ctypes.c_uint64]
-    for name in "limit_memory", "memory_in_use", "thread_instructions":
+    for name in "memory_in_use", "thread_instructions":
         getattr(loaded, f"standin_{name}").restype = ctypes.c_uint64
     return loaded
 
