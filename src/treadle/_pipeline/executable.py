@@ -26,6 +26,7 @@ _NANOSECONDS_PER_INSTRUCTION = 0.3
 class Executable(NamedTuple):
     plan: _native.Plan
     key: str
+    blueprint: Any
 
 
 _forced: list[str | None] = [None]
@@ -76,8 +77,8 @@ def _executable(program: Program, variant: Variant, settings: Settings) -> Execu
         entry = _compile(program, variant, settings)
         cache.store(key, *entry)
     description, code = entry
-    plan = link(with_names(program, variant, description), code)
-    return Executable(plan, hashed(key, program.digest))
+    blueprint = with_names(program, variant, description)
+    return Executable(link(blueprint, code), hashed(key, program.digest), blueprint)
 
 
 def _compile(program: Program, variant: Variant, settings: Settings) -> tuple[Any, bytes]:
