@@ -21,7 +21,7 @@ from treadle._backend.llvm import Body, Module, type_text
 from treadle._backend.memory import Memory
 from treadle._backend.operands import Array, Held, Layout, Operand, constant, pieces, uniform
 from treadle._backend.records import Records
-from treadle._backend.streaming import Streams, prefetch
+from treadle._backend.streaming import prefetch
 from treadle._backend.target import Target
 from treadle._diagnostics import Span
 from treadle._ir import arithmetic, handle_table, ops
@@ -65,7 +65,9 @@ class Threads(NamedTuple):
     flat: Operand | None = None
     column: str = "0"
     linear: Collection[Value] = ()
-    streams: Streams = Streams()
+    prefetched: Collection[Instr] = ()
+    # Stores that go past the cache if `is_streaming`.
+    bypassing: Collection[Instr] = ()
     is_streaming: str = "false"
 
 
@@ -381,7 +383,7 @@ class Emitter:
     def _load(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
         address, _ = self._place(instr, args)
         self._remark(instr, address, len(instr.results))
-        if instr in self.threads.streams.prefetched:
+        if instr in self.threads.prefetched:
             prefetch(self.w, address)
         loaded = self.memory.load(address, ops.moved_type(instr), len(instr.results), mask)
         return self._results(instr, loaded, UNIFORM if address.is_uniform else VARYING)
@@ -389,9 +391,8 @@ class Emitter:
     def _store(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
         address, values = self._place(instr, args)
         self._remark(instr, address, len(values))
-        streams = self.threads.streams
-        bypasses = self.threads.is_streaming if instr in streams.stores else "false"
-        if instr in streams.prefetched:
+        bypasses = self.threads.is_streaming if instr in self.threads.bypassing else "false"
+        if instr in self.threads.prefetched:
             self.body.either(bypasses, lambda: None, lambda: prefetch(self.w, address))
         self.memory.store(address, values, mask, bypasses)
         return []

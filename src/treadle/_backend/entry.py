@@ -19,7 +19,7 @@ from treadle._backend.emitter import Emitter, Threads, Unit
 from treadle._backend.growing import Heap
 from treadle._backend.llvm import Body, Writer
 from treadle._backend.operands import Array, Held, Operand, pieces, uniform
-from treadle._backend.streaming import Streams, streams_of
+from treadle._backend.streaming import Streams, streams_of, walks_of
 from treadle._ir import ops
 from treadle._ir.nodes import Buffer, Function, Instr, Value
 from treadle._ir.scalars import BOOL, I32, I64, U8, Scalar
@@ -111,11 +111,9 @@ class _Entry:
             self.unmasked = version(dataclasses.replace(unit, remarks={}), inner.kernel)
             self.unmasked = self.unmasked._replace(linear=inner.linear)
             self.limits = inner.limits
-            self.streams = streams_of(inner.kernel, inner.linear, unit.cache_bytes > 0)
-        elif in_rows:
-            values = (value for instr in kernel.body.instrs for value in instr.results)
-            along = {value for value in values if self.general.facts.of(value) == CONSECUTIVE}
-            self.streams = streams_of(kernel, along, may_bypass=False)
+            if unit.cache_bytes:
+                self.streams = streams_of(inner.kernel, inner.linear)
+        self.prefetched = walks_of(self.unmasked.kernel, self.unmasked.facts)
         self.partials: dict[Instr, Partials] = {}
         self.heap = Heap(self.body)
         self.extents: list[Operand] = []
@@ -156,7 +154,10 @@ class _Entry:
         one, body = self.one, self.body
         unit, kernel, facts, linear = self.unmasked if mask is None else self.general
         threads = threads._replace(
-            linear=linear, streams=self.streams, is_streaming=self.is_streaming
+            linear=linear,
+            prefetched=self.prefetched,
+            bypassing=self.streams.stores,
+            is_streaming=self.is_streaming,
         )
         emitter = Emitter(unit, body, facts, threads, self.partials, self.heap)
         emitter.region(kernel.body, self.arguments, mask)
