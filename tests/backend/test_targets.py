@@ -21,7 +21,7 @@ X86 = "x86_64-unknown-linux-gnu"
 AVX512 = Target(X86, "x86-64-v4", "+avx,+avx512f")
 # Left to itself, LLVM would use only half of this one's registers.
 ICE_LAKE = Target(X86, "icelake-server", "+avx,+avx512f")
-AVX2 = Target(X86, "x86-64-v3", "+avx")
+AVX2 = Target(X86, "x86-64-v3", "+avx,+avx2")
 NEON = Target("aarch64-unknown-linux-gnu", "generic", "+neon")
 
 # How a whole register of float32 and of float64 is written.

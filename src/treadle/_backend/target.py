@@ -23,7 +23,7 @@ _PTX_VERSIONS = {
 _PTX_FOR_MANY_PARAMETERS = 81
 
 # What the emitter must know of the levels of x86-64. LLVM finds the rest from the name.
-_LEVEL_FEATURES = {"x86-64-v3": "+avx", "x86-64-v4": "+avx,+avx512f"}
+_LEVEL_FEATURES = {"x86-64-v3": "+avx,+avx2", "x86-64-v4": "+avx,+avx2,+avx512f"}
 
 
 class Target(NamedTuple):
