@@ -66,7 +66,7 @@ class Kernel:
     ) -> None:
         self._definition = Definition(func, sys._getframe(1).f_locals if _scope is None else _scope)
         self.func = func
-        self.key = key or func.__name__
+        self.key = key or _name_of(func)
         self._module = func.__module__ if module in (None, "unique") else module_name(module)
         self._options = checked(options or {})
         self._programs: dict[tuple[Dialect, int], Program] = {}
@@ -80,9 +80,10 @@ class Kernel:
         functools.update_wrapper(self, func)
 
     def __call__(self, *args: object, **keywords: object) -> None:
+        name = self.func.__name__
         raise TypeError(
             f"`{self.key}` is a kernel, which cannot be called; "
-            f"run it with `wp.launch({self.key}, dim, inputs)` or `wp.jax_kernel({self.key})`"
+            f"run it with `wp.launch({name}, dim, inputs)` or `wp.jax_kernel({name})`"
         )
 
     @property
@@ -221,6 +222,12 @@ class Kernel:
         do not overlap.
         """
         return explain(self._program())
+
+
+def _name_of(func: Callable[..., None]) -> str:
+    """Factories often call their products just `kernel`, so those are known by the factory too."""
+    scopes = func.__qualname__.split(".<locals>.")
+    return ".".join(scopes[-2:]) if func.__name__ == scopes[-1] == "kernel" else func.__name__
 
 
 def _warn_of_races(name: str, parameters: Sequence[Parameter], function: Function) -> None:

@@ -107,3 +107,17 @@ def test_profiles_nest_and_survive_an_exception():
     totals = wp._native.launch_totals()
     wp.launch(clear, 8, [x])
     assert wp._native.launch_totals() == totals
+
+
+def test_a_factory_s_kernels_are_known_by_the_factory():
+    def filling(value):
+        @wp.kernel
+        def kernel(x: Floats):
+            x[wp.tid()] = value
+
+        return kernel
+
+    with wp.profile(print=False) as profile:
+        for value in 1.0, 2.0:
+            wp.launch(filling(value), 8, [wp.zeros(8)])
+    assert calls(profile) == {"filling.kernel": 2}
