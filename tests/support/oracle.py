@@ -10,6 +10,7 @@ import numpy as np
 import treadle as wp
 from treadle._frontend.values import coerce, lift
 from treadle._ir import interpreter
+from treadle._ir.nodes import Function
 from treadle._pipeline.program import owners
 from treadle._runtime.arrays import as_argument
 from treadle._types import ArrayType
@@ -48,7 +49,8 @@ def interpret(kernel, dim, args):
         if program.observes({position}):
             plain.add(values[mask.bit_length() - 1].address)
     extents = (dim,) if isinstance(dim, int) else dim
-    interpreter.launch(program.function, extents, values, plain.__contains__)
+    function = Function(program.name, program.function.body)
+    interpreter.launch(function, extents, values, plain.__contains__)
 
 
 def assert_same_bits(actual, expected, context=""):
