@@ -8,6 +8,7 @@
 
 #include "core/function_ref.h"
 #include "core/plan.h"
+#include "python/shutdown.h"
 
 namespace treadle {
 

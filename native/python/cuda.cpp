@@ -154,15 +154,15 @@ bool is_idle(Stream& self) {
 
 void capture_if(Stream& self, cu::Address flag, int bytes, nb::handle on_true,
                 nb::handle on_false) {
-  const auto call_true = [&] { on_true(); };
-  const auto call_false = [&] { on_false(); };
+  const auto call_true = [&] { call_python(nb::borrow(on_true)); };
+  const auto call_false = [&] { call_python(nb::borrow(on_false)); };
   const FunctionRef<void()> first(call_true), second(call_false);
   cuda::capture_if(self, {flag, bytes}, on_true.is_none() ? nullptr : &first,
                    on_false.is_none() ? nullptr : &second);
 }
 
 void capture_while(Stream& self, cu::Address flag, int bytes, nb::callable body) {
-  cuda::capture_while(self, {flag, bytes}, [&] { body(); });
+  cuda::capture_while(self, {flag, bytes}, [&] { call_python(body); });
 }
 
 void bind_streams(nb::module_& m) {

@@ -140,7 +140,7 @@ class Launcher {
       return arguments;
     }
     arguments.clear();
-    append(fallback_.attr("arguments")(inputs, outputs));
+    append(call_python(fallback_.attr("arguments"), inputs, outputs));
     if (arguments.size() != parameters_.size()) throw std::logic_error("the fallback miscounted");
     return arguments;
   }
@@ -154,7 +154,8 @@ class Launcher {
     };
     if (std::visit(try_to_pack, parameters_[index])) return;
     const nb::object convert = fallback_.attr("convert");
-    argument = ordinal == kHost ? convert(index, argument) : convert(index, argument, ordinal);
+    argument = ordinal == kHost ? call_python(convert, index, argument)
+                                : call_python(convert, index, argument, ordinal);
     if (!std::visit(try_to_pack, parameters_[index])) {
       throw std::logic_error("the fallback gave an unusable argument");
     }
@@ -196,8 +197,8 @@ class Launcher {
     for (const auto& pair : watched_pairs_) {
       if (variant[at++]) overlaps.append(pair);
     }
-    return fallback_.attr("plan")(int{variant[0]}, variant[1] != 0, nb::tuple(layouts),
-                                  nb::tuple(overlaps));
+    return call_python(fallback_.attr("plan"), int{variant[0]}, variant[1] != 0,
+                       nb::tuple(layouts), nb::tuple(overlaps));
   }
 
   const std::vector<Parameter> parameters_;

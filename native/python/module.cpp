@@ -39,4 +39,5 @@ NB_MODULE(_native, m) {
   bind_launcher(m);
   bind_xla(m);
   bind_legacy(m);
+  catch_remaining_shutdowns();
 }

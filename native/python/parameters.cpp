@@ -12,7 +12,19 @@ class Attribute {
  public:
   explicit Attribute(const char* name) : name_(PyUnicode_InternFromString(name)) {}
   // Null if the object has no such attribute.
-  nb::object of(nb::handle object) const { return nb::getattr(object, name_, nb::handle()); }
+  nb::object of(nb::handle object) const {
+    // nanobind's own look-up is noexcept, which would turn a shutdown into an abort.
+#if PY_VERSION_HEX >= 0x030D0000
+    const auto look_up = PyObject_GetOptionalAttr;
+#else
+    const auto look_up = _PyObject_LookupAttr;
+#endif
+    PyObject* found = nullptr;
+    if (unless_shut_down([&] { return look_up(object.ptr(), name_.ptr(), &found); }) < 0) {
+      PyErr_Clear();
+    }
+    return nb::steal(found);
+  }
 
  private:
   nb::handle name_;

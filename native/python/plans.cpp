@@ -5,7 +5,6 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 #include <pthread.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstring>
@@ -131,23 +130,14 @@ void flush_python_stdout() {
   const nb::object out = nb::borrow(PySys_GetObject("stdout"));
   if (!out.is_valid() || out.is_none()) return;
   try {
-    out.attr("flush")();
+    call_python(out.attr("flush"));
   } catch (nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;  // A closed or odd stream is no reason to fail.
   }
 }
 
-// Before 3.14, Python ends a daemon thread that asks for the GIL during shutdown by unwinding its
-// stack. That would drop references without the GIL, so the thread waits for the exit instead.
 void retake_gil(PyThreadState* state) {
-  struct Trap {
-    bool armed = true;
-    ~Trap() {
-      while (armed) pause();
-    }
-  } trap;
-  PyEval_RestoreThread(state);
-  trap.armed = false;
+  unless_shut_down([state] { return PyEval_RestoreThread(state), true; });
 }
 
 Scalar scalar_named(std::string_view name) { return named<Scalar>(kScalarNames, name, "type"); }

@@ -17,8 +17,9 @@ std::string load_in_python(std::string_view package, std::string_view call) {
   const nb::gil_scoped_acquire gil;
   const DefaultFloatMode mode;  // Or the compiler would fold subnormal constants to zero.
   try {
-    const nb::object outcome = python_loader(nb::bytes(package.data(), package.size()),
-                                             nb::bytes(call.data(), call.size()));
+    const nb::object outcome =
+        call_python(nb::borrow(python_loader), nb::bytes(package.data(), package.size()),
+                    nb::bytes(call.data(), call.size()));
     if (nb::isinstance<nb::str>(outcome)) return nb::cast<std::string>(outcome);
     register_plan(call, nb::isinstance<CudaPlan>(outcome)
                             ? nb::cast<const CudaPlan&>(outcome).plan

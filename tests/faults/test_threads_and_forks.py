@@ -1,5 +1,7 @@
 """Python threads that compile and launch at once, and forks and exits in the midst of that."""
 
+import pytest
+
 from support.threads import run_script
 
 PRELUDE = """
@@ -104,6 +106,29 @@ def test_the_interpreter_exits_while_threads_compile_and_spin(tmp_path):
         print("done")
     """
     assert run_script(tmp_path, PRELUDE + script, TREADLE_NUM_THREADS="2") == "done\n"
+
+
+@pytest.mark.parametrize("name", ["__array_interface__", "_array_type_"])
+def test_the_interpreter_exits_while_a_launch_runs_python_code(tmp_path, name):
+    script = f"""
+        inside = threading.Event()
+
+        class Slow:
+            def __getattr__(self, name):
+                while name == {name!r}:
+                    inside.set()
+                    time.sleep(0.001)
+                raise AttributeError(name)
+
+        class Lingering:
+            def __del__(self, sleep=time.sleep):
+                sleep(0.1)
+
+        lingering, arguments = Lingering(), (make(1.0), 1, [Slow(), wp.zeros(1)])
+        threading.Thread(target=wp.launch, args=arguments, daemon=True).start()
+        print(inside.wait(30))
+    """
+    assert run_script(tmp_path, PRELUDE + script) == "True\n"
 
 
 def test_the_last_exit_handler_may_wait_for_a_thread_to_compile(tmp_path):
