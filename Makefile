@@ -61,7 +61,8 @@ SANITIZE_thread := -fsanitize=thread
 RUNTIME_address := libasan.so
 RUNTIME_thread := libtsan.so
 # ThreadSanitizer holds a signal back until compiled code returns, so it cannot be interrupted.
-SANITIZED_address := tests/native tests/faults/test_interrupts.py
+# GCC 12's AddressSanitizer can hand a child of `fork` its allocator still locked.
+SANITIZED_address := tests/native tests/faults/test_interrupts.py -k "not child_of_any_thread"
 SANITIZED_thread := tests/native
 
 test-sanitizer-%: $(VENV)/.extra-dev
