@@ -138,7 +138,3 @@ class Address:
                 position = w.cast("zext", I32, position, I64)
             total = w.binary("add", I64, total, w.binary("mul", I64, position, stride.vector(w)))
         return total
-
-
-def pointers_from(w: Writer, integers: str) -> str:
-    return w.body.value(f"inttoptr {w.type(I64)} {integers} to <{w.lanes} x ptr>")

@@ -102,20 +102,32 @@ class Records:
         def miss() -> None:
             limit = self._one.select(I64, window.is_open(), "0", str(_FULL))
             passed = ["ptr %worker", f"i64 {number}", f"i64 {limit}"]
-            passed += [f"{w.type(BOOL)} {mask or w.constant(BOOL, True)}"]
-            passed += [f"{w.type(I64)} {address.as_integers()}"]
-            passed += [f"{w.type(type)} {value}" for value in values]
-            name = _appender(w, type, len(values))
-            w.body.do(f"call fastcc void {name}({', '.join(passed)}) {self._inlining()}")
+            name, active = _appender(w, type, len(values)), mask or w.constant(BOOL, True)
+            w.body.do(
+                self._call(f"void {name}", passed, active, address.as_integers(), type, values)
+            )
 
         def hit() -> None:
             self._drain_if(window.queue(type, offsets, values, mask), number)
 
         w.body.either(window.reaches(offsets), hit, miss, expected=True)
 
-    def _inlining(self) -> str:
+    def _call(
+        self,
+        callee: str,
+        passed: Sequence[str],
+        mask: str,
+        addresses: str,
+        type: Scalar,
+        values: Sequence[str],
+    ) -> str:
+        """A call of a routine that writes records: `passed`, and then the group's own vectors."""
+        w = self.w
+        vectors = [f"{w.type(BOOL)} {mask}", f"{w.type(I64)} {addresses}"]
+        vectors += [f"{w.type(type)} {value}" for value in values]
         self._calls += 1
-        return "alwaysinline" if self._calls <= _MOST_INLINED else "noinline"
+        inlining = "alwaysinline" if self._calls <= _MOST_INLINED else "noinline"
+        return f"call fastcc {callee}({', '.join([*passed, *vectors])}) {inlining}"
 
     def _append(
         self,
@@ -131,10 +143,8 @@ class Records:
 
         def some_lanes() -> list[str]:
             passed = [f"i64 {count}", *[f"ptr {pointer}" for pointer in columns]]
-            passed += [f"{w.type(BOOL)} {mask}", f"{w.type(I64)} {addresses}"]
-            passed += [f"{w.type(type)} {value}" for value in values]
-            name = _lane_writer(w, type, len(values))
-            return [w.body.value(f"call fastcc i64 {name}({', '.join(passed)}) {self._inlining()}")]
+            callee = f"i64 {_lane_writer(w, type, len(values))}"
+            return [w.body.value(self._call(callee, passed, str(mask), addresses, type, values))]
 
         (count,) = w.body.either(
             "true" if mask is None else w.all(mask),

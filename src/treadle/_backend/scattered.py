@@ -7,7 +7,7 @@ gathered.
 from collections.abc import Callable, Sequence
 
 from treadle._backend import abi, shuffles
-from treadle._backend.addresses import Address, pointers_from
+from treadle._backend.addresses import Address
 from treadle._backend.llvm import Writer, mangled
 from treadle._backend.shuffles import BLOCK
 from treadle._backend.target import Target
@@ -127,7 +127,8 @@ class Scattered:
             pointers = w.body.value(f"getelementptr [{lone[1]} x i8], ptr {origin}, {indices}")
         else:
             moved = w.binary("add", I64, address.as_integers(), w.constant(I64, offset))
-            pointers = pointers_from(w, self._redirect(moved, avoided))
+            integers = f"{w.type(I64)} {self._redirect(moved, avoided)}"
+            pointers = w.body.value(f"inttoptr {integers} to <{w.lanes} x ptr>")
         return pointers, enabled or w.constant(BOOL, True)
 
     def _gather(self, address: Address, type: Scalar, offset: int, mask: str | None) -> str:
