@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/descriptor.h"
+#include "core/strided.h"
 #include "core/pool.h"
 #include "core/sums/simd.h"
 
@@ -23,8 +23,10 @@ CounterCopies::CounterCopies(const std::vector<Counter>& counters, const uint64_
     : counters_(counters), args_(args), words_(words) {
   std::vector<Span> spans;
   for (const Counter& counter : counters) {
-    const auto [begin, end] = bytes_of(args + counter.word, counter.ndim, counter.element_size);
-    if (begin != end) spans.push_back({begin, end, counter.cell_size, 0});
+    const auto [first, last, empty] =
+        StridedArray(args + counter.word, counter.ndim, counter.element_size).bounds();
+    if (args[counter.word] == 0 || empty) continue;
+    spans.push_back({uint64_t(first), uint64_t(last) + 1, counter.cell_size, 0});
   }
   std::sort(spans.begin(), spans.end(), [](auto& a, auto& b) { return a.begin < b.begin; });
   for (const Span& span : spans) {

@@ -25,7 +25,6 @@ class StridedArray {
   bool may_overlap_itself() const;
   bool may_overlap(const StridedArray& other) const;
 
- private:
   // Its lowest and highest byte.
   struct Bounds {
     int64_t first, last;
@@ -33,6 +32,7 @@ class StridedArray {
   };
   Bounds bounds() const;
 
+ private:
   int64_t extent(int axis) const { return static_cast<int64_t>(words_[1 + axis]); }
   int64_t stride(int axis) const { return static_cast<int64_t>(words_[1 + axes_ + axis]); }
 

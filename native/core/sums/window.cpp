@@ -37,7 +37,7 @@ WindowKeeper::WindowKeeper(Table& table, const SinkSpec& spec, const uint64_t* a
       width_(spec.width),
       is_float_(spec.cell == Scalar::f32),
       address_(args[spec.word]),
-      array_(bytes_of(args + spec.word, spec.ndim, spec.element_size)),
+      array_(StridedArray(args + spec.word, spec.ndim, spec.element_size).bounds()),
       credit_(std::min<int64_t>(threads / table.workers, INT32_MAX) * width_) {}
 
 bool WindowKeeper::take(const Batch& batch) {
@@ -46,7 +46,7 @@ bool WindowKeeper::take(const Batch& batch) {
   // Beyond the cache, lists beat accumulators unless one miss serves several values.
   const uint64_t widest = width_ > 2 ? kLargestArray / kPageBytes : widest_span(table_.workers);
   if (batch.one_target || targets.pages > widest) return false;
-  if (array_.end - array_.begin >= kLargestArray) return false;
+  if (array_.empty || uint64_t(array_.last - array_.first) + 1 >= kLargestArray) return false;
   const Pages wanted{targets.first_page, targets.first_page + targets.pages};
   if (!was_open && targets.count < kFullBatch && !covered_.has(wanted)) return false;
   if (!can_afford(wanted, targets.count)) return false;
@@ -83,7 +83,7 @@ void WindowKeeper::start_strip(Pages wanted) {
   const uint64_t growth = std::min<uint64_t>(kGrowth * strip_.size(), credit_ / kPageCells);
   const uint64_t behind = std::max(wanted.size() / 2 + 1, growth);
   const uint64_t ahead = std::max(behind, kSparePages);
-  const uint64_t lowest = array_.begin / kPageBytes, end = (array_.end - 1) / kPageBytes + 1;
+  const uint64_t lowest = array_.first / kPageBytes, end = array_.last / kPageBytes + 1;
   // With bounds checks off, records may lie outside the array.
   strip_ = {std::min(wanted.first, std::max(lowest + behind, wanted.first) - behind),
             std::max(wanted.end, std::min(end, wanted.end + ahead))};

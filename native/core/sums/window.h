@@ -6,7 +6,7 @@
 // Each strip is a layer of its own, so the merge needs to know nothing of windows.
 #pragma once
 
-#include "core/descriptor.h"
+#include "core/strided.h"
 #include "core/sums/queue.h"
 
 namespace treadle::sums {
@@ -47,7 +47,7 @@ class WindowKeeper {
   const int width_;
   const bool is_float_;
   const uint64_t address_;
-  const Addresses array_;
+  const StridedArray::Bounds array_;
   int64_t credit_;  // Values, seen or expected, that have not yet paid for a page.
 
   Level* level_ = nullptr;  // The newest strip's.
