@@ -9,6 +9,7 @@
 #include "core/job.h"
 #include "core/profile.h"
 #include "core/shares.h"
+#include "core/stack.h"
 
 namespace treadle {
 namespace {
@@ -149,9 +150,7 @@ std::optional<Failure> run_step(const Plan& plan, const Step& step, const uint64
   return job.report.deliver();
 }
 
-}  // namespace
-
-std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args, size_t words) noexcept {
+std::optional<Failure> run_steps(const Plan& plan, const uint64_t* args, size_t words) noexcept {
   try {
     const int64_t threads = count_threads(args, plan.rank);
     if (threads == 0) return std::nullopt;
@@ -171,6 +170,15 @@ std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args, size_t w
   } catch (const Interrupted&) {
     return Failure{};
   }
+}
+
+}  // namespace
+
+std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args, size_t words) noexcept {
+  if (!is_stack_short()) return run_steps(plan, args, words);
+  std::optional<Failure> failure;
+  if (run_on_large_stack([&] { failure = run_steps(plan, args, words); })) return failure;
+  return out_of_memory(plan);
 }
 
 bool is_brief(const Plan& plan, const uint64_t* args) noexcept {

@@ -8,6 +8,7 @@
 #include "core/doorbell.h"
 #include "core/float_mode.h"
 #include "core/interruption.h"
+#include "core/stack.h"
 
 namespace treadle {
 
@@ -61,8 +62,6 @@ class alignas(128) Helper {
   }
 
  private:
-  static constexpr size_t kStackBytes = size_t{8} << 20;
-
   // The state is a team's address, or zero, plus a bit that says the helper is spoken for.
   static constexpr uintptr_t kIdle = 0, kReserved = 1;
   static uintptr_t offered(const Team* team) { return reinterpret_cast<uintptr_t>(team); }

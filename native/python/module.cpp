@@ -6,6 +6,7 @@
 #include "core/cores.h"
 #include "core/pool.h"
 #include "core/profile.h"
+#include "core/stack.h"
 #include "core/sums.h"
 #include "python/bindings.h"
 
@@ -27,8 +28,9 @@ NB_MODULE(_native, m) {
   m.def("release_scratch", release_scratch);
   m.def("set_scratch_limit", set_scratch_limit, "bytes"_a);
 
-  m.def("open_profile", [] { ++open_profiles; });
-  m.def("close_profile", [] { --open_profiles; });
+  // Python's own table is the one record of the open profiles, so an interrupt cannot skew a count.
+  m.def("count_profiles", [](nb::dict open) { open_profiles = static_cast<int>(open.size()); });
+  m.def("is_stack_short", is_stack_short);
   m.def("launch_totals", launch_totals);
 
   bind_plans(m);

@@ -7,7 +7,7 @@ import typing
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from treadle._analysis.races import obvious_races
 from treadle._backend.target import OLDEST_GPU, gpu_architectures
@@ -16,7 +16,10 @@ from treadle._frontend.expressions import Dialect
 from treadle._frontend.function import Definition, registrations
 from treadle._frontend.lowering import lower_kernel, room_to_recurse
 from treadle._frontend.overloads import matches
+from treadle._frontend.python_floats import Arguments, weak_name, with_all_digits
+from treadle._frontend.readings import Readings
 from treadle._frontend.tiles import Block
+from treadle._frontend.values import unknown
 from treadle._ir.nodes import Function
 from treadle._locks import cached_property
 from treadle._options import Module, checked, get_module, module_name, options_of
@@ -27,7 +30,7 @@ from treadle._pipeline.placement import Placement, placed_program
 from treadle._pipeline.program import owners
 from treadle._pipeline.variant import usual_variant
 from treadle._profiling import compile_timer
-from treadle._types import canonical_type, is_generic, leaves, type_name
+from treadle._types import canonical_type, float32, float64, is_generic, leaves, type_name
 
 _USUAL_BLOCK, _LARGEST_BLOCK = 256, 1024
 _IGNORED_ARGUMENTS = (
@@ -52,6 +55,12 @@ def threads_in_block(block_dim: Any) -> int:
     return int(block_dim) if block_dim > 0 else _USUAL_BLOCK
 
 
+class _Lowered(NamedTuple):
+    program: Program
+    rules: frozenset[object]  # The derivatives that were declared for the functions that it calls.
+    checked_at: int  # The count of all declarations when `rules` was last found to hold.
+
+
 class Kernel:
     """A kernel. It is compiled when it is first launched, and reads globals at that moment."""
 
@@ -69,7 +78,9 @@ class Kernel:
         self.key = key or _name_of(func)
         self._module = func.__module__ if module in (None, "unique") else module_name(module)
         self._options = checked(options or {})
-        self._programs: dict[tuple[Dialect, int], Program] = {}
+        self._programs: dict[Dialect, _Lowered] = {}
+        self._readings = Readings()  # Its twins share it.
+        self._weak_floats: frozenset[str] = frozenset()
         self._launcher: Any = None
         self._argument_types: Mapping[str, Any] = {}
         self._specialisations: dict[tuple[Any, ...], Kernel] = {}
@@ -126,9 +137,14 @@ class Kernel:
         return any(is_generic(parameter.type) for parameter in self._parameters)
 
     def _specialised(self, types: tuple[Any, ...]) -> "Kernel":
-        """This kernel with a type for each parameter. Only those of the generic ones count."""
+        """This kernel with a type for each parameter. Only those of the generic ones count.
+
+        Python's own `float` stands for an argument of that class.
+        """
         pairs = zip(self._parameters, types, strict=True)
         types = tuple(given if is_generic(own) else own for (_, own), given in pairs)
+        if types not in self._specialisations and float in types:
+            return self._for_python_floats(types)
         if types not in self._specialisations:
             for (name, pattern), type in zip(self._parameters, types, strict=True):
                 if type is None or is_generic(type) or not matches(pattern, type, None):
@@ -136,14 +152,41 @@ class Kernel:
                         f"kernel `{self.key}`, parameter `{name}`: expected "
                         f"{type_name(pattern)}, but got {type_name(type) if type else 'no type'}"
                     )
-            special = self._twin()
-            special._argument_types = dict(
-                zip([p.name for p in self._parameters], types, strict=True)
-            )
-            del special._parameters
-            special.is_generic = False
-            self._specialisations.setdefault(types, special)
+            self._specialisations.setdefault(types, self._with_types(types))
         return self._specialisations[types]
+
+    def _for_python_floats(self, types: tuple[Any, ...]) -> "Kernel":
+        plain = self._specialised(tuple(float32 if each is float else each for each in types))
+        arguments = {name: unknown(type) for name, type in plain._parameters}
+        pairs = zip(self._parameters, types, strict=True)
+        wide = {
+            name: unknown(float64)
+            for (name, pattern), type in pairs
+            if type is float and matches(pattern, float64, None)
+        }
+
+        def lower(trial: Arguments) -> Function:
+            if trial is arguments:
+                return plain._program().function
+            return self._with_types([operand.type for operand in trial.values()])._lower()
+
+        try:
+            with room_to_recurse():
+                chosen = with_all_digits(arguments, wide, lower)
+        except CompileError:
+            return plain  # Whoever uses it meets the error.
+        special = plain
+        if chosen is not arguments:
+            special = self._with_types([operand.type for operand in chosen.values()])
+            special._weak_floats = frozenset(name for name in wide if weak_name(name) in chosen)
+        return self._specialisations.setdefault(types, special)
+
+    def _with_types(self, types: Sequence[Any]) -> "Kernel":
+        special, names = self._twin(), [parameter.name for parameter in self._parameters]
+        special._argument_types = dict(zip(names, types, strict=True))
+        del special._parameters
+        special.is_generic = False
+        return special
 
     def _twin(self) -> "Kernel":
         twin = copy.copy(self)
@@ -181,26 +224,42 @@ class Kernel:
             raise TypeError(
                 f"kernel `{self.key}` is generic; choose its types with `wp.overload` first"
             )
-        options = {**options_of(self._module), **self._options}
+        options = self._options_in_force()
         dialect = Dialect(options["max_unroll"], options["fuse_fp"])
-        key = dialect, registrations.count
-        if key not in self._programs:
-            with room_to_recurse(), compile_timer(self.key):
-                if key not in self._programs:
-                    block = Block(self._block_size)
-                    function = lower_kernel(
-                        self._definition, dict(self._parameters), dialect, block
-                    )
-                    flat = [
-                        Parameter(*x) for name, type in self._parameters for x in leaves(type, name)
-                    ]
-                    _warn_of_races(self.key, flat, function)
-                    block_size = block.size * block.matters
-                    self._programs[key] = Program.of(
-                        self.key, flat, function, block_size=block_size
-                    )
-        program = self._programs[key]
-        return program if options["deterministic"] else program.inexact()
+        lowered = self._programs.get(dialect)
+        if lowered is None or lowered.checked_at != registrations.count:
+            with room_to_recurse():
+                count, lowered = registrations.count, self._programs.get(dialect)
+                if lowered is not None and lowered.rules == self._readings.rules():
+                    program = lowered.program
+                else:
+                    with compile_timer(self.key):
+                        program = self._readings.during(lambda: self._new_program(dialect))
+                lowered = self._programs[dialect] = _Lowered(program, self._readings.rules(), count)
+        return lowered.program if options["deterministic"] else lowered.program.inexact()
+
+    def _options_in_force(self) -> dict[str, Any]:
+        return {**options_of(self._module), **self._options}
+
+    def _new_program(self, dialect: Dialect) -> Program:
+        block = Block(self._block_size)
+        function = lower_kernel(self._definition, self._types_to_lower(), dialect, block)
+        flat = [Parameter(*x) for name, type in self._parameters for x in leaves(type, name)]
+        _warn_of_races(self.key, flat, function)
+        return Program.of(self.key, flat, function, block_size=block.size * block.matters)
+
+    def _types_to_lower(self) -> dict[str, Any]:
+        weak = self._weak_floats
+        return {weak_name(name) if name in weak else name: type for name, type in self._parameters}
+
+    def _lower(self, marks: bool = False) -> Function:
+        """IR that is not kept. With `marks`, it is for a debugger."""
+        options, types = self._options_in_force(), self._types_to_lower()
+        dialect = Dialect(options["max_unroll"], options["fuse_fp"], marks)
+        with room_to_recurse():
+            return self._readings.during(
+                lambda: lower_kernel(self._definition, types, dialect, Block(self._block_size))
+            )
 
     def ptx(self, arch: int = OLDEST_GPU, block_dim: int | None = None) -> str:
         """The kernel's PTX for a GPU architecture, such as 90 for sm_90. It needs no GPU.
@@ -275,10 +334,10 @@ def kernel(
     `enable_backward=False` makes a tape skip the kernel. Warp's arguments that tune its GPU code
     are accepted, and have no effect.
     """
-    if unknown := [each for each in ignored if each not in _IGNORED_ARGUMENTS]:
+    if strange := [each for each in ignored if each not in _IGNORED_ARGUMENTS]:
         known = [*_IGNORED_ARGUMENTS, "name", "deterministic", "module", "module_options"]
-        hint = suggest(unknown[0], known)
-        raise TypeError(f"`kernel` has no argument `{unknown[0]}`" + (f"; {hint}" if hint else ""))
+        hint = suggest(strange[0], known)
+        raise TypeError(f"`kernel` has no argument `{strange[0]}`" + (f"; {hint}" if hint else ""))
     options = checked(module_options or {})
     if ignored.get("enable_backward") is not None:
         options["enable_backward"] = ignored["enable_backward"]
@@ -316,4 +375,10 @@ def overload(
         raise TypeError(
             f"`arg_types` must list or name the types of ({', '.join(names)}), not {arg_types!r}"
         )
+    for name, own in kernel._parameters:
+        if name in arg_types and not is_generic(own) and canonical_type(arg_types[name]) is not own:
+            raise TypeError(
+                f"kernel `{kernel.key}`, parameter `{name}`: it is declared as {type_name(own)}, "
+                f"so an overload cannot make it {type_name(arg_types[name])}; declare it as `Any`"
+            )
     return kernel._specialised(tuple(canonical_type(arg_types.get(name)) for name in names))

@@ -75,8 +75,10 @@ def set_module_options(options: Mapping[str, Any], module: object = None) -> Non
     accepted, and have no effect.
     """
     name = caller_name() if module is None else module_name(module)
+    before = options_of(name)
     _by_module[name] = {**_by_module.get(name, {}), **checked(options)}
-    _native.bump_epoch()
+    if any(before[option] != options_of(name)[option] for option in _CHECKS):
+        _native.bump_epoch()
 
 
 def get_module_options(module: object = None) -> dict[str, Any]:

@@ -6,10 +6,11 @@ import dataclasses
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Self
 
 from treadle import _native
+from treadle._scopes import Scope, Undo
 
 _Totals = dict[tuple[str, str], tuple[int, int]]
 
@@ -26,18 +27,20 @@ def _row_name(kernel: str) -> str:
 
 
 @contextlib.contextmanager
-def compile_timer(kernel: str) -> Iterator[None]:
-    """Charges the block to compiling `kernel`, unless an enclosing one is charged already."""
+def compile_timer(kernel: str, has_compiled: Callable[[], bool] = lambda: True) -> Iterator[None]:
+    """Charges the block to compiling `kernel`, unless an enclosing one is charged already, or
+    `has_compiled` then says that the code was at hand."""
     if not _compile_logs or _is_timing.get():
         yield
         return
-    token, start = _is_timing.set(True), time.perf_counter()
+    start = time.perf_counter()
     try:
+        _is_timing.set(True)
         yield
     finally:
-        _is_timing.reset(token)
+        _is_timing.set(False)
         milliseconds = 1e3 * (time.perf_counter() - start)
-        for log in list(_compile_logs.values()):
+        for log in list(_compile_logs.values()) if has_compiled() else ():
             log.append((_row_name(kernel), milliseconds))
 
 
@@ -51,7 +54,7 @@ class KernelTime:
     total_ms: float
 
 
-class profile:
+class profile(Scope["profile"]):
     """Times every kernel that runs during a `with` block, on any thread, and prints a table.
 
     It sees launches from Python, graphs and tapes, and inside jitted JAX functions. On a GPU, each
@@ -71,22 +74,27 @@ class profile:
         self._prints = print
         self.kernels, self.compile_ms = [], {}
 
-    def __enter__(self) -> Self:
+    def _undoing(self) -> Undo:
         if id(self) in _compile_logs:
             raise RuntimeError("this profile is open already; make another to nest them")
+        return self._close
+
+    def _begin(self) -> Self:
         _wait_for_jax()
         self._before = _launch_totals()
         _compile_logs[id(self)] = []
-        _native.open_profile()
+        _native.count_profiles(_compile_logs)
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
-        try:
-            if kind is None:
-                _wait_for_jax()
-        finally:
-            _native.close_profile()
-            log = _compile_logs.pop(id(self))
+    def _close(self) -> None:
+        _compile_logs.pop(id(self), None)
+        _native.count_profiles(_compile_logs)
+
+    def _end(self, has_failed: bool) -> None:
+        if not has_failed:
+            _wait_for_jax()
+        log = _compile_logs[id(self)]
+        self._close()
         self.kernels = sorted(_since(self._before), key=lambda kernel: -kernel.total_ms)
         compiling: dict[str, float] = {}
         for name, milliseconds in log:

@@ -1,9 +1,9 @@
 """Warp's log levels. Treadle logs nothing, so they only have to be accepted."""
 
-import contextlib
-from collections.abc import Iterator
+import functools
 
 from treadle import config
+from treadle._scopes import Scope, Undo
 
 __all__ = ["LOG_DEBUG", "LOG_ERROR", "LOG_INFO", "LOG_WARNING", "ScopedLogLevel"]
 
@@ -13,11 +13,14 @@ LOG_WARNING = 30
 LOG_ERROR = 40
 
 
-@contextlib.contextmanager
-def ScopedLogLevel(log_level: int) -> Iterator[None]:
+class ScopedLogLevel(Scope[None]):
     """Sets `config.log_level` inside a `with` block."""
-    previous, config.log_level = config.log_level, log_level
-    try:
-        yield
-    finally:
-        config.log_level = previous
+
+    def __init__(self, log_level: int) -> None:
+        self.log_level = log_level
+
+    def _undoing(self) -> Undo:
+        return functools.partial(setattr, config, "log_level", config.log_level)
+
+    def _begin(self) -> None:
+        config.log_level = self.log_level

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from treadle._diagnostics import CompileError
-from treadle._frontend import hints, operators
+from treadle._frontend import hints, operators, python_floats
 from treadle._frontend.constructors import construct
 from treadle._frontend.frame import Frame
 from treadle._frontend.function import Definition, Function, Intrinsic, prelude
@@ -92,6 +92,7 @@ class Caller(Frame):
         named = {name: read(arg) for name, arg in keywords.items()}
         if isinstance(callee, Function):
             definition, arguments = resolve(callee, values, named)
+            arguments = python_floats.for_call(self, definition, arguments, values, named)
             result, *changed = self._invoke(definition, arguments)
             if changed:
                 targets = bind(definition.signature, args, keywords)

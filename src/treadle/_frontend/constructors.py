@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from treadle._diagnostics import CompileError, suggest
+from treadle._frontend.python_floats import Weak
 from treadle._frontend.values import (
     Operand,
     Typed,
@@ -17,12 +18,14 @@ from treadle._frontend.values import (
     is_literal,
     is_scalar,
     is_struct_type,
+    lift,
     machine_type,
     members,
     zero,
 )
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Const, Value
+from treadle._ir.scalars import F64
 from treadle._types import (
     Composite,
     Matrix,
@@ -55,7 +58,7 @@ def construct(
 
 
 def _struct(type: Any, args: Sequence[Operand], keywords: Mapping[str, Operand]) -> Typed:
-    """Fields that are not given are zero."""
+    """Fields that are not given have their defaults, or else are zero."""
     fields, name = members(zero(type)), type_name(type)
     if len(args) > len(fields):
         raise CompileError(f"{name} has {len(fields)} fields, not {len(args)}")
@@ -63,8 +66,15 @@ def _struct(type: Any, args: Sequence[Operand], keywords: Mapping[str, Operand])
         if keyword not in list(fields)[len(args) :]:
             problem = "is given twice" if keyword in fields else f"is not a field of {name}"
             raise CompileError(f"`{keyword}` {problem}", hint=suggest(keyword, fields))
-    for field, value in (*zip(fields, args, strict=False), *keywords.items()):
-        fields[field] = coerce(value, fields[field].type, f"`{name}.{field}`")
+    given = {**dict(zip(fields, args, strict=False)), **keywords}
+    for field, blank in fields.items():
+        if field in given:
+            fields[field] = coerce(given[field], blank.type, f"`{name}.{field}`")
+        elif field in type._defaults_:
+            default = lift(type._defaults_[field]())
+            fields[field] = coerce(default, blank.type, f"the default of `{name}.{field}`")
+        elif is_struct_type(blank.type):
+            fields[field] = _struct(blank.type, (), {})
     return Typed(type, flatten(tuple(fields.values())))
 
 
@@ -72,6 +82,8 @@ def _converted(builder: Builder, type: Any, operand: Operand) -> list[Value]:
     """The scalars in an operand, each cast to the component type of `type`."""
     if is_literal(operand):
         return [Const(machine_type(type), operand)]
+    if isinstance(operand, Weak) and machine_type(type) is F64:
+        return [operand.wide]
     if isinstance(operand, tuple):
         return [part for item in operand for part in _converted(builder, type, item)]
     if not (is_scalar(operand) or is_composite(operand)):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any, Concatenate, ParamSpec, TypeVar, cast, overload
 
 from treadle._diagnostics import CompileError
+from treadle._frontend.readings import KeptSource
 from treadle._frontend.source import Source
 from treadle._frontend.statics import Statics
 from treadle._locks import cached_property
@@ -34,11 +35,13 @@ class Definition:
         *,
         in_library: bool = False,
         inline: bool | None = None,
-        source_class: type[Source] = Source,
+        source_class: type[Source] = KeptSource,
     ) -> None:
         if not isinstance(function, types.FunctionType):
             raise TypeError(f"expected a function written with `def`, not {function!r}")
-        self.source = source_class(function, scope)
+        self.source = (Source if in_library else source_class)(function, scope)
+        if isinstance(self.source, KeptSource):
+            self.source.rules = lambda: (self.adjoint, self.replay)
         self.statics = Statics(self.source)
         self.in_library = in_library
         self.inline = inline

@@ -14,7 +14,7 @@ def to_python(operand: Operand, numbers: Iterator[Any]) -> Any:
     if not isinstance(operand, Typed):
         return operand
     if is_struct_type(operand.type):
-        instance = operand.type()
+        instance = operand.type._zeros_()
         for name, member in members(operand).items():
             setattr(instance, name, to_python(member, numbers))
         return instance

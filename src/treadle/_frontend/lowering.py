@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from treadle._diagnostics import CompileError
-from treadle._frontend import storage
+from treadle._frontend import python_floats, storage
 from treadle._frontend.calls import Caller, Specialisation
 from treadle._frontend.expressions import Dialect
 from treadle._frontend.frame import RESULT, RETURNED
@@ -175,7 +175,7 @@ class _Compilation:
         source, params = definition.source, flatten(tuple(arguments.values()))
         builder = Builder(params, limits.WRITTEN_INSTRUCTIONS, self._builder)
         body = Statements(builder, self.specialise, definition, self._dialect, in_kernel)
-        body.variables.update(arguments)
+        body.variables.update(python_floats.as_variables(builder, arguments))
         body.block_of_threads = self._block
         statements = source.tree.body
         if not source.gives_value:

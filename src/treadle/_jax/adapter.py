@@ -19,8 +19,9 @@ from treadle._jax.wrapper import Function, JaxKernel, python_signature, shared
 from treadle._kernel import Kernel
 from treadle._pipeline import Parameter
 from treadle._runtime.inference import inferred_type, type_of_numbers
-from treadle._types import ArrayType, is_generic, is_struct_type, leaves, type_name
+from treadle._types import ArrayType, canonical_type, is_generic, is_struct_type, leaves, type_name
 from treadle._types.conversion import COMPLAINTS, as_value, restated
+from treadle._types.pytrees import has_x64
 
 
 class AdaptedKernel:
@@ -145,7 +146,7 @@ def _types_for(signature: Signature, arguments: Sequence[Any]) -> tuple[Any, ...
             raise restated(error, signature.blame(parameter)) from None
     pairs = zip(signature.passed, types, strict=True)
     for (_, pattern), type in sorted(pairs, key=lambda x: not isinstance(x[0].type, ArrayType)):
-        chosen.setdefault(_element(pattern), _element(type))
+        chosen.setdefault(_element(pattern), canonical_type(_element(type)))
     for parameter in signature.outputs:
         element, ndim = parameter.type.dtype, parameter.type.ndim
         if ndim is None or (is_generic(element) and element not in chosen):
@@ -166,7 +167,9 @@ def _inferred(pattern: Any, value: Any) -> Any:
     if isinstance(value, Field):
         value = value._labelled()
     if isinstance(value, jax.Array) and not value.shape and jax.typeof(value).weak_type:
-        return inferred_type(pattern, np.zeros((), value.dtype).item())
+        value = np.zeros((), value.dtype).item()
     if isinstance(value, jax.Array | np.ndarray | np.generic):
         return type_of_numbers(pattern, value.shape, jax.dtypes.canonicalize_dtype(value.dtype))
-    return inferred_type(pattern, value)
+    type = inferred_type(pattern, value)
+    # Without 64-bit types, `jit` would have rounded a Python float before we saw it.
+    return type if has_x64() else canonical_type(type)

@@ -55,10 +55,10 @@ def jax_kernel(
         kernel: The kernel, whose pure outputs are its last parameters.
         num_outputs: The number of results, in-out arguments included.
         vmap_method: Any of JAX's names. With each, `vmap` is one launch that equals a loop.
-        launch_dims: The launch's shape without batch axes. The default is the first array's shape.
+        launch_dims: The launch's shape without batch axes. The default is the first array's shape,
+            cut to as many axes as `tid()` has names.
         output_dims: The shape of every pure output, or a dict of shapes by name, without batch
-            axes. The default is the launch's shape or, for an output of another rank, the shape of
-            the first input of that rank.
+            axes. The default is `launch_dims` or else the shape of the first input of its rank.
         in_out_argnames: The arrays and structs that are both passed and returned. A name such as
             "state.x" returns just that array of a struct.
         module_preload_mode: Accepted as in Warp; it changes nothing.

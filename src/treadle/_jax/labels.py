@@ -28,6 +28,7 @@ def labels_of(
     domains: Sequence[Domain | None],
     launch_dims: Stated,
     output_dims: ShapesByName,
+    launch_axes: int,
 ) -> Labels | None:
     """A default shape brings along the domain of whatever it was taken from."""
     stated = dict(output_dims)
@@ -44,8 +45,11 @@ def labels_of(
         rank = inputs[0][0] if inputs else signature.outputs[0].type.ndim
     else:
         rank = launch_dims.ndim if isinstance(launch_dims, Domain) else len(launch_dims)
-    launch = launch_dims if isinstance(launch_dims, Domain) else None
-    by_rank = dict(reversed([(rank, launch), *inputs]))
+    model = launch_dims if isinstance(launch_dims, Domain) else None
+    launch = None
+    if model is not None and launch_axes:
+        launch = Domain(dims=model.dims[:launch_axes], ranges=model.ranges[:launch_axes])
+    by_rank = dict(reversed([(rank, model), *inputs, (launch_axes, launch)]))
     for parameter in signature.outputs:
         chosen = stated.get(parameter.name, by_rank.get(parameter.type.ndim))
         given.append((parameter, chosen if isinstance(chosen, Domain) else None))

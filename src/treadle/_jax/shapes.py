@@ -1,7 +1,7 @@
 """The shapes of a launch and of its outputs. None includes batch axes or component axes."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -72,8 +72,12 @@ def infer_shapes(
     operand_shapes: Sequence[Shape | None],
     launch_dims: Shape | None,
     output_dims: ShapesByName,
+    guessed_axes: Callable[[Shape], int] = len,
 ) -> tuple[Shape, tuple[Shape, ...]]:
-    """The launch's shape and each pure output's, given the JAX shapes of the passed arguments."""
+    """The launch's shape and each pure output's, given the JAX shapes of the passed arguments.
+
+    A guessed launch has the first `guessed_axes` of an array's shape, which may be none.
+    """
     stated = dict(output_dims)
     inputs = []
     for parameter, operand in zip(signature.passed, operand_shapes, strict=True):
@@ -88,21 +92,23 @@ def infer_shapes(
             )
         inputs.append(shape)
 
-    launch = launch_dims or next(iter(inputs), None)
-    if launch is None and signature.outputs:
-        launch = stated.get(signature.outputs[0].name)
-    if launch is None:
+    model = launch_dims or next(iter(inputs), None)
+    if model is None and signature.outputs:
+        model = stated.get(signature.outputs[0].name)
+    if model is None:
         raise ValueError(
             f"kernel `{signature.name}` has no input array to take the launch's shape from; give "
             "`launch_dims`"
         )
-    if any(map(jax.export.is_symbolic_dim, launch)):
+    launch = launch_dims or model[: guessed_axes(model)]
+    if any(map(jax.export.is_symbolic_dim, model)):
         raise NotImplementedError(
-            f"kernel `{signature.name}`: the launch's shape is {launch}, but only batch axes can "
+            f"kernel `{signature.name}`: the launch's shape is {model}, but only batch axes can "
             "be symbolic; map over that axis with `jax.vmap`"
         )
+    candidates = [model, *inputs, launch]
     return launch, tuple(
-        stated.get(parameter.name) or _default_shape(signature, parameter, [launch, *inputs])
+        stated.get(parameter.name) or _default_shape(signature, parameter, candidates)
         for parameter in signature.outputs
     )
 
@@ -112,8 +118,8 @@ def _default_shape(signature: Signature, output: Parameter, candidates: list[Sha
         if len(shape) == output.type.ndim:
             return shape
     raise ValueError(
-        f"{signature.blame(output)}: neither the launch, of shape {candidates[0]}, nor any input "
-        f"is {output.type.ndim}-D like this output; give its shape in `output_dims`"
+        f"{signature.blame(output)}: neither the launch, of shape {candidates[-1] or (1,)}, nor "
+        f"any input is {output.type.ndim}-D like this output; give its shape in `output_dims`"
     )
 
 

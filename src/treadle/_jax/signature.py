@@ -85,6 +85,16 @@ class Signature:
                     "copy or make it a pure output, and count it in `num_outputs`"
                 )
 
+    def check_outputs(self, only_read: Collection[int]) -> None:
+        """Refuse a pure output that could give the kernel, and its caller, nothing but zeros."""
+        for index, parameter in enumerate(self.outputs, len(self.passed)):
+            if index in only_read:
+                raise TypeError(
+                    f"{self.blame(parameter)}: this pure output is read and never written, so it "
+                    "would be all zeros; if it is an input, put it before the outputs, pass it, "
+                    "and leave it out of `num_outputs`"
+                )
+
     def check_elements(self) -> None:
         for parameter in self.parameters:
             for name, type in leaves(parameter.type, parameter.name):

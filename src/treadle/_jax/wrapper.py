@@ -24,6 +24,8 @@ from treadle._jax.shapes import (
 from treadle._jax.signature import Role, Signature
 from treadle._kernel import Kernel
 from treadle._pipeline.placement import array_of, placed_program
+from treadle._runtime.guessed_launches import guessed_axes
+from treadle._runtime.tape.calls import footprint
 from treadle._types import ArrayType
 
 Function = Callable[..., list[Any]]
@@ -122,19 +124,23 @@ class JaxKernel:
             if shape is None:
                 roles[index] = Role.ABSENT
         signature.check_writes(program.written, roles)
+        if not footprint(program).follows_addresses:
+            signature.check_outputs(program.used - program.written)
         stated = self._output_dims + output_dims
         extents, output_shapes = infer_shapes(
             signature,
             operand_shapes,
             None if launch_dims is None else extents_of(launch_dims),
             tuple((name, extents_of(dims)) for name, dims in stated),
+            functools.partial(guessed_axes, self._kernel),
         )
-        if labels := labels_of(signature, operand_shapes, domains, launch_dims, stated):
+        labels = labels_of(signature, operand_shapes, domains, launch_dims, stated, len(extents))
+        if labels:
             program = placed_program(program, labels.placement)
         launch = Launch(
             program.with_values_as_arrays(),
             tuple(roles),
-            extents,
+            extents or (1,),
             output_shapes,
             has_side_effect=self._has_side_effect or program.prints,
             epoch=epoch,

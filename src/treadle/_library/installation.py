@@ -9,6 +9,7 @@ from treadle import _types
 from treadle._frontend import operators
 from treadle._frontend.function import prelude
 from treadle._frontend.lowering import evaluate
+from treadle._frontend.read_only_arguments import check_writes
 from treadle._frontend.references import Reference, read
 from treadle._frontend.values import Typed, is_composite
 from treadle._library import elementary, python_builtins, quaternions, scalars
@@ -42,6 +43,7 @@ class _Variable(Reference):
 def _call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Call from Python. In-out vectors, matrices and the like change in place; numbers cannot."""
     objects = [*args, *keywords.values()]
+    check_writes(function, args, keywords)
 
     def emit(caller: Any, operands: tuple[Any, ...], named: dict[str, Any]) -> Any:
         before = [*operands, *named.values()]

@@ -11,6 +11,7 @@ from treadle._pipeline import (
     compile_program,
     short_row_limit,
 )
+from treadle._pipeline.executable import compiled_variants
 from treadle._pipeline.gpu import GpuExecutable, compile_for_gpu
 from treadle._profiling import compile_timer
 
@@ -18,7 +19,8 @@ _Shape = tuple[Any, ...]  # Under `jax.export`, the extents of batch axes may be
 
 
 def compiled_for_cpu(program: Program, variant: Variant) -> Executable:
-    with compile_timer(program.name):
+    known = len(compiled_variants(program))
+    with compile_timer(program.name, lambda: len(compiled_variants(program)) > known):
         return compile_program(program, variant)
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from treadle import _native
 from treadle._backend.target import OLDEST_GPU, gpu_architectures
 from treadle._runtime import recording
+from treadle._scopes import Scope, Undo
 
 if TYPE_CHECKING:
     from treadle._runtime.streams import Stream, StreamCapture
@@ -295,20 +296,19 @@ def get_devices() -> list[Device]:
     return [CPU, *_usable_gpus()]
 
 
-class ScopedDevice:
+class ScopedDevice(Scope[Device]):
     """Makes `device` the current device inside a `with` block."""
 
     def __init__(self, device: DeviceLike) -> None:
         self.device = get_device(device)
-        self._outer: list[Device | None] = []
 
-    def __enter__(self) -> Device:
-        self._outer.append(_current)
+    def _undoing(self) -> Undo:
+        outer = _current
+        return lambda: _make_current(outer)
+
+    def _begin(self) -> Device:
         _make_current(self.device)
         return self.device
-
-    def __exit__(self, *exception: object) -> None:
-        _make_current(self._outer.pop())
 
 
 def is_cpu_available() -> bool:

@@ -11,12 +11,13 @@ import numpy as np
 from treadle import _native
 from treadle._kernel import Kernel
 from treadle._pipeline import Program
-from treadle._runtime import gpu_graphs, recording, streams
+from treadle._runtime import gpu_graphs, read_only, recording, streams
 from treadle._runtime.arrays import array
 from treadle._runtime.arrays.contents import check_array
 from treadle._runtime.arrays.memory import Memory, address_of
 from treadle._runtime.capturing import Capture
 from treadle._runtime.devices import (
+    CPU,
     Device,
     DeviceLike,
     Gpu,
@@ -29,6 +30,7 @@ from treadle._runtime.launchers import hold_arguments, record_program
 from treadle._runtime.move_kernels import add_terms
 from treadle._runtime.streams import Stream
 from treadle._runtime.tape.calls import Call
+from treadle._scopes import Scope, Undo
 from treadle._types import INT_TYPES, bool_, type_name
 
 __all__ = [
@@ -59,6 +61,8 @@ class Graph:
         self.device = get_device(device)
         self._nodes = _native.Graph()
         self._kept: list[object] = []
+        # For each launch that writes by address: its arrays, and the read-only memory it guards.
+        self._guards: list[tuple[str, list[Any], list[int]]] = []
         self._on_gpu: gpu_graphs.GpuGraph | None = None
 
     def __reduce__(self) -> NoReturn:
@@ -86,6 +90,13 @@ class _GraphCapture(Capture):
         self.launch_program(call.program, call.extents, call.values)
 
     def launch_program(self, program: Program, dim: object, values: Sequence[Any]) -> None:
+        if exposed := [values[k] for k in read_only.exposed_parameters(program)]:
+            boundaries = read_only.boundaries(exposed)
+            self.graph._guards.append((program.name, exposed, boundaries))
+            if boundaries:
+                with recording.replaced_by(None):
+                    values = [*values, read_only.table_of(boundaries, CPU)]
+                program = read_only.guarded(program)
         self.keep(values)
         record_program(program, dim, values, self.nodes)
 
@@ -125,6 +136,7 @@ class _GraphCapture(Capture):
 
     def include(self, graph: Graph) -> None:
         self.keep(graph)
+        self.graph._guards += graph._guards
         self.nodes.extend(graph._nodes)
 
     def host_access(self, what: str) -> NoReturn:
@@ -207,6 +219,12 @@ def capture_launch(graph: Graph, stream: Stream | None = None) -> None:
         if isinstance(capture := recording.capture(), _GraphCapture):
             return capture.include(graph)
         recording.needs_host("`capture_launch`")
+    for name, exposed, guarded in graph._guards:
+        if not read_only.is_within(read_only.boundaries(exposed), guarded):
+            raise ValueError(
+                f"kernel `{name}` writes to arrays that structs hold, and they have been given a "
+                "read-only one since the capture; give them a copy of it, or capture again"
+            )
     graph._nodes.run()
 
 
@@ -222,7 +240,7 @@ def _refuse_tape() -> None:
         raise RuntimeError("a tape cannot differentiate a graph; begin the tape inside the capture")
 
 
-class ScopedCapture:
+class ScopedCapture(Scope["ScopedCapture"]):
     """`capture_begin` and `capture_end` as a `with` block, which leaves the result in `graph`.
 
     If the block raises, the capture ends and `graph` is None.
@@ -245,17 +263,28 @@ class ScopedCapture:
         self.graph: Graph | Any = None
         self.active = False
 
-    def __enter__(self) -> Self:
+    def _undoing(self) -> Undo:
+        device, thread = self.device, threading.get_ident()
+        before = device._capture if isinstance(device, Gpu) else recording.recorders.get(thread)
+
+        def undo() -> None:
+            # A capture that was active before is another's, and has made this one refuse to begin.
+            if before is None and isinstance(device, Gpu):
+                gpu_graphs.abandon(device)
+            elif before is None and isinstance(recording.recorders.get(thread), _GraphCapture):
+                recording.activate(None, thread)
+            self.active = False
+
+        return undo
+
+    def _begin(self) -> Self:
         capture_begin(self.device, self.stream, external=self.external)
         self.graph, self.active = None, True
         return self
 
-    def __exit__(self, exc_type: object, exc_value: object, traceback: object) -> None:
-        self.active = False
-        if exc_type is not None and isinstance(self.device, Gpu):
-            return gpu_graphs.abandon(self.device)
-        graph = capture_end(self.device)
-        self.graph = graph if exc_type is None else None
+    def _end(self, has_failed: bool) -> None:
+        if not has_failed:
+            self.graph = capture_end(self.device)
 
 
 def capture_if(

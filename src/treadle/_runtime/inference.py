@@ -17,7 +17,6 @@ from treadle._types import (
     Quaternion,
     Transformation,
     Vector,
-    float32,
     is_generic,
     matrix,
     quaternion,
@@ -43,8 +42,9 @@ def specialised_for(kernel: Kernel, arguments: Sequence[Any]) -> Kernel:
 
 
 def inferred_type(pattern: Any, value: object) -> Any:
-    if pattern is Float and type(value) is int:
-        return float32
+    """For a Python float it is `float`, which leaves the precision to the kernel."""
+    if type(value) is float or (pattern is Float and type(value) is int):
+        return float
     if (known := type_of(value)) is not None:
         return known
     if (memory := borrow(value)) is not None:

@@ -13,6 +13,7 @@ from treadle import _native
 from treadle._gpu import linking
 from treadle._kernel import Kernel
 from treadle._pipeline import Parameter, Program, Variant, short_row_limit
+from treadle._runtime import read_only
 from treadle._runtime.arguments import (
     argument_list,
     blame,
@@ -64,8 +65,8 @@ def make_launcher(kernel: Kernel, for_gpu: bool = False) -> Launcher:
     epoch = _native.epoch()
     program = kernel._program()
     launcher: Launcher = (_OnGpu if for_gpu else _native_launcher)(program, epoch)
-    if _nests(program):
-        launcher = _Holding(program, launcher)
+    if _nests(program) or read_only.exposed_parameters(program):
+        launcher = _Holding(program, launcher, epoch)
     if any(is_struct_type(parameter.type) for parameter in kernel._parameters):
         launcher = _Flattening(kernel, launcher)
     return launcher
@@ -212,28 +213,35 @@ class _Flattening:
 
 
 class _Holding:
-    """Checks where the arrays inside arrays of structs are, and keeps alive any that the kernel
-    may have stored there."""
+    """For a kernel that reaches arrays by address. It checks those that are inside arrays of
+    structs, and keeps alive any that the kernel may have stored there."""
 
-    def __init__(self, program: Program, launcher: Launcher) -> None:
-        self._program, self._launcher = program, launcher
+    def __init__(self, program: Program, launcher: Launcher, epoch: int) -> None:
+        self._program, self._launcher, self._epoch = program, launcher, epoch
+        self._nests, self._exposed = _nests(program), read_only.exposed_parameters(program)
 
     def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Stream) -> bool:
-        arguments = arguments_for(self._program.name, self._program.parameters, inputs, outputs)
-        if gpus_in_use():
-            self._check(arguments, stream[0].device if stream else CPU)
+        program, device = self._program, stream[0].device if stream else CPU
+        arguments = arguments_for(program.name, program.parameters, inputs, outputs)
+        for k in self._nests:
+            if type(arguments[k]) is not array or gpus_in_use():
+                self._check(k, arguments[k], device)
+        launcher, extra = self._launcher, []
+        if self._exposed and (edges := read_only.boundaries(arguments[k] for k in self._exposed)):
+            make: Any = _on_gpu if stream else _launcher_of
+            launcher = make(read_only.guarded(program), self._epoch)
+            extra.append(read_only.table_of(edges, device))
         try:
-            return self._launcher.launch(dim, arguments, (), *stream)
+            return launcher.launch(dim, arguments, extra, *stream)
         finally:
-            hold_arguments(self._program, arguments)
+            hold_arguments(program, arguments)
 
-    def _check(self, arguments: Sequence[Any], device: Device) -> None:
-        for k in _nests(self._program):
-            name, type = self._program.parameters[k]
-            try:
-                convert_argument(arguments[k], type, False, device)
-            except COMPLAINTS as error:
-                raise blame(self._program.name, error, name) from None
+    def _check(self, position: int, argument: Any, device: Device) -> None:
+        name, type = self._program.parameters[position]
+        try:
+            convert_argument(argument, type, False, device)
+        except COMPLAINTS as error:
+            raise blame(self._program.name, error, name) from None
 
 
 def _nests(program: Program) -> list[int]:

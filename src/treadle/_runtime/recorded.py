@@ -22,7 +22,7 @@ from treadle._runtime.tape.adjoints import launch_adjoint
 from treadle._runtime.tape.calls import Call
 from treadle._types import Composite
 from treadle._types.conversion import COMPLAINTS
-from treadle._types.structs import zero_of
+from treadle._types.structs import blank_value
 
 __all__ = ["Launch"]
 
@@ -104,7 +104,7 @@ class Launch:
         kernel._program()  # Its errors belong here, not at the first replay.
         self.kernel, self.device = kernel, get_device(device)
         self._extents: tuple[int, ...] | Domain = (0,)
-        self._arguments = [zero_of(parameter.type) for parameter in kernel._parameters]
+        self._arguments = [blank_value(parameter.type) for parameter in kernel._parameters]
         self.adjoint, self._record_tape, self._block_dim = adjoint, True, block_dim
         self._adjoints: list[object] = [None] * len(self._arguments)
 

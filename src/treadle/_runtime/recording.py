@@ -1,12 +1,14 @@
 """Finds a thread's tape, which watches its work, or its capture, which takes the work instead."""
 
 import contextlib
+import functools
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from treadle._runtime.capturing import Capture
+from treadle._scopes import Scope, Undo
 
 if TYPE_CHECKING:
     from treadle._runtime.arrays.memory import Memory
@@ -65,16 +67,22 @@ def paused() -> AbstractContextManager[None]:
     return _UNRECORDED if recorder is None else replaced_by(recorder.capture)
 
 
-@contextlib.contextmanager
-def replaced_by(capture: Capture | None) -> Iterator[None]:
-    """Gives the work inside to `capture`, or with None just runs it, whatever was active."""
-    thread = threading.get_ident()
-    before = recorders.pop(thread, None)
-    if capture is not None:
-        recorders[thread] = capture
-    try:
-        yield
-    finally:
+def activate(recorder: "Recorder | Capture | None", thread: int) -> None:
+    if recorder is None:
         recorders.pop(thread, None)
-        if before is not None:
-            recorders[thread] = before
+    else:
+        recorders[thread] = recorder
+
+
+class replaced_by(Scope[None]):
+    """Gives the work inside to `capture`, or with None just runs it, whatever was active."""
+
+    def __init__(self, capture: Capture | None) -> None:
+        self._capture = capture
+
+    def _undoing(self) -> Undo:
+        thread = threading.get_ident()
+        return functools.partial(activate, recorders.get(thread), thread)
+
+    def _begin(self) -> None:
+        activate(self._capture, threading.get_ident())

@@ -12,17 +12,14 @@ import types
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from treadle._frontend.expressions import Dialect
 from treadle._frontend.host import to_python
-from treadle._frontend.lowering import lower_kernel, room_to_recurse
 from treadle._frontend.values import Operand, coerce, is_array, is_struct_type, lift, members
 from treadle._ir import interpreter, ops
 from treadle._ir.nodes import Instr, Value
 from treadle._kernel import Kernel
-from treadle._options import options_of
 from treadle._pipeline.program import owners
-from treadle._runtime import recording
-from treadle._runtime.arrays import as_argument
+from treadle._runtime import read_only, recording
+from treadle._runtime.arrays import as_argument, holdings
 from treadle._runtime.arrays.memory import at_address
 from treadle._runtime.tape.calls import Call
 from treadle._types import ArrayType
@@ -57,10 +54,15 @@ def debug_thread(
         map(operator.contains, map(range, call.extents), chosen)
     ):
         raise ValueError(f"a launch of shape {call.extents} has no thread {thread}")
-    options = {**options_of(kernel._module), **kernel._options}
-    dialect = Dialect(options["max_unroll"], options["fuse_fp"], marks=True)
-    with room_to_recurse():
-        function = lower_kernel(call.kernel._definition, dict(call.kernel._parameters), dialect)
+    exposed = [
+        call.arrays[k] for k in read_only.exposed_parameters(call.program) if k in call.arrays
+    ]
+    if read_only.boundaries(exposed):
+        raise ValueError(
+            f"kernel `{kernel.key}` writes to arrays that structs hold, and one of those is "
+            "read-only, which the debugger cannot guard; give the struct a copy of it"
+        )
+    function = call.kernel._lower(marks=True)
     arguments, threads = list(_arguments(call)), [chosen]
     if ops.FETCH in call.program.function.ops:
         everyone = itertools.product(*map(range, call.extents))
@@ -71,7 +73,9 @@ def debug_thread(
         if owner in call.program.written and call.program.observes(frozenset([owner]))
     }
     machine = _Stepper(call, observed, chosen, debugger or pdb.Pdb())
-    before = [(array._memory, array._memory.copy()) for array in call.written]
+    reached = [each.allocation for each in holdings.reachable_from(x._memory for x in exposed)]
+    changing = [*(x._memory for x in call.written), *(x for x in reached if x.flags.writeable)]
+    before = [(memory, memory.copy()) for memory in changing]
     try:
         machine.launch(function, call.extents, arguments, threads)
     except bdb.BdbQuit:

@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 
 from treadle import _native
 from treadle._runtime.devices import DeviceLike, Gpu, ScopedDevice, get_gpu
+from treadle._scopes import Scope, Undo
 
 __all__ = [
     "Event",
@@ -184,7 +185,7 @@ def at_once(gpu: Gpu) -> Iterator[None]:
     aside._native.synchronize()
 
 
-class ScopedStream:
+class ScopedStream(Scope[Stream | None]):
     """Makes `stream` and its device current inside a `with` block. None changes nothing.
 
     With `sync_enter` it first waits for the device's last stream, and with `sync_exit` that one
@@ -196,24 +197,32 @@ class ScopedStream:
     ) -> None:
         self.stream: Stream | None = None if stream is None else stream_on(None, stream)
         self.sync_enter, self.sync_exit = sync_enter, sync_exit
-        self._outer: list[tuple[Stream, ScopedDevice]] = []
+        self._outer: list[Stream] = []
 
-    def __enter__(self) -> Stream | None:
+    def _undoing(self) -> Undo:
+        if self.stream is None:
+            return lambda: None
+        gpu, depth = self.stream.device, len(self._outer)
+        outer, restore_device = gpu.stream, ScopedDevice(gpu)._undoing()
+
+        def undo() -> None:
+            restore_device()
+            gpu.set_stream(outer, sync=False)
+            del self._outer[depth:]
+
+        return undo
+
+    def _begin(self) -> Stream | None:
         if self.stream is not None:
             gpu = self.stream.device
-            outer, scope = gpu.stream, ScopedDevice(gpu)
+            self._outer.append(gpu.stream)
             gpu.set_stream(self.stream, self.sync_enter)
-            scope.__enter__()
-            self._outer.append((outer, scope))
+            ScopedDevice(gpu)._begin()
         return self.stream
 
-    def __exit__(self, *exception: object) -> None:
-        if self.stream is not None:
-            outer, scope = self._outer.pop()
-            scope.__exit__()
-            outer.device.set_stream(outer, sync=False)
-            if self.sync_exit:
-                outer.wait_stream(self.stream)
+    def _end(self, has_failed: bool) -> None:
+        if self.stream is not None and self.sync_exit:
+            self._outer[-1].wait_stream(self.stream)
 
 
 def get_stream(device: DeviceLike = None) -> Stream:

@@ -6,13 +6,14 @@ from collections.abc import Callable, MutableMapping
 from typing import Any, Self
 
 from treadle._runtime import devices
+from treadle._scopes import Scope, Undo
 
 __all__ = ["ScopedTimer"]
 
 _depth = contextvars.ContextVar("depth", default=0)
 
 
-class ScopedTimer:
+class ScopedTimer(Scope["ScopedTimer"]):
     """Times a `with` block. Afterwards `elapsed` holds its duration in milliseconds.
 
     Args:
@@ -50,11 +51,16 @@ class ScopedTimer:
         self.synchronize = synchronize
         self.elapsed = 0.0
         self.extra_msg = ""
+        self._profile: Any = None
         self.timing_results: list[Any] = []
         if dict is not None:
             dict.setdefault(name, [])
 
-    def __enter__(self) -> Self:
+    def _undoing(self) -> Undo:
+        self._outer_depth = _depth.get()
+        return self._stop
+
+    def _begin(self) -> Self:
         if self.active:
             if self.synchronize:
                 devices.synchronize()
@@ -63,12 +69,16 @@ class ScopedTimer:
 
                 self._profile = cProfile.Profile()
                 self._profile.enable()
-            self._outer_depth = _depth.get()
             _depth.set(self._outer_depth + bool(self.print))
             self._start = time.perf_counter_ns()
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def _stop(self) -> None:
+        _depth.set(self._outer_depth)
+        if self._profile:
+            self._profile.disable()
+
+    def _end(self, has_failed: bool) -> None:
         if not self.active:
             return
         try:
@@ -76,9 +86,7 @@ class ScopedTimer:
                 devices.synchronize()
         finally:
             self.elapsed = (time.perf_counter_ns() - self._start) / 1e6
-            _depth.set(self._outer_depth)
-            if self.detailed:
-                self._profile.disable()
+            self._stop()
         if self.detailed:
             self._profile.print_stats(sort="tottime")
         if self.dict is not None:

@@ -1,6 +1,8 @@
 """Structs: named fields of any of the language's types, laid out in memory as C would."""
 
 import copy
+import dataclasses
+import functools
 import inspect
 import sys
 from collections import ChainMap
@@ -43,7 +45,9 @@ def size_of(type: Any) -> int:
 
 
 class Struct(StructBase):
-    """Made with the values of any fields, in order or by name. The others are zero or None.
+    """Made with the values of any fields, in order or by name.
+
+    The others have the defaults that the class gives them, or else are zero or None.
 
     It is a value, as in a kernel: a field takes a copy of a vector or struct, but shares an array.
     """
@@ -51,6 +55,7 @@ class Struct(StructBase):
     key: ClassVar[str]
     cls: ClassVar[type]  # The class that was decorated.
     _fields_: ClassVar[Mapping[str, Field]]
+    _defaults_: ClassVar[Mapping[str, Callable[[], Any]]]  # Each makes a new value.
     _numpy_: ClassVar[np.dtype[Any]]
     _size_: ClassVar[int]
     _alignment_: ClassVar[int]
@@ -62,7 +67,7 @@ class Struct(StructBase):
     _from_tree_ = False
 
     def __init__(self, /, *values: Any, **named: Any) -> None:
-        vars(self).update({name: zero_of(field.type) for name, field in self._fields_.items()})
+        vars(self).update({name: self._initial_(name) for name in self._fields_})
         if not values and not named:
             return
         given = dict(zip(self._fields_, values, strict=False))
@@ -74,15 +79,31 @@ class Struct(StructBase):
         for name, value in (given | named).items():
             setattr(self, name, value)
 
+    @classmethod
+    def _initial_(cls, name: str) -> Any:
+        default = cls._defaults_.get(name)
+        return default() if default else blank_value(cls._fields_[name].type)
+
+    @classmethod
+    def _zeros_(cls) -> Self:
+        """An instance without the defaults."""
+        made = object.__new__(cls)
+        for name, (type, _) in cls._fields_.items():
+            vars(made)[name] = type._zeros_() if is_struct_type(type) else blank_value(type)
+        return made
+
     def __setattr__(self, name: str, value: Any) -> None:
         if name not in self._fields_:
             if isinstance(getattr(type(self), name, None), property):
                 return super().__setattr__(name, value)
             hint = suggest(name, self._fields_) or f"its fields are ({', '.join(self._fields_)})"
             raise AttributeError(f"{type(self).__name__} has no field `{name}`; {hint}")
-        if not (self._from_tree_ and (value is None or type(value) is int)):
+        declared = self._fields_[name].type
+        if value is None and not self._from_tree_:
+            value = None if isinstance(declared, ArrayType) else self._initial_(name)
+        elif not (self._from_tree_ and (value is None or type(value) is int)):
             try:
-                value = _field_value(value, self._fields_[name].type)
+                value = _field_value(value, declared)
             except COMPLAINTS as error:
                 raise restated(error, f"the field `{type(self).__name__}.{name}`") from None
         vars(self)[name] = value
@@ -92,10 +113,7 @@ class Struct(StructBase):
 
     def __copy__(self) -> Self:
         made = object.__new__(type(self))
-        vars(made).update(
-            (name, copy.copy(value) if isinstance(value, Composite | Struct) else value)
-            for name, value in vars(self).items()
-        )
+        vars(made).update((name, _fresh(value)) for name, value in vars(self).items())
         return made
 
     def __repr__(self) -> str:
@@ -126,14 +144,15 @@ class Struct(StructBase):
         return record_of(self, _own_array)
 
 
-def zero_of(type: Any) -> Any:
+def blank_value(type: Any) -> Any:
+    """Zero, an absent array, or a struct with its defaults."""
     return None if isinstance(type, ArrayType) else type()
 
 
 def _field_value(value: Any, expected: Any) -> Any:
     """Other libraries' arrays are checked by the launch: under `vmap` they have more axes."""
     if value is None:
-        return zero_of(expected)
+        return blank_value(expected)
     if is_jax_array(value) and not is_struct_type(expected):
         return value
     if isinstance(expected, ArrayType):
@@ -156,6 +175,7 @@ def _field_value(value: Any, expected: Any) -> Any:
 def _own_array(value: Any, expected: ArrayType) -> Any:
     if type_of(value) is not expected:
         raise TypeError(f"expected {expected}, but got {describe(value)}; wrap it in an array")
+    value._note_described()
     return value
 
 
@@ -222,9 +242,53 @@ def _field_types(c: type, caller: FrameType) -> dict[str, Any]:
     return types
 
 
+def _defaults(c: type, types: Mapping[str, Any]) -> dict[str, Callable[[], Any]]:
+    defaults = dict(getattr(c, "_defaults_", {}))
+    specified = vars(c).get("__dataclass_fields__", {})
+    for name, declared in types.items():
+        value = vars(c).get(name, dataclasses.MISSING)
+        specification = specified.get(name, value)
+        factory: Any = dataclasses.MISSING
+        if isinstance(specification, dataclasses.Field):
+            value, factory = specification.default, specification.default_factory
+        try:
+            if factory is not dataclasses.MISSING:
+                defaults[name] = functools.partial(_made_by, factory, declared)
+                defaults[name]()
+            elif value is None:
+                defaults.pop(name, None)
+            elif value is not dataclasses.MISSING:
+                defaults[name] = functools.partial(_fresh, _field_value(value, declared))
+        except COMPLAINTS as error:
+            raise restated(error, f"the default of `{c.__name__}.{name}`") from None
+    return defaults
+
+
+def _made_by(factory: Callable[[], Any], declared: Any) -> Any:
+    return _field_value(factory(), declared)
+
+
+def _fresh(value: Any) -> Any:
+    return copy.copy(value) if isinstance(value, Composite | Struct) else value
+
+
+def _refuse_initialisers(c: type) -> None:
+    """A kernel could not run one, and a struct must start the same there as in Python."""
+    for name in "__init__", "__post_init__":
+        code = getattr(vars(c).get(name), "__code__", None)
+        is_generated = dataclasses.is_dataclass(c) and name == "__init__"
+        if code and not (is_generated and code.co_filename.startswith("<string")):
+            raise TypeError(
+                f"the struct `{c.__name__}` defines `{name}` at {code.co_filename}:"
+                f"{code.co_firstlineno}, which would never run; give its fields defaults, as in "
+                "`mass: float = 1.0`, or make instances in a function"
+            )
+
+
 def _define(c: type, caller: FrameType) -> Any:
     if not isinstance(c, type):
         raise TypeError(f"`struct` decorates a class, not {c!r}")
+    _refuse_initialisers(c)
     types = _field_types(c, caller)
     layout: Any = {"names": list(types), "formats": [*map(numpy_dtype_of, types.values())]}
     if not types:
@@ -240,6 +304,7 @@ def _define(c: type, caller: FrameType) -> Any:
         "key": c.__qualname__.replace(".", "__").replace("<locals>", "locals"),
         "cls": c,
         "_fields_": {name: Field(member, offsets[name][1]) for name, member in types.items()},
+        "_defaults_": _defaults(c, types),
         "_numpy_": dtype,
         "_size_": dtype.itemsize,
         "_alignment_": dtype.alignment,

@@ -6,7 +6,7 @@ from typing import Any
 from treadle import _library as wp
 from treadle._kernel import Kernel, kernel
 from treadle._runtime import recording
-from treadle._runtime.arrays import array, moves
+from treadle._runtime.arrays import array, runs
 from treadle._runtime.launch import launch_beside
 from treadle._types import SCALAR_TYPES
 from treadle._utils import operands, pullbacks
@@ -50,9 +50,10 @@ def array_cast(in_array: array, out_array: array, count: int | None = None) -> N
         raise RuntimeError(f"`out_array` has room for {room} scalars, but there are {wanted}")
     if wanted:
         pullback = functools.partial(pullbacks.of_cast, wanted)
+        changes = list(runs.boxes(out_array._memory, out_array._memory.ndim, 0, wanted))
         with (
-            recording.operation("`array_cast`", (in_array,), (out_array,), pullback),
-            operands.writing(out_array._memory, (room,)) as out,
+            recording.operation("`array_cast`", (in_array,), (out_array,), pullback, True, changes),
+            operands.writing_leading(out_array._memory, wanted) as out,
         ):
-            values = operands.safe_from(moves.reshaped(in_array._memory, (-1,)), out)
+            values = operands.safe_from(operands.leading(in_array._memory, wanted), out)
             launch_beside(_kernel(*scalars), wanted, (values, out))

@@ -42,6 +42,7 @@ class _Input(NamedTuple):
     """The type of an element. A Python number has several that it could take, best first."""
     follows: tuple[bool, ...] | None = None
     """For each axis of an array, whether it follows the output's or is broadcast."""
+    is_python_float: bool = False
 
 
 def map(
@@ -121,7 +122,8 @@ def _described(func: object, inputs: Sequence[Any], shape: tuple[int, ...]) -> t
             described[position] = _Input((given,))
     nearby = [operands.scalar_of(each.types[0]) for each in described.values()]
     return tuple(
-        described.get(position) or _Input(_types_for(value, nearby, func))
+        described.get(position)
+        or _Input(_types_for(value, nearby, func), is_python_float=type(value) is float)
         for position, value in enumerate(inputs)
     )
 
@@ -154,7 +156,7 @@ def _generate(key: Any, inputs: tuple[_Input, ...], ndim: int) -> tuple[Kernel, 
 
     axes = "ijkl"[:ndim]
     parameters, arguments, targets = {}, [], []
-    for position, (type, (_, follows)) in enumerate(zip(chosen, inputs, strict=True)):
+    for position, (type, (_, follows, _)) in enumerate(zip(chosen, inputs, strict=True)):
         name = f"input_{position}"
         if follows is None:
             parameters[name] = type
@@ -173,8 +175,13 @@ def _generate(key: Any, inputs: tuple[_Input, ...], ndim: int) -> tuple[Kernel, 
         f" = func({', '.join(arguments)})\n"
     )
     body = define(text, "map", {"__name__": __name__, "func": function, "tid": _library.tid})
-    body.__annotations__ = parameters
+    # A Python float that is to be a float32 keeps its digits where the function asks for them.
+    floats = [k for k, each in enumerate(inputs) if each.is_python_float and chosen[k] is float32]
+    body.__annotations__ = parameters | {f"input_{k}": Any for k in floats}
     kernel = Kernel(body, f"map_{getattr(function, '__name__', 'function')}")
+    if floats:
+        given = enumerate(parameters.values())
+        kernel = kernel._specialised(tuple(float if k in floats else type for k, type in given))
     kernel._program()  # Attributes are read now, while they are as the key has them.
     return kernel, results
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from treadle._runtime.arrays import array, moves
+from treadle._runtime.arrays import array, moves, runs
 from treadle._runtime.arrays.memory import Memory, address_of
 from treadle._types import type_name
 
@@ -79,6 +79,20 @@ def writing(memory: Memory, shape: tuple[int, ...]) -> Iterator[Memory]:
     yield reshaped
     if not np.may_share_memory(reshaped, memory):
         moves.copy(memory, reshaped.reshape(memory.shape))
+
+
+def leading(memory: Memory, count: int) -> Memory:
+    """The first scalars in row-major order, along one axis. It may be a copy."""
+    return runs.read(memory, memory.ndim, 0, count)
+
+
+@contextlib.contextmanager
+def writing_leading(memory: Memory, count: int) -> Iterator[Memory]:
+    """As `leading`, but a copy is written back."""
+    run = leading(memory, count)
+    yield run
+    if not np.may_share_memory(run, memory):
+        runs.write(memory, memory.ndim, 0, run)
 
 
 def safe_from(source: Memory, target: Memory) -> Memory:

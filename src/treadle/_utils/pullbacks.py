@@ -13,7 +13,8 @@ _SCAN = "the backward pass of `array_scan`"
 
 
 def _spread(reduction: Any, of_out: array, factors: Memory | None, of_terms: array) -> None:
-    shape = (reduction.layers, reduction.extent, reduction.columns, of_terms.dtype._length_)
+    extent = reduction.count if reduction.layers == 1 else reduction.extent
+    shape = (reduction.layers, extent, reduction.columns, of_terms.dtype._length_)
     terms = moves.scratch(shape, of_terms._memory.dtype, True, of_terms.device)
     totals = of_out._memory.reshape(reduction.layers, 1, reduction.columns, of_out.dtype._length_)
     if factors is not None:

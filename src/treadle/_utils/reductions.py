@@ -16,7 +16,7 @@ from treadle._frontend import func
 from treadle._kernel import Kernel, kernel
 from treadle._library.primitives import fma
 from treadle._runtime import recording
-from treadle._runtime.arrays import array, array2d, array3d, array4d, moves
+from treadle._runtime.arrays import array, array2d, array3d, array4d, moves, runs
 from treadle._runtime.arrays.memory import Memory, device_of
 from treadle._runtime.devices import Device
 from treadle._runtime.launch import launch_beside
@@ -80,15 +80,19 @@ class _Reduction:
             raise IndexError(f"`axis` is {axis}, which is out of range for the shape {shape}")
         axis %= len(shape)
         self.layers, self.columns = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-        self.extent = shape[axis]
+        self.axis, self.extent = axis, shape[axis]
         self.count = operands.checked_count(name, count, self.extent)
         self.pieces = operands.block_count(self.count, PIECE)
         self.out_shape = (*shape[:axis], 1, *shape[axis + 1 :])
 
     def terms(self, values: array) -> Memory:
         """With the axes (layer, term, column, component)."""
-        shape = (self.layers, self.extent, self.columns, values.dtype._length_)
-        return moves.reshaped(values._memory, shape)[:, : self.count]
+        if self.is_whole:
+            counted = runs.read(values._memory, values.ndim, 0, self.count)
+        else:
+            counted = values._memory[(*[slice(None)] * self.axis, slice(self.count))]
+        shape = (self.layers, self.count, self.columns, values.dtype._length_)
+        return moves.reshaped(counted, shape)
 
     def zeros(self, dtype: Any, out: array | None, device: Device) -> Memory:
         if out is not None:

@@ -76,7 +76,7 @@ def runlength_encode(
 
 
 def _encode(values: array, count: int, run_values: array, run_lengths: array) -> Memory:
-    row = moves.reshaped(values._memory, (-1,))[:count]
+    row = operands.leading(values._memory, count)
     if any(np.may_share_memory(row, out._memory) for out in (run_values, run_lengths)):
         row = moves.copied(row)
     found = moves.scratch((1,), np.int32, True, values.device)
@@ -84,8 +84,8 @@ def _encode(values: array, count: int, run_values: array, run_lengths: array) ->
     launch_beside(_find_runs, count, (row, found, starts))
     most_runs = int(found[0]) if moves.is_at_hand(found) else count
     with (
-        operands.writing(run_values._memory, (run_values.size,)) as firsts,
-        operands.writing(run_lengths._memory, (run_lengths.size,)) as lengths,
+        operands.writing_leading(run_values._memory, most_runs) as firsts,
+        operands.writing_leading(run_lengths._memory, most_runs) as lengths,
     ):
         launch_beside(_describe_runs, most_runs, (row, found, starts, firsts, lengths))
     return found

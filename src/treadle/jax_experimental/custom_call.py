@@ -23,6 +23,7 @@ from treadle._gpu.linking import link
 from treadle._kernel import Kernel
 from treadle._pipeline import Program
 from treadle._runtime.compiling import DenseLaunch, compiled_for_cpu, compiled_for_gpu
+from treadle._runtime.guessed_launches import guessed_axes
 from treadle._types import ArrayType, is_struct_type, type_name
 
 __all__ = ["jax_kernel"]
@@ -41,7 +42,8 @@ _MAX_RANK = 12  # Of a launch, batch axes included.
 
 class _Launch(NamedTuple):
     program: Program
-    extents: _Shape  # Batch axes first. It is also the shape of every output.
+    extents: _Shape  # Batch axes first.
+    output_shapes: tuple[_Shape, ...]  # Likewise.
     epoch: int  # Of the settings: a change of these must miss JAX's cache of eager calls.
 
 
@@ -51,17 +53,22 @@ def jax_kernel(
     """Make a kernel into a function of JAX arrays, on a JAX too old for `treadle.jax_kernel`.
 
     The function takes the kernel's first parameters, by position. The others are outputs, which
-    have the launch's shape, start at zero and are returned in a list.
+    start at zero and are returned in a list. Their shape is `launch_dims` or the first argument's.
 
     Args:
         kernel: A kernel whose parameters are all arrays, the inputs before the outputs.
-        launch_dims: The launch's shape. The default is the first argument's.
+        launch_dims: The launch's shape. The default is the first argument's, cut to as many axes
+            as `tid()` has names.
         quiet: Whether to leave out the warning of deprecation that JAX 0.5 and later get.
     """
     _check_version(quiet)
     _check_kernel(kernel)
     stated = None if launch_dims is None else _parse_launch_dims(kernel, launch_dims)
     primitive = _primitive()
+
+    @functools.lru_cache(maxsize=256)
+    def guessed(program: Program, shape: _Shape) -> _Shape:
+        return shape[: guessed_axes(kernel, shape)]
 
     def call(*args: Any) -> list[Any]:
         program = kernel._program()
@@ -72,10 +79,12 @@ def jax_kernel(
                 f"kernel `{kernel.key}` has no input to take the launch's shape from; give "
                 "`launch_dims`"
             )
-        extents = stated or operands[0].shape[: program.parameters[0].type.ndim]
-        for index in range(len(args), len(program.parameters)):
-            _check_output(program, index, extents)
-        return list(primitive.bind(*operands, launch=_Launch(program, extents, _native.epoch())))
+        model = stated or operands[0].shape[: program.parameters[0].type.ndim]
+        extents = stated or guessed(program, model)
+        outputs = range(len(args), len(program.parameters))
+        shapes = tuple(_output_shape(program, index, model, extents) for index in outputs)
+        launch = _Launch(program, extents or (1,), shapes, _native.epoch())
+        return list(primitive.bind(*operands, launch=launch))
 
     call.__name__ = call.__qualname__ = kernel.key
     return call
@@ -170,13 +179,16 @@ def _to_operand(program: Program, index: int, value: Any) -> Any:
     return value.astype(dtype) if value.dtype != dtype else value
 
 
-def _check_output(program: Program, index: int, extents: _Shape) -> None:
+def _output_shape(program: Program, index: int, model: _Shape, extents: _Shape) -> _Shape:
     _checked_dtype(program, index)
-    if (declared := program.parameters[index].type).ndim != len(extents):
-        raise TypeError(
-            f"{_blame(program, index)}: an output has the launch's shape, {extents}, but this is "
-            f"an {declared}; change its type or `launch_dims`"
-        )
+    declared = program.parameters[index].type
+    for shape in model, extents:
+        if len(shape) == declared.ndim:
+            return shape
+    raise TypeError(
+        f"{_blame(program, index)}: an output has the launch's shape, {extents or model}, but this "
+        f"is an {declared}; change its type or `launch_dims`"
+    )
 
 
 def _checked_dtype(program: Program, index: int) -> Any:
@@ -235,7 +247,8 @@ def _aval(shape: _Shape, dtype: Any, operands: Sequence[Any]) -> Any:
 
 def _output_avals(*operands: Any, launch: _Launch) -> list[Any]:
     elements = [parameter.type.dtype for parameter in launch.program.parameters[len(operands) :]]
-    return [_aval(launch.extents + each._shape_, each._numpy_, operands) for each in elements]
+    pairs = zip(launch.output_shapes, elements, strict=True)
+    return [_aval(shape + each._shape_, each._numpy_, operands) for shape, each in pairs]
 
 
 def _output_and_report_avals(*operands: Any, launch: _Launch) -> list[Any]:
@@ -278,7 +291,8 @@ def _batch(
     count = len(launch.program.parameters) - len(operands)
     program = launch.program.batched((*(axis is not None for axis in axes), *[True] * count))
     arranged = [x if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]
-    outer = launch._replace(program=program, extents=(size, *launch.extents))
+    shapes = tuple((size, *shape) for shape in launch.output_shapes)
+    outer = _Launch(program, (size, *launch.extents), shapes, launch.epoch)
     return _primitive().bind(*arranged, launch=outer), [0] * count
 
 
@@ -319,7 +333,7 @@ def _opaque(compile: _Compile, launch: _Launch, operands: Sequence[Any]) -> byte
     program, extents = launch.program, launch.extents
     types = [parameter.type for parameter in program.parameters]
     shapes = [aval.shape[: type.ndim] for aval, type in zip(operands, types, strict=False)]
-    shapes += [extents] * (len(types) - len(operands))
+    shapes += launch.output_shapes
     if (longest := max(map(max, shapes))) > _MAX_EXTENT:
         raise ValueError(
             f"kernel `{program.name}`: an axis has {longest} elements; the limit is {_MAX_EXTENT}"
@@ -331,7 +345,7 @@ def _opaque(compile: _Compile, launch: _Launch, operands: Sequence[Any]) -> byte
         size, *strides = (type.dtype._size_ * math.prod(shape[k:]) for k in range(len(shape) + 1))
         table.append(len(words))
         if index >= len(operands):
-            table.append(0 if index in program.filled else size)
+            table.append(0 if index in program.filled and shape == extents else size)
         words += 0, *shape, *strides
     numbers = [len(operands), len(types) - len(operands), len(words), *table, *words]
     return struct.pack(f"={len(numbers)}Q", *numbers) + key.encode()

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from treadle._kernel import Kernel
 from treadle._pipeline import Program
 from treadle._runtime.arrays.memory import Memory, Shape
 
@@ -85,3 +86,5 @@ class Trace(NamedTuple):
     parameters: list[Buffer | None]  # None for a value or an absent array.
     outside: dict[Buffer, Memory]  # Keeps alive the bytes that the buffer spans.
     built: tuple[int, ...]  # The ids of the grids that it builds, and holds as images.
+    read: set[Buffer]  # Those that some step uses without writing them.
+    programs: dict[Kernel, Program]  # What each kernel that it launches had been compiled to.

@@ -4,10 +4,11 @@ import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from treadle._jax.callables.mistakes import check_returned
 from treadle._jax.callables.values import TracedValue
 from treadle._jax.signature import Role, Signature
 from treadle._pipeline import Parameter
-from treadle._types import SCALAR_TYPES, ArrayType, is_struct_type, leaves
+from treadle._types import SCALAR_TYPES, ArrayType, float32, is_struct_type, leaves
 
 
 def flat_signature(declared: Signature) -> Signature:
@@ -27,7 +28,7 @@ def taking_leaves(function: Callable[..., object], declared: Signature) -> Calla
         remaining = iter(flat)
         arguments = [_assembled(type, remaining) for _, type in declared.parameters]
         before = dict(_returned_members(declared, arguments))
-        function(*arguments)
+        check_returned(declared, arguments, function(*arguments))
         for name, value in _returned_members(declared, arguments):
             if value is not before[name]:
                 raise TypeError(
@@ -65,6 +66,8 @@ def without_traced(value: Any, name: str, found: dict[str, TracedValue]) -> Any:
     """A launch's argument with zeros in place of traced values, which are noted in `found`."""
     if isinstance(value, TracedValue):
         found[name] = value
+        if value._type is float32:  # It has no more digits for a generic parameter to keep.
+            return float32()
         # Python would hold a number as its own, whatever the annotation.
         return value._type._numpy_.type(0).item() if value._type in SCALAR_TYPES else value._type()
     if not is_struct_type(type(value)):

@@ -79,6 +79,8 @@ class _Tracer(Capture):
         self._outside: dict[Buffer, Memory] = {}
         self._spans: dict[tuple[Any, ...], Buffer] = {}
         self._expired: set[Buffer] = set()
+        self._read: set[Buffer] = set()
+        self._programs: dict[Kernel, Program] = {}
         self._images: dict[int, Memory] = {}
         self._looked_up: set[int] = set()  # Numbers that kernels may have used as ids.
         self._block = self._outermost = Block([], {})
@@ -93,7 +95,8 @@ class _Tracer(Capture):
             self._refusal = self._refusal or (refusal.reason, refusal.has_side_effect)
         if self._refusal:  # Even if a bare `except` has swallowed it.
             return NeedsHost(self._refusal[0], self._refusal[1] or bool(self._images))
-        return Trace(self._block, [b for _, b in made], self._outside, tuple(self._images))
+        buffers, built = [buffer for _, buffer in made], tuple(self._images)
+        return Trace(self._block, buffers, self._outside, built, self._read, self._programs)
 
     def leaks(self) -> bool:
         """Whether anything but this tracer holds a temporary."""
@@ -165,6 +168,8 @@ class _Tracer(Capture):
             self._refuse("it uses part of an array of 2**31 numbers or more")
         if written:
             self._note_write(buffer, memory)
+        else:
+            self._read.add(buffer)
         offset, *strides = (distance // size for distance in distances)
         return View(buffer, offset, memory.shape, tuple(strides), memory.dtype)
 
@@ -245,6 +250,7 @@ class _Tracer(Capture):
         pairs = zip(kernel._parameters, given, strict=True)
         stand_ins = [without_traced(value, parameter.name, traced) for parameter, value in pairs]
         call = Call(kernel, dim, stand_ins, ())
+        self._programs[call.kernel] = call.program
         if 0 in call.extents:
             return
         if call.footprint.follows_addresses or call.footprint.holds_arrays:

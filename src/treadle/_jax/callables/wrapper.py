@@ -15,8 +15,9 @@ from treadle import _native
 from treadle._fields.domains import Domain
 from treadle._jax.adapter import _taken_apart, _updated
 from treadle._jax.callables.callback import call_back
+from treadle._jax.callables.mistakes import check_results, rebound_results
 from treadle._jax.callables.replay import replay
-from treadle._jax.callables.steps import NeedsHost
+from treadle._jax.callables.steps import NeedsHost, Trace
 from treadle._jax.callables.structs import flat_signature, taking_leaves
 from treadle._jax.callables.tracer import LeakError, Placeholder, trace
 from treadle._jax.operands import check_x64, to_operand
@@ -41,8 +42,8 @@ instances: "weakref.WeakSet[JaxCallable]" = weakref.WeakSet()
 
 class _Compiled(NamedTuple):
     run: Callable[..., list[Any]]
-    touches_outside: bool
-    built: tuple[int, ...] = ()
+    outcome: Trace | NeedsHost
+    epoch: int
 
 
 class JaxCallable:
@@ -58,6 +59,7 @@ class JaxCallable:
         has_side_effect: bool,
     ) -> None:
         self._declared, self._function = declared, taking_leaves(function, declared)
+        self._rebound = rebound_results(function, declared)
         self._signature = signature = flat_signature(declared)
         self._output_dims = () if output_dims is None else parse_output_dims(signature, output_dims)
         self._may_trace, self._has_side_effect = may_trace, has_side_effect
@@ -105,18 +107,19 @@ class JaxCallable:
         ]
 
     def _run(self, operands: list[Any], given: list[Any], stated: ShapesByName) -> list[Any]:
-        key = tuple(map(_key, given)), stated, _native.epoch(), has_x64()
+        key = tuple(map(_key, given)), stated, has_x64()
         with self._lock:
-            if key not in self._cache:
-                self._cache[key] = self._compile(given, stated)
+            compiled = self._cache.get(key)
+            if compiled is None or compiled.epoch != _native.epoch():
+                compiled = self._cache[key] = self._compile(given, stated, compiled)
             self._cache.move_to_end(key)
-            compiled = self._cache[key]
             while self.graph_cache_max is not None and len(self._cache) > self.graph_cache_max:
                 self._cache.popitem(last=False)
-        for id in compiled.built:
+        outcome = compiled.outcome
+        for id in outcome.built if isinstance(outcome, Trace) else ():
             handles.mark_moved(id)
         results = compiled.run(*operands)
-        for result in results if compiled.touches_outside else ():
+        for result in results if isinstance(outcome, NeedsHost) or outcome.outside else ():
             if not isinstance(result, jax.core.Tracer):
                 result.block_until_ready()  # The caller may use that array next.
         return results
@@ -142,8 +145,10 @@ class JaxCallable:
         # Not rounded to the annotation, as it would not be if Python called the function.
         return None, _number(value, converted)
 
-    def _compile(self, passed: list[Any], stated: ShapesByName) -> _Compiled:
-        signature = self._signature
+    def _compile(self, passed: list[Any], stated: ShapesByName, old: _Compiled | None) -> _Compiled:
+        """`old` is from before a change of settings or rules. Its trace serves if the kernels are
+        as they were, since a new one would read Python's state again."""
+        signature, epoch = self._signature, _native.epoch()
         shapes = [each.shape if isinstance(each, Placeholder) else None for each in passed]
         if any(isinstance(dims, Domain) for _, dims in stated):
             raise TypeError(f"`{signature.name}` returns arrays, so give `output_dims` a `.shape`")
@@ -158,18 +163,19 @@ class JaxCallable:
                 "map over that axis with `jax.vmap`"
             )
         given = [*passed, *map(Placeholder, infer_shapes(signature, shapes, None, stated)[1])]
-        outcome = self._trace(given) if self._may_trace else NeedsHost("`graph_mode` is NONE")
+        if old is not None and _is_current(old.outcome):
+            outcome = old.outcome
+        else:
+            outcome = self._trace(given) if self._may_trace else NeedsHost("`graph_mode` is NONE")
+        check_results(signature, outcome, self._rebound)
         run: Any
         if isinstance(outcome, NeedsHost):
             why = NeedsHost(outcome.reason, outcome.has_side_effect or self._has_side_effect)
             run = functools.partial(call_back, self._function, signature, given, why)
         else:
-            epoch = _native.epoch()
             run = functools.partial(replay, outcome, signature, self._has_side_effect, epoch)
         run.__name__ = signature.name
-        if isinstance(outcome, NeedsHost):
-            return _Compiled(jax.jit(run), touches_outside=True)
-        return _Compiled(jax.jit(run), bool(outcome.outside), outcome.built)
+        return _Compiled(jax.jit(run), outcome, epoch)
 
     def _trace(self, given: list[Any]) -> Any:
         # A second trace would take the empty array that the first left behind for a real one.
@@ -183,6 +189,11 @@ class JaxCallable:
 
     def __repr__(self) -> str:
         return f"<jax_callable {self.__name__}>"
+
+
+def _is_current(outcome: Trace | NeedsHost) -> bool:
+    programs = outcome.programs if isinstance(outcome, Trace) else {}
+    return all(kernel._program() == program for kernel, program in programs.items())
 
 
 def _number(given: Any, converted: Any) -> Any:

@@ -19,7 +19,7 @@ from typing import (
 
 import numpy as np
 
-from treadle._runtime.arrays import conversion, holdings, layout, moves, records
+from treadle._runtime.arrays import conversion, headers, holdings, layout, moves, records
 from treadle._runtime.arrays.arithmetic import Arithmetic
 from treadle._runtime.arrays.memory import (
     Memory,
@@ -260,6 +260,7 @@ def _aliased(shared: Memory, dtype: Any, outer: Shape, strides: object) -> Memor
             "in the layout asked for; pass copy=True"
         )
     layout.check_addressable(memory, dtype)
+    headers.adopt(memory, dtype)
     return memory
 
 

@@ -2,15 +2,13 @@
 
 import builtins
 import functools
-import math
 import operator
-from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 
 from treadle._runtime import recording, streams
-from treadle._runtime.arrays import conversion, holdings, layout, moves, records
+from treadle._runtime.arrays import conversion, headers, holdings, layout, moves, records, runs
 from treadle._runtime.arrays.memory import Memory
 from treadle._runtime.arrays.storage import Storage
 from treadle._runtime.arrays.transfers import add_run, float_fields, take_run
@@ -138,34 +136,14 @@ def _count(parameter: str, value: Any) -> int:
 def _transfer(dest: Storage, src: Storage, dest_offset: int, src_offset: int, count: int) -> None:
     target = _as_bytes(_writable_memory("`dest`", dest))
     source = src._memory.view(target.dtype)
-    element = dest.dtype._shape_
     if dest.shape == src.shape and count == src.size:
         moves.copy(target, moves.reshaped(source, target.shape))
     else:
-        source = moves.reshaped(source, (src.size, *element))[src_offset : src_offset + count]
-        if (flat := layout.reshaped(target, (dest.size, *element))) is not None:
-            moves.copy(flat[dest_offset : dest_offset + count], source)
-        else:
-            source = moves.copied(source) if np.may_share_memory(target, source) else source
-            for box in _boxes(target, dest.ndim, dest_offset, count):
-                length = box.size // math.prod(element)
-                moves.copy(box, moves.reshaped(source[:length], box.shape))
-                source = source[length:]
+        run = runs.read(source, src.ndim, src_offset, count)
+        runs.write(
+            target, dest.ndim, dest_offset, moves.reshaped(run, (count, *dest.dtype._shape_))
+        )
     holdings.hold(dest._memory, sources=[src._memory])
-
-
-def _boxes(memory: Memory, ndim: int, start: int, count: int) -> Iterator[Memory]:
-    """A few views that cover, in order, `count` consecutive elements of the first `ndim` axes."""
-    row = math.prod(memory.shape[1:ndim])
-    while count:
-        index, within = divmod(start, row)
-        if within == 0 and count >= row:
-            taken = count - count % row
-            yield memory[index : index + count // row]
-        else:
-            taken = min(count, row - within)
-            yield from _boxes(memory[index], ndim - 1, within, taken)
-        start, count = start + taken, count - taken
 
 
 def _pull_back(
@@ -207,7 +185,11 @@ def copy(
         with streams.using(stream):
             return copy(dest, src, dest_offset, src_offset, count)
     new, old = concrete_type(dest.dtype), concrete_type(src.dtype)
-    if new._length_ != old._length_ or not layout.same_but_for_sign(new._numpy_, old._numpy_):
+    if new is not old and (
+        new._length_ != old._length_
+        or not layout.same_but_for_sign(new._numpy_, old._numpy_)
+        or headers.places(new) != headers.places(old)
+    ):
         raise TypeError(
             f"`src` holds {type_name(old)} and `dest` holds {type_name(new)}; convert "
             "with dest.assign(src.numpy()), or reinterpret the bytes with .view()"
@@ -221,11 +203,9 @@ def copy(
             )
     places = dest_offset, src_offset, count
     if recording.current():
-        changed = _writable_memory("`dest`", dest)
-        if dest.is_contiguous:
-            changed = changed.reshape(dest.size, *new._shape_)[dest_offset : dest_offset + count]
+        changes = list(runs.boxes(_writable_memory("`dest`", dest), dest.ndim, dest_offset, count))
         pullback = functools.partial(_pull_back, *places)
-        with recording.operation("`copy`", (src,), (dest,), pullback, changes=[changed]):
+        with recording.operation("`copy`", (src,), (dest,), pullback, changes=changes):
             _transfer(dest, src, *places)
         return
     _transfer(dest, src, *places)

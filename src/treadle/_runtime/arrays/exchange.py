@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from treadle._runtime.arrays import layout, moves
+from treadle._runtime.arrays import headers, layout, moves
 from treadle._runtime.arrays.constructor import AnyArray, array
 from treadle._runtime.arrays.contents import check_array
 from treadle._runtime.arrays.memory import borrow, is_immutable_by_convention, made_writable
@@ -54,6 +54,7 @@ def from_dlpack(source: Any, dtype: Any = None) -> AnyArray:
     shape = layout.checked_shape(layout.checked_outer_shape(memory, dtype) or 1)
     memory = memory.view(dtype._numpy_).reshape(shape + dtype._shape_)
     layout.check_addressable(memory, dtype)
+    headers.adopt(memory, dtype)
     return array._over(memory, dtype)
 
 

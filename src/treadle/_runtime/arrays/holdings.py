@@ -7,7 +7,8 @@ conservative garbage collector would, to let go of what it no longer mentions.
 
 import itertools
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,13 +22,22 @@ _WORD = 8
 _SLACK = 8
 
 
+class Target(NamedTuple):
+    allocation: Memory
+    is_writable: bool
+
+
 class _Holdings:
     def __init__(self) -> None:
         self.allocations: dict[int, Memory] = {}
+        self.read_only: set[int] = set()  # Those that no struct here has had a writable view of.
         self.limit = _SLACK  # It doubles with what survives, so searching takes amortised time.
 
 
 _holdings: dict[int, _Holdings] = {}
+_with_read_only: set[int] = set()  # The keys of `_holdings` that have held any such allocation.
+# What `numpy_value()` has described: by the allocation's id, and whether the view was writable.
+_described: weakref.WeakValueDictionary[tuple[int, bool], Memory] = weakref.WeakValueDictionary()
 
 
 def _allocation(memory: Memory) -> Memory:
@@ -36,29 +46,105 @@ def _allocation(memory: Memory) -> Memory:
     return memory
 
 
+def _target(memory: Memory) -> Target:
+    return Target(_allocation(memory), memory.flags.writeable)
+
+
+def bounds(memory: Memory) -> tuple[int, int]:
+    """The lowest address that it uses, and one past the highest."""
+    low, high = byte_range(memory.shape, memory.strides, memory.itemsize)
+    return address_of(memory) + low, address_of(memory) + high
+
+
 def held_by(memory: Memory) -> list[Memory]:
     holdings = _holdings.get(id(_allocation(memory)))
     return list(holdings.allocations.values()) if holdings else []
 
 
+def targets_of(memory: Memory) -> list[Target]:
+    return _targets_in(_holdings.get(id(_allocation(memory))))
+
+
+def _targets_in(holdings: _Holdings | None) -> list[Target]:
+    if holdings is None:
+        return []
+    return [Target(x, k not in holdings.read_only) for k, x in list(holdings.allocations.items())]
+
+
+def note_described(memory: Memory) -> None:
+    """The user has got a record that points into `memory`, and may hand it back."""
+    target = _target(memory)
+    _described[id(target.allocation), target.is_writable] = target.allocation
+
+
+def all_targets() -> list[Target]:
+    """All that is alive, and that some struct has pointed to."""
+    described = [Target(x, is_writable) for (_, is_writable), x in _described.items()]
+    return [*described, *itertools.chain(*map(_targets_in, list(_holdings.values())))]
+
+
 def hold(holder: Memory, targets: Iterable[Memory] = (), sources: Iterable[Memory] = ()) -> None:
     """Call it after writing structs that may point into `targets`, or be copied from `sources`."""
-    if not holder.dtype.names:
-        return
+    if holder.dtype.names:
+        own = _allocation(holder)
+        inherited = [targets_of(source) for source in sources if _allocation(source) is not own]
+        keep(holder, itertools.chain(map(_target, targets), *inherited))
+
+
+def keep(holder: Memory, targets: Iterable[Target]) -> None:
     own = _allocation(holder)
-    inherited = [held_by(source) for source in sources if _allocation(source) is not own]
-    targets = itertools.chain(targets, *inherited)
-    new = {id(each): each for each in map(_allocation, targets) if each is not own}
-    if not new:
+    if not (new := [each for each in targets if each.allocation is not own]):
         return
     with holding:
         if id(own) not in _holdings:
             _holdings[id(own)] = _Holdings()
-            weakref.finalize(own, _holdings.pop, id(own))
+            weakref.finalize(own, _forget, id(own))
         holdings = _holdings[id(own)]
-        holdings.allocations.update(new)
+        for allocation, is_writable in new:
+            if is_writable:
+                holdings.read_only.discard(id(allocation))
+            elif id(allocation) not in holdings.allocations:
+                holdings.read_only.add(id(allocation))
+                _with_read_only.add(id(own))
+            holdings.allocations[id(allocation)] = allocation
         if len(holdings.allocations) > holdings.limit:
             _collect(own, holdings)
+
+
+def _forget(key: int) -> None:
+    _holdings.pop(key)
+    _with_read_only.discard(key)
+
+
+def reachable_from(memories: Iterable[Memory]) -> list[Target]:
+    """Themselves, and all that their structs point to, directly or through others."""
+    found, seen = list(map(_target, memories)), set()
+    for allocation, _ in found:
+        if id(allocation) not in seen:
+            seen.add(id(allocation))
+            found += _targets_in(_holdings.get(id(allocation)))
+    return found
+
+
+def read_only_boundaries(memories: Sequence[Memory]) -> list[int]:
+    """In order, the starts and ends of what they can reach only through read-only views."""
+    if not _with_read_only and all(each.flags.writeable for each in memories):
+        return []
+    reached = reachable_from(memories)
+    if all(each.is_writable for each in reached):
+        return []
+    edges = sorted(
+        (address, is_writable, step)
+        for allocation, is_writable in reached
+        for address, step in zip(bounds(allocation), (1, -1), strict=True)
+    )
+    views, boundaries = {True: 0, False: 0}, list[int]()
+    for address, at_address in itertools.groupby(edges, key=lambda edge: edge[0]):
+        for _, is_writable, step in at_address:
+            views[is_writable] += step
+        if bool(views[False] and not views[True]) != len(boundaries) % 2:
+            boundaries.append(address)
+    return boundaries
 
 
 def stray_device(holder: Memory, device: Device) -> Device | None:
@@ -83,6 +169,7 @@ def _collect(own: Memory, holdings: _Holdings) -> None:
         words = _sorted_words(own)
         everything = holdings.allocations.items()
         holdings.allocations = {k: x for k, x in everything if _mentions(words, x)}
+        holdings.read_only &= holdings.allocations.keys()
         holdings.limit = 2 * len(holdings.allocations) + _SLACK
 
 
@@ -94,6 +181,5 @@ def _sorted_words(allocation: Memory) -> Memory:
 
 
 def _mentions(words: Memory, target: Memory) -> bool:
-    low, high = byte_range(target.shape, target.strides, target.itemsize)
-    start, end = words.searchsorted([address_of(target) + low, address_of(target) + high])
+    start, end = words.searchsorted(bounds(target))
     return bool(start < end)

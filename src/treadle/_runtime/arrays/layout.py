@@ -1,5 +1,7 @@
 """Shapes and strides: checking the user's, and finding vectors and matrices among NumPy's axes."""
 
+import itertools
+import math
 import operator
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 from treadle._runtime.arrays.gpu_memory import GpuMemory
 from treadle._runtime.arrays.memory import Memory, Shape
 from treadle._types import type_name
+from treadle._types.structs import holds_arrays
 
 MAX_AXES = 4
 MAX_EXTENT = 2**31 - 1
@@ -47,11 +50,16 @@ def packed_strides(shape: Shape, item_size: int) -> Shape:
     return tuple(reversed(strides))
 
 
+def _step_of(dtype: Any) -> int:
+    """Structs that hold arrays must not overlap, or one's numbers would be another's address."""
+    return int(dtype._size_ if holds_arrays(dtype) else dtype._numpy_.alignment)
+
+
 def memory_strides(value: object, shape: Shape, dtype: Any) -> Shape | None:
     """The user's `strides`, checked, and followed by those of an element's components."""
     if value is None:
         return None
-    strides, size = integers("strides", value), dtype._numpy_.alignment
+    strides, size = integers("strides", value), _step_of(dtype)
     if len(strides) != len(shape) or any(stride % size for stride in strides):
         raise ValueError(
             f"`strides` must give a multiple of {size} bytes for each axis of the shape {shape}, "
@@ -96,9 +104,28 @@ def reshaped(memory: Memory, shape: Shape) -> Memory | None:
     """A view with another shape, or None if only a copy could have it."""
     if isinstance(memory, GpuMemory):
         return memory.reshaped(shape)
-    view = memory.reshape(shape)
-    shares = memory.flags.c_contiguous or np.may_share_memory(view, memory)
-    return view if shares else None
+    # Asked for a view that there cannot be, NumPy would first copy all the elements.
+    if memory.flags.c_contiguous or _seams(memory) <= _splits(shape, memory.size):
+        return memory.reshape(shape)
+    return None
+
+
+def _seams(memory: Memory) -> set[int]:
+    """The numbers of elements after which the memory does not go on evenly."""
+    seams, count, next_stride = set(), 1, None
+    for extent, stride in zip(memory.shape[::-1], memory.strides[::-1], strict=True):
+        if extent > 1:
+            if next_stride not in (None, stride):
+                seams.add(count)
+            count, next_stride = count * extent, stride * extent
+    return seams
+
+
+def _splits(shape: Shape, size: int) -> set[int]:
+    """The numbers of elements after which some axis of `shape` starts again."""
+    rest = size // max(abs(math.prod(shape)), 1)
+    extents = [rest if extent == -1 else extent for extent in reversed(shape)]
+    return set(itertools.accumulate(extents, operator.mul))
 
 
 def check_addressable(memory: Memory, dtype: Any) -> None:
@@ -108,6 +135,8 @@ def check_addressable(memory: Memory, dtype: Any) -> None:
             f"the data's address and strides must be multiples of {memory.dtype.alignment} bytes; "
             "pass a copy"
         )
+    if holds_arrays(dtype) and not memory.flags.c_contiguous:
+        memory_strides(memory.strides, memory.shape, dtype)
     if not dtype._shape_ or memory.flags.c_contiguous:
         return
     if not memory[(0,) * (memory.ndim - len(dtype._shape_))].flags.c_contiguous:

@@ -212,6 +212,14 @@ def made_writable(memory: Memory) -> Memory:
     return np.asarray(_Borrowed(interface, owner=memory))
 
 
+def made_read_only(memory: Memory) -> Memory:
+    if isinstance(memory, GpuMemory):
+        return memory.strided(0, memory.shape, memory.dtype, memory.strides, is_writable=False)
+    view = memory.view()
+    view.flags.writeable = False
+    return view
+
+
 def borrow(source: object) -> Memory | None:
     """A view of the memory of any library's array, or None if `source` has none to share."""
     if isinstance(source, np.ndarray):

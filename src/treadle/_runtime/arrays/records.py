@@ -1,17 +1,25 @@
 """Struct instances as the records of a NumPy structured array, and back."""
 
+import bisect
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from treadle._runtime.arrays import holdings, layout, moves
-from treadle._runtime.arrays.memory import Memory, address_of, at_address, byte_range, device_of
+from treadle._runtime.arrays import headers, holdings, layout, moves
+from treadle._runtime.arrays.memory import (
+    Memory,
+    address_of,
+    at_address,
+    byte_range,
+    device_of,
+    made_read_only,
+)
 from treadle._runtime.arrays.storage import Storage
 from treadle._runtime.devices import Device
 from treadle._types import ArrayType, Struct, is_struct_type, type_of
 from treadle._types.conversion import describe
-from treadle._types.structs import record_of
+from treadle._types.structs import holds_arrays, record_of
 
 
 def struct_type_in(data: object) -> Any:
@@ -51,6 +59,7 @@ def records(parameter: str, data: object, dtype: Any) -> Memory:
 
 def _from_numpy(parameter: str, data: Memory, dtype: Any) -> Memory:
     if data.dtype == dtype._numpy_:
+        headers.adopt(data, dtype)
         return data
     if data.dtype.names != dtype._numpy_.names or not np.can_cast(data.dtype, dtype._numpy_):
         raise TypeError(
@@ -60,6 +69,7 @@ def _from_numpy(parameter: str, data: Memory, dtype: Any) -> Memory:
     made = np.zeros(data.shape, dtype._numpy_)
     made[...] = data
     holdings.hold(made, sources=[data])
+    headers.adopt(made, dtype)
     return made
 
 
@@ -67,6 +77,12 @@ def instances(memory: Memory, dtype: Any, over: Callable[[Memory, Any], Storage]
     """Copies of the records, in row-major order. `over` makes the arrays that they point to."""
     owner = holdings.held_by(memory)
     elsewhere = [each for each in owner if device_of(each) is not device_of(memory)]
+
+    read_only = holdings.read_only_boundaries([memory])
+
+    guarded = [
+        x for x in holdings.reachable_from([memory] if read_only else []) if not x.is_writable
+    ]
 
     def device_at(address: int) -> Device:
         for each in elsewhere:
@@ -91,6 +107,10 @@ def instances(memory: Memory, dtype: Any, over: Callable[[Memory, Any], Storage]
                 owner,
                 device_at(address),
             )
+            if bisect.bisect_right(read_only, address) % 2:
+                target = made_read_only(target)
+            if holds_arrays(element):
+                holdings.keep(target, guarded)
             return over(target, element)
         if is_struct_type(declared):
             made = object.__new__(declared)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from treadle._runtime import recording
-from treadle._runtime.arrays import gpu_exchange, holdings, layout, moves
+from treadle._runtime.arrays import gpu_exchange, headers, holdings, layout, moves
 from treadle._runtime.arrays.gpu_memory import GpuMemory
 from treadle._runtime.arrays.memory import (
     Memory,
@@ -79,6 +79,13 @@ class Storage:
             )
         return self._words
 
+    def _reaches_read_only(self) -> bool:
+        """Whether it, or any array that its structs hold, is read-only."""
+        return bool(holdings.read_only_boundaries([self._memory]))
+
+    def _note_described(self) -> None:
+        holdings.note_described(self._memory)
+
     @classmethod
     def _over(cls, memory: Memory, dtype: Any) -> Self:
         """An array on `memory`, whose last axes are already the packed components of `dtype`."""
@@ -118,6 +125,7 @@ class Storage:
                 f"reshape it to rank {ndim + len(dtype._shape_)}"
             )
         layout.check_addressable(memory, dtype)
+        headers.adopt(memory, dtype)
         return cls._over(memory, dtype)
 
     def _way_to(self, array_type: ArrayType) -> str:

@@ -7,8 +7,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from treadle._runtime.arrays import layout
-from treadle._runtime.arrays.memory import Memory, Shape
+from treadle._runtime.arrays import headers, layout
+from treadle._runtime.arrays.memory import Memory, Shape, made_read_only
 from treadle._runtime.arrays.storage import Storage
 from treadle._types import concrete_type, type_name
 
@@ -96,8 +96,17 @@ class Views(Storage):
 
         The shape stays if the elements have the same size. Otherwise a vector or matrix opens
         into trailing axes of scalars, or trailing axes of scalars close into one.
+
+        Other bytes cannot become the arrays in a struct, and a view of those as numbers is
+        read-only.
         """
         old, new = self.dtype, concrete_type(dtype)
+        own, wanted = headers.places(old), headers.places(new)
+        if not set(wanted) <= set(own):
+            raise TypeError(
+                f"cannot view {self!r} as {type_name(new)}: its bytes would be taken for the "
+                f"addresses of arrays; make the elements from instances of {type_name(new)}"
+            )
         shape: Shape | None = None
         if new._size_ == old._size_:
             shape = self.shape
@@ -116,6 +125,6 @@ class Views(Storage):
             rows = memory.reshape(*memory.shape[:shared_axes], row)
             view: Memory = rows.view(new._numpy_).reshape(outer + new._shape_)
             layout.check_addressable(view, new)
-            return view
+            return view if wanted == own else made_read_only(view)
 
         return self._view(select, new)

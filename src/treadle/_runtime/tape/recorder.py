@@ -1,8 +1,7 @@
 """Notes each step, and saves what it overwrites if the backward pass may read that."""
 
-import contextlib
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from treadle._runtime import recording
 from treadle._runtime.arrays.memory import Memory, on_gpu
@@ -97,22 +96,13 @@ class Recorder:
         self._note_reads(arrays)
         self.steps.append(Callback(function, arrays))
 
-    @contextlib.contextmanager
-    def operating(self, operation: Operation) -> Iterator[None]:
+    def operating(self, operation: Operation) -> "_Operating":
         if not operation.is_linear:
             self._note_reads(operation.sources)
         changes = operation.changes
         changes = [x._memory for x in operation.targets] if changes is None else changes
         saved = [Snapshot.of(memory) for memory in changes if self._is_needed(memory)]
-        step = Step(saved)
-        try:
-            with recording.paused():
-                yield
-            if any(x._memory.size and has_floats(x.dtype) for x in operation.targets):
-                step = OperationStep(operation, saved)
-        finally:
-            if step.saved or step.targets:
-                self.steps.append(step)
+        return _Operating(self, operation, saved)
 
     def expose(self, memory: Memory) -> None:
         """The user is about to get a NumPy view, and may write through it."""
@@ -123,3 +113,18 @@ class Recorder:
         """What a handle refers to is about to change."""
         saved = [Snapshot.of(memory) for memory in memories] if self._uses_handles else []
         self.steps.append(Step(saved, owner))
+
+
+class _Operating(recording.replaced_by):
+    """Pauses the tape for an operation, which becomes one step."""
+
+    def __init__(self, recorder: Recorder, operation: Operation, saved: list[Snapshot]) -> None:
+        super().__init__(recorder.capture)
+        self._steps, self._operation, self._saved = recorder.steps, operation, saved
+
+    def _end(self, has_failed: bool) -> None:
+        targets = self._operation.targets
+        if not has_failed and any(x._memory.size and has_floats(x.dtype) for x in targets):
+            self._steps.append(OperationStep(self._operation, self._saved))
+        elif self._saved:
+            self._steps.append(Step(self._saved))

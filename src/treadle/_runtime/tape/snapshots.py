@@ -7,6 +7,7 @@ import numpy as np
 
 from treadle._runtime.arrays import holdings, moves
 from treadle._runtime.arrays.memory import Memory, address_of
+from treadle._scopes import Scope, Undo
 
 
 class Snapshot(NamedTuple):
@@ -41,7 +42,7 @@ def place_of(memory: Memory) -> object:
     return address_of(memory), memory.shape, memory.strides, memory.itemsize
 
 
-class Excursion:
+class Excursion(Scope["Excursion"]):
     """On leaving it, the memory that it was told of holds what it held before."""
 
     def __init__(self) -> None:
@@ -56,10 +57,13 @@ class Excursion:
             self.protect(snapshot.memory)
             snapshot.restore()
 
-    def __enter__(self) -> Self:
+    def _undoing(self) -> Undo:
+        return self._restore
+
+    def _begin(self) -> Self:
         return self
 
-    def __exit__(self, *exception: object) -> None:
+    def _restore(self) -> None:
         # Last first: where two overlap, the later one was taken after changes had begun.
         for snapshot in reversed(self._before.values()):
             snapshot.restore()

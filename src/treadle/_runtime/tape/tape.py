@@ -13,12 +13,13 @@ from treadle._runtime.tape.calls import Call
 from treadle._runtime.tape.ranges import may_overlap
 from treadle._runtime.tape.recorder import Recorder
 from treadle._runtime.tape.steps import Callback, LaunchStep, run_backward
+from treadle._scopes import Scope, Undo
 from treadle._types import Struct
 
 __all__ = ["Tape"]
 
 
-class Tape:
+class Tape(Scope["Tape"]):
     """Records the launches, copies and fills in its `with` blocks, to differentiate them.
 
         with wp.Tape() as tape:
@@ -34,24 +35,30 @@ class Tape:
         self.gradients: dict[Any, Any] = {}
         self._recorder = Recorder()
 
-    def __enter__(self) -> Self:
+    def _undoing(self) -> Undo:
         if recording.current() is not None:
             raise RuntimeError("a tape is already active on this thread; leave its `with` first")
         if capture := recording.capture():
             capture.admit_tape()
         if any(gpu._capture and gpu._capture.depth for gpu in gpus_in_use()):
             raise RuntimeError("a `Tape` inside `capture_if` or `capture_while` cannot be captured")
-        self._recorder.capture, self._recorder.tape = capture, self
-        recording.recorders[threading.get_ident()] = self._recorder
+        thread, recorder = threading.get_ident(), self._recorder
+
+        def undo() -> None:
+            if recording.recorders.get(thread) is recorder:
+                recording.activate(capture, thread)
+            recorder.capture = recorder.tape = None
+
+        return undo
+
+    def _begin(self) -> Self:
+        self._recorder.capture, self._recorder.tape = recording.capture(), self
+        recording.activate(self._recorder, threading.get_ident())
         return self
 
-    def __exit__(self, exc_type: object, exc_value: object, traceback: object) -> None:
+    def _check_end(self) -> None:
         if recording.current() is not self._recorder:
             raise RuntimeError("this tape is not active on this thread")
-        del recording.recorders[threading.get_ident()]
-        self._recorder.tape = None
-        if capture := self._recorder.capture:
-            recording.recorders[threading.get_ident()], self._recorder.capture = capture, None
 
     @property
     def launches(self) -> list[Any]:
@@ -156,7 +163,7 @@ class Tape:
         It is noted in `gradients`.
         """
         if isinstance(a, Struct):
-            adjoint = type(a)()
+            adjoint = a._zeros_()
             for name, value in vars(a).items():
                 if (part := self.get_adjoint(value)) is not None:
                     setattr(adjoint, name, part)
