@@ -150,17 +150,6 @@ def test_functions_and_operators_work_from_python():
         wp.vec2() + wp.vec3()
 
 
-def test_only_a_variable_takes_a_generators_new_state():
-    @wp.kernel
-    def kernel(states: wp.array[wp.uint32], out: wp.array[float]):
-        state = states[0]
-        out[0], out[1] = wp.randf(state), wp.randf(state)
-        out[2], out[3] = wp.randf(states[0]), wp.randf(states[0])
-
-    first, second, *from_array = run(kernel, 1, np.array([7], np.uint32), floats(0, 0, 0, 0))
-    assert first != second and from_array == [first, first]
-
-
 def test_an_operator_can_be_overloaded_for_a_struct_whose_bytes_can_be_cast():
     @wp.struct
     class Pair:

@@ -9,10 +9,11 @@ from treadle._frontend.constructors import construct
 from treadle._frontend.frame import Frame
 from treadle._frontend.function import Definition, Function, Intrinsic, prelude
 from treadle._frontend.overloads import Mismatch, bind, refusal, resolve
-from treadle._frontend.references import Reference, read
+from treadle._frontend.references import Argument, Reference, read
 from treadle._frontend.tiles import Block, Team
 from treadle._frontend.values import (
     Operand,
+    Quotient,
     Transient,
     Typed,
     describe,
@@ -27,7 +28,14 @@ from treadle._frontend.values import (
 )
 from treadle._ir import nodes
 from treadle._ir.builder import Builder
-from treadle._types import ArrayType, Quaternion, Transformation, canonical_type, is_generic
+from treadle._types import (
+    SCALAR_TYPES,
+    ArrayType,
+    Quaternion,
+    Transformation,
+    canonical_type,
+    is_generic,
+)
 
 BINARY_NAMES = {
     "+": "add",
@@ -92,12 +100,14 @@ class Caller(Frame):
         named = {name: read(arg) for name, arg in keywords.items()}
         if isinstance(callee, Function):
             definition, arguments = resolve(callee, values, named)
+            targets = bind(definition.signature, args, keywords) if definition.in_out else {}
+            for name in definition.in_out:
+                if isinstance(target := targets[name], Argument):
+                    arguments[name] = target.place.read()  # A later argument may have changed it.
             result, *changed = self._invoke(definition, arguments)
-            if changed:
-                targets = bind(definition.signature, args, keywords)
-                for name, value in zip(definition.in_out, changed, strict=True):
-                    if isinstance(targets[name], Reference):
-                        targets[name].write(value)
+            for name, value in zip(definition.in_out, changed, strict=True):
+                if isinstance(target := targets[name], Reference):
+                    target.write(value)
             return result
         if isinstance(callee, Intrinsic):
             try:
@@ -107,6 +117,8 @@ class Caller(Frame):
             return callee._emit(self, *values, **named)
         type = canonical_type(callee)
         if type and not is_generic(type) and not isinstance(type, ArrayType):
+            if type in SCALAR_TYPES:  # As in Warp, `float(7 / 2)` converts the integer 3.
+                values = [int(x) if isinstance(x, Quotient) else x for x in values]
             return construct(self.builder, type, values, named)
         if callable(callee) and hasattr(callee, "__name__"):
             raise CompileError(

@@ -13,10 +13,9 @@ from treadle._frontend.frame import Unusable
 from treadle._frontend.function import Definition, Function, prelude
 from treadle._frontend.host import to_python
 from treadle._frontend.overloads import resolve
-from treadle._frontend.references import Variable, read
+from treadle._frontend.references import Argument, Reference, Variable, read
 from treadle._frontend.statics import names_in, static
 from treadle._frontend.values import (
-    Defaulted,
     Operand,
     Typed,
     constant_of,
@@ -24,7 +23,6 @@ from treadle._frontend.values import (
     flatten,
     is_array,
     is_literal,
-    is_scalar,
     is_tile,
     lift,
     made_tuple,
@@ -165,10 +163,8 @@ class Expressions(Caller):
             operand = self.variables[name]
             if isinstance(operand, Unusable):
                 raise CompileError(f"`{name}` cannot be used here: {operand.reason}")
-            if isinstance(operand, Defaulted):
-                return Variable(lambda: Typed(operand.type, operand.parts), self._binder(name))
             if isinstance(operand, Typed):
-                return Variable(lambda: self.variables[name], self._binder(name))
+                return Variable(lambda: typed(self.variables[name]), self._binder(name))
             return operand
         if name in self.source.assignments:
             raise CompileError(
@@ -273,16 +269,9 @@ class Expressions(Caller):
         return self.call(callee, args, keywords)
 
     def _argument(self, node: ast.expr) -> Operand:
-        """Read now, since a later argument may change it, but keep the way to write it back."""
-
         def compile(node: ast.expr) -> Operand:
             place = self._dispatch(node)
-            value = read(place)
-            # As in Warp, `randf(states[i])` draws from a copy.
-            is_copy = is_scalar(value) and not isinstance(node, ast.Name | ast.NamedExpr)
-            if is_copy and not self.definition.in_library:
-                return value
-            return value if value is place else Variable(lambda: value, place.write)
+            return Argument(place) if isinstance(place, Reference) else place
 
         return self.at(node, compile)
 

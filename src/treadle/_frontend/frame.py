@@ -5,6 +5,7 @@ while all flags are false, so a region has one exit and later stages know no `br
 """
 
 import contextlib
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
@@ -20,10 +21,13 @@ from treadle._frontend.values import (
     fits,
     flatten,
     is_literal,
+    is_tile,
     materialised,
     refill,
     scalar,
+    tiles_in,
     unify,
+    with_tiles,
 )
 from treadle._ir.builder import FALSE, TRUE, Builder
 from treadle._ir.nodes import Const, Region, Value
@@ -52,9 +56,28 @@ class _Arm(NamedTuple):
         return RETURNED in self.changes and self.changes[RETURNED].value == TRUE
 
 
-class _Carried(NamedTuple):
-    first: Operand
-    current: Operand
+class _Carried:
+    """A variable from one iteration to the next. Its tiles stay at their homes, so need no
+    carrying, unless it is the function's result."""
+
+    def __init__(self, name: str, first: Operand) -> None:
+        self.first = first
+        self._fixed = [] if name == RESULT else tiles_in(first)
+        self.current = self.refilled(Value(part.type) for part in self.parts(first))
+
+    def _without_fixed(self, operand: Operand) -> Operand:
+        return with_tiles(operand, itertools.repeat(None)) if self._fixed else operand
+
+    def parts(self, operand: Operand) -> list[Value]:
+        return flatten(self._without_fixed(operand))
+
+    def refilled(self, parts: Iterator[Value]) -> Operand:
+        def refill_item(item: Operand) -> Operand:
+            if isinstance(item, tuple):
+                return tuple.__new__(type(item), list(map(refill_item, item)))
+            return item if self._fixed and is_tile(item) else refill(item, parts)
+
+        return refill_item(self.first)
 
 
 class Frame:
@@ -169,8 +192,7 @@ class Frame:
             return _zero_like(materialised(like))
         carried = self._loops[depth - 1]
         if name not in carried:
-            first = self._unassigned(name, like, depth - 1)
-            carried[name] = _Carried(first, _unknown_like(first))
+            carried[name] = _Carried(name, self._unassigned(name, like, depth - 1))
         return carried[name].current
 
     def loop(
@@ -183,22 +205,21 @@ class Frame:
             self._loops.append(carried)
             for name in dict.fromkeys((*assigned, RESULT)):
                 if name in self.variables and not isinstance(self.variables[name], Unusable):
-                    first = materialised(self.variables[name])
-                    carried[name] = _Carried(first, _unknown_like(first))
+                    carried[name] = _Carried(name, materialised(self.variables[name]))
                     self.bind(name, carried[name].current)
             again = body(trip)
         last = {name: self._carry(name, value, carried) for name, value in changes.items()}
         self._loops.pop()
         if self.flag(LEFT) != FALSE:
             raise AssertionError("a loop starts only while no flag is raised")
-        for name, (_, current) in carried.items():
-            region.params += flatten(current)
+        for name, each in carried.items():
+            region.params += each.parts(each.current)
             dropped = name not in last or isinstance(last[name], Unusable)
-            region.yields += flatten(current if dropped else last[name])
+            region.yields += each.parts(each.current if dropped else last[name])
         region.yields.insert(0, again)
-        starts = flatten(tuple(first for first, _ in carried.values()))
+        starts = [part for each in carried.values() for part in each.parts(each.first)]
         results = iter(self.builder.loop(count, enter, starts, region))
-        finals = {name: refill(first, results) for name, (first, _) in carried.items()}
+        finals = {name: each.refilled(results) for name, each in carried.items()}
         for name, value in last.items():
             self.bind(name, value if isinstance(value, Unusable) else finals.get(name, value))
 
@@ -206,7 +227,7 @@ class Frame:
         """The value that a variable takes into the next iteration."""
         if name in _FLAGS:
             if name != LEFT and last.value != FALSE:
-                carried[name] = _Carried(scalar(FALSE), _unknown_like(last))
+                carried[name] = _Carried(name, scalar(FALSE))
                 return last
             return scalar(FALSE)
         was_set = name in self.variables and not isinstance(self.variables[name], Unusable)
@@ -234,7 +255,3 @@ class Frame:
 
 def _zero_like(operand: Operand) -> Operand:
     return refill(operand, (Const(value.type, 0) for value in flatten(operand)))
-
-
-def _unknown_like(operand: Operand) -> Operand:
-    return refill(operand, (Value(value.type) for value in flatten(operand)))

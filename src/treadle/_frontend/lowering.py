@@ -22,6 +22,7 @@ from treadle._frontend.tiles import Block
 from treadle._frontend.values import (
     Identity,
     Operand,
+    Quotient,
     Transient,
     Typed,
     coerce,
@@ -122,6 +123,8 @@ def _key(operand: Operand) -> Hashable:
         return (operand.type,)
     if isinstance(operand, tuple):
         return (type(operand), *map(_key, operand))
+    if isinstance(operand, Quotient):
+        return int(operand), float(operand)
     if is_literal(operand) or isinstance(operand, str):
         return repr(operand)
     return Identity(operand)

@@ -10,6 +10,7 @@ from treadle._diagnostics import CompileError
 from treadle._frontend import hints
 from treadle._frontend.values import (
     Operand,
+    Quotient,
     Typed,
     coerce,
     default_type,
@@ -83,11 +84,33 @@ def fold(symbol: str, a: Operand, b: Operand) -> int | float | None:
     """An operator on two literals, at full precision; None where it is left to run time."""
     if not (is_literal(a) and is_literal(b)) or symbol not in _ON_LITERALS:
         return None
-    if b == 0 and symbol in ("/", "//", "%"):
-        return None
+    a, b = literals_as_they_meet(a, b)
+    result = _fold(symbol, a, b)
+    may_be_truncated = symbol == "/" or Quotient in (type(a), type(b))
+    if isinstance(result, float) or not may_be_truncated:
+        return result
+    true_value = _fold(symbol, a, b, as_floats=True)
+    if result is None or true_value is None:
+        return true_value if result is None else result
+    if symbol == "/" and Quotient not in (type(a), type(b)) and result * b == a:
+        return result
+    return Quotient.of(result, true_value)
+
+
+def literals_as_they_meet(a: int | float, b: int | float) -> tuple[int | float, int | float]:
+    """A quotient that meets a float takes its true value."""
+    if isinstance(a, Quotient) and isinstance(b, float):
+        return float(a), b
+    return (a, float(b)) if isinstance(a, float) and isinstance(b, Quotient) else (a, b)
+
+
+def _fold(symbol: str, a: Any, b: Any, as_floats: bool = False) -> int | float | None:
     try:
+        a, b = (float(a), float(b)) if as_floats else (a, b)
         result: int | float | None = _ON_LITERALS[symbol](a, b)
     except (ArithmeticError, TypeError, ValueError):
+        return None
+    if b == 0 and symbol in ("/", "//", "%"):
         return None
     if isinstance(result, int) and result.bit_length() > limits.LITERAL_BITS:
         raise CompileError(f"this constant has more than the limit of {limits.LITERAL_BITS:,} bits")
@@ -209,6 +232,8 @@ def matrix_product(builder: Builder, a: Typed, b: Typed) -> Typed | None:
 
 
 def unary(builder: Builder, symbol: str, operand: Operand) -> Operand:
+    if isinstance(operand, Quotient) and symbol == "-":
+        return Quotient.of(-operand, -float(operand))
     if is_literal(operand) and (symbol != "~" or isinstance(operand, int)):
         return ~int(operand) if symbol == "~" else -operand if symbol == "-" else operand
     if not is_literal(operand) and (is_scalar(operand) or is_composite(operand)):
@@ -241,7 +266,7 @@ def compare(builder: Builder, symbol: str, a: Operand, b: Operand) -> Value:
     if symbol in (">", ">=") and is_scalar(a) and is_scalar(b):
         symbol, a, b = symbol.replace(">", "<"), b, a
     if is_literal(a) and is_literal(b):
-        return Const(BOOL, _COMPARISONS[symbol].meaning(F64, a, b))
+        return Const(BOOL, _COMPARISONS[symbol].meaning(F64, *literals_as_they_meet(a, b)))
     if is_scalar(a) and is_scalar(b):
         return _compare_scalars(builder, _COMPARISONS[symbol], a, b)
     if symbol == "!=":

@@ -18,10 +18,12 @@ from treadle._frontend.values import (
     default_type,
     describe,
     flatten,
+    is_array,
     is_kind,
     is_literal,
     is_scalar,
     is_struct_type,
+    is_tile,
     lift,
     machine_type,
     part_types,
@@ -58,6 +60,11 @@ class Reference:
     def write(self, value: Typed) -> None:
         raise NotImplementedError
 
+    @property
+    def is_temporary(self) -> bool:
+        """Whether this is a part of a value that no variable or array holds."""
+        return False
+
     def cells(self) -> "list[Cell] | None":
         """The runs of array memory that make this up, in order; None if it is not in memory."""
         return None
@@ -89,6 +96,10 @@ class Variable(Reference):
     def read(self) -> Typed:
         return self._get()
 
+    @property
+    def is_temporary(self) -> bool:
+        return self._set is None
+
     def write(self, value: Typed) -> None:
         if self._set is None:
             raise CompileError(
@@ -96,6 +107,35 @@ class Variable(Reference):
                 hint="copy it to a variable first",
             )
         self._set(value)
+
+
+class Argument(Reference):
+    """A place as a call's argument: read at once, since a later argument may change it."""
+
+    def __init__(self, place: Reference) -> None:
+        self.type, self.place, self._value = place.type, place, place.read()
+
+    def read(self) -> Typed:
+        return self._value
+
+    def write(self, value: Typed) -> None:
+        # A draw from a temporary state still gives its number.
+        if not (self.place.is_temporary and is_scalar(value)):
+            self.place.write(value)
+
+
+class TupleItem(Reference):
+    def __init__(self, value: Typed, name: str) -> None:
+        self.type, self._value, self._name = value.type, value, name
+
+    def read(self) -> Typed:
+        return self._value
+
+    def write(self, value: Typed) -> None:
+        raise CompileError(
+            f"`{self._name}` is a tuple, so its items cannot be changed",
+            hint="unpack it into variables first",
+        )
 
 
 class Cell(Reference):
@@ -128,7 +168,15 @@ class Cell(Reference):
         return self._moved(type, builder.apply(op.MUL, index, Const(I32, type._size_)))
 
 
-class _Selection(Reference):
+class _Part(Reference):
+    whole: Reference
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.whole.is_temporary
+
+
+class _Selection(_Part):
     def __init__(
         self, builder: Builder, whole: Reference, type: Any, positions: Sequence[int]
     ) -> None:
@@ -165,7 +213,7 @@ class _Selection(Reference):
         return super().choose(builder, type, index)
 
 
-class _Choice(Reference):
+class _Choice(_Part):
     """A run-time index into a value that is held in registers: a chain of selects."""
 
     def __init__(self, builder: Builder, whole: Reference, type: Any, index: Value) -> None:
@@ -244,7 +292,9 @@ def subscript(builder: Builder, base: Operand, indices: Sequence[Operand], name:
     if type is not None or is_literal(base):
         raise CompileError(f"`{name}` is {describe(read(base))}, which cannot be indexed")
     if isinstance(base, tuple) and len(indices) == 1:
-        return _item(builder, base, indices[0], name)
+        item = _item(builder, base, indices[0], name)
+        is_plain = isinstance(item, Typed) and not (is_tile(item) or is_array(item))
+        return TupleItem(item, name) if is_plain else item
     return _static_item(base, indices, name)
 
 

@@ -125,7 +125,7 @@ class Statements(TileVariables):
 
     def visit_NamedExpr(self, node: ast.NamedExpr) -> Operand:
         self.assign(node.target, self.evaluate(node.value))
-        return self.evaluate(node.target)
+        return self.visit(node.target)
 
     def assign(self, target: ast.expr, value: Operand) -> None:
         if isinstance(target, ast.Name):
@@ -211,6 +211,7 @@ class Statements(TileVariables):
         if self.in_kernel and value is not None:
             raise CompileError("a kernel cannot return a value", hint="store it in an array")
         value = conform(value, self.definition.patterns["return"], "the result")
+        value = self.safe_to_return(value)
         self.bind(RESULT, (value, *[self.variables[name] for name in self.definition.in_out]))
         self.set_flags(TRUE, LEFT, STOPPED, RETURNED)
 
@@ -267,7 +268,9 @@ class Statements(TileVariables):
                     hint="a loop must unroll if it runs over a tuple or if `wp.static` uses its "
                     "counter; read the values from an array instead",
                 )
+            self._open_tuples += iteration.unrolled
             self._unroll(lambda trip: body(Const(iteration.count.type, trip)), range(count))
+            self._open_tuples -= iteration.unrolled
             self._unrolled_copies = copies
         else:
             self.run_time_loop(iteration.count, TRUE, self._changes(node), body)

@@ -1,6 +1,6 @@
-"""Variables that hold tiles, across loops and branches.
+"""Variables that hold tiles, alone or in tuples, across loops and branches.
 
-An operation's result lasts until that operation runs again. So a variable that takes a tile from
+An operation's result lasts until that operation runs again. So a tile that a variable takes from
 one iteration into the next has a *home*, into which the end of each iteration copies it.
 """
 
@@ -12,9 +12,9 @@ from treadle._diagnostics import CompileError
 from treadle._frontend.expressions import Expressions
 from treadle._frontend.frame import Unusable
 from treadle._frontend.lingering import lingering
-from treadle._frontend.tiles import Tile, as_tile, is_allocation, require_like
-from treadle._frontend.values import Operand, flatten, is_tile
-from treadle._ir.nodes import Buffer, Value
+from treadle._frontend.tiles import Tile, is_allocation, require_like
+from treadle._frontend.values import Operand, Transient, describe, is_tile, tiles_in, with_tiles
+from treadle._ir.nodes import Value
 from treadle._locks import cached_property
 
 
@@ -25,61 +25,77 @@ class Changes(NamedTuple):
     rebound: set[str]
 
 
-class _Home:
-    """It has no tile until its variable turns out to hold one. Nested loops may share it."""
-
-    def __init__(self, tile: Tile | None = None) -> None:
-        self.tile = tile
-
-
-_Homes = dict[str, _Home]
+# One variable's homes, in the order of its tiles. It is empty until the variable turns out to hold
+# any, and nested loops may share it.
+_Homes = list[Tile]
 
 
 class TileVariables(Expressions):
-    _homes: tuple[_Homes, ...] = ()  # Of the open loops.
+    _homes: tuple[dict[str, _Homes], ...] = ()  # Of the open loops.
+    _open_tuples = 0  # That `for` loops are running over. They hold tiles as variables do.
 
     @cached_property
     def _lingering(self) -> set[str]:
         return lingering(self.source.tree)
 
-    def _built(self, home: _Home, type: Any) -> Tile:
-        """The home's tile. One that has none yet gets zeros like `type`."""
-        if home.tile is None:
-            with self.builder.outermost():
-                home.tile = Tile(self.builder, self.library("tile_zeros", type.shape, type.dtype))
-        return home.tile
+    def _lasting_tile(self, type: Any) -> Tile:
+        """Zeros, which no iteration makes again."""
+        with self.builder.outermost():
+            return Tile(self.builder, self.library("tile_zeros", type.shape, type.dtype))
 
-    def _open_home(self, name: str) -> _Home:
-        """The innermost open loop's home for a variable, or else a new one."""
-        return self._homes[-1].get(name, _Home()) if self._homes else _Home()
+    def _built(self, homes: _Homes, like: Operand) -> _Homes:
+        if not homes:
+            homes += [self._lasting_tile(tile.type) for tile in tiles_in(like)]
+        return homes
+
+    def _open_homes(self, name: str) -> _Homes:
+        """The innermost open loop's homes for a variable, or else new ones."""
+        return self._homes[-1].get(name, []) if self._homes else []
 
     def _unassigned(self, name: str, like: Operand, depth: int | None = None) -> Operand:
-        if _holds_tile(like) and name.isidentifier():
-            if name not in self._lingering:
-                return Unusable("it is not assigned on every path")
-            if not is_tile(like) or not like.type.is_packed:
-                raise CompileError(f"`{name}` must be assigned on every path that leads to its use")
-            return self._built(self._open_home(name), like.type).operand
-        return super()._unassigned(name, like, depth)
+        tiles = tiles_in(like)
+        if not (tiles and name.isidentifier()):
+            return super()._unassigned(name, like, depth)
+        if name not in self._lingering:
+            return Unusable("it is not assigned on every path")
+        homes = self._built(self._open_homes(name), like)
+        if len(homes) != len(tiles) or not all(tile.type.is_packed for tile in tiles):
+            raise CompileError(f"`{name}` must be assigned on every path that leads to its use")
+        others = like if is_tile(like) else super()._unassigned(name, like, depth)
+        return with_tiles(others, (home.operand for home in homes))
 
     def at_home(self, name: str, value: Operand) -> Operand:
         """Takes a new tile home at once if nothing could tell. That spares a copy in the
         iterations that leave the variable alone."""
-        if not (is_tile(value) and self._homes and name in self._homes[-1]):
+        if not (is_tile(value) and self._homes and name in self._homes[-1]) or self._open_tuples:
             return value
         tile = Tile(self.builder, value)
         if name not in self._lingering or tile.is_view or not is_allocation(tile.buffer):
             return value
-        home = self._built(self._open_home(name), tile.type)
-        others = [x for key, x in self.variables.items() if key != name and _holds_tile(x)]
-        for buffer in (x for x in flatten(tuple(others)) if isinstance(x.type, Buffer)):
+        home, *more = self._built(self._open_homes(name), value)
+        others = tuple(x for key, x in self.variables.items() if key != name)
+        if more or home.type is not tile.type or any(isinstance(x, Transient) for x in others):
+            return value
+        for buffer in (other.value for other in tiles_in(others)):
             is_known = is_allocation(buffer) or buffer in self.builder.body.params
             if not is_known or buffer in (tile.buffer, home.buffer):
                 return value
-        if home.type is not tile.type:
-            return value
         home.assign(tile)
         return home.operand
+
+    def safe_to_return(self, value: Operand) -> Operand:
+        """The rest of a loop, in this thread or its neighbours, may overwrite the loop's tiles."""
+        if not self._homes:
+            return value
+
+        def kept(operand: Operand) -> Operand:
+            if operand.value in self.builder.body.params:
+                return operand
+            copy = self._lasting_tile(operand.type)
+            copy.assign(Tile(self.builder, operand))
+            return copy.operand
+
+        return with_tiles(value, map(kept, tiles_in(value)))
 
     def run_time_loop(
         self, count: Value, enter: Value, changes: Changes, body: Callable[[Value], Value]
@@ -92,53 +108,54 @@ class TileVariables(Expressions):
             self._come_home(homes)
             return again
 
-        carried = [name for name in changes.assigned if not is_tile(self.variables.get(name))]
         outer = self._homes
-        self.loop(count, enter, carried, coming_home)
+        self.loop(count, enter, changes.assigned, coming_home)
         self._homes = outer
 
-    def _homes_for(self, rebound: set[str]) -> _Homes:
-        homes: _Homes = {}
+    def _homes_for(self, rebound: set[str]) -> dict[str, _Homes]:
+        homes = {}
         for name in sorted(rebound):
             value = self.variables.get(name)
-            if is_tile(value) and name in self._lingering:
-                homes[name] = _Home(copy := _whole(Tile(self.builder, value), name).copy())
-                self.bind(name, copy.operand)
-            elif is_tile(value):
+            if value is None or isinstance(value, Unusable):
+                homes[name] = self._open_homes(name)
+            elif tiles_in(value) and name in self._lingering:
+                homes[name] = [tile.copy() for tile in self._whole_tiles(name)]
+                self.bind(name, with_tiles(value, (home.operand for home in homes[name])))
+            elif tiles_in(value):
                 self.bind(name, Unusable("a loop has replaced its tile"))
-            elif value is None or isinstance(value, Unusable):
-                homes[name] = self._open_home(name)
         return homes
 
-    def _come_home(self, homes: _Homes) -> None:
+    def _come_home(self, homes: dict[str, _Homes]) -> None:
         """All at once, since one variable's tile may be another's home."""
-        moved, targets = {}, {}
-        for name, home in homes.items():
+        sources, targets = [], []
+        for name, own in homes.items():
             value = self.variables.get(name)
-            if value is None or not (home.tile or (is_tile(value) and name in self._lingering)):
+            if value is None or not (own or (tiles_in(value) and name in self._lingering)):
                 continue
             if isinstance(value, Unusable):
                 raise CompileError(f"`{name}` has no one type in this loop: {value.reason}")
-            latest = _whole(as_tile(self.builder, value, f"in this loop, `{name}`"), name)
-            target = self._built(home, latest.type)
-            require_like(f"in this loop, `{name}`", target, latest)
-            if latest.buffer is not target.buffer:
-                moved[name], targets[name] = latest, target
-        for name, other in itertools.permutations(moved, 2):
-            moved[name] = moved[name].apart_from(targets[other])
-        for name, target in targets.items():
-            target.assign(moved[name])
-            self.bind(name, target.operand)
+            latest = self._whole_tiles(name)
+            if len(latest) != len(self._built(own, value)):
+                raise CompileError(
+                    f"`{name}` has no one type in this loop: it holds {own[0].type} at one time, "
+                    f"and is {describe(value)} at another"
+                )
+            for tile, home in zip(latest, own, strict=True):
+                require_like(f"in this loop, `{name}`", home, tile)
+                if tile.buffer is not home.buffer:
+                    sources.append(tile)
+                    targets.append(home)
+            self.bind(name, with_tiles(value, (home.operand for home in own)))
+        for own_move, other_move in itertools.permutations(range(len(sources)), 2):
+            sources[own_move] = sources[own_move].apart_from(targets[other_move])
+        for source, target in zip(sources, targets, strict=True):
+            target.assign(source)
 
-
-def _holds_tile(operand: Operand) -> bool:
-    return any(map(_holds_tile, operand)) if isinstance(operand, tuple) else is_tile(operand)
-
-
-def _whole(tile: Tile, name: str) -> Tile:
-    if tile.is_view:
-        raise CompileError(
-            f"`{name}` is a view, and cannot be kept from one iteration of a loop to another",
-            hint="make the view where it is used",
-        )
-    return tile
+    def _whole_tiles(self, name: str) -> list[Tile]:
+        tiles = [Tile(self.builder, operand) for operand in tiles_in(self.variables[name])]
+        if any(tile.is_view for tile in tiles):
+            raise CompileError(
+                f"`{name}` is a view, and cannot be kept from one iteration of a loop to another",
+                hint="make the view where it is used",
+            )
+        return tiles

@@ -174,6 +174,11 @@ class Tile:
         storage.store(self.builder, element, self.place(_listed(indices)))
 
     def view(self, origin: Sequence[Index], shape: Sequence[int], strides: Sequence[int]) -> "Tile":
+        if len(shape) > MOST_AXES or math.prod(shape) > I32.highest:
+            raise CompileError(
+                f"a view of a tile has at most {MOST_AXES} axes and {I32.highest:,} elements, "
+                f"not the shape {tuple(shape)}"
+            )
         type = TileType(self.dtype, tuple(shape), tuple(strides), self.type.team)
         if type.is_packed:
             type = TileType(self.dtype, type.shape, packed_strides(type.shape), type.team)

@@ -60,6 +60,23 @@ class Defaulted(Typed):
         self.literal = literal
 
 
+class Quotient(int):
+    """An integer literal that a `/` truncated on the way. As a float, it is the true value."""
+
+    true_value: float
+
+    @staticmethod
+    def of(truncated: int, true_value: float) -> int:
+        if truncated == true_value:
+            return truncated
+        made = Quotient(truncated)
+        made.true_value = true_value
+        return made
+
+    def __float__(self) -> float:
+        return self.true_value
+
+
 class ThreadId(Typed):
     """The result of `tid()`: the first coordinate, or as many as it is unpacked into."""
 
@@ -110,7 +127,7 @@ def part_types(type: Any) -> tuple[nodes.Type, ...]:
 
 
 def is_literal(operand: Operand) -> TypeGuard[int | float]:
-    return type(operand) in (int, float)
+    return type(operand) in (int, float, Quotient)
 
 
 def is_kind(type: Any, family: type) -> bool:
@@ -172,6 +189,8 @@ def unknown(type: Any) -> Typed:
 
 def lift(value: object) -> Operand:
     """The operand for a Python object."""
+    if isinstance(value, Quotient):
+        return value
     if isinstance(value, bool | np.bool_):
         return scalar(Const(BOOL, bool(value)))
     if isinstance(value, enum.Enum) and isinstance(value.value, int | float):
@@ -256,7 +275,7 @@ def coerce(operand: Operand, type: Any, what: str = "the value") -> Typed:
 def constant_of(operand: Operand) -> Any:
     """The number in a scalar operand, if it is known at compile time; else None."""
     if is_literal(operand):
-        return operand
+        return int(operand) if isinstance(operand, Quotient) else operand
     if is_scalar(operand) and isinstance(operand.value, Const):
         return operand.value.number
     return None
@@ -304,6 +323,19 @@ def refill(template: Operand, values: Iterator[Value]) -> Operand:
     if isinstance(template, Typed):
         return Typed(template.type, [next(values) for _ in template.parts])
     return template
+
+
+def tiles_in(operand: Operand) -> list[Typed]:
+    if isinstance(operand, tuple):
+        return [tile for item in operand for tile in tiles_in(item)]
+    return [operand] if is_tile(operand) else []
+
+
+def with_tiles(template: Operand, tiles: Iterator[Operand]) -> Operand:
+    """`template` with each of its tiles replaced by the next of `tiles`."""
+    if isinstance(template, tuple):
+        return tuple.__new__(type(template), [with_tiles(item, tiles) for item in template])
+    return next(tiles) if is_tile(template) else template
 
 
 def static_equal(a: object, b: object) -> bool:

@@ -8,6 +8,7 @@ from treadle._frontend import intrinsic, operators, storage
 from treadle._frontend.calls import Caller
 from treadle._frontend.values import (
     Operand,
+    Quotient,
     ThreadId,
     Typed,
     constant_of,
@@ -40,7 +41,10 @@ def _each(caller: Caller, name: str, operation: op.Arithmetic, *operands: Operan
             operands = tuple(map(float, operands))
         # Exact operations keep a literal's full precision.
         if operation in (op.ABS, op.MIN, op.MAX):
-            return operation.meaning(F64, *operands)
+            exact: Any = operation.meaning(F64, *operands)
+            if isinstance(exact, int) and any(isinstance(x, Quotient) for x in operands):
+                return Quotient.of(int(exact), operation.meaning(F64, *map(float, operands)))
+            return exact
     if not all(is_scalar(x) or is_composite(x) for x in operands):
         raise CompileError(f"`{name}` cannot take {', '.join(map(describe, operands))}")
     type, parts = operators.align(name, *operands)

@@ -12,6 +12,7 @@ from treadle._frontend.values import (
     Operand,
     Typed,
     coerce,
+    is_literal,
     is_scalar,
     is_struct_type,
     machine_type,
@@ -89,6 +90,8 @@ def tile_arange(caller: Caller, *args: Any, dtype: Any = float32, storage: str =
     if not 1 <= len(args) <= 3 or (type := element_type(dtype)) not in SCALAR_TYPES:
         raise CompileError("`tile_arange` takes 1 to 3 numbers, and a scalar `dtype`")
     numbers = [constant(each, "a bound of `tile_arange`", int | float) for each in args]
+    if any(isinstance(number, float) for number in numbers):
+        numbers = [float(x) if is_literal(x) else y for x, y in zip(args, numbers, strict=True)]
     start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
     machine = machine_type(type)
     if not machine.is_float and any(number != int(number) for number in numbers):
