@@ -2,23 +2,42 @@
 
 A set of parameters is a bit mask over their positions. An array value's *roots* are the
 parameters that it may be a view of. Two further bits stand for memory that is no parameter's.
+
+An array that is made from an address has the roots of the arrays whose addresses went into that.
+An address that is put in memory or passed on *escapes*, and may come back in any such array.
 """
 
+import functools
+import operator
 import weakref
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
-from treadle._ir import ops
-from treadle._ir.nodes import Buffer, Function, Instr, Op, Region, Value
+from treadle._ir import arithmetic, ops
+from treadle._ir.nodes import Buffer, Const, Function, Instr, Op, Region, Value
 
 LOCAL = 1 << 4000
 OUTSIDE = 1 << 4001
+
+_OFFSETTING = {arithmetic.ADD, arithmetic.SUB, arithmetic.AND, arithmetic.OR, arithmetic.CONVERT}
 
 
 @dataclass
 class Effects:
     roots: dict[Value, int] = field(default_factory=dict)
     accessed: dict[Op, int] = field(default_factory=lambda: dict.fromkeys(ops.ACCESSES, 0))
+    # The arrays whose addresses are taken, and those among them whose addresses escape.
+    exposed: int = 0
+    escaped: int = 0
+    # What the addresses of `array(ptr=…)` are computed from: parameters, which are arrays or
+    # integers, and OUTSIDE if there is no telling.
+    pointers: int = 0
+    follows_held_arrays: bool = False
+    # The same, for each integer that may be an address.
+    _origins: dict[Value, int] = field(default_factory=dict)
+    _integer_parameters: int = 0
+    _has_addresses: bool = False
 
     def by(self, *kinds: Op) -> int:
         """The parameters that any of these operations may reach."""
@@ -49,22 +68,39 @@ _known: weakref.WeakKeyDictionary[Function, Effects] = weakref.WeakKeyDictionary
 
 def effects_of(function: Function) -> Effects:
     if function not in _known:
-        params = enumerate(function.body.params)
-        effects = Effects({param: 1 << k for k, param in params if isinstance(param.type, Buffer)})
+        effects = Effects(_has_addresses=not function.ops.isdisjoint((ops.WRAP, ops.UNWRAP)))
+        for k, param in enumerate(function.body.params):
+            if isinstance(param.type, Buffer):
+                effects.roots[param] = 1 << k
+            elif _is_wide_integer(param):
+                effects._origins[param] = 1 << k
+                effects._integer_parameters |= 1 << k
         _survey(function.body, effects)
+        if effects.escaped and (effects.pointers or effects.follows_held_arrays):
+            _add_to_outside(effects.roots, effects.escaped)
+            _add_to_outside(effects.accessed, effects.escaped)
         _known[function] = effects
     return _known[function]
 
 
+def _add_to_outside(masks: dict[Any, int], arrays: int) -> None:
+    masks.update({key: mask | arrays for key, mask in masks.items() if mask & OUTSIDE})
+
+
 def _survey(region: Region, effects: Effects) -> None:
     for instr in region.instrs:
+        if effects._has_addresses and instr.op is not ops.WRAP:
+            _follow_addresses(instr, effects)
         if instr.op in ops.ACCESSES:
             effects.accessed[instr.op] |= effects.roots_of(instr.args[0])
-        elif instr.op in (ops.ALLOCATE, ops.WRAP):
-            effects.roots[instr.results[0]] = LOCAL if instr.op is ops.ALLOCATE else OUTSIDE
+        elif instr.op is ops.ALLOCATE:
+            effects.roots[instr.results[0]] = LOCAL
+        elif instr.op is ops.WRAP:
+            effects.roots[instr.results[0]] = _survey_wrap(instr, effects)
         elif instr.op is ops.UNWRAP:
-            # Whoever has the address may read it.
-            effects.accessed[ops.LOAD] |= effects.roots_of(instr.args[0])
+            effects._origins[instr.results[0]] = roots = effects.roots_of(instr.args[0])
+            effects.exposed |= roots
+            effects.accessed[ops.LOAD] |= roots  # Whoever has the address may read it.
         elif instr.op is ops.CALL:
             _survey_call(instr, effects)
         elif instr.op is ops.IF:
@@ -80,10 +116,53 @@ def _survey(region: Region, effects: Effects) -> None:
             _flow(body.params[1:], instr.results, effects)
         elif instr.results and isinstance(instr.results[0].type, Buffer):
             _flow(instr.args, instr.results * len(instr.args), effects)
+    _escape(region.yields, effects)
+
+
+def _is_wide_integer(value: Value) -> bool:
+    return not isinstance(value.type, Buffer) and value.type.is_integer and value.type.bits == 64
+
+
+def _origin(value: Value, effects: Effects) -> int:
+    """Zero for what can only be an offset, such as a product or a narrow integer."""
+    if value in effects._origins or isinstance(value, Const) or not _is_wide_integer(value):
+        return effects._origins.get(value, 0)
+    return 0 if value.source and isinstance(value.source.op, arithmetic.Arithmetic) else OUTSIDE
+
+
+def _escape(values: Sequence[Value], effects: Effects) -> None:
+    for value in values:
+        effects.escaped |= effects._origins.get(value, 0) & ~effects._integer_parameters
+
+
+def _follow_addresses(instr: Instr, effects: Effects) -> None:
+    if instr.op in _OFFSETTING and _is_wide_integer(instr.results[0]):
+        origins = [_origin(arg, effects) for arg in instr.args]
+        effects._origins[instr.results[0]] = functools.reduce(operator.or_, origins)
+    elif not getattr(instr.op, "compares", False):
+        _escape(instr.args, effects)
+
+
+def _survey_wrap(wrap: Instr, effects: Effects) -> int:
+    """Gives the array's roots."""
+    if wrap.attr is not ops.Source.INTEGER:
+        effects.follows_held_arrays |= wrap.attr is ops.Source.HELD
+        return OUTSIDE
+    origin = _origin(wrap.args[0], effects) or OUTSIDE
+    if origin == LOCAL:
+        return LOCAL
+    effects.pointers |= origin
+    return OUTSIDE | origin & ~effects._integer_parameters
 
 
 def _survey_call(call: Instr, effects: Effects) -> None:
     callee = effects_of(call.attr)
+    effects.exposed |= effects.through(callee.exposed, call.args)
+    effects.escaped |= effects.through(callee.escaped, call.args)
+    effects.follows_held_arrays |= callee.follows_held_arrays
+    effects.pointers |= effects.through(callee.pointers, call.args)
+    for position in positions(callee.pointers & callee._integer_parameters):
+        effects.pointers |= _origin(call.args[position], effects) or OUTSIDE
     for kind, mask in callee.accessed.items():
         effects.accessed[kind] |= effects.through(mask, call.args)
     for result, returned in zip(call.results, call.attr.body.yields, strict=True):

@@ -37,9 +37,12 @@ class Aliases:
         params = function.body.params
         for a, b in overlaps:
             self._join(params[a], params[b])
+        follows_addresses = any(x.op is ops.WRAP and x.attr for x in function.body.walk())
         for instr in function.body.walk():
             if instr.op is ops.WRAP:
                 self._join(instr.results[0], OUTSIDE)
+            if instr.op is ops.UNWRAP and follows_addresses:
+                self._join(instr.args[0], OUTSIDE)
             pairs = list(flows(instr))
             if instr.op in (ops.VIEW, ops.SLICE, ops.SELECT):
                 pairs = [(arg, instr.results[0]) for arg in instr.args]

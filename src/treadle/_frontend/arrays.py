@@ -115,6 +115,24 @@ def _slice_bounds(builder: Builder, index: slice, extent: Value) -> list[Value]:
     return [start, step, select(apply(op.EQ, distance, ZERO), ZERO, steps)]
 
 
+def _narrowed(builder: Builder, value: Value, what: str) -> Value:
+    narrow = builder.convert(value, I32)
+    failure = Failure("OverflowError", f"{what} of this array does not fit in an int32")
+    builder.check(builder.apply(op.EQ, builder.convert(narrow, I64), value), failure)
+    return narrow
+
+
+def _size(builder: Builder, shape: Sequence[Value]) -> Value:
+    if len(shape) == 1:
+        return shape[0]
+    size: Value = Const(I64, 1)
+    for extent in shape:
+        # Capped, so that four long axes cannot wrap 64 bits either.
+        capped = builder.apply(op.MIN, size, Const(I64, I32.highest + 1))
+        size = builder.apply(op.MUL, capped, builder.convert(extent, I64))
+    return _narrowed(builder, size, "the size")
+
+
 def attribute(builder: Builder, array: Typed, name: str) -> Operand:
     shape, type = extents(builder, array), array.type
     if name == "shape":
@@ -122,15 +140,12 @@ def attribute(builder: Builder, array: Typed, name: str) -> Operand:
     if name in ("ndim", "dtype"):
         return getattr(type, name)
     if name == "size":
-        size: Value = ONE
-        for extent in shape:
-            size = builder.apply(op.MUL, size, extent)
-        return scalar(size)
+        return scalar(_size(builder, shape))
     if name == "ptr":
         return scalar(builder.convert(storage.descriptor(builder, array.value)[0], U64))
     if name == "strides":
         strides = storage.descriptor(builder, array.value)[1 + len(shape) :]
-        return Shape(scalar(builder.convert(stride, I32)) for stride in strides)
+        return Shape(scalar(_narrowed(builder, stride, "a stride")) for stride in strides)
     hint = suggest(name, ("dtype", "ndim", "ptr", "shape", "size", "strides"))
     if hints.counterpart(name):
         hint = hints.ONE_AT_A_TIME

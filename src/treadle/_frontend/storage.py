@@ -27,11 +27,14 @@ def runs(builder: Builder, type: Any, place: Place) -> Iterator[tuple[Any, Place
         yield from runs(builder, field.type, moved(builder, place, field.offset))
 
 
-def array_at(builder: Builder, type: ArrayType, words: list[Value]) -> Value:
+def array_at(
+    builder: Builder, type: ArrayType, words: list[Value], source: ops.Source | None = None
+) -> Value:
     """The array that a descriptor's words stand for: address, extents, strides."""
     ndim = type.ndim or 0
     shape = [builder.convert(extent, I32) for extent in words[1 : 1 + ndim]]
-    return builder.emit(ops.WRAP, (words[0], *shape, *words[1 + ndim :]), part_types(type))[0]
+    operands = words[0], *shape, *words[1 + ndim :]
+    return builder.emit(ops.WRAP, operands, part_types(type), source)[0]
 
 
 def descriptor(builder: Builder, array: Value) -> list[Value]:
@@ -45,9 +48,8 @@ def load(builder: Builder, type: Any, place: Place) -> Typed:
     parts = []
     for member, at in runs(builder, type, place):
         if isinstance(member, ArrayType):
-            parts.append(
-                array_at(builder, member, builder.load(at, I64, 1 + 2 * (member.ndim or 0)))
-            )
+            words = builder.load(at, I64, 1 + 2 * (member.ndim or 0))
+            parts.append(array_at(builder, member, words, ops.Source.HELD))
         else:
             parts += builder.load(at, machine_type(member), member._length_)
     return Typed(type, parts)

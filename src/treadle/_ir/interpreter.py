@@ -175,7 +175,9 @@ class Machine:
             return [Memory(block.ctypes.data, instr.attr, block.strides[:-1], _LOCAL)]
         if op is ops.WRAP:
             ndim = instr.results[0].type.ndim
-            return [Memory(args[0], tuple(args[1 : 1 + ndim]), tuple(args[1 + ndim :]))]
+            is_local = any(0 <= args[0] - x.ctypes.data < x.nbytes for x in self.locals)
+            shape, strides = tuple(args[1 : 1 + ndim]), tuple(args[1 + ndim :])
+            return [Memory(args[0], shape, strides, _LOCAL if is_local else 0)]
         if op is ops.UNWRAP:
             return [args[0].address, *args[0].strides]
         if op is ops.RECORD:

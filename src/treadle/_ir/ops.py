@@ -48,7 +48,7 @@ SLICE = Op("slice", Effect.PURE)
 # array = allocate() {shape}: zeros, for this thread alone, until the same instruction runs again
 ALLOCATE = Op("allocate", Effect.WRITES)
 
-# array = wrap(address, *shape, *strides): memory of which the compiler knows nothing
+# array = wrap(address, *shape, *strides) {Source}: memory that is known only by its address
 WRAP = Op("wrap", Effect.PURE)
 
 # address, *strides = unwrap(array)
@@ -112,6 +112,16 @@ class Shared(tuple[int, ...]):
 
     def __repr__(self) -> str:
         return f"shared {tuple(self)}"
+
+
+class Source(enum.Enum):
+    """Where the address of a `wrap` comes from. None is Treadle's own memory, such as a grid's."""
+
+    HELD = "held"  # An array that an element of another array holds.
+    INTEGER = "integer"
+
+    def __repr__(self) -> str:
+        return self.value
 
 
 class Update(enum.Enum):

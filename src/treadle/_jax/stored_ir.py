@@ -56,7 +56,7 @@ OPERATIONS = {
     "view": _Form(ops.VIEW),
     "slice": _Form(ops.SLICE, tuple, list),
     "allocate": _Form(ops.ALLOCATE, tuple, list),
-    "wrap": _Form(ops.WRAP),
+    "wrap": _Form(ops.WRAP, lambda x: x and ops.Source(x), lambda x: x and x.value),
     "unwrap": _Form(ops.UNWRAP),
     "record": _Form(ops.RECORD),
     "lane_min": _Form(ops.LANE_MIN),

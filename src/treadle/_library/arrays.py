@@ -19,13 +19,16 @@ from treadle._frontend.values import (
 )
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
+from treadle._ir.builder import Builder
 from treadle._ir.nodes import Const, Value
-from treadle._ir.scalars import I64
+from treadle._ir.scalars import I32, I64
 from treadle._library.factories import extent
 from treadle._types import ArrayType, canonical_type, float32, is_generic, uint64
 
 # Each thread's local arrays lie on its worker's stack.
 _LARGEST_LOCAL = 256 * 1024
+
+_TOO_LONG = ops.Failure("ValueError", "an axis of an array must be below 2**31 long, not {0}")
 
 
 def _axes(shape: Operand) -> Sequence[Operand]:
@@ -60,11 +63,26 @@ def zeros(caller: Caller, shape: Any, dtype: Any = float32) -> Any:
 def array(caller: Caller, ptr: Any, shape: Any, dtype: Any) -> Any:
     """A dense array over memory at an address. Nothing can check that the memory is there."""
     builder = caller.builder
-    extents = [builder.convert(integer_index(builder, axis), I64) for axis in _axes(shape)]
+    extents = [integer_index(builder, axis) for axis in _axes(shape)]
+    for length in (each for each in extents if each.type is I64):
+        builder.check(builder.apply(op.LE, length, Const(I64, I32.highest)), _TOO_LONG, length)
+    return _dense_array(builder, ptr, extents, dtype, ops.Source.INTEGER)
+
+
+@intrinsic
+def internal_array(caller: Caller, ptr: Any, length: Any, dtype: Any) -> Any:
+    """As `array`, for Treadle's own memory, which overlaps no argument."""
+    return _dense_array(caller.builder, ptr, [integer_index(caller.builder, length)], dtype, None)
+
+
+def _dense_array(
+    builder: Builder, ptr: Any, shape: Sequence[Value], dtype: Any, source: ops.Source | None
+) -> Typed:
+    extents = [builder.convert(each, I64) for each in shape]
     extents = [builder.apply(op.MAX, each, Const(I64, 0)) for each in extents]
     type = _array_type(dtype, len(extents))
     strides: list[Value] = [Const(I64, type.dtype._size_)]
     for each in extents[:0:-1]:
         strides.insert(0, builder.apply(op.MUL, strides[0], each))
     address = builder.convert(coerce(ptr, uint64, "`ptr`").value, I64)
-    return Typed(type, [storage.array_at(builder, type, [address, *extents, *strides])])
+    return Typed(type, [storage.array_at(builder, type, [address, *extents, *strides], source)])

@@ -15,7 +15,7 @@ from treadle._frontend.values import scalar
 from treadle._ir import ops
 from treadle._ir.ops import Failure
 from treadle._ir.scalars import U64
-from treadle._library.arrays import array
+from treadle._library.arrays import internal_array
 from treadle._library.primitives import min, where
 from treadle._types import int32, uint64
 
@@ -48,7 +48,7 @@ def _address_of_record(caller: Caller, id: Any) -> Any:
 @builtin
 def record_of(id: uint64, layout: Any, complaint: Any) -> Any:
     """The record behind an id, as a struct whose first fields are `id` and `kind`."""
-    record = array(_address_of_record(id), 1, layout)[0]
+    record = internal_array(_address_of_record(id), 1, layout)[0]
     raise_unless((record.id != id) | (record.kind != -layout.KIND), "RuntimeError", _MOVED, id)
     raise_unless((record.id == id) & (record.kind == layout.KIND), "ValueError", complaint, id)
     return record
@@ -64,4 +64,4 @@ def located(id: uint64, block: uint64) -> Any:
 def integers_in(block: uint64) -> Any:
     """The int32 array that a `located` word names. Zero names an empty one."""
     length = min(uint64(1) << block, _LONGEST_ARRAY)  # A shift uses only the low bits of its count.
-    return array(block >> _LOG_BITS, where(block == 0, 0, int32(length)), int32)
+    return internal_array(block >> _LOG_BITS, where(block == 0, 0, int32(length)), int32)

@@ -19,6 +19,7 @@ from treadle._locks import cached_property
 from treadle._passes.batch import batched, with_values_in_arrays
 from treadle._pipeline.memo import Memo, memo_for
 from treadle._types import ArrayType, type_name
+from treadle._types.structs import holds_arrays
 
 
 class Parameter(NamedTuple):
@@ -33,6 +34,18 @@ def owners(parameters: Sequence[Parameter]) -> list[int]:
 
 def hashed(*parts: object) -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:40]
+
+
+INDIRECT = -1
+"""In a set of parameters, all the arrays that the kernel reaches through addresses."""
+
+
+class Indirection(NamedTuple):
+    """Where the arrays that a kernel reaches through addresses can lie."""
+
+    pointers: frozenset[int]  # In the allocations that these parameters are in, or point into.
+    holders: frozenset[int]  # In whatever these parameters hold.
+    anywhere: bool
 
 
 def _with_custom_rules(kernel: Function) -> list[Function]:
@@ -63,8 +76,12 @@ class _Origin:
         self.function, self.owners, self.purpose = function, owners(parameters), purpose
         effects = effects_of(function)
         self.written = self._parameters_in(effects.by(ops.STORE, *ops.ATOMICS))
-        self.updated = self._parameters_in(effects.by(*ops.ATOMICS))
         self.accessed = self._parameters_in(effects.by(*ops.ACCESSES))
+        # These include INDIRECT.
+        self.all_written = self._arrays_in(effects.by(ops.STORE, *ops.ATOMICS))
+        self.all_updated = self._arrays_in(effects.by(*ops.ATOMICS))
+        self.all_accessed = self._arrays_in(effects.by(*ops.ACCESSES))
+        self.indirection = self._indirection(parameters)
         owner_of = dict(zip(function.body.params, self.owners, strict=True))
         self.filled = frozenset(owner_of[param] for param in filled(function))
         operands = [instr.args for instr in function.body.walk()]
@@ -81,11 +98,35 @@ class _Origin:
     def _parameters_in(self, mask: int) -> frozenset[int]:
         return frozenset(self.owners[position] for position in positions(mask & LOCAL - 1))
 
+    def _arrays_in(self, mask: int) -> frozenset[int]:
+        return self._parameters_in(mask) | ({INDIRECT} if mask & OUTSIDE else set())
+
+    def _indirection(self, parameters: Sequence[Parameter]) -> Indirection | None:
+        effects = effects_of(self.function)
+        if not (effects.pointers or effects.follows_held_arrays):
+            return None
+        holders = [k for k in self.accessed if holds_arrays(parameters[k].type.dtype)]
+        return Indirection(
+            self._parameters_in(effects.pointers | effects.escaped),
+            frozenset(holders if effects.follows_held_arrays else ()),
+            bool(effects.pointers & OUTSIDE),
+        )
+
+    def widest_reach(self) -> frozenset[int]:
+        """The parameters that those arrays may overlap, for any arguments that lie apart."""
+        if (indirection := self.indirection) is None:
+            return frozenset()
+        is_unknown = indirection.anywhere or indirection.holders
+        if is_unknown or not indirection.pointers <= self.accessed:
+            return self.accessed
+        return indirection.pointers
+
 
 class Program:
     """Immutable, and equal to any other of the same content.
 
-    Sets of parameters hold their positions, which transformations keep.
+    Sets of parameters hold their positions, which transformations keep. `reach` is those that may
+    overlap an array which the kernel reaches through an address.
     """
 
     def __init__(
@@ -95,13 +136,16 @@ class Program:
         origin: _Origin,
         make_function: Callable[[], Function],
         history: tuple[object, ...] = (),
+        reach: frozenset[int] | None = None,
     ) -> None:
         self.name, self.parameters = message_text(name), tuple(parameters)
         self.batch_axes = sum(isinstance(step, tuple) for step in history)
         self.exact = "inexact" not in history
         self.written, self.used, self.filled = origin.written, origin.used, origin.filled
         self.spans, self.prints = origin.spans, ops.PRINT in origin.function.ops
-        self.code_digest = hashed(origin.digest, history)
+        self.indirection = origin.indirection
+        self.reach = origin.widest_reach() if reach is None else reach
+        self.code_digest = hashed(origin.digest, history, sorted(self.reach))
         self.first_thread, self.is_derivative, self.block_size = origin.purpose
         names = [parameter.name for parameter in parameters]
         self.digest = hashed(self.code_digest, name, list(self.spans), names, origin.purpose)
@@ -125,7 +169,8 @@ class Program:
     ) -> "Program":
         """Other code, with no batch axes, whose sums are as exact as this program's."""
         origin = _Origin(function, parameters, self._origin.purpose._replace(**changes))
-        made = Program(name or self.name, parameters, origin, lambda: function)
+        reach = self.reach & origin.accessed if origin.indirection else None
+        made = Program(name or self.name, parameters, origin, lambda: function, reach=reach)
         return made if self.exact else made.inexact()
 
     def __hash__(self) -> int:
@@ -149,38 +194,42 @@ class Program:
     @property
     def watched_pairs(self) -> tuple[tuple[int, int], ...]:
         """The parameters whose sharing memory would change the code, under the present settings."""
-        return self._pairs_with(self.written) if config.check_races else self.atomic_pairs
+        return tuple(x for x in self.pairs_that_matter(config.check_races) if INDIRECT not in x)
 
-    def _pairs_with(self, changed: frozenset[int]) -> tuple[tuple[int, int], ...]:
-        accessed = self._origin.accessed
-        return tuple(sorted({(min(a, b), max(a, b)) for a in changed for b in accessed - {a}}))
+    def pairs_that_matter(self, for_races: bool) -> list[tuple[int, int]]:
+        """The arrays whose sharing memory would change what atomics become, or what may race.
 
-    @cached_property
-    def atomic_pairs(self) -> tuple[tuple[int, int], ...]:
-        """The parameters whose sharing memory would change what atomics become.
-
-        Stores care only in a kernel whose threads are ordered, and may therefore communicate.
+        Atomics care about stores only if threads are ordered, and may therefore communicate.
         """
         origin = self._origin
-        return self._pairs_with(
-            origin.written if ops.FETCH in origin.function.ops else origin.updated
-        )
+        stores_matter = for_races or ops.FETCH in origin.function.ops
+        changed = origin.all_written if stores_matter else origin.all_updated
+        return sorted({(min(a, b), max(a, b)) for a in changed for b in origin.all_accessed - {a}})
+
+    @property
+    def all_written(self) -> frozenset[int]:
+        """`written`, and INDIRECT if the kernel writes through an address."""
+        return self._origin.all_written
 
     def observes(self, group: frozenset[int]) -> bool:
-        """Whether a thread may access these parameters plainly after accumulating into them."""
+        """Whether a thread may access these arrays plainly after accumulating into them."""
         origin = self._origin
         mask = sum(1 << position for position, owner in enumerate(origin.owners) if owner in group)
-        return observes(origin.function, mask)
+        return observes(origin.function, mask | (OUTSIDE if INDIRECT in group else 0))
 
-    def observes_outside(self) -> bool:
-        """The same for arrays that are made from addresses, any two of which may overlap."""
-        return observes(self._origin.function, OUTSIDE)
+    def reaching(self, reach: frozenset[int]) -> "Program":
+        """For arguments of which only these can overlap what the kernel reaches by address."""
+        if reach not in self._derived:
+            parts = self.name, self.parameters, self._origin, lambda: self.function, self._history
+            self._derived[reach] = Program(*parts, reach)
+        return self._derived[reach]
 
     def _derive(
         self, step: object, types: Sequence[Any], make: Callable[[], Function]
     ) -> "Program":
         parameters = [Parameter(p.name, t) for p, t in zip(self.parameters, types, strict=True)]
-        derived = Program(self.name, parameters, self._origin, make, (*self._history, step))
+        history = (*self._history, step)
+        derived = Program(self.name, parameters, self._origin, make, history, self.reach)
         return self._derived.setdefault(step, derived)
 
     def inexact(self) -> "Program":

@@ -30,7 +30,7 @@ from treadle._passes.inline import inlined, with_accesses_inlined
 from treadle._passes.outline import outlined
 from treadle._passes.watch import Naming, watched
 from treadle._passes.widen import widened
-from treadle._pipeline.program import Program, owners
+from treadle._pipeline.program import INDIRECT, Program, owners
 from treadle._pipeline.variant import CONFORMS, SELF_OVERLAPPING, STRIDED, Variant
 from treadle._pipeline.widths import Width, best_width, needs_one_lane, total_size
 
@@ -76,23 +76,27 @@ def optimised(program: Program, verify_fp: bool = False) -> Function:
 
 
 def sharing_groups(program: Program, variant: Variant, for_races: bool = False) -> list[Group]:
-    """The written parameters, each joined with those that overlap it."""
-    sets = {position: frozenset([position]) for position in sorted(program.written)}
-    for pair in (x for x in variant.overlaps if for_races or x in program.atomic_pairs):
+    """The written arrays, each joined with those that overlap it."""
+    sets = {position: frozenset([position]) for position in sorted(program.all_written)}
+    overlaps = {*variant.overlaps, *[(INDIRECT, position) for position in program.reach]}
+    # Whatever overlaps an array whose address is followed can be reached through that address too.
+    overlaps |= {
+        (INDIRECT, x) for pair in variant.overlaps if program.reach & {*pair} for x in pair
+    }
+    for pair in (x for x in program.pairs_that_matter(for_races) if x in overlaps):
         joined = frozenset(pair).union(*[sets.get(position, ()) for position in pair])
         sets.update(dict.fromkeys(joined, joined))
     owner_of = owners(program.parameters)
-    groups = [
+    return [
         Group(
-            sum(1 << position for position, owner in enumerate(owner_of) if owner in members),
+            sum(1 << position for position, owner in enumerate(owner_of) if owner in members)
+            | (OUTSIDE if INDIRECT in members else 0),
             program.observes(members),
-            len(members) > 1 or any(variant.layouts[k] & SELF_OVERLAPPING for k in members),
+            len(members) > 1
+            or any(k == INDIRECT or variant.layouts[k] & SELF_OVERLAPPING for k in members),
         )
         for members in dict.fromkeys(sets.values())
     ]
-    if effects_of(program.function).by(ops.STORE, *ops.ATOMICS) & OUTSIDE:
-        groups.append(Group(OUTSIDE, program.observes_outside(), overlaps=True))
-    return groups
 
 
 def array_layouts(program: Program, variant: Variant) -> list[ArrayLayout]:

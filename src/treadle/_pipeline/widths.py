@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from treadle._analysis.costs import intensity, mostly_gathers
+from treadle._analysis.effects import LOCAL, effects_of
 from treadle._analysis.local_arrays import has_growing_arrays, local_bytes
 from treadle._analysis.strategies import Method
 from treadle._ir import ops
@@ -36,6 +37,8 @@ def needs_one_lane(kernel: Function, has_tiles: bool) -> str | None:
         return "it prints"
     if has_growing_arrays(kernel):
         return "it keeps a log of what a loop overwrites"
+    if effects_of(kernel).exposed & LOCAL:
+        return "it takes the address of a local array, and those of lanes are interleaved"
     if local_bytes(kernel) > (_MOST_TILE_BYTES if has_tiles else _MOST_LOCAL_BYTES):
         return "its local arrays are large"
     return None
