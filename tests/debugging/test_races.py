@@ -124,7 +124,8 @@ def test_in_jax_members_are_apart_and_derivatives_work():
 
 def compiled(folder, *lines):
     body = "\n    ".join(lines)
-    header = "@wp.kernel\ndef k(a: wp.array[float], b: wp.array[float], n: int):\n    i = wp.tid()"
+    parameters = "a: wp.array[float], b: wp.array[float], counts: wp.array[int], n: int"
+    header = f"@wp.kernel\ndef k({parameters}):\n    i = wp.tid()"
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         load(folder, f"{header}\n    {body}\n").k._program()
@@ -138,6 +139,13 @@ def compiled(folder, *lines):
         (["b[n] = b[n] + a[i]"], "its own value to one cell of `b`"),
         (["a[i] = a[i - 1] + a[i + 1]"], "its neighbour writes in `a`"),
         (["if i > 0 and i < n:", "    a[i] += 1.0; b[i] = b[i - 1]"], "neighbour writes in `b`"),
+        (["a[i] = a[(i + 2) % len(a)]"], "neighbour writes in `a`"),
+        (["a[i] = a[(i + n - 1) % n]"], "neighbour writes in `a`"),
+        (["a[i] = a[(i + 1) & 255]"], "neighbour writes in `a`"),
+        (["a[i] = a[wp.min(i + 1, n - 1)]"], "neighbour writes in `a`"),
+        (["a[i] = a[wp.clamp(i - 1, 0, n - 1)]"], "neighbour writes in `a`"),
+        (["a[i] = a[n - 1 if i == 0 else i - 1]"], "neighbour writes in `a`"),
+        (["if i == 0:", "    return", "a[i] = a[i - 1]"], "neighbour writes in `a`"),
     ],
 )
 def test_an_obvious_race_gets_a_warning_at_its_line(tmp_path, lines, reason):
@@ -156,7 +164,31 @@ def test_an_obvious_race_gets_a_warning_at_its_line(tmp_path, lines, reason):
         ["a[i + 512] = a[i]"],
         ["a[2 * i] = a[2 * i + 1]"],
         ["a[i] = a[i] * b[i - 1]"],
+        ["slot = wp.atomic_add(counts, 0, 1)", "a[slot] = float(i)"],
+        ["a[wp.atomic_add(counts, n, 2) + 1] = b[i]"],
+        ["while wp.atomic_cas(counts, 0, 0, 1):", "    pass", "a[0] = b[i]", "counts[0] = 0"],
+        ["own = wp.zeros(1, dtype=int)", "own[0] = i", "a[own[0]] = b[i]"],
+        ["if i < 1:", "    a[i] = a[i + 1]"],
+        ["if i >= n - 1:", "    a[i] = a[i - 1]"],
+        ["if i > 0:", "    b[i] = 0.0", "else:", "    a[i] = a[i + 1]"],
+        ["a[i] = a[i % n]"],
+        ["a[i] = a[(i + n) % n]"],
+        ["a[i] = a[wp.min(i, n - 1)]"],
     ],
 )
 def test_what_may_be_right_gets_none(tmp_path, lines):
     assert compiled(tmp_path, *lines) == []
+
+
+def test_a_race_through_a_helper_or_along_one_axis_gets_a_warning():
+    @wp.func
+    def right_of(u: Floats2d, i: int, j: int):
+        return u[i, (j + 1) % u.shape[1]]
+
+    @wp.kernel
+    def k(u: Floats2d):
+        i, j = wp.tid()
+        u[i, j] = right_of(u, i, j)
+
+    with pytest.warns(RuntimeWarning, match="its neighbour writes in `u`"):
+        k._program()
