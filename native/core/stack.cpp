@@ -13,7 +13,7 @@ namespace {
 constexpr size_t kGuardBytes = size_t{1} << 20;  // Wide, since a frame can be.
 constexpr size_t kMappedBytes = kGuardBytes + kStackBytes;
 
-// The addresses on this thread's own stack that have enough room below them.
+// The addresses on this thread's present stack that have enough room below them.
 struct Roomy {
   uintptr_t low = 0, high = 0;
   bool is_known = false;
@@ -60,18 +60,21 @@ bool is_stack_short() noexcept {
   return here < own.low || here > own.high;
 }
 
-bool run_on_large_stack(FunctionRef<void()> work) noexcept {
+bool run_on_large_stack(FunctionRef<void()> work) {
   ucontext_t caller, callee;
   if (getcontext(&callee) != 0) return false;
-  // A signal handler may launch in the middle of a launch, and then needs a stack of its own.
+  // Taken out while in use, since `work` may fill half of it and ask for another.
   void* const mapping = spare.mapping ? std::exchange(spare.mapping, nullptr) : map_stack();
   if (!mapping) return false;
   callee.uc_stack.ss_sp = static_cast<char*>(mapping) + kGuardBytes;
   callee.uc_stack.ss_size = kStackBytes;
   callee.uc_link = &caller;
+  const auto low = reinterpret_cast<uintptr_t>(callee.uc_stack.ss_sp);
+  const Roomy outer = std::exchange(roomy, {low + kStackBytes / 2, low + kStackBytes, true});
   pending_work = &work;
   makecontext(&callee, [] { (*pending_work)(); }, 0);
   const bool has_run = swapcontext(&caller, &callee) == 0;
+  roomy = outer;
   if (void* const other = std::exchange(spare.mapping, mapping)) munmap(other, kMappedBytes);
   return has_run;
 }

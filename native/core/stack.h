@@ -15,6 +15,6 @@ bool is_stack_short() noexcept;
 
 // Runs `work`, which must not throw, on another stack of this same thread. Returns false, having
 // done nothing, if there is no memory for one.
-bool run_on_large_stack(FunctionRef<void()> work) noexcept;
+bool run_on_large_stack(FunctionRef<void()> work);
 
 }  // namespace treadle

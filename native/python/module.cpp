@@ -9,6 +9,23 @@
 #include "core/stack.h"
 #include "core/sums.h"
 #include "python/bindings.h"
+#include "python/shutdown.h"
+
+namespace treadle {
+namespace {
+
+nb::object call_on_large_stack(nb::handle function) {
+  PyObject* result = nullptr;
+  const auto call = [&] {
+    result = unless_shut_down([&] { return PyObject_CallNoArgs(function.ptr()); });
+  };
+  if (!run_on_large_stack(call)) throw std::bad_alloc();
+  if (!result) throw nb::python_error();
+  return nb::steal(result);
+}
+
+}  // namespace
+}  // namespace treadle
 
 NB_MODULE(_native, m) {
   using namespace treadle;
@@ -30,8 +47,10 @@ NB_MODULE(_native, m) {
 
   // Python's own table is the one record of the open profiles, so an interrupt cannot skew a count.
   m.def("count_profiles", [](nb::dict open) { open_profiles = static_cast<int>(open.size()); });
-  m.def("is_stack_short", is_stack_short);
   m.def("launch_totals", launch_totals);
+
+  m.def("is_stack_short", is_stack_short);
+  m.def("call_on_large_stack", call_on_large_stack, "function"_a);
 
   bind_plans(m);
   bind_races(m);

@@ -30,6 +30,7 @@ from treadle._pipeline.placement import Placement, placed_program
 from treadle._pipeline.program import owners
 from treadle._pipeline.variant import usual_variant
 from treadle._profiling import compile_timer
+from treadle._stacks import on_large_stack
 from treadle._types import canonical_type, float32, float64, is_generic, leaves, type_name
 
 _USUAL_BLOCK, _LARGEST_BLOCK = 256, 1024
@@ -155,6 +156,7 @@ class Kernel:
             self._specialisations.setdefault(types, self._with_types(types))
         return self._specialisations[types]
 
+    @on_large_stack
     def _for_python_floats(self, types: tuple[Any, ...]) -> "Kernel":
         plain = self._specialised(tuple(float32 if each is float else each for each in types))
         arguments = {name: unknown(type) for name, type in plain._parameters}
@@ -241,6 +243,7 @@ class Kernel:
     def _options_in_force(self) -> dict[str, Any]:
         return {**options_of(self._module), **self._options}
 
+    @on_large_stack
     def _new_program(self, dialect: Dialect) -> Program:
         block = Block(self._block_size)
         function = lower_kernel(self._definition, self._types_to_lower(), dialect, block)
@@ -252,6 +255,7 @@ class Kernel:
         weak = self._weak_floats
         return {weak_name(name) if name in weak else name: type for name, type in self._parameters}
 
+    @on_large_stack
     def _lower(self, marks: bool = False) -> Function:
         """IR that is not kept. With `marks`, it is for a debugger."""
         options, types = self._options_in_force(), self._types_to_lower()
@@ -261,6 +265,7 @@ class Kernel:
                 lambda: lower_kernel(self._definition, types, dialect, Block(self._block_size))
             )
 
+    @on_large_stack
     def ptx(self, arch: int = OLDEST_GPU, block_dim: int | None = None) -> str:
         """The kernel's PTX for a GPU architecture, such as 90 for sm_90. It needs no GPU.
 
@@ -273,6 +278,7 @@ class Kernel:
         program = self._in_blocks(threads_in_block(block_dim))._program()
         return compile_for_gpu(program, usual_variant(program), arch).ptx.decode()
 
+    @on_large_stack
     def explain(self) -> str:
         """How the kernel runs, by source line: what is vectorised, what each atomic becomes, and
         why threads run in order if they do.

@@ -1,7 +1,9 @@
 """The native runtime. `native/core/worker.h` says what compiled code must look like."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol, final
+from typing import Protocol, TypeVar, final
+
+_T = TypeVar("_T")
 
 MAX_THREADS: int
 # The addresses of the functions of `native/core/races.h`.
@@ -24,6 +26,7 @@ def set_scratch_limit(bytes: int) -> None:
 
 def count_profiles(open: dict[int, list[tuple[str, float]]], /) -> None: ...
 def is_stack_short() -> bool: ...
+def call_on_large_stack(function: Callable[[], _T]) -> _T: ...
 def launch_totals() -> list[tuple[str, int, int, int]]:
     """Each kernel's name, GPU (or -1), launches and nanoseconds, over all profiles so far."""
 

@@ -21,6 +21,7 @@ from treadle._pipeline import Program
 from treadle._pipeline.derivatives import Setting, forward, reverse
 from treadle._pipeline.memo import memoised
 from treadle._profiling import compile_timer
+from treadle._stacks import on_large_stack
 
 Bind = Callable[[Launch, Sequence[Any]], list[Any]]
 
@@ -35,6 +36,7 @@ class _Zeros(NamedTuple):
 Contents = Any
 
 
+@on_large_stack
 def jvp(
     bind: Bind, primals: Sequence[Any], tangents: Sequence[Any], *, launch: Launch
 ) -> tuple[list[Any], list[Any]]:
@@ -59,6 +61,7 @@ def jvp(
     ]
 
 
+@on_large_stack
 def transpose(bind: Bind, cotangents: Sequence[Any], *operands: Any, launch: Launch) -> list[Any]:
     unknown = {
         index: operand.aval

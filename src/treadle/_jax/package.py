@@ -15,11 +15,13 @@ from treadle._jax import stored_ir
 from treadle._pipeline import Parameter, Program
 from treadle._profiling import compile_timer
 from treadle._runtime.compiling import DenseLaunch, compiled_for_cpu, compiled_for_gpu
+from treadle._stacks import on_large_stack
 from treadle._types import ArrayType, uint8
 
 _CHECKSUM_SIZE = 32
 
 
+@on_large_stack
 def content_of(program: Program, launch: DenseLaunch, platform: str) -> bytes:
     """All of the program's parameters must be arrays."""
     with room_to_recurse():
@@ -46,6 +48,7 @@ def pack(content: bytes, call: bytes) -> bytes:
     return hashlib.sha256(content + call).digest() + content
 
 
+@on_large_stack
 def load(package: bytes, call: bytes) -> _native.Plan | _native.CudaPlan | str:
     """The handler calls this when it first meets an exported call. A text is a refusal."""
     content = package[_CHECKSUM_SIZE:]

@@ -26,6 +26,7 @@ from treadle._kernel import Kernel
 from treadle._pipeline.placement import array_of, placed_program
 from treadle._runtime.guessed_launches import guessed_axes
 from treadle._runtime.tape.calls import footprint
+from treadle._stacks import on_large_stack
 from treadle._types import ArrayType
 
 Function = Callable[..., list[Any]]
@@ -105,6 +106,7 @@ class JaxKernel:
         results = primitive.bind(launch, [operand for operand in operands if operand is not None])
         return labels.attached(results) if labels else results
 
+    @on_large_stack
     def _make_launch(
         self,
         operand_shapes: tuple[Shape | None, ...],

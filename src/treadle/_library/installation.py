@@ -14,6 +14,7 @@ from treadle._frontend.references import Reference, read
 from treadle._frontend.values import Typed, is_composite
 from treadle._library import elementary, python_builtins, quaternions, scalars
 from treadle._library.tiles import elementwise, making
+from treadle._stacks import on_large_stack
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%", "matmul": "@"}
 
@@ -40,6 +41,7 @@ class _Variable(Reference):
         self._value = value
 
 
+@on_large_stack
 def _call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Call from Python. In-out vectors, matrices and the like change in place; numbers cannot."""
     objects = [*args, *keywords.values()]

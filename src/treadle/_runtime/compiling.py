@@ -14,16 +14,19 @@ from treadle._pipeline import (
 from treadle._pipeline.executable import compiled_variants
 from treadle._pipeline.gpu import GpuExecutable, compile_for_gpu
 from treadle._profiling import compile_timer
+from treadle._stacks import on_large_stack
 
 _Shape = tuple[Any, ...]  # Under `jax.export`, the extents of batch axes may be symbolic.
 
 
+@on_large_stack
 def compiled_for_cpu(program: Program, variant: Variant) -> Executable:
     known = len(compiled_variants(program))
     with compile_timer(program.name, lambda: len(compiled_variants(program)) > known):
         return compile_program(program, variant)
 
 
+@on_large_stack
 def compiled_for_gpu(program: Program, variant: Variant) -> GpuExecutable:
     with compile_timer(program.name):
         return compile_for_gpu(program, variant)

@@ -27,6 +27,7 @@ from treadle._pipeline.memo import memoised
 from treadle._runtime.arrays import array, holdings
 from treadle._runtime.arrays.memory import Memory, borrow
 from treadle._runtime.devices import Device
+from treadle._stacks import on_large_stack
 from treadle._types import ArrayType, int64
 from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import holds_arrays
@@ -89,6 +90,7 @@ def _is_writable(table: _Table, address: int64) -> Any:
 
 
 @memoised
+@on_large_stack
 def guarded(program: Program) -> Program:
     """It takes a table after its own parameters."""
     with room_to_recurse():

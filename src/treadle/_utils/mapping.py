@@ -17,6 +17,7 @@ from treadle._kernel import Kernel
 from treadle._runtime.arrays import arithmetic, array, clone, empty
 from treadle._runtime.devices import DeviceLike, get_device
 from treadle._runtime.launch import launch
+from treadle._stacks import on_large_stack
 from treadle._types import (
     FLOAT_TYPES,
     SCALAR_TYPES,
@@ -145,6 +146,7 @@ def _annotated(func: object) -> list[Any]:
 
 
 @functools.lru_cache(maxsize=512)
+@on_large_stack
 def _generate(key: Any, inputs: tuple[_Input, ...], ndim: int) -> tuple[Kernel, tuple[Any, ...]]:
     """The kernel, and the element type of each of its outputs."""
     function = key.compiled() if isinstance(key, Captured) else key

@@ -15,6 +15,7 @@ from treadle._runtime.tape.calls import Call, converted, flattened
 from treadle._runtime.tape.cotangents import Cotangents, has_floats
 from treadle._runtime.tape.ranges import may_overlap, repeats_cells
 from treadle._runtime.tape.snapshots import Excursion
+from treadle._stacks import on_large_stack
 from treadle._types import ArrayType
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 
 @memoised
+@on_large_stack
 def _derivative(
     program: Program,
     active: frozenset[int],
