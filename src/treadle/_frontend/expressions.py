@@ -13,6 +13,7 @@ from treadle._frontend.frame import Unusable
 from treadle._frontend.function import Definition, Function, prelude
 from treadle._frontend.host import to_python
 from treadle._frontend.overloads import resolve
+from treadle._frontend.python_floats import as_read
 from treadle._frontend.references import Argument, Reference, Variable, read
 from treadle._frontend.statics import names_in, static
 from treadle._frontend.values import (
@@ -164,7 +165,7 @@ class Expressions(Caller):
             if isinstance(operand, Unusable):
                 raise CompileError(f"`{name}` cannot be used here: {operand.reason}")
             if isinstance(operand, Typed):
-                return Variable(lambda: typed(self.variables[name]), self._binder(name))
+                return Variable(lambda: as_read(self.variables[name]), self._binder(name))
             return operand
         if name in self.source.assignments:
             raise CompileError(

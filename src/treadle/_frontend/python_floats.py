@@ -13,7 +13,7 @@ from typing import Any
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Definition
 from treadle._frontend.overloads import bind, matches
-from treadle._frontend.values import Operand, Typed, coerce, flatten, part_types
+from treadle._frontend.values import Operand, Typed, coerce, flatten, part_types, typed
 from treadle._ir import ops
 from treadle._ir.arithmetic import CONVERT, Arithmetic
 from treadle._ir.builder import Builder
@@ -46,6 +46,10 @@ def as_variables(builder: Builder, arguments: Mapping[str, Operand]) -> Argument
             operand = Weak(builder.convert(operand.value, F32), operand.value)
         variables[name.removeprefix(_WEAK)] = operand
     return variables
+
+
+def as_read(variable: Operand) -> Typed:
+    return variable if isinstance(variable, Weak) else typed(variable)
 
 
 def with_all_digits(
