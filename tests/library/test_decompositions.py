@@ -173,6 +173,45 @@ def test_a_rotation_has_the_same_tangent_at_any_scale(name, scale):
     np.testing.assert_allclose(tangents(name, A * scale, dA * scale)[0], expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", SIZES)
+def test_a_subnormal_matrix_has_the_rotations_of_a_normal_one(name):
+    size = SIZES[name]
+    A = np.random.default_rng(4).integers(-9, 10, (200, size, size)).astype("f")
+    A = A + A.mT + np.diag([60, 0, -120])[:size, :size].astype("f")
+    np.testing.assert_allclose(factors(name, A * 2.0**-142)[0], factors(name, A)[0], atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", FLOATS[1:])
+@pytest.mark.parametrize("name", ["svd2", "svd3", "eig3"])
+def test_a_diagonal_keeps_values_whose_ratio_is_out_of_range(name, dtype):
+    top = 2.0 ** (np.finfo(dtype).maxexp * 17 // 32)
+    values = np.array([1.1 * top, 1.3 / top, 1.7 * 1e6 / top][: SIZES[name]], dtype)
+    orders = np.array(list(itertools.permutations(values)))
+    found = factors(name, np.array([np.diag(each) for each in orders]))[1]
+    np.testing.assert_array_equal(np.sort(found), np.sort(orders))
+
+
+def test_singular_values_of_a_small_block_keep_their_digits():
+    A = np.array([[[1e12, 0, 0], [0, 2, 1], [0, 1, 2]]], "f")
+    np.testing.assert_allclose(factors("svd3", A)[1], [[1e12, 3, 1]], 1e-6)
+
+
+@pytest.mark.parametrize("exponents", [(-100, 0, 20), (20, -100, 0), (120, 120, -120)])
+def test_each_column_of_qr_may_have_a_scale_of_its_own(exponents):
+    A, dA = np.random.default_rng(5).normal(size=(2, 50, 3, 3)).astype("f")
+    A, scales = A + 5 * np.eye(3, dtype="f"), np.exp2(exponents, dtype="f")
+    expected = [*factors("qr3", A), *tangents("qr3", A, dA)]
+    found = [*factors("qr3", A * scales), *tangents("qr3", A * scales, dA * scales)]
+    for got, wanted, scale in zip(found, expected, [1, scales] * 2, strict=True):
+        np.testing.assert_allclose(got / scale, wanted, atol=1e-5)
+
+
+def test_qr_takes_a_column_whose_length_is_out_of_range():
+    A = np.array([[[1, 1, 3e38], [1, -0.2, 3e38], [1, -0.8, -2e38]]])
+    Q, R = factors("qr3", A.astype("f"))
+    np.testing.assert_allclose((Q @ R)[0, :, 2], A[0, :, 2], 1e-6)
+
+
 def test_the_nearest_rotation_has_the_right_tangent_at_a_rotation():
     A = Rotation.random(200, random_state=3).as_matrix().astype(np.float32)
     dA = np.random.default_rng(3).normal(size=A.shape).astype(np.float32)

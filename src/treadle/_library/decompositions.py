@@ -12,11 +12,12 @@ from treadle import _types
 from treadle._frontend import InOut, builtin, derivative
 from treadle._library.factories import identity, matrix, vector
 from treadle._library.matrices import transpose
-from treadle._library.primitives import abs, cast, copysign, isfinite, max, min, sqrt, where
+from treadle._library.primitives import abs, copysign, isfinite, max, min, sqrt, where
+from treadle._library.ranges import largest, least_normal, power_below, reciprocal_power
 from treadle._library.scalars import epsilon
 from treadle._library.signatures import Mat33, Vec3, overload
 from treadle._library.vectors import dot
-from treadle._types import Float, Matrix, Vector, float16, float32, float64, int32, uint32, uint64
+from treadle._types import Float, Matrix, Vector, float16, float32, float64, int32
 
 __all__ = ["eig3", "qr3", "svd2", "svd3"]
 
@@ -32,29 +33,13 @@ _MOST_SWEEPS = 12
 
 
 @builtin
-def _least_normal(like: Float) -> Float:
-    return type(like)(2.0**-1022 if type(like) == float64 else 2.0**-126)
-
-
-@builtin
-def _largest(A: Matrix) -> Any:
-    magnitudes = abs(A[0])
-    for row in range(1, len(A)):
-        magnitudes = max(magnitudes, abs(A[row]))
-    return max(magnitudes)
-
-
-@builtin
 def _rescaled(A: Matrix) -> tuple[Any, Any]:
-    """`A` over a power of two that brings it near 1, and that power. NaN unless `A` is finite."""
-    size = _largest(A)
-    size = min(max(size, _least_normal(size)), 1.0 / _least_normal(size))
-    if A.dtype == float64:
-        power = cast(cast(size, uint64) >> 52 << 52, float64)
-    else:
-        power = cast(cast(size, uint32) >> 23 << 23, float32)
-    power = where(isfinite(A), power, math.nan)
-    return A * (1.0 / power), power
+    """`A` over a power of two, and that power. NaN unless `A` is finite.
+
+    The largest entry becomes as large as fourth powers allow, which leaves room for small ones.
+    """
+    power = power_below(largest(A) * (2.0**-240 if A.dtype == float64 else 2.0**-24))
+    return A * where(isfinite(A), reciprocal_power(power), math.nan), power
 
 
 @builtin
@@ -109,14 +94,19 @@ def _orthogonalised(rows: Matrix, basis: Matrix, i: Any, j: Any) -> tuple[Any, A
 @builtin
 def _longer_first(rows: Matrix, basis: Matrix, i: Any, j: Any) -> tuple[Any, Any]:
     """Both matrices, after a quarter turn if row `j` is longer than row `i`."""
-    swap = dot(rows[i], rows[i]) < dot(rows[j], rows[j])
+    a, b = rows[i], rows[j]
+    if i > 0:
+        # Without the longest row, both squares could underflow.
+        lift = reciprocal_power(power_below(max(largest(a), largest(b))))
+        a, b = a * lift, b * lift
+    swap = dot(a, a) < dot(b, b)
     rows[i], rows[j] = where(swap, -rows[j], rows[i]), where(swap, rows[i], rows[j])
     basis[i], basis[j] = where(swap, -basis[j], basis[i]), where(swap, basis[i], basis[j])
     return rows, basis
 
 
 @builtin
-def _qr3(A: Mat33) -> tuple[Any, Any]:
+def _triangularised(A: Mat33) -> tuple[Any, Any]:
     turns, R = identity(len(A), A.dtype), A
     for i, j in _PLANES:
         cosine, sine = _direction(R[i, i], R[j, i])
@@ -125,6 +115,19 @@ def _qr3(A: Mat33) -> tuple[Any, Any]:
     # The last turn mixes those zeros, which may have made one negative.
     R[1, 0], R[2, 0] = 0.0, 0.0
     return transpose(turns), R
+
+
+@builtin
+def _qr3(A: Mat33) -> tuple[Any, Any]:
+    # Scaling a column leaves `Q` as it is, so each gets a scale of its own.
+    powers = type(A[0])()
+    for k in range(3):
+        powers[k] = power_below(largest(A[:, k]))
+        A[:, k] = A[:, k] * reciprocal_power(powers[k])
+    Q, R = _triangularised(A)
+    for k in range(3):
+        R[:, k] = R[:, k] * powers[k]
+    return Q, R
 
 
 @builtin
@@ -155,7 +158,7 @@ def _svd3(A: Mat33) -> tuple[Any, Any, Any]:
     for i, j in _PLANES:
         columns, basis = _longer_first(columns, basis, i, j)
     # Unlike normalising the columns, this gives a rotation even where some of them vanish.
-    U, R = _qr3(transpose(columns))
+    U, R = _triangularised(transpose(columns))
     # Rounding must not put equal values out of order.
     middle = min(R[1, 1], R[0, 0])
     sigma = vector(R[0, 0], middle, copysign(min(abs(R[2, 2]), middle), R[2, 2]))
@@ -164,11 +167,13 @@ def _svd3(A: Mat33) -> tuple[Any, Any, Any]:
 
 @builtin
 def _eig3(A: Mat33) -> tuple[Any, Any]:
+    size = largest(A)
     A, scale = _rescaled(A)
+    negligible = 0.125 * epsilon(scale) * power_below(size * reciprocal_power(scale))
     values = vector(A[0, 0], A[1, 1], A[2, 2])
     # Component `k` couples the other two axes.
     coupling = 0.5 * vector(A[1, 2] + A[2, 1], A[0, 2] + A[2, 0], A[0, 1] + A[1, 0])
-    basis, sweeps, negligible = identity(len(A), A.dtype), int32(0), 0.125 * epsilon(scale)
+    basis, sweeps = identity(len(A), A.dtype), int32(0)
     while (max(abs(coupling)) > negligible) & (sweeps < _MOST_SWEEPS):
         for i, j in _PLANES:
             mixed = coupling[3 - i - j]
@@ -188,7 +193,7 @@ def _divisor(x: Float, size: Float) -> Float:
 
     Dividing by it leaves still whichever vectors the matrix does not determine.
     """
-    return where(abs(x) > 32.0 * epsilon(x) * (size + _least_normal(x)), x, math.inf)
+    return where(abs(x) > 32.0 * epsilon(x) * (size + least_normal(x)), x, math.inf)
 
 
 @builtin
@@ -229,11 +234,10 @@ def _(A: Mat33, factors: Any, dA: Mat33) -> tuple[Any, Any]:
     Q, R = factors
     change = transpose(Q) * dA
     # A column may be far smaller than the others and still have all its digits.
-    least = epsilon(R[0, 0]) * _largest(R)
-    first, second = _divisor(R[0, 0], least), _divisor(R[1, 1], max(abs(R[0, 1]), least))
+    first, second = _divisor(R[0, 0], R[0, 0]), _divisor(R[1, 1], abs(R[0, 1]))
     spin = type(Q)()
     spin[1, 0], spin[2, 0] = change[1, 0] / first, change[2, 0] / first
-    spin[2, 1] = (change[2, 1] - spin[2, 0] * R[0, 1]) / second
+    spin[2, 1] = change[2, 1] / second - spin[2, 0] * (R[0, 1] / second)
     spin -= transpose(spin)
     dR = change - spin * R
     for i, j in _PLANES:
