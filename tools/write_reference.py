@@ -21,7 +21,7 @@ MARK = "<!-- tools/write_reference.py writes the rest of this page. Edit the doc
 # Each topic takes whole modules of the library, and single builtins by name.
 TOPICS = {
     "Threads": "tid block_dim static",
-    "Scalars": "primitives scalars",
+    "Scalars": "primitives extrema scalars",
     "Elementary functions": "elementary",
     "Vectors and matrices": "factories vectors matrices len",
     "Decompositions": "decompositions",

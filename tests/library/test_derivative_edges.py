@@ -123,10 +123,10 @@ def test_a_remainder_falls_by_the_whole_quotient_as_the_divisor_grows(tmp_path):
 
 def test_ties_and_clamped_arguments(tmp_path):
     table = [
-        ((wp.max, [1, 1], [1, math.nan]), [[0, 1], [1, 0]]),
-        ((wp.min, [1, math.nan], [1, 1]), [[0, 0], [1, 1]]),
+        ((wp.max, [1, 1], [1, math.nan]), [[0.5, 1], [0.5, 0]]),
+        ((wp.min, [1, math.nan], [1, 1]), [[0.5, 0], [0.5, 1]]),
         ((wp.abs, [0, -0.0]), [[1, 1]]),
-        ((wp.clamp, [0, 1], [0, 0], [1, 1]), [[1, 0], [0, 0], [0, 1]]),
+        ((wp.clamp, [0, 1], [0, 0], [1, 1]), [[0.5, 0.5], [0.5, 0], [0, 0.5]]),
         ((wp.asin, [1, -2]), [[0, 0]]),
         ((wp.acos, [-1, 2]), [[0, 0]]),
         ((wp.frac, [2, -2.5]), [[1, 1]]),

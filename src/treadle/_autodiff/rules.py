@@ -11,7 +11,7 @@ from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Const, Instr, Op, Value
-from treadle._ir.scalars import F16
+from treadle._ir.scalars import F16, F32
 
 Tangent = Value | None
 Rule = Callable[[Builder, Sequence[Value], Value, Sequence[Tangent]], Tangent]
@@ -70,9 +70,38 @@ def first_wins(builder: Builder, is_min: bool, a: Value, b: Value) -> Value:
 
 
 def _extremum(is_min: bool) -> Rule:
-    return lambda builder, x, y, dx: builder.select(
-        first_wins(builder, is_min, *x), or_zero(dx[0], y), or_zero(dx[1], y)
-    )
+    """A tie is split evenly, so that `max(x, 0) + min(x, 0)` has slope 1 at 0."""
+
+    def rule(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangent]) -> Tangent:
+        is_tie = builder.apply(op.EQ, *x)
+        share = builder.select(is_tie, Const(y.type, 0.5), Const(y.type, 1))
+        return _shares(builder, x, y, dx, share)
+
+    return rule
+
+
+def _shares(
+    builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangent], share: Value
+) -> Tangent:
+    """The sum of the tangents of the operands that equal the result, each times `share`."""
+    total = None
+    for operand, tangent in zip(x, dx, strict=True):
+        if tangent:
+            own = builder.select(builder.apply(op.EQ, operand, y), tangent, Const(y.type, 0))
+            total = _scaled(builder, own, share, total)
+    return total
+
+
+def shared_among_ties(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Value]) -> Value:
+    """The tangent of `y`, the least or the greatest of any number of values."""
+    # float16 could not count past 2,048.
+    type = F32 if y.type is F16 else y.type
+    count: Value = Const(type, 0)
+    for operand in x:
+        is_tied = builder.convert(builder.apply(op.EQ, operand, y), type)
+        count = builder.apply(op.ADD, count, is_tied)
+    share = builder.apply(op.DIV, Const(type, 1), builder.apply(op.MAX, count, Const(type, 1)))
+    return or_zero(_shares(builder, x, y, dx, builder.convert(share, y.type)), y)
 
 
 RULES: dict[Op, Rule] = {

@@ -38,6 +38,7 @@ from treadle._library.elementary import (
     tanh,
 )
 from treadle._library.euler_angles import quat_from_euler, quat_rpy, quat_to_euler, quat_to_rpy
+from treadle._library.extrema import max, min
 from treadle._library.factories import (
     identity,
     matrix,
@@ -95,8 +96,6 @@ from treadle._library.primitives import (
     isfinite,
     isinf,
     isnan,
-    max,
-    min,
     rint,
     sqrt,
     tid,

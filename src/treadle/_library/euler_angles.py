@@ -6,7 +6,7 @@ from typing import Any
 from treadle._frontend import builtin
 from treadle._library.elementary import asin, atan2, cos, sin
 from treadle._library.factories import quaternion, vector
-from treadle._library.primitives import where
+from treadle._library.primitives import abs, copysign, where
 from treadle._library.scalars import epsilon
 from treadle._library.signatures import Quat, Vec3
 from treadle._library.vectors import length
@@ -25,12 +25,22 @@ def quat_rpy(roll: Float, pitch: Float, yaw: Float) -> Any:
 
 
 @builtin
+def _within_half_turn(angle: Float) -> Float:
+    return where(abs(angle) > math.pi, angle - copysign(math.tau, angle), angle)
+
+
+@builtin
 def quat_to_rpy(q: Quat) -> Any:
-    """Roll, pitch and yaw, as a vector. Near a pitch of a right angle, use `quat_to_euler`."""
+    """Roll, pitch and yaw, as a vector. At a pitch of a right angle, the roll is zero."""
     x, y, z, w = q
+    rise = 2.0 * (w * y - z * x)
+    if abs(rise) > 0.999:
+        # Near gimbal lock, the arguments of each `atan2` below are lost in rounding.
+        roll, pitch, yaw = quat_to_euler(q, 0, 1, 2)
+        return vector(_within_half_turn(roll), pitch, _within_half_turn(yaw))
     roll = atan2(2.0 * (w * x + y * z), 1.0 - 2.0 * (x * x + y * y))
     yaw = atan2(2.0 * (w * z + x * y), 1.0 - 2.0 * (y * y + z * z))
-    return vector(roll, asin(2.0 * (w * y - z * x)), yaw)
+    return vector(roll, asin(rise), yaw)
 
 
 @builtin

@@ -3,7 +3,8 @@
 from treadle._frontend import builtin
 from treadle._library import scalars
 from treadle._library.factories import matrix_from_rows, vector
-from treadle._library.primitives import abs, max, min, where
+from treadle._library.primitives import max, min, where
+from treadle._library.ranges import largest, shrinking, widened
 from treadle._library.scalars import clamp
 from treadle._library.signatures import Mat33, Vec3
 from treadle._library.vectors import cross, dot, length, length_sq, norm_l1
@@ -20,21 +21,30 @@ def _weight(numerator: Float, denominator: Float, least: Float) -> Float:
 
 
 @builtin
+def _nearest_weights(first: Vec3, second: Vec3, offset: Vec3, least: Float) -> tuple[Float, Float]:
+    first_sq, second_sq, overlap = length_sq(first), length_sq(second), dot(first, second)
+    # From the nearest point of the two lines, project onto each segment in turn.
+    normal = cross(first, second)
+    s = _weight(dot(cross(offset, second), normal), length_sq(normal), 0.0)
+    s = where(first_sq > least, s, 0.0)
+    t = _weight(s * overlap - dot(offset, second), second_sq, least)
+    return _weight(t * overlap + dot(offset, first), first_sq, least), t
+
+
+@builtin
 def closest_point_edge_edge(p1: Vec3, q1: Vec3, p2: Vec3, q2: Vec3, epsilon: Float) -> Vec3:
     """The vector `(s, t, distance)` for the nearest points of the segments `p1 q1` and `p2 q2`.
 
     The points are `lerp(p1, q1, s)` and `lerp(p2, q2, t)`. A segment whose squared length is at
     most `epsilon` counts as its first point.
     """
-    first, second, offset = q1 - p1, q2 - p2, p2 - p1
-    first_sq, second_sq, overlap = length_sq(first), length_sq(second), dot(first, second)
-    # From the nearest point of the two lines, project onto each segment in turn.
-    normal = cross(first, second)
-    s = _weight(dot(cross(offset, second), normal), length_sq(normal), 0.0)
-    s = where(first_sq > epsilon, s, 0.0)
-    t = _weight(s * overlap - dot(offset, second), second_sq, epsilon)
-    s = _weight(t * overlap + dot(offset, first), first_sq, epsilon)
-    return vector(s, t, length(offset + second * t - first * s))
+    start, other_start = widened(p1), widened(p2)
+    first, second, offset = widened(q1) - start, widened(q2) - other_start, other_start - start
+    # The weights are quotients of fourth powers, and do not depend on the scale.
+    scale = shrinking(max(largest(first), largest(second)))
+    least = widened(epsilon) * scale * scale
+    s, t = _nearest_weights(first * scale, second * scale, offset * scale, least)
+    return type(p1)(vector(s, t, length(offset + second * t - first * s)))
 
 
 @builtin
@@ -47,10 +57,13 @@ def _separates(axis: Vec3, a: Mat33, b: Mat33, noise: Float) -> bool:
 @builtin
 def intersect_tri_tri(v0: Vec3, v1: Vec3, v2: Vec3, u0: Vec3, u1: Vec3, u2: Vec3) -> int:
     """1 if two triangles touch or cross, else 0. They may lie in one plane."""
-    a = matrix_from_rows(type(v0)(), v1 - v0, v2 - v0)
-    b = matrix_from_rows(u0 - v0, u1 - v0, u2 - v0)
-    size = max(max(abs(a[1]), abs(a[2]), abs(b[0]), abs(b[1]), abs(b[2])))
-    noise = 4.0 * scalars.epsilon(size) * size
+    origin = widened(v0)
+    a = matrix_from_rows(type(origin)(), widened(v1) - origin, widened(v2) - origin)
+    b = matrix_from_rows(widened(u0) - origin, widened(u1) - origin, widened(u2) - origin)
+    size = max(largest(a), largest(b))
+    # The shadows are fourth powers of the scale.
+    scale = shrinking(size)
+    a, b, noise = a * scale, b * scale, 4.0 * scalars.epsilon(size) * (size * scale)
     a_normal, b_normal = cross(a[1], a[2]), cross(b[1] - b[0], b[2] - b[0])
     # Convex shapes that do not meet have a gap along one of these axes.
     if _separates(a_normal, a, b, noise) or _separates(b_normal, a, b, noise):

@@ -2,12 +2,20 @@
 
 from typing import Any
 
-from treadle._frontend import builtin
+from treadle._frontend import builtin, derivative
 from treadle._library.factories import matrix, vector
-from treadle._library.primitives import require, where
+from treadle._library.primitives import abs, isfinite, require, where
+from treadle._library.ranges import (
+    exponent_of,
+    largest,
+    least_normal,
+    shrinking,
+    times_power,
+    widened,
+)
 from treadle._library.signatures import M
-from treadle._library.vectors import cross, dot
-from treadle._types import Matrix, Vector
+from treadle._library.vectors import cross, cw_mul, dot
+from treadle._types import FLOAT_TYPES, Matrix, Vector, float64, int32
 
 __all__ = [
     "ddot",
@@ -63,19 +71,97 @@ def _cofactors(a: M) -> M:
 
 
 @builtin
-def determinant(a: Matrix) -> Any:
-    """The determinant of a 2x2, 3x3 or 4x4 matrix."""
+def _expansion(a: Matrix) -> Any:
     if len(a) == 2 and len(a[0]) == 2:
         return _minor(a, 0, 1, 0, 1)
     return dot(a[0], _cofactors(a)[0])
 
 
 @builtin
+def _balanced(a: M) -> tuple[M, Any, Any]:
+    """`a` with the largest entry of each column near 1, and the factors of its rows and columns.
+
+    They are powers of two, so what follows rounds as it would if floats had no limits.
+    """
+    rows, columns = type(a[0])(), type(a[0])()
+    for k in range(len(a)):
+        # Well above 1 at first, so that the entries of a small column do not underflow.
+        rows[k] = shrinking(largest(a[k]) * (2.0**-500 if a.dtype == float64 else 2.0**-60))
+        a[k] = a[k] * rows[k]
+    for k in range(len(a)):
+        columns[k] = shrinking(largest(a[:, k]))
+        a[:, k] = a[:, k] * columns[k]
+    return a, rows, columns
+
+
+@builtin(inline=False)
+def _balanced_determinant(a: Matrix) -> Any:
+    a, rows, columns = _balanced(a)
+    exponent = int32(0)
+    for k in range(len(a)):
+        exponent -= exponent_of(rows[k]) + exponent_of(columns[k])
+    return times_power(_expansion(a), exponent)
+
+
+@builtin
+def _determinant(a: Matrix) -> Any:
+    volume = _expansion(a)
+    is_sound = isfinite(volume)
+    if len(a) > 2:
+        # A minor that underflowed matters only if the other rows are large beside the result.
+        weight = dot(a[0], a[0]) + dot(a[1], a[1]) if len(a) == 4 else dot(a[0], a[0])
+        is_sound &= abs(volume) * (1.0 / least_normal(volume)) >= weight
+    if not is_sound:
+        volume = _balanced_determinant(a)
+    return volume
+
+
+@derivative(_determinant, "a")
+def _(a: Matrix, volume: Any, da: Matrix) -> Any:
+    return ddot(_cofactors(a), da)
+
+
+@builtin
+def determinant(a: Matrix) -> Any:
+    """The determinant of a 2x2, 3x3 or 4x4 matrix."""
+    if a.dtype in FLOAT_TYPES:
+        return a.dtype(_determinant(widened(a)))
+    return _expansion(a)
+
+
+@builtin(inline=False)
+def _balanced_inverse(a: M) -> M:
+    a, rows, columns = _balanced(a)
+    volume = _expansion(a)
+    # The reciprocal of a subnormal number may overflow.
+    lift = where(abs(volume) < least_normal(volume), a.dtype(2.0**60), 1.0)
+    result = transpose(_cofactors(a)) * lift * (1.0 / (volume * lift))
+    for k in range(len(a)):
+        result[k] = cw_mul(result[k] * columns[k], rows)
+    return where(volume != 0.0, result, type(a)())
+
+
+@builtin
+def _inverse(a: M) -> M:
+    volume = _expansion(a)
+    result = transpose(_cofactors(a)) * (1.0 / volume)
+    # Within these bounds no product overflows, and none that underflows could be seen.
+    bound = 2.0**500 if a.dtype == float64 else 2.0**60
+    if not ((ddot(a, a) <= bound) & (abs(volume) >= 1.0 / bound)):
+        result = _balanced_inverse(a)
+    return result
+
+
+@derivative(_inverse, "a")
+def _(a: M, result: M, da: M) -> M:
+    return -result * da * result
+
+
+@builtin
 def inverse(a: M) -> M:
-    """The inverse of a 2x2, 3x3 or 4x4 matrix; zero if its determinant is."""
-    volume = determinant(a)
-    regular = volume != 0.0
-    return where(regular, transpose(_cofactors(a)) * (1.0 / where(regular, volume, 1.0)), type(a)())
+    """The inverse of a 2x2, 3x3 or 4x4 matrix; zero if it is singular."""
+    require(a.dtype in FLOAT_TYPES, "`inverse` takes a matrix of floats")
+    return type(a)(_inverse(widened(a)))
 
 
 @builtin

@@ -74,7 +74,6 @@ def clamp(x: V, low: Scalar, high: Scalar) -> V:
 @overload
 @builtin
 def clamp(x: Scalar, low: Scalar, high: Scalar) -> Scalar:
-    # As in Warp, `x` gets the derivative at the lower bound, and `high` at the upper.
     return min(max(low, x), high)
 
 
@@ -147,7 +146,9 @@ def radians(x: Float) -> Float:
 @builtin
 def smoothstep(a: Float, b: Float, x: Float) -> Float:
     """A cubic step from 0 at `a` to 1 at `b`, flat at both ends."""
-    t = clamp((x - a) / (b - a), 0.0, 1.0)
+    t = (x - a) / (b - a)
+    # Not `clamp`, whose even split would quarter the curvature in `smoothstep(0, h, length(v))`.
+    t = where(t >= 0.0, where(t < 1.0, t, 1.0), 0.0)
     return t * t * (3.0 - 2.0 * t)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from treadle._frontend import InOut, builtin
 from treadle._library.factories import matrix, matrix_from_cols, transformation, vector
+from treadle._library.primitives import abs, where
 from treadle._library.quaternions import (
     quat_from_matrix,
     quat_inverse,
@@ -12,7 +13,7 @@ from treadle._library.quaternions import (
     quat_to_matrix,
 )
 from treadle._library.signatures import Mat44, Quat, Transform, Vec3, overload
-from treadle._library.vectors import cw_mul, length, normalize
+from treadle._library.vectors import cross, cw_mul, dot, length, normalize
 from treadle._types import float32
 from treadle._types.named import transformf
 
@@ -120,11 +121,32 @@ def transform_compose(position: Vec3, rotation: Quat, scale: Vec3) -> Any:
 
 
 @builtin
+def _completed(x: Vec3, y: Vec3, z: Vec3) -> tuple[Vec3, Vec3, Vec3]:
+    """The axes of a rotation, given axes of which some are zero because their scale is."""
+    zero = type(x)()
+    if int(x != zero) + int(y != zero) + int(z != zero) == 1:
+        a, b, c = x + y + z
+        across = normalize(where(abs(a) > abs(c), vector(-b, a, 0.0), vector(0.0, -c, b)))
+        x, y = where(x == zero, across, x), where(x == zero, y, across)
+    x = where(x == zero, cross(y, z), x)
+    y = where(y == zero, cross(z, x), y)
+    return x, y, where(z == zero, cross(x, y), z)
+
+
+@builtin
 def transform_decompose(m: Mat44) -> tuple[Any, Any, Any]:
-    """The position, rotation and scale for `transform_compose`. `m` must not mirror or shear."""
-    x, y, z = m[:3, 0], m[:3, 1], m[:3, 2]
-    rotation = quat_from_matrix(matrix_from_cols(normalize(x), normalize(y), normalize(z)))
-    return m[:3, 3], rotation, vector(length(x), length(y), length(z))
+    """The position, rotation and scale for `transform_compose`. `m` must not shear.
+
+    If it mirrors, the scale along x is negative.
+    """
+    x, y, z = normalize(m[:3, 0]), normalize(m[:3, 1]), normalize(m[:3, 2])
+    scale = vector(length(m[:3, 0]), length(m[:3, 1]), length(m[:3, 2]))
+    handedness = dot(x, cross(y, z))
+    if handedness < 0.0:
+        x, scale[0] = -x, -scale[0]
+    elif handedness == 0.0:
+        x, y, z = _completed(x, y, z)
+    return m[:3, 3], quat_from_matrix(matrix_from_cols(x, y, z)), scale
 
 
 @builtin

@@ -4,9 +4,11 @@ from typing import Any
 
 from treadle._frontend import builtin
 from treadle._library.factories import vector
-from treadle._library.primitives import abs, max, min, require, sqrt, where
+from treadle._library.polar import polar_direction, polar_length, sum_of_products, unit_quaternion
+from treadle._library.primitives import abs, copysign, max, min, require, where
+from treadle._library.ranges import widened
 from treadle._library.signatures import Flat, M, Quat, V, Vec, overload
-from treadle._types import Float, Vector, float16, float32, uint32
+from treadle._types import Float, Vector, uint32
 
 __all__ = [
     "argmax",
@@ -29,10 +31,7 @@ __all__ = [
 @builtin
 def dot(a: Flat, b: Flat) -> Any:
     """The sum of the products of the components."""
-    total = a[0] * b[0]
-    for k in range(1, len(a)):
-        total += a[k] * b[k]
-    return total
+    return sum_of_products(a, b)
 
 
 @builtin
@@ -51,14 +50,11 @@ def length_sq(a: Flat) -> Any:
 
 
 @builtin
-def _widened(a: Flat) -> Any:
-    """`a` in a type that holds its squares, which float16 does only from 0.008 to 255."""
-    if a.dtype == float16:
-        wide = vector(length=len(a), dtype=float32)
-        for k in range(len(a)):
-            wide[k] = float32(a[k])
-        return wide
-    return a
+def _as_vector(a: Flat) -> Any:
+    wide = vector(length=len(a), dtype=type(widened(a[0])))
+    for k in range(len(a)):
+        wide[k] = widened(a[k])
+    return wide
 
 
 @builtin
@@ -71,29 +67,20 @@ def _narrowed(wide: Any, like: Flat) -> Flat:
 @builtin
 def length(a: Flat) -> Any:
     """The Euclidean length. Its derivative at zero is zero."""
-    square = length_sq(_widened(a))
-    # Guarded on both sides, so that neither direction of differentiation meets sqrt'(0).
-    vanishes = square == 0
-    return a.dtype(where(vanishes, 0, sqrt(where(vanishes, 1, square))))
+    return a.dtype(polar_length(_as_vector(a)))
 
 
 @overload
 @builtin
 def normalize(a: Vec) -> Vec:
     """`a` scaled to length 1. A zero vector stays zero, and a zero quaternion becomes identity."""
-    wide = _widened(a)
-    square = dot(wide, wide)
-    scaled = wide / sqrt(where(square > 0.0, square, 1.0))
-    return where(square > 0.0, _narrowed(scaled, a), type(a)())
+    return _narrowed(polar_direction(_as_vector(a)), a)
 
 
 @overload
 @builtin
 def normalize(a: Quat) -> Quat:
-    wide = _widened(a)
-    square = dot(wide, wide)
-    scaled = wide * (1.0 / sqrt(where(square > 0.0, square, 1.0)))
-    return where(square > 0.0, _narrowed(scaled, a), type(a)(0.0, 0.0, 0.0, 1.0))
+    return _narrowed(unit_quaternion(_as_vector(a)), a)
 
 
 @builtin
@@ -114,14 +101,15 @@ def norm_l2(v: Vec) -> Any:
 @builtin
 def norm_huber(v: Vec, delta: Float = 1.0) -> Any:
     """Half the square of the length, up to the length `delta`; beyond it, a straight line."""
-    square = dot(v, v)
-    return where(square <= delta * delta, 0.5 * square, delta * (length(v) - 0.5 * delta))
+    wide, limit = widened(v), widened(delta)
+    size = length(wide)
+    return v.dtype(where(size <= abs(limit), 0.5 * dot(wide, wide), limit * (size - 0.5 * limit)))
 
 
 @builtin
 def norm_pseudo_huber(v: Vec, delta: Float = 1.0) -> Any:
     """`delta * sqrt(1 + length_sq(v) / delta**2)`: a length that is smooth at zero."""
-    return delta * sqrt(1.0 + dot(v, v) / (delta * delta))
+    return copysign(length(vector(v, delta)), delta)
 
 
 @builtin

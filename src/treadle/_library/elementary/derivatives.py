@@ -17,14 +17,11 @@ from treadle._library.elementary.powers import cbrt, pow
 from treadle._library.elementary.remainder import float_remainder
 from treadle._library.elementary.trigonometric import cos, sin, tan
 from treadle._library.primitives import abs, isinf, max, rint, sqrt, where
+from treadle._library.ranges import shrinking
 from treadle._types import Float
 
 ERF_SLOPE = 2.0 / math.sqrt(math.pi)
 LOG2_SLOPE, LOG10_SLOPE = math.log2(math.e), math.log10(math.e)
-
-# Sizes between SQUARABLE and its reciprocal have normal squares. RESCALE brings the rest there.
-SQUARABLE = (2.0**60, 2.0**500)
-RESCALE = (2.0**90, 2.0**600)
 
 
 @builtin
@@ -75,8 +72,7 @@ def _(x: Float, result: Float, dx: Float) -> Float:
 def _atan2_slopes(y: Float, x: Float) -> tuple[Float, Float]:
     """By `y` and by `x`, at any magnitude. Both are zero at the origin and at infinity."""
     size = max(abs(x), abs(y))
-    limit, rescale = _constant(x, SQUARABLE), _constant(x, RESCALE)
-    scale = where(size > limit, 1.0 / rescale, where(size < 1.0 / limit, rescale, 1.0))
+    scale = shrinking(size)
     flat = ((x == 0.0) & (y == 0.0)) | isinf(size)
     rise, run = where(flat, 0.0, y * scale), where(flat, 0.0, x * scale)
     inverse = 1.0 / where(flat, 1.0, rise * rise + run * run)

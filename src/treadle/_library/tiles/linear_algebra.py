@@ -5,6 +5,7 @@ loop changes a bit.
 """
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,6 +16,7 @@ from treadle._frontend.operators import multiply_add
 from treadle._frontend.tiles import Index, Team, Tile, as_tile, number
 from treadle._frontend.values import Operand, Typed, is_tile, machine_type, scalar, zero
 from treadle._ir import arithmetic as op
+from treadle._ir.builder import Builder
 from treadle._ir.nodes import Const, Value
 from treadle._library.tiles.arguments import choice, constant, require_scalars, without_derivative
 from treadle._types import FLOAT_TYPES
@@ -90,11 +92,18 @@ def _multiply(a: Tile, b: Tile, out: Tile, alpha: Value, beta: Value | None) -> 
             for cell, total in zip(itertools.product(rows, columns), sums, strict=True):
                 value = builder.apply(op.MUL, total.value, alpha)
                 if beta is not None:
-                    # Whatever `out` holds, a `beta` of zero leaves it out.
-                    is_unread = builder.apply(op.EQ, beta, Const(beta.type, 0))
-                    both = multiply_add(builder, beta, out[cell].value, value)
-                    value = builder.select(is_unread, value, both)
+                    value = _plus_scaled(builder, value, beta, out[cell].value)
                 out[cell] = scalar(value)
+
+
+def _plus_scaled(builder: Builder, value: Value, beta: Value, old: Value) -> Value:
+    """Whatever `old` is, a `beta` of zero leaves it out."""
+    is_unread = builder.apply(op.EQ, beta, Const(beta.type, 0))
+    if not isinstance(beta, Const):
+        # A finite one stays in the sum, because it is the derivative by `beta`.
+        is_finite = builder.apply(op.LT, builder.apply(op.ABS, old), Const(old.type, math.inf))
+        is_unread = builder.apply(op.AND, is_unread, builder.negate(is_finite))
+    return builder.select(is_unread, value, multiply_add(builder, beta, old, value))
 
 
 def _triangle(caller: Caller, name: str, operand: Operand, fill_mode: Operand = "lower") -> Tile:
