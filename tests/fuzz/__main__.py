@@ -17,7 +17,7 @@ def main():
     parser.add_argument("--no-shrink", action="store_true", help="print failures as they are")
     parser.add_argument("--optimise", action="store_true", help="have LLVM optimise every program")
     options = parser.parse_args()
-    campaign = runner.Campaign(options.only, options.optimise)
+    campaign = runner.Campaign(options.only, 1.0 if options.optimise else runner.OPTIMISED)
     kinds, began = set(), time.monotonic()
 
     def report(seed, failure, worker):
@@ -34,7 +34,8 @@ def main():
             print(f"seed {seed}: {len(campaign.failures)} failures, {seconds:.0f} s", flush=True)
 
     campaign.run(range(options.start, options.start + options.count), options.jobs, report)
-    print(campaign)
+    seconds = sum(os.times()[:4])
+    print(f"{campaign}\n\n{1000 * seconds / options.count:.0f} ms of CPU time for each seed")
     return bool(campaign.failures)
 
 

@@ -1,17 +1,27 @@
-"""A program to test, and its arguments, which follow from its parameters' names.
+"""A program to test, the types that it may use, and what its parameters' names mean.
 
-A name is `role_type`, and `role_type_alias` shares that parameter's memory. The roles:
+A name is `role_type` or `role_type_route`. The roles:
 
     u             a value
     x, grid       arrays that are only read
     out, end…     a cell for each thread
     own, spare    `OWN` cells for each thread
+    row…          `ROW` cells for each thread, which take a tile
     next, kept    a counter that starts at zero, and the cells that it hands out
     any other     `CELLS` cells for atomics
+
+A route is another way to the memory of `role_type`:
+
+    alias         an array that overlaps it
+    held          a struct that holds such an array, in a nested struct
+    boxed         an array of `BOXES` structs, which hold it, such an array, and other memory
+    shelf         an array with a struct for each thread, in which to store a view of it
+    address       its address, as an integer
 """
 
 import functools
 import linecache
+import re
 import types
 import zlib
 from typing import Any, NamedTuple
@@ -20,7 +30,11 @@ import numpy as np
 
 import treadle as wp
 
-CELLS, OWN = 8, 3
+CELLS, OWN, ROW, BOXES = 8, 3, 9, 3
+
+
+class Skip(Exception):
+    """A comparison does not apply to the program."""
 
 
 @wp.struct
@@ -35,6 +49,16 @@ class Itemd:
     n: int
     w: wp.float64
     v: wp.vec3d
+
+
+@wp.struct
+class Dice:
+    n: int
+    state: wp.uint32
+    states: wp.vec3ui
+
+
+STRUCTS = {"Item": Item, "Itemd": Itemd, "Dice": Dice}
 
 
 class Type(NamedTuple):
@@ -57,10 +81,14 @@ TYPES = {
     "b": Type("wp.bool", np.dtype(bool)),
     "v3": Type("wp.vec3", np.dtype("f4"), (3,)),
     "v3d": Type("wp.vec3d", np.dtype("f8"), (3,)),
+    "v3u": Type("wp.vec3ui", np.dtype("u4"), (3,)),
     "m2": Type("wp.mat22", np.dtype("f4"), (2, 2)),
     "m2d": Type("wp.mat22d", np.dtype("f8"), (2, 2)),
-    "Item": Type("Item", Item._numpy_),
-    "Itemd": Type("Itemd", Itemd._numpy_),
+    "quat": Type("wp.quat", np.dtype("f4"), (4,)),
+    "quatd": Type("wp.quatd", np.dtype("f8"), (4,)),
+    "pose": Type("wp.transform", np.dtype("f4"), (7,)),
+    "posed": Type("wp.transformd", np.dtype("f8"), (7,)),
+    **{name: Type(name, struct._numpy_) for name, struct in STRUCTS.items()},
 }
 
 
@@ -71,74 +99,73 @@ class Case(NamedTuple):
     source: str
     is_optimised: bool = True  # Whether LLVM optimises it, as it does for users.
 
-
-def _extents(role, shape):
-    if role in ("own", "spare"):
-        return (*shape, OWN)
-    if role == "out" or role.startswith("end"):
-        return shape
-    long = 2 * max(shape) + 2 * CELLS
-    return {"u": (), "x": (long,), "grid": (CELLS, long), "kept": (long,)}.get(role, (CELLS,))
+    @property
+    def is_indirect(self):
+        """Whether it reaches memory that the compiler cannot trace to a parameter."""
+        return bool(re.search(r"ptr=|_boxed|_shelf|dtype=Box", self.source))
 
 
-def annotation(name, rank):
-    role, type = name.split("_")[:2]
-    ndim, spelling = len(_extents(role, (1,) * rank)), TYPES[type].spelling
-    return f"wp.array{f'{ndim}d' * (ndim > 1)}[{spelling}]" if ndim else spelling
+class Name(NamedTuple):
+    role: str
+    type: str
+    route: str = ""
+
+    @classmethod
+    def of(cls, text):
+        return cls(*text.split("_"))
+
+    @property
+    def base(self):
+        return f"{self.role}_{self.type}"
+
+    def extents(self, shape):
+        """Those of the base array, in a launch of that shape."""
+        long = 2 * max(shape) + 2 * CELLS
+        private = {"out": (), "end": (), "own": (OWN,), "spare": (OWN,), "row": (ROW,)}
+        shared = {"u": (), "x": (long,), "grid": (CELLS, long), "kept": (long,)}
+        role = self.role.rstrip("0123456789")
+        return (*shape, *private[role]) if role in private else shared.get(role, (CELLS,))
+
+
+def element_type(type):
+    return STRUCTS.get(type) or getattr(wp, TYPES[type].spelling.removeprefix("wp."))
+
+
+def _array_of(spelling, ndim):
+    return f"wp.array{f'{ndim}d' * (ndim > 1)}[{spelling}]"
+
+
+def annotation(text, rank):
+    name = Name.of(text)
+    ndim, spelling = len(name.extents((1,) * rank)), TYPES[name.type].spelling
+    routed = {
+        "held": f"Crate{ndim}_{name.type}",
+        "boxed": _array_of(f"Box{ndim}_{name.type}", 1),
+        "shelf": _array_of(f"Box1_{name.type}", rank),
+        "address": "wp.uint64",
+    }
+    return routed.get(name.route, _array_of(spelling, ndim) if ndim else spelling)
+
+
+HOLDER = re.compile(r"\b(Box|Crate)(\d)_(\w+)")
+
+
+@functools.cache
+def holder(name):
+    """`Box2_f32` has `n: int` and `data: wp.array2d[float]`. `Crate2_f32` has `n` and a `box`."""
+    kind, ndim, element = HOLDER.fullmatch(name).groups()
+    if kind == "Box":
+        field = {"data": wp.array(dtype=element_type(element), ndim=int(ndim))}
+    else:
+        field = {"box": holder(f"Box{ndim}_{element}")}
+    return wp.struct(type(name, (), {"__annotations__": {"n": int, **field}}))
 
 
 def load(source):
     """Runs the source as a module. It needs no file, since `linecache` keeps the text."""
     path = f"fuzzed_{zlib.crc32(source.encode()):x}.py"
     linecache.cache[path] = (len(source), None, source.splitlines(keepends=True), path)
-    scope = {"wp": wp, "Item": Item, "Itemd": Itemd, "__name__": "fuzzed"}
+    holders = {found[0]: holder(found[0]) for found in HOLDER.finditer(source)}
+    scope = {"wp": wp, **STRUCTS, **holders, "__name__": "fuzzed"}
     exec(compile(source, path, "exec"), scope)
     return types.SimpleNamespace(**scope)
-
-
-def _random(rng, dtype, shape, is_tame):
-    if dtype.names:
-        records = np.zeros(shape, dtype)
-        for name in dtype.names:
-            records[name] = _random(rng, records[name].dtype, records[name].shape, is_tame)
-        return records
-    if dtype.kind == "b":
-        return rng.random(shape) < 0.5
-    if dtype.kind == "f":
-        usual, info = rng.normal(size=shape) * (1 if is_tame else 4), np.finfo(dtype)
-        edges = [0.0, -0.0, 1.0, 0.5, -2.5, info.max, -info.max, info.smallest_subnormal, 3e4, -3e4]
-        edges += [np.inf, -np.inf, np.nan] * (rng.random() < 0.3)
-    else:
-        usual, info = rng.integers(-4 * (dtype.kind == "i"), 12, shape), np.iinfo(dtype)
-        edges = [info.min, info.max, info.max - 3, info.max // 2 + 1, info.min // 3, 64, 100]
-    is_edge = rng.random(shape) < (0 if is_tame else rng.choice([0, 0.05, 0.3]))
-    return np.where(is_edge, rng.choice(np.array(edges, dtype), shape), np.array(usual, dtype))
-
-
-@functools.lru_cache(maxsize=64)
-def _contents(seed, name, shape, is_tame, member):
-    role, type = name.split("_")
-    _, dtype, inner = TYPES[type]
-    rng = np.random.default_rng([seed, zlib.crc32(name.encode()), member])
-    contents = _random(rng, dtype, (*_extents(role, shape), *inner), is_tame)
-    return contents * 0 if role == "next" else contents
-
-
-def arguments(case, names, shape=None, member=0):
-    """Fresh arrays, by name. Each `member` of a batch has other contents."""
-    made = {}
-    for name in dict.fromkeys(each.removesuffix("_alias") for each in names):
-        array = _contents(case.seed, name, shape or case.shape, case.dialect == "smooth", member)
-        layout = zlib.crc32(f"{case.seed}{name}".encode()) % 12
-        if name.startswith("u_"):
-            made[name] = array.copy()[()]
-        elif layout == 0:
-            made[name] = np.repeat(array, 2, axis=0)[::2]
-        else:
-            made[name] = array[::-1].copy()[::-1] if layout == 1 else array.copy()
-    return {name: _alias(name, made) if name.endswith("_alias") else made[name] for name in names}
-
-
-def _alias(name, made):
-    array = made[name.removesuffix("_alias")]
-    return array[::-1] if name.startswith(("x_", "sum_", "mixed_", "count_")) else array

@@ -32,16 +32,17 @@ class Expressions:
     def chance(self, probability):
         return self.random.random() < probability
 
-    def parameter(self, role, type):
-        name = f"{role}_{type}"
-        if role != "u" and self.dialect == "full" and self.chance(0.08):
-            self.parameters[name] = None
-            name += "_alias"
+    def parameter(self, role, type, route=None):
+        name = "_".join(filter(None, (role, type, route)))
         self.parameters[name] = None
         return name
 
+    def array(self, role, type):
+        """An expression for the array of that role."""
+        return self.parameter(role, type)
+
     def is_storable(self, type):
-        return not type.startswith("Item") or self.dialect == "full"
+        return not type.startswith("Item") or self.dialect != "smooth"
 
     def of(self, type, depth):
         if depth <= 0 or self.chance(0.15):
@@ -52,8 +53,11 @@ class Expressions:
             return self.call(self.pick(callable), depth)
         if self.chance(0.14):
             a, b, test = self.of(type, depth), self.of(type, depth), self.of("b", depth)
-            is_where = self.chance(0.4) and not type.startswith("Item")
+            is_where = self.chance(0.4) and type not in (self.struct, "tile")
             return f"wp.where({test}, {a}, {b})" if is_where else f"({a} if {test} else {b})"
+        return self.operation(type, depth)
+
+    def operation(self, type, depth):
         if type in INTEGERS:
             return self.integer(type, depth)
         if type in FLOATS:
@@ -66,6 +70,7 @@ class Expressions:
         return f"{helper.name}({', '.join([self.tid, *values, *helper.borrowed])})"
 
     def leaf(self, type):
+        """It changes nothing, so it may be written twice."""
         names = [name for name, each in self.variables.items() if each == type]
         if names and self.chance(0.55):
             return self.pick(names)
@@ -98,10 +103,10 @@ class Expressions:
 
     def load(self, type, depth):
         if self.chance(0.15):
-            grid, row, column = self.parameter("grid", type), self.index(depth), self.index(0)
+            grid, row, column = self.array("grid", type), self.index(depth), self.index(0)
             forms = ["[{}, {}]", "[{}][{}]", "[:, {}][{}]", "[{}, ::-1][{}]", "[{}, j]"]
             return grid + self.pick(forms).format(row, column)
-        x, step = self.parameter("x", type), self.random.randint(1, CELLS)
+        x, step = self.array("x", type), self.random.randint(1, CELLS)
         if self.chance(0.7 if depth == 0 else 0.2):
             near = [f"j + {step}", f"j - {step}", "-1 - j", "j * 2", "j // 2", self.tid[0]]
             near += [f"wp.max(j - {step}, 0)", f"wp.min(j + {step}, 11)", "(j + 1) % 33"]
@@ -141,7 +146,7 @@ class Expressions:
             "leaf": lambda: self.leaf(type),
             "T": lambda: TYPES[type].spelling,
         }
-        return _filled(self.pick(forms), {**makers, **more})
+        return filled(self.pick(forms), {**makers, **more})
 
     def integer(self, type, depth):
         forms = [f"({{a}} {symbol} {{c}})" for symbol in "++--*&|^"]
@@ -209,8 +214,8 @@ class Expressions:
                 forms += ["({a} * {s})", "({a} * {s} + {b})"]
                 is_vector = type == self.vector
                 forms += ["wp.cross({a}, {b})"] if is_vector else ["({a} @ wp.transpose({b}))"]
-        return _filled(self.pick(forms), makers)
+        return filled(self.pick(forms), makers)
 
 
-def _filled(form, makers):
+def filled(form, makers):
     return form.format(**{hole: make() for hole, make in makers.items() if f"{{{hole}}}" in form})

@@ -1,6 +1,7 @@
 """The comparisons. Each raises if the compiler is wrong, and `Skip` if it does not apply."""
 
 import functools
+import operator
 import random
 import warnings
 
@@ -8,21 +9,21 @@ import numpy as np
 
 import treadle as wp
 from fuzz import cases, plain_python
+from fuzz.arguments import Arguments, arguments, parameter_names
+from fuzz.cases import Name, Skip
 from support import standin
 from support.derivatives import Derivatives
 from support.oracle import assert_same_bits, settings
+from treadle._backend.target import host_target
 from treadle._frontend.values import coerce, lift
 from treadle._ir import interpreter
 from treadle._pipeline import Variant, compile_program
+from treadle._pipeline.executable import _executables
 from treadle._runtime.arrays import as_argument
 from treadle._types import ArrayType
 
 _THREADS = 4
 _MEMBERS = 3
-
-
-class Skip(Exception):
-    pass
 
 
 def _assert_same(actual, expected, context):
@@ -33,12 +34,38 @@ def _assert_same(actual, expected, context):
         assert_same_bits(actual, expected, context)
 
 
+def _is_same(actual, expected):
+    try:
+        _assert_same(actual, expected, "")
+    except AssertionError:
+        return False
+    return True
+
+
+def _value(text, given, rank):
+    """What a launch takes for a parameter."""
+    name = Name.of(text)
+    element = cases.element_type(name.type)
+    if name.role == "u":
+        return element(*given.ravel().tolist()) if given.ndim else given
+    if name.route == "shelf":
+        return wp.zeros(given, cases.holder(f"Box1_{name.type}"), device="cpu")
+    if name.route not in ("held", "boxed"):
+        return given
+    ndim = len(name.extents((1,) * rank))
+    box, type = cases.holder(f"Box{ndim}_{name.type}"), ArrayType(element, ndim)
+    if name.route == "held":
+        return cases.holder(f"Crate{ndim}_{name.type}")(0, box(0, as_argument(given, type)))
+    return wp.array([box(k, as_argument(x, type)) for k, x in enumerate(given)], box, device="cpu")
+
+
 class Trial:
     """One program, with what several comparisons share."""
 
     def __init__(self, case):
         self.case = case
-        widths = [None] * 5 + [4, 16] if case.is_optimised else [2, 2, 4]
+        # With `None` the compiler chooses, as it does for users, and may choose one lane.
+        widths = [None] * 3 + [host_target().lanes] if case.is_optimised else [2, 2, 4]
         self.lanes = random.Random(case.seed).choice(widths)
 
     @functools.cached_property
@@ -50,54 +77,75 @@ class Trial:
         return self.kernel._program()
 
     @property
-    def names(self):
-        return [parameter.name for parameter in self.program.parameters]
+    def is_at_full_width(self):
+        """Whether any of its machine code so far fills a register."""
+        compiled = _executables(self.program).values()
+        return any(each.blueprint["lanes"] >= host_target().lanes for each in compiled)
 
-    def arguments(self, shape=None, member=0):
-        return cases.arguments(self.case, self.names, shape, member)
+    def values(self, memory):
+        return {name: _value(name, x, len(self.case.shape)) for name, x in memory.given.items()}
 
-    def values(self, arguments):
-        pairs = zip(self.program.parameters, arguments.values(), strict=True)
-        return [x if isinstance(type, ArrayType) else _by_value(type, x) for (_, type), x in pairs]
+    def leaves(self, memory):
+        """The values of the program's parameters, in which a struct is taken apart."""
+        values = self.values(memory)
+        paths = [parameter.name.partition(".") for parameter in self.program.parameters]
+        return [operator.attrgetter(path)(values[x]) if path else values[x] for x, _, path in paths]
 
-    def launched(self, shape=None, arguments=None, **config):
-        arguments = arguments or self.arguments(shape)
+    def launched(self, shape=None, memory=None, **config):
+        memory = memory or arguments(self.case, shape)
         with settings(**config):
-            wp.launch(self.kernel, shape or self.case.shape, self.values(arguments), device="cpu")
-        return arguments
+            values = list(self.values(memory).values())
+            wp.launch(self.kernel, shape or self.case.shape, values, device="cpu")
+        return memory.blocks
 
     @functools.cached_property
     def interpreted(self):
-        program, arguments, values, observed = self.program, self.arguments(), [], set()
-        bases = [name.removesuffix("_alias") for name in arguments]
-        for k, x in enumerate(self.values(arguments)):
-            if not isinstance(type := program.parameters[k].type, ArrayType):
+        program, memory, values, observed = self.program, arguments(self.case), [], set()
+        bases = [Name.of(name.partition(".")[0]).base for name, _ in program.parameters]
+        leaves = self.leaves(memory)
+        for base, (_, type), x in zip(bases, program.parameters, leaves, strict=True):
+            if not isinstance(type, ArrayType):
                 values += [part.number for part in coerce(lift(x), type).parts]
                 continue
             address, *words = np.frombuffer(as_argument(x, type)._descriptor, np.int64).tolist()
             shape, strides = tuple(words[: type.ndim]), tuple(words[type.ndim :])
             values.append(interpreter.Memory(address, shape, strides))
-            if program.observes({n for n, base in enumerate(bases) if base == bases[k]}):
+            if program.observes({k for k, other in enumerate(bases) if other == base}):
                 observed.add(address)
-        interpreter.launch(program.function, self.case.shape, values, observed.__contains__)
-        return arguments
+        is_observed = (lambda origin: True) if self.case.is_indirect else observed.__contains__
+        interpreter.launch(program.function, self.case.shape, values, is_observed)
+        return memory.blocks
 
+    @functools.cached_property
+    def in_python(self):
+        """The blocks with ordinary sums, and with exact ones where those may be what is left."""
+        memory = arguments(self.case)
+        return memory.blocks, plain_python.launch(self.case.source, self.case.shape, memory)
 
-def _by_value(type, x):
-    return type(*x.ravel().tolist()) if x.ndim else x
+    def assert_is_right(self, run, what):
+        """The oracle runs first, since only it notices a shrunk program leave its memory."""
+        if self.case.dialect != "plain":
+            expected = self.interpreted
+            return _assert_same(run(), expected, f"{what} and the interpreter")
+        (ordinary, exact), actual = self.in_python, run()
+        for name, block in actual.items():
+            # A path that no thread takes can make sums ordinary, and Python sees no such path.
+            may_be_ordinary = self.case.is_indirect or not name.startswith("sum_")
+            if not (may_be_ordinary and _is_same(block, ordinary[name])):
+                expected = exact.get(name, ordinary[name])
+                _assert_same(block, expected, f"{what} and plain Python, in `{name}`")
 
 
 def simd(trial):
-    lanes = trial.lanes
-    _assert_same(trial.launched(lanes=lanes), trial.interpreted, f"{lanes=} and the interpreter")
+    trial.assert_is_right(lambda: trial.launched(lanes=trial.lanes), f"lanes={trial.lanes}")
 
 
 def scalar(trial):
-    _assert_same(trial.launched(lanes=1), trial.interpreted, "scalar code and the interpreter")
+    trial.assert_is_right(lambda: trial.launched(lanes=1), "scalar code")
 
 
 def threads(trial):
-    """A launch that is long enough to be shared out, and so too long for the interpreter."""
+    """A launch that is long enough to be shared out, and so too long for the oracles."""
     shape = (30_011,) if len(trial.case.shape) == 1 else (1_201, trial.case.shape[1])
     expected = trial.launched(shape, lanes=1, num_threads=1)
     actual = trial.launched(shape, lanes=trial.lanes, num_threads=_THREADS)
@@ -105,28 +153,26 @@ def threads(trial):
 
 
 def races(trial):
-    actual = trial.launched(check_races=True, num_threads=_THREADS)
-    _assert_same(actual, trial.interpreted, "the race checker's code and the interpreter")
+    run = functools.partial(trial.launched, check_races=True, num_threads=_THREADS)
+    trial.assert_is_right(run, "the race checker's code")
 
 
 def python(trial):
-    expected = trial.arguments()
-    plain_python.launch(trial.case.source, trial.case.shape, expected)
-    _assert_same(trial.interpreted, expected, "the interpreter and plain Python")
+    trial.assert_is_right(lambda: trial.interpreted, "the interpreter")
 
 
 def vmap(trial):
     import jax
 
-    program, names = trial.program, trial.names
-    if any("Item" in name or "alias" in name for name in names) or not program.written:
+    case, program, names = trial.case, trial.program, parameter_names(trial.case.source)
+    if any(x.route or x.type in cases.STRUCTS for x in map(Name.of, names)) or not program.written:
         raise Skip("it has structs or aliases among its arguments")
     written, rng = [names[k] for k in sorted(program.written)], random.Random(trial.case.seed)
     mapped = {rng.choice(names), *[name for name in names if rng.random() < 0.5]}
     members = [
         {
-            name: x if name in mapped else trial.arguments()[name]
-            for name, x in trial.arguments(member=member).items()
+            name: x if name in mapped else arguments(case).given[name]
+            for name, x in arguments(case, member=member).given.items()
         }
         for member in range(_MEMBERS)
     ]
@@ -144,7 +190,8 @@ def vmap(trial):
         results = jax.vmap(operation, [0 if name in mapped else None for name in names])(*batch)
     for k, member in enumerate(members):
         actual = {name: np.asarray(x)[k] for name, x in zip(outputs, results, strict=True)}
-        _assert_same(actual, trial.launched(arguments=member), f"vmap and a loop, member {k}")
+        trial.launched(memory=Arguments({}, member))
+        _assert_same(actual, member, f"vmap and a loop, member {k}")
 
 
 def _with_64_bits(jax):
@@ -157,20 +204,26 @@ def cuda(trial):
     from support import staging
     from treadle import _native
 
-    arguments = trial.arguments()
-    staging.record.ptx.clear()
-    staging.record.refusals.clear()
-    with standin.driver_visible(), standin.in_use(str(trial.case.seed)):
-        launcher = staging._Staged(trial.program, _native.epoch())
-        launcher.launch(trial.case.shape, trial.values(arguments), ())
-    if staging.record.refusals:
-        raise Skip("a GPU cannot keep its atomics in thread order")
-    assert staging.record.ptx, "the launch did not reach the GPU"
-    _assert_same(arguments, trial.interpreted, "the GPU and the interpreter")
+    if "_address" in trial.case.source:
+        raise Skip("it is given an address on the host")
+
+    def run():
+        memory = arguments(trial.case)
+        staging.record.ptx.clear()
+        staging.record.refusals.clear()
+        with standin.driver_visible(), standin.in_use(str(trial.case.seed)):
+            launcher = staging._Staged(trial.program, _native.epoch())
+            launcher.launch(trial.case.shape, trial.leaves(memory), ())
+        if staging.record.refusals:
+            raise Skip("a GPU cannot keep its atomics in thread order")
+        assert staging.record.ptx, "the launch did not reach the GPU"
+        return memory.blocks
+
+    trial.assert_is_right(run, "the GPU")
 
 
 def derivatives(trial):
-    with settings(lanes=trial.lanes if "simd" in plan_for(trial.case)[0] else 1):
+    with settings(lanes=trial.lanes if "simd" in plan_for(trial.case) else 1):
         _check_derivatives(trial)
 
 
@@ -178,7 +231,7 @@ def _check_derivatives(trial):
     """Forward mode against central differences, and reverse mode against forward mode."""
     case = trial.case
     try:
-        launch = Derivatives(trial.kernel, case.shape, *trial.arguments().values())
+        launch = Derivatives(trial.kernel, case.shape, *arguments(case).given.values())
         if not launch.active:
             raise Skip("it has no floats")
         rng, step = np.random.default_rng(case.seed), 1e-6
@@ -219,30 +272,29 @@ def mutant(trial):
 
 _EVERY = ("full", "plain", "smooth")
 
-# LLVM's optimiser takes four fifths of the time, so most programs go without, and at few lanes.
-_OPTIMISED = 0.04
-
 # The share of programs that get each comparison, among those of the dialects that it suits.
 COMPARISONS = {
-    simd: (0.55, _EVERY),
-    scalar: (_OPTIMISED, _EVERY),  # And all that do not get `simd`.
-    threads: (_OPTIMISED, _EVERY),
+    simd: (0.8, _EVERY),
+    scalar: (0.04, _EVERY),  # And all that do not get `simd`.
+    threads: (0.04, _EVERY),
     races: (0.025, _EVERY),
     vmap: (0.015, _EVERY),
     cuda: (0.015, _EVERY),
-    python: (1.0, ("plain",)),
+    python: (0.1, ("plain",)),
     derivatives: (1.0, ("smooth",)),
     mutant: (0.25, _EVERY),
 }
 BY_NAME = {comparison.__name__: comparison for comparison in COMPARISONS}
+AGAINST_AN_ORACLE = ("simd", "scalar", "races", "cuda", "python")
+
+
+def rank_of(case):
+    """From 0 to 1. A program gets whatever has a larger share, so rare comparisons share code."""
+    return random.Random(f"comparisons {case.seed}").random()
 
 
 def plan_for(case):
-    """The names of a program's comparisons, and whether LLVM optimises it.
-
-    One draw decides all, so that the rare comparisons share their compiled code.
-    """
-    draw = random.Random(f"comparisons {case.seed}").random()
-    pairs = COMPARISONS.items()
-    names = [f.__name__ for f, (share, suits) in pairs if draw < share and case.dialect in suits]
-    return names if "simd" in names else ["scalar", *names], draw < _OPTIMISED
+    """The names of a program's comparisons."""
+    rank, pairs = rank_of(case), COMPARISONS.items()
+    names = [f.__name__ for f, (share, suits) in pairs if rank < share and case.dialect in suits]
+    return names if "simd" in names else ["scalar", *names]

@@ -4,6 +4,7 @@ import collections
 import concurrent.futures
 import contextlib
 import functools
+import gc
 import multiprocessing
 import os
 import random
@@ -13,10 +14,12 @@ import warnings
 from typing import NamedTuple
 from unittest import mock
 
+import numpy as np
 from llvmlite import binding
 
 from fuzz import mutator, oracles
-from fuzz.cases import Case
+from fuzz.cases import Case, Skip
+from fuzz.features import FEATURES, features_of
 from fuzz.generator import generate
 from fuzz.shrinker import shrink
 from treadle._backend import cache, jit
@@ -24,11 +27,15 @@ from treadle._diagnostics import CompileError
 
 PASSED, SKIPPED, FAILED = "passed", "skipped", "failed"
 
+# Some of these have to run one lane at a time, and still over half of all are at full width.
+OPTIMISED = 0.6
+
 
 class Outcome(NamedTuple):
     status: str
     kind: str = ""  # Why it was skipped, or what stays the same while a failure is shrunk.
     details: str = ""
+    is_at_full_width: bool = False
 
 
 class Failure(NamedTuple):
@@ -37,8 +44,9 @@ class Failure(NamedTuple):
     outcome: Outcome
 
     def __str__(self):
-        seed, dialect, shape, source, _ = self.case
-        title = f"seed {seed} ({dialect}, launch {shape}) fails `{self.comparison}`"
+        seed, dialect, shape, source, is_optimised = self.case
+        how = f"{dialect}, launch {shape}{', optimised' if is_optimised else ''}"
+        title = f"seed {seed} ({how}) fails `{self.comparison}`"
         return f"{title}: {self.outcome.kind}\n{source}{self.outcome.details}"
 
 
@@ -72,7 +80,7 @@ def compare(comparison, case):
             # A race that the compiler warns of is a false alarm.
             warnings.filterwarnings("error", ".* race", RuntimeWarning)
             oracles.BY_NAME[comparison](_trial(case))
-    except oracles.Skip as reason:
+    except Skip as reason:
         return Outcome(SKIPPED, str(reason))
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
@@ -80,10 +88,13 @@ def compare(comparison, case):
         message = f" ({error._message})" if isinstance(error, CompileError) else ""
         kind = f"{type(error).__name__} in {where}{message}"
         return Outcome(FAILED, kind, traceback.format_exc(-4))
-    return Outcome(PASSED)
+    return Outcome(PASSED, is_at_full_width=_trial(case).is_at_full_width)
 
 
 def _serve(connection, compare):
+    # The compiler makes many objects that live long, which the collector would walk over and over.
+    gc.freeze()
+    gc.set_threshold(100_000)
     connection.send("ready")
     with contextlib.suppress(EOFError, BrokenPipeError):
         while True:
@@ -130,8 +141,18 @@ class Worker:
         return Outcome(FAILED, kind)
 
 
-def shrunk(failure, compare=compare):
+def _quickest(failure, compare):
+    """The same failure with no machine code, or else with no optimiser, if it needs none."""
     comparison, case, outcome = failure
+    ways = [(comparison, case._replace(is_optimised=False))] * case.is_optimised
+    if case.dialect == "plain" and comparison in oracles.AGAINST_AN_ORACLE:
+        ways.insert(0, ("python", case))
+    tried = (Failure(*way, compare(*way)) for way in ways)
+    return next((each for each in tried if each.outcome[:2] == outcome[:2]), failure)
+
+
+def shrunk(failure, compare=compare):
+    comparison, case, outcome = _quickest(failure, compare)
 
     def still_fails(source):
         return compare(comparison, case._replace(source=source))[:2] == outcome[:2]
@@ -142,32 +163,43 @@ def shrunk(failure, compare=compare):
 
 
 class Campaign:
-    """With `only`, every program gets that comparison and no other."""
+    """With `only`, every program gets that comparison and no other. `optimised` is the share that
+    LLVM optimises, at the processor's full width. The rest have few lanes, and compile quickly."""
 
-    def __init__(self, only=None, optimises_all=False):
-        self.only, self.optimises_all = only, optimises_all
+    def __init__(self, only=None, optimised=OPTIMISED):
+        self.only, self.optimised = only, optimised
         self.programs, self.failures = set(), []
         self.counts = collections.defaultdict(collections.Counter)
-        self.optimised = collections.Counter()
+        self.optimised_counts = collections.Counter()
+        # For each feature: the programs that have it, that are at full width, and that Python ran.
+        self.features = {name: np.zeros(3, int) for name in ("any", *FEATURES)}
         self._lock = threading.Lock()
 
     def try_seed(self, seed, compare):
         """Gives the program's first failure, if it has one."""
         suits = oracles.COMPARISONS[oracles.BY_NAME[self.only]][1] if self.only else ()
         case = generate(seed, suits[0] if len(suits) == 1 else None)
+        case = case._replace(is_optimised=oracles.rank_of(case) < self.optimised)
         self.programs.add(hash(case.source))
-        comparisons, is_optimised = oracles.plan_for(case)
-        case = case._replace(is_optimised=is_optimised or self.optimises_all)
-        for comparison in [self.only] if self.only else comparisons:
-            if comparison == "mutant":
-                case = case._replace(source=mutator.mutant(case.source, random.Random(seed)))
+        for k, comparison in enumerate([self.only] if self.only else oracles.plan_for(case)):
+            if comparison == "mutant":  # It is never run, so nothing could show a wrong optimiser.
+                source = mutator.mutant(case.source, random.Random(seed))
+                case = case._replace(source=source, is_optimised=False)
             outcome = compare(comparison, case)
             with self._lock:
                 self.counts[comparison][outcome[:2]] += 1
-                self.optimised[comparison, outcome[:2]] += case.is_optimised
+                self.optimised_counts[comparison, outcome[:2]] += case.is_optimised
+                if k == 0:
+                    self._count_features(case, comparison, outcome)
             if outcome.status == FAILED:
                 self.failures.append(failure := Failure(comparison, case, outcome))
                 return failure
+
+    def _count_features(self, case, comparison, outcome):
+        is_in_python = case.dialect == "plain" and comparison in oracles.AGAINST_AN_ORACLE
+        is_wide = case.is_optimised and outcome.is_at_full_width
+        for name in ("any", *features_of(case.source)):
+            self.features[name] += 1, is_wide, is_in_python and outcome.status != SKIPPED
 
     def run(self, seeds, jobs=1, report=lambda seed, failure, worker: None):
         os.environ.setdefault("TREADLE_VERIFY", "1")
@@ -194,6 +226,9 @@ class Campaign:
         lines.append("     all  optimised")
         for name in oracles.BY_NAME:
             for (status, kind), count in sorted(self.counts[name].items()):
-                optimised = self.optimised[name, (status, kind)]
+                optimised = self.optimised_counts[name, (status, kind)]
                 lines.append(f"{count:8} {optimised:10}  {name:12} {status}{kind and ': '}{kind}")
+        lines.append("\n     all  optimised, at full width  against Python  feature")
+        for name, (count, wide, in_python) in self.features.items():
+            lines.append(f"{count:8} {wide:25} {in_python:15}  {name}")
         return "\n".join(lines)

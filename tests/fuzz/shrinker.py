@@ -1,12 +1,18 @@
 """Makes a failing program smaller, one step at a time, for as long as it fails in the same way."""
 
 import ast
+import re
+
+_PRIVATE = re.compile(r"\b(out|own|spare|end\d+|row\d+|kept)_")
 
 
 def _is_protected(node):
-    """What keeps a loop finite, or a store to the thread's own cell."""
-    if isinstance(node, ast.Subscript) and isinstance(node.value, ast.Name):
-        return node.value.id.startswith(("out_", "own_", "spare_", "end", "kept_"))
+    """What keeps a loop finite, a store to the thread's own cell, or an address in bounds."""
+    if isinstance(node, ast.Subscript):
+        is_by_thread = re.match(r"\(?(i, j|j|slot\d+)\b", ast.unparse(node.slice))
+        return bool(is_by_thread and _PRIVATE.search(ast.unparse(node.value)))
+    if isinstance(node, ast.Call):
+        return ast.unparse(node.func) == "wp.array"
     if isinstance(node, ast.Assign):
         return ast.unparse(node.value) == "wp.tid()"
     return isinstance(node, ast.AugAssign) and ast.unparse(node.target).startswith("k")
