@@ -62,6 +62,15 @@ class Aliases(Statements):
         ]
         return f"{text}[{', '.join(indices)}]"
 
+    def of(self, type, depth):
+        """A helper may take a dense window."""
+        if not isinstance(type, Window):
+            return super().of(type, depth)
+        windows = self.windows(type=type.type, shape=type.shape, is_dense=True)
+        if windows and self.chance(0.8):
+            return self.pick(windows)[0]
+        return f"{self.parameter('own', type.type)}[{self.tid}]"
+
     def leaf(self, type):
         if (windows := self.windows(type=type)) and self.chance(0.2):
             return self.element(*self.pick(windows))
@@ -124,6 +133,22 @@ class Aliases(Statements):
             return self.local_array(window.type)
         return lines, (text, window)
 
+    def disguised(self, address):
+        """The same integer, by a way that is harder to trace."""
+        if self.chance(0.6):
+            return [], address
+        if self.chance(0.3):
+            name = self.fresh("addresses")
+            made = f"{name} = wp.zeros(shape=2, dtype=wp.uint64)"
+            return [made, f"{name}[j & 1] = {address}"], f"{name}[j & 1]"
+        forms = [
+            "wp.uint64(wp.int64({0}))",
+            "wp.max({0}, wp.uint64(j))",
+            "({0} ^ wp.uint64(j >> 30))",
+        ]
+        forms += ["({0} if j >= 0 else wp.uint64(0))", "(({0} << 1) >> 1)", "({0}, j)[0]"]
+        return [], self.pick(forms).format(address)
+
     def through_address(self):
         """A part of a window, with another shape and perhaps another type."""
         lines, (text, window) = self.any_array(is_dense=True)
@@ -136,7 +161,16 @@ class Aliases(Statements):
         count = room // _size(type)
         skipped = self.random.randrange(count) if self.chance(0.3) else 0
         count, address = count - skipped, f"{text}.ptr"
-        if skipped:
+        more, address = self.disguised(address)
+        lines += more
+        if skipped and self.chance(0.3):
+            lines += [
+                f"{(moved := self.fresh('address'))} = {address}",
+                f"for {self.fresh('k')} in range(j % {skipped + 1}):",
+                f"    {moved} += wp.uint64({_size(type)})",
+            ]
+            address = moved
+        elif skipped:
             steps = self.pick([skipped, f"j % {skipped + 1}"])
             address += f" + wp.uint64({steps} * {_size(type)})"
         shape = self.pick([(count,), *[(n, count // n) for n in (1, 2, 2, 3) if n <= count]])

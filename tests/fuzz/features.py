@@ -15,7 +15,7 @@ def _inside(keywords, statement):
 
 FEATURES = {
     "tiles": r"wp\.tile_",
-    "tiles: in a tuple": r"(tuple|pair)\d+ = ",
+    "tiles: in a tuple": r"(tuple|pair)\d+ = |for each\d",
     "tiles: assigned in a branch": _inside("if|elif", _TILE_ASSIGNED),
     "tiles: assigned in a loop": _inside("for|while", _TILE_ASSIGNED),
     "tiles: views": r"tile\d+\[[^\]]*:|tile_(view|transpose|broadcast)",
@@ -26,8 +26,8 @@ FEATURES = {
     "arrays in structs: of an array": r"_boxed\[",
     "arrays in structs: put there by the kernel": r"\.data = |Box\w+\(j",
     "addresses": r"ptr=",
-    "addresses: of an argument": r"ptr=(view\d+|\w+_\w+)",
-    "addresses: of a local array": r"ptr=(local|state)\d",
+    "addresses: of an argument": r"\b(view\d+|[a-z]+_[A-Za-z0-9]+)\.ptr|_address",
+    "addresses: of a local array": r"(local|state)\d+\.ptr",
     "addresses: with another shape or type": r"seen\d+ = ",
     "updating builtins": rf"{_UPDATE}|quat_to_axis_angle",
     "updating builtins: on a variable": rf"{_UPDATE}\w+[,)]",

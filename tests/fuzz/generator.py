@@ -3,7 +3,8 @@
 import random
 from typing import NamedTuple
 
-from fuzz.cases import TYPES, Case, annotation
+from fuzz.aliases import Window
+from fuzz.cases import OWN, TYPES, Case, annotation
 from fuzz.statements import indented
 from fuzz.tiles import Tiles
 
@@ -24,7 +25,15 @@ _ROUTES = {
 }
 _HABITS = {
     "overlaps": ["own", "own"],
-    "tiles": ["rebind", "rebind", "in_place", "window", "kept_view", "kept_tuple", "tile_output"],
+    "tiles": [
+        "rebind",
+        "in_place",
+        "window",
+        "kept_view",
+        "kept_tuple",
+        "tile_loop",
+        "tile_output",
+    ],
     "structs": ["own", "own", "in_struct"],
     "addresses": ["own", "through_address", "through_address", "either_array"],
     "draws": ["draw", "draw", "draw", "out_argument"],
@@ -58,6 +67,7 @@ class _Writer(Tiles):
     def module(self):
         helpers = [self.helper() for _ in range(self.pick([0, 0, 0, 1, 1, 2]))]
         self.parameters, self.result = {}, None
+        self.habits += ["invoke"] * bool(helpers)
         body = [f"{self.tid} = wp.tid()", *self.body({}, self.pick([1, 2, 2]))]
         for name, type in [*((x, self.variables[x]) for x in self.assignable), *self.states]:
             if not self.is_storable(type):
@@ -71,6 +81,14 @@ class _Writer(Tiles):
                 lines = text + lines
         return "\n".join(lines) + "\n"
 
+    def invoke(self):
+        helper = self.pick(self.helpers)
+        if helper.result == "tile":
+            return [f"{self.pick(self.tiles)} = {self.call(helper, 0)}"]
+        if self.chance(0.2) or not self.is_storable(helper.result):
+            return [self.call(helper, 0)]
+        return self.keep(helper.result, self.call(helper, 0))
+
     def signature(self):
         return [f"{name}: {annotation(name, self.rank)}" for name in self.parameters]
 
@@ -83,7 +101,7 @@ class _Writer(Tiles):
     def body(self, given, length):
         self.variables = {**dict.fromkeys(self.tid.split(", "), "i32"), **given}
         self.tiles = [name for name, type in given.items() if type == "tile"]
-        self.assignable = [name for name in given if name not in self.tiles]
+        self.assignable = [name for name, type in given.items() if type in self.types]
         self.states, self.pairs, lines = [], [], []
         for type in self.variable_types(given):
             name = self.fresh("a")
@@ -94,7 +112,7 @@ class _Writer(Tiles):
             lines += self.state_variables()
         if self.tile and not given:
             lines += self.tile_variables(self.pick([1, 2]))
-            lines += self.pair_variable() if self.chance(0.15) else []
+            lines += self.pair_variable() if self.chance(0.25) else []
         return lines + self.block(1 if given else self.pick([1, 2, 2, 3]), length)
 
     def helper(self):
@@ -102,11 +120,13 @@ class _Writer(Tiles):
         self.parameters, self.result = {}, self.pick(self.types + tiles * 2)
         name, takes = self.fresh("helper"), self.random.choices(self.types, k=self.pick([1, 2]))
         takes += tiles
+        if self.routes and self.chance(0.5):
+            takes.append(Window(self.stored_type(), (OWN,), is_dense=True, is_local=True))
         given = {self.fresh("tile" if type == "tile" else "p"): type for type in takes}
         body = [*self.body(given, 1), f"return {self.of(self.result, 1)}"]
         header = [f"{axis}: int" for axis in self.tid.split(", ")]
         for each, type in given.items():
-            is_generic = type == "tile" or self.chance(0.2)
+            is_generic = type not in self.types or self.chance(0.2)
             header.append(each if is_generic else f"{each}: {TYPES[type].spelling}")
         self.helpers.append(Helper(name, takes, self.result, list(self.parameters)))
         decorator = self.pick(["@wp.func", "@wp.func(inline=False)"])

@@ -18,7 +18,6 @@ from treadle._backend.target import host_target
 from treadle._frontend.values import coerce, lift
 from treadle._ir import interpreter
 from treadle._pipeline import Variant, compile_program
-from treadle._pipeline.executable import _executables
 from treadle._runtime.arrays import as_argument
 from treadle._types import ArrayType
 
@@ -75,12 +74,6 @@ class Trial:
     @functools.cached_property
     def program(self):
         return self.kernel._program()
-
-    @property
-    def is_at_full_width(self):
-        """Whether any of its machine code so far fills a register."""
-        compiled = _executables(self.program).values()
-        return any(each.blueprint["lanes"] >= host_target().lanes for each in compiled)
 
     def values(self, memory):
         return {name: _value(name, x, len(self.case.shape)) for name, x in memory.given.items()}

@@ -23,12 +23,13 @@ from fuzz.features import FEATURES, features_of
 from fuzz.generator import generate
 from fuzz.shrinker import shrink
 from treadle._backend import cache, jit
+from treadle._backend.target import host_target
 from treadle._diagnostics import CompileError
 
 PASSED, SKIPPED, FAILED = "passed", "skipped", "failed"
 
 # Some of these have to run one lane at a time, and still over half of all are at full width.
-OPTIMISED = 0.6
+OPTIMISED = 0.75
 
 
 class Outcome(NamedTuple):
@@ -71,7 +72,12 @@ def _unoptimised_code(text, target):
 
 def compare(comparison, case):
     """In this process, and with no disk cache."""
-    no_cache = mock.patch.multiple(cache, fetch=lambda key: None, store=lambda *entry: None)
+    widths = [0]
+
+    def note_width(key, description, code):
+        widths.append(description.get("lanes", 0))
+
+    no_cache = mock.patch.multiple(cache, fetch=lambda key: None, store=note_width)
     quick = mock.patch.object(jit, "object_code", _unoptimised_code)
     llvm = contextlib.nullcontext() if case.is_optimised else quick
     try:
@@ -88,7 +94,7 @@ def compare(comparison, case):
         message = f" ({error._message})" if isinstance(error, CompileError) else ""
         kind = f"{type(error).__name__} in {where}{message}"
         return Outcome(FAILED, kind, traceback.format_exc(-4))
-    return Outcome(PASSED, is_at_full_width=_trial(case).is_at_full_width)
+    return Outcome(PASSED, is_at_full_width=max(widths) >= host_target().lanes)
 
 
 def _serve(connection, compare):

@@ -1,12 +1,14 @@
 """Random tiles. A program's tile variables have one shape and one type of element, which is the
 type "tile". They hold whole tiles, since a loop cannot keep a view."""
 
+import contextlib
 import math
 
 from fuzz.aliases import Window
 from fuzz.cases import FLOATS, INTEGERS, TYPES
 from fuzz.draws import Draws
 from fuzz.expressions import filled
+from fuzz.statements import indented
 
 _SHAPES = [(2,), (3,), (3,), (4,), (4,), (2, 2), (2, 2), (2, 3), (3, 3), (35,)]
 
@@ -139,14 +141,46 @@ class Tiles(Draws):
             forms = [f"wp.tile_sort({self.tiles[0]}, {self.pick([self.tiles[-1], self.made()])})"]
         return [self.pick(forms)]
 
-    def meanwhile(self):
-        """Statements that are likely to change a tile variable."""
-        usual, self.habits = self.habits, ["rebind", "rebind", "in_place"]
-        lines = (
-            self.pick([self.loop, self.loop, self.branch])(0) if self.chance(0.7) else self.rebind()
-        )
+    @contextlib.contextmanager
+    def only_tiles(self):
+        """Statements that change tile variables, since it takes several together to go wrong."""
+        usual, self.habits = self.habits, ["rebind"] * 4 + ["in_place", "in_place", "leave"]
+        if self.loops < 2 and "tile_output" in usual:
+            self.habits += ["kept_tuple", "kept_view", "over_tuple", "late_tile"]
+        yield
         self.habits = usual
+
+    def meanwhile(self):
+        with self.only_tiles():
+            if self.chance(0.5):
+                return self.rebind()
+            return self.pick([self.loop, self.loop, self.branch])(0)
+
+    def tile_loop(self):
+        """It makes a trip at least, so a tuple that it starts by assigning can be read after it."""
+        header, name = f"for {self.fresh('k')} in range(1 + j % 3):", self.fresh("tuple")
+        first = [f"    {name} = ({self.leaf('tile')}, j)"] * self.chance(0.3)
+        self.loops += 1
+        with self.only_tiles():
+            lines = [header, *first, *self.inner(1), *self.inner(0)]
+        self.loops -= 1
+        return lines + (self.read(f"{name}[0]", self.tile) if first else [])
+
+    def over_tuple(self):
+        name, items = self.fresh("each"), f"({self.leaf('tile')}, {self.leaf('tile')})"
+        self.variables[name] = "tile"
+        lines = [f"for {name} in {items}:", *indented(self.rebind() + self.read(name, self.tile))]
+        del self.variables[name]
         return lines
+
+    def late_tile(self):
+        """A tile that is assigned only in a branch reads as zeros until then."""
+        if not self.tiles:
+            return self.assign()
+        name, test = self.fresh("late"), self.pick(["j & 1 == 0", "j % 3 == 1"])
+        lines = [f"if {test}:", f"    {name} = {self.of('tile', 1)}"]
+        self.variables[name] = "tile"
+        return lines + self.pick([self.write, self.read])(name, self.tile)
 
     def kept_view(self):
         view, shape = self.part(self.leaf("tile"))

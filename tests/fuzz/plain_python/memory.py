@@ -37,15 +37,15 @@ class Temporary(Place):
 
 class Variable(Place):
     def __init__(self, frame, name):
-        self._variables, self._name = vars(frame), name
+        self._frame, self._name = frame, name
 
     @property
     def value(self):
-        return self._variables[self._name]
+        return getattr(self._frame, self._name)
 
     @value.setter
     def value(self, new):
-        self._variables[self._name] = new
+        setattr(self._frame, self._name, new)
 
 
 class _Component(Place):

@@ -20,6 +20,16 @@ _ATOMIC = {"Add": operator.add, "Sub": operator.sub, "BitOr": operator.or_, "Bit
 _OPERATORS = {**_ATOMIC, "Mult": operator.mul}
 
 
+class _Frame(types.SimpleNamespace):
+    def __getattr__(self, name):
+        """A tile that was never assigned is zeros. All of a program's tile variables are alike."""
+        if not name.startswith("late"):
+            raise NameError(name)
+        like = next(x for key, x in vars(self).items() if key.startswith("tile"))
+        setattr(self, name, tiles.zeros_like(like))
+        return getattr(self, name)
+
+
 def _update(place, name, operand):
     """Unlike Python's, an atomic `+=` reads the cell after its right side has run."""
     if isinstance(place, Cell) and name in _ATOMIC:
@@ -36,7 +46,7 @@ def _at_edge_of_iteration(frame, names):
 
 
 _SUPPORT = {
-    "_Frame": types.SimpleNamespace,
+    "_Frame": _Frame,
     "_Variable": Variable,
     "_Temporary": Temporary,
     "_update": _update,

@@ -97,6 +97,10 @@ def maybe_copied(value):
     return value
 
 
+def zeros_like(tile):
+    return _new(np.zeros_like(tile.memory), tile.inner)
+
+
 def _like(tile, elements):
     return _new(np.reshape(elements, (*tile.extents, *np.shape(elements[0]))), np.ndim(elements[0]))
 
