@@ -103,8 +103,8 @@ ENTRIES = [
         symmetric_part, lambda A: ((A + A.T) / 2, np.trace(A)), 3, True, [(0, 0, 0)], scaled=(0,)
     ),
 ]
-# Where the values are split to make the factors smooth, float64 keeps about half its digits.
-TOLERANCES = {wp.float32: 1e-3, wp.float64: 1e-5}
+# Where the values are split, a second derivative keeps a third of float64's digits.
+TOLERANCES = {wp.float32: 1e-3, wp.float64: 1e-4}
 
 
 @pytest.mark.parametrize("dtype", list(TOLERANCES)[: 1 + IS_FULL], ids=lambda dtype: dtype.__name__)

@@ -80,6 +80,14 @@ BODIES = {
             if j == n:
                 return old
         return b""",
+    "an assignment after two returns": """
+        for j in range(n):
+            if n == 2:
+                return a * 5.0
+            if n == 3:
+                return a * 7.0
+            b = a
+        return b""",
     "a return of a new tile": """
         for j in range(n):
             new = a * float(j)

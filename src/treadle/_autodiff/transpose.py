@@ -174,6 +174,8 @@ class _Transposer:
             give(0, lambda: builder.apply(op.DIV, value, args[1]))
         elif kind is op.CONVERT:
             give(0, lambda: builder.convert(value, operands[0].type))
+        elif kind is ops.CALL and instr.attr.rule.is_own_transpose:
+            give(0, lambda: builder.call(instr.attr, [seed.applied(builder), *args[1:]])[0])
         elif kind is ops.SELECT:
             for operand, taken in zip(
                 operands[1:], (args[0], builder.negate(args[0])), strict=True

@@ -1,6 +1,6 @@
 """From Python source to typed IR."""
 
 from treadle._frontend.function import InOut, builtin, func, intrinsic
-from treadle._frontend.rules import derivative
+from treadle._frontend.rules import decomposition, derivative
 
-__all__ = ["InOut", "builtin", "derivative", "func", "intrinsic"]
+__all__ = ["InOut", "builtin", "decomposition", "derivative", "func", "intrinsic"]

@@ -4,7 +4,7 @@ import functools
 import inspect
 import sys
 import types
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Annotated, Any, Concatenate, ParamSpec, TypeVar, cast, overload
 
 from treadle._diagnostics import CompileError
@@ -46,6 +46,9 @@ class Definition:
         self.in_library = in_library
         self.inline = inline
         self.tangent_rules: dict[str, Definition] = {}
+        # What `nodes.Decomposition` is made from.
+        self.vectors: Sequence[int | None] | None = None
+        self.split_forms: tuple[Definition, Definition] | None = None
         self.adjoint: Definition | None = None
         self.replay: Definition | None = None
         # The library depends on nothing that users can change, so its IR is kept for good.

@@ -5,17 +5,27 @@ import copy
 import functools
 import sys
 from collections import Counter
-from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar, cast
 
 from treadle import _native
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Definition, Function, registrations
+from treadle._frontend.overloads import matches
 from treadle._frontend.source import Source
-from treadle._frontend.values import Operand, flatten
+from treadle._frontend.values import (
+    Operand,
+    Typed,
+    flatten,
+    is_composite,
+    is_scalar,
+    machine_type,
+    unknown,
+)
 from treadle._ir import nodes
 from treadle._locks import cached_property
-from treadle._types import canonical_type, is_generic
+from treadle._types import canonical_type, float64, int32, is_generic
+from treadle._types.composites import interned
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -31,6 +41,20 @@ def derivative(function: Any, parameter: str) -> Callable[[F], F]:
         for each in function._definitions:
             each.tangent_rules[parameter] = definition
         return rule
+
+    return attach
+
+
+def decomposition(
+    function: Any, vectors: Sequence[int | None], has_small_gap: Any
+) -> Callable[[F], F]:
+    """Declare the split form of a decomposition, and which vector each of its results is in."""
+
+    def attach(split: F) -> F:
+        (own,), (theirs,) = function._definitions, cast(Function, split)._definitions
+        own.vectors, theirs.vectors = vectors, [*vectors, None]
+        own.split_forms = theirs, has_small_gap._definitions[0]
+        return split
 
     return attach
 
@@ -168,6 +192,10 @@ def rule_for(
 
         return compile
 
+    def later(other: Definition, *given: Operand) -> Callable[[], nodes.Function]:
+        named = dict(zip(other.signature.parameters, given, strict=True))
+        return functools.cache(lambda: lower(other, named))
+
     tangents, start = [], 0
     for name, operand in arguments.items():
         positions = slice(start, start := start + len(flatten(operand)))
@@ -180,4 +208,26 @@ def rule_for(
             seeds = result
         adjoint = compiled(rule, *seeds, *operands, gives=tuple(operands))
     replay = compiled(definition.replay, gives=result) if definition.replay else None
-    return nodes.Rule(tangents, adjoint, replay)
+    found = nodes.Rule(tangents, adjoint, replay)
+    if definition.vectors:
+        forms = []
+        if definition.split_forms:
+            split, has_small_gap = definition.split_forms
+            forms = [later(split, *operands, result, unknown(int32)), later(has_small_gap, result)]
+        return found._replace(decomposition=nodes.Decomposition(definition.vectors, *forms))
+    wide = {name: _in_float64(operand) for name, operand in arguments.items()}
+    pairs = [(definition.patterns[name], x) for name, x in wide.items() if isinstance(x, Typed)]
+    if definition.in_library and all(matches(pattern, x.type, None) for pattern, x in pairs):
+        return found._replace(widened=later(definition, *wide.values()))
+    return found
+
+
+def _in_float64(operand: Operand) -> Operand:
+    if isinstance(operand, tuple):
+        return tuple(map(_in_float64, operand))
+    if not (isinstance(operand, Typed) and (is_scalar(operand) or is_composite(operand))):
+        return operand
+    type = operand.type
+    if not machine_type(type).is_float:
+        return operand
+    return unknown(interned(type._family_, type._shape_, float64) if type._shape_ else float64)

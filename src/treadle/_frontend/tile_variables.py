@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from treadle._diagnostics import CompileError
 from treadle._frontend.expressions import Expressions
-from treadle._frontend.frame import Unusable
+from treadle._frontend.frame import RETURNED, Unusable
 from treadle._frontend.lingering import lingering
 from treadle._frontend.tiles import Tile, is_allocation, require_like
 from treadle._frontend.values import Operand, Transient, describe, is_tile, tiles_in, with_tiles
@@ -146,10 +146,15 @@ class TileVariables(Expressions):
                     sources.append(tile)
                     targets.append(home)
             self.bind(name, with_tiles(value, (home.operand for home in own)))
-        for own_move, other_move in itertools.permutations(range(len(sources)), 2):
-            sources[own_move] = sources[own_move].apart_from(targets[other_move])
-        for source, target in zip(sources, targets, strict=True):
-            target.assign(source)
+
+        def move() -> None:
+            for own_move, other_move in itertools.permutations(range(len(sources)), 2):
+                sources[own_move] = sources[own_move].apart_from(targets[other_move])
+            for source, target in zip(sources, targets, strict=True):
+                target.assign(source)
+
+        # In a thread that has returned, variables hold no tiles at all.
+        self.branch(self.flag(RETURNED), lambda: None, move)
 
     def _whole_tiles(self, name: str) -> list[Tile]:
         tiles = [Tile(self.builder, operand) for operand in tiles_in(self.variables[name])]

@@ -115,6 +115,18 @@ class Instr:
         self.span = span
 
 
+class Decomposition(NamedTuple):
+    """Marks a function whose results are values and vectors, such as the SVD.
+
+    `vectors` has the position of the vector that each result is a part of, or None. The functions
+    are those of `_library/split_decompositions.py`, and a split form has none itself.
+    """
+
+    vectors: Sequence[int | None]
+    split: Callable[[], Function] | None = None
+    has_small_gap: Callable[[], Function] | None = None
+
+
 class Rule(NamedTuple):
     """A derivative that is written by hand. Its functions are compiled only when asked for.
 
@@ -126,6 +138,13 @@ class Rule(NamedTuple):
     tangents: Sequence[tuple[slice, Callable[[], Function]]] = ()
     adjoint: Callable[[], Function] | None = None
     replay: Callable[[], Function] | None = None
+    # The same builtin for float64.
+    widened: Callable[[], Function] | None = None
+    decomposition: Decomposition | None = None
+    # It has no float64 form, since its job is to come back from that.
+    keeps_precision: bool = False
+    # It is linear in its first operand.
+    is_own_transpose: bool = False
 
 
 class Function:

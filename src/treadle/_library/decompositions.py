@@ -9,13 +9,21 @@ import math
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from treadle import _types
-from treadle._frontend import InOut, builtin, derivative
+from treadle._frontend import InOut, builtin, decomposition, derivative
 from treadle._library.factories import identity, matrix, vector
 from treadle._library.matrices import transpose
 from treadle._library.primitives import abs, copysign, isfinite, max, min, sqrt, where
 from treadle._library.ranges import largest, least_normal, power_below, reciprocal_power
 from treadle._library.scalars import epsilon
 from treadle._library.signatures import Mat33, Vec3, overload
+from treadle._library.split_decompositions import (
+    eig_has_small_gap,
+    qr_has_small_gap,
+    split_eig,
+    split_qr,
+    split_svd,
+    svd_has_small_gap,
+)
 from treadle._library.vectors import dot
 from treadle._types import Float, Matrix, Vector, float16, float32, float64, int32
 
@@ -229,8 +237,8 @@ def _(A: Mat33, factors: Any, dA: Mat33) -> Any:
     return _svd_tangent(factors, dA)
 
 
-@derivative(_qr3, "A")
-def _(A: Mat33, factors: Any, dA: Mat33) -> tuple[Any, Any]:
+@builtin
+def _qr_tangent(factors: Any, dA: Mat33) -> tuple[Any, Any]:
     Q, R = factors
     change = transpose(Q) * dA
     # A column may be far smaller than the others and still have all its digits.
@@ -245,8 +253,13 @@ def _(A: Mat33, factors: Any, dA: Mat33) -> tuple[Any, Any]:
     return Q * spin, dR
 
 
-@derivative(_eig3, "A")
-def _(A: Mat33, factors: Any, dA: Mat33) -> tuple[Any, Any]:
+@derivative(_qr3, "A")
+def _(A: Mat33, factors: Any, dA: Mat33) -> Any:
+    return _qr_tangent(factors, dA)
+
+
+@builtin
+def _eig_tangent(factors: Any, dA: Mat33) -> tuple[Any, Any]:
     Q, d = factors
     change, spin, half = transpose(Q) * dA * Q, type(Q)(), 0.5 * d
     for i, j in _PLANES:
@@ -254,6 +267,54 @@ def _(A: Mat33, factors: Any, dA: Mat33) -> tuple[Any, Any]:
         spin[i, j] = (change[i, j] + change[j, i]) / gap * 0.25
         spin[j, i] = -spin[i, j]
     return Q * spin, vector(change[0, 0], change[1, 1], change[2, 2])
+
+
+@derivative(_eig3, "A")
+def _(A: Mat33, factors: Any, dA: Mat33) -> Any:
+    return _eig_tangent(factors, dA)
+
+
+_COLUMNS_2, _COLUMNS_3, _ROWS_3 = [0, 1] * 2, [0, 1, 2] * 3, [0, 0, 0, 1, 1, 1, 2, 2, 2]
+
+
+@decomposition(_svd2, [*_COLUMNS_2, None, None, *_COLUMNS_2], svd_has_small_gap)
+@builtin
+def _split_svd2(A: Mat22, factors: Any, order: int32) -> Any:
+    return split_svd(factors, order)
+
+
+@decomposition(_svd3, [*_COLUMNS_3, None, None, None, *_COLUMNS_3], svd_has_small_gap)
+@builtin
+def _split_svd3(A: Mat33, factors: Any, order: int32) -> Any:
+    return split_svd(factors, order)
+
+
+@decomposition(_qr3, [*_COLUMNS_3, *_ROWS_3], qr_has_small_gap)
+@builtin
+def _split_qr3(A: Mat33, factors: Any, order: int32) -> Any:
+    return split_qr(factors, order)
+
+
+@decomposition(_eig3, [*_COLUMNS_3, None, None, None], eig_has_small_gap)
+@builtin
+def _split_eig3(A: Mat33, factors: Any, order: int32) -> Any:
+    return split_eig(factors, order)
+
+
+@derivative(_split_svd2, "A")
+@derivative(_split_svd3, "A")
+def _(A: Matrix, factors: Any, order: int32, split: Any, dA: Matrix) -> Any:
+    return *_svd_tangent(split[:3], matrix(dA, dtype=float64)), int32(0)
+
+
+@derivative(_split_qr3, "A")
+def _(A: Mat33, factors: Any, order: int32, split: Any, dA: Mat33) -> Any:
+    return *_qr_tangent(split[:2], matrix(dA, dtype=float64)), int32(0)
+
+
+@derivative(_split_eig3, "A")
+def _(A: Mat33, factors: Any, order: int32, split: Any, dA: Mat33) -> Any:
+    return *_eig_tangent(split[:2], matrix(dA, dtype=float64)), int32(0)
 
 
 @overload

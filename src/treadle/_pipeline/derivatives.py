@@ -13,6 +13,7 @@ from treadle._autodiff.aliases import Aliases
 from treadle._autodiff.claims import Claims, contested, in_thread_order, linear_stores
 from treadle._autodiff.forward import refusal, with_tangents
 from treadle._autodiff.pruning import pruned
+from treadle._autodiff.splitting import with_split_values
 from treadle._autodiff.transpose import transposed
 from treadle._frontend.lowering import room_to_recurse
 from treadle._ir import ops
@@ -105,6 +106,9 @@ def forward(
     with room_to_recurse():
         function = flattened(program.function, replay=replay)
         activity, shadowed = _activity(program, function, active, setting)
+        if (split := with_split_values(function, activity)) is not function:
+            function = split
+            activity, shadowed = _activity(program, function, active, setting)
         count = len(program.parameters)
         tangent_of = {position: count + k for k, position in enumerate(shadowed)}
         pairs = [(tangent_of[a], tangent_of[b]) for a, b in setting.overlaps if a in tangent_of]
