@@ -7,6 +7,7 @@ import treadle as wp
 from support.derivatives import Derivatives, Doubles
 from support.oracle import assert_same_bits, load, settings
 from treadle._passes import outline
+from treadle._pipeline import stages
 
 rng = np.random.default_rng(0)
 
@@ -185,7 +186,6 @@ def test_a_kernel_can_take_a_gradient_and_be_differentiated_itself():
 
 
 def test_a_derivative_that_keeps_a_log_is_right_however_large(tmp_path, monkeypatch):
-    monkeypatch.setattr(outline, "_LARGEST_WHOLE", 0)
-    monkeypatch.setattr(outline, "_STRETCH", 8)
+    monkeypatch.setattr(stages, "FOR_CPU", outline.Sizes(0, 8, 1))
     kernel = kernel_of(tmp_path, "for k in range(n[i]): y[i] = y[i] * y[i] * x[i] + 0.125")
     Derivatives(kernel, 3, [1, 4, 2], [0.5, 0.6, 0.7], [0.9, 0.8, 0.7]).check()

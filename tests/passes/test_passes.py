@@ -8,6 +8,7 @@ from support.oracle import load, run
 from support.random_kernels import kernel_source
 from treadle._ir import interpreter, ops
 from treadle._ir.printer import to_text
+from treadle._passes.outline import FOR_CPU, FOR_GPU, outlined
 from treadle._pipeline.stages import optimised
 
 
@@ -66,7 +67,9 @@ def test_a_huge_kernel_is_split_and_means_the_same(tmp_path):
         f"{steps}    out[wp.tid()] += a\n"
     )
     kernel = load(tmp_path, source).kernel
-    assert max(each.size for each in optimised(kernel._program()).reachable()) < 4000
+    for sizes in FOR_CPU, FOR_GPU:
+        smaller = outlined(optimised(kernel._program()), sizes).kernel
+        assert max(each.size for each in smaller.reachable()) < 4000
     out = run(kernel, 3, np.arange(8, dtype="i4"), np.zeros(3, "i4"), lanes=[None])
     assert out[0] and not out[1]
 

@@ -83,6 +83,18 @@ def choose_strategies(kernel: Function, groups: Sequence[Group], launch: Launch)
     return chosen
 
 
+def carried_over(
+    strategies: dict[Instr, Strategy], originals: dict[Instr, Instr]
+) -> dict[Instr, Strategy]:
+    """For a copy of a kernel, given what each of its atomics and loops was copied from."""
+    copies = {original: copy for copy, original in originals.items()}
+    return {
+        copies[atomic]: strategy._replace(scope=strategy.scope and copies.get(strategy.scope))
+        for atomic, strategy in strategies.items()
+        if atomic in copies
+    }
+
+
 def why_in_order(target: Target, atomics: Sequence[Instr], launch: Launch) -> str | None:
     if target.group.is_observed:
         return OBSERVED

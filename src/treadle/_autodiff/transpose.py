@@ -92,6 +92,25 @@ class _Transposer:
         self._linear: set[Instr] = set()
         self._needs_reversing: set[Instr] = set()
         self._survey(function.body)
+        self._skipped = self._branches_without_coefficients(function)
+
+    def _branches_without_coefficients(self, function: Function) -> set[Instr]:
+        """Those whose results their own region's transpose does not need. Copying them at each
+        level of a chain of `elif`s would take quadratic time."""
+        instrs = list(function.body.walk())
+        used = {arg for instr in instrs for arg in instr.args}
+        for instr in instrs:
+            for region in instr.regions:
+                own = {x for inner in region.instrs for x in inner.results if instr.op is ops.IF}
+                used.update(value for value in region.yields if value not in own)
+        return {
+            instr
+            for instr in self._linear
+            if instr.op is ops.IF
+            and all(
+                x not in used or (x in self.activity and not is_array(x)) for x in instr.results
+            )
+        }
 
     def _survey(self, region: Region) -> bool:
         """Finds the linear instructions, and those with regions that hold or pass on any."""
@@ -126,7 +145,13 @@ class _Transposer:
     ) -> Cotangents:
         """Gives the cotangents of the region's parameters and of the outer values that it uses."""
         outer, self.pending, span = self.pending, {}, self.builder.span
-        self.coefficients.splice(region, arguments)
+        needed = Region(region.params)
+        for instr in region.instrs:
+            if instr in self._skipped:
+                self.coefficients.copies.update({x: Const(x.type, 0) for x in instr.results})
+            else:
+                needed.instrs.append(instr)
+        self.coefficients.splice(needed, arguments)
         for value, seed in zip(
             region.yields[len(region.yields) - len(seeds) :], seeds, strict=True
         ):

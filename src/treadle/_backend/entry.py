@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from treadle._analysis.lanes import CONSECUTIVE, UNIFORM, VARYING, Lanes
-from treadle._analysis.strategies import Strategy
+from treadle._analysis.strategies import carried_over
 from treadle._backend import abi
 from treadle._backend.atomics import Partials
 from treadle._backend.emitter import Emitter, Threads, Unit
@@ -23,7 +23,7 @@ from treadle._backend.streaming import Streams, streams_of, walks_of
 from treadle._ir import ops
 from treadle._ir.nodes import Buffer, Function, Instr, Value
 from treadle._ir.scalars import BOOL, I32, I64, U8, Scalar
-from treadle._passes.interior import Interior, interior
+from treadle._passes.interior import interior
 
 # Up to this size a kernel is written twice.
 _DUPLICATED = 1200
@@ -78,15 +78,6 @@ def _size(kernel: Function) -> int:
     return kernel.size + _ATOMIC_SIZE * sum(instr.op in ops.ATOMICS for instr in kernel.body.walk())
 
 
-def _strategies_in(inner: Interior, strategies: dict[Instr, Strategy]) -> dict[Instr, Strategy]:
-    copies = {original: copy for copy, original in inner.originals.items()}
-    return {
-        copies[atomic]: strategy._replace(scope=strategy.scope and copies.get(strategy.scope))
-        for atomic, strategy in strategies.items()
-        if atomic in copies
-    }
-
-
 class _Entry:
     def __init__(self, unit: Unit, kernel: Function, rank: int, in_rows: bool) -> None:
         self.unit, self.kernel, self.rank, self.in_rows = unit, kernel, rank, in_rows
@@ -107,7 +98,7 @@ class _Entry:
         self.streams, self.is_streaming = Streams(), "false"
         if self.is_duplicated and in_rows:
             inner = interior(kernel, rank)
-            unit.strategies = unit.strategies | _strategies_in(inner, unit.strategies)
+            unit.strategies = unit.strategies | carried_over(unit.strategies, inner.originals)
             self.unmasked = version(dataclasses.replace(unit, remarks={}), inner.kernel)
             self.unmasked = self.unmasked._replace(linear=inner.linear)
             self.limits = inner.limits

@@ -32,15 +32,17 @@ def _llvm() -> Any:
 
 
 @functools.cache
-def _machine(target: Target) -> Any:
+def _machine(target: Target, level: int = 2) -> Any:
     return (
         _llvm()
         .Target.from_triple(target.triple)
-        .create_target_machine(target.cpu, target.features, opt=2, reloc="pic", codemodel="small")
+        .create_target_machine(
+            target.cpu, target.features, opt=level, reloc="pic", codemodel="small"
+        )
     )
 
 
-def _optimised(text: str, target: Target) -> Any:
+def _parsed(text: str, target: Target) -> Any:
     llvm, machine, text = _llvm(), _machine(target), half.with_conversions(text, target)
     header = f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     try:
@@ -48,6 +50,11 @@ def _optimised(text: str, target: Target) -> Any:
         module.verify()
     except RuntimeError as error:
         raise InternalError(f"LLVM refused the generated code: {error}") from None
+    return module
+
+
+def _optimised(text: str, target: Target) -> Any:
+    llvm, machine, module = _llvm(), _machine(target), _parsed(text, target)
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     # The code is vectorised and unrolled already.
     options.loop_vectorization = options.slp_vectorization = False
@@ -66,6 +73,13 @@ def _optimised(text: str, target: Target) -> Any:
 def object_code(text: str, target: Target) -> bytes:
     with compiling:
         code: bytes = _machine(target).emit_object(_optimised(text, target))
+    return code
+
+
+def unoptimised_object_code(text: str, target: Target) -> bytes:
+    """In a time that is linear in the text, whatever that holds."""
+    with compiling:
+        code: bytes = _machine(target, level=0).emit_object(_parsed(text, target))
     return code
 
 

@@ -1,28 +1,103 @@
-"""Moves stretches of a huge kernel into functions of their own.
+"""Moves stretches of huge functions into functions of their own.
 
-LLVM's register allocator takes more than linear time in the size of a function. Atomics, `tid` and
-local arrays stay in the kernel, where later stages expect them.
+LLVM takes more than linear time in the size of a function, and above all in its branches. Stretches
+are chosen from the inside out, so a long chain of `elif`s becomes a short chain of calls:
+
+    if a: A                     if a: A
+    elif b: B           ->      elif b: B
+    elif c: C ...               else: stretch()      # which holds `if c: C ...`
+
+Local arrays stay where later stages expect them, and so do atomics, unless they are named.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
 
+from treadle._analysis.liveness import MOST_OPTIMISED, most_live_values
 from treadle._analysis.local_arrays import has_growing_arrays
 from treadle._ir import ops
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Const, Function, Instr, Region, Value
 from treadle._ir.rewriter import Rewriter, builder_like, fresh
 
-_LARGEST_WHOLE = 12_000
-_STRETCH = 3_000
-_ANCHORED = {*ops.ATOMICS, ops.TID, ops.EXTENT, ops.ALLOCATE}
+
+class Sizes(NamedTuple):
+    """In instructions, of which one that makes LLVM branch counts `branch` times."""
+
+    largest_whole: int
+    stretch: int
+    branch: int
 
 
-def outlined(kernel: Function) -> Function:
+FOR_CPU = Sizes(12_000, 3_000, 30)
+# A call costs a GPU more, and its code has fewer branches.
+FOR_GPU = Sizes(12_000, 3_000, 1)
+
+_BRANCHING = {ops.IF, ops.LOOP, ops.INDEX, ops.CHECK, *ops.ACCESSES}
+_ANCHORED = {*ops.ATOMICS, ops.ALLOCATE, ops.WATCH}
+_OF_THE_LAUNCH = (ops.TID, ops.EXTENT)
+# A stretch is this much larger than the values that may pass in and out of it.
+_WORK_PER_VALUE = 8
+
+
+class Outlined(NamedTuple):
+    kernel: Function
+    originals: dict[Instr, Instr]  # For each atomic and loop, unless the kernel is unchanged.
+
+
+def outlined(kernel: Function, sizes: Sizes, movable: Collection[Instr] = ()) -> Outlined:
+    """`movable` holds the atomics that need not stay in the kernel itself."""
+    originals: dict[Instr, Instr] = {}
+    remade: dict[Function, Function] = {}
+    for function in kernel.reachable():
+        stretches = _stretches_of(function, sizes, movable)
+        if stretches or not remade.keys().isdisjoint(function.calls):
+            job = _Job(stretches, Counter(_uses(function.body)), remade, originals)
+            outliner = _Outliner(builder_like(function), job)
+            outliner.hoist_coordinates(function)
+            remade[function] = outliner.function(function)
+    return Outlined(remade.get(kernel, kernel), originals)
+
+
+def _stretches_of(
+    function: Function, sizes: Sizes, movable: Collection[Instr]
+) -> dict[Instr, Sequence[Instr]]:
+    """By their first instructions."""
+
+    def weight(instr: Instr) -> int:
+        return sizes.branch if instr.op in _BRANCHING else 1
+
     # An array that grows has no fixed address to pass to a function.
-    if kernel.size <= _LARGEST_WHOLE or has_growing_arrays(kernel):
-        return kernel
-    return _Outliner(kernel).function(kernel)
+    if sum(map(weight, function.body.walk())) <= sizes.largest_whole or has_growing_arrays(
+        function
+    ):
+        return {}
+    if (live := most_live_values(function)) > MOST_OPTIMISED:
+        return {}
+    wanted = max(sizes.stretch, _WORK_PER_VALUE * live)
+    stretches: dict[Instr, Sequence[Instr]] = {}
+
+    def divide(region: Region) -> tuple[int, bool]:
+        """Gives the weight that stays in the region, and whether any of it must."""
+        left, is_anchored = 0, False
+        run: list[Instr] = []
+        size = 0
+        for instr in region.instrs:
+            inner = [divide(each) for each in instr.regions]
+            own = weight(instr) + sum(each for each, _ in inner)
+            stays = (instr.op in _ANCHORED and instr not in movable) or any(x for _, x in inner)
+            if not stays:
+                run.append(instr)
+                size += own
+            if size >= (wanted // 4 if stays else wanted):
+                stretches[run[0]], run, size = run, [], sizes.branch
+            if stays:
+                left, run, size, is_anchored = left + size + own, [], 0, True
+        return left + size, is_anchored
+
+    divide(function.body)
+    return stretches
 
 
 def _region_of(instrs: Sequence[Instr]) -> Region:
@@ -39,38 +114,65 @@ def _uses(region: Region) -> Iterator[Value]:
             yield from inner.yields
 
 
+class _Job(NamedTuple):
+    stretches: dict[Instr, Sequence[Instr]]
+    use_counts: Counter[Value]
+    remade: dict[Function, Function]
+    originals: dict[Instr, Instr]
+
+
 class _Outliner(Rewriter):
-    def __init__(self, kernel: Function) -> None:
-        super().__init__(builder_like(kernel))
-        self._use_counts = Counter(_uses(kernel.body))
+    def __init__(self, builder: Builder, job: _Job, own: Instr | None = None) -> None:
+        """`own` starts the stretch that this writes."""
+        super().__init__(builder)
+        self._job, self._own = job, own
+
+    def hoist_coordinates(self, function: Function) -> None:
+        """Only the kernel itself knows them, so they are passed to stretches."""
+        for instr in function.body.walk():
+            if instr.op in _OF_THE_LAUNCH:
+                self.copies[instr.results[0]] = super().instruction(instr, [])[0]
 
     def splice(self, region: Region, arguments: Sequence[Value] = ()) -> list[Value]:
         self.copies.update(zip(region.params, arguments, strict=True))
-        stretch: list[Instr] = []
-        size = 0
-        for instr in region.instrs:
-            inside = [each.op for each in _region_of([instr]).walk()]
-            stays = len(inside) > _STRETCH or not _ANCHORED.isdisjoint(inside)
-            if not stays:
-                stretch.append(instr)
-                size += len(inside)
-            if stays or size >= _STRETCH:
-                self._emit(stretch, size)
-                self._emit([instr] * stays, 0)
-                stretch, size = [], 0
-        self._emit(stretch, size)
+        position = 0
+        while position < len(region.instrs):
+            instr = region.instrs[position]
+            stretch = None if instr is self._own else self._job.stretches.get(instr)
+            if stretch:
+                self._call(stretch)
+            elif instr.op not in _OF_THE_LAUNCH:
+                super().splice(_region_of([instr]))
+            position += len(stretch or [instr])
         return self.values(region.yields)
 
-    def _emit(self, instrs: Sequence[Instr], size: int) -> None:
-        part = _region_of(instrs)
-        if size < _STRETCH // 4:
-            super().splice(part)
-            return
+    def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
+        if instr.op is ops.CALL and instr.attr in self._job.remade:
+            return self._emit_call(self._job.remade[instr.attr], args)
+        before, results = self.builder.latest, super().instruction(instr, args)
+        made = self.builder.latest
+        if (
+            made
+            and made is not before
+            and made.op is instr.op
+            and made.op in (*ops.ATOMICS, ops.LOOP)
+        ):
+            self._job.originals[made] = instr
+        return results
+
+    def _emit_call(self, function: Function, args: Sequence[Value]) -> list[Value]:
+        """These calls do not count towards the user's limit on nesting."""
+        return self.builder.emit(ops.CALL, args, [x.type for x in function.body.yields], function)
+
+    def _call(self, stretch: Sequence[Instr]) -> None:
+        part = _region_of(stretch)
         inside = Counter(_uses(part))
         part.params = [x for x in inside if not isinstance(x, Const) and x in self.copies]
-        made = [result for instr in instrs for result in instr.results]
-        part.yields = [result for result in made if self._use_counts[result] > inside[result]]
+        made = [x for instr in stretch if instr.op not in _OF_THE_LAUNCH for x in instr.results]
+        part.yields = [result for result in made if self._job.use_counts[result] > inside[result]]
         builder = Builder(fresh(part.params))
-        body = builder.finish(Rewriter(builder).splice(part, builder.body.params))
-        results = self.builder.call(Function("stretch", body, False), self.values(part.params))
+        builder.span = self.builder.span
+        results = _Outliner(builder, self._job, stretch[0]).splice(part, builder.body.params)
+        callee = Function("stretch", builder.finish(results), False)
+        results = self._emit_call(callee, self.values(part.params))
         self.copies.update(zip(part.yields, results, strict=True))

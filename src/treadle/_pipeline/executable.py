@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from treadle import _native, config
+from treadle._analysis.liveness import is_too_crowded_to_optimise
 from treadle._backend import cache, jit
 from treadle._backend.emitter import Unit
 from treadle._backend.streaming import cache_bytes
@@ -97,7 +98,9 @@ def _compile(program: Program, variant: Variant, settings: Settings) -> tuple[An
         "sinks": list(unit.sinks),
         "sites": described_sites(program, unit),
     }
-    return description, jit.object_code(text, settings.target)
+    is_crowded = any(map(is_too_crowded_to_optimise, schedule.kernel.reachable()))
+    assemble = jit.unoptimised_object_code if is_crowded else jit.object_code
+    return description, assemble(text, settings.target)
 
 
 def described_sites(program: Program, unit: Unit) -> list[Any]:

@@ -20,6 +20,7 @@ from treadle._gpu.steps import Clear
 from treadle._gpu.strategies import choose_strategies
 from treadle._ir import ops
 from treadle._ir.nodes import Function
+from treadle._passes.outline import FOR_GPU, outlined
 from treadle._pipeline.executable import described_sites, with_names
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Program, hashed
@@ -83,7 +84,7 @@ def _check_shared_memory(kernel: Function) -> None:
 
 
 def _plan(program: Program, variant: Variant, verify_fp: bool) -> Plan:
-    kernel = optimised(program, verify_fp)
+    kernel = outlined(optimised(program, verify_fp), FOR_GPU).kernel
     _check_shared_memory(kernel)
     if local_bytes(kernel) > _MOST_LOCAL_BYTES:
         last = [instr for instr in kernel.body.walk() if instr.op is ops.ALLOCATE][-1]

@@ -9,7 +9,14 @@ from typing import NamedTuple
 from treadle._analysis.effects import OUTSIDE, effects_of
 from treadle._analysis.local_arrays import check_lifetimes
 from treadle._analysis.races import may_race
-from treadle._analysis.strategies import Launch, Method, Strategies, Strategy, choose_strategies
+from treadle._analysis.strategies import (
+    Launch,
+    Method,
+    Strategies,
+    Strategy,
+    carried_over,
+    choose_strategies,
+)
 from treadle._analysis.targets import Group
 from treadle._backend import abi
 from treadle._backend.emitter import Unit
@@ -27,14 +34,14 @@ from treadle._passes.counting import counting_slice
 from treadle._passes.dead_code import without_dead_code
 from treadle._passes.finite import checked_for_finite
 from treadle._passes.inline import inlined, with_accesses_inlined
-from treadle._passes.outline import outlined
+from treadle._passes.outline import FOR_CPU, outlined
 from treadle._passes.watch import Naming, watched
 from treadle._passes.widen import widened
 from treadle._pipeline.program import INDIRECT, Program, owners
 from treadle._pipeline.variant import CONFORMS, SELF_OVERLAPPING, STRIDED, Variant
 from treadle._pipeline.widths import Width, best_width, needs_one_lane, total_size
 
-PASSES = (inlined, without_dead_code, outlined)
+PASSES = (inlined, without_dead_code)
 
 
 class Settings(NamedTuple):
@@ -102,6 +109,21 @@ def sharing_groups(program: Program, variant: Variant, for_races: bool = False) 
 def array_layouts(program: Program, variant: Variant) -> list[ArrayLayout]:
     flags = [variant.layouts[owner] for owner in owners(program.parameters)]
     return [ArrayLayout(bool(each & STRIDED), bool(each & CONFORMS)) for each in flags]
+
+
+def _outlined(
+    kernel: Function, strategies: dict[Instr, Strategy]
+) -> tuple[Function, dict[Instr, Strategy]]:
+    """It comes last, since a call would hide from the analyses which cells a thread owns."""
+    movable = {
+        atomic
+        for atomic, strategy in strategies.items()
+        if atomic.op is ops.ACCUMULATE and strategy.method is not Method.PARTIALS
+    }
+    smaller, originals = outlined(kernel, FOR_CPU, movable)
+    if smaller is kernel:
+        return kernel, strategies
+    return _inspected("outlined", smaller), carried_over(strategies, originals)
 
 
 class Schedule:
@@ -180,24 +202,27 @@ class Schedule:
     def emit(self) -> Unit:
         variant, settings = self.variant, self.settings
         shape = (variant.rank, not variant.short_rows, array_layouts(self.program, variant))
+        kernel, strategies = _outlined(self.kernel, self.strategies.of)
         unit = Unit(
             settings.target,
             self.lanes,
             settings.check_bounds,
             self.program.exact,
-            self.strategies.of,
+            strategies,
             Module(0 if settings.target.has_mask_registers else settings.target.lanes),
             settings.cache_bytes,
         )
-        write_entry(unit, abi.ENTRY, self.kernel, *shape)
+        write_entry(unit, abi.ENTRY, kernel, *shape)
         if self.counting:
             plain = Strategy(Method.IN_LANE_ORDER, "the counters are private")
+            atomics = [instr for instr in self.counting.body.walk() if instr.op in ops.ATOMICS]
+            kernel, strategies = _outlined(self.counting, dict.fromkeys(atomics, plain))
             counting = dataclasses.replace(
                 unit,
                 lanes=self._choose_lanes(self.counting, None).lanes,
-                strategies=dict.fromkeys(self.counting.body.walk(), plain),
+                strategies=strategies,
                 remarks={},
                 check_bounds=True,
             )
-            write_entry(counting, abi.COUNT_ENTRY, self.counting, *shape)
+            write_entry(counting, abi.COUNT_ENTRY, kernel, *shape)
         return unit

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from treadle._analysis.costs import intensity, mostly_gathers
 from treadle._analysis.effects import LOCAL, effects_of
+from treadle._analysis.liveness import most_live_values
 from treadle._analysis.local_arrays import has_growing_arrays, local_bytes
 from treadle._analysis.strategies import Method
 from treadle._ir import ops
@@ -12,6 +13,8 @@ from treadle._pipeline.variant import Variant
 
 # Past this many instructions, SIMD code takes too long to compile for what it gains.
 _LARGEST_VECTORISED = 6000
+# The same for values that are live together, as the components of a long vector are.
+_MOST_LIVE_VECTORS = 1000
 # Below this, a kernel has registers to spare for a second group, which hides latency.
 _LARGEST_DOUBLED = 150
 # Straight code that is mostly arithmetic gains up to this size, though it spills.
@@ -51,6 +54,8 @@ def best_width(
     size, in_rows = total_size(kernel), not variant.short_rows
     if size > _LARGEST_VECTORISED:
         return Width(1, f"its {size} instructions would be slow to compile as SIMD code")
+    if max(map(most_live_values, kernel.reachable())) > _MOST_LIVE_VECTORS:
+        return Width(1, "it holds too many values at once")
     if not has_tiles and mostly_gathers(kernel, variant.rank, in_rows):
         return Width(1, "its loops move more data lane by lane than they compute with")
     # With more axes, rows may be too short for a wider group.
