@@ -262,3 +262,25 @@ def run_on_two_devices():
 
 if __name__ == "__main__":
     globals()[sys.argv[1]]()
+
+
+@old_jax
+def test_a_guessed_launch_has_an_axis_for_each_name_of_tid():
+    @wp.kernel
+    def rows(x: wp.array2d(dtype=float), copy: wp.array2d(dtype=float), sums: Floats):
+        i = wp.tid()
+        for j in range(x.shape[1]):
+            copy[i, j] += x[i, j]
+            sums[i] += x[i, j]
+
+    @wp.kernel
+    def differences(x: Floats, out: wp.array2d(dtype=float)):
+        i, j = wp.tid()
+        out[i, j] = x[i] - x[j]
+
+    x = X[:30].reshape(3, 5, 2)
+    for (copy, sums), given in (wrap(rows)(x[0]), x[0]), (jax.vmap(wrap(rows))(x), x):
+        assert_same(copy, given)
+        assert_same(sums, given.sum(-1))
+    with pytest.raises(ValueError, match="give `launch_dims`"):
+        wrap(differences)(X)

@@ -26,6 +26,13 @@ def test_a_pure_output_that_a_kernel_only_reads():
         wp.jax_kernel(add_to, num_outputs=2, in_out_argnames=["x"])(jnp.array(X))
 
 
+def test_output_dims_cannot_resize_an_in_out_argument():
+    add, x = wp.jax_kernel(add_to, in_out_argnames=["x"]), jnp.array(X)
+    assert add(x, x, output_dims=2)[0].tolist() == [2, 4]
+    with pytest.raises(ValueError, match="an in-out argument keeps its shape"):
+        add(x, x, output_dims=1)
+
+
 def test_a_pure_output_that_a_callable_only_reads():
     def step(x: Floats, y: Floats):
         wp.launch(add_to, len(x), [x, y])

@@ -92,7 +92,7 @@ def test_overlapping_views_see_each_others_writes():
 def test_overlapping_arrays_must_share_their_gradients():
     x = variable(2)
     with wp.Tape() as tape:
-        product(x.numpy(), x, out=x)
+        product(wp.array(ptr=x.ptr, shape=x.shape, dtype=float), x, out=x)
     with pytest.raises(ValueError, match="`a` and `out` share memory"):
         tape.backward(x)
 

@@ -113,7 +113,8 @@ def test_assignment_to_items_and_attributes():
 def test_composites_are_values():
     source = np.zeros((2, 2), np.float32)
     m = wp.mat22(source)
-    source[0, 0] = m[0][0] = copy.copy(m)[0, 0] = np.array(m)[0, 0] = 1
+    row = m[0]
+    source[0, 0] = row[0] = copy.copy(m)[0, 0] = np.array(m)[0, 0] = 1
     assert m == wp.mat22()
     assert m != wp.vec4()
 

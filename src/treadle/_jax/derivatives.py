@@ -124,7 +124,7 @@ def _run(
     roles = tuple(_role(program, index, each) for index, each in enumerate(contents))
     shapes = [x.shape for x, role in zip(contents, roles, strict=True) if role is Role.OUTPUT]
     launch = Launch(
-        program, roles, extents, tuple(shapes), epoch=original.epoch, mapped=original.mapped
+        program, roles, extents, tuple(shapes), settings=original.settings, mapped=original.mapped
     )
     results = bind(launch, [contents[index] for index in launch.operands])
     after = list(contents)

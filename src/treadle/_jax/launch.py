@@ -22,7 +22,7 @@ class Launch(NamedTuple):
     output_shapes: tuple[Shape, ...]  # Of the pure outputs, without batch axes.
     batch: Shape = ()
     has_side_effect: bool = False
-    epoch: int = 0  # Of the settings: a change of these must miss JAX's cache of eager calls.
+    settings: int = 0  # Their key: a change of these must miss JAX's cache of eager calls.
     # For each leading launch axis that came from `vmap`, which parameters have it. A derivative
     # keeps these, although it has no batch axes.
     mapped: tuple[tuple[bool, ...], ...] = ()

@@ -43,6 +43,8 @@ def parse_output_dims(signature: Signature, dims: Any) -> ShapesByName:
     if not isinstance(dims, Mapping):
         shape = _parse_shape(subject, dims)
         dims = {parameter.name: shape for parameter in signature.outputs}
+        if not dims and len(signature.results) == 1:  # It can only be meant for the in-out one.
+            dims = {signature.results[0]: shape}
     results = {
         parameter.name: parameter
         for parameter, role in zip(signature.parameters, signature.roles, strict=True)

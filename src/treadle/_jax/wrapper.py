@@ -24,6 +24,7 @@ from treadle._jax.shapes import (
 from treadle._jax.signature import Role, Signature
 from treadle._kernel import Kernel
 from treadle._pipeline.placement import array_of, placed_program
+from treadle._runtime.compiling import settings_key
 from treadle._runtime.guessed_launches import guessed_axes
 from treadle._runtime.tape.calls import footprint
 from treadle._stacks import on_large_stack
@@ -145,7 +146,7 @@ class JaxKernel:
             extents or (1,),
             output_shapes,
             has_side_effect=self._has_side_effect or program.prints,
-            epoch=epoch,
+            settings=settings_key(),
         )
         return launch, labels
 

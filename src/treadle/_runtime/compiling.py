@@ -11,12 +11,17 @@ from treadle._pipeline import (
     compile_program,
     short_row_limit,
 )
-from treadle._pipeline.executable import compiled_variants
+from treadle._pipeline.executable import compiled_variants, current_settings
 from treadle._pipeline.gpu import GpuExecutable, compile_for_gpu
 from treadle._profiling import compile_timer
 from treadle._stacks import on_large_stack
 
 _Shape = tuple[Any, ...]  # Under `jax.export`, the extents of batch axes may be symbolic.
+
+
+def settings_key() -> int:
+    """Differs between settings that give one program different code."""
+    return hash(current_settings())
 
 
 @on_large_stack

@@ -11,10 +11,10 @@ import numpy as np
 from treadle import _native
 from treadle._kernel import Kernel
 from treadle._pipeline import Program
-from treadle._runtime import gpu_graphs, read_only, recording, streams
-from treadle._runtime.arrays import array
+from treadle._runtime import gpu_graphs, read_only, recording, streams, swaps
+from treadle._runtime.arrays import array, moves
 from treadle._runtime.arrays.contents import check_array
-from treadle._runtime.arrays.memory import Memory, address_of
+from treadle._runtime.arrays.memory import Memory, address_of, device_of, on_gpu
 from treadle._runtime.capturing import Capture
 from treadle._runtime.devices import (
     CPU,
@@ -301,7 +301,7 @@ def capture_if(
     """
     flag = _flag(condition)
     arms = [
-        (lambda: None) if work is None else _as_function(name, work, kwargs)
+        (lambda: None) if work is None else _as_function(name, work, kwargs, flag)
         for name, work in (("on_true", on_true), ("on_false", on_false))
     ]
     if capture := recording.capture():
@@ -323,7 +323,8 @@ def capture_while(
     The body is a graph, or a function that is called with `kwargs`. A capture calls it once, and
     its graph loops whenever it runs. Outside a capture the loop runs now.
     """
-    flag, body = _flag(condition), _as_function("while_body", while_body, kwargs)
+    flag = _flag(condition)
+    body = _as_function("while_body", while_body, kwargs, flag)
     if capture := recording.capture():
         capture.loop(flag, body)
     elif condition.device.is_cpu:
@@ -354,9 +355,15 @@ def _flag(condition: array) -> Memory:
     return first
 
 
-def _as_function(name: str, work: object, keywords: dict[str, Any]) -> Callable[[], object]:
+def _as_function(
+    name: str, work: object, keywords: dict[str, Any], flag: Memory
+) -> Callable[[], object]:
     if isinstance(work, Graph):
         return functools.partial(capture_launch, work)
     if not callable(work) or isinstance(work, Kernel):
         raise TypeError(f"`{name}` must be a Python function or a Graph, not {work!r}")
-    return functools.partial(work, **keywords)
+    function = functools.partial(work, **keywords)
+    if not (recording.capture() or (on_gpu(flag) and device_of(flag).is_capturing)):
+        return function
+    what = f"swapping arrays in `{name}`, where `copy` would serve,"
+    return swaps.watched(function, lambda: moves.needs_host(flag, what))

@@ -1,18 +1,21 @@
 """Vectors, matrices, quaternions and transformations: their types, and their values in Python.
 
-They are values, as in a kernel: a row, a slice or a transformation's `p` is a copy.
+They are values, as in a kernel: a row, a slice or a transformation's `p` is a copy. But in the
+target of an assignment, such as `pose.p[0] = x`, it is a view.
 """
 
 import copyreg
 import math
 import operator
 import struct
+import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from treadle._types import host
+from treadle._types.assignment import is_in_target
 from treadle._types.jax_values import copied_to_jax
 from treadle._types.scalars import (
     Number,
@@ -160,7 +163,13 @@ class Composite(metaclass=_CompositeType):
         if part.ndim == 0:
             return self.dtype._to_python_(part.item())
         family = Vector if part.ndim == 1 else Matrix
-        return interned(family, part.shape, self.dtype)._from_components_(part)
+        return self._taken_(family, part)
+
+    def _taken_(self, family: type, part: np.ndarray[Any, Any]) -> Any:
+        """A part for the caller's caller."""
+        value = object.__new__(interned(family, part.shape, self.dtype))
+        value._data = part if is_in_target(sys._getframe(2)) else part.copy()
+        return value
 
     def __setitem__(self, key: Any, value: Any) -> None:
         index = self._index_(key)
@@ -329,7 +338,7 @@ class Transformation(Composite):
 
     @property
     def p(self) -> Any:
-        return self[:3]
+        return self._taken_(Vector, self._data[:3])
 
     @p.setter
     def p(self, value: Any) -> None:
@@ -337,7 +346,7 @@ class Transformation(Composite):
 
     @property
     def q(self) -> Any:
-        return interned(Quaternion, (4,), self.dtype)._from_components_(self._data[3:])
+        return self._taken_(Quaternion, self._data[3:])
 
     @q.setter
     def q(self, value: Any) -> None:

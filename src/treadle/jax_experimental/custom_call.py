@@ -22,7 +22,7 @@ from treadle import _native
 from treadle._gpu.linking import link
 from treadle._kernel import Kernel
 from treadle._pipeline import Program
-from treadle._runtime.compiling import DenseLaunch, compiled_for_cpu, compiled_for_gpu
+from treadle._runtime.compiling import DenseLaunch, compiled_for_cpu, compiled_for_gpu, settings_key
 from treadle._runtime.guessed_launches import guessed_axes
 from treadle._types import ArrayType, is_struct_type, type_name
 
@@ -44,7 +44,7 @@ class _Launch(NamedTuple):
     program: Program
     extents: _Shape  # Batch axes first.
     output_shapes: tuple[_Shape, ...]  # Likewise.
-    epoch: int  # Of the settings: a change of these must miss JAX's cache of eager calls.
+    settings: int  # Their key: a change of these must miss JAX's cache of eager calls.
 
 
 def jax_kernel(
@@ -83,7 +83,7 @@ def jax_kernel(
         extents = stated or guessed(program, model)
         outputs = range(len(args), len(program.parameters))
         shapes = tuple(_output_shape(program, index, model, extents) for index in outputs)
-        launch = _Launch(program, extents or (1,), shapes, _native.epoch())
+        launch = _Launch(program, extents or (1,), shapes, settings_key())
         return list(primitive.bind(*operands, launch=launch))
 
     call.__name__ = call.__qualname__ = kernel.key
@@ -292,7 +292,7 @@ def _batch(
     program = launch.program.batched((*(axis is not None for axis in axes), *[True] * count))
     arranged = [x if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]
     shapes = tuple((size, *shape) for shape in launch.output_shapes)
-    outer = _Launch(program, (size, *launch.extents), shapes, launch.epoch)
+    outer = _Launch(program, (size, *launch.extents), shapes, launch.settings)
     return _primitive().bind(*arranged, launch=outer), [0] * count
 
 

@@ -19,14 +19,14 @@ State = dict[Buffer, Any]
 
 
 def replay(
-    trace: Trace, signature: Signature, has_side_effect: bool, epoch: int, *operands: Any
+    trace: Trace, signature: Signature, has_side_effect: bool, settings: int, *operands: Any
 ) -> list[Any]:
     """There is an operand for each passed parameter: None if it is static or absent."""
     state: State = dict.fromkeys(buffer for buffer in trace.parameters if buffer)
     state |= {b: x for b, x in zip(trace.parameters, operands, strict=False) if b}
     for span, memory in trace.outside.items():
         state[span] = outside.read(signature.name, span, memory, operands)
-    _Replay(signature.name, operands, has_side_effect, epoch).block(trace.body, state)
+    _Replay(signature.name, operands, has_side_effect, settings).block(trace.body, state)
     roles = zip(trace.parameters, signature.roles, strict=True)
     return [_value(state, buffer) for buffer, role in roles if buffer and role is not Role.INPUT]
 
@@ -37,10 +37,10 @@ def _value(state: State, buffer: Buffer) -> Any:
 
 class _Replay:
     def __init__(
-        self, name: str, operands: Sequence[Any], has_side_effect: bool, epoch: int
+        self, name: str, operands: Sequence[Any], has_side_effect: bool, settings: int
     ) -> None:
         self._name, self._operands = name, operands
-        self._has_side_effect, self._epoch = has_side_effect, epoch
+        self._has_side_effect, self._settings = has_side_effect, settings
 
     def block(self, block: Block, state: State) -> None:
         for step in block.steps:
@@ -107,7 +107,7 @@ class _Replay:
             step.extents,
             tuple(output_shapes),
             has_side_effect=self._has_side_effect or program.prints or is_check,
-            epoch=self._epoch,
+            settings=self._settings,
         )
         for index, result in zip(launch.results, primitive.bind(launch, operands), strict=True):
             if isinstance(target := step.arguments[index], View) and not is_check:

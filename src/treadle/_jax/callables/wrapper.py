@@ -26,6 +26,7 @@ from treadle._jax.signature import Signature, assign_roles
 from treadle._jax.wrapper import check_vmap_method, python_signature
 from treadle._pipeline import Parameter
 from treadle._runtime import handles
+from treadle._runtime.compiling import settings_key
 from treadle._types import (
     SCALAR_TYPES,
     ArrayType,
@@ -43,7 +44,8 @@ instances: "weakref.WeakSet[JaxCallable]" = weakref.WeakSet()
 class _Compiled(NamedTuple):
     run: Callable[..., list[Any]]
     outcome: Trace | NeedsHost
-    epoch: int
+    settings: int
+    epoch: int  # When the other fields were last found to hold.
 
 
 class JaxCallable:
@@ -148,7 +150,11 @@ class JaxCallable:
     def _compile(self, passed: list[Any], stated: ShapesByName, old: _Compiled | None) -> _Compiled:
         """`old` is from before a change of settings or rules. Its trace serves if the kernels are
         as they were, since a new one would read Python's state again."""
-        signature, epoch = self._signature, _native.epoch()
+        signature, epoch, settings = self._signature, _native.epoch(), settings_key()
+        if old is not None and not _is_current(old.outcome):
+            old = None
+        if old is not None and old.settings == settings:
+            return old._replace(epoch=epoch)
         shapes = [each.shape if isinstance(each, Placeholder) else None for each in passed]
         if any(isinstance(dims, Domain) for _, dims in stated):
             raise TypeError(f"`{signature.name}` returns arrays, so give `output_dims` a `.shape`")
@@ -163,7 +169,7 @@ class JaxCallable:
                 "map over that axis with `jax.vmap`"
             )
         given = [*passed, *map(Placeholder, infer_shapes(signature, shapes, None, stated)[1])]
-        if old is not None and _is_current(old.outcome):
+        if old is not None:
             outcome = old.outcome
         else:
             outcome = self._trace(given) if self._may_trace else NeedsHost("`graph_mode` is NONE")
@@ -173,9 +179,9 @@ class JaxCallable:
             why = NeedsHost(outcome.reason, outcome.has_side_effect or self._has_side_effect)
             run = functools.partial(call_back, self._function, signature, given, why)
         else:
-            run = functools.partial(replay, outcome, signature, self._has_side_effect, epoch)
+            run = functools.partial(replay, outcome, signature, self._has_side_effect, settings)
         run.__name__ = signature.name
-        return _Compiled(jax.jit(run), outcome, epoch)
+        return _Compiled(jax.jit(run), outcome, settings, epoch)
 
     def _trace(self, given: list[Any]) -> Any:
         # A second trace would take the empty array that the first left behind for a real one.

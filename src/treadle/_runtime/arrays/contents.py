@@ -87,7 +87,7 @@ class Contents(Views):
             with recording.operation("`clone`", (self,), (made,), pullback):
                 pass  # New memory has nothing to save, so it is not too late.
         elif requires_grad is not False and self._grad is not None:
-            made._grad = self._grad._clone(False, device, pinned)
+            made._set_grad(self._grad._clone(False, device, pinned))
         elif requires_grad:
             made.requires_grad = True
         return made

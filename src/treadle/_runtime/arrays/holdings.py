@@ -40,14 +40,14 @@ _with_read_only: set[int] = set()  # The keys of `_holdings` that have held any 
 _described: weakref.WeakValueDictionary[tuple[int, bool], Memory] = weakref.WeakValueDictionary()
 
 
-def _allocation(memory: Memory) -> Memory:
+def allocation_of(memory: Memory) -> Memory:
     while isinstance(memory.base, np.ndarray | GpuMemory):
         memory = memory.base
     return memory
 
 
 def _target(memory: Memory) -> Target:
-    return Target(_allocation(memory), memory.flags.writeable)
+    return Target(allocation_of(memory), memory.flags.writeable)
 
 
 def bounds(memory: Memory) -> tuple[int, int]:
@@ -57,12 +57,12 @@ def bounds(memory: Memory) -> tuple[int, int]:
 
 
 def held_by(memory: Memory) -> list[Memory]:
-    holdings = _holdings.get(id(_allocation(memory)))
+    holdings = _holdings.get(id(allocation_of(memory)))
     return list(holdings.allocations.values()) if holdings else []
 
 
 def targets_of(memory: Memory) -> list[Target]:
-    return _targets_in(_holdings.get(id(_allocation(memory))))
+    return _targets_in(_holdings.get(id(allocation_of(memory))))
 
 
 def _targets_in(holdings: _Holdings | None) -> list[Target]:
@@ -86,13 +86,13 @@ def all_targets() -> list[Target]:
 def hold(holder: Memory, targets: Iterable[Memory] = (), sources: Iterable[Memory] = ()) -> None:
     """Call it after writing structs that may point into `targets`, or be copied from `sources`."""
     if holder.dtype.names:
-        own = _allocation(holder)
-        inherited = [targets_of(source) for source in sources if _allocation(source) is not own]
+        own = allocation_of(holder)
+        inherited = [targets_of(source) for source in sources if allocation_of(source) is not own]
         keep(holder, itertools.chain(map(_target, targets), *inherited))
 
 
 def keep(holder: Memory, targets: Iterable[Target]) -> None:
-    own = _allocation(holder)
+    own = allocation_of(holder)
     if not (new := [each for each in targets if each.allocation is not own]):
         return
     with holding:
@@ -149,7 +149,7 @@ def read_only_boundaries(memories: Sequence[Memory]) -> list[int]:
 
 def stray_device(holder: Memory, device: Device) -> Device | None:
     """Some other device that the structs in `holder` point to, directly or through others."""
-    pending, seen = [_allocation(holder)], set()
+    pending, seen = [allocation_of(holder)], set()
     while pending:
         if id(own := pending.pop()) in seen or id(own) not in _holdings:
             continue

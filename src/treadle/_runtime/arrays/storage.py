@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from treadle._runtime import recording
-from treadle._runtime.arrays import gpu_exchange, headers, holdings, layout, moves
+from treadle._runtime.arrays import gpu_exchange, gradient_owners, headers, holdings, layout, moves
 from treadle._runtime.arrays.gpu_memory import GpuMemory
 from treadle._runtime.arrays.memory import (
     Memory,
@@ -43,6 +43,7 @@ class Storage:
     _shape: Shape
     _capacity: int | None = None
     _grad: Any = None
+    _is_detached = False  # Whether it has been told to drop its gradient.
     _has_data = True
     _stated_shape: Any = None
 
@@ -216,6 +217,13 @@ class Storage:
             raise ValueError(f"`grad` must have the shape and dtype of {self!r}, but is {grad!r}")
         if grad is not None and grad.device is not self.device:
             raise ValueError(f"`grad` must be on {self.device} too, but is on {grad.device}")
+        self._set_grad(grad)
+
+    def _set_grad(self, grad: Any) -> None:
+        if grad is not None:
+            gradient_owners.note(self)
+        elif self._grad is not None:
+            self._is_detached = True
         self._grad = grad
 
     @property
@@ -226,14 +234,14 @@ class Storage:
     @requires_grad.setter
     def requires_grad(self, required: bool) -> None:
         if not required:
-            self._grad = None
+            self._set_grad(None)
         elif self._grad is None:
             # With its axes in the same order in memory, it can follow this array's views.
             order = sorted(range(self.ndim), key=lambda axis: -abs(self.strides[axis]))
             dtype = concrete_type(self.dtype)
             shape = tuple(self.shape[axis] for axis in order)
             zeros = self._allocate(shape, dtype, True, self.device, self.pinned)._memory
-            self._grad = self._over(np.moveaxis(zeros, range(self.ndim), order), dtype)
+            self._set_grad(self._over(np.moveaxis(zeros, range(self.ndim), order), dtype))
 
     def _set_options(self, requires_grad: bool, pinned: bool, retain_grad: bool) -> None:
         self.pinned = bool(pinned) and self._cuda_ordinal is None

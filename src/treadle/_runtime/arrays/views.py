@@ -18,6 +18,8 @@ class Views(Storage):
         view = self._over(select(self._memory), dtype or self.dtype)
         if self._grad is not None:
             view._grad = self._grad._view(select, dtype)
+        elif self._is_detached:
+            view._is_detached = True
         view.pinned, view.retain_grad = self.pinned, self.retain_grad
         return view
 

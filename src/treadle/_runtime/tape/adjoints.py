@@ -139,7 +139,9 @@ def launch_adjoint(call: Call, adj_inputs: Sequence[Any], adj_outputs: Sequence[
     """Differentiates at the values that the arrays hold now. An adjoint of None means `.grad`."""
     given = _given_adjoints(call, adj_inputs, adj_outputs)
     cotangents = Cotangents(call.arrays.values())
-    active = {k: x._grad for k, x in call.arrays.items() if cotangents.is_active(x)} | given
+    active = {
+        k: cotangents.of(x) for k, x in call.arrays.items() if cotangents.is_active(x)
+    } | given
     if not active or 0 in call.extents:
         return
     name = f"the adjoint of `{call.kernel.key}`"

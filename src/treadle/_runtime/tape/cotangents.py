@@ -1,7 +1,8 @@
 """Where each array's cotangent is during one backward pass.
 
-An array with a `grad` has it there. Any other gets a hidden one, if it lies between such arrays.
-Hidden cotangents mirror whole regions of memory, so that views share them as they share values.
+An array with a `grad` has it there, and so has any view of it. Any other gets a hidden one, if it
+lies between such arrays. Hidden cotangents mirror whole regions of memory, so that views share them
+as they share values.
 """
 
 import functools
@@ -10,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from treadle._runtime.arrays import array, moves
+from treadle._runtime.arrays import array, gradient_owners, moves
 from treadle._runtime.arrays.memory import ALIGNMENT, Memory, address_of, allocate, view_at
 from treadle._runtime.arrays.storage import Storage
 from treadle._runtime.arrays.transfers import float_fields
@@ -29,8 +30,11 @@ class Cotangents:
     `grad`. Then they say, from first to last, which are *active*: those that may depend on one."""
 
     def __init__(self, arrays: Iterable[Storage]) -> None:
-        regions = Ranges()
-        ranges = {x: range_of(x) for x in set(arrays) if self._is_hidden(x)}
+        regions, lacking = Ranges(), {x for x in set(arrays) if self._is_hidden(x)}
+        self.owners = {
+            x: owner for x in lacking if (owner := gradient_owners.owner_of(x)) is not None
+        }
+        ranges = {x: range_of(x) for x in lacking - self.owners.keys()}
         for start, end in ranges.values():
             regions.add(start, end)
         self._regions = {x: regions.around(start) for x, (start, _) in ranges.items()}
@@ -46,7 +50,7 @@ class Cotangents:
     def _is_among(self, value: Storage, regions: set[Range]) -> bool:
         if value in self._regions:
             return self._regions[value] in regions
-        return value._grad is not None and has_floats(value.dtype)
+        return value in self.owners or (value._grad is not None and has_floats(value.dtype))
 
     def _regions_of(self, arrays: Iterable[Storage]) -> set[Range]:
         return {self._regions[value] for value in arrays if value in self._regions}
@@ -71,6 +75,8 @@ class Cotangents:
             self._hidden.pop(region, None)
 
     def of(self, value: Storage) -> Any:
+        if value in self.owners:
+            return gradient_owners.gradient_of(value, self.owners[value])
         if value not in self._regions:
             return value._grad
         start, end = region = self._regions[value]

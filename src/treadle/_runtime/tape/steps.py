@@ -1,7 +1,7 @@
 """The things that a tape records, and the backward pass over them."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from treadle._options import options_of
 from treadle._runtime import handles
@@ -126,8 +126,11 @@ class LaunchStep(Step):
             )
 
 
-def run_backward(steps: Sequence[Step], seed: Callable[[], None]) -> None:
-    """Every derivative is found before `seed` runs, so a refusal leaves the gradients alone."""
+def run_backward(steps: Sequence[Step], seed: Callable[[Iterable[Storage]], None]) -> None:
+    """Every derivative is found before `seed` runs, so a refusal leaves the gradients alone.
+
+    `seed` gets the arrays whose gradients the steps reach through views that have none.
+    """
     cotangents = Cotangents(x for step in steps for x in (*step.sources, *step.targets))
     mattering = []
     for step in reversed(steps):
@@ -138,7 +141,7 @@ def run_backward(steps: Sequence[Step], seed: Callable[[], None]) -> None:
     for step in reversed(mattering):
         if plan := step.plan(cotangents):
             plans[step] = plan[0], cotangents.activate(plan[1])
-    seed()
+    seed(cotangents.owners.values())
     pending = len(plans)
     with Excursion() as excursion:
         for step in reversed(steps):

@@ -1,7 +1,7 @@
 """The `Tape` class."""
 
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Self
 
 from treadle._kernel import Kernel
@@ -89,7 +89,9 @@ class Tape(Scope["Tape"]):
             _check_loss(loss)
         seeds = {target: self._seed_for(target, seed) for target, seed in (grads or {}).items()}
 
-        def sow() -> None:
+        def sow(owners: Iterable[Any]) -> None:
+            for owner in owners:
+                self.get_adjoint(owner)
             if loss is not None:
                 self.get_adjoint(loss).fill_(1)
             for target, seed in seeds.items():
