@@ -20,7 +20,7 @@ class Shelf:
 
 @wp.struct
 class WideBox:
-    data: wp.array[wp.mat44]
+    data: wp.array[wp.spatial_matrix]
 
 
 @wp.func
