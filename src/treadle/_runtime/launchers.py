@@ -219,6 +219,7 @@ class _Holding:
     def __init__(self, program: Program, launcher: Launcher, epoch: int) -> None:
         self._program, self._launcher, self._epoch = program, launcher, epoch
         self._nests, self._exposed = _nests(program), read_only.exposed_parameters(program)
+        self._stores_arrays = bool(_holders(program))
 
     def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Stream) -> bool:
         program, device = self._program, stream[0].device if stream else CPU
@@ -227,14 +228,15 @@ class _Holding:
             if type(arguments[k]) is not array or gpus_in_use():
                 self._check(k, arguments[k], device)
         launcher, extra = self._launcher, []
-        if self._exposed and (edges := read_only.boundaries(arguments[k] for k in self._exposed)):
+        if self._exposed and (edges := read_only.boundaries([arguments[k] for k in self._exposed])):
             make: Any = _on_gpu if stream else _launcher_of
             launcher = make(read_only.guarded(program), self._epoch)
             extra.append(read_only.table_of(edges, device))
         try:
             return launcher.launch(dim, arguments, extra, *stream)
         finally:
-            hold_arguments(program, arguments)
+            if self._stores_arrays:
+                hold_arguments(program, arguments)
 
     def _check(self, position: int, argument: Any, device: Device) -> None:
         name, type = self._program.parameters[position]
