@@ -165,6 +165,74 @@ def test_a_view_through_an_address_leaves_other_sums_exact():
     assert run(kernel, 1, floats(1e30, 1, -1e30), np.zeros((1, 2), "f4")).tolist() == [[0, 1]]
 
 
+@wp.kernel
+def add_then_read(boxes: wp.array[Box], address: wp.uint64, x: Floats):
+    for k in range(len(x)):
+        boxes[0].data[0] += x[k]
+
+
+@wp.kernel
+def add_at_then_read(boxes: wp.array[Box], address: wp.uint64, x: Floats):
+    for k in range(len(x)):
+        as_floats(address, 1)[0] += x[k]
+
+
+@pytest.mark.parametrize("is_captured", [False, True])
+@pytest.mark.parametrize("kernel", [add_then_read, add_at_then_read], ids=lambda k: k.key)
+def test_an_array_that_overlaps_no_argument_has_exact_sums(kernel, is_captured):
+    total = wp.zeros(1)
+    arguments = [boxed(total), total.ptr, wp.array([1e30, 1, -1e30], dtype=float)]
+    if is_captured:
+        with wp.ScopedCapture() as capture:
+            wp.launch(kernel, 1, arguments)
+        wp.capture_launch(capture.graph)
+    else:
+        wp.launch(kernel, 1, arguments)
+    assert total.list() == [1]
+
+
+def test_a_struct_that_is_given_an_argument_later_is_noticed():
+    x, boxes = wp.ones(3), boxed(wp.zeros(1))
+    with wp.ScopedCapture() as capture:
+        wp.launch(add_then_read, 1, [boxes, 0, x])
+    wp.launch(add_then_read, 1, [boxes, 0, x])
+    boxes.assign([Box(x[2:], None)])
+    wp.launch(add_then_read, 1, [boxes, 0, x])
+    assert x.list() == [1, 1, 6]
+    with pytest.raises(ValueError, match="given its argument `x` since the capture"):
+        wp.capture_launch(capture.graph)
+
+
+def test_an_address_may_move_on_to_another_part_of_its_allocation():
+    @wp.kernel
+    def kernel(first: Floats, second: Floats, seen: Floats):
+        wp.array(ptr=first.ptr, shape=2, dtype=float)[1] += 2.0
+        seen[0] = second[0]
+
+    both, seen = wp.full(2, 7.0), wp.zeros(1)
+    wp.launch(kernel, 1, [both[:1], both[1:], seen])
+    assert seen.list() == [9]
+
+
+def test_a_tape_refuses_indices_that_change_under_another_name():
+    @wp.kernel
+    def pick(boxes: wp.array[Box], index: Ints, x: Floats, out: Floats):
+        boxes[0].counts[0] = 2
+        out[0] = x[index[0]]
+
+    def gradient(index, held):
+        x, out = wp.ones(3, requires_grad=True), wp.zeros(1, requires_grad=True)
+        with wp.Tape() as tape:
+            wp.launch(pick, 1, [boxed(wp.zeros(1), held), index, x, out])
+        tape.backward(out)
+        return x.grad.list()
+
+    index = wp.zeros(1, int)
+    assert gradient(index, wp.zeros(1, int)) == [1, 0, 0]
+    with pytest.raises(ValueError, match="`index`.*also reaches it by address"):
+        gradient(index, index)
+
+
 def test_a_local_array_is_dense_behind_its_address():
     @wp.kernel
     def kernel(out: wp.array2d[float]):

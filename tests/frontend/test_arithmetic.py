@@ -235,3 +235,24 @@ def test_values_are_copied_on_assignment_and_into_calls():
         out[2] = b.y
 
     assert run(kernel, 1, floats(0, 0, 0)).tolist() == [1, 2, 7]
+
+
+def test_an_annotation_without_a_value_types_the_assignments_that_follow():
+    @wp.kernel
+    def kernel(n: int, out: wp.array[wp.float64]):
+        step: wp.float64
+        if n > 0:
+            step = 0.1
+        else:
+            step = 0.3
+        out[0] = wp.float64(step)
+
+    @wp.kernel
+    def mistaken(out: wp.array[float]):
+        count: int
+        count = 0.5
+        out[0] = float(count)
+
+    assert run(kernel, 1, 0, np.zeros(1)) == 0.3
+    with pytest.raises(wp.CompileError, match="`count` must be int32"):
+        wp.launch(mistaken, 1, [wp.zeros(1)])

@@ -6,6 +6,7 @@ import pytest
 import treadle as wp
 from support.oracle import load, run_all
 from treadle._analysis.liveness import is_too_crowded_to_optimise
+from treadle._frontend.lowering import room_to_recurse
 from treadle._ir.builder import Builder
 from treadle._passes import outline
 from treadle._pipeline import stages
@@ -33,8 +34,9 @@ def chain(folder, kind, arms):
 @pytest.mark.parametrize("kind", ["elif", "return", "sum"])
 def test_a_longer_chain_makes_more_functions_and_none_larger(tmp_path, kind):
     def largest(arms):
-        kernel = stages.optimised(chain(tmp_path, kind, arms)._program())
-        smaller = outline.outlined(kernel, outline.FOR_CPU, set(kernel.body.walk())).kernel
+        with room_to_recurse():
+            kernel = stages.optimised(chain(tmp_path, kind, arms)._program())
+            smaller = outline.outlined(kernel, outline.FOR_CPU, set(kernel.body.walk())).kernel
         return max(function.size for function in smaller.reachable())
 
     assert largest(400) <= 2 * largest(130) < 600

@@ -1,10 +1,9 @@
 """Compiles whole functions: a kernel, and each helper once for each set of argument types."""
 
 import ast
-import contextlib
 import gc
 import sys
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -40,31 +39,46 @@ from treadle._ir.nodes import Const, Value
 from treadle._ir.scalars import I64
 from treadle._locks import compiling
 from treadle._passes.dead_code import without_dead_code
+from treadle._scopes import Scope, Undo
 from treadle._types import ArrayType, float64, type_of
 
 _RECURSION_ROOM = 50_000
 
 
-@contextlib.contextmanager
-def room_to_recurse() -> Iterator[None]:
+class room_to_recurse(Scope[None]):
     """Encloses compiling. Each early exit nests the rest of its function one region deeper.
 
     The cycle collector rests meanwhile, or it would search all the IR made so far again and again.
     """
-    with compiling:
-        limit, collects = sys.getrecursionlimit(), gc.isenabled()
+
+    def __init__(self) -> None:
+        self._locked: list[bool] = []
+        self._before: tuple[int, bool] | None = None
+
+    def _undoing(self) -> Undo:
+        return self._restore
+
+    def _begin(self) -> None:
+        # In one call, so that no interrupt can fall between taking the lock and noting that.
+        self._locked.extend(map(compiling.acquire, [True]))
+        self._before = sys.getrecursionlimit(), gc.isenabled()
         gc.disable()
-        sys.setrecursionlimit(max(limit, _RECURSION_ROOM))
-        try:
-            yield
-        except RecursionError:
+        sys.setrecursionlimit(max(self._before[0], _RECURSION_ROOM))
+
+    def _end(self, has_failed: bool) -> None:
+        if has_failed and isinstance(sys.exception(), RecursionError):
             # Deep expressions in a long chain of calls nest no regions, and still get here.
-            error = CompileError("expressions and calls are nested too deeply to compile")
-            raise error from None
-        finally:
-            sys.setrecursionlimit(limit)
-            if collects:
+            raise CompileError("expressions and calls are nested too deeply to compile") from None
+
+    def _restore(self) -> None:
+        if self._before:
+            sys.setrecursionlimit(self._before[0])
+            if self._before[1]:
                 gc.enable()
+            self._before = None
+        if self._locked:
+            del self._locked[0]
+            compiling.release()
 
 
 def lower_kernel(

@@ -12,7 +12,7 @@ from treadle import _native
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Definition, Function, registrations
 from treadle._frontend.overloads import matches
-from treadle._frontend.source import Source
+from treadle._frontend.readings import KeptSource
 from treadle._frontend.values import (
     Operand,
     Typed,
@@ -81,7 +81,7 @@ class _Adjoints(ast.NodeTransformer):
         return ast.copy_location(inner, node)
 
 
-class _AdjointSource(Source):
+class _AdjointSource(KeptSource):
     @cached_property
     def tree(self) -> ast.FunctionDef:
         tree: ast.FunctionDef = _Adjoints().visit(copy.deepcopy(super().tree))

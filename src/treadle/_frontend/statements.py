@@ -1,7 +1,7 @@
 """Compiles statements: assignments and control flow."""
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from treadle._diagnostics import CompileError
@@ -59,6 +59,7 @@ class Mark(NamedTuple):
 
 class Statements(TileVariables):
     _unrolled_copies = 1
+    _declared: Mapping[str, Any] = {}  # The types of the names that are annotated with no value.
 
     def block(self, statements: Sequence[ast.stmt]) -> None:
         for position, statement in enumerate(statements):
@@ -113,7 +114,9 @@ class Statements(TileVariables):
             raise
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> None:
-        if node.value is not None:
+        if node.value is None and isinstance(node.target, ast.Name):
+            self._declared = {**self._declared, node.target.id: self._annotation(node.annotation)}
+        elif node.value is not None:
             value, type = self.evaluate(node.value), self._annotation(node.annotation)
             self.assign(node.target, conform(value, type, f"`{ast.unparse(node.target)}`"))
 
@@ -138,6 +141,8 @@ class Statements(TileVariables):
             self.at(target, lambda _: self._write(self._target(target), target, value))
 
     def _assign_name(self, name: str, value: Operand) -> None:
+        if name in self._declared:
+            value = conform(value, self._declared[name], f"`{name}`")
         if isinstance(value, ThreadId):
             value = scalar(value.value)
         elif is_literal(value) and self.source.assignments[name] > 1:

@@ -57,7 +57,7 @@ def load(package: bytes, call: bytes) -> _native.Plan | _native.CudaPlan | str:
     stored = json.loads(zlib.decompress(content))
     try:
         with compile_timer(stored["name"]), room_to_recurse():
-            program = _program(stored)
+            program = _program(stored).on_private_buffers()
     except stored_ir.UnknownOperation as error:
         return (
             f"kernel `{stored['name']}` was exported by a newer version of Treadle, which has the "

@@ -29,14 +29,18 @@ def dense_launch(launch: Launch, shapes: Mapping[int, Shape]) -> DenseLaunch:
 
 
 def code_for_cpu(launch: Launch, shapes: Mapping[int, Shape], is_sharded: bool) -> Code:
-    executable = compiled_for_cpu(launch.program, dense_launch(launch, shapes).cpu_variant())
+    executable = compiled_for_cpu(
+        launch.program.on_private_buffers(), dense_launch(launch, shapes).cpu_variant()
+    )
     _native.register_plan(executable.key, executable.plan)
     return Code(executable.key)
 
 
 def code_for_cuda(launch: Launch, shapes: Mapping[int, Shape], is_sharded: bool) -> Code:
     extents = launch.batch + launch.extents
-    executable = compiled_for_gpu(launch.program, dense_launch(launch, shapes).gpu_variant())
+    executable = compiled_for_gpu(
+        launch.program.on_private_buffers(), dense_launch(launch, shapes).gpu_variant()
+    )
     plan, blueprint = linking.link(executable), executable.blueprint
     _native.register_plan(executable.key, plan)
     if any(map(jax.export.is_symbolic_dim, itertools.chain(extents, *shapes.values()))):

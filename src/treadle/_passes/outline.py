@@ -90,7 +90,7 @@ def _stretches_of(
             if not stays:
                 run.append(instr)
                 size += own
-            if size >= (wanted // 4 if stays else wanted):
+            if run and size >= (wanted // 4 if stays else wanted):
                 stretches[run[0]], run, size = run, [], sizes.branch
             if stays:
                 left, run, size, is_anchored = left + size + own, [], 0, True

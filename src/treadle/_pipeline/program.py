@@ -46,6 +46,7 @@ class Indirection(NamedTuple):
     pointers: frozenset[int]  # In the allocations that these parameters are in, or point into.
     holders: frozenset[int]  # In whatever these parameters hold.
     anywhere: bool
+    follows_held_arrays: bool
 
 
 def _with_custom_rules(kernel: Function) -> list[Function]:
@@ -110,6 +111,7 @@ class _Origin:
             self._parameters_in(effects.pointers | effects.escaped),
             frozenset(holders if effects.follows_held_arrays else ()),
             bool(effects.pointers & OUTSIDE),
+            effects.follows_held_arrays,
         )
 
     def widest_reach(self) -> frozenset[int]:
@@ -142,6 +144,7 @@ class Program:
         self.batch_axes = sum(isinstance(step, tuple) for step in history)
         self.exact = "inexact" not in history
         self.written, self.used, self.filled = origin.written, origin.used, origin.filled
+        self.accessed = origin.accessed
         self.spans, self.prints = origin.spans, ops.PRINT in origin.function.ops
         self.indirection = origin.indirection
         self.reach = origin.widest_reach() if reach is None else reach
@@ -219,10 +222,16 @@ class Program:
 
     def reaching(self, reach: frozenset[int]) -> "Program":
         """For arguments of which only these can overlap what the kernel reaches by address."""
+        if reach == self.reach:
+            return self
         if reach not in self._derived:
             parts = self.name, self.parameters, self._origin, lambda: self.function, self._history
             self._derived[reach] = Program(*parts, reach)
         return self._derived[reach]
+
+    def on_private_buffers(self) -> "Program":
+        """For arguments whose addresses nobody knows unless the kernel takes them, as XLA's."""
+        return self.reaching(self.reach & self.indirection.pointers) if self.indirection else self
 
     def _derive(
         self, step: object, types: Sequence[Any], make: Callable[[], Function]

@@ -8,10 +8,10 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from treadle import _native
+from treadle import _native, config
 from treadle._kernel import Kernel
 from treadle._pipeline import Program
-from treadle._runtime import gpu_graphs, read_only, recording, streams, swaps
+from treadle._runtime import gpu_graphs, reach, read_only, recording, streams, swaps
 from treadle._runtime.arrays import array, moves
 from treadle._runtime.arrays.contents import check_array
 from treadle._runtime.arrays.memory import Memory, address_of, device_of, on_gpu
@@ -63,6 +63,8 @@ class Graph:
         self._kept: list[object] = []
         # For each launch that writes by address: its arrays, and the read-only memory it guards.
         self._guards: list[tuple[str, list[Any], list[int]]] = []
+        # For each launch that relies on what its structs do not hold: how to find that again.
+        self._reaches: list[tuple[Program, Callable[[], frozenset[int]]]] = []
         self._on_gpu: gpu_graphs.GpuGraph | None = None
 
     def __reduce__(self) -> NoReturn:
@@ -90,6 +92,10 @@ class _GraphCapture(Capture):
         self.launch_program(call.program, call.extents, call.values)
 
     def launch_program(self, program: Program, dim: object, values: Sequence[Any]) -> None:
+        if at_stake := reach.at_stake(program, config.check_races):
+            find = functools.partial(reach.overlapped, program, values, at_stake, CPU)
+            program = program.reaching(find())
+            self.graph._reaches.append((program, find))
         if exposed := [values[k] for k in read_only.exposed_parameters(program)]:
             boundaries = read_only.boundaries(exposed)
             self.graph._guards.append((program.name, exposed, boundaries))
@@ -137,6 +143,7 @@ class _GraphCapture(Capture):
     def include(self, graph: Graph) -> None:
         self.keep(graph)
         self.graph._guards += graph._guards
+        self.graph._reaches += graph._reaches
         self.nodes.extend(graph._nodes)
 
     def host_access(self, what: str) -> NoReturn:
@@ -224,6 +231,12 @@ def capture_launch(graph: Graph, stream: Stream | None = None) -> None:
             raise ValueError(
                 f"kernel `{name}` writes to arrays that structs hold, and they have been given a "
                 "read-only one since the capture; give them a copy of it, or capture again"
+            )
+    for program, find in graph._reaches:
+        for position in find() - program.reach:
+            raise ValueError(
+                f"kernel `{program.name}` takes structs that have been given its argument "
+                f"`{program.parameters[position].name}` since the capture; capture again"
             )
     graph._nodes.run()
 

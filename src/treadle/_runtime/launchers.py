@@ -9,11 +9,11 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from treadle import _native
+from treadle import _native, config
 from treadle._gpu import linking
 from treadle._kernel import Kernel
 from treadle._pipeline import Parameter, Program, Variant, short_row_limit
-from treadle._runtime import read_only
+from treadle._runtime import reach, read_only
 from treadle._runtime.arguments import (
     argument_list,
     blame,
@@ -65,7 +65,7 @@ def make_launcher(kernel: Kernel, for_gpu: bool = False) -> Launcher:
     epoch = _native.epoch()
     program = kernel._program()
     launcher: Launcher = (_OnGpu if for_gpu else _native_launcher)(program, epoch)
-    if _nests(program) or read_only.exposed_parameters(program):
+    if _nests(program) or program.indirection:
         launcher = _Holding(program, launcher, epoch)
     if any(is_struct_type(parameter.type) for parameter in kernel._parameters):
         launcher = _Flattening(kernel, launcher)
@@ -220,6 +220,7 @@ class _Holding:
         self._program, self._launcher, self._epoch = program, launcher, epoch
         self._nests, self._exposed = _nests(program), read_only.exposed_parameters(program)
         self._stores_arrays = bool(_holders(program))
+        self._at_stake = reach.at_stake(program, config.check_races)
 
     def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Stream) -> bool:
         program, device = self._program, stream[0].device if stream else CPU
@@ -228,15 +229,19 @@ class _Holding:
             if type(arguments[k]) is not array or gpus_in_use():
                 self._check(k, arguments[k], device)
         launcher, extra = self._launcher, []
+        if self._at_stake:
+            program = program.reaching(reach.overlapped(program, arguments, self._at_stake, device))
         if self._exposed and (edges := read_only.boundaries([arguments[k] for k in self._exposed])):
-            make: Any = _on_gpu if stream else _launcher_of
-            launcher = make(read_only.guarded(program), self._epoch)
+            program = read_only.guarded(program)
             extra.append(read_only.table_of(edges, device))
+        if program is not self._program:
+            make: Any = _on_gpu if stream else _launcher_of
+            launcher = make(program, self._epoch)
         try:
             return launcher.launch(dim, arguments, extra, *stream)
         finally:
             if self._stores_arrays:
-                hold_arguments(program, arguments)
+                hold_arguments(self._program, arguments)
 
     def _check(self, position: int, argument: Any, device: Device) -> None:
         name, type = self._program.parameters[position]

@@ -9,7 +9,7 @@ import itertools
 import operator
 import sys
 import types
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from treadle._frontend.host import to_python
@@ -22,6 +22,7 @@ from treadle._runtime import read_only, recording
 from treadle._runtime.arrays import as_argument, holdings
 from treadle._runtime.arrays.memory import at_address
 from treadle._runtime.tape.calls import Call
+from treadle._runtime.tape.ranges import may_overlap
 from treadle._types import ArrayType
 
 
@@ -67,12 +68,7 @@ def debug_thread(
     if ops.FETCH in call.program.function.ops:
         everyone = itertools.product(*map(range, call.extents))
         threads[:0] = itertools.takewhile(chosen.__ne__, everyone)
-    observed = {
-        argument.address
-        for argument, owner in zip(arguments, owners(call.program.parameters), strict=True)
-        if owner in call.program.written and call.program.observes(frozenset([owner]))
-    }
-    machine = _Stepper(call, observed, chosen, debugger or pdb.Pdb())
+    machine = _Stepper(call, _observed(call, arguments), chosen, debugger or pdb.Pdb())
     reached = [each.allocation for each in holdings.reachable_from(x._memory for x in exposed)]
     changing = [*(x._memory for x in call.written), *(x for x in reached if x.flags.writeable)]
     before = [(memory, memory.copy()) for memory in changing]
@@ -83,6 +79,19 @@ def debug_thread(
     finally:
         for memory, contents in before:
             memory[...] = contents
+
+
+def _observed(call: Call, arguments: Sequence[Any]) -> Callable[[int], bool]:
+    """Whether sums into the array at an address must take effect at once."""
+    program, arrays = call.program, call.arrays
+    pairs = [x for x in program.pairs_that_matter(for_races=False) if arrays.keys() >= set(x)]
+    if program.indirection or any(may_overlap(*[arrays[k]._memory for k in x]) for x in pairs):
+        return lambda address: True
+    return {
+        argument.address
+        for argument, owner in zip(arguments, owners(program.parameters), strict=True)
+        if owner in program.written and program.observes(frozenset([owner]))
+    }.__contains__
 
 
 def _arguments(call: Call) -> Iterator[Any]:
@@ -123,8 +132,14 @@ class _Frame(types.SimpleNamespace):
 
 
 class _Stepper(interpreter.Machine):
-    def __init__(self, call: Call, observed: set[int], chosen: tuple[int, ...], debugger: bdb.Bdb):
-        super().__init__(f"kernel `{call.kernel.key}`", observed.__contains__)
+    def __init__(
+        self,
+        call: Call,
+        observed: Callable[[int], bool],
+        chosen: tuple[int, ...],
+        debugger: bdb.Bdb,
+    ):
+        super().__init__(f"kernel `{call.kernel.key}`", observed)
         self._call, self._chosen, self._debugger = call, chosen, debugger
         # The user's own, then one for each function, which is None until its first statement.
         self._frames: list[Any] = [sys._getframe(2), None]

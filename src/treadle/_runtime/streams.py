@@ -1,8 +1,7 @@
 """Queues of work on a GPU, and the events that order one after another."""
 
-import contextlib
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 from treadle import _native
@@ -161,15 +160,18 @@ def stream_on(device: DeviceLike, stream: object) -> Stream:
     return found
 
 
-@contextlib.contextmanager
-def using(stream: Stream) -> Iterator[None]:
+class using(Scope[None]):
     """Makes it its device's stream for a while, and orders nothing."""
-    gpu = stream.device
-    outer, gpu._stream = gpu.stream, stream
-    try:
-        yield
-    finally:
-        gpu._stream = outer
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    def _undoing(self) -> Undo:
+        gpu = self._stream.device
+        return functools.partial(setattr, gpu, "_stream", gpu.stream)
+
+    def _begin(self) -> None:
+        self._stream.device._stream = self._stream
 
 
 @functools.cache
@@ -177,12 +179,15 @@ def _stream_aside(gpu: Gpu) -> Stream:
     return Stream(gpu)
 
 
-@contextlib.contextmanager
-def at_once(gpu: Gpu) -> Iterator[None]:
+class at_once(using):
     """The work inside, on memory that nothing else uses yet, is done now, even in a capture."""
-    with using(aside := _stream_aside(gpu)):
-        yield
-    aside._native.synchronize()
+
+    def __init__(self, gpu: Gpu) -> None:
+        super().__init__(_stream_aside(gpu))
+
+    def _end(self, has_failed: bool) -> None:
+        if not has_failed:
+            self._stream._native.synchronize()
 
 
 class ScopedStream(Scope[Stream | None]):

@@ -318,13 +318,13 @@ def _lower(compile: _Compile, context: Any, *operands: Any, launch: _Launch) -> 
 
 
 def _compile_for_cpu(program: Program, launch: DenseLaunch) -> str:
-    executable = compiled_for_cpu(program, launch.cpu_variant())
+    executable = compiled_for_cpu(program.on_private_buffers(), launch.cpu_variant())
     _native.register_plan(executable.key, executable.plan)
     return executable.key
 
 
 def _compile_for_cuda(program: Program, launch: DenseLaunch) -> str:
-    executable = compiled_for_gpu(program, launch.gpu_variant())
+    executable = compiled_for_gpu(program.on_private_buffers(), launch.gpu_variant())
     _native.register_plan(executable.key, link(executable))
     return executable.key
 

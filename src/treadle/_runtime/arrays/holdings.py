@@ -27,10 +27,17 @@ class Target(NamedTuple):
     is_writable: bool
 
 
+class _Index(NamedTuple):
+    starts: Memory
+    ends: Memory
+    holders: list[Memory]  # Those that are arrays of structs themselves.
+
+
 class _Holdings:
     def __init__(self) -> None:
         self.allocations: dict[int, Memory] = {}
         self.read_only: set[int] = set()  # Those that no struct here has had a writable view of.
+        self.index: _Index | None = None  # Made when it is first needed after a change.
         self.limit = _SLACK  # It doubles with what survives, so searching takes amortised time.
 
 
@@ -106,7 +113,8 @@ def keep(holder: Memory, targets: Iterable[Target]) -> None:
             elif id(allocation) not in holdings.allocations:
                 holdings.read_only.add(id(allocation))
                 _with_read_only.add(id(own))
-            holdings.allocations[id(allocation)] = allocation
+            if id(allocation) not in holdings.allocations:
+                holdings.allocations[id(allocation)], holdings.index = allocation, None
         if len(holdings.allocations) > holdings.limit:
             _collect(own, holdings)
 
@@ -124,6 +132,24 @@ def reachable_from(memories: Iterable[Memory]) -> list[Target]:
             seen.add(id(allocation))
             found += _targets_in(_holdings.get(id(allocation)))
     return found
+
+
+def holds_any_of(holders: Iterable[Memory], low: int, high: int) -> bool:
+    """Whether their structs may point between two addresses, directly or through others."""
+    pending, seen = list(map(allocation_of, holders)), set()
+    while pending:
+        if (key := id(pending.pop())) in seen or (holdings := _holdings.get(key)) is None:
+            continue
+        seen.add(key)
+        with holding:
+            if (index := holdings.index) is None:
+                held = list(holdings.allocations.values())
+                starts, ends = np.array(list(map(bounds, held)), np.uint64).reshape(-1, 2).T
+                index = holdings.index = _Index(starts, ends, [x for x in held if x.dtype.names])
+        if ((index.starts < high) & (low < index.ends)).any():
+            return True
+        pending += index.holders
+    return False
 
 
 def read_only_boundaries(memories: Sequence[Memory]) -> list[int]:
@@ -169,6 +195,7 @@ def _collect(own: Memory, holdings: _Holdings) -> None:
         words = _sorted_words(own)
         everything = holdings.allocations.items()
         holdings.allocations = {k: x for k, x in everything if _mentions(words, x)}
+        holdings.index = None
         holdings.read_only &= holdings.allocations.keys()
         holdings.limit = 2 * len(holdings.allocations) + _SLACK
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.memo import memoised
 from treadle._profiling import compile_timer
-from treadle._runtime import recording
+from treadle._runtime import reach, recording
 from treadle._runtime.arguments import blame
 from treadle._runtime.arrays import array, zeros
 from treadle._runtime.launchers import arguments_for, run_program
@@ -55,6 +55,7 @@ class Adjoint:
             for (j, a), (k, b) in itertools.combinations(call.arrays.items(), 2)
             if not call.program.written.isdisjoint((j, k)) and may_overlap(a._memory, b._memory)
         )
+        _refuse_hidden_overlaps(call)
         is_busy = tuple([extent > 1 for extent in call.extents])
         self.shadowed, self._reverse = _derivative(
             call.program, frozenset(active), is_busy, self._overlaps, replay
@@ -106,6 +107,19 @@ class Adjoint:
                     f"kernel `{self._call.kernel.key}`: `{first}` and `{second}` share memory, but "
                     "their gradients do not; make both as views of one array with requires_grad"
                 )
+
+
+def _refuse_hidden_overlaps(call: Call) -> None:
+    """A derivative would not see integers pass from one name of an array to the other."""
+    program, indirection = call.program, call.program.indirection
+    if indirection is None or not (at_stake := reach.at_stake(program, for_races=True)):
+        return
+    integers = {k for k in at_stake & call.arrays.keys() if not has_floats(call.arrays[k].dtype)}
+    hidden = frozenset(integers - indirection.pointers)
+    for k in reach.overlapped(program, call.values, hidden, call.device):
+        problem = "the kernel also reaches it by address, and writes it under one of the two names"
+        error = ValueError(f"{problem}, which has no derivative; use one name for it")
+        raise blame(call.kernel.key, error, program.parameters[k].name)
 
 
 def _given_adjoints(

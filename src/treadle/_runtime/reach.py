@@ -1,0 +1,65 @@
+"""Which of a launch's arguments the arrays that it reaches by address do overlap.
+
+A program assumes that they may overlap any, which can put its atomics in thread order. An address
+is taken to stay within the allocation that it starts in.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from treadle._pipeline import Program
+from treadle._pipeline.program import INDIRECT
+from treadle._runtime.arguments import convert_argument
+from treadle._runtime.arrays import array, holdings
+from treadle._runtime.arrays.memory import Memory
+from treadle._runtime.devices import Device
+from treadle._types import ArrayType
+from treadle._types.conversion import COMPLAINTS
+
+
+def at_stake(program: Program, for_races: bool) -> frozenset[int]:
+    """The parameters for which it is worth finding out."""
+    if program.indirection is None or program.indirection.anywhere:
+        return frozenset()
+    return frozenset(k for first, k in program.pairs_that_matter(for_races) if first == INDIRECT)
+
+
+def overlapped(
+    program: Program, arguments: Sequence[Any], candidates: frozenset[int], device: Device
+) -> frozenset[int]:
+    """Those of the `candidates` that such an array may overlap."""
+    assert program.indirection
+    pointers, holders, _, follows_held_arrays = program.indirection
+    memories: dict[int, Memory] = {}
+    addresses: list[int] = []
+    for k in pointers | holders | program.accessed:
+        type, value = program.parameters[k].type, arguments[k]
+        try:
+            if not isinstance(type, ArrayType):
+                converted: Any = convert_argument(value, type, False, device)
+                addresses += map(int, converted) if type._shape_ else [int(converted)]
+            elif value is not None:
+                own: Any = (
+                    value
+                    if isinstance(value, array)
+                    else convert_argument(value, type, False, device)
+                )
+                memories[k] = own._memory
+        except COMPLAINTS:
+            return candidates  # The launch says what is wrong.
+    allocations = {k: holdings.bounds(holdings.allocation_of(x)) for k, x in memories.items()}
+    followed = [
+        k
+        for k, (start, end) in allocations.items()
+        if k in pointers or any(start <= address <= end for address in addresses)
+    ]
+    holding = [memories[k] for k in {*holders, *followed} if k in memories]
+    if addresses and follows_held_arrays:
+        return candidates  # Structs at an address may hold anything.
+    found = set()
+    for k in candidates & memories.keys():
+        low, high = holdings.bounds(memories[k])
+        is_followed = any(allocations[j][0] < high and low < allocations[j][1] for j in followed)
+        if is_followed or holdings.holds_any_of(holding, low, high):
+            found.add(k)
+    return frozenset(found)
