@@ -3,16 +3,16 @@
 The usual path squares the components. Where that leaves the range, a branch does it again on a
 scaled copy. The derivatives are rules, written with the direction, so they square nothing.
 
-`_autodiff/poles.py` knows `polar_length`, `polar_direction` and `polar_gradient` by name.
+`_autodiff/polar_forms.py` knows `polar_length`, `polar_direction` and `polar_gradient` by name.
 """
 
 from typing import Any
 
 from treadle._frontend import builtin, derivative
-from treadle._library.primitives import sqrt, where
+from treadle._library.primitives import cast, sqrt, where
 from treadle._library.ranges import least_normal
 from treadle._library.signatures import Flat, V
-from treadle._types import Float, float64
+from treadle._types import Float, float64, int32, int64
 
 
 @builtin
@@ -25,9 +25,11 @@ def sum_of_products(a: Flat, b: Flat) -> Any:
 
 @builtin
 def _is_out_of_range(square: Float) -> bool:
-    """Also true of zero and NaN."""
-    least = 4.0 * least_normal(square)
-    return not ((square >= least) & (square <= 1.0 / least))
+    """Whether a sum of squares is zero, subnormal, infinite or NaN."""
+    # Shifted so that the bits of the normal numbers are the least integers: one comparison.
+    if type(square) == float64:
+        return cast(square, int64) + (2047 << 52) >= -(2 << 52)
+    return cast(square, int32) + (255 << 23) >= -(2 << 23)
 
 
 @builtin
@@ -74,27 +76,26 @@ def unit_quaternion(a: V) -> V:
 
 
 @builtin
-def _over(a: V, size: Float) -> V:
-    """`a / size`, or zero where `size` is. One reciprocal serves, even for a subnormal size."""
-    lift = where(size < least_normal(size), type(size)(2.0**60), 1.0)
-    return where(size == 0.0, type(a)(), a * (1.0 / (size * lift)) * lift)
-
-
-@builtin
 def polar_gradient(a: V, size: Float) -> V:
     """The direction of `a`, given its length."""
-    return _over(a, size)
+    direction = a * (1.0 / size)
+    if size < least_normal(size):
+        direction = a / where(size == 0.0, 1.0, size)
+    return direction
 
 
 @builtin
 def _turn(direction: V, size: Float, da: V) -> V:
-    return _over(da - direction * sum_of_products(direction, da), size)
+    """The tangent of a direction, or zero where `size` is."""
+    across = da - direction * sum_of_products(direction, da)
+    # The reciprocal of a subnormal size may overflow.
+    lift = where(size < least_normal(size), type(size)(2.0**60), 1.0)
+    return where(size == 0.0, type(da)(), across * (1.0 / (size * lift)) * lift)
 
 
 @derivative(polar_length, "a")
 def _(a: V, size: Any, da: V) -> Any:
-    # Chosen, so that an infinite cotangent gives zero too.
-    return where(size == 0.0, 0.0, sum_of_products(polar_gradient(a, size), da))
+    return sum_of_products(polar_gradient(a, size), da)
 
 
 # `size` follows from `a`, so this rule covers both.

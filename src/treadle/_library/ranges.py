@@ -7,7 +7,7 @@ from typing import Any
 
 from treadle._frontend import builtin, derivative
 from treadle._library.factories import matrix, vector
-from treadle._library.primitives import abs, cast, max, min
+from treadle._library.primitives import abs, cast, max, min, where
 from treadle._types import Float, float16, float32, float64, int32, uint32, uint64
 
 
@@ -18,15 +18,12 @@ def least_normal(like: Float) -> Float:
 
 @builtin
 def largest(a: Any) -> Any:
-    """The greatest magnitude in a vector, a quaternion or a matrix. Ignores NaN."""
-    if len(type(a)._shape_) == 2:
-        magnitudes = abs(a[0])
-        for row in range(1, len(a)):
-            magnitudes = max(magnitudes, abs(a[row]))
-        return max(magnitudes)
-    size = abs(a[0])
+    """The greatest magnitude in a vector or a matrix. If it holds a NaN, any of them."""
+    size = largest(a[0]) if len(type(a)._shape_) == 2 else abs(a[0])
     for k in range(1, len(a)):
-        size = max(size, abs(a[k]))
+        other = largest(a[k]) if len(type(a)._shape_) == 2 else abs(a[k])
+        # One instruction, whereas `max` takes three.
+        size = where(size > other, size, other)
     return size
 
 

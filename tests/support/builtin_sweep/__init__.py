@@ -22,6 +22,7 @@ from support.oracle import settings
 # Otherwise `make test` takes a sample of the entries and types.
 IS_FULL = bool(os.environ.get("TREADLE_FULL_SWEEP"))
 
+_ORDERS = {"value": 0, "forward": 1, "reverse": 1}
 _STEP = mp.mpf(2) ** -100
 
 
@@ -33,6 +34,7 @@ class Entry:
     with the mean of the two sides. `guesses` are points that are left out unless the reference is
     smooth there. The arguments at the positions `scaled` are also made huge and tiny, in the first
     random point and in `scaled_points`, as far as a result of that `degree` in them fits.
+    Derivatives of the orders in `halved_digits` may be off by a few square roots of epsilon.
     """
 
     name: str
@@ -44,6 +46,7 @@ class Entry:
     degree: int = 1
     scaled_points: tuple = ()
     ulps: int = 64
+    halved_digits: tuple = ()
 
 
 class _Row(NamedTuple):
@@ -57,7 +60,7 @@ class _Row(NamedTuple):
 
 
 def _exact(values):
-    return np.vectorize(lambda x: mp.mpf(float(x)), otypes=[object])(values)
+    return np.array([mp.mpf(float(x)) for x in values.flat], object).reshape(values.shape)
 
 
 def _joined(arrays):
@@ -71,7 +74,7 @@ class _Oracle:
         self.case, self.dtype, self.arguments = case, dtype, arguments
         self.x = _exact(_joined([each for each in arguments if each.dtype.kind == "f"]))
         sizes = [abs(each) for each in self.x if each] + [mp.mpf(1)]
-        self.step = _STEP * min(sizes)
+        self.least, self.step = min(sizes), _STEP * min(sizes)
         self.precision = 400 + 3 * int(mp.log(max(sizes) / min(sizes), 2))
 
     def __call__(self, x):
@@ -95,12 +98,22 @@ class _Oracle:
         return (self.jacobian(self.x + direction * h) - jacobian) / h
 
     def is_smooth(self):
-        h = _exact(np.random.default_rng(0).normal(size=len(self.x))) * self.step
-        try:
-            bend = (self(self.x + h) - 2 * self(self.x) + self(self.x - h)) / self.step**2
-        except (ArithmeticError, ValueError):
-            return False
-        return all(isinstance(each, mp.mpf) and abs(each) < 2**40 for each in bend)
+        """Whether second differences are a bounded quadratic form of the direction."""
+
+        def bend(direction):
+            h = direction * self.step
+            return (self(self.x + 2 * h) - 2 * self(self.x + h) + self(self.x)) / self.step**2
+
+        for a, b in _exact(np.random.default_rng(0).normal(size=(4, 2, len(self.x)))):
+            try:
+                bends = [bend(each) for each in (a, -a, b, a + b, a - b)]
+            except (ArithmeticError, ValueError):
+                return False
+            if not all(isinstance(x, mp.mpf) and abs(x) < 2**40 for x in _joined(bends)):
+                return False
+            if max(abs(np.dot([1, 1, 2, -1, -1], bends))) + max(abs(bends[0] - bends[1])) > 1e-9:
+                return False
+        return True
 
 
 def _rows(entry, dtype):
@@ -188,11 +201,14 @@ def faults(entry, dtype, folder, lanes=1):
     """A line for each point and mode at which a result is wrong, unless it is out of range."""
     limits = np.finfo(wp.dtype_to_numpy(dtype))
     least, tolerance = mp.mpf(float(limits.tiny)) * 16, entry.ulps * float(limits.eps)
+    loose = max(tolerance, 8 * float(limits.eps) ** 0.5)
     rng, rows, oracles = np.random.default_rng(zlib.crc32(entry.name.encode())), [], []
     for row in _rows(entry, dtype):
         oracle = _Oracle(entry.case, dtype, row.arguments)
         with mp.workprec(oracle.precision):
-            if not row.is_guess or oracle.is_smooth():
+            # Within 1 / 128 of a kink, the curvature of a float16 intermediate is out of range.
+            is_cramped = dtype is wp.float16 and row.scale == 1 and oracle.least < 2**-7
+            if not is_cramped and (not row.is_guess or oracle.is_smooth()):
                 rows.append(row)
                 oracles.append(oracle)
     columns = [np.stack(each) for each in zip(*[row.arguments for row in rows], strict=True)]
@@ -207,9 +223,10 @@ def faults(entry, dtype, folder, lanes=1):
     for thread, (row, expectation) in enumerate(zip(rows, expectations, strict=True)):
         for mode, (wanted, sizes) in expectation.modes.items():
             for results, right, size in zip(computed[mode], wanted, sizes, strict=True):
+                bound = loose if _ORDERS.get(mode, 2) in entry.halved_digits else tolerance
                 size = max(size, *abs(right))
                 errors = abs(_exact(results[thread].ravel()) - right)
-                if least < size < 1 / least and not all(x <= tolerance * size for x in errors):
+                if least < size < 1 / least and not all(x <= bound * size for x in errors):
                     where = [each.tolist() for each in row.arguments]
                     seeds = "" if row.scale == 1 or row.relative else ", with seeds of size 1"
                     got, right = results[thread].ravel().tolist(), right.astype(float).tolist()

@@ -179,8 +179,9 @@ def _entry(name, case):
     one_at_rest = [[*drawn[:k], rest[k], *drawn[k + 1 :]] for k in range(len(drawn))]
     guesses = [rest, [0 * x for x in drawn], equal, *one_at_rest[: 3 * (len(drawn) > 1)]]
     scaled, degree = SCALED.get(key, ((), 1))
-    if key == "norm_huber" and len(floats) == 1:
-        scaled, degree = (0,), 2
+    if key == "closest_point_edge_edge":
+        # No segment is short enough to count as a point.
+        case.arguments = (*case.arguments[:-1], 0.0)
     is_tie = key in ("min", "max") and len(floats) == 2
     return Entry(
         name,
