@@ -9,10 +9,12 @@ from treadle import _types
 from treadle._frontend import operators
 from treadle._frontend.function import prelude
 from treadle._frontend.lowering import evaluate
+from treadle._frontend.read_only_arguments import check_writes
 from treadle._frontend.references import Reference, read
 from treadle._frontend.values import Typed, is_composite
 from treadle._library import elementary, python_builtins, quaternions, scalars
 from treadle._library.tiles import elementwise, making
+from treadle._stacks import on_large_stack
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%", "matmul": "@"}
 
@@ -39,9 +41,11 @@ class _Variable(Reference):
         self._value = value
 
 
+@on_large_stack
 def _call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """Call from Python. In-out vectors, matrices and the like change in place; numbers cannot."""
     objects = [*args, *keywords.values()]
+    check_writes(function, args, keywords)
 
     def emit(caller: Any, operands: tuple[Any, ...], named: dict[str, Any]) -> Any:
         before = [*operands, *named.values()]
