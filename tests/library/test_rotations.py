@@ -103,3 +103,21 @@ def test_factories_take_their_parts_by_name():
     assert wp.transformation(q=q, p=v) == wp.transformd(v, q)
     assert wp.transformation(v) == wp.transformd(v, (0, 0, 0, 1))
     assert not any(wp.transformation(dtype=wp.float64))
+
+
+@pytest.mark.parametrize("pitch", [np.pi / 2, -np.pi / 2, np.pi / 2 - 1e-4, 1.54])
+def test_roll_pitch_and_yaw_give_the_rotation_back_at_gimbal_lock(pitch):
+    for roll, yaw in ((0.3, -0.9), (3.0, -2.5)):
+        q = wp.quat_rpy(roll, pitch, yaw)
+        angles = wp.quat_to_rpy(q)
+        assert np.abs(angles).max() <= np.float32(np.pi)
+        back = wp.quat_to_matrix(wp.quat_rpy(*angles))
+        np.testing.assert_allclose(back, wp.quat_to_matrix(q), atol=2e-6)
+
+
+@pytest.mark.parametrize(
+    "scale", [(-2, 1, 3), (2, -1, 3), (2, 1, 0), (0, 1, 3), (2, 0, 0), (0, 1, 0), (0, 0, 3)]
+)
+def test_a_matrix_that_mirrors_or_flattens_is_decomposed(scale):
+    m = wp.transform_compose(wp.vec3(1, 2, 3), wp.quat(0.5, -0.1, 0.5, 0.7), wp.vec3(scale))
+    np.testing.assert_allclose(wp.transform_compose(*wp.transform_decompose(m)), m, atol=2e-6)

@@ -52,13 +52,20 @@ def _root(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangent])
     return _scaled(builder, dx[0], builder.apply(op.DIV, Const(y.type, 0.5), y))
 
 
+def _sign(builder: Builder, x: Value) -> Value:
+    """Both zeros count as positive."""
+    is_negative = builder.apply(op.LT, x, Const(x.type, 0))
+    return builder.select(is_negative, Const(x.type, -1), Const(x.type, 1))
+
+
 def _magnitude(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangent]) -> Tangent:
-    is_negative = builder.apply(op.LT, x[0], Const(y.type, 0))
-    return _scaled(builder, dx[0], builder.select(is_negative, Const(y.type, -1), Const(y.type, 1)))
+    return _scaled(builder, dx[0], _sign(builder, x[0]))
 
 
 def _with_sign(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangent]) -> Tangent:
-    signs = [builder.apply(op.COPYSIGN, Const(y.type, 1), each) for each in x]
+    # At zero it takes the side that `abs` does, so that `copysign(abs(x), x)` has slope 1 at -0.0.
+    is_zero = builder.apply(op.EQ, y, Const(y.type, 0))
+    signs = _sign(builder, x[0]), _sign(builder, builder.select(is_zero, x[1], y))
     return _scaled(builder, dx[0], builder.apply(op.MUL, *signs))
 
 

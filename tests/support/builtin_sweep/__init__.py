@@ -101,8 +101,9 @@ class _Oracle:
         """Whether second differences are a bounded quadratic form of the direction."""
 
         def bend(direction):
+            # Lopsided, so that it sees both a kink and a jump in curvature.
             h = direction * self.step
-            return (self(self.x + 2 * h) - 2 * self(self.x + h) + self(self.x)) / self.step**2
+            return (self(self.x + 2 * h) - 3 * self(self.x) + 2 * self(self.x - h)) / self.step**2
 
         for a, b in _exact(np.random.default_rng(0).normal(size=(4, 2, len(self.x)))):
             try:
@@ -151,10 +152,10 @@ class _Expectation:
         inputs = [each for each in row.arguments if each.dtype.kind == "f"]
         dtype, value = inputs[0].dtype, oracle(oracle.x)
         assert len(value) == sum(each.size for each in blanks)
-        one, scale = mp.mpf(1), mp.mpf(row.scale)
+        one, scale, tiny = mp.mpf(1), mp.mpf(row.scale), mp.mpf(float(np.finfo(dtype).tiny))
         ins = np.array([scale if k in entry.scaled else one for k in range(len(inputs))])
         outs = np.array([max(abs(each)) for each in _split(value, blanks)])
-        outs = np.array([each if each and scale != 1 else one for each in outs])
+        outs = np.array([max(each, tiny) if each and scale != 1 else one for each in outs])
         pace = one if row.relative else 1 / scale
         weights = 1 / outs if row.relative else outs * 0 + one
 
@@ -174,7 +175,7 @@ class _Expectation:
             "reverse": (_split(w @ slopes, inputs), pull),
         }
         # With seeds of size 1, a function's own intermediates have curvatures of `pace` squared.
-        if row.orders == 2 and (tiny := float(np.finfo(dtype).tiny)) < pace**2 < 1 / tiny:
+        if row.orders == 2 and tiny < pace**2 < 1 / tiny:
             bends = oracle.jacobian_rate(slopes, v)
             self.modes["forward twice"] = _split(bends @ u, blanks), outs * pace**2
             self.modes["forward over reverse"] = _split(w @ bends, inputs), pull * pace

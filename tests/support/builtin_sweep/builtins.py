@@ -152,8 +152,8 @@ POINTS = {
     "qr3": [(np.diag([2, 2, -1]),), (np.diag([1, 1, 0]),)],
 }  # fmt: skip
 
-# Second derivatives jump where these are guessed to be smooth, or another file has the points.
-_NO_GUESSES = {"curlnoise", "svd2", "svd3", "eig3", "smoothstep"}
+# These can pass for smooth where they are not, or `test_repeated_values.py` has their points.
+_NO_GUESSES = {"copysign", "curlnoise", "svd2", "svd3", "eig3", "smoothstep"}
 _ULPS = {"quat_slerp": 256, "quat_to_rpy": 256, "curlnoise": 1024, "noise": 256, "pnoise": 256}
 
 

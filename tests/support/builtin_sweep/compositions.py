@@ -5,6 +5,7 @@ import numpy as np
 
 import treadle as wp
 from support.builtin_cases import Case, drawn, mat, quat, scalar, vec
+from support.builtin_cases.randomness import uniforms
 from support.builtin_sweep import Entry, exact
 from support.builtin_sweep.builtins import ONE, TILTED, X
 from support.builtin_sweep.exact import norm
@@ -143,6 +144,11 @@ def upwind(u, left, right):
 
 
 @wp.func
+def odd_extension(x):
+    return wp.copysign(wp.tanh(wp.abs(x)), x), wp.sign(x) * wp.tanh(wp.abs(x))
+
+
+@wp.func
 def squared_gap(p1, q1, p2, q2):
     distance = wp.closest_point_edge_edge(p1, q1, p2, q2, p1.dtype(0.0))[2]
     return distance * distance
@@ -178,6 +184,16 @@ def exact_joint_energy(a, b):
     return (turn @ turn,) * 3
 
 
+@wp.func
+def uniform(low: float, high: float):
+    state = wp.uint32(7)
+    return wp.randf(state, low, high)
+
+
+def exact_uniform(low, high):
+    return low + (high - low) * uniforms(7, 1)[0]
+
+
 def entry(function, reference, arguments, points, kinks=(), **options):
     return Entry(function.__name__, Case(function, reference, *arguments), points, kinks, **options)
 
@@ -204,6 +220,9 @@ STRAINED = drawn(mat(3, 3), lambda rng: np.eye(3) + rng.uniform(-0.2, 0.2, (3, 3
 AT_REST = [(ONE,), (np.negative(ONE),), *[([*AWAY * x, 1],) for x in (1e-3, 1e-7, 1e-30)]]
 
 ENTRIES = [
+    Entry(
+        "uniform", Case(wp.randf, exact_uniform, T, T, dtypes=[wp.float32], call=uniform), [(1, 1)]
+    ),
     vector_entry(exponential, exact.exponential),
     vector_entry(round_trip, lambda v: v),
     vector_entry(through_a_matrix, lambda v: v),
@@ -243,5 +262,6 @@ ENTRIES = [
         [V] * 4,
         [([-1, 0, 0], X, [0, -1, 0], [0, 1, 0])],
     ),
+    entry(odd_extension, lambda x: (mp.tanh(x),) * 2, [scalar()], [(0.0,), (-0.0,)]),
     entry(neo_hookean, exact_neo_hookean, [STRAINED], [(np.eye(3),)]),
 ]
