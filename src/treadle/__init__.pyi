@@ -811,7 +811,7 @@ def intersect_tri_tri(v0: vec3, v1: vec3, v2: vec3, u0: vec3, u1: vec3, u2: vec3
     """1 if two triangles touch or cross, else 0. They may lie in one plane."""
 
 def inverse(a: M) -> M:
-    """The inverse of a 2x2, 3x3 or 4x4 matrix; zero if its determinant is."""
+    """The inverse of a 2x2, 3x3 or 4x4 matrix; zero if it is singular."""
 
 def inverse_approx(a: M) -> M:
     """The same as `inverse`. It is not approximated, so that all devices give the same bits."""
@@ -1121,14 +1121,14 @@ def quat_slerp(a: quat, b: quat, t: float) -> quat:
 def quat_to_axis_angle(quat: quat) -> tuple[vec3, float]:
     """The axis of a rotation, and its angle from 0 to pi: returned, or put in two variables.
 
-    The axis is zero if the angle is.
+    The axis is zero if the angle is. To be differentiated there, they must not be stored apart.
     """
 
 @typing.overload
 def quat_to_axis_angle(quat: quat, axis: vec3, angle: float) -> None:
     """The axis of a rotation, and its angle from 0 to pi: returned, or put in two variables.
 
-    The axis is zero if the angle is.
+    The axis is zero if the angle is. To be differentiated there, they must not be stored apart.
     """
 
 def quat_to_euler(q: quat, i: int, j: int, k: int) -> vec3:
@@ -1142,7 +1142,7 @@ def quat_to_matrix(quat: quat) -> mat33:
     """The 3x3 matrix that rotates column vectors as a unit quaternion does."""
 
 def quat_to_rpy(q: quat) -> vec3:
-    """Roll, pitch and yaw, as a vector. Near a pitch of a right angle, use `quat_to_euler`."""
+    """Roll, pitch and yaw, as a vector. At a pitch of a right angle, the roll is zero."""
 
 def quat_twist(axis: vec3, q: quat) -> quat:
     """The part of a rotation that turns about `axis`, which must have length 1."""
@@ -1576,7 +1576,10 @@ def transform_compose(position: vec3, rotation: quat, scale: vec3) -> mat44:
     """The 4x4 matrix that scales, then rotates, then translates."""
 
 def transform_decompose(m: mat44) -> tuple[vec3, quat, vec3]:
-    """The position, rotation and scale for `transform_compose`. `m` must not mirror or shear."""
+    """The position, rotation and scale for `transform_compose`. `m` must not shear.
+
+    If it mirrors, the scale along x is negative.
+    """
 
 def transform_from_matrix(mat: mat44) -> transform:
     """The transform for a 4x4 matrix that only rotates and translates."""

@@ -37,6 +37,24 @@ def test_jax_differentiates_twice_at_a_zero_rotation_vector():
     np.testing.assert_array_equal(jax.hessian(quaternion)(zero)[3], -np.eye(3) / 4)
 
 
+@wp.kernel
+def take_apart(q: wp.array[wp.quat], axes: wp.array[wp.vec3], angles: wp.array[float]):
+    i = wp.tid()
+    axes[i], angles[i] = wp.quat_to_axis_angle(q[i])
+
+
+@pytest.mark.parametrize("jacobian", [jax.jacfwd, jax.jacrev])
+def test_an_axis_and_an_angle_that_are_stored_apart_raise_at_the_identity(jacobian):
+    def turn(q):
+        axes, angles = wp.jax_kernel(take_apart, num_outputs=2)(q[None])
+        return axes[0, 1] * angles[0]
+
+    assert turn(np.float32([0, 0, 0, 1])) == 0
+    np.testing.assert_allclose(jacobian(turn)(np.float32([1e-4, 0, 0, 1])), [0, 2, 0, 0], 1e-6)
+    with pytest.raises(Exception, match=r"(?s)test_poles.py:\d+.*`axis \* angle`"):
+        jax.block_until_ready(jacobian(turn)(np.float32([0, 0, 0, 1])))
+
+
 @wp.func
 def kinked(v, k):
     n, r = wp.normalize(v), wp.length(v)

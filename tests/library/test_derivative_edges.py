@@ -146,7 +146,6 @@ def test_derivatives_vanish_where_a_builtin_falls_back_on_a_constant(tmp_path):
         (Case(wp.normalize, None, vec(3)), zero),
         (Case(wp.normalize, None, quat()), [[0, 0, 0, 0]]),
         (Case(wp.inverse, None, mat(3, 3)), rank_two),
-        (Case(wp.quat_to_axis_angle, None, quat()), [[0, 0, 0, 1]]),
     ]
     batch, rng = at(tmp_path, wp.float32, calls), np.random.default_rng(0)
     tangents = batch.mapping.jvp()(*batch.point, *batch.tangents(rng))

@@ -16,7 +16,8 @@ from treadle._ir.nodes import Function, Instr, Value
 from treadle._ir.scalars import F16
 
 # The library's functions. No user's function has a rule for its tangent.
-_LENGTH, _DIRECTIONS = "polar_length", ("polar_direction", "polar_gradient")
+_LENGTH, _AXIS = "polar_length", "polar_axis"
+_DIRECTIONS = ("polar_direction", "polar_gradient", _AXIS)
 PRODUCTS = (op.MUL, op.FMA, op.DIV)
 NONLINEAR = (op.SQRT, ops.CALL)
 
@@ -96,7 +97,8 @@ class PolarForms:
     """For each value, the sites in whose length it has `rising` powers, and those of its `poles`.
 
     It is plainly zero at the sites in `vanishing`. `meetings` has the products in which a pole may
-    cancel, and `needed` what those depend on.
+    cancel. `parted` has the stored axes of rotations whose angles are stored too, and `needed`
+    what both of those depend on.
     """
 
     def __init__(self, function: Function) -> None:
@@ -114,8 +116,20 @@ class PolarForms:
         # Until nothing changes, because values go round loops and out of branches.
         while self.sources and sum(map(self._spread, instrs)):
             pass
-        while self.meetings and sum(map(self._gather, reversed(instrs))):
+        self.parted = self._parted_axes(instrs)
+        self.needed.update(self.parted)
+        while (self.meetings or self.parted) and sum(map(self._gather, reversed(instrs))):
             pass
+
+    def _parted_axes(self, instrs: Sequence[Instr]) -> dict[Value, int]:
+        axes = angles = 0
+        for call, source in self.sources.items():
+            axes |= source.site if call.attr.name == _AXIS else 0
+        stored = [x for instr in instrs if instr.op in ops.ACCESSES for x in ops.values_of(instr)]
+        for value in stored:
+            angles |= self.rising[value] & ~self.poles[value]
+        found = {x: self.poles[x] & ~self.rising[x] & axes & angles for x in stored}
+        return {value: sites for value, sites in found.items() if sites}
 
     def _flows_of(self, instr: Instr) -> list[tuple[Value, Value, int]]:
         """With the sites that pass. One that lies inside a loop has a new vector on each trip."""

@@ -32,12 +32,19 @@ from treadle._autodiff.rules import RULES, first_wins, or_zero
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import FALSE, Builder
-from treadle._ir.nodes import Const, Function, Instr, Region, Value
+from treadle._ir.nodes import Const, Function, Instr, Region, Rule, Value
 from treadle._ir.rewriter import Rewriter, builder_like, fresh
+from treadle._ir.scalars import BOOL, Scalar
 from treadle._passes.dead_code import without_dead_code
 
 _POLES, _RISING = (-2, -1), (1, 2)
 _EPSILON = {16: 2.0**-10, 32: 2.0**-23, 64: 2.0**-52}
+_PARTED = ops.Failure(
+    "ValueError",
+    "this cannot be differentiated: it stores the axis of a rotation by no angle, which has no "
+    "derivative; in the kernel that calls `quat_to_axis_angle`, go on to a result such as "
+    "`axis * angle`, and store that",
+)
 
 
 class _Series(NamedTuple):
@@ -59,9 +66,34 @@ _CONSTANT = _Series({})
 
 def without_poles(function: Function) -> Function:
     forms = PolarForms(function)
-    if not forms.meetings:
+    if not (forms.meetings or forms.parted):
         return function
     return without_dead_code(_Mender(builder_like(function), forms).function(function))
+
+
+def _renamed(function: Function) -> Function:
+    rule = function.rule
+    if rule and (widened := rule.widened):
+        rule = rule._replace(widened=functools.cache(lambda: _renamed(widened())))
+    return Function(f"mended {function.name}", function.body, function.inline, rule)
+
+
+@functools.cache
+def _refusing(type: Scalar, is_tangent: bool = False) -> Function:
+    """Gives back its first operand. Its derivatives raise where the second is true."""
+
+    def tangent() -> Function:
+        builder = Builder([Value(each) for each in (type, BOOL, type, type)])
+        _, is_refused, _, change = builder.body.params
+        checked = builder.call(_refusing(type, is_tangent=True), [change, is_refused])
+        return Function("the tangent of a stored axis", builder.finish(checked))
+
+    builder = Builder([value := Value(type), is_refused := Value(BOOL)])
+    if is_tangent:
+        builder.check(builder.negate(is_refused), _PARTED)
+    tangents = [(slice(0, 1), functools.cache(tangent))]
+    rule = Rule(tangents, keeps_precision=True, is_own_transpose=is_tangent)
+    return Function("stored axis", builder.finish([value]), True, rule)
 
 
 def _is_pole(instr: Instr, operands: Sequence[_Series]) -> bool:
@@ -85,6 +117,8 @@ class _Mender(Rewriter):
             return self._control(instr, args)
         if source := self.forms.sources.get(instr):
             return self._source(instr, args, source)
+        if instr.op in ops.ACCESSES:
+            args = [self._stored(*pair) for pair in zip(instr.args, args, strict=True)]
         results = list(super().instruction(instr, args))
         sites = meeting = self.forms.meetings.get(instr, 0)
         for result in instr.results:
@@ -92,6 +126,8 @@ class _Mender(Rewriter):
         for site in each_site(sites):
             operands = [self.series.get((x, site), _CONSTANT) for x in instr.args]
             at_zero = self._any([x.at_zero for x in operands])
+            if instr.op is ops.SELECT:
+                at_zero = self.builder.select(args[0], operands[1].at_zero, operands[2].at_zero)
             if instr.op in PRODUCTS:
                 found = [self._product(instr, args, operands)]
                 if site & meeting:
@@ -108,13 +144,20 @@ class _Mender(Rewriter):
                 self.series[result, site] = series
         return results
 
+    def _stored(self, original: Value, value: Value) -> Value:
+        """Whoever multiplies a stored axis by its stored angle would get the slope 0 at rest."""
+        for site in each_site(self.forms.parted.get(original, 0)):
+            at_zero = self.series.get((original, site), _CONSTANT).at_zero
+            (value,) = self.builder.call(_refusing(value.type), [value, at_zero])
+        return value
+
     def _powers(self, value: Value, site: int) -> tuple[int, ...]:
         poles = _POLES if self.forms.poles[value] & site else ()
         return poles + (_RISING if self.forms.rising[value] & site else ())
 
     def _any(self, conditions: Sequence[Value]) -> Value:
         either = functools.partial(self.builder.apply, op.OR)
-        return functools.reduce(either, dict.fromkeys(conditions), FALSE)
+        return functools.reduce(either, dict.fromkeys([FALSE, *conditions]))
 
     def _source(self, call: Instr, args: list[Value], source: Source) -> Sequence[Value]:
         builder, callee, type = self.builder, call.attr, call.results[0].type
@@ -136,8 +179,7 @@ class _Mender(Rewriter):
             self.series[result, source.site] = _Series(terms, builder.negate(is_nonzero), True)
         # Under another name, so that the next run does not mend the same products again.
         if callee not in self._renamed:
-            name = f"mended {callee.name}"
-            self._renamed[callee] = Function(name, callee.body, callee.inline, callee.rule)
+            self._renamed[callee] = _renamed(callee)
         return builder.call(self._renamed[callee], args)
 
     def _product(

@@ -3,7 +3,7 @@
 The usual path squares the components. Where that leaves the range, a branch does it again on a
 scaled copy. The derivatives are rules, written with the direction, so they square nothing.
 
-`_autodiff/polar_forms.py` knows `polar_length`, `polar_direction` and `polar_gradient` by name.
+`_autodiff/polar_forms.py` knows the functions that start with `polar_` by name.
 """
 
 from typing import Any
@@ -70,6 +70,12 @@ def polar_direction(a: V) -> V:
 
 
 @builtin
+def polar_axis(a: V) -> V:
+    """A direction that, unlike that of `normalize`, promises no slope at zero."""
+    return polar_direction(a)
+
+
+@builtin
 def unit_quaternion(a: V) -> V:
     a, size = _with_length(a, type(a)(0.0, 0.0, 0.0, 1.0))
     return a * (1.0 / size)
@@ -105,10 +111,7 @@ def _(a: V, size: Float, direction: V, da: V) -> V:
 
 
 @derivative(polar_direction, "a")
-def _(a: V, direction: V, da: V) -> V:
-    return _turn(direction, sum_of_products(direction, a), da)
-
-
+@derivative(polar_axis, "a")
 @derivative(unit_quaternion, "a")
 def _(a: V, direction: V, da: V) -> V:
     return _turn(direction, sum_of_products(direction, a), da)

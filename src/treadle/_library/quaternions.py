@@ -5,7 +5,9 @@ from typing import Any
 from treadle._frontend import InOut, builtin
 from treadle._library.elementary import atan2, cos, sin
 from treadle._library.factories import matrix, quaternion, vector
+from treadle._library.polar import polar_axis
 from treadle._library.primitives import abs, max, sqrt, where
+from treadle._library.ranges import widened
 from treadle._library.scalars import epsilon, sign
 from treadle._library.signatures import Mat33, Mat44, Quat, Vec3, overload
 from treadle._library.vectors import cross, dot, length, length_sq, normalize
@@ -82,10 +84,11 @@ def quat_from_axis_angle(axis: Vec3, angle: Float) -> Any:
 def quat_to_axis_angle(quat: Quat) -> tuple[Any, Any]:
     """The axis of a rotation, and its angle from 0 to pi: returned, or put in two variables.
 
-    The axis is zero if the angle is.
+    The axis is zero if the angle is. To be differentiated there, they must not be stored apart.
     """
     imaginary = _imaginary(quat)
-    return normalize(imaginary) * sign(quat.w), 2.0 * atan2(length(imaginary), abs(quat.w))
+    axis = type(imaginary)(polar_axis(widened(imaginary)))
+    return axis * sign(quat.w), 2.0 * atan2(length(imaginary), abs(quat.w))
 
 
 @overload

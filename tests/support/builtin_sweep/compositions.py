@@ -171,6 +171,16 @@ def through_a_matrix(v):
 
 
 @wp.func
+def turn_of_a_strain(F):
+    U, _, V = wp.svd3(F)
+    return logarithm(wp.quat_from_matrix(U * wp.transpose(V)))
+
+
+def exact_turn_of_a_strain(F):
+    return exact.logarithm(exact.from_matrix(exact.polar(F)[1]))
+
+
+@wp.func
 def halfway(a, b):
     return logarithm(wp.quat_inverse(a) * wp.quat_slerp(a, b, a.dtype(0.5)))
 
@@ -263,5 +273,12 @@ ENTRIES = [
         [([-1, 0, 0], X, [0, -1, 0], [0, 1, 0])],
     ),
     entry(odd_extension, lambda x: (mp.tanh(x),) * 2, [scalar()], [(0.0,), (-0.0,)]),
+    # `test_repeated_values.py` has what float64 keeps where a decomposition's values are split.
+    Entry(
+        "turn_of_a_strain",
+        Case(turn_of_a_strain, exact_turn_of_a_strain, STRAINED, dtypes=[wp.float32]),
+        [(np.eye(3),), (np.diag([3, 2, 1]),)],
+        halved_digits=(2,),
+    ),
     entry(neo_hookean, exact_neo_hookean, [STRAINED], [(np.eye(3),)]),
 ]
