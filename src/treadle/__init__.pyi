@@ -1121,14 +1121,14 @@ def quat_slerp(a: quat, b: quat, t: float) -> quat:
 def quat_to_axis_angle(quat: quat) -> tuple[vec3, float]:
     """The axis of a rotation, and its angle from 0 to pi: returned, or put in two variables.
 
-    The axis is zero if the angle is.
+    The axis is zero if the angle is. To be differentiated there, they must not be stored apart.
     """
 
 @typing.overload
 def quat_to_axis_angle(quat: quat, axis: vec3, angle: float) -> None:
     """The axis of a rotation, and its angle from 0 to pi: returned, or put in two variables.
 
-    The axis is zero if the angle is.
+    The axis is zero if the angle is. To be differentiated there, they must not be stored apart.
     """
 
 def quat_to_euler(q: quat, i: int, j: int, k: int) -> vec3:
