@@ -96,8 +96,10 @@ class Aliases(Statements):
     def used_together(self, first, second):
         """A write through one window, and a read through the other."""
         first, second = self.random.sample([first, second], 2)
-        between = self.block(1, 1) if self.chance(0.15) else []
-        return [*self.write(*first), *between, *self.read(*second)]
+        lines = self.write(*first)
+        if self.chance(0.15):
+            lines += self.block(1, 1)
+        return lines + self.read(*second)
 
     def own_row(self, type):
         """Declares a window on this thread's cells of an argument."""

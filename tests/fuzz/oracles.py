@@ -120,9 +120,17 @@ class Trial:
         if self.case.dialect != "plain":
             expected = self.interpreted
             return _assert_same(run(), expected, f"{what} and the interpreter")
-        (ordinary, exact), actual = self.in_python, run()
+        try:
+            ordinary, exact = self.in_python
+        except Skip as reason:
+            if self.case.is_indirect:
+                raise
+            _assert_same(run(), self.interpreted, f"{what} and the interpreter")
+            raise Skip(f"{reason}, so only the interpreter checks it") from None
+        actual = run()
         for name, block in actual.items():
-            # A path that no thread takes can make sums ordinary, and Python sees no such path.
+            # Python cannot tell whether sums are observed: a path that no thread takes counts, and
+            # a load whose value is unused does not. Nothing loads the arrays that are named `sum`.
             may_be_ordinary = self.case.is_indirect or not name.startswith("sum_")
             if not (may_be_ordinary and _is_same(block, ordinary[name])):
                 expected = exact.get(name, ordinary[name])

@@ -9,7 +9,8 @@ from fuzz import runner
 from treadle._analysis import lanes
 from treadle._autodiff import transpose
 from treadle._backend import atomics
-from treadle._frontend import operators
+from treadle._frontend import operators, references, tiles
+from treadle._pipeline import program
 
 
 def in_vectoriser(comparison, case):
@@ -39,6 +40,29 @@ def in_exact_sum(comparison, case):
 def in_front_end(comparison, case):
     """`<=` means `<`, for the interpreter and all compiled code alike."""
     with mock.patch.dict(operators._COMPARISONS, {"<=": operators._COMPARISONS["<"]}):
+        return runner.compare(comparison, case)
+
+
+def in_updated_argument(comparison, case):
+    """A builtin updates a copy of its argument."""
+    with mock.patch.object(references.Argument, "write", lambda self, value: None):
+        return runner.compare(comparison, case)
+
+
+def in_tile_overlap(comparison, case):
+    """A tile is read while an operation writes to it."""
+    with mock.patch.object(tiles.Tile, "apart_from", lambda self, target: self):
+        return runner.compare(comparison, case)
+
+
+def in_alias_analysis(comparison, case):
+    """An array that is reached by address is taken to overlap no argument."""
+    pairs = program.Program.pairs_that_matter
+
+    def direct(self, for_races):
+        return [pair for pair in pairs(self, for_races) if program.INDIRECT not in pair]
+
+    with mock.patch.object(program.Program, "pairs_that_matter", direct):
         return runner.compare(comparison, case)
 
 

@@ -8,6 +8,7 @@ import gc
 import multiprocessing
 import os
 import random
+import re
 import threading
 import traceback
 import warnings
@@ -55,15 +56,16 @@ _trial = functools.lru_cache(maxsize=1)(oracles.Trial)
 
 
 @functools.cache
-def _quick_machine(target):
+def _quick_machine(target, level):
     jit._llvm()
-    options = {"opt": 0, "reloc": "pic", "codemodel": "small"}
+    options = {"opt": level, "reloc": "pic", "codemodel": "small"}
     triple = binding.Target.from_triple(target.triple)
     return triple.create_target_machine(target.cpu, target.features, **options)
 
 
 def _unoptimised_code(text, target):
-    machine = _quick_machine(target)
+    # At level 0, which users never get, LLVM aborts on a call that gives an AVX-512 mask.
+    machine = _quick_machine(target, 1 if re.search(r"call fastcc \{[^}]* x i1>", text) else 0)
     header = f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     module = binding.parse_assembly(header + text, binding.create_context())
     module.verify()
@@ -91,7 +93,12 @@ def compare(comparison, case):
     except Exception as error:
         frames = traceback.extract_tb(error.__traceback__)
         where = [frame.name for frame in frames if "numpy" not in frame.filename][-1]
-        message = f" ({error._message})" if isinstance(error, CompileError) else ""
+        # The numbers in variables' names would make one kind look like many.
+        message = (
+            f" ({re.sub('[0-9]+`', '`', error._message)})"
+            if isinstance(error, CompileError)
+            else ""
+        )
         kind = f"{type(error).__name__} in {where}{message}"
         return Outcome(FAILED, kind, traceback.format_exc(-4))
     return Outcome(PASSED, is_at_full_width=max(widths) >= host_target().lanes)

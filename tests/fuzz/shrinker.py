@@ -2,8 +2,13 @@
 
 import ast
 import re
+import warnings
 
 _PRIVATE = re.compile(r"\b(out|own|spare|end\d+|row\d+|kept)_")
+_ROUTE = re.compile(
+    r"(?P<name>\b[a-z0-9]+_\w+)_(alias(?=\[)|held\.box\.data|boxed\[[^]]*\]\.data)"
+    r"|wp\.array\(ptr=(?P<addressed>[a-z0-9]+_[^\W_]+)(\.ptr|_address), .*?dtype=[\w.]+\)"
+)
 
 
 def _is_protected(node):
@@ -25,8 +30,10 @@ def _replacements(node):
         if not isinstance(node, ast.FunctionDef):
             yield from filter(None, (getattr(node, "body", None), getattr(node, "orelse", None)))
     elif isinstance(node, ast.expr) and not isinstance(node, ast.Name | ast.Constant):
-        yield from ([x] for x in ast.iter_child_nodes(node) if isinstance(x, ast.expr))
-        yield [ast.Name("j")]
+        children = [x for x in ast.iter_child_nodes(node) if isinstance(x, ast.expr)]
+        yield from ([x] for x in children if not isinstance(x, ast.Name) or x.id != "wp")
+        if not isinstance(getattr(node, "ctx", None), ast.Store):
+            yield [ast.Name("j")]
 
 
 def _candidates(tree, node):
@@ -55,9 +62,20 @@ def _without_unused_parameters(source):
     return ast.unparse(tree) + "\n"
 
 
+def _with_direct_arrays(source, still_fails):
+    """Tries each array's own parameter in place of each other way to it."""
+    for found in reversed(list(_ROUTE.finditer(source))):
+        name = found["name"] or found["addressed"]
+        candidate = source[: found.start()] + name + source[found.end() :]
+        if f"{name}: " in source and still_fails(candidate):
+            source = candidate
+    return source
+
+
 def _is_python(source):
     try:
-        compile(source, "candidate", "exec")
+        with warnings.catch_warnings(action="ignore"):
+            compile(source, "candidate", "exec")
     except SyntaxError:
         return False
     return "def kernel" in source
@@ -76,5 +94,6 @@ def shrink(source, still_fails):
                     source, start = candidate, position
                     break
         else:
+            source = _with_direct_arrays(source, still_fails)
             lean = _without_unused_parameters(source)
             return lean if still_fails(lean) else source

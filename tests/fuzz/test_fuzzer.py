@@ -1,37 +1,54 @@
 """A seeded run of the fuzzer finds nothing, but does find faults that are planted."""
 
 import ast
+import collections
 import contextlib
 
 import pytest
 
 from fuzz import oracles, planted, runner
+from fuzz.features import FEATURES, features_of
 from fuzz.generator import generate
+
+# LLVM's optimiser would take most of the time. `make fuzz` gives it to most programs.
+OPTIMISED = 0.04
 
 
 @pytest.mark.parametrize("start", range(0, 400, 100))
 def test_random_kernels_agree(start):
-
-    campaign = runner.Campaign().run(range(start, start + 100))
+    campaign = runner.Campaign(optimised=OPTIMISED).run(range(start, start + 100))
     assert not campaign.failures, "\n".join(map(str, campaign.failures))
     assert len(campaign.programs) == 100
 
 
 @pytest.mark.parametrize("comparison", ["threads", "races", "vmap", "cuda", "derivatives"])
 def test_each_rare_comparison_is_made(comparison):
-
-    campaign = runner.Campaign(comparison).run(range(400, 406))
+    campaign = runner.Campaign(comparison, OPTIMISED).run(range(400, 406))
     assert not campaign.failures, "\n".join(map(str, campaign.failures))
     assert campaign.counts[comparison][runner.PASSED, ""] >= 2
 
 
 def test_every_program_is_compiled_and_compared():
     for seed in range(300):
-        assert {"simd", "scalar"} & set(oracles.plan_for(generate(seed))[0])
+        assert {"simd", "scalar"} & set(oracles.plan_for(generate(seed)))
+
+
+def test_most_programs_of_a_long_run_are_optimised_as_simd_code():
+    cases = [generate(seed) for seed in range(300)]
+    optimised = [case for case in cases if oracles.rank_of(case) < runner.OPTIMISED]
+    assert sum("simd" in oracles.plan_for(case) for case in optimised) > 200
+
+
+def test_each_feature_is_written_where_plain_python_checks_it():
+    cases = [generate(seed) for seed in range(400)]
+    counts = collections.Counter(
+        name for case in cases if case.dialect == "plain" for name in features_of(case.source)
+    )
+    assert [name for name in FEATURES if counts[name] < 3] == []
 
 
 def _wrong_answer(worker, comparison, seeds):
-    campaign = runner.Campaign(comparison)
+    campaign = runner.Campaign(comparison, OPTIMISED)
     failures = (campaign.try_seed(seed, worker) for seed in seeds)
     return next((x for x in failures if x and x.outcome.kind.startswith("AssertionError")), None)
 
@@ -42,6 +59,9 @@ def _wrong_answer(worker, comparison, seeds):
         (planted.in_vectoriser, "simd"),
         (planted.in_transposer, "derivatives"),
         (planted.in_exact_sum, "scalar"),
+        (planted.in_updated_argument, "python"),
+        (planted.in_tile_overlap, "python"),
+        (planted.in_alias_analysis, "scalar"),
     ],
 )
 def test_a_planted_fault_is_caught(fault, comparison):

@@ -54,7 +54,7 @@ def _argument(text, given, memory):
 def launch(source, shape, arguments):
     """Leaves float sums in the arguments as ordinary adds in thread order would.
 
-    Gives a copy, with exact sums, of each block whose sums no thread has observed.
+    Gives a copy, with exact sums, of each block whose sums may be exact.
     """
     memory = Memory(arguments.blocks)
 

@@ -124,21 +124,20 @@ class Watcher:
 
 
 class _Block(Watcher):
-    """One allocation. It keeps the terms of its float sums, and notes whether they are observed."""
+    """One allocation. It keeps the terms of its float sums, in case they are exact."""
 
     def __init__(self, memory):
         self.memory, self.start = memory, memory.ctypes.data
         self.sums = {}  # By offset: the starting value, and the terms.
         self.has_added = False  # Whether the present thread has.
-        self.is_observed = False
+        self.stores_after_adding = False
         self._atomic_types, self._nan_types = set(), set()
 
     def loading(self, view):
-        self.is_observed |= self.has_added
         self._hide_nan(view.dtype)
 
     def stored(self, view):
-        self.is_observed |= self.has_added
+        self.stores_after_adding |= self.has_added
         if view.itemsize < self.memory.itemsize:
             self._hide_nan(view.dtype)
         self._note_nan(view)
@@ -248,5 +247,5 @@ class Memory:
             block.has_added = False
 
     def with_exact_sums(self):
-        blocks = self._shared.items()
-        return {name: x.with_exact_sums() for name, x in blocks if x.sums and not x.is_observed}
+        blocks = [(name, x) for name, x in self._shared.items() if not x.stores_after_adding]
+        return {name: x.with_exact_sums() for name, x in blocks if x.sums}
