@@ -104,6 +104,12 @@ class Case(NamedTuple):
         """Whether it reaches memory that the compiler cannot trace to a parameter."""
         return bool(re.search(r"ptr=|_boxed|_shelf|dtype=Box", self.source))
 
+    def has_exact_sums(self, block):
+        """Whether it is sure to: nothing loads an array named `sum`, but if the kernel reaches it
+        indirectly, or has an address that cannot be traced, any indirect load might."""
+        doubt = rf"{block.removesuffix('_boxed')}(\.ptr|_boxed|_address)|seen\d"
+        return block.startswith("sum_") and not re.search(doubt, self.source)
+
 
 class Name(NamedTuple):
     role: str

@@ -93,7 +93,7 @@ class Trial:
 
     @functools.cached_property
     def interpreted(self):
-        program, memory, values, observed = self.program, arguments(self.case), [], set()
+        program, memory, values, exact = self.program, arguments(self.case), [], set()
         bases = [Name.of(name.partition(".")[0]).base for name, _ in program.parameters]
         leaves = self.leaves(memory)
         for base, (_, type), x in zip(bases, program.parameters, leaves, strict=True):
@@ -103,10 +103,13 @@ class Trial:
             address, *words = np.frombuffer(as_argument(x, type)._descriptor, np.int64).tolist()
             shape, strides = tuple(words[: type.ndim]), tuple(words[type.ndim :])
             values.append(interpreter.Memory(address, shape, strides))
-            if program.observes({k for k, other in enumerate(bases) if other == base}):
-                observed.add(address)
-        is_observed = (lambda origin: True) if self.case.is_indirect else observed.__contains__
-        interpreter.launch(program.function, self.case.shape, values, is_observed)
+            if self.case.is_indirect:
+                is_exact = self.case.has_exact_sums(base)
+            else:
+                is_exact = not program.observes({k for k, x in enumerate(bases) if x == base})
+            if is_exact:
+                exact.add(address)
+        interpreter.launch(program.function, self.case.shape, values, lambda x: x not in exact)
         return memory.blocks
 
     @functools.cached_property
@@ -130,9 +133,8 @@ class Trial:
         actual = run()
         for name, block in actual.items():
             # Python cannot tell whether sums are observed: a path that no thread takes counts, and
-            # a load whose value is unused does not. Nothing loads the arrays that are named `sum`.
-            may_be_ordinary = self.case.is_indirect or not name.startswith("sum_")
-            if not (may_be_ordinary and _is_same(block, ordinary[name])):
+            # a load whose value is unused does not.
+            if self.case.has_exact_sums(name) or not _is_same(block, ordinary[name]):
                 expected = exact.get(name, ordinary[name])
                 _assert_same(block, expected, f"{what} and plain Python, in `{name}`")
 

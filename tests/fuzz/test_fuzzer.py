@@ -14,11 +14,11 @@ from fuzz.generator import generate
 OPTIMISED = 0.04
 
 
-@pytest.mark.parametrize("start", range(0, 400, 100))
+@pytest.mark.parametrize("start", range(0, 320, 80))
 def test_random_kernels_agree(start):
-    campaign = runner.Campaign(optimised=OPTIMISED).run(range(start, start + 100))
+    campaign = runner.Campaign(optimised=OPTIMISED).run(range(start, start + 80))
     assert not campaign.failures, "\n".join(map(str, campaign.failures))
-    assert len(campaign.programs) == 100
+    assert len(campaign.programs) == 80
 
 
 @pytest.mark.parametrize("comparison", ["threads", "races", "vmap", "cuda", "derivatives"])

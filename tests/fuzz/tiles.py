@@ -85,7 +85,9 @@ class Tiles(Draws):
         """A tile or a view of that shape, which is often of a variable's storage."""
         if shape == self.tile.shape and self.chance(0.6):
             return self.of("tile", depth)
-        whole = self.of("tile", depth)
+        return self.part_shaped(self.of("tile", depth), shape)
+
+    def part_shaped(self, whole, shape):
         for _ in range(8):
             view, found = self.part(whole)
             if found == shape:
@@ -131,8 +133,12 @@ class Tiles(Draws):
             return self.assign()
         target, shape = self.part(whole := self.leaf("tile"))
         if self.chance(0.4):
-            target, shape = self.pick(self.tiles), self.tile.shape
-        source, is_scalar = self.shaped(shape, self.pick([0, 0, 1])), self.tile.type != self.vector
+            target = whole = self.pick(self.tiles)
+            shape = self.tile.shape
+        overlaps, is_scalar = self.chance(0.5), self.tile.type != self.vector
+        source = (
+            self.part_shaped(whole, shape) if overlaps else self.shaped(shape, self.pick([0, 1]))
+        )
         forms = [f"wp.tile_assign({target}, {source})"]
         if target in self.tiles or target != whole and target.endswith("]"):
             forms += [f"{target} {symbol}= {source}" for symbol in "++-" + "*" * is_scalar]
