@@ -93,7 +93,7 @@ class Trial:
 
     @functools.cached_property
     def interpreted(self):
-        program, memory, values, observed = self.program, arguments(self.case), [], set()
+        program, memory, values, exact = self.program, arguments(self.case), [], set()
         bases = [Name.of(name.partition(".")[0]).base for name, _ in program.parameters]
         leaves = self.leaves(memory)
         for base, (_, type), x in zip(bases, program.parameters, leaves, strict=True):
@@ -103,10 +103,13 @@ class Trial:
             address, *words = np.frombuffer(as_argument(x, type)._descriptor, np.int64).tolist()
             shape, strides = tuple(words[: type.ndim]), tuple(words[type.ndim :])
             values.append(interpreter.Memory(address, shape, strides))
-            if program.observes({k for k, other in enumerate(bases) if other == base}):
-                observed.add(address)
-        is_observed = (lambda origin: True) if self.case.is_indirect else observed.__contains__
-        interpreter.launch(program.function, self.case.shape, values, is_observed)
+            if self.case.is_indirect:
+                is_exact = self.case.has_exact_sums(base)
+            else:
+                is_exact = not program.observes({k for k, x in enumerate(bases) if x == base})
+            if is_exact:
+                exact.add(address)
+        interpreter.launch(program.function, self.case.shape, values, lambda x: x not in exact)
         return memory.blocks
 
     @functools.cached_property
@@ -120,11 +123,18 @@ class Trial:
         if self.case.dialect != "plain":
             expected = self.interpreted
             return _assert_same(run(), expected, f"{what} and the interpreter")
-        (ordinary, exact), actual = self.in_python, run()
+        try:
+            ordinary, exact = self.in_python
+        except Skip as reason:
+            if self.case.is_indirect:
+                raise
+            _assert_same(run(), self.interpreted, f"{what} and the interpreter")
+            raise Skip(f"{reason}, so only the interpreter checks it") from None
+        actual = run()
         for name, block in actual.items():
-            # A path that no thread takes can make sums ordinary, and Python sees no such path.
-            may_be_ordinary = self.case.is_indirect or not name.startswith("sum_")
-            if not (may_be_ordinary and _is_same(block, ordinary[name])):
+            # Python cannot tell whether sums are observed: a path that no thread takes counts, and
+            # a load whose value is unused does not.
+            if self.case.has_exact_sums(name) or not _is_same(block, ordinary[name]):
                 expected = exact.get(name, ordinary[name])
                 _assert_same(block, expected, f"{what} and plain Python, in `{name}`")
 
@@ -267,7 +277,7 @@ _EVERY = ("full", "plain", "smooth")
 
 # The share of programs that get each comparison, among those of the dialects that it suits.
 COMPARISONS = {
-    simd: (0.8, _EVERY),
+    simd: (0.85, _EVERY),
     scalar: (0.04, _EVERY),  # And all that do not get `simd`.
     threads: (0.04, _EVERY),
     races: (0.025, _EVERY),
