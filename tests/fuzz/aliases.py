@@ -190,9 +190,18 @@ class Aliases(Statements):
         more, (other, second) = ([], self.pick(pairs)) if pairs else self.own_row(window.type)
         shape = tuple(map(min, window.shape, second.shape))
         common = Window(window.type, shape, is_local=window.is_local or second.is_local)
-        header = self.pick([f"if {self.of('b', 0)}:", f"for {self.fresh('k')} in range(j & 1):"])
-        first, chosen = self.declared("either", text, common)
-        lines += [*more, *first, header, f"    {chosen[0]} = {other}"]
+        header = self.pick([f"if {self.of('b', 0)}:", f"for {self.fresh('k')} in range(j % 3):"])
+        name, box = self.fresh("either"), f"Box{len(shape)}_{window.type}"
+        first, change, chosen = self.pick(
+            [
+                (f"{name} = {text}", f"{name} = {other}", name),
+                (f"{name}, {name}b = {text}, {other}", f"{name}, {name}b = {name}b, {name}", name),
+                (f"{name} = ({text}, j)", f"{name} = ({other}, j + 1)", f"{name}[0]"),
+                (f"{name} = {box}(j, {text})", f"{name}.data = {other}", f"{name}.data"),
+            ]
+        )
+        self.variables[chosen], chosen = common, (chosen, common)
+        lines += [*more, first, header, f"    {change}"]
         return lines + self.used_together(chosen, self.pick([(text, window), (other, second)]))
 
     def in_struct(self):

@@ -83,6 +83,10 @@ class _Writer(Tiles):
 
     def invoke(self):
         helper = self.pick(self.helpers)
+        if isinstance(helper.result, Window):
+            lines, (text, window) = self.any_array(type=helper.result.type)
+            more, result = self.declared("result", self.call(helper, 0), helper.result)
+            return lines + more + self.used_together((text, window), result)
         if helper.result == "tile":
             return [f"{self.pick(self.tiles)} = {self.call(helper, 0)}"]
         if self.chance(0.2) or not self.is_storable(helper.result):
@@ -122,6 +126,7 @@ class _Writer(Tiles):
         takes += tiles
         if self.routes and self.chance(0.5):
             takes.append(Window(self.stored_type(), (OWN,), is_dense=True, is_local=True))
+            self.result = self.pick([self.result, takes[-1]])
         given = {self.fresh("tile" if type == "tile" else "p"): type for type in takes}
         body = [*self.body(given, 1), f"return {self.of(self.result, 1)}"]
         header = [f"{axis}: int" for axis in self.tid.split(", ")]
