@@ -189,3 +189,29 @@ def test_a_derivative_that_keeps_a_log_is_right_however_large(tmp_path, monkeypa
     monkeypatch.setattr(stages, "FOR_CPU", outline.Sizes(0, 8, 1))
     kernel = kernel_of(tmp_path, "for k in range(n[i]): y[i] = y[i] * y[i] * x[i] + 0.125")
     Derivatives(kernel, 3, [1, 4, 2], [0.5, 0.6, 0.7], [0.9, 0.8, 0.7]).check()
+
+
+def test_a_rule_s_stores_prints_and_assertions_take_effect(capfd):
+    @wp.func
+    def doubled(x: float, i: int, seen: wp.array[float]):
+        return 2.0 * x
+
+    @wp.func_grad(doubled)
+    def _(x: float, i: int, seen: wp.array[float], cotangent: float):
+        assert cotangent < 100.0
+        wp.printf("%g\n", cotangent)
+        seen[i] += cotangent
+        wp.adjoint[x] += 2.0 * cotangent
+
+    @wp.kernel
+    def kernel(x: wp.array[float], seen: wp.array[float], y: wp.array[float]):
+        y[wp.tid()] = 3.0 * doubled(x[wp.tid()], wp.tid(), seen)
+
+    x, seen, y = wp.ones(2, requires_grad=True), wp.zeros(2), wp.zeros(2, requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(kernel, 2, [x, seen, y])
+    tape.backward(grads={y: wp.array([1.0, 5.0], dtype=float)})
+    assert (x.grad.list(), seen.list()) == ([6, 30], [3, 15])
+    assert capfd.readouterr().out == "3\n15\n"
+    with pytest.raises(AssertionError, match="cotangent < 100"):
+        tape.backward(grads={y: wp.full(2, 50.0)})

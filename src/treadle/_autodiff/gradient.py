@@ -3,6 +3,7 @@
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.aliases import Aliases, is_float
 from treadle._autodiff.forward import with_tangents
+from treadle._autodiff.poles import without_poles
 from treadle._autodiff.pruning import pruned
 from treadle._autodiff.splitting import with_split_values
 from treadle._autodiff.transpose import transposed
@@ -18,7 +19,7 @@ def gradient(function: Function) -> Function:
     results = caller.call(function, caller.body.params)
     flat = flattened(Function(function.name, caller.finish(results)))
     inputs = filter(is_float, flat.body.params)
-    flat = with_split_values(flat, Activity(flat, Aliases(flat), inputs))
+    flat = without_poles(with_split_values(flat, Activity(flat, Aliases(flat), inputs)))
     params, floats = flat.body.params, list(filter(is_float, flat.body.params))
     forward = with_tangents(flat, Activity(flat, Aliases(flat), floats))
     tangents = range(len(params), len(forward.body.params))

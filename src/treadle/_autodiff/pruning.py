@@ -13,9 +13,15 @@ from treadle._passes.dead_code import needed_by, reduced_to
 
 
 def pruned(
-    function: Function, wanted: Iterable[int], overlaps: Sequence[tuple[int, int]] = ()
+    function: Function,
+    wanted: Iterable[int],
+    overlaps: Sequence[tuple[int, int]] = (),
+    reports: bool = False,
 ) -> Function:
-    """`wanted` holds the positions of the array parameters whose final contents matter."""
+    """`wanted` holds the positions of the array parameters whose final contents matter.
+
+    With `reports`, prints and checks stay.
+    """
     aliases = Aliases(function, overlaps)
     edges: dict[Value | Instr, list[Value | Instr]] = {}
     latest: dict[Hashable, Instr] = {}
@@ -34,6 +40,8 @@ def pruned(
         if instr.op is ops.FETCH:
             # It sees all that earlier threads did.
             edges[instr].append(latest[aliases.of(instr.args[0])])
+        elif reports and instr.op in (ops.PRINT, ops.CHECK):
+            roots.append(instr)
         elif instr.op is ops.CHECK and ops.WRAP in function.ops:
             roots.append(instr)  # It may be all that shows an address to be good.
     return reduced_to(function, needed_by(function.body, roots, edges), demote=False)

@@ -8,10 +8,12 @@ which parameters share memory; their tangents must share it likewise.
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from treadle._analysis.effects import LOCAL, effects_of, positions
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.aliases import Aliases
 from treadle._autodiff.claims import Claims, contested, in_thread_order, linear_stores
 from treadle._autodiff.forward import refusal, with_tangents
+from treadle._autodiff.poles import without_poles
 from treadle._autodiff.pruning import pruned
 from treadle._autodiff.splitting import with_split_values
 from treadle._autodiff.transpose import transposed
@@ -106,8 +108,8 @@ def forward(
     with room_to_recurse():
         function = flattened(program.function, replay=replay)
         activity, shadowed = _activity(program, function, active, setting)
-        if (split := with_split_values(function, activity)) is not function:
-            function = split
+        if (prepared := without_poles(with_split_values(function, activity))) is not function:
+            function = prepared
             activity, shadowed = _activity(program, function, active, setting)
         count = len(program.parameters)
         tangent_of = {position: count + k for k, position in enumerate(shadowed)}
@@ -159,14 +161,21 @@ def reverse(
                 program, "the claims", more, pruned(claims.rewritten(True), writers, overlaps)
             )
             function = claims.rewritten(False)
-        function = transposed(function, _in_ir(program, found), overlaps)
-        function = pruned(function, _in_ir(program, wanted), overlaps)
+        linear_in_ir, before = _in_ir(program, found), _written(function)
+        function = transposed(function, linear_in_ir, overlaps)
+        # Any print, check or store that is new comes from a user's rule, which means it to happen.
+        by_rules = _written(function) - before - set(linear_in_ir)
+        function = pruned(function, [*_in_ir(program, wanted), *by_rules], overlaps, reports=True)
         return Reverse(
             _derived(program, "the transpose", more, function),
             frozenset(found),
             claiming,
             tuple(claimed),
         )
+
+
+def _written(function: Function) -> set[int]:
+    return set(positions(effects_of(function).by(ops.STORE, *ops.ATOMICS) & LOCAL - 1))
 
 
 def _check_independence(function: Function, activity: Activity, setting: Setting) -> None:
