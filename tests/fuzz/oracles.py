@@ -277,7 +277,7 @@ _EVERY = ("full", "plain", "smooth")
 
 # The share of programs that get each comparison, among those of the dialects that it suits.
 COMPARISONS = {
-    simd: (0.85, _EVERY),
+    simd: (0.8, _EVERY),
     scalar: (0.04, _EVERY),  # And all that do not get `simd`.
     threads: (0.04, _EVERY),
     races: (0.025, _EVERY),
