@@ -164,13 +164,18 @@ class Tiles(Draws):
 
     def tile_loop(self):
         """It makes a trip at least, so a tuple that it starts by assigning can be read after it."""
-        header, name = f"for {self.fresh('k')} in range(1 + j % 3):", self.fresh("tuple")
-        first = [f"    {name} = ({self.leaf('tile')}, j)"] * self.chance(0.3)
+        lines, after = [f"for {self.fresh('k')} in range(1 + j % 3):"], []
+        if self.tiles and self.chance(0.4):
+            name, tile = self.fresh("tuple"), self.pick(self.tiles)
+            keeping = f"{name} = ({tile}, j)"
+            lines = [keeping, *lines] if self.chance(0.6) else lines
+            lines += indented([keeping, f"{tile} = {self.of('tile', 1)}"])
+            after = self.read(f"{name}[0]", self.tile)
         self.loops += 1
         with self.only_tiles():
-            lines = [header, *first, *self.inner(1), *self.inner(0)]
+            lines += self.inner(1) + ([] if after else self.inner(0))
         self.loops -= 1
-        return lines + (self.read(f"{name}[0]", self.tile) if first else [])
+        return lines + after
 
     def over_tuple(self):
         name, items = self.fresh("each"), f"({self.leaf('tile')}, {self.leaf('tile')})"
