@@ -31,6 +31,8 @@ def _replacements(node):
             yield from filter(None, (getattr(node, "body", None), getattr(node, "orelse", None)))
     elif isinstance(node, ast.expr) and not isinstance(node, ast.Name | ast.Constant):
         children = [x for x in ast.iter_child_nodes(node) if isinstance(x, ast.expr)]
+        if ast.unparse(node).endswith(" & 3"):  # It keeps a loop short.
+            children = []
         yield from ([x] for x in children if not isinstance(x, ast.Name) or x.id != "wp")
         if not isinstance(getattr(node, "ctx", None), ast.Store):
             yield [ast.Name("j")]
