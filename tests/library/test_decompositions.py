@@ -1,6 +1,7 @@
 import functools
 import itertools
 
+import jax
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
@@ -154,12 +155,25 @@ def test_tangents_match_finite_differences(name):
 
 @pytest.mark.parametrize("dtype", FLOATS[1:])
 @pytest.mark.parametrize("name", SIZES)
-def test_tangents_are_finite_and_linear_where_values_coincide(name, dtype):
-    A = np.concatenate([awkward(name, dtype), np.zeros((1, SIZES[name], SIZES[name]))])
-    A, dA = A.astype(dtype), np.random.default_rng(2).normal(size=A.shape).astype(dtype)
-    for once, twice in zip(tangents(name, A, dA), tangents(name, A, -2 * dA), strict=True):
-        assert np.isfinite(once).all()
-        np.testing.assert_allclose(twice, -2 * once, rtol=0, atol=np.finfo(dtype).tiny)
+def test_tangents_are_finite_and_linear_unless_the_factors_are_open(name, dtype):
+    awkward_ones = np.concatenate([awkward(name, dtype), np.zeros((1, SIZES[name], SIZES[name]))])
+    changes = np.random.default_rng(2).normal(size=awkward_ones.shape).astype(dtype)
+    refused = []
+    for A, dA in zip(awkward_ones.astype(dtype)[:, None], changes[:, None], strict=True):
+        try:
+            pairs = zip(tangents(name, A, dA), tangents(name, A, -2 * dA), strict=True)
+        except ValueError as error:
+            assert "the matrix leaves that open" in str(error)
+            refused.append(A[0].astype(float))
+            continue
+        for once, twice in pairs:
+            assert np.isfinite(once).all()
+            np.testing.assert_allclose(twice, -2 * once, rtol=0, atol=np.finfo(dtype).tiny)
+    assert 0 < len(refused) < len(awkward_ones)
+    for A in refused:
+        values = np.linalg.eigvalsh(A) if name == "eig3" else np.linalg.svd(A)[1]
+        gaps = values[-1:] if name == "qr3" else np.abs(np.diff(values))
+        assert gaps.min() <= 1e-4 * np.abs(values).max()
 
 
 @pytest.mark.parametrize("name", SIZES)
@@ -215,8 +229,14 @@ def test_qr_takes_a_column_whose_length_is_out_of_range():
 def test_the_nearest_rotation_has_the_right_tangent_at_a_rotation():
     A = Rotation.random(200, random_state=3).as_matrix().astype(np.float32)
     dA = np.random.default_rng(3).normal(size=A.shape).astype(np.float32)
-    (U, _, V), (dU, _, dV) = factors("svd3", A), tangents("svd3", A, dA)
-    np.testing.assert_allclose(dU @ V.mT + U @ dV.mT, (dA - A @ dA.mT @ A) / 2, atol=1e-5)
+
+    @wp.kernel
+    def nearest(matrices: wp.array[wp.mat33], out: wp.array[wp.mat33]):
+        U, _, V = wp.svd3(matrices[wp.tid()])
+        out[wp.tid()] = U * wp.transpose(V)
+
+    _, (change,) = jax.jvp(wp.jax_kernel(nearest), [A], [dA])
+    np.testing.assert_allclose(change, (dA - A @ dA.mT @ A) / 2, atol=1e-5)
 
 
 def test_decompositions_work_from_python():

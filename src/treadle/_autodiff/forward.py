@@ -8,7 +8,7 @@ An active array gets a tangent array, which every access mirrors. The function m
 left but those that carry a derivative rule.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.aliases import OUTSIDE, is_array, is_float
@@ -29,13 +29,18 @@ def refusal(instr: Instr, reason: str, hint: str | None = None) -> CompileError:
     return CompileError(f"this cannot be differentiated: {reason}", instr.span, hint)
 
 
-def with_tangents(function: Function, activity: Activity, replay: bool = False) -> Function:
+def with_tangents(
+    function: Function, activity: Activity, replay: bool = False, shared: Collection[Instr] = ()
+) -> Function:
     """The tangents of the active parameters follow the parameters, and those of the results follow
-    the results. With `replay`, a function that has a replay runs that instead of its body."""
+    the results. With `replay`, a function that has a replay runs that instead of its body.
+
+    `shared` holds the accesses to cells that other threads may reach too.
+    """
     _check_reach(function, activity)
     params = function.body.params
     own, active = fresh(params), [param for param in params if param in activity]
-    forward = _Forward(Builder([*own, *fresh(active)]), activity, replay)
+    forward = _Forward(Builder([*own, *fresh(active)]), activity, replay, shared)
     forward.shadows.update(zip(active, forward.builder.body.params[len(own) :], strict=True))
     results = forward.splice(function.body, own)
     tangents = map(forward.shadow, function.body.yields)
@@ -79,9 +84,11 @@ def _check_reach(function: Function, activity: Activity) -> None:
 
 
 class _Forward(Shadowing):
-    def __init__(self, builder: Builder, activity: Activity, replay: bool) -> None:
+    def __init__(
+        self, builder: Builder, activity: Activity, replay: bool, shared: Collection[Instr]
+    ) -> None:
         super().__init__(builder)
-        self.activity, self.replay = activity, replay
+        self.activity, self.replay, self.shared = activity, replay, shared
 
     def has_shadow(self, value: Value) -> bool:
         return value in self.activity
@@ -135,8 +142,16 @@ class _Forward(Shadowing):
         for k, (old, value, tangent) in enumerate(zip(olds, values, tangents, strict=True)):
             offset = builder.apply(op.ADD, place[1], Const(place[1].type, k * type.size))
             is_kept = first_wins(builder, instr.attr is Update.MIN, old, value)
+            cell = [place[0], offset, *place[2:]]
             with builder.only_if(builder.negate(is_kept)):
-                builder.emit(ops.STORE, [place[0], offset, *place[2:], tangent])
+                if instr not in self.shared and not self.replay:
+                    # A tie, as in `max`. Those between threads are for `ties.py`.
+                    (own,) = builder.emit(ops.LOAD, cell, [type])
+                    mean = builder.apply(
+                        op.MUL, builder.apply(op.ADD, own, tangent), Const(type, 0.5)
+                    )
+                    tangent = builder.select(builder.apply(op.EQ, old, value), mean, tangent)
+                builder.emit(ops.STORE, [*cell, tangent])
         return olds[: len(instr.results)]
 
     def _call(self, instr: Instr, args: list[Value]) -> Sequence[Value]:

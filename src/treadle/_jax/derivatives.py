@@ -5,7 +5,7 @@ batched and differentiated again. A derivative's launch has no batch axes: those
 become ordinary ones, which lets all members add to the cotangent of an input that they share.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -20,6 +20,7 @@ from treadle._passes.inline import flattened
 from treadle._pipeline import Program
 from treadle._pipeline.derivatives import Setting, forward, reverse
 from treadle._pipeline.memo import memoised
+from treadle._pipeline.ties import Ties, ties_of
 from treadle._profiling import compile_timer
 from treadle._stacks import on_large_stack
 
@@ -46,15 +47,25 @@ def jvp(
     active = frozenset(changes) & launch.program.used
     if active and any(_holds_floats(launch, index) for index in launch.program.written):
         with compile_timer(launch.program.name):
-            tangent = forward(launch.program, active, _setting(launch))
-        contents = _at_start(launch, primals)
+            ties = ties_of(launch.program, active, _setting(launch), replay=False)
+            tangent = forward(ties.summing if ties else launch.program, active, _setting(launch))
+        contents, wider, counts = _at_start(launch, primals), launch, {}
+        if ties:
+            wider = _with_copies_of(launch, ties.arrays)
+            contents += [_without_tangent(results[launch.results.index(k)]) for k in ties.arrays]
+            for index, is_tied, counts[index] in _count_ties(bind, wider, ties, contents):
+                if index in changes:
+                    changes[index] = jax.numpy.where(is_tied, changes[index], 0)
         shadows = range(len(contents), len(contents) + len(tangent.shadowed))
         contents += [changes.get(k, _zeros_like(launch, k, contents[k])) for k in tangent.shadowed]
         seeds = {shadows[tangent.shadowed.index(index)] for index in active}
         if seeds & tangent.program.used:
-            wider = _with_copies_of(launch, tangent.shadowed)
+            wider = _with_copies_of(wider, tangent.shadowed)
             contents = _run(bind, wider, tangent.program, contents, shadows)
             changes.update(zip(tangent.shadowed, contents[shadows.start :], strict=True))
+        for index in counts.keys() & changes.keys():
+            if not isinstance(changes[index], _Zeros):
+                changes[index] = changes[index] / counts[index]
     return results, [
         _as_tangent(changes.get(index), jax.typeof(result))
         for index, result in zip(launch.results, results, strict=True)
@@ -62,6 +73,21 @@ def jvp(
 
 
 @on_large_stack
+def _count_ties(
+    bind: Bind, launch: Launch, ties: Ties, contents: Sequence[Contents]
+) -> Iterator[tuple[int, Any, Any]]:
+    """For each array, where its start ties with its result, and how many values do in all."""
+    constants, finals = list(map(_without_tangent, contents)), contents[-len(ties.arrays) :]
+    starts = [0 if isinstance(constants[k], _Zeros) else constants[k] for k in ties.arrays]
+    for index in ties.arrays:
+        constants[index] = _zeros_like(launch, index, constants[index])
+    counted = _run(bind, launch, ties.counting, constants, ties.arrays)
+    for index, start, final in zip(ties.arrays, starts, finals, strict=True):
+        count = 0 if isinstance(counted[index], _Zeros) else counted[index]
+        is_tied = (start == final) | (count == 0)
+        yield index, is_tied, count + is_tied.astype(final.dtype)
+
+
 def transpose(bind: Bind, cotangents: Sequence[Any], *operands: Any, launch: Launch) -> list[Any]:
     unknown = {
         index: operand.aval

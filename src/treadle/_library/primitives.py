@@ -71,7 +71,7 @@ def abs(caller: Caller, x: Any) -> Any:
 
 def _extremum(caller: Caller, operation: op.Arithmetic, operands: tuple[Operand, ...]) -> Any:
     if len(operands) == 1 and is_composite(operands[0], Vector):
-        # Backwards, so that a tie goes to the first component, as with `argmin`.
+        # Backwards, so that of 0.0 and -0.0 it takes the first, as `argmin` does.
         operands = tuple(map(scalar, operands[0].parts[::-1]))
     elif len(operands) == 1:
         if not isinstance(operands[0], tuple) or not operands[0]:

@@ -73,17 +73,17 @@ def _in_ir(program: Program, positions: Iterable[int]) -> list[int]:
     return [owner_of.index(position) for position in positions]
 
 
-def _pairs_in_ir(program: Program, pairs: Pairs) -> list[tuple[int, int]]:
+def pairs_in_ir(program: Program, pairs: Pairs) -> list[tuple[int, int]]:
     return [(a, b) for a, b in (_in_ir(program, pair) for pair in pairs)]
 
 
-def _activity(
+def activity_in(
     program: Program, function: Function, seeds: Iterable[int], setting: Setting
 ) -> tuple[Activity, list[int]]:
     """Also gives the program's active parameters."""
     params, aliases = (
         function.body.params,
-        Aliases(function, _pairs_in_ir(program, setting.overlaps)),
+        Aliases(function, pairs_in_ir(program, setting.overlaps)),
     )
     activity = Activity(function, aliases, [params[k] for k in _in_ir(program, seeds)])
     pairs = zip(params, owners(program.parameters), strict=True)
@@ -107,22 +107,25 @@ def forward(
     """
     with room_to_recurse():
         function = flattened(program.function, replay=replay)
-        activity, shadowed = _activity(program, function, active, setting)
+        activity, shadowed = activity_in(program, function, active, setting)
         if (prepared := without_poles(with_split_values(function, activity))) is not function:
             function = prepared
-            activity, shadowed = _activity(program, function, active, setting)
+            activity, shadowed = activity_in(program, function, active, setting)
         count = len(program.parameters)
         tangent_of = {position: count + k for k, position in enumerate(shadowed)}
         pairs = [(tangent_of[a], tangent_of[b]) for a, b in setting.overlaps if a in tangent_of]
         setting = setting._replace(overlaps=(*setting.overlaps, *pairs))
         more = [Parameter(*program.parameters[k]) for k in shadowed]
         more = [Parameter(f"the tangent of {name}", type) for name, type in more]
-        whole = _derived(program, "the tangent", more, with_tangents(function, activity, replay))
+        moving = [x for x in function.body.walk() if x.op in ops.ACCESSES and activity.moves(x)]
+        shared = set(contested(function, activity, setting.busy_axes, moving))
+        function = with_tangents(function, activity, replay, shared)
+        whole = _derived(program, "the tangent", more, function)
         tangents = list(tangent_of.values())
         function = pruned(
-            whole.function, _in_ir(whole, tangents), _pairs_in_ir(whole, setting.overlaps)
+            whole.function, _in_ir(whole, tangents), pairs_in_ir(whole, setting.overlaps)
         )
-        activity, _ = _activity(whole, function, tangents, setting)
+        activity, _ = activity_in(whole, function, tangents, setting)
         stores = contested(function, activity, setting.busy_axes, linear_stores(function, activity))
         ordered = in_thread_order(function, set(stores))
         return Forward(_derived(program, "the tangent", more, ordered), tuple(shadowed), setting)
@@ -138,11 +141,11 @@ def reverse(
     are linear too, whether or not they are named.
     """
     with room_to_recurse():
-        overlaps = _pairs_in_ir(program, setting.overlaps)
+        overlaps = pairs_in_ir(program, setting.overlaps)
         function = flattened(program.function)
-        _, found = _activity(program, function, linear, setting)
+        _, found = activity_in(program, function, linear, setting)
         function = pruned(function, _in_ir(program, found), overlaps)
-        activity, _ = _activity(program, function, found, setting)
+        activity, _ = activity_in(program, function, found, setting)
         _check_independence(function, activity, setting)
         stores = contested(function, activity, setting.busy_axes, linear_stores(function, activity))
         claiming, claimed, more = None, [], []

@@ -9,7 +9,7 @@ from treadle._pipeline.memo import memoised
 from treadle._profiling import compile_timer
 from treadle._runtime import reach, recording
 from treadle._runtime.arguments import blame
-from treadle._runtime.arrays import array, zeros
+from treadle._runtime.arrays import array, clone, zeros
 from treadle._runtime.launchers import arguments_for, run_program
 from treadle._runtime.tape.calls import Call, converted, flattened
 from treadle._runtime.tape.cotangents import Cotangents, has_floats
@@ -20,6 +20,7 @@ from treadle._types import ArrayType
 
 if TYPE_CHECKING:
     from treadle._pipeline.derivatives import Pairs, Reverse
+    from treadle._pipeline.ties import Ties
 
 
 @memoised
@@ -30,16 +31,19 @@ def _derivative(
     is_busy: tuple[bool, ...],
     overlaps: "Pairs",
     replay: bool,
-) -> tuple[tuple[int, ...], "Reverse"]:
+) -> tuple[tuple[int, ...], "Reverse", "Ties | None"]:
     # Most programs never differentiate, and need not wait for this to load.
     from treadle._pipeline.derivatives import Setting, forward, reverse
+    from treadle._pipeline.ties import ties_of
 
     with compile_timer(program.name):
+        if ties := ties_of(program, active, Setting(is_busy, overlaps), replay):
+            program = ties.summing
         tangent = forward(program, active, Setting(is_busy, overlaps), replay)
         shadowed, count = tangent.shadowed, len(program.parameters)
         linear = frozenset(range(count, count + len(shadowed)))
         wanted = frozenset(count + k for k, position in enumerate(shadowed) if position in active)
-        return shadowed, reverse(tangent.program, linear, wanted, tangent.setting)
+        return shadowed, reverse(tangent.program, linear, wanted, tangent.setting), ties
 
 
 class Adjoint:
@@ -49,7 +53,7 @@ class Adjoint:
     """
 
     def __init__(self, call: Call, active: Collection[int], replay: bool) -> None:
-        self._call = call
+        self._call, self._replay = call, replay
         self._overlaps = tuple(
             (j, k)
             for (j, a), (k, b) in itertools.combinations(call.arrays.items(), 2)
@@ -57,7 +61,7 @@ class Adjoint:
         )
         _refuse_hidden_overlaps(call)
         is_busy = tuple([extent > 1 for extent in call.extents])
-        self.shadowed, self._reverse = _derivative(
+        self.shadowed, self._reverse, self._ties = _derivative(
             call.program, frozenset(active), is_busy, self._overlaps, replay
         )
         for k in call.program.written.intersection(self.shadowed, call.arrays):
@@ -71,9 +75,11 @@ class Adjoint:
         call, reverse = self._call, self._reverse
         cotangents = {k: cotangent_of(k) if k in call.arrays else None for k in self.shadowed}
         self._check_overlaps(cotangents)
+        finals, shares = self._divide_among_ties(cotangents)
         # An array that has no elements has a shape all the same.
         values = [
             *call.values,
+            *finals,
             *[call.values[k] if x is None else x for k, x in cotangents.items()],
         ]
         for k, (_, type) in zip(
@@ -83,20 +89,50 @@ class Adjoint:
             values.append(shape and zeros(shape, type.dtype, call.device))
         for program in filter(None, (reverse.claiming, reverse.program)):
             self._launch(program, values)
+        for program, arrays in shares:
+            self._run(program, arrays[0].shape, arrays)
 
-    def _launch(self, program: Program, values: Sequence[Any]) -> None:
+    def _divide_among_ties(
+        self, cotangents: dict[int, array | None]
+    ) -> tuple[list[Any], list[tuple[Program, list[array]]]]:
+        """Gives the final arrays, and the launches that leave their starts only their shares."""
+        if not (ties := self._ties):
+            return [], []
+        from treadle._pipeline.ties import dividing, keeping
+
+        call, shares = self._call, []
+        starts = {k: call.arrays[k] for k in ties.arrays if k in call.arrays}
+        finals = {k: clone(start, requires_grad=False) for k, start in starts.items()}
+        counts = {k: zeros(x.shape, x.dtype, call.device) for k, x in starts.items()}
+        values = dict(enumerate(call.values))
+        all_finals = [finals.get(k, values[k]) for k in ties.arrays]
+        self._launch(ties.reducing, [*(values | finals).values()], ties.arrays)
+        self._launch(ties.counting, [*(values | counts).values(), *all_finals], ties.arrays)
+        for k, start in starts.items():
+            if (cotangent := cotangents[k]) is not None:
+                type = call.program.parameters[k].type
+                arrays = [cotangent, start, finals[k], counts[k]]
+                self._run(dividing(type, not self._replay), start.shape, arrays)
+                shares.append((keeping(type), [cotangent, counts[k]]))
+        return all_finals, shares
+
+    def _launch(self, program: Program, values: Sequence[Any], kept: Collection[int] = ()) -> None:
         with Excursion() as scratch:
             # What only a hand-written rule writes is that rule's business, and stays.
             for k in program.written & self._call.program.written & self._call.arrays.keys():
-                scratch.protect(values[k]._memory)
+                if k not in kept:
+                    scratch.protect(values[k]._memory)
             used = [
                 x if k in program.used or not isinstance(x, array) else None
                 for k, x in enumerate(values)
             ]
-            if capture := recording.capture():
-                capture.launch_program(program, self._call.extents, used)
-            else:
-                run_program(program, self._call.extents, used, self._call.device)
+            self._run(program, self._call.extents, used)
+
+    def _run(self, program: Program, dim: object, values: Sequence[Any]) -> None:
+        if capture := recording.capture():
+            capture.launch_program(program, dim, values)
+        else:
+            run_program(program, dim, values, self._call.device)
 
     def _check_overlaps(self, cotangents: dict[int, array | None]) -> None:
         for pair in self._overlaps:
