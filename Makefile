@@ -11,7 +11,8 @@ CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
 .PHONY: test test-standin test-gpu test-versions test-gt4py test-mujoco fuzz lint demo bench \
-	bench-gpu test-docs test-memory test-sanitizers test-aarch64 native native-offline standin clean
+	bench-gpu test-docs test-sweep test-memory test-sanitizers test-aarch64 native native-offline \
+	standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
 test: lint native standin
@@ -20,6 +21,10 @@ test: lint native standin
 # `ARGS=--update` renews the builtin reference, and the outputs that pages show.
 test-docs: $(VENV)/.extra-dev native standin
 	$(BIN)/python -m pytest -n auto tests/docs $(ARGS)
+
+test-sweep: $(VENV)/.extra-dev native
+	TREADLE_FULL_SWEEP=1 $(BIN)/python -m pytest -n auto \
+		tests/library/test_sweep.py tests/library/test_repeated_values.py $(ARGS)
 
 lint: $(VENV)/.extra-dev
 	$(BIN)/ruff check .
