@@ -169,8 +169,12 @@ class Tiles(Draws):
             name, tile = self.fresh("tuple"), self.pick(self.tiles)
             keeping = f"{name} = ({tile}, j)"
             lines = [keeping, *lines] if self.chance(0.6) else lines
-            lines += indented([keeping, f"{tile} = {self.of('tile', 1)}"])
             after = self.read(f"{name}[0]", self.tile)
+            if self.chance(0.4):  # A loop that makes no tile of its own is a case apart.
+                first, other = self.tile_variables(1), self.tiles[-1]
+                self.tiles = self.tiles[:-1]
+                return [*first, *lines, *indented([keeping, f"{tile} = {other}"]), *after]
+            lines += indented([keeping, f"{tile} = {self.of('tile', 1)}"])
         self.loops += 1
         with self.only_tiles():
             lines += self.inner(1) + ([] if after else self.inner(0))
