@@ -30,7 +30,7 @@ from treadle._diagnostics import CompileError
 PASSED, SKIPPED, FAILED = "passed", "skipped", "failed"
 
 # Some of these have to run one lane at a time, and still over half of all are at full width.
-OPTIMISED = 0.75
+OPTIMISED = 0.8
 
 
 class Outcome(NamedTuple):
