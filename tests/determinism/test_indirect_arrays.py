@@ -191,6 +191,30 @@ def test_an_array_that_overlaps_no_argument_has_exact_sums(kernel, is_captured):
     assert total.list() == [1]
 
 
+def test_an_address_beside_a_held_array_leaves_other_sums_exact():
+    @wp.kernel
+    def kernel(total: Floats, boxes: wp.array[Box], address: wp.uint64):
+        for k in range(len(boxes[0].data)):
+            total[0] += boxes[0].data[k]
+        as_floats(address, 1)[0] = 5.0
+
+    total, other = wp.zeros(1), wp.zeros(1)
+    wp.launch(kernel, 1, [total, boxed(wp.array([1e30, 1, -1e30], dtype=float)), other.ptr])
+    assert (total.list(), other.list()) == ([1], [5])
+
+
+def test_structs_at_an_address_may_hold_an_argument():
+    @wp.kernel
+    def kernel(x: Floats, address: wp.uint64, seen: Floats):
+        wp.array(ptr=address, shape=1, dtype=Box)[0].data[0] += 2.0
+        seen[0] = x[0]
+
+    x, seen = wp.full(1, 7.0), wp.zeros(1)
+    boxes = boxed(x)
+    wp.launch(kernel, 1, [x, boxes.ptr, seen])
+    assert seen.list() == [9]
+
+
 def test_a_struct_that_is_given_an_argument_later_is_noticed():
     x, boxes = wp.ones(3), boxed(wp.zeros(1))
     with wp.ScopedCapture() as capture:

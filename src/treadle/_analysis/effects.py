@@ -34,6 +34,7 @@ class Effects:
     # integers, and OUTSIDE if there is no telling.
     pointers: int = 0
     follows_held_arrays: bool = False
+    wraps_holders: bool = False
     # The same, for each integer that may be an address.
     _origins: dict[Value, int] = field(default_factory=dict)
     _integer_parameters: int = 0
@@ -145,7 +146,8 @@ def _follow_addresses(instr: Instr, effects: Effects) -> None:
 
 def _survey_wrap(wrap: Instr, effects: Effects) -> int:
     """Gives the array's roots."""
-    if wrap.attr is not ops.Source.INTEGER:
+    effects.wraps_holders |= wrap.attr is ops.Source.HOLDER
+    if wrap.attr not in (ops.Source.INTEGER, ops.Source.HOLDER):
         effects.follows_held_arrays |= wrap.attr is ops.Source.HELD
         return OUTSIDE
     origin = _origin(wrap.args[0], effects) or OUTSIDE
@@ -160,6 +162,7 @@ def _survey_call(call: Instr, effects: Effects) -> None:
     effects.exposed |= effects.through(callee.exposed, call.args)
     effects.escaped |= effects.through(callee.escaped, call.args)
     effects.follows_held_arrays |= callee.follows_held_arrays
+    effects.wraps_holders |= callee.wraps_holders
     effects.pointers |= effects.through(callee.pointers, call.args)
     for position in positions(callee.pointers & callee._integer_parameters):
         effects.pointers |= _origin(call.args[position], effects) or OUTSIDE

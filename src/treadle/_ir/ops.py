@@ -119,6 +119,7 @@ class Source(enum.Enum):
 
     HELD = "held"  # An array that an element of another array holds.
     INTEGER = "integer"
+    HOLDER = "holder"  # An integer too, but the elements hold arrays.
 
     def __repr__(self) -> str:
         return self.value

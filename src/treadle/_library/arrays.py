@@ -24,6 +24,7 @@ from treadle._ir.nodes import Const, Value
 from treadle._ir.scalars import I32, I64
 from treadle._library.factories import extent
 from treadle._types import ArrayType, canonical_type, float32, is_generic, uint64
+from treadle._types.structs import holds_arrays
 
 # Each thread's local arrays lie on its worker's stack.
 _LARGEST_LOCAL = 256 * 1024
@@ -81,6 +82,8 @@ def _dense_array(
     extents = [builder.convert(each, I64) for each in shape]
     extents = [builder.apply(op.MAX, each, Const(I64, 0)) for each in extents]
     type = _array_type(dtype, len(extents))
+    if source and holds_arrays(type.dtype):
+        source = ops.Source.HOLDER
     strides: list[Value] = [Const(I64, type.dtype._size_)]
     for each in extents[:0:-1]:
         strides.insert(0, builder.apply(op.MUL, strides[0], each))

@@ -46,7 +46,7 @@ class Indirection(NamedTuple):
     pointers: frozenset[int]  # In the allocations that these parameters are in, or point into.
     holders: frozenset[int]  # In whatever these parameters hold.
     anywhere: bool
-    follows_held_arrays: bool
+    wraps_holders: bool  # Whether structs at an address may lead to further arrays.
 
 
 def _with_custom_rules(kernel: Function) -> list[Function]:
@@ -111,7 +111,7 @@ class _Origin:
             self._parameters_in(effects.pointers | effects.escaped),
             frozenset(holders if effects.follows_held_arrays else ()),
             bool(effects.pointers & OUTSIDE),
-            effects.follows_held_arrays,
+            effects.follows_held_arrays and effects.wraps_holders,
         )
 
     def widest_reach(self) -> frozenset[int]:

@@ -29,7 +29,7 @@ def overlapped(
 ) -> frozenset[int]:
     """Those of the `candidates` that such an array may overlap."""
     assert program.indirection
-    pointers, holders, _, follows_held_arrays = program.indirection
+    pointers, holders, _, wraps_holders = program.indirection
     memories: dict[int, Memory] = {}
     addresses: list[int] = []
     for k in pointers | holders | program.accessed:
@@ -54,7 +54,7 @@ def overlapped(
         if k in pointers or any(start <= address <= end for address in addresses)
     ]
     holding = [memories[k] for k in {*holders, *followed} if k in memories]
-    if addresses and follows_held_arrays:
+    if addresses and wraps_holders:
         return candidates  # Structs at an address may hold anything.
     found = set()
     for k in candidates & memories.keys():
