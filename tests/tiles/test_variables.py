@@ -43,6 +43,12 @@ BODIES = {
         for j in range(n):
             a = a + a
         return a + kept[0]""",
+    "a tuple beside a loop that makes no tile": """
+        kept = a, 1.0
+        for j in range(n):
+            kept = a, 2.0
+            a = b
+        return a + kept[0]""",
     "a tuple within an iteration": """
         for j in range(n):
             kept = a, j
