@@ -32,6 +32,12 @@ REFUSED = (
         "test_each_member_has_its_own_thread_order",
     ),
     *_in(
+        "determinism/test_indirect_arrays.py",
+        "test_a_local_array_may_be_held_by_a_local_struct",
+        "test_a_thread_sees_its_own_sum_under_another_name",
+        "test_slots_under_two_names_come_in_thread_order",
+    ),
+    *_in(
         "determinism/test_known_pitfalls.py",
         "test_a_counting_pass_does_not_skip_a_store",
     ),
@@ -78,6 +84,17 @@ CPU_ONLY = {
     ),
     "backend/test_streaming.py": "a GPU's stores do not go past the cache",
     "determinism/test_windows.py": "a GPU has no windows",
+    "determinism/test_indirect_arrays.py::test_the_race_checker": "races are checked on the CPU",
+    **dict.fromkeys(
+        _in(
+            "determinism/test_indirect_arrays.py",
+            "test_an_address_beside_a_held_array",
+            "test_an_address_may_move_on",
+            "test_an_array_that_overlaps_no_argument_has_exact_sums[add_at",
+            "test_structs_at_an_address",
+        ),
+        "it uses an address in the host's memory that no argument covers",
+    ),
 }
 
 TOO_LARGE_TO_SIMULATE = _in(
