@@ -27,7 +27,10 @@ class Address:
             if index.spread != UNIFORM or stride.spread != UNIFORM
         ]
         self.is_uniform = base.spread == UNIFORM and not self._moving
-        self.is_exact = all(index.spread.exact for index, _ in self._moving)
+        # Whether scalars alone give lane 0's pointer.
+        self.is_exact = base.spread.exact and all(
+            index.spread.exact and stride.spread == UNIFORM for index, stride in self._moving
+        )
         self.step = self._find_step()
 
     def _find_step(self) -> int | None:
@@ -98,10 +101,9 @@ class Address:
 
     def spacing(self) -> str | None:
         """The distance in bytes from each lane to the next, if that is sure to be even."""
-        one, (total, is_exact) = self._one, self._base.spread
-        if not (is_exact and self.is_exact) or any(x.spread != UNIFORM for _, x in self._moving):
+        if not self.is_exact:
             return None
-        distance = str(total)
+        one, distance = self._one, str(self._base.spread.step)
         for index, stride in self._moving:
             step = one.binary("mul", I64, str(index.spread.step), stride.text)
             distance = one.binary("add", I64, distance, step)
