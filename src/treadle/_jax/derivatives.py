@@ -72,7 +72,6 @@ def jvp(
     ]
 
 
-@on_large_stack
 def _count_ties(
     bind: Bind, launch: Launch, ties: Ties, contents: Sequence[Contents]
 ) -> Iterator[tuple[int, Any, Any]]:
@@ -88,6 +87,7 @@ def _count_ties(
         yield index, is_tied, count + is_tied.astype(final.dtype)
 
 
+@on_large_stack
 def transpose(bind: Bind, cotangents: Sequence[Any], *operands: Any, launch: Launch) -> list[Any]:
     unknown = {
         index: operand.aval
