@@ -24,6 +24,7 @@ from treadle._ir.scalars import I64
 from treadle._passes.inline import with_accesses_inlined
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.memo import memoised
+from treadle._pipeline.program import INDIRECT
 from treadle._runtime.arrays import array, holdings
 from treadle._runtime.arrays.memory import Memory, borrow
 from treadle._runtime.devices import Device
@@ -39,13 +40,9 @@ _REFUSAL = ops.Failure(
 )
 
 
-def writes_by_address(program: Program) -> bool:
-    return bool(effects_of(program.function).by(*_WRITES) & OUTSIDE)
-
-
 def exposed_parameters(program: Program) -> list[int]:
-    """The arrays whose memory, or that of the arrays which they hold, such a write may reach."""
-    if not writes_by_address(program):
+    """The arrays whose memory, or that of those which they hold, a write by address may reach."""
+    if INDIRECT not in program.all_written:
         return []
     gives_addresses = ops.UNWRAP in program.function.ops
     return [
