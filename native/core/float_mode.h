@@ -23,6 +23,9 @@ class DefaultFloatMode {
   DefaultFloatMode(const DefaultFloatMode&) = delete;
   DefaultFloatMode& operator=(const DefaultFloatMode&) = delete;
 
+  // For when foreign code has run in the meantime.
+  static void reassert() { write(kDefault); }
+
  private:
 #if defined(__x86_64__)
   static constexpr uint64_t kDefault = 0x1f80, kStatusFlags = 0x3f;

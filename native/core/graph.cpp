@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/interruption.h"
+#include "core/ready_thread.h"
 
 namespace treadle {
 namespace {
@@ -19,7 +20,7 @@ struct Replay {
   }
 
   Outcome operator()(const Graph::Launch& launch) const {
-    return run_plan(*launch.plan, launch.args.data(), launch.args.size());
+    return run_steps(*launch.plan, launch.args.data(), launch.args.size());
   }
 
   Outcome operator()(const StridedCopy& copy) const {
@@ -51,7 +52,7 @@ bool Flag::is_set() const {
 }
 
 std::optional<Failure> run_graph(const Graph& graph) {
-  return Replay{Interruption::current()}(graph);
+  return on_ready_thread([&] { return Replay{Interruption::current()}(graph); });
 }
 
 }  // namespace treadle

@@ -9,14 +9,9 @@
 #include <thread>
 
 #include "core/doorbell.h"
+#include "core/float_mode.h"
 #include "core/pool.h"
-
-// In glibc's other models, reading a thread's variable may allocate, which a handler must not.
-#ifdef __GLIBC__
-#define TREADLE_THREAD_LOCAL __attribute__((tls_model("initial-exec"))) thread_local
-#else
-#define TREADLE_THREAD_LOCAL thread_local
-#endif
+#include "core/thread_local.h"
 
 namespace treadle {
 namespace {
@@ -128,6 +123,7 @@ bool Interruption::poll() noexcept {
   if (stopped_) return;
   asking_ = true;
   stopped_ = should_stop_();
+  DefaultFloatMode::reassert();
   asking_ = false;
   if (stopped_ && claim_signal()) signal_helpers(kNudge);
 }

@@ -5,11 +5,10 @@
 #include <new>
 #include <numeric>
 
-#include "core/float_mode.h"
 #include "core/job.h"
 #include "core/profile.h"
+#include "core/ready_thread.h"
 #include "core/shares.h"
-#include "core/stack.h"
 
 namespace treadle {
 namespace {
@@ -150,6 +149,8 @@ std::optional<Failure> run_step(const Plan& plan, const Step& step, const uint64
   return job.report.deliver();
 }
 
+}  // namespace
+
 std::optional<Failure> run_steps(const Plan& plan, const uint64_t* args, size_t words) noexcept {
   try {
     const int64_t threads = count_threads(args, plan.rank);
@@ -157,7 +158,6 @@ std::optional<Failure> run_steps(const Plan& plan, const uint64_t* args, size_t 
     if (threads < 0) {
       return Failure{"ValueError", "kernel `" + plan.name + "`: launched 2**63 threads or more"};
     }
-    const DefaultFloatMode mode;
     const bool is_timed = is_profiling();
     const int64_t start = is_timed ? now_ns() : 0;
     for (const Step& step : plan.steps) {
@@ -172,13 +172,8 @@ std::optional<Failure> run_steps(const Plan& plan, const uint64_t* args, size_t 
   }
 }
 
-}  // namespace
-
 std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args, size_t words) noexcept {
-  if (!is_stack_short()) return run_steps(plan, args, words);
-  std::optional<Failure> failure;
-  if (run_on_large_stack([&] { failure = run_steps(plan, args, words); })) return failure;
-  return out_of_memory(plan);
+  return on_ready_thread([&] { return run_steps(plan, args, words); });
 }
 
 bool is_brief(const Plan& plan, const uint64_t* args) noexcept {

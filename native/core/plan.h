@@ -53,6 +53,9 @@ struct Failure {
 // The failure is empty if this thread's Interruption stopped the launch.
 std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args, size_t words) noexcept;
 
+// The same, for a caller that is inside `on_ready_thread`.
+std::optional<Failure> run_steps(const Plan& plan, const uint64_t* args, size_t words) noexcept;
+
 // Whether the launch is sure to end within a few microseconds.
 bool is_brief(const Plan& plan, const uint64_t* args) noexcept;
 

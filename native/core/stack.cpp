@@ -4,7 +4,6 @@
 #include <sys/mman.h>
 #include <ucontext.h>
 
-#include <cstdint>
 #include <utility>
 
 namespace treadle {
@@ -12,25 +11,6 @@ namespace {
 
 constexpr size_t kGuardBytes = size_t{1} << 20;  // Wide, since a frame can be.
 constexpr size_t kMappedBytes = kGuardBytes + kStackBytes;
-
-// The addresses on this thread's present stack that have enough room below them.
-struct Roomy {
-  uintptr_t low = 0, high = 0;
-  bool is_known = false;
-};
-
-thread_local Roomy roomy;
-
-[[gnu::cold]] Roomy find_roomy() {
-  pthread_attr_t attributes;
-  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {0, 0, true};
-  void* bottom = nullptr;
-  size_t bytes = 0;
-  pthread_attr_getstack(&attributes, &bottom, &bytes);
-  pthread_attr_destroy(&attributes);
-  const auto low = reinterpret_cast<uintptr_t>(bottom);
-  return {low + kStackBytes / 2, low + bytes, true};
-}
 
 // Kept between launches, so that its pages are touched only once.
 struct Spare {
@@ -53,11 +33,15 @@ void* map_stack() {
 
 }  // namespace
 
-bool is_stack_short() noexcept {
-  Roomy& own = roomy;
-  if (!own.is_known) own = find_roomy();
-  const auto here = reinterpret_cast<uintptr_t>(__builtin_frame_address(0));
-  return here < own.low || here > own.high;
+Roomy find_roomy() noexcept {
+  pthread_attr_t attributes;
+  if (pthread_getattr_np(pthread_self(), &attributes) != 0) return {0, 0, true};
+  void* bottom = nullptr;
+  size_t bytes = 0;
+  pthread_attr_getstack(&attributes, &bottom, &bytes);
+  pthread_attr_destroy(&attributes);
+  const auto low = reinterpret_cast<uintptr_t>(bottom);
+  return {low + kStackBytes / 2, low + bytes, true};
 }
 
 bool run_on_large_stack(FunctionRef<void()> work) {

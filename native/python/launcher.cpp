@@ -6,6 +6,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <memory_resource>
 #include <unordered_map>
 
 #include "core/graph.h"
@@ -66,7 +67,8 @@ class Launcher {
   // Returns False, having done nothing, if the settings have changed.
   bool launch(nb::handle dim, nb::handle inputs, nb::handle outputs) {
     if (!is_current()) return false;
-    const Prepared call = prepare(dim, inputs, outputs, kHost, /*skips_empty=*/true);
+    Prepared call;
+    prepare(call, dim, inputs, outputs, kHost, /*skips_empty=*/true);
     if (!call.plan.is_valid()) return true;
     run_from_python(nb::cast<const Plan&>(call.plan), call.args.data(), call.args.size());
     return true;
@@ -74,10 +76,11 @@ class Launcher {
 
   // The caller keeps the arrays alive for as long as the graph.
   void record(nb::handle dim, nb::handle arguments, Graph& graph) {
-    Prepared call = prepare(dim, arguments, nb::tuple(), kHost);
+    Prepared call;
+    prepare(call, dim, arguments, nb::tuple(), kHost);
     auto plan = nb::cast<std::shared_ptr<const Plan>>(call.plan);
     graph.prints |= prints(*plan);
-    graph.nodes.emplace_back(Graph::Launch{std::move(plan), std::move(call.args)});
+    graph.nodes.emplace_back(Graph::Launch{std::move(plan), {call.args.begin(), call.args.end()}});
   }
 
   // A kernel holds its launcher, and the fallback may lead back to the kernel.
@@ -95,28 +98,30 @@ class Launcher {
   static constexpr size_t kFirstLayout = 2;
 
   struct Prepared {
+    std::byte room[1024];  // So that most launches allocate nothing.
+    std::pmr::monotonic_buffer_resource memory{room, sizeof room};
     nb::handle plan;
-    std::vector<uint64_t> args;
+    std::pmr::vector<uint64_t> args{&memory};
     // These references keep the arrays alive, whatever other threads do to the caller's lists.
-    std::vector<nb::object> arguments;
+    std::pmr::vector<nb::object> arguments{&memory};
   };
 
   // With `skips_empty`, a launch of no threads has its arguments checked, but gets no plan.
-  Prepared prepare(nb::handle dim, nb::handle inputs, nb::handle outputs, int ordinal,
-                   bool skips_empty = false) {
-    std::vector<uint64_t> args(kMaxLaunchAxes + word_count_);
+  void prepare(Prepared& call, nb::handle dim, nb::handle inputs, nb::handle outputs, int ordinal,
+               bool skips_empty = false) {
+    auto& args = call.args;
+    args.resize(kMaxLaunchAxes + word_count_);
     int rank = pack_extents(dim, args.data());
     if (rank == 0) rank = pack_extents(fallback_.attr("extents")(dim), args.data());
     if (rank == 0) throw std::logic_error("the fallback gave unusable extents");
 
-    std::vector<nb::object> arguments = gather(inputs, outputs);
-    for (size_t index = 0; index < arguments.size(); ++index) {
-      pack(index, arguments[index], ordinal, args.data() + rank + offsets_[index]);
+    gather(inputs, outputs, call.arguments);
+    for (size_t index = 0; index < call.arguments.size(); ++index) {
+      pack(index, call.arguments[index], ordinal, args.data() + rank + offsets_[index]);
     }
     args.resize(rank + word_count_);
-    if (skips_empty && std::count(args.begin(), args.begin() + rank, 0) > 0) return {};
-    const nb::handle plan = plan_for(variant_of(rank, args.data(), ordinal != kHost));
-    return {plan, std::move(args), std::move(arguments)};
+    if (skips_empty && std::count(args.begin(), args.begin() + rank, 0) > 0) return;
+    call.plan = plan_for(variant_of(rank, args.data(), ordinal != kHost));
   }
 
   bool is_current() const { return epoch_ == current_epoch; }
@@ -126,8 +131,8 @@ class Launcher {
     return std::get_if<ArrayParameter>(&parameters_.at(index));
   }
 
-  std::vector<nb::object> gather(nb::handle inputs, nb::handle outputs) const {
-    std::vector<nb::object> arguments;
+  void gather(nb::handle inputs, nb::handle outputs,
+              std::pmr::vector<nb::object>& arguments) const {
     arguments.reserve(parameters_.size());
     const auto append = [&](nb::handle list) {
       if (!is_sequence(list)) return false;
@@ -136,13 +141,10 @@ class Launcher {
       }
       return true;
     };
-    if (append(inputs) && append(outputs) && arguments.size() == parameters_.size()) {
-      return arguments;
-    }
+    if (append(inputs) && append(outputs) && arguments.size() == parameters_.size()) return;
     arguments.clear();
     append(call_python(fallback_.attr("arguments"), inputs, outputs));
     if (arguments.size() != parameters_.size()) throw std::logic_error("the fallback miscounted");
-    return arguments;
   }
 
   void pack(size_t index, nb::object& argument, int ordinal, uint64_t* out) const {
@@ -220,7 +222,8 @@ class CudaLauncher : public Launcher {
 
   bool launch(nb::handle dim, nb::handle inputs, nb::handle outputs, cuda::Stream& stream) {
     if (!is_current()) return false;
-    const Prepared call = prepare(dim, inputs, outputs, stream.device.ordinal);
+    Prepared call;
+    prepare(call, dim, inputs, outputs, stream.device.ordinal);
     const cuda::Plan& plan = *nb::cast<const CudaPlan&>(call.plan).plan;
     const WithoutGil released;
     cuda::launch(plan, call.args.data(), call.args.size(), stream);
