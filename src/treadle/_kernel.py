@@ -25,7 +25,6 @@ from treadle._locks import cached_property
 from treadle._options import Module, checked, get_module, module_name, options_of
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.explanation import explain
-from treadle._pipeline.gpu import compile_for_gpu
 from treadle._pipeline.placement import Placement, placed_program
 from treadle._pipeline.program import owners
 from treadle._pipeline.variant import usual_variant
@@ -271,6 +270,8 @@ class Kernel:
 
         The code is for a launch on dense arrays that do not overlap, with all its passes.
         """
+        from treadle._pipeline.gpu import compile_for_gpu
+
         known = gpu_architectures()
         if type(arch) is not int or arch not in known:
             kind = ValueError if type(arch) is int else TypeError

@@ -80,6 +80,7 @@ def test_a_cache_that_cannot_be_written_costs_only_a_warning(tmp_path):
     assert out[0] == 8675309
 
 
-def test_importing_treadle_loads_neither_jax_nor_llvm():
-    check = "import sys, treadle; print(sorted({'jax', 'llvmlite'} & set(sys.modules)))"
+def test_importing_treadle_loads_nothing_slow_that_it_may_not_need():
+    slow = {"jax", "llvmlite", "treadle._gpu.entry", "treadle._autodiff.forward"}
+    check = f"import sys, treadle; print(sorted({slow} & set(sys.modules)))"
     assert subprocess.check_output([sys.executable, "-c", check], text=True) == "[]\n"

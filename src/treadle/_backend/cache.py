@@ -13,7 +13,6 @@ import functools
 import hashlib
 import json
 import os
-import pathlib
 import re
 import stat
 import time
@@ -43,12 +42,16 @@ def compiler_fingerprint() -> str:
     """
     import llvmlite
 
-    package = pathlib.Path(__file__).parent.parent
-    files = [path for path in package.rglob("*.py*") if path.parent.name != "__pycache__"]
+    # Every process pays for this, and `pathlib` would double the time.
+    files = []
+    for folder, subfolders, names in os.walk(os.path.dirname(os.path.dirname(__file__))):
+        subfolders[:] = set(subfolders) - {"__pycache__"}
+        files += [os.path.join(folder, name) for name in names if name.endswith((".py", ".pyi"))]
     digest = hashlib.sha256(llvmlite.__version__.encode())
-    for path in [*sorted(files), pathlib.Path(_native.__file__)]:
-        digest.update(hashlib.sha256(path.read_bytes()).digest())
-        if _imported_at < path.stat().st_mtime <= time.time():
+    for path in [*sorted(files), _native.__file__]:
+        with open(path, "rb", buffering=0) as file:
+            digest.update(hashlib.sha256(file.read()).digest())
+        if _imported_at < os.path.getmtime(path) <= time.time():
             # Upgraded under this process, whose output must not pass for the new compiler's.
             digest.update(_imported_at.hex().encode())
     return digest.hexdigest()

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-from treadle._autodiff.gradient import gradient
 from treadle._diagnostics import CompileError
 from treadle._frontend.calls import Caller
 from treadle._frontend.function import Function, Intrinsic, intrinsic, stands_for
@@ -22,6 +21,8 @@ def grad(func: Callable[..., Any]) -> Callable[..., Any]:
         raise TypeError(f"`grad` takes a builtin or a `@wp.func`, not {func!r}")
 
     def gradient_of(caller: Caller, *args: Any) -> Any:
+        from treadle._autodiff.gradient import gradient  # Slow to import, and seldom needed.
+
         arguments = materialised(args)
         if any(isinstance(part.type, Buffer) for part in flatten(arguments)):
             raise CompileError(f"`wp.grad({func.key})` cannot take arrays")

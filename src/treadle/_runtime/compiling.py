@@ -1,7 +1,7 @@
 """How launches ask for machine code: from Python, from JAX, and from an exported program."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from treadle._pipeline import (
     CONFORMS,
@@ -12,9 +12,11 @@ from treadle._pipeline import (
     short_row_limit,
 )
 from treadle._pipeline.executable import compiled_variants, current_settings
-from treadle._pipeline.gpu import GpuExecutable, compile_for_gpu
 from treadle._profiling import compile_timer
 from treadle._stacks import on_large_stack
+
+if TYPE_CHECKING:
+    from treadle._pipeline.gpu import GpuExecutable
 
 _Shape = tuple[Any, ...]  # Under `jax.export`, the extents of batch axes may be symbolic.
 
@@ -32,7 +34,10 @@ def compiled_for_cpu(program: Program, variant: Variant) -> Executable:
 
 
 @on_large_stack
-def compiled_for_gpu(program: Program, variant: Variant) -> GpuExecutable:
+def compiled_for_gpu(program: Program, variant: Variant) -> "GpuExecutable":
+    # Most processes never need this back end, so they do not wait for its import.
+    from treadle._pipeline.gpu import compile_for_gpu
+
     with compile_timer(program.name):
         return compile_for_gpu(program, variant)
 
