@@ -1,9 +1,10 @@
 """Kernels compile and run on a thread whose stack is far smaller than they need."""
 
-import subprocess
-import sys
+import pytest
 
-PROGRAM = """
+from support.threads import run_script
+
+KERNELS = """
 import threading
 import treadle as wp
 
@@ -22,7 +23,9 @@ def large_local(index: wp.array[int]):
 def nested(x: wp.array[float], out: wp.array[float]):
 {exits}
     out[0] = 3.0 * x[0]
+"""
 
+LAUNCHES = """
 def work():
     out, index = wp.zeros((64, 64)), wp.array([5, 5], int)
     with wp.ScopedCapture() as capture:
@@ -38,7 +41,20 @@ def work():
         wp.launch(large_local, 1, [wp.array([60_000, 0], int)])
     except IndexError:
         print("raised")
+"""
 
+GRADIENTS = """
+import jax
+
+def work():
+    def loss(x):
+        return wp.jax_kernel(nested)(x)[0].sum()
+
+    x = jax.numpy.zeros(1)
+    print(jax.grad(loss)(x)[0], jax.jvp(loss, [x], [x + 1])[1])
+"""
+
+ON_A_SMALL_STACK = """
 threading.stack_size(128 * 1024)
 thread = threading.Thread(target=work)
 thread.start()
@@ -46,9 +62,15 @@ thread.join()
 """
 
 
+def output_of(work, folder):
+    exits = "".join(f"    if x[0] == {k + 1}.0:\n        return\n" for k in range(200))
+    return run_script(folder, KERNELS.replace("{exits}", exits) + work + ON_A_SMALL_STACK)
+
+
 def test_tiles_local_arrays_and_deep_nesting(tmp_path):
-    exits = "".join(f"    if x[0] == {k + 1}.0:\n        return\n" for k in range(100))
-    script = tmp_path / "small_stack.py"
-    script.write_text(PROGRAM.replace("{exits}", exits))
-    result = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=120)
-    assert (result.returncode, result.stdout) == (0, "64.0 7 3.0\nraised\n"), result.stderr
+    assert output_of(LAUNCHES, tmp_path) == "64.0 7 3.0\nraised\n"
+
+
+def test_jax_s_derivatives_of_deep_nesting(tmp_path):
+    pytest.importorskip("jax")
+    assert output_of(GRADIENTS, tmp_path) == "3.0 3.0\n"
