@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from support.graphs import run_or_replay
 
 Vecs = wp.array[wp.vec2]
 X = np.float32([[3, 1], [3, 0], [3, 1], [2, 2], [2, -1], [0, 0]])
@@ -56,12 +57,7 @@ def test_a_tape_matches_jax(is_captured):
             wp.launch(greatest, 6, [x, cells, best])
         tape.backward(grads={best: seed})
 
-    if is_captured:
-        with wp.ScopedCapture() as capture:
-            differentiate()
-        wp.capture_launch(capture.graph)
-    else:
-        differentiate()
+    run_or_replay(differentiate, is_captured)
     by_x, by_start = jax.grad(theirs, (0, 1))(X, START)
     np.testing.assert_allclose(x.grad.numpy(), by_x, rtol=1e-6)
     np.testing.assert_allclose(best.grad.numpy() * 2 * START, by_start, rtol=1e-6)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from support.graphs import run_or_replay
 from support.oracle import LANES, floats, run, settings
 
 Floats, Ints = wp.array[float], wp.array[int]
@@ -182,12 +183,7 @@ def add_at_then_read(boxes: wp.array[Box], address: wp.uint64, x: Floats):
 def test_an_array_that_overlaps_no_argument_has_exact_sums(kernel, is_captured):
     total = wp.zeros(1)
     arguments = [boxed(total), total.ptr, wp.array([1e30, 1, -1e30], dtype=float)]
-    if is_captured:
-        with wp.ScopedCapture() as capture:
-            wp.launch(kernel, 1, arguments)
-        wp.capture_launch(capture.graph)
-    else:
-        wp.launch(kernel, 1, arguments)
+    run_or_replay(lambda: wp.launch(kernel, 1, arguments), is_captured)
     assert total.list() == [1]
 
 

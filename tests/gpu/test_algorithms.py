@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from support.graphs import run_or_replay
 
 
 def on_both(compute):
@@ -79,12 +80,7 @@ def test_a_tape_and_an_optimiser(is_captured):
             wp.launch(energy, 70, [hidden, loss])
         tape.backward(loss)
 
-    if is_captured:
-        with wp.ScopedCapture() as capture:
-            differentiate()
-        wp.capture_launch(capture.graph)
-    else:
-        differentiate()
+    run_or_replay(differentiate, is_captured)
     wp.optim.Adam([x]).step([x.grad])
     return x, x.grad, loss
 
@@ -116,12 +112,7 @@ def test_hash_grids(is_captured):
         grid.build(points, 0.5, None if is_captured else integers(90, 2))
         wp.launch(neighbours, 90, [grid.id, points, out])
 
-    if is_captured:
-        with wp.ScopedCapture() as capture:
-            search()
-        wp.capture_launch(capture.graph)
-    else:
-        search()
+    run_or_replay(search, is_captured)
     wp.synchronize()
     return (out,)
 
