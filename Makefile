@@ -49,7 +49,7 @@ standin:
 	@$(MAKE) --silent --jobs=4 -C tests/standin
 
 # The tests of the CPU that can send their launches through the CUDA path instead.
-ON_GPU := $(addprefix tests/,frontend backend library determinism autodiff \
+ON_GPU := $(addprefix tests/,frontend llvm library determinism autodiff \
 	fields/test_kernels.py runtime/test_tape.py)
 
 test-standin: $(VENV)/.extra-dev native standin
@@ -83,7 +83,7 @@ test-sanitizer-%: $(VENV)/.extra-dev
 # AArch64 under qemu. LLVM is slow there, so this takes the tests that compile little.
 ARM := $(abspath $(VENV))-aarch64
 ARM_PYTHON := PYTHONPATH="$(CURDIR)/src" $(ARM)/bin/python
-ARM_TESTS ?= $(addprefix tests/,backend/test_checks.py backend/test_memory.py \
+ARM_TESTS ?= $(addprefix tests/,llvm/test_checks.py llvm/test_memory.py \
 	determinism/test_known_pitfalls.py frontend/test_arithmetic.py \
 	$(patsubst %,native/test_%.py,scheduling slots sums sums_order_free sums_ordered) \
 	native/test_pool.py::test_kernels_get_the_default_float_mode_and_the_caller_keeps_its_own)

@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pytest
 
-from treadle import _native, config
+from treadle import _native, _settings, config
 
 
 @pytest.mark.parametrize(
@@ -52,7 +52,7 @@ def test_values_are_normalised(monkeypatch, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "first", "second", "retires"),
+    ("name", "first", "second", "shapes_code"),
     [
         ("lanes", 1, 4, True),
         ("check_bounds", True, False, True),
@@ -60,13 +60,17 @@ def test_values_are_normalised(monkeypatch, tmp_path):
         ("num_threads", 2, 5, False),
     ],
 )
-def test_only_a_change_to_the_code_retires_launchers(monkeypatch, name, first, second, retires):
+def test_the_key_of_compiled_code_holds_what_shapes_it(
+    monkeypatch, name, first, second, shapes_code
+):
     monkeypatch.setattr(config, name, first)
-    epoch = _native.epoch()
+    before = _settings.in_force
     setattr(config, name, first)
-    assert _native.epoch() == epoch
+    assert _settings.in_force is before
     setattr(config, name, second)
-    assert (_native.epoch() != epoch) == retires
+    assert (_settings.in_force is not before) == shapes_code
+    setattr(config, name, first)
+    assert _settings.in_force is before
 
 
 def read_settings(expression, **variables):

@@ -22,9 +22,6 @@ constexpr int kHost = -1;  // In place of a GPU's ordinal.
 // As in treadle._pipeline.
 constexpr char kStrided = 1, kConforms = 2, kSelfOverlapping = 4;
 
-// Counts changes of the settings that compiled code depends on. Like the rest, guarded by the GIL.
-uint64_t current_epoch = 0;
-
 bool is_sequence(nb::handle object) {
   return PyTuple_CheckExact(object.ptr()) || PyList_CheckExact(object.ptr());
 }
@@ -44,16 +41,15 @@ int pack_extents(nb::handle dim, uint64_t* out) {
   return static_cast<int>(rank);
 }
 
-// Launches one program under the settings of one epoch. For anything unusual it asks `fallback`,
+// Launches one program under one set of settings. For anything unusual it asks `fallback`,
 // whose methods either raise or give the same thing in a form that the fast path takes.
 class Launcher {
  public:
   Launcher(std::vector<Parameter> parameters, std::vector<std::pair<int, int>> watched_pairs,
-           uint64_t short_row_limit, uint64_t epoch, nb::object fallback)
+           uint64_t short_row_limit, nb::object fallback)
       : parameters_(std::move(parameters)),
         watched_pairs_(std::move(watched_pairs)),
         short_row_limit_(short_row_limit),
-        epoch_(epoch),
         fallback_(std::move(fallback)) {
     for (const Parameter& parameter : parameters_) {
       offsets_.push_back(word_count_);
@@ -64,14 +60,11 @@ class Launcher {
     }
   }
 
-  // Returns False, having done nothing, if the settings have changed.
-  bool launch(nb::handle dim, nb::handle inputs, nb::handle outputs) {
-    if (!is_current()) return false;
+  void launch(nb::handle dim, nb::handle inputs, nb::handle outputs) {
     Prepared call;
     prepare(call, dim, inputs, outputs, kHost, /*skips_empty=*/true);
-    if (!call.plan.is_valid()) return true;
+    if (!call.plan.is_valid()) return;
     run_from_python(nb::cast<const Plan&>(call.plan), call.args.data(), call.args.size());
-    return true;
   }
 
   // The caller keeps the arrays alive for as long as the graph.
@@ -123,8 +116,6 @@ class Launcher {
     if (skips_empty && std::count(args.begin(), args.begin() + rank, 0) > 0) return;
     call.plan = plan_for(variant_of(rank, args.data(), ordinal != kHost));
   }
-
-  bool is_current() const { return epoch_ == current_epoch; }
 
  private:
   const ArrayParameter* array_at(size_t index) const {
@@ -206,7 +197,6 @@ class Launcher {
   const std::vector<Parameter> parameters_;
   const std::vector<std::pair<int, int>> watched_pairs_;
   const uint64_t short_row_limit_;
-  const uint64_t epoch_;
   const nb::object fallback_;
   std::vector<int> offsets_;  // Of each parameter's words, from the end of the extents.
   int word_count_ = 0;
@@ -217,17 +207,15 @@ class Launcher {
 class CudaLauncher : public Launcher {
  public:
   CudaLauncher(std::vector<Parameter> parameters, std::vector<std::pair<int, int>> watched_pairs,
-               uint64_t epoch, nb::object fallback)
-      : Launcher(std::move(parameters), std::move(watched_pairs), 0, epoch, std::move(fallback)) {}
+               nb::object fallback)
+      : Launcher(std::move(parameters), std::move(watched_pairs), 0, std::move(fallback)) {}
 
-  bool launch(nb::handle dim, nb::handle inputs, nb::handle outputs, cuda::Stream& stream) {
-    if (!is_current()) return false;
+  void launch(nb::handle dim, nb::handle inputs, nb::handle outputs, cuda::Stream& stream) {
     Prepared call;
     prepare(call, dim, inputs, outputs, stream.device.ordinal);
     const cuda::Plan& plan = *nb::cast<const CudaPlan&>(call.plan).plan;
     const WithoutGil released;
     cuda::launch(plan, call.args.data(), call.args.size(), stream);
-    return true;
   }
 };
 
@@ -253,9 +241,6 @@ void init_value(ValueParameter* self, nb::object type, nb::object scalar_type,
 
 void bind_launcher(nb::module_& m) {
   using namespace nb::literals;
-  m.def("epoch", [] { return current_epoch; });
-  m.def("bump_epoch", [] { ++current_epoch; });
-
   nb::class_<ArrayParameter>(m, "ArrayParameter")
       .def("__init__", init_array, "type"_a, "axes"_a, "written"_a, "numpy_dtype"_a,
            "element_shape"_a);
@@ -266,18 +251,17 @@ void bind_launcher(nb::module_& m) {
   static const PyType_Slot slots[] = {
       {Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse<Launcher>)}, {0, nullptr}};
   nb::class_<Launcher>(m, "Launcher", nb::type_slots(slots))
-      .def(nb::init<std::vector<Parameter>, std::vector<std::pair<int, int>>, uint64_t, uint64_t,
+      .def(nb::init<std::vector<Parameter>, std::vector<std::pair<int, int>>, uint64_t,
                     nb::object>(),
-           "parameters"_a, "watched_pairs"_a, "short_row_limit"_a, "epoch"_a, "fallback"_a)
+           "parameters"_a, "watched_pairs"_a, "short_row_limit"_a, "fallback"_a)
       .def("launch", &Launcher::launch, "dim"_a.none(), "inputs"_a.none(), "outputs"_a.none())
       .def("record", &Launcher::record, "dim"_a, "arguments"_a, "graph"_a);
 
   static const PyType_Slot cuda_slots[] = {
       {Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse<CudaLauncher>)}, {0, nullptr}};
   nb::class_<CudaLauncher>(m, "CudaLauncher", nb::type_slots(cuda_slots))
-      .def(nb::init<std::vector<Parameter>, std::vector<std::pair<int, int>>, uint64_t,
-                    nb::object>(),
-           "parameters"_a, "watched_pairs"_a, "epoch"_a, "fallback"_a)
+      .def(nb::init<std::vector<Parameter>, std::vector<std::pair<int, int>>, nb::object>(),
+           "parameters"_a, "watched_pairs"_a, "fallback"_a)
       .def("launch", &CudaLauncher::launch, "dim"_a.none(), "inputs"_a.none(), "outputs"_a.none(),
            "stream"_a);
 }

@@ -1,46 +1,8 @@
 """Compile Python kernels to SIMD code on every core, and run them inside JAX."""
 
 from treadle import _library, config, fields, optim, types, utils
-from treadle._compat import missing as _missing
-from treadle._compat.aliasing import as_warp
-from treadle._compat.constants import constant
-from treadle._compat.errors import (
-    WarpCodegenAttributeError,
-    WarpCodegenError,
-    WarpCodegenIndexError,
-    WarpCodegenKeyError,
-    WarpCodegenTypeError,
-    WarpCodegenValueError,
-    WarpDeterminismError,
-)
-from treadle._compat.log_levels import LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNING, ScopedLogLevel
-from treadle._compat.native import func_native
-from treadle._compat.placeholders import (
-    Bvh,
-    Mesh,
-    Texture1D,
-    Texture2D,
-    Texture3D,
-    bfloat16,
-    handle,
-)
-from treadle._diagnostics import CompileError
-from treadle._frontend.function import Function, func
-from treadle._frontend.rules import adjoint, func_grad, func_replay
-from treadle._jax.api import (
-    JaxCallableGraphMode,
-    JaxModulePreloadMode,
-    clear_jax_callable_graph_cache,
-    jax_callable,
-    jax_kernel,
-)
-from treadle._kernel import Kernel, kernel, overload
-from treadle._library.custom_gradients import grad
-from treadle._options import get_module_options, set_module_options
-from treadle._profiling import profile
-from treadle._runtime import in_kernels as _in_kernels  # noqa: F401
-from treadle._runtime import move_kernels as _move_kernels  # noqa: F401
-from treadle._runtime.arrays import (
+from treadle._algorithms.mapping import map
+from treadle._arrays import (
     array,
     array1d,
     array2d,
@@ -63,7 +25,33 @@ from treadle._runtime.arrays import (
     zeros,
     zeros_like,
 )
-from treadle._runtime.devices import (
+from treadle._arrays import gpu_kernels as _move_kernels  # noqa: F401
+from treadle._compat import missing as _missing
+from treadle._compat.aliasing import as_warp
+from treadle._compat.constants import constant
+from treadle._compat.errors import (
+    WarpCodegenAttributeError,
+    WarpCodegenError,
+    WarpCodegenIndexError,
+    WarpCodegenKeyError,
+    WarpCodegenTypeError,
+    WarpCodegenValueError,
+    WarpDeterminismError,
+)
+from treadle._compat.log_levels import LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNING, ScopedLogLevel
+from treadle._compat.modules import Module, clear_kernel_cache, force_load, get_module, load_module
+from treadle._compat.native import func_native
+from treadle._compat.placeholders import (
+    Bvh,
+    Mesh,
+    Texture1D,
+    Texture2D,
+    Texture3D,
+    bfloat16,
+    handle,
+)
+from treadle._compat.timing import ScopedTimer
+from treadle._devices.devices import (
     Device,
     DeviceLike,
     ScopedDevice,
@@ -86,41 +74,7 @@ from treadle._runtime.devices import (
     synchronize,
     synchronize_device,
 )
-from treadle._runtime.graphs import (
-    CaptureMode,
-    Graph,
-    ScopedCapture,
-    capture_begin,
-    capture_end,
-    capture_if,
-    capture_launch,
-    capture_while,
-    is_conditional_graph_supported,
-)
-from treadle._runtime.hash_grid import HashGrid
-from treadle._runtime.interop.with_jax import (
-    device_from_jax,
-    device_to_jax,
-    dtype_from_jax,
-    dtype_to_jax,
-    from_jax,
-    to_jax,
-)
-from treadle._runtime.interop.with_torch import (
-    device_from_torch,
-    device_to_torch,
-    dtype_from_torch,
-    dtype_to_torch,
-    from_torch,
-    stream_from_torch,
-    stream_to_torch,
-    to_torch,
-)
-from treadle._runtime.launch import get_suggested_block_size, launch, launch_tiled
-from treadle._runtime.modules import Module, clear_kernel_cache, force_load, get_module, load_module
-from treadle._runtime.recorded import Launch
-from treadle._runtime.stepping import debug_thread
-from treadle._runtime.streams import (
+from treadle._devices.streams import (
     Event,
     ScopedStream,
     Stream,
@@ -133,8 +87,37 @@ from treadle._runtime.streams import (
     wait_event,
     wait_stream,
 )
-from treadle._runtime.tape.tape import Tape
-from treadle._runtime.timing import ScopedTimer
+from treadle._diagnostics import CompileError
+from treadle._frontend.function import Function, func
+from treadle._frontend.rules import adjoint, func_grad, func_replay
+from treadle._geometry.hash_grid import HashGrid
+from treadle._jax.api import (
+    JaxCallableGraphMode,
+    JaxModulePreloadMode,
+    clear_jax_callable_graph_cache,
+    jax_callable,
+    jax_kernel,
+)
+from treadle._kernel import Kernel, kernel, overload
+from treadle._launch import get_suggested_block_size, launch, launch_tiled
+from treadle._library.custom_gradients import grad
+from treadle._options import get_module_options, set_module_options
+from treadle._profiling import profile
+from treadle._runtime import in_kernels as _in_kernels  # noqa: F401
+from treadle._runtime.stepping import debug_thread
+from treadle._trace.graphs import (
+    CaptureMode,
+    Graph,
+    ScopedCapture,
+    capture_begin,
+    capture_end,
+    capture_if,
+    capture_launch,
+    capture_while,
+    is_conditional_graph_supported,
+)
+from treadle._trace.recorded import Launch
+from treadle._trace.tape.tape import Tape
 from treadle._types import (
     Float,
     Int,
@@ -156,8 +139,25 @@ from treadle._types import bool_ as bool
 from treadle._types import float32 as float  # noqa: F401
 from treadle._types import int32 as int  # noqa: F401
 from treadle._types import named as _named
-from treadle._utils.mapping import map
 from treadle.config import DeterministicMode
+from treadle.integrations._jax_arrays import (
+    device_from_jax,
+    device_to_jax,
+    dtype_from_jax,
+    dtype_to_jax,
+    from_jax,
+    to_jax,
+)
+from treadle.integrations._torch_tensors import (
+    device_from_torch,
+    device_to_torch,
+    dtype_from_torch,
+    dtype_to_torch,
+    from_torch,
+    stream_from_torch,
+    stream_to_torch,
+    to_torch,
+)
 
 __version__ = "0.1.0"
 

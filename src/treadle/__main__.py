@@ -6,9 +6,9 @@ import sys as _sys
 import treadle as _treadle
 from treadle import _native
 from treadle import config as _config
-from treadle._backend import cache as _cache
-from treadle._backend.target import host_target as _host_target
-from treadle._runtime import devices as _devices
+from treadle._devices import devices as _devices
+from treadle._llvm import cache as _cache
+from treadle._llvm.target import host_target as _host_target
 
 
 def _cache_use() -> str:

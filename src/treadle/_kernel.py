@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
+from treadle import _settings
 from treadle._analysis.races import obvious_races
-from treadle._backend.target import OLDEST_GPU, gpu_architectures
 from treadle._diagnostics import CompileError, suggest
 from treadle._frontend.expressions import Dialect
 from treadle._frontend.function import Definition, registrations
@@ -21,14 +21,16 @@ from treadle._frontend.readings import Readings
 from treadle._frontend.tiles import Block
 from treadle._frontend.values import unknown
 from treadle._ir.nodes import Function
+from treadle._llvm.target import OLDEST_GPU, gpu_architectures
 from treadle._locks import cached_property
-from treadle._options import Module, checked, get_module, module_name, options_of
+from treadle._options import Module, checked, compiler_options, get_module, module_name
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.explanation import explain
 from treadle._pipeline.placement import Placement, placed_program
 from treadle._pipeline.program import owners
 from treadle._pipeline.variant import usual_variant
 from treadle._profiling import compile_timer
+from treadle._settings import Settings
 from treadle._stacks import on_large_stack
 from treadle._types import canonical_type, float32, float64, is_generic, leaves, type_name
 
@@ -81,7 +83,9 @@ class Kernel:
         self._programs: dict[Dialect, _Lowered] = {}
         self._readings = Readings()  # Its twins share it.
         self._weak_floats: frozenset[str] = frozenset()
-        self._launcher: Any = None
+        self._launchers: dict[Settings, Any] = {}
+        self._gpu_launchers: dict[Settings, Any] = {}
+        self._dialects: dict[Settings, tuple[Dialect, bool]] = {}
         self._argument_types: Mapping[str, Any] = {}
         self._specialisations: dict[tuple[Any, ...], Kernel] = {}
         self._placements: dict[Placement, Kernel] = {}
@@ -191,8 +195,8 @@ class Kernel:
 
     def _twin(self) -> "Kernel":
         twin = copy.copy(self)
-        twin._programs, twin._launcher, twin._specialisations, twin._placements = {}, None, {}, {}
-        twin._in_blocks_of = {}
+        twin._programs, twin._specialisations, twin._placements = {}, {}, {}
+        twin._launchers, twin._gpu_launchers, twin._in_blocks_of = {}, {}, {}
         return twin
 
     def _in_blocks(self, size: int) -> "Kernel":
@@ -217,16 +221,15 @@ class Kernel:
         """As `wp.overload`."""
         return overload(self, arg_types)
 
-    def _program(self) -> Program:
+    def _program(self, settings: Settings | None = None) -> Program:
         """Its parameters are the kernel's with each struct taken apart."""
         if self._unplaced:
-            return placed_program(self._unplaced[0]._program(), self._unplaced[1])
+            return placed_program(self._unplaced[0]._program(settings), self._unplaced[1])
         if self.is_generic:
             raise TypeError(
                 f"kernel `{self.key}` is generic; choose its types with `wp.overload` first"
             )
-        options = self._options_in_force()
-        dialect = Dialect(options["max_unroll"], options["fuse_fp"])
+        dialect, is_exact = self._dialect(settings or _settings.in_force)
         lowered = self._programs.get(dialect)
         if lowered is None or lowered.checked_at != registrations.count:
             with room_to_recurse():
@@ -237,10 +240,15 @@ class Kernel:
                     with compile_timer(self.key):
                         program = self._readings.during(lambda: self._new_program(dialect))
                 lowered = self._programs[dialect] = _Lowered(program, self._readings.rules(), count)
-        return lowered.program if options["deterministic"] else lowered.program.inexact()
+        return lowered.program if is_exact else lowered.program.inexact()
 
-    def _options_in_force(self) -> dict[str, Any]:
-        return {**options_of(self._module), **self._options}
+    def _dialect(self, settings: Settings) -> tuple[Dialect, bool]:
+        """And whether sums are exact."""
+        if settings not in self._dialects:
+            options = {**compiler_options(self._module, settings), **self._options}
+            dialect = Dialect(options["max_unroll"], options["fuse_fp"])
+            self._dialects[settings] = dialect, bool(options["deterministic"])
+        return self._dialects[settings]
 
     @on_large_stack
     def _new_program(self, dialect: Dialect) -> Program:
@@ -257,8 +265,8 @@ class Kernel:
     @on_large_stack
     def _lower(self, marks: bool = False) -> Function:
         """IR that is not kept. With `marks`, it is for a debugger."""
-        options, types = self._options_in_force(), self._types_to_lower()
-        dialect = Dialect(options["max_unroll"], options["fuse_fp"], marks)
+        dialect = self._dialect(_settings.in_force)[0]._replace(marks=marks)
+        types = self._types_to_lower()
         with room_to_recurse():
             return self._readings.during(
                 lambda: lower_kernel(self._definition, types, dialect, Block(self._block_size))
@@ -277,7 +285,9 @@ class Kernel:
             kind = ValueError if type(arch) is int else TypeError
             raise kind(f"`arch` must be one of {', '.join(map(str, known))}, not {arch!r}")
         program = self._in_blocks(threads_in_block(block_dim))._program()
-        return compile_for_gpu(program, usual_variant(program), arch).ptx.decode()
+        return compile_for_gpu(
+            program, usual_variant(program), _settings.in_force, arch
+        ).ptx.decode()
 
     @on_large_stack
     def explain(self) -> str:

@@ -122,9 +122,6 @@ def set_package_loader(loader: Callable[[bytes, bytes], Plan | CudaPlan | str]) 
 def xla_handler() -> object: ...
 def cuda_xla_handler(traceable: bool) -> object: ...
 def cuda_legacy_call() -> object: ...
-def epoch() -> int: ...
-def bump_epoch() -> None:
-    """Retires every `Launcher`, after a change to a setting that compiled code depends on."""
 
 @final
 class ArrayParameter:
@@ -180,11 +177,9 @@ class Launcher:
         parameters: Sequence[ArrayParameter | ValueParameter],
         watched_pairs: Sequence[tuple[int, int]],
         short_row_limit: int,
-        epoch: int,
         fallback: _Fallback,
     ) -> None: ...
-    def launch(self, dim: object, inputs: object, outputs: object) -> bool:
-        """Returns False, having done nothing, if the epoch has passed."""
+    def launch(self, dim: object, inputs: object, outputs: object) -> None: ...
     def record(self, dim: object, arguments: object, graph: Graph) -> None: ...
 
 # CUDA. Nothing touches the driver before one of these is called. What fails raises RuntimeError, or
@@ -330,8 +325,7 @@ class CudaLauncher:
         self,
         parameters: Sequence[ArrayParameter | ValueParameter],
         watched_pairs: Sequence[tuple[int, int]],
-        epoch: int,
         fallback: _CudaFallback,
     ) -> None: ...
-    def launch(self, dim: object, inputs: object, outputs: object, stream: CudaStream) -> bool:
-        """Enqueues the launch, or captures it. Returns False if the epoch has passed."""
+    def launch(self, dim: object, inputs: object, outputs: object, stream: CudaStream) -> None:
+        """Enqueues the launch, or captures it."""

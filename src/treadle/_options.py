@@ -5,7 +5,7 @@ import types
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from treadle import _native, config
+from treadle import _settings, config
 from treadle._diagnostics import suggest
 
 # Warp's, which tune its own compilers, or which we have no need of.
@@ -27,6 +27,7 @@ _IGNORED = {
     "strip_hash": False,
 }
 _FROM_CONFIG = ("deterministic", "deterministic_max_records", "enable_backward", "max_unroll")
+_SHAPING_CODE = ("deterministic", "fuse_fp", "max_unroll")
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
     **{name: config._SETTINGS[name].check for name in _FROM_CONFIG},
     "fuse_fp": config._flag,
@@ -63,6 +64,13 @@ def options_of(module: str) -> dict[str, Any]:
     return {**_IGNORED, "fuse_fp": True, **inherited, **_by_module.get(module, {})}
 
 
+def compiler_options(module: str, settings: _settings.Settings) -> dict[str, Any]:
+    """Those of a module's options that shape its kernels' code."""
+    inherited = {"deterministic": settings.deterministic, "max_unroll": settings.max_unroll}
+    own = {option: value for name, option, value in settings.overrides if name == module}
+    return {"fuse_fp": True, **inherited, **own}
+
+
 def caller_name() -> str:
     return str(sys._getframe(2).f_globals.get("__name__"))
 
@@ -75,10 +83,9 @@ def set_module_options(options: Mapping[str, Any], module: object = None) -> Non
     accepted, and have no effect.
     """
     name = caller_name() if module is None else module_name(module)
-    before = options_of(name)
-    _by_module[name] = {**_by_module.get(name, {}), **checked(options)}
-    if any(before[option] != options_of(name)[option] for option in _CHECKS):
-        _native.bump_epoch()
+    options = checked(options)
+    _by_module[name] = {**_by_module.get(name, {}), **options}
+    _settings.override(name, {key: options[key] for key in _SHAPING_CODE if key in options})
 
 
 def get_module_options(module: object = None) -> dict[str, Any]:

@@ -11,7 +11,7 @@ import types as _types
 import typing as _typing
 from collections import abc as _abc
 
-from treadle import _native
+from treadle import _native, _settings
 
 
 class DeterministicMode(_enum.IntEnum):
@@ -61,6 +61,9 @@ With 0, the cache is neither read nor written.
 enable_backward: bool
 """With False, a tape skips kernels, with a warning. JAX differentiates them regardless."""
 
+enable_cpu_blocks: bool
+"""Whether a launch on the CPU has a GPU's blocks even where it gives no `block_dim`."""
+
 max_unroll: int
 """The most iterations of a loop with constant bounds that are unrolled."""
 
@@ -83,6 +86,7 @@ __all__ = [
     "deterministic_debug",
     "deterministic_max_records",
     "enable_backward",
+    "enable_cpu_blocks",
     "lanes",
     "max_unroll",
     "num_threads",
@@ -148,14 +152,8 @@ def _default_cache_dir() -> str:
     return _os.path.join(base if _os.path.isabs(base) else "~/.cache", "treadle")
 
 
-def _recompile(_: object) -> None:
-    _native.bump_epoch()
-
-
 _SETTINGS = {
-    "deterministic": _Setting(
-        default=lambda: DeterministicMode.RUN_TO_RUN, check=_mode, on_change=_recompile
-    ),
+    "deterministic": _Setting(default=lambda: DeterministicMode.RUN_TO_RUN, check=_mode),
     "deterministic_debug": _Setting(default=lambda: False, check=_flag),
     "deterministic_max_records": _Setting(
         default=lambda: 0, check=lambda name, value: _integer(name, value, 0, _sys.maxsize)
@@ -172,11 +170,11 @@ _SETTINGS = {
         check=_lane_count,
         variable="TREADLE_LANES",
         parse=int,
-        on_change=_recompile,
     ),
-    "check_bounds": _Setting(default=lambda: True, check=_flag, on_change=_recompile),
-    "check_races": _Setting(default=lambda: False, check=_flag, on_change=_recompile),
-    "verify_fp": _Setting(default=lambda: False, check=_flag, on_change=_recompile),
+    "check_bounds": _Setting(default=lambda: True, check=_flag),
+    "check_races": _Setting(default=lambda: False, check=_flag),
+    "verify_fp": _Setting(default=lambda: False, check=_flag),
+    "enable_cpu_blocks": _Setting(default=lambda: False, check=_flag),
     "cache_dir": _Setting(default=_default_cache_dir, check=_folder, variable="TREADLE_CACHE_DIR"),
     "cache_max_bytes": _Setting(
         default=lambda: 1 << 30,
@@ -188,7 +186,6 @@ _SETTINGS = {
     "max_unroll": _Setting(
         default=lambda: 16,
         check=lambda name, value: _integer(name, value, 0, 1 << 16),
-        on_change=_recompile,
     ),
 }
 
@@ -230,7 +227,7 @@ _WITHOUT_EFFECT: dict[str, object] = {
 }
 
 # Warp's that would change what a program means, and so cannot be ignored once they are on.
-_ALWAYS_OFF = ("enable_array_function_overrides", "enable_cpu_blocks", "legacy_scalar_return_types")
+_ALWAYS_OFF = ("enable_array_function_overrides", "legacy_scalar_return_types")
 
 
 def _initial_value(setting: _Setting) -> object:
@@ -263,6 +260,8 @@ class _Config(_types.ModuleType):
         value = setting.check(f"treadle.config.{name}", value)
         changed = name not in vars(self) or vars(self)[name] != value
         super().__setattr__(name, value)
+        if hasattr(_settings.Settings, name):
+            _settings.change(**{name: value})
         if changed and setting.on_change:
             setting.on_change(value)
 

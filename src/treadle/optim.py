@@ -1,5 +1,5 @@
 """Optimisers, which update arrays in place from their gradients."""
 
-from treadle._utils.optimisers import SGD, Adam
+from treadle._algorithms.optimisers import SGD, Adam
 
 __all__ = ["SGD", "Adam"]

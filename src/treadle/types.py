@@ -1,7 +1,7 @@
 """Making types, and asking questions about types and values."""
 
+from treadle import _arrays as _arrays
 from treadle import _types
-from treadle._runtime import arrays as _arrays
 from treadle._types import foreign as _foreign
 from treadle._types import matrix, quaternion, transformation, vector
 

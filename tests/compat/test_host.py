@@ -10,7 +10,7 @@ import pytest
 
 import treadle as wp
 from support.threads import run_script
-from treadle import _native
+from treadle import _settings
 
 
 def test_a_constant_is_its_value_and_cannot_be_an_array():
@@ -26,10 +26,10 @@ def test_a_constant_is_its_value_and_cannot_be_an_array():
     [("quiet", True), ("mode", "debug"), ("kernel_cache_dir", "kernels"), ("lineinfo", True)],
 )
 def test_warps_tuning_settings_are_kept_and_change_nothing(monkeypatch, name, value):
-    before = _native.epoch(), wp.config.cache_dir
+    before = _settings.in_force, wp.config.cache_dir
     monkeypatch.setattr(wp.config, name, value)
     assert getattr(wp.config, name) == value
-    assert (_native.epoch(), wp.config.cache_dir) == before
+    assert (_settings.in_force, wp.config.cache_dir) == before
 
 
 def test_a_setting_that_would_change_results_is_refused():

@@ -8,7 +8,7 @@ from determinism.reference import launch_in_python
 
 import treadle as wp
 from support.oracle import assert_same_bits, copies, settings
-from treadle import _pipeline
+from treadle import _settings
 
 THREADS = (1, 2, 7)
 # Pairs of a forced strategy and a lane count. Each costs a compile.
@@ -23,7 +23,7 @@ def each_schedule(ways):
 
     @contextlib.contextmanager
     def schedule(strategy, lanes, threads):
-        forced = _pipeline.forcing(strategy) if strategy else contextlib.nullcontext()
+        forced = _settings.forcing(strategy) if strategy else contextlib.nullcontext()
         with forced, settings(lanes=lanes, num_threads=threads):
             yield
 

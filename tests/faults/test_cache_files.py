@@ -13,7 +13,7 @@ import pytest
 
 import treadle as wp
 from support.oracle import settings
-from treadle._backend import cache
+from treadle._llvm import cache
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -140,7 +140,7 @@ def test_the_key_changes_with_every_part_of_the_compiler(tmp_path, monkeypatch):
     shutil.copytree(
         pathlib.Path(wp.__file__).parent, package, ignore=shutil.ignore_patterns("__pycache__")
     )
-    monkeypatch.setattr(cache, "__file__", str(package / "_backend" / "cache.py"))
+    monkeypatch.setattr(cache, "__file__", str(package / "_llvm" / "cache.py"))
     monkeypatch.setattr(cache, "_imported_at", time.time() + 3600)
     fingerprint = cache.compiler_fingerprint.__wrapped__
     seen = [fingerprint()]

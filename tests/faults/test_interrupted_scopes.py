@@ -8,7 +8,8 @@ import pytest
 
 import treadle as wp
 from treadle import _profiling
-from treadle._runtime import recording, timing
+from treadle._compat import timing
+from treadle._devices import recording
 
 PACKAGE = os.path.dirname(wp.__file__)
 

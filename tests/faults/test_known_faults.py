@@ -13,7 +13,7 @@ import pytest
 
 import treadle as wp
 from support.oracle import floats, ints, load, run, settings
-from treadle._backend import jit
+from treadle._llvm import jit
 
 
 @pytest.fixture

@@ -14,11 +14,12 @@ from fuzz.cases import Name, Skip
 from support import standin
 from support.derivatives import Derivatives
 from support.oracle import assert_same_bits, settings
-from treadle._backend.target import host_target
+from treadle import _settings
+from treadle._arrays import as_argument
 from treadle._frontend.values import coerce, lift
 from treadle._ir import interpreter
+from treadle._llvm.target import host_target
 from treadle._pipeline import Variant, compile_program
-from treadle._runtime.arrays import as_argument
 from treadle._types import ArrayType
 
 _THREADS = 4
@@ -205,7 +206,7 @@ def _with_64_bits(jax):
 
 def cuda(trial):
     from support import staging
-    from treadle import _native
+    from treadle import _settings
 
     if "_address" in trial.case.source:
         raise Skip("it is given an address on the host")
@@ -215,7 +216,7 @@ def cuda(trial):
         staging.record.ptx.clear()
         staging.record.refusals.clear()
         with standin.driver_visible(), standin.in_use(str(trial.case.seed)):
-            launcher = staging._Staged(trial.program, _native.epoch())
+            launcher = staging._Staged(trial.program, _settings.in_force)
             launcher.launch(trial.case.shape, trial.leaves(memory), ())
         if staging.record.refusals:
             raise Skip("a GPU cannot keep its atomics in thread order")
@@ -267,7 +268,11 @@ def mutant(trial):
     try:
         with warnings.catch_warnings(action="ignore"), settings(lanes=trial.lanes):
             layouts = (0,) * len(trial.program.parameters)
-            compile_program(trial.program, Variant(len(trial.case.shape), False, layouts, ()))
+            compile_program(
+                trial.program,
+                Variant(len(trial.case.shape), False, layouts, ()),
+                _settings.in_force,
+            )
     except wp.CompileError as error:
         assert "fuzzed_" in str(error), f"the error does not say where: {error}"
         raise Skip("it is a CompileError") from None

@@ -8,8 +8,8 @@ from unittest import mock
 from fuzz import runner
 from treadle._analysis import lanes
 from treadle._autodiff import transpose
-from treadle._backend import atomics
 from treadle._frontend import operators, references, tiles
+from treadle._llvm import atomics
 from treadle._pipeline import program
 
 

@@ -23,9 +23,9 @@ from fuzz.cases import Case, Skip
 from fuzz.features import FEATURES, features_of
 from fuzz.generator import generate
 from fuzz.shrinker import shrink
-from treadle._backend import cache, jit
-from treadle._backend.target import host_target
 from treadle._diagnostics import CompileError
+from treadle._llvm import cache, jit
+from treadle._llvm.target import host_target
 
 PASSED, SKIPPED, FAILED = "passed", "skipped", "failed"
 

@@ -6,7 +6,7 @@ The current device is the CPU, as in every test. In a subprocess it is the GPU.
 import pytest
 
 from support import standin
-from treadle._runtime import devices
+from treadle._devices import devices
 
 
 @pytest.fixture(autouse=True, scope="module")

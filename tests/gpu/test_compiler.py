@@ -6,6 +6,7 @@ import pytest
 
 import treadle as wp
 from support.oracle import load, settings
+from treadle import _settings
 from treadle._gpu import words
 from treadle._pipeline.gpu import compile_for_gpu
 from treadle._pipeline.variant import usual_variant
@@ -26,7 +27,7 @@ def kernel_of(folder, body, options=""):
 
 def scratch(kernel, threads, *lengths):
     program = kernel._program()
-    blueprint = compile_for_gpu(program, usual_variant(program)).blueprint
+    blueprint = compile_for_gpu(program, usual_variant(program), _settings.in_force).blueprint
     given = [0] * words.RUNTIME_WORDS + [threads] + [w for n in lengths for w in (0, n, 4)]
     return words.evaluate(blueprint["words"], given)[blueprint["scratch"]]
 

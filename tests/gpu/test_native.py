@@ -15,7 +15,7 @@ import pytest
 
 import treadle as wp
 from support import standin
-from treadle import _native
+from treadle import _native, _settings
 from treadle._gpu import linking
 from treadle._pipeline import Variant
 from treadle._pipeline.gpu import compile_for_gpu
@@ -40,7 +40,9 @@ def count_down(left: Ints):
 
 def compiled(kernel):
     program = kernel._program()
-    return compile_for_gpu(program, Variant(1, False, (0,) * len(program.parameters), ()))
+    return compile_for_gpu(
+        program, Variant(1, False, (0,) * len(program.parameters), ()), _settings.in_force
+    )
 
 
 class Buffer:
@@ -211,7 +213,7 @@ def test_the_legacy_call(stream, index, report):
     from support.xla_on_standin import pointer_in
     from treadle.jax_experimental import custom_call
 
-    request = custom_call._Launch(lookup._program(), (3,), ((3,),), 0)
+    request = custom_call._Launch(lookup._program(), (3,), ((3,),), _settings.in_force)
     shapes = [SimpleNamespace(shape=(2,)), SimpleNamespace(shape=(3,))]
     opaque = custom_call._opaque(custom_call._compile_for_cuda, request, shapes)
     inputs = Buffer(stream, [5, 6]), Buffer(stream, [0, index, 0], np.int32)

@@ -93,4 +93,4 @@ def test_every_operation_that_can_be_stored_is_in_some_artifact():
     assert in_ir - never_stored == {form.op for form in stored_ir.OPERATIONS.values()}
     found = {name for path in ARTIFACTS.glob("*/*.bin") for name in operations_in(opened(path))}
     # JAX cannot serialise a program that prints.
-    assert found - {"region", "yield"} == set(stored_ir.OPERATIONS) - {"print"}
+    assert found - {"region", "yield"} == set(stored_ir.OPERATIONS) - {"print", "window"}

@@ -31,12 +31,12 @@ def make_launcher(views, written=True):
     parameters = [_native.ArrayParameter(ARRAY_TYPE, v.ndim, written, v.dtype, ()) for v in views]
     pairs = list(itertools.combinations(range(len(views)), 2))
     recorder = Recorder()
-    return _native.Launcher(parameters, pairs, 16, _native.epoch(), recorder), recorder.variants
+    return _native.Launcher(parameters, pairs, 16, recorder), recorder.variants
 
 
 def variant(dim, *views, written=True):
     launcher, variants = make_launcher(views, written)
-    assert launcher.launch(dim, [argument(view) for view in views], ())
+    launcher.launch(dim, [argument(view) for view in views], ())
     return variants[0]
 
 
@@ -108,10 +108,8 @@ def test_interleaved_slices_of_a_large_array_do_not_overlap():
         assert not overlaps and not any(layout & SELF_OVERLAPPING for layout in layouts)
 
 
-def test_a_variant_is_asked_for_once_and_an_epoch_retires_the_launcher():
+def test_a_variant_is_asked_for_once():
     launcher, variants = make_launcher([GRID[0]])
     for view in GRID[0], GRID[:, 0], GRID[1, :3], GRID[:, 1]:
-        assert launcher.launch(len(view), [argument(view)], ())
+        launcher.launch(len(view), [argument(view)], ())
     assert [layouts for _, _, layouts, _ in variants] == [(0,), (STRIDED,)]
-    _native.bump_epoch()
-    assert not launcher.launch(1, [argument(GRID[0])], ())

@@ -9,7 +9,7 @@ from support.oracle import ints, load, settings
 
 SCRIPT = """
 import treadle as wp
-from treadle._backend import jit
+from treadle._llvm import jit
 
 compiles, real = [], jit.object_code
 jit.object_code = lambda *args: compiles.append(1) or real(*args)

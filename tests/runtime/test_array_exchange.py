@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle._runtime.arrays import as_argument
+from treadle._arrays import as_argument
 
 
 class OldProducer:

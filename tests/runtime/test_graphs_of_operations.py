@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle._utils.sort import LONGEST_FOR_ONE_THREAD
+from treadle._algorithms.sort import LONGEST_FOR_ONE_THREAD
 
 
 def check_replays(work, *makers):

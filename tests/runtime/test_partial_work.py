@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle._runtime.arrays import layout
+from treadle._arrays import layout
 
 
 def taped(view, small):

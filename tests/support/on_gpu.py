@@ -82,7 +82,7 @@ CPU_ONLY = {
     "library/test_diagnostics.py::test_lines_before_a_failure_are_kept_and_later_ones_dropped": (
         "on a GPU, other threads go on after a failure"
     ),
-    "backend/test_streaming.py": "a GPU's stores do not go past the cache",
+    "llvm/test_streaming.py": "a GPU's stores do not go past the cache",
     "determinism/test_windows.py": "a GPU has no windows",
     "determinism/test_indirect_arrays.py::test_the_race_checker": "races are checked on the CPU",
     **dict.fromkeys(

@@ -8,11 +8,11 @@ import textwrap
 import numpy as np
 
 import treadle as wp
+from treadle._arrays import as_argument
 from treadle._frontend.values import coerce, lift
 from treadle._ir import interpreter
 from treadle._ir.nodes import Function
 from treadle._pipeline.program import owners
-from treadle._runtime.arrays import as_argument
 from treadle._types import ArrayType
 
 LANES = (1, 4, None)

@@ -14,14 +14,14 @@ import numpy as np
 
 from support.oracle import assert_same_bits
 from treadle import _native
+from treadle._arrays import holdings
+from treadle._arrays.memory import byte_range
 from treadle._diagnostics import CompileError
 from treadle._ir import handle_table, ops
 from treadle._library.hash_grid import GridRecord
 from treadle._pipeline import Variant
 from treadle._pipeline.gpu import compile_for_gpu
 from treadle._runtime import launchers
-from treadle._runtime.arrays import holdings
-from treadle._runtime.arrays.memory import byte_range
 from treadle._types import ArrayType
 from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import holds_arrays
@@ -130,7 +130,7 @@ class _Fallback(launchers._GpuFallback):
 
     def plan(self, rank, lone, layouts, overlaps):
         variant = Variant(rank, False, layouts, overlaps, lone)
-        record.ptx.append(compile_for_gpu(self._program, variant).ptx)
+        record.ptx.append(compile_for_gpu(self._program, variant, self._settings).ptx)
         return super().plan(rank, lone, layouts, overlaps)
 
 
@@ -155,16 +155,16 @@ def _assert_same(gpu, cpu, context):
 class _Staged:
     """Stands in for the native launcher of one program."""
 
-    def __init__(self, program, epoch):
-        self._program, self._epoch, self._fallback = program, epoch, _Fallback(program)
-        self._cpu = _cpu_launcher(program, epoch)
+    def __init__(self, program, settings):
+        self._program, self._fallback = program, _Fallback(program, settings)
+        self._cpu = _cpu_launcher(program, settings)
         self.record = self._cpu.record
         parameters = launchers._native_parameters(program)
-        self._gpu = _native.CudaLauncher(parameters, program.watched_pairs, epoch, self._fallback)
+        self._gpu = _native.CudaLauncher(
+            parameters, program.watched_pairs(settings.check_races), self._fallback
+        )
 
     def launch(self, dim, inputs, outputs):
-        if _native.epoch() != self._epoch:
-            return False
         try:
             arguments = self._fallback.arguments(inputs, outputs)
             arrays = {
@@ -176,7 +176,6 @@ class _Staged:
             return self._cpu.launch(dim, inputs, outputs)
         with _lock:
             self._on_both(dim, arguments, arrays)
-        return True
 
     def _on_both(self, dim, arguments, arrays):
         program = self._program
@@ -202,7 +201,7 @@ class _Staged:
             raise error
 
     def _on_gpu(self, dim, staged):
-        assert self._gpu.launch(dim, staged, (), _stream())
+        self._gpu.launch(dim, staged, (), _stream())
         _stream().synchronize()
 
     def _stage(self, arguments, arrays):

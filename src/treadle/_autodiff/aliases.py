@@ -44,7 +44,7 @@ class Aliases:
             if instr.op is ops.UNWRAP and follows_addresses:
                 self._join(instr.args[0], OUTSIDE)
             pairs = list(flows(instr))
-            if instr.op in (ops.VIEW, ops.SLICE, ops.SELECT):
+            if instr.op in (ops.VIEW, ops.SLICE, ops.WINDOW, ops.SELECT):
                 pairs = [(arg, instr.results[0]) for arg in instr.args]
             for source, target in pairs:
                 if is_array(source) and not isinstance(source, Const):

@@ -96,6 +96,10 @@ class Claims:
         params = function.body.params
         self.arrays = [k for k, param in enumerate(params) if self.covers(param)]
         for instr in function.body.walk():
+            if instr.op is ops.WINDOW and self.covers(whole := instr.args[0]):
+                self.units[self.aliases.of(whole)] = math.gcd(
+                    self.unit(whole), whole.type.element_size
+                )
             if instr.op is ops.ALLOCATE and self.covers(instr.results[0]):
                 raise refusal(instr, "a store may go to this local array or to a shared one")
 

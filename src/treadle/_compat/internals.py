@@ -5,8 +5,8 @@ from types import ModuleType
 from typing import Any
 
 from treadle import _types, types
-from treadle._runtime import recording
-from treadle._runtime.tape.tape import Tape
+from treadle._devices import recording
+from treadle._trace.tape.tape import Tape
 
 
 class _Runtime:

@@ -8,7 +8,6 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
-from treadle import _native
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Definition, Function, registrations
 from treadle._frontend.overloads import matches
@@ -132,7 +131,6 @@ def _register(
         adjoint.in_out = tuple(map(adjoint_name, names))
     # Kernels that were compiled before must not keep their old derivatives.
     registrations.count += 1
-    _native.bump_epoch()
     return Function((Definition(rule, scope),))
 
 

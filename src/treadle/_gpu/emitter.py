@@ -9,17 +9,17 @@ from typing import Any
 
 from treadle._analysis.effects import LOCAL, OUTSIDE, Effects
 from treadle._analysis.lanes import UNIFORM, Lanes
-from treadle._backend import abi
-from treadle._backend.addresses import Address
-from treadle._backend.emitter import Emitter
-from treadle._backend.llvm import Body
-from treadle._backend.operands import Held, Operand, uniform
 from treadle._gpu import calling, instructions
 from treadle._gpu.routines import status
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr
 from treadle._ir.ops import Failure
 from treadle._ir.scalars import I64
+from treadle._llvm import abi
+from treadle._llvm.addresses import Address
+from treadle._llvm.emitter import Emitter
+from treadle._llvm.llvm import Body
+from treadle._llvm.operands import Held, Operand, uniform
 
 # Byte offsets in a worker, where a CPU's has its pointers. `abi.THREAD` is a lane, and so zero.
 STATUS, TOKEN, HANDLES, FLAT_THREAD = (abi.SINKS + 8 * k for k in range(4))

@@ -7,11 +7,6 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from treadle._analysis.lanes import Lanes
-from treadle._backend import abi
-from treadle._backend.emitter import Threads, Unit
-from treadle._backend.entry import ArrayLayout, argument
-from treadle._backend.llvm import Body
-from treadle._backend.operands import Held, Operand, uniform
 from treadle._gpu import calling
 from treadle._gpu.emitter import FLAT_THREAD, HANDLES, STATUS, TOKEN, WORKER_SIZE, GpuEmitter
 from treadle._gpu.kernel_emitter import KernelEmitter
@@ -22,6 +17,11 @@ from treadle._gpu.words import Word
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Value
 from treadle._ir.scalars import I32, I64, Scalar, scalar_type
+from treadle._llvm import abi
+from treadle._llvm.emitter import Threads, Unit
+from treadle._llvm.entry import ArrayLayout, argument
+from treadle._llvm.llvm import Body
+from treadle._llvm.operands import Held, Operand, uniform
 
 
 def _finish(body: Body, name: str, parameters: Sequence[str], block: int = machine.BLOCK) -> None:

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from treadle._backend.atomics import combine
-from treadle._backend.llvm import Body, Writer, type_text
 from treadle._gpu.routines.machine import BLOCK, WARP
 from treadle._ir.ops import Update
 from treadle._ir.scalars import BOOL, U8, Scalar, scalar_type
+from treadle._llvm.atomics import combine
+from treadle._llvm.llvm import Body, Writer, type_text
 
 _EVERY_LANE = "i32 -1"
 

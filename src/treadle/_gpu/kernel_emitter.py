@@ -5,10 +5,6 @@ from typing import Any
 
 from treadle._analysis.effects import effects_of
 from treadle._analysis.lanes import UNIFORM, Lanes
-from treadle._backend.atomics import Partials, update_in_place
-from treadle._backend.emitter import Threads, Unit
-from treadle._backend.llvm import Body
-from treadle._backend.operands import Array, Held, Operand, uniform
 from treadle._gpu import calling
 from treadle._gpu.emitter import GpuEmitter
 from treadle._gpu.instructions import device_operation, shared_memory
@@ -21,6 +17,10 @@ from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr
 from treadle._ir.ops import Failure
 from treadle._ir.scalars import BOOL, I32, I64, U64, Scalar, scalar_type
+from treadle._llvm.atomics import Partials, update_in_place
+from treadle._llvm.emitter import Threads, Unit
+from treadle._llvm.llvm import Body
+from treadle._llvm.operands import Array, Held, Operand, uniform
 
 # With more sums than this, they all call one copy of the routine.
 _MOST_INLINED_SUMS = 6

@@ -6,12 +6,12 @@ import operator
 from collections.abc import Sequence
 
 from treadle._analysis.ranges import Ranges
-from treadle._backend.operands import piece_types
 from treadle._gpu.words import Word, Words
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.nodes import Const, Function, Instr, Value
 from treadle._ir.scalars import I32, Scalar
+from treadle._llvm.operands import piece_types
 
 Interval = tuple[Word, Word]
 

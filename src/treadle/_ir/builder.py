@@ -179,6 +179,8 @@ class Builder:
                 return self.shape(source.args[0], axis + len(source.args) - 1)
             if source.op is ops.SLICE:
                 return source.args[3 + 3 * int(source.attr[axis])]
+            if source.op is ops.WINDOW:
+                return source.args[2 + axis]
             if source.op is ops.WRAP:
                 return source.args[1 + axis]
             if source.op is ops.ALLOCATE:

@@ -169,6 +169,10 @@ class Machine:
             shape = tuple(counts[axis] for axis in instr.attr)
             strides = tuple(whole.strides[axis] * steps[axis] for axis in instr.attr)
             return [whole.at(starts)._replace(shape=shape, strides=strides)]
+        if op is ops.WINDOW:
+            whole, ndim = args[0], instr.results[0].type.ndim
+            strides = tuple(whole.strides[0] * step for step in args[2 + ndim :])
+            return [whole.at(args[1:2])._replace(shape=tuple(args[2 : 2 + ndim]), strides=strides)]
         if op is ops.ALLOCATE:
             size = instr.results[0].type.element_size
             self.locals.append(block := np.zeros((*instr.attr, size), np.uint8))

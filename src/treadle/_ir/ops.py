@@ -45,6 +45,10 @@ VIEW = Op("view", Effect.PURE)
 # array = slice(array, *(start, step, count) for each axis) {the axes that are kept}. In range.
 SLICE = Op("slice", Effect.PURE)
 
+# array = window(array, start, *shape, *steps): any view of a dense array with one axis, perhaps of
+# larger elements. `start` and `steps` count that array's elements. In range.
+WINDOW = Op("window", Effect.PURE)
+
 # array = allocate() {shape}: zeros, for this thread alone, until the same instruction runs again
 ALLOCATE = Op("allocate", Effect.WRITES)
 

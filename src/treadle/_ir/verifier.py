@@ -79,6 +79,9 @@ def _is_well_typed(instr: Instr) -> bool:
         if not isinstance(first, Buffer) or args[1:] != [I32] * 3 * first.ndim:
             return False
         return results == [Buffer(first.element_size, len(instr.attr))]
+    if op is ops.WINDOW:
+        is_flat = isinstance(first, Buffer) and first.ndim == 1
+        return is_flat and args[1:] == [I32] * (1 + 2 * instr.results[0].type.ndim)
     if op is ops.ALLOCATE:
         return not args and instr.results[0].type.ndim == len(instr.attr)
     if op is ops.WRAP:

@@ -11,8 +11,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from treadle import _native
+from treadle import _settings
 from treadle._fields.field import Field
+from treadle._frontend.function import registrations
 from treadle._jax.shapes import Shape, ShapesByName, parse_output_dims
 from treadle._jax.signature import Role, Signature
 from treadle._jax.wrapper import Function, JaxKernel, python_signature, shared
@@ -34,7 +35,9 @@ class AdaptedKernel:
         launch_dims: Shape | None,
         output_dims: ShapesByName,
         has_side_effect: bool,
+        block_dim: int | None,
     ) -> None:
+        self._block_dim = block_dim
         self._kernel, self._signature = kernel, signature
         self._launch_dims, self._has_side_effect = launch_dims, has_side_effect
         self._output_dims = output_dims
@@ -58,7 +61,9 @@ class AdaptedKernel:
         passed = list(zip(kernel._parameters, arguments, strict=False))
         values = dict(leaf for each in passed for leaf in _taken_apart(signature, *each))
         absent = frozenset(name for name, value in values.items() if value is None)
-        wrapper, names = self._wrapper_for(kernel, absent, _native.epoch())
+        wrapper, names = self._wrapper_for(
+            kernel, absent, (_settings.in_force, registrations.count)
+        )
         arrays = wrapper(
             *values.values(),
             output_dims=output_dims,
@@ -73,7 +78,7 @@ class AdaptedKernel:
         ]
 
     def _make_wrapper(
-        self, kernel: Kernel, absent: frozenset[str], epoch: int
+        self, kernel: Kernel, absent: frozenset[str], key: object
     ) -> tuple[Function, tuple[str, ...]]:
         """A wrapper that takes the leaves, and the names of those that it returns."""
         declared, program = self._signature, kernel._program()
@@ -91,7 +96,15 @@ class AdaptedKernel:
         flat = Signature(declared.name, program.parameters, tuple(roles))
         flat.check_elements()
         stated = parse_output_dims(flat, dict(self._output_dims))
-        wrapper = shared(JaxKernel, kernel, flat, self._launch_dims, stated, self._has_side_effect)
+        wrapper = shared(
+            JaxKernel,
+            kernel,
+            flat,
+            self._launch_dims,
+            stated,
+            self._has_side_effect,
+            self._block_dim,
+        )
         return wrapper, flat.results
 
     def __repr__(self) -> str:

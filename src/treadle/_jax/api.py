@@ -84,7 +84,7 @@ def jax_kernel(
     else:
         kind = wrapper.JaxKernel
         stated = () if output_dims is None else shapes.parse_output_dims(roles, output_dims)
-    return wrapper.shared(kind, kernel, roles, extents, stated, bool(has_side_effect))
+    return wrapper.shared(kind, kernel, roles, extents, stated, bool(has_side_effect), block_dim)
 
 
 def jax_callable(

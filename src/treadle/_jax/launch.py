@@ -6,6 +6,7 @@ from typing import NamedTuple
 from treadle._jax.shapes import Shape
 from treadle._jax.signature import Role
 from treadle._pipeline import Parameter, Program
+from treadle._settings import Settings
 
 
 class Launch(NamedTuple):
@@ -20,9 +21,9 @@ class Launch(NamedTuple):
     roles: tuple[Role, ...]
     extents: Shape  # Without batch axes.
     output_shapes: tuple[Shape, ...]  # Of the pure outputs, without batch axes.
+    settings: Settings
     batch: Shape = ()
     has_side_effect: bool = False
-    settings: int = 0  # Their key: a change of these must miss JAX's cache of eager calls.
     # For each leading launch axis that came from `vmap`, which parameters have it. A derivative
     # keeps these, although it has no batch axes.
     mapped: tuple[tuple[bool, ...], ...] = ()

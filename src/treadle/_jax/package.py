@@ -8,13 +8,13 @@ import json
 import zlib
 from typing import Any
 
-from treadle import _native
+from treadle import _native, _settings
 from treadle._frontend.lowering import room_to_recurse
 from treadle._gpu import linking
 from treadle._jax import stored_ir
 from treadle._pipeline import Parameter, Program
+from treadle._pipeline.compiling import DenseLaunch, compiled_for_cpu, compiled_for_gpu
 from treadle._profiling import compile_timer
-from treadle._runtime.compiling import DenseLaunch, compiled_for_cpu, compiled_for_gpu
 from treadle._stacks import on_large_stack
 from treadle._types import ArrayType, uint8
 
@@ -64,9 +64,10 @@ def load(package: bytes, call: bytes) -> _native.Plan | _native.CudaPlan | str:
             f"operation `{error}`; upgrade Treadle"
         )
     launch = DenseLaunch(stored["rank"], stored["row"], tuple(stored["conforming"]), stored["lone"])
+    settings = _settings.in_force
     if stored["platform"] == "cuda":
-        return linking.link(compiled_for_gpu(program, launch.gpu_variant()))
-    return compiled_for_cpu(program, launch.cpu_variant()).plan
+        return linking.link(compiled_for_gpu(program, launch.gpu_variant(), settings))
+    return compiled_for_cpu(program, launch.cpu_variant(settings), settings).plan
 
 
 def _program(stored: Any) -> Program:

@@ -11,7 +11,7 @@ from treadle import _native
 from treadle._gpu import linking, words
 from treadle._jax.launch import Launch
 from treadle._jax.shapes import Shape
-from treadle._runtime.compiling import DenseLaunch, compiled_for_cpu, compiled_for_gpu
+from treadle._pipeline.compiling import DenseLaunch, compiled_for_cpu, compiled_for_gpu
 
 # The handler refuses more than this itself, and names the kernel.
 _LARGEST_WORKSPACE = 1 << 40
@@ -30,7 +30,9 @@ def dense_launch(launch: Launch, shapes: Mapping[int, Shape]) -> DenseLaunch:
 
 def code_for_cpu(launch: Launch, shapes: Mapping[int, Shape], is_sharded: bool) -> Code:
     executable = compiled_for_cpu(
-        launch.program.on_private_buffers(), dense_launch(launch, shapes).cpu_variant()
+        launch.program.on_private_buffers(),
+        dense_launch(launch, shapes).cpu_variant(launch.settings),
+        launch.settings,
     )
     _native.register_plan(executable.key, executable.plan)
     return Code(executable.key)
@@ -39,7 +41,9 @@ def code_for_cpu(launch: Launch, shapes: Mapping[int, Shape], is_sharded: bool) 
 def code_for_cuda(launch: Launch, shapes: Mapping[int, Shape], is_sharded: bool) -> Code:
     extents = launch.batch + launch.extents
     executable = compiled_for_gpu(
-        launch.program.on_private_buffers(), dense_launch(launch, shapes).gpu_variant()
+        launch.program.on_private_buffers(),
+        dense_launch(launch, shapes).gpu_variant(),
+        launch.settings,
     )
     plan, blueprint = linking.link(executable), executable.blueprint
     _native.register_plan(executable.key, plan)

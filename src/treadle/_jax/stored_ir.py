@@ -55,6 +55,7 @@ OPERATIONS = {
     "shape": _Form(ops.SHAPE),
     "view": _Form(ops.VIEW),
     "slice": _Form(ops.SLICE, tuple, list),
+    "window": _Form(ops.WINDOW),
     "allocate": _Form(ops.ALLOCATE, tuple, list),
     "wrap": _Form(ops.WRAP, lambda x: x and ops.Source(x), lambda x: x and x.value),
     "unwrap": _Form(ops.UNWRAP),

@@ -5,10 +5,12 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from treadle import _native
+from treadle import _settings
 from treadle._fields.domains import Domain
 from treadle._fields.field import Field
+from treadle._frontend.function import registrations
 from treadle._jax import primitive
+from treadle._jax.guessed_launches import guessed_axes
 from treadle._jax.labels import Labels, labels_of
 from treadle._jax.launch import Launch
 from treadle._jax.operands import check_x64, to_operand
@@ -24,10 +26,10 @@ from treadle._jax.shapes import (
 from treadle._jax.signature import Role, Signature
 from treadle._kernel import Kernel
 from treadle._pipeline.placement import array_of, placed_program
-from treadle._runtime.compiling import settings_key
-from treadle._runtime.guessed_launches import guessed_axes
-from treadle._runtime.tape.calls import footprint
+from treadle._runtime.blocks import kernel_for_jax
+from treadle._settings import Settings
 from treadle._stacks import on_large_stack
+from treadle._trace.tape.calls import footprint
 from treadle._types import ArrayType
 
 Function = Callable[..., list[Any]]
@@ -53,7 +55,9 @@ class JaxKernel:
         launch_dims: Stated,
         output_dims: ShapesByName,
         has_side_effect: bool,
+        block_dim: int | None,
     ) -> None:
+        self._block_dim = block_dim
         self._kernel = kernel
         self._signature = signature
         self._launch_dims = launch_dims
@@ -102,7 +106,8 @@ class JaxKernel:
             domains,
             self._launch_dims if launch_dims is None else parse_launch_dims(signature, launch_dims),
             () if output_dims is None else parse_output_dims(signature, output_dims),
-            _native.epoch(),
+            _settings.in_force,
+            registrations.count,
         )
         results = primitive.bind(launch, [operand for operand in operands if operand is not None])
         return labels.attached(results) if labels else results
@@ -114,9 +119,10 @@ class JaxKernel:
         domains: tuple[Domain | None, ...],
         launch_dims: Stated,
         output_dims: ShapesByName,
-        epoch: int,
+        settings: Settings,
+        rules: int,  # Only a key: a new `func_grad` may give the kernel a new program.
     ) -> tuple[Launch, Labels | None]:
-        signature, program = self._signature, self._kernel._program()
+        signature, program = self._signature, self._kernel._program(settings)
         roles = list(signature.roles)
         for index, shape in enumerate(operand_shapes):
             if shape is None and roles[index] is Role.IN_OUT:
@@ -137,6 +143,7 @@ class JaxKernel:
             tuple((name, extents_of(dims)) for name, dims in stated),
             functools.partial(guessed_axes, self._kernel),
         )
+        program = kernel_for_jax(self._kernel, extents or (1,), self._block_dim)._program(settings)
         labels = labels_of(signature, operand_shapes, domains, launch_dims, stated, len(extents))
         if labels:
             program = placed_program(program, labels.placement)
@@ -146,7 +153,7 @@ class JaxKernel:
             extents or (1,),
             output_shapes,
             has_side_effect=self._has_side_effect or program.prints,
-            settings=settings_key(),
+            settings=settings,
         )
         return launch, labels
 
@@ -156,11 +163,11 @@ class JaxKernel:
 
 def shared(wrapper_class: Any, *options: Any) -> Function:
     """`jit` caches by the function's identity, so equal options under equal settings give one."""
-    return _shared(_native.epoch(), wrapper_class, *options)
+    return _shared((_settings.in_force, registrations.count), wrapper_class, *options)
 
 
 @functools.lru_cache(maxsize=1024)
-def _shared(epoch: int, wrapper_class: Callable[..., Function], *options: Any) -> Function:
+def _shared(key: object, wrapper_class: Callable[..., Function], *options: Any) -> Function:
     return wrapper_class(*options)
 
 

@@ -1,6 +1,6 @@
 """Takes a kernel's IR through the passes and the back end, to a plan that the runtime can run."""
 
-from treadle._pipeline.executable import Executable, compile_program, forcing
+from treadle._pipeline.executable import Executable, compile_program
 from treadle._pipeline.program import Parameter, Program
 from treadle._pipeline.variant import CONFORMS, SELF_OVERLAPPING, STRIDED, Variant, short_row_limit
 
@@ -13,6 +13,5 @@ __all__ = [
     "Program",
     "Variant",
     "compile_program",
-    "forcing",
     "short_row_limit",
 ]

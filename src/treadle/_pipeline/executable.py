@@ -1,24 +1,23 @@
 """Compiles a program for one variant, or finds it in the cache, and makes its launch plan."""
 
-import contextlib
 import functools
-from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from treadle import _native, config
+from treadle import _native
 from treadle._analysis.liveness import is_too_crowded_to_optimise
-from treadle._backend import cache, jit
-from treadle._backend.emitter import Unit
-from treadle._backend.streaming import cache_bytes
-from treadle._backend.target import host_target
 from treadle._diagnostics import encodable, message_text
 from treadle._frontend.lowering import room_to_recurse
 from treadle._ir.ops import escaped
+from treadle._llvm import cache, jit
+from treadle._llvm.emitter import Unit
+from treadle._llvm.streaming import cache_bytes
+from treadle._llvm.target import host_target
 from treadle._pipeline.linking import link
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Program, hashed
-from treadle._pipeline.stages import Schedule, Settings, dump
+from treadle._pipeline.stages import CodeOptions, Schedule, dump
 from treadle._pipeline.variant import Variant
+from treadle._settings import Settings
 
 # Only a first guess: the runtime times any launch that is not tiny.
 _NANOSECONDS_PER_INSTRUCTION = 0.3
@@ -30,28 +29,13 @@ class Executable(NamedTuple):
     blueprint: Any
 
 
-_forced: list[str | None] = [None]
-
-
-@contextlib.contextmanager
-def forcing(strategy: str) -> Iterator[None]:
-    """For tests: atomics become "records" where they can, or all run "ordered"."""
-    _forced.append(strategy)
-    _native.bump_epoch()
-    try:
-        yield
-    finally:
-        _forced.pop()
-        _native.bump_epoch()
-
-
-def current_settings() -> Settings:
-    more = config.check_races, config.verify_fp, cache_bytes()
-    return Settings(host_target(), config.lanes, config.check_bounds, _forced[-1], *more)
+def code_options(settings: Settings) -> CodeOptions:
+    more = settings.check_races, settings.verify_fp, cache_bytes()
+    return CodeOptions(host_target(), settings.lanes, settings.check_bounds, settings.forced, *more)
 
 
 @memoised
-def _executables(program: Program) -> dict[tuple[Variant, Settings], Executable]:
+def _executables(program: Program) -> dict[tuple[Variant, CodeOptions], Executable]:
     return {}
 
 
@@ -59,8 +43,8 @@ def compiled_variants(program: Program) -> list[Variant]:
     return [variant for variant, _ in list(_executables(program))]
 
 
-def compile_program(program: Program, variant: Variant) -> Executable:
-    executables, request = _executables(program), (variant, current_settings())
+def compile_program(program: Program, variant: Variant, settings: Settings) -> Executable:
+    executables, request = _executables(program), (variant, code_options(settings))
     if request not in executables:
         with room_to_recurse():
             if request not in executables:
@@ -68,7 +52,7 @@ def compile_program(program: Program, variant: Variant) -> Executable:
     return executables[request]
 
 
-def _executable(program: Program, variant: Variant, settings: Settings) -> Executable:
+def _executable(program: Program, variant: Variant, settings: CodeOptions) -> Executable:
     # The race checker puts names and line numbers in the code.
     digest = program.digest if settings.check_races else program.code_digest
     shaping = program.is_derivative, settings
@@ -82,7 +66,7 @@ def _executable(program: Program, variant: Variant, settings: Settings) -> Execu
     return Executable(link(blueprint, code), hashed(key, program.digest), blueprint)
 
 
-def _compile(program: Program, variant: Variant, settings: Settings) -> tuple[Any, bytes]:
+def _compile(program: Program, variant: Variant, settings: CodeOptions) -> tuple[Any, bytes]:
     """A description for `with_names`, in JSON's types, and the object code."""
     schedule = Schedule(program, variant, settings)
     unit = schedule.emit()

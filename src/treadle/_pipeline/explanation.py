@@ -2,11 +2,12 @@
 
 import linecache
 
+from treadle import _settings
 from treadle._analysis.strategies import LOCAL_ARRAY, OBSERVED
 from treadle._analysis.targets import is_float_sum
 from treadle._diagnostics import Span
 from treadle._frontend.lowering import room_to_recurse
-from treadle._pipeline.executable import compiled_variants, current_settings
+from treadle._pipeline.executable import code_options, compiled_variants
 from treadle._pipeline.program import Program
 from treadle._pipeline.stages import Schedule
 from treadle._pipeline.variant import usual_variant
@@ -17,7 +18,7 @@ _NO_LINE = ("", 0)
 def explain(program: Program) -> str:
     variant = compiled_variants(program)[-1:] or [usual_variant(program)]
     with room_to_recurse():
-        schedule = Schedule(program, variant[0], current_settings())
+        schedule = Schedule(program, variant[0], code_options(_settings.in_force))
         remarks = schedule.emit().remarks
     lines = [_heading(schedule), *_summary(schedule)]
     notes: dict[tuple[str, int], dict[str, None]] = {}

@@ -5,12 +5,8 @@ import re
 import warnings
 from typing import Any, NamedTuple
 
-from treadle import config
 from treadle._analysis.local_arrays import local_bytes
 from treadle._analysis.strategies import Launch
-from treadle._backend import cache, jit
-from treadle._backend.emitter import Unit
-from treadle._backend.target import OLDEST_GPU, gpu_target
 from treadle._diagnostics import CompileError
 from treadle._frontend.lowering import room_to_recurse
 from treadle._gpu.entry import write_kernel, write_routine
@@ -20,12 +16,16 @@ from treadle._gpu.steps import Clear
 from treadle._gpu.strategies import choose_strategies
 from treadle._ir import ops
 from treadle._ir.nodes import Function
+from treadle._llvm import cache, jit
+from treadle._llvm.emitter import Unit
+from treadle._llvm.target import OLDEST_GPU, gpu_target
 from treadle._passes.outline import FOR_GPU, outlined
 from treadle._pipeline.executable import described_sites, with_names
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Program, hashed
 from treadle._pipeline.stages import array_layouts, dump, optimised, sharing_groups
 from treadle._pipeline.variant import Variant
+from treadle._settings import Settings
 
 # The words that a kernel can take, and that it can on any driver.
 _MOST_PARAMETERS, _MOST_PORTABLE = 4095, 512
@@ -41,24 +41,28 @@ class GpuExecutable(NamedTuple):
     ptx: bytes
 
 
-class _Settings(NamedTuple):
+class _CodeOptions(NamedTuple):
     arch: int
     check_bounds: bool
     verify_fp: bool
 
 
-def compile_for_gpu(program: Program, variant: Variant, arch: int = OLDEST_GPU) -> GpuExecutable:
+def compile_for_gpu(
+    program: Program, variant: Variant, settings: Settings, arch: int = OLDEST_GPU
+) -> GpuExecutable:
     """The driver compiles code for the oldest architecture to run on any later one."""
-    if config.check_races:
+    if settings.check_races:
         message = (
             f"`config.check_races` does not check kernel `{program.name}` on a GPU; use the CPU"
         )
         warnings.warn(message, RuntimeWarning, stacklevel=1)
-    return _executable(program, variant, _Settings(arch, config.check_bounds, config.verify_fp))
+    return _executable(
+        program, variant, _CodeOptions(arch, settings.check_bounds, settings.verify_fp)
+    )
 
 
 @memoised
-def _executable(program: Program, variant: Variant, settings: _Settings) -> GpuExecutable:
+def _executable(program: Program, variant: Variant, settings: _CodeOptions) -> GpuExecutable:
     # The name is in the code, for profilers.
     shaping = program.name, program.block_size, program.is_derivative, settings
     key = hashed(program.code_digest, tuple(variant), shaping, cache.compiler_fingerprint())
@@ -99,7 +103,7 @@ def _plan(program: Program, variant: Variant, verify_fp: bool) -> Plan:
     )
 
 
-def _compile(program: Program, variant: Variant, settings: _Settings) -> tuple[Any, bytes]:
+def _compile(program: Program, variant: Variant, settings: _CodeOptions) -> tuple[Any, bytes]:
     arch, check_bounds, verify_fp = settings
     plan, layouts = _plan(program, variant, verify_fp), array_layouts(program, variant)
     unit = Unit(gpu_target(arch), 1, check_bounds, program.exact, {})

@@ -6,7 +6,7 @@ A blueprint is in JSON's types and refers to nothing in this process, so the cac
 from typing import Any
 
 from treadle import _native
-from treadle._backend import abi, jit
+from treadle._llvm import abi, jit
 
 
 def link(blueprint: Any, code: bytes) -> _native.Plan:

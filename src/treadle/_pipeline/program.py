@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from treadle import config
 from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, positions
 from treadle._analysis.observation import observes
 from treadle._analysis.ownership import filled
@@ -194,10 +193,9 @@ class Program:
         with room_to_recurse():
             return self._make_function()
 
-    @property
-    def watched_pairs(self) -> tuple[tuple[int, int], ...]:
-        """The parameters whose sharing memory would change the code, under the present settings."""
-        return tuple(x for x in self.pairs_that_matter(config.check_races) if INDIRECT not in x)
+    def watched_pairs(self, for_races: bool) -> tuple[tuple[int, int], ...]:
+        """The parameters whose sharing memory would change the code."""
+        return tuple(x for x in self.pairs_that_matter(for_races) if INDIRECT not in x)
 
     def pairs_that_matter(self, for_races: bool) -> list[tuple[int, int]]:
         """The arrays whose sharing memory would change what atomics become, or what may race.

@@ -18,18 +18,18 @@ from treadle._analysis.strategies import (
     choose_strategies,
 )
 from treadle._analysis.targets import Group
-from treadle._backend import abi
-from treadle._backend.emitter import Unit
-from treadle._backend.entry import ArrayLayout, write_entry
-from treadle._backend.llvm import Module
-from treadle._backend.operands import piece_types
-from treadle._backend.target import Target
 from treadle._diagnostics import CompileError
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr
 from treadle._ir.ops import Update
 from treadle._ir.printer import to_text
 from treadle._ir.verifier import verify
+from treadle._llvm import abi
+from treadle._llvm.emitter import Unit
+from treadle._llvm.entry import ArrayLayout, write_entry
+from treadle._llvm.llvm import Module
+from treadle._llvm.operands import piece_types
+from treadle._llvm.target import Target
 from treadle._passes.counting import counting_slice
 from treadle._passes.dead_code import without_dead_code
 from treadle._passes.finite import checked_for_finite
@@ -44,7 +44,7 @@ from treadle._pipeline.widths import Width, best_width, needs_one_lane, total_si
 PASSES = (inlined, without_dead_code)
 
 
-class Settings(NamedTuple):
+class CodeOptions(NamedTuple):
     """All besides the program and the variant that shapes the code."""
 
     target: Target
@@ -129,7 +129,7 @@ def _outlined(
 class Schedule:
     """How one variant of a program is going to run."""
 
-    def __init__(self, program: Program, variant: Variant, settings: Settings) -> None:
+    def __init__(self, program: Program, variant: Variant, settings: CodeOptions) -> None:
         self.program, self.variant, self.settings = program, variant, settings
         self.kernel = optimised(program, settings.verify_fp)
         self.size = total_size(self.kernel)

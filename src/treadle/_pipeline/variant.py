@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from treadle import config
-from treadle._backend.target import host_target
 from treadle._ir import ops
+from treadle._llvm.target import host_target
 from treadle._pipeline.program import Program
+from treadle._settings import Settings
 
 STRIDED = 1
 """The array's last axis is not dense."""
@@ -27,9 +27,9 @@ class Variant(NamedTuple):
     lone: bool = False  # For a GPU: each batch member has just one thread.
 
 
-def short_row_limit() -> int:
+def short_row_limit(settings: Settings) -> int:
     """A launch of several axes has short rows if its last extent is below this."""
-    return config.lanes or host_target().lanes
+    return settings.lanes or host_target().lanes
 
 
 def usual_variant(program: Program) -> Variant:

@@ -1,1 +1,1 @@
-"""Devices, host arrays and launches."""
+"""Checks the arguments of a launch, and runs it."""

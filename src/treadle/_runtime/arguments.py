@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from treadle._runtime.arrays import array, as_argument, holdings
-from treadle._runtime.devices import CPU, Device, gpus_in_use
+from treadle._arrays import array, as_argument, holdings
+from treadle._devices.devices import CPU, Device, gpus_in_use
+from treadle._pipeline import Parameter
 from treadle._types import ArrayType, Composite
-from treadle._types.conversion import as_value, describe, is_list, restated
+from treadle._types.conversion import COMPLAINTS, as_value, describe, is_list, restated
 from treadle._types.jax_values import is_jax_array, refuse_tracer
 from treadle._types.structs import holds_arrays
 
@@ -57,6 +58,19 @@ def launch_extents(dim: Any) -> tuple[int, ...]:
             f"`dim` is {dim}, but an axis has at most 2**31 - 1 threads; split it into two axes"
         )
     return extents or (1,)
+
+
+def arguments_for(
+    kernel: str, parameters: Sequence[Parameter], inputs: Any, outputs: Any
+) -> list[Any]:
+    """A new list with one argument for each of the `parameters`."""
+    if type(inputs) in (list, tuple) and type(outputs) in (list, tuple):
+        if len(inputs) + len(outputs) == len(parameters):
+            return [*inputs, *outputs]
+    try:
+        return argument_list([parameter.name for parameter in parameters], inputs, outputs)
+    except COMPLAINTS as error:
+        raise blame(kernel, error) from None
 
 
 def argument_list(names: Sequence[str], inputs: Any, outputs: Any) -> list[object]:

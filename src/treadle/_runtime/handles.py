@@ -18,13 +18,13 @@ from typing import Any
 
 import numpy as np
 
+from treadle._arrays import moves
+from treadle._arrays.memory import address_of, at_address
+from treadle._devices import recording, streams
+from treadle._devices.devices import CPU, Device, Gpu
 from treadle._ir import handle_table
 from treadle._ir.handle_table import RECORD_SIZE, RECORDS
 from treadle._library.handles import block_word
-from treadle._runtime import recording, streams
-from treadle._runtime.arrays import moves
-from treadle._runtime.arrays.memory import address_of, at_address
-from treadle._runtime.devices import CPU, Device, Gpu
 
 # So that an id survives JAX's 32-bit integers. A record that reaches this is not used again.
 _LAST_ID = 2**31 - 1

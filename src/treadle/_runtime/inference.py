@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from treadle._arrays.memory import borrow
 from treadle._kernel import Kernel
 from treadle._runtime.arguments import blame
-from treadle._runtime.arrays.memory import borrow
 from treadle._types import (
     ArrayType,
     Composite,

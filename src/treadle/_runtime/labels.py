@@ -7,8 +7,8 @@ from treadle._fields.domains import Domain
 from treadle._fields.field import Field
 from treadle._kernel import Kernel
 from treadle._pipeline.placement import array_of, placement_of
+from treadle._runtime.arguments import arguments_for
 from treadle._runtime.inference import specialised_for
-from treadle._runtime.launchers import arguments_for
 
 
 def has_labels(dim: object, *argument_lists: object) -> bool:

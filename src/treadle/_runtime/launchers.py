@@ -9,23 +9,25 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
-from treadle import _native, config
+from treadle import _native, _settings
+from treadle._arrays import array, holdings
+from treadle._arrays.memory import borrow
+from treadle._devices.devices import CPU, Device, gpu_at, gpus_in_use
+from treadle._devices.streams import Stream
 from treadle._gpu import linking
 from treadle._kernel import Kernel
-from treadle._pipeline import Parameter, Program, Variant, short_row_limit
+from treadle._pipeline import Program, Variant, short_row_limit
+from treadle._pipeline.compiling import compiled_for_cpu, compiled_for_gpu
+from treadle._pipeline.memo import memoised
 from treadle._runtime import reach, read_only
 from treadle._runtime.arguments import (
-    argument_list,
+    arguments_for,
     blame,
     convert_argument,
     launch_extents,
 )
-from treadle._runtime.arrays import array, holdings
-from treadle._runtime.arrays.memory import borrow
-from treadle._runtime.compiling import compiled_for_cpu, compiled_for_gpu
-from treadle._runtime.devices import CPU, Device, gpu_at, gpus_in_use
 from treadle._runtime.inference import specialised_for
-from treadle._runtime.streams import Stream
+from treadle._settings import Settings
 from treadle._types import ArrayType, bool_, is_generic, is_struct_type, leaves, type_of
 from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import holds_arrays
@@ -35,38 +37,34 @@ class Launcher(Protocol):
     """A launcher for GPUs takes a stream last."""
 
     @property
-    def launch(self) -> Callable[..., bool]:
-        """Takes `dim`, `inputs` and `outputs`. Returns False, having done nothing, if the
-        settings have changed."""
-
-
-# A kernel's attribute for its launcher, along with the kernel, since a twin copies attributes.
-_GPU_LAUNCHER = "_gpu_launcher"
+    def launch(self) -> Callable[..., None]:
+        """Takes `dim`, `inputs` and `outputs`."""
 
 
 def run(kernel: Kernel, dim: object, inputs: object, outputs: object) -> None:
-    launcher = kernel._launcher
-    while launcher is None or not launcher.launch(dim, inputs, outputs):
-        launcher = kernel._launcher = make_launcher(kernel)
+    launcher_for(kernel, _settings.in_force).launch(dim, inputs, outputs)
 
 
 def run_on_gpu(
     kernel: Kernel, dim: object, inputs: object, outputs: object, stream: Stream
 ) -> None:
-    owner, launcher = vars(kernel).get(_GPU_LAUNCHER, (None, None))
-    while owner is not kernel or not launcher.launch(dim, inputs, outputs, stream):
-        owner, launcher = vars(kernel)[_GPU_LAUNCHER] = kernel, make_launcher(kernel, for_gpu=True)
+    launcher_for(kernel, _settings.in_force, for_gpu=True).launch(dim, inputs, outputs, stream)
 
 
-def make_launcher(kernel: Kernel, for_gpu: bool = False) -> Launcher:
+def launcher_for(kernel: Kernel, settings: Settings, for_gpu: bool = False) -> Launcher:
+    launchers: dict[Settings, Launcher] = kernel._gpu_launchers if for_gpu else kernel._launchers
+    if settings not in launchers:
+        launchers[settings] = _make_launcher(kernel, settings, for_gpu)
+    return launchers[settings]
+
+
+def _make_launcher(kernel: Kernel, settings: Settings, for_gpu: bool) -> Launcher:
     if kernel.is_generic:
         return _Specialising(kernel)
-    # Read first: if a setting changes while the program is built, the launcher is born retired.
-    epoch = _native.epoch()
-    program = kernel._program()
-    launcher: Launcher = (_OnGpu if for_gpu else _native_launcher)(program, epoch)
+    program = kernel._program(settings)
+    launcher: Launcher = (_OnGpu if for_gpu else _native_launcher)(program, settings)
     if _nests(program) or program.indirection:
-        launcher = _Holding(program, launcher, epoch)
+        launcher = _Holding(program, launcher, settings)
     if any(is_struct_type(parameter.type) for parameter in kernel._parameters):
         launcher = _Flattening(kernel, launcher)
     return launcher
@@ -79,52 +77,31 @@ def _native_parameters(program: Program) -> list[Any]:
     ]
 
 
-def _native_launcher(program: Program, epoch: int) -> _native.Launcher:
-    parameters, pairs = _native_parameters(program), program.watched_pairs
-    return _native.Launcher(parameters, pairs, short_row_limit(), epoch, _CpuFallback(program))
+def _native_launcher(program: Program, settings: Settings) -> _native.Launcher:
+    parameters, pairs = _native_parameters(program), program.watched_pairs(settings.check_races)
+    fallback = _CpuFallback(program, settings)
+    return _native.Launcher(parameters, pairs, short_row_limit(settings), fallback)
 
 
 class _OnGpu:
     """Queues a launch, and tells a capture how to repeat it."""
 
-    def __init__(self, program: Program, epoch: int) -> None:
-        self._program, self._fallback = program, _GpuFallback(program)
-        self._launcher = _native.CudaLauncher(
-            _native_parameters(program), program.watched_pairs, epoch, self._fallback
-        )
+    def __init__(self, program: Program, settings: Settings) -> None:
+        self._program, self._fallback = program, _GpuFallback(program, settings)
+        pairs = program.watched_pairs(settings.check_races)
+        self._launcher = _native.CudaLauncher(_native_parameters(program), pairs, self._fallback)
 
-    def launch(self, dim: Any, inputs: Any, outputs: Any, stream: Stream) -> bool:
-        if stream.device._capture is None or (capture := stream._capture()) is None:
+    def launch(self, dim: Any, inputs: Any, outputs: Any, stream: Stream) -> None:
+        if stream.device._capture is None or stream._capture() is None:
             return self._launcher.launch(dim, inputs, outputs, stream._native)
-        program, fallback, ordinal = self._program, self._fallback, stream.device.ordinal
+        fallback, ordinal = self._fallback, stream.device.ordinal
         given = enumerate(fallback.arguments(inputs, outputs))
         values = [copy.copy(fallback.convert(k, value, ordinal)) for k, value in given]
         extents = fallback.extents(dim)
-
-        def repeat(queue: _native.CudaStream) -> None:
-            while not _on_gpu(program, _native.epoch())._launcher.launch(
-                extents, values, (), queue
-            ):
-                pass
-
-        if is_current := self._launcher.launch(extents, values, (), stream._native):
-            capture.work.append(repeat)
-        return is_current
+        stream._submit(lambda queue: self._launcher.launch(extents, values, (), queue))
 
 
-def _latest(make: Callable[[Program, int], Any]) -> Callable[[Program, int], Any]:
-    """Keeps one launcher with each program: that of the last epoch."""
-
-    def launcher_of(program: Program, epoch: int) -> Any:
-        made_in, launcher = program.memo.get(make, (None, None))
-        if made_in != epoch:
-            _, launcher = program.memo[make] = epoch, make(program, epoch)
-        return launcher
-
-    return launcher_of
-
-
-_launcher_of, _on_gpu = _latest(_native_launcher), _latest(_OnGpu)
+_launcher_of, _on_gpu = memoised(_native_launcher), memoised(_OnGpu)
 
 
 def run_program(
@@ -133,28 +110,14 @@ def run_program(
     """For a program that is no kernel's own, such as a derivative."""
     make: Any = _launcher_of if device is CPU else _on_gpu
     stream = () if device is CPU else (device.stream,)
-    while not make(program, _native.epoch()).launch(dim, arguments, (), *stream):
-        pass
+    make(program, _settings.in_force).launch(dim, arguments, (), *stream)
 
 
 def record_program(
     program: Program, dim: object, arguments: Sequence[Any], graph: _native.Graph
 ) -> None:
     """Compiles the launch and adds it to `graph`. The caller keeps the arguments alive."""
-    _launcher_of(program, _native.epoch()).record(dim, arguments, graph)
-
-
-def arguments_for(
-    kernel: str, parameters: Sequence[Parameter], inputs: Any, outputs: Any
-) -> list[Any]:
-    """A new list with one argument for each of the `parameters`."""
-    if type(inputs) in (list, tuple) and type(outputs) in (list, tuple):
-        if len(inputs) + len(outputs) == len(parameters):
-            return [*inputs, *outputs]
-    try:
-        return argument_list([parameter.name for parameter in parameters], inputs, outputs)
-    except COMPLAINTS as error:
-        raise blame(kernel, error) from None
+    _launcher_of(program, _settings.in_force).record(dim, arguments, graph)
 
 
 class _Specialising:
@@ -165,7 +128,7 @@ class _Specialising:
         self._generic = [k for k, (_, type) in enumerate(kernel._parameters) if is_generic(type)]
         self._by_classes: dict[tuple[Any, ...], Kernel] = {}
 
-    def launch(self, dim: Any, inputs: Any, outputs: Any, stream: Stream | None = None) -> bool:
+    def launch(self, dim: Any, inputs: Any, outputs: Any, stream: Stream | None = None) -> None:
         kernel = self._kernel
         arguments = arguments_for(kernel.key, kernel._parameters, inputs, outputs)
         deciding = [arguments[k] for k in self._generic]
@@ -178,7 +141,6 @@ class _Specialising:
             run(special, dim, arguments, ())
         else:
             run_on_gpu(special, dim, arguments, (), stream)
-        return True
 
 
 def _is_typed_by_class(value: object) -> bool:
@@ -199,7 +161,7 @@ class _Flattening:
             if is_struct_type(type)
         ]
 
-    def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Stream) -> bool:
+    def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Stream) -> None:
         arguments = arguments_for(self._name, self._parameters, inputs, outputs)
         for position, expected, getters in self._structs:
             value = arguments[position]
@@ -216,13 +178,13 @@ class _Holding:
     """For a kernel that reaches arrays by address. It checks those that are inside arrays of
     structs, and keeps alive any that the kernel may have stored there."""
 
-    def __init__(self, program: Program, launcher: Launcher, epoch: int) -> None:
-        self._program, self._launcher, self._epoch = program, launcher, epoch
+    def __init__(self, program: Program, launcher: Launcher, settings: Settings) -> None:
+        self._program, self._launcher, self._settings = program, launcher, settings
         self._nests, self._exposed = _nests(program), read_only.exposed_parameters(program)
         self._stores_arrays = bool(_holders(program))
-        self._at_stake = reach.at_stake(program, config.check_races)
+        self._at_stake = reach.at_stake(program, settings.check_races)
 
-    def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Stream) -> bool:
+    def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Stream) -> None:
         program, device = self._program, stream[0].device if stream else CPU
         arguments = arguments_for(program.name, program.parameters, inputs, outputs)
         for k in self._nests:
@@ -236,7 +198,7 @@ class _Holding:
             extra.append(read_only.table_of(edges, device))
         if program is not self._program:
             make: Any = _on_gpu if stream else _launcher_of
-            launcher = make(program, self._epoch)
+            launcher = make(program, self._settings)
         try:
             return launcher.launch(dim, arguments, extra, *stream)
         finally:
@@ -287,8 +249,8 @@ def _native_parameter(kind: Any, written: bool) -> _native.ArrayParameter | _nat
 class _Fallback:
     """What the native launcher turns to for a new variant, a conversion or an error."""
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
+    def __init__(self, program: Program, settings: Settings) -> None:
+        self._program, self._settings = program, settings
 
     def extents(self, dim: object) -> tuple[int, ...]:
         try:
@@ -318,7 +280,8 @@ class _CpuFallback(_Fallback):
         layouts: tuple[int, ...],
         overlaps: tuple[tuple[int, int], ...],
     ) -> _native.Plan:
-        return compiled_for_cpu(self._program, Variant(rank, short_rows, layouts, overlaps)).plan
+        variant = Variant(rank, short_rows, layouts, overlaps)
+        return compiled_for_cpu(self._program, variant, self._settings).plan
 
 
 class _GpuFallback(_Fallback):
@@ -326,4 +289,4 @@ class _GpuFallback(_Fallback):
         self, rank: int, lone: bool, layouts: tuple[int, ...], overlaps: tuple[tuple[int, int], ...]
     ) -> _native.CudaPlan:
         variant = Variant(rank, False, layouts, overlaps, lone)
-        return linking.link(compiled_for_gpu(self._program, variant))
+        return linking.link(compiled_for_gpu(self._program, variant, self._settings))

@@ -7,12 +7,12 @@ is taken to stay within the allocation that it starts in.
 from collections.abc import Sequence
 from typing import Any
 
+from treadle._arrays import array, holdings
+from treadle._arrays.memory import Memory
+from treadle._devices.devices import Device
 from treadle._pipeline import Program
 from treadle._pipeline.program import INDIRECT
 from treadle._runtime.arguments import convert_argument
-from treadle._runtime.arrays import array, holdings
-from treadle._runtime.arrays.memory import Memory
-from treadle._runtime.devices import Device
 from treadle._types import ArrayType
 from treadle._types.conversion import COMPLAINTS
 

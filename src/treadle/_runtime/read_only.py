@@ -13,6 +13,9 @@ import numpy as np
 
 from treadle import _library
 from treadle._analysis.effects import OUTSIDE, effects_of
+from treadle._arrays import array, holdings
+from treadle._arrays.memory import Memory, borrow
+from treadle._devices.devices import Device
 from treadle._frontend import builtin
 from treadle._frontend.lowering import lower_call, room_to_recurse
 from treadle._frontend.values import unknown
@@ -25,9 +28,6 @@ from treadle._passes.inline import with_accesses_inlined
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import INDIRECT
-from treadle._runtime.arrays import array, holdings
-from treadle._runtime.arrays.memory import Memory, borrow
-from treadle._runtime.devices import Device
 from treadle._stacks import on_large_stack
 from treadle._types import ArrayType, int64
 from treadle._types.conversion import COMPLAINTS

@@ -12,17 +12,18 @@ import types
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from treadle._arrays import as_argument, holdings
+from treadle._arrays.memory import at_address
+from treadle._devices import recording
 from treadle._frontend.host import to_python
 from treadle._frontend.values import Operand, coerce, is_array, is_struct_type, lift, members
 from treadle._ir import interpreter, ops
 from treadle._ir.nodes import Instr, Value
 from treadle._kernel import Kernel
 from treadle._pipeline.program import owners
-from treadle._runtime import read_only, recording
-from treadle._runtime.arrays import as_argument, holdings
-from treadle._runtime.arrays.memory import at_address
-from treadle._runtime.tape.calls import Call
-from treadle._runtime.tape.ranges import may_overlap
+from treadle._runtime import read_only
+from treadle._trace.tape.calls import Call
+from treadle._trace.tape.ranges import may_overlap
 from treadle._types import ArrayType
 
 

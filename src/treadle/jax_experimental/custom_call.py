@@ -18,19 +18,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from treadle import _native
+from treadle import _native, _settings
 from treadle._gpu.linking import link
+from treadle._jax.guessed_launches import guessed_axes
 from treadle._kernel import Kernel
 from treadle._pipeline import Program
-from treadle._runtime.compiling import DenseLaunch, compiled_for_cpu, compiled_for_gpu, settings_key
-from treadle._runtime.guessed_launches import guessed_axes
+from treadle._pipeline.compiling import (
+    DenseLaunch,
+    compiled_for_cpu,
+    compiled_for_gpu,
+)
+from treadle._settings import Settings
 from treadle._types import ArrayType, is_struct_type, type_name
 
 __all__ = ["jax_kernel"]
 
 _Shape = tuple[int, ...]
 # Registers the plan for a launch, and returns its key.
-_Compile = Callable[[Program, DenseLaunch], str]
+_Compile = Callable[[Program, DenseLaunch, Settings], str]
 
 _OLDEST, _DEPRECATED, _REMOVED = (0, 4, 25), (0, 5), (0, 8)
 _TARGET = "treadle_legacy_launch"
@@ -44,7 +49,7 @@ class _Launch(NamedTuple):
     program: Program
     extents: _Shape  # Batch axes first.
     output_shapes: tuple[_Shape, ...]  # Likewise.
-    settings: int  # Their key: a change of these must miss JAX's cache of eager calls.
+    settings: Settings
 
 
 def jax_kernel(
@@ -83,7 +88,7 @@ def jax_kernel(
         extents = stated or guessed(program, model)
         outputs = range(len(args), len(program.parameters))
         shapes = tuple(_output_shape(program, index, model, extents) for index in outputs)
-        launch = _Launch(program, extents or (1,), shapes, settings_key())
+        launch = _Launch(program, extents or (1,), shapes, _settings.in_force)
         return list(primitive.bind(*operands, launch=launch))
 
     call.__name__ = call.__qualname__ = kernel.key
@@ -317,14 +322,16 @@ def _lower(compile: _Compile, context: Any, *operands: Any, launch: _Launch) -> 
     ).results
 
 
-def _compile_for_cpu(program: Program, launch: DenseLaunch) -> str:
-    executable = compiled_for_cpu(program.on_private_buffers(), launch.cpu_variant())
+def _compile_for_cpu(program: Program, launch: DenseLaunch, settings: Settings) -> str:
+    executable = compiled_for_cpu(
+        program.on_private_buffers(), launch.cpu_variant(settings), settings
+    )
     _native.register_plan(executable.key, executable.plan)
     return executable.key
 
 
-def _compile_for_cuda(program: Program, launch: DenseLaunch) -> str:
-    executable = compiled_for_gpu(program.on_private_buffers(), launch.gpu_variant())
+def _compile_for_cuda(program: Program, launch: DenseLaunch, settings: Settings) -> str:
+    executable = compiled_for_gpu(program.on_private_buffers(), launch.gpu_variant(), settings)
     _native.register_plan(executable.key, link(executable))
     return executable.key
 
@@ -338,7 +345,7 @@ def _opaque(compile: _Compile, launch: _Launch, operands: Sequence[Any]) -> byte
         raise ValueError(
             f"kernel `{program.name}`: an axis has {longest} elements; the limit is {_MAX_EXTENT}"
         )
-    key = compile(program, DenseLaunch.of(program, extents, shapes))
+    key = compile(program, DenseLaunch.of(program, extents, shapes), launch.settings)
 
     table, words = [], list(extents)
     for index, (type, shape) in enumerate(zip(types, shapes, strict=True)):

@@ -8,13 +8,13 @@ import jax
 import numpy as np
 from jax.experimental import io_callback
 
+from treadle._arrays import array
+from treadle._devices import recording
+from treadle._devices.devices import ScopedDevice
 from treadle._jax.callables import guards
 from treadle._jax.callables.steps import NeedsHost
 from treadle._jax.callables.tracer import Placeholder
 from treadle._jax.signature import Role, Signature
-from treadle._runtime import recording
-from treadle._runtime.arrays import array
-from treadle._runtime.devices import ScopedDevice
 from treadle._types import SCALAR_TYPES
 
 

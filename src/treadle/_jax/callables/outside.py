@@ -17,6 +17,9 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import batching, mlir, xla
 
+from treadle import _settings
+from treadle._arrays import array
+from treadle._arrays.memory import Memory, address_of, byte_range
 from treadle._jax import primitive
 from treadle._jax.callables.steps import Buffer
 from treadle._jax.launch import Launch
@@ -24,8 +27,6 @@ from treadle._jax.operands import to_operand
 from treadle._jax.signature import Role
 from treadle._kernel import Kernel, kernel
 from treadle._library import tid
-from treadle._runtime.arrays import array
-from treadle._runtime.arrays.memory import Memory, address_of, byte_range
 from treadle._types import ArrayType, scalar_from_numpy, uint64
 
 read_p: Any = Primitive("treadle_read_outside")
@@ -101,7 +102,9 @@ def lower_for_cpu(context: Any, after: Any, *, source: _Source) -> Any:
     def copied(after: Any) -> Any:
         shape = source.buffer.shape
         program = _reader(source.buffer.dtype)._program().with_values_as_arrays()
-        launch = Launch(program, (Role.INPUT, Role.INPUT, Role.OUTPUT), shape, (shape,))
+        launch = Launch(
+            program, (Role.INPUT, Role.INPUT, Role.OUTPUT), shape, (shape,), _settings.in_force
+        )
         address = to_operand(span(source.memory)[0], uint64, "address")
         return primitive.bind(launch, [address, after])
 

@@ -13,13 +13,14 @@ from treadle._jax.callables import guards, outside, steps, views
 from treadle._jax.callables.steps import Block, Buffer, Trace, View
 from treadle._jax.launch import Launch
 from treadle._jax.signature import Role, Signature
+from treadle._settings import Settings
 
 # None stands for zeros, which a launch can make more cheaply than it can take them.
 State = dict[Buffer, Any]
 
 
 def replay(
-    trace: Trace, signature: Signature, has_side_effect: bool, settings: int, *operands: Any
+    trace: Trace, signature: Signature, has_side_effect: bool, settings: Settings, *operands: Any
 ) -> list[Any]:
     """There is an operand for each passed parameter: None if it is static or absent."""
     state: State = dict.fromkeys(buffer for buffer in trace.parameters if buffer)
@@ -37,7 +38,7 @@ def _value(state: State, buffer: Buffer) -> Any:
 
 class _Replay:
     def __init__(
-        self, name: str, operands: Sequence[Any], has_side_effect: bool, settings: int
+        self, name: str, operands: Sequence[Any], has_side_effect: bool, settings: Settings
     ) -> None:
         self._name, self._operands = name, operands
         self._has_side_effect, self._settings = has_side_effect, settings

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from treadle._arrays.memory import Memory, Shape
 from treadle._kernel import Kernel
 from treadle._pipeline import Program
-from treadle._runtime.arrays.memory import Memory, Shape
 
 
 class NeedsHost(BaseException):

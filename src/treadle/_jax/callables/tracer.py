@@ -14,6 +14,10 @@ from typing import Any, NamedTuple, NoReturn
 import jax
 import numpy as np
 
+from treadle._arrays import array, moves
+from treadle._arrays.memory import Memory, address_of
+from treadle._devices import recording
+from treadle._devices.capturing import Capture
 from treadle._ir import ops
 from treadle._jax.callables import steps
 from treadle._jax.callables.outside import span
@@ -26,12 +30,8 @@ from treadle._jax.shapes import MAX_EXTENT
 from treadle._jax.signature import Role, Signature
 from treadle._kernel import Kernel
 from treadle._pipeline import Parameter, Program
-from treadle._runtime import recording
-from treadle._runtime.arrays import array, moves
-from treadle._runtime.arrays.memory import Memory, address_of
-from treadle._runtime.capturing import Capture
-from treadle._runtime.launchers import arguments_for
-from treadle._runtime.tape.calls import Call
+from treadle._runtime.arguments import arguments_for
+from treadle._trace.tape.calls import Call
 from treadle._types import FLOAT_TYPES, INT_TYPES, SCALAR_TYPES, ArrayType
 
 # Proving that two strided views are disjoint can take very long. Beyond this they may overlap.

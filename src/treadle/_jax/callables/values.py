@@ -4,8 +4,8 @@ import operator
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from treadle._devices.capturing import Deferred
 from treadle._jax.callables.steps import Formula
-from treadle._runtime.capturing import Deferred
 from treadle._types import FLOAT_TYPES
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv")

@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+from treadle._arrays.layout import packed_strides
 from treadle._jax.callables.steps import View
-from treadle._runtime.arrays.layout import packed_strides
 
 
 class _Box(NamedTuple):

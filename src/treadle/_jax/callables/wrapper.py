@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 
 import jax
 
-from treadle import _native
+from treadle import _settings
 from treadle._fields.domains import Domain
+from treadle._frontend.function import registrations
 from treadle._jax.adapter import _taken_apart, _updated
 from treadle._jax.callables.callback import call_back
 from treadle._jax.callables.mistakes import check_results, rebound_results
@@ -26,7 +27,7 @@ from treadle._jax.signature import Signature, assign_roles
 from treadle._jax.wrapper import check_vmap_method, python_signature
 from treadle._pipeline import Parameter
 from treadle._runtime import handles
-from treadle._runtime.compiling import settings_key
+from treadle._settings import Settings
 from treadle._types import (
     SCALAR_TYPES,
     ArrayType,
@@ -44,8 +45,8 @@ instances: "weakref.WeakSet[JaxCallable]" = weakref.WeakSet()
 class _Compiled(NamedTuple):
     run: Callable[..., list[Any]]
     outcome: Trace | NeedsHost
-    settings: int
-    epoch: int  # When the other fields were last found to hold.
+    settings: Settings
+    rules: int  # When the other fields were last found to hold.
 
 
 class JaxCallable:
@@ -112,7 +113,10 @@ class JaxCallable:
         key = tuple(map(_key, given)), stated, has_x64()
         with self._lock:
             compiled = self._cache.get(key)
-            if compiled is None or compiled.epoch != _native.epoch():
+            if compiled is None or (compiled.settings, compiled.rules) != (
+                _settings.in_force,
+                registrations.count,
+            ):
                 compiled = self._cache[key] = self._compile(given, stated, compiled)
             self._cache.move_to_end(key)
             while self.graph_cache_max is not None and len(self._cache) > self.graph_cache_max:
@@ -150,11 +154,11 @@ class JaxCallable:
     def _compile(self, passed: list[Any], stated: ShapesByName, old: _Compiled | None) -> _Compiled:
         """`old` is from before a change of settings or rules. Its trace serves if the kernels are
         as they were, since a new one would read Python's state again."""
-        signature, epoch, settings = self._signature, _native.epoch(), settings_key()
+        signature, rules, settings = self._signature, registrations.count, _settings.in_force
         if old is not None and not _is_current(old.outcome):
             old = None
         if old is not None and old.settings == settings:
-            return old._replace(epoch=epoch)
+            return old._replace(rules=rules)
         shapes = [each.shape if isinstance(each, Placeholder) else None for each in passed]
         if any(isinstance(dims, Domain) for _, dims in stated):
             raise TypeError(f"`{signature.name}` returns arrays, so give `output_dims` a `.shape`")
@@ -181,7 +185,7 @@ class JaxCallable:
         else:
             run = functools.partial(replay, outcome, signature, self._has_side_effect, settings)
         run.__name__ = signature.name
-        return _Compiled(jax.jit(run), outcome, settings, epoch)
+        return _Compiled(jax.jit(run), outcome, settings, rules)
 
     def _trace(self, given: list[Any]) -> Any:
         # A second trace would take the empty array that the first left behind for a real one.

@@ -1,0 +1,145 @@
+"""Prefix sums in three steps: total each block, scan the totals, then scan each block.
+
+The size of a block is fixed, so floats are grouped in the same way on any number of threads. A few
+cores do better to leave it to one, which reads the values just once and groups them alike.
+"""
+
+# Kernel bodies follow the kernel language's type rules.
+# mypy: disable-error-code="operator, valid-type"
+
+import functools
+from typing import Any, NamedTuple
+
+from treadle import _library as wp
+from treadle import config
+from treadle._algorithms import operands, pullbacks
+from treadle._arrays import array, moves
+from treadle._arrays.memory import Memory, device_of
+from treadle._devices import recording
+from treadle._devices.devices import DeviceLike, get_device
+from treadle._frontend import func
+from treadle._kernel import Kernel, kernel
+from treadle._launch import launch_beside
+from treadle._types import concrete_type, float32, float64, int32, int64, type_name, vector
+
+# Not a power of two, or the blocks in neighbouring lanes would compete for one set of the cache.
+BLOCK = 4112
+
+_SCALARS = (int32, int64, float32, float64)
+# The three steps are over twice the work of one pass, and take three launches.
+FEWEST_THREADS, FEWEST_BLOCKS = 4, 32
+
+
+class _Kernels(NamedTuple):
+    total_blocks: Kernel
+    scan_totals: Kernel
+    scan_blocks: Kernel
+    scan_alone: Kernel
+    total_type: Any
+
+
+@functools.cache
+def _kernels(scalar: Any, length: int) -> _Kernels:
+    wide = float64 if scalar is float32 else scalar
+    Element, Total = vector(length, scalar), vector(length, wide)
+
+    @kernel
+    def total_blocks(values: array[Element], totals: array[Total]) -> None:
+        block = wp.tid()
+        total = Total()
+        for k in range(BLOCK):
+            total += Total(values[block * BLOCK + k])
+        totals[block] = total
+
+    @kernel
+    def scan_totals(totals: array[Total]) -> None:
+        for block in range(1, len(totals)):
+            totals[block] = totals[block - 1] + totals[block]
+
+    @func
+    def scan_block(values: Any, block: int, before: Any, inclusive: bool, out: Any) -> Any:
+        # In views, the indices cannot be negative, which spares most of their checks.
+        terms, sums, total = values[block * BLOCK :], out[block * BLOCK :], Total()
+        # Grouped as in the other steps, so that a block starts exactly where the last one ended.
+        for k in range(min(BLOCK, len(terms))):
+            following = total + Total(terms[k])
+            sums[k] = Element(before + wp.where(inclusive, following, total))
+            total = following
+        return before + total
+
+    @kernel
+    def scan_blocks(
+        values: array[Element], totals: array[Total], inclusive: bool, out: array[Element]
+    ) -> None:
+        block = wp.tid()
+        scan_block(values, block, totals[block - 1] if block > 0 else Total(), inclusive, out)
+
+    @kernel
+    def scan_alone(
+        values: array[Element], blocks: int, inclusive: bool, out: array[Element]
+    ) -> None:
+        before = Total()
+        for block in range(blocks):
+            before = scan_block(values, block, before, inclusive, out)
+
+    return _Kernels(total_blocks, scan_totals, scan_blocks, scan_alone, wide._numpy_)
+
+
+def scan(values: Memory, out: Memory, scalar: Any, inclusive: bool) -> None:
+    """Scans along the first of two axes. `out` may be `values`."""
+    count, length = values.shape
+    kernels, blocks = _kernels(scalar, length), operands.block_count(count, BLOCK)
+    is_worth_sharing = config.num_threads >= FEWEST_THREADS and blocks >= FEWEST_BLOCKS
+    if blocks == 1 or (moves.is_at_hand(out) and not is_worth_sharing):
+        return launch_beside(kernels.scan_alone, 1, (values, blocks, inclusive, out))
+    totals = moves.scratch((blocks - 1, length), kernels.total_type, device=device_of(out))
+    launch_beside(kernels.total_blocks, blocks - 1, (values, totals))
+    launch_beside(kernels.scan_totals, 1, (totals,))
+    launch_beside(kernels.scan_blocks, blocks, (values, totals, inclusive, out))
+
+
+def array_scan(
+    in_array: array, out_array: array, inclusive: bool = True, temp_storage: array | None = None
+) -> None:
+    """Write the running sums of `in_array`, in row-major order, to `out_array`.
+
+    Args:
+        in_array: Scalars or vectors of int32, int64, float32 or float64. Integers wrap, and
+            floats are summed in float64.
+        out_array: An array of the same size and type. It may be `in_array`.
+        inclusive: Whether each sum includes its own element. If not, the first is zero.
+        temp_storage: Has no effect.
+    """
+    operands.require_arrays(in_array=in_array)
+    operands.require_writable(out_array=out_array)
+    operands.require_one_device(in_array=in_array, out_array=out_array)
+    if in_array.size != out_array.size:
+        raise RuntimeError(
+            f"`in_array` and `out_array` must have one size, not {in_array.size} and "
+            f"{out_array.size}"
+        )
+    if (dtype := in_array.dtype) is not out_array.dtype:
+        raise RuntimeError(
+            f"`in_array` and `out_array` must have one dtype, not {type_name(dtype)} and "
+            f"{type_name(out_array.dtype)}"
+        )
+    if not in_array.size:
+        return
+    scalar = operands.scalar_of(dtype)
+    operands.require_type("in_array", scalar, _SCALARS)
+    shape = (in_array.size, dtype._length_)
+    pullback = functools.partial(pullbacks.of_scan, bool(inclusive))
+    with (
+        recording.operation("`array_scan`", (in_array,), (out_array,), pullback),
+        operands.writing(out_array._memory, shape) as out,
+    ):
+        values = operands.safe_from(moves.reshaped(in_array._memory, shape), out)
+        scan(values, out, scalar, bool(inclusive))
+
+
+def array_scan_temp_storage_size(count: int, dtype: Any, device: DeviceLike = None) -> int:
+    """The bytes that `array_scan` needs in `temp_storage`: none, since it takes its own."""
+    get_device(device)
+    operands.require_type("dtype", operands.scalar_of(concrete_type(dtype)), _SCALARS)
+    operands.count_within_int32(count)
+    return 0

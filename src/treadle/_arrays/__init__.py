@@ -1,0 +1,52 @@
+"""Arrays, on the host or on a GPU.
+
+The class is built in layers: `storage`, `views`, `contents`, `arithmetic`, `constructor`.
+"""
+
+from treadle._arrays.constructor import array, array1d, array2d, array3d, array4d
+from treadle._arrays.contents import copy
+from treadle._arrays.creation import (
+    clone,
+    empty,
+    empty_like,
+    from_numpy,
+    full,
+    full_like,
+    ones,
+    ones_like,
+    zeros,
+    zeros_like,
+)
+from treadle._arrays.exchange import (
+    as_argument,
+    dtype_from_numpy,
+    dtype_to_numpy,
+    from_dlpack,
+    from_ptr,
+    to_dlpack,
+)
+
+__all__ = [
+    "array",
+    "array1d",
+    "array2d",
+    "array3d",
+    "array4d",
+    "as_argument",
+    "clone",
+    "copy",
+    "dtype_from_numpy",
+    "dtype_to_numpy",
+    "empty",
+    "empty_like",
+    "from_dlpack",
+    "from_numpy",
+    "from_ptr",
+    "full",
+    "full_like",
+    "ones",
+    "ones_like",
+    "to_dlpack",
+    "zeros",
+    "zeros_like",
+]

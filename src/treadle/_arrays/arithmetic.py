@@ -1,0 +1,50 @@
+"""Operators on whole arrays. Each is `map` of the same operator in the kernel language."""
+
+from collections.abc import Callable
+from typing import Any
+
+from treadle._arrays.contents import Contents
+from treadle._diagnostics import InternalError
+from treadle._types import type_of
+
+_map: Callable[..., Any] | None = None
+
+
+def install(map: Callable[..., Any]) -> None:
+    """`map` makes kernels, so it lives in a layer above."""
+    global _map
+    _map = map
+
+
+def _mapped(function: Callable[..., Any], *operands: object, out: object = None) -> Any:
+    if any(type_of(operand) is None for operand in operands):
+        return NotImplemented
+    if _map is None:
+        raise InternalError("no `map` is installed for the operators of arrays")
+    return _map(function, *operands, out=out)
+
+
+def _operators(function: Callable[[Any, Any], Any]) -> tuple[Callable[[Any, Any], Any], ...]:
+    """The forward, reflected and in-place forms."""
+    return (
+        lambda self, other: _mapped(function, self, other),
+        lambda self, other: _mapped(function, other, self),
+        lambda self, other: _mapped(function, self, other, out=self),
+    )
+
+
+class Arithmetic(Contents):
+    __add__, __radd__, __iadd__ = _operators(lambda a, b: a + b)
+    __sub__, __rsub__, __isub__ = _operators(lambda a, b: a - b)
+    __mul__, __rmul__, __imul__ = _operators(lambda a, b: a * b)
+    __truediv__, __rtruediv__, __itruediv__ = _operators(lambda a, b: a / b)
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators(lambda a, b: a // b)
+    __mod__, __rmod__, __imod__ = _operators(lambda a, b: a % b)
+    __pow__, __rpow__, __ipow__ = _operators(lambda a, b: a**b)
+    __matmul__, __rmatmul__ = _operators(lambda a, b: a @ b)[:2]
+
+    def __neg__(self) -> Any:
+        return _mapped(lambda a: -a, self)
+
+    def __pos__(self) -> Any:
+        return _mapped(lambda a: +a, self)

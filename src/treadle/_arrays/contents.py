@@ -1,0 +1,213 @@
+"""Reading, filling and copying the elements of arrays."""
+
+import builtins
+import functools
+import operator
+from typing import Any, Self
+
+import numpy as np
+
+from treadle._arrays import conversion, headers, holdings, layout, moves, records, runs
+from treadle._arrays.memory import Memory
+from treadle._arrays.storage import Storage
+from treadle._arrays.transfers import add_run, float_fields, take_run
+from treadle._arrays.views import Views
+from treadle._devices import recording, streams
+from treadle._devices.devices import Device, DeviceLike, get_device
+from treadle._types import concrete_type, is_struct_type, type_name
+
+# NumPy is slow to repeat a few components, so a large fill repeats a run of this many elements.
+_RUN = 512
+
+
+class Contents(Views):
+    def list(self) -> builtins.list[Any]:
+        """Copies of the elements, in row-major order."""
+        recording.needs_host("`.list()`")
+        if is_struct_type(self.dtype):
+            return records.instances(self._memory, self.dtype, self._over)
+        flat = moves.on_host(self._memory, "`.list()`").reshape(self.size, *self.dtype._shape_)
+        if self.dtype._shape_:
+            return [self.dtype._from_components_(element) for element in flat]
+        return builtins.list(flat.tolist())
+
+    def fill_(self, value: Any) -> None:
+        """Set every element to `value`. A single number fills every component."""
+        _writable_memory("the array", self)
+        element = conversion.one_element(value, self.dtype)
+        with recording.operation("`fill_`", (), (self,)):
+            self._fill(element)
+
+    def _fill(self, element: Memory) -> None:
+        memory = self._memory
+        if is_struct_type(self.dtype):
+            moves.fill(_as_bytes(memory), _as_bytes(element))
+            holdings.hold(memory, sources=[element])
+        elif not moves.is_at_hand(memory):
+            moves.fill(memory, element)
+        elif element.ndim == 0:
+            memory.fill(element)
+        elif self.is_contiguous and self.size > _RUN:
+            flat = memory.reshape(self.size, *element.shape)
+            head = _RUN + self.size % _RUN
+            flat[:head] = element
+            flat[head:].reshape(-1, _RUN, *element.shape)[...] = flat[:_RUN]
+        else:
+            memory[...] = element
+
+    def zero_(self) -> None:
+        """Set every element to zero."""
+        memory = _as_bytes(_writable_memory("the array", self))
+        with recording.operation("`zero_`", (), (self,)):
+            moves.fill(memory, np.zeros((), memory.dtype))
+
+    def assign(self, src: Any) -> None:
+        """Copy in the elements of an array, NumPy array or list, from the first element on."""
+        if not isinstance(src, Storage):
+            numbers = conversion.elements("src", src, self.dtype)
+            shape = layout.grouped_shape(numbers.shape, self.dtype)
+            numbers = numbers.reshape(shape + self.dtype._shape_)
+            if self.device.is_cuda:  # A capture takes the values as they are now.
+                constants = moves.scratch(numbers.shape, numbers.dtype, device=self.device)
+                moves.fill(_as_bytes(constants), _as_bytes(numbers))
+                holdings.hold(constants, sources=[numbers])
+                numbers = constants
+            src = self._over(numbers, self.dtype)
+        copy(self, src)
+
+    def _clone(
+        self, requires_grad: bool | None, device: Device | None = None, pinned: bool = False
+    ) -> Self:
+        made = self._allocate(self.shape, self.dtype, False, device or self.device, pinned)
+        moves.copy(_as_bytes(made._memory), _as_bytes(self._memory))
+        holdings.hold(made._memory, sources=[self._memory])
+        if requires_grad is not False and recording.current():
+            made.requires_grad = requires_grad or self.requires_grad
+            pullback = functools.partial(_pull_back, 0, 0, self.size)
+            with recording.operation("`clone`", (self,), (made,), pullback):
+                pass  # New memory has nothing to save, so it is not too late.
+        elif requires_grad is not False and self._grad is not None:
+            made._set_grad(self._grad._clone(False, device, pinned))
+        elif requires_grad:
+            made.requires_grad = True
+        return made
+
+    def contiguous(self) -> Self:
+        """This array if it is contiguous, else a contiguous copy."""
+        return self if self.is_contiguous else self._clone(None)
+
+    def to(self, device: DeviceLike, requires_grad: bool | None = None) -> Self:
+        """This array if it is on `device` and `requires_grad` already agrees, else a copy."""
+        if (target := get_device(device)) is self.device and requires_grad in (
+            None,
+            self.requires_grad,
+        ):
+            return self
+        return self._clone(requires_grad, target)
+
+
+def _as_bytes(memory: Memory) -> Memory:
+    """Records as opaque items, which NumPy copies whole instead of field by field."""
+    return memory if memory.dtype.names is None else memory.view(f"V{memory.itemsize}")
+
+
+def check_array(parameter: str, value: object) -> None:
+    if not isinstance(value, Storage):
+        raise TypeError(
+            f"`{parameter}` must be a Treadle array, not {type(value).__name__}; "
+            "wrap it with treadle.array() or treadle.from_dlpack()"
+        )
+
+
+def _writable_memory(what: str, target: Storage) -> Memory:
+    if not target._writable:
+        raise ValueError(f"{what} is on read-only memory; write to a treadle.clone() of it")
+    return target._memory
+
+
+def _count(parameter: str, value: Any) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"`{parameter}` must be an integer, not {value!r}")
+    if (count := operator.index(value)) < 0:
+        raise ValueError(f"`{parameter}` cannot be negative, but it is {count}")
+    return count
+
+
+def _transfer(dest: Storage, src: Storage, dest_offset: int, src_offset: int, count: int) -> None:
+    target = _as_bytes(_writable_memory("`dest`", dest))
+    source = src._memory.view(target.dtype)
+    if dest.shape == src.shape and count == src.size:
+        moves.copy(target, moves.reshaped(source, target.shape))
+    else:
+        run = runs.read(source, src.ndim, src_offset, count)
+        runs.write(
+            target, dest.ndim, dest_offset, moves.reshaped(run, (count, *dest.dtype._shape_))
+        )
+    holdings.hold(dest._memory, sources=[src._memory])
+
+
+def _pull_back(
+    dest_offset: int, src_offset: int, count: int, of_src: Storage | None, of_dest: Storage
+) -> None:
+    """The transpose of `_transfer`, on the cotangents of its arrays."""
+    sources = float_fields(of_src._memory) if of_src is not None else None
+    for target in float_fields(of_dest._memory):
+        length = target.size // of_dest.size
+        terms = take_run(target, dest_offset * length, count * length)
+        if sources:
+            add_run(next(sources), src_offset * length, terms)
+
+
+def copy(
+    dest: Storage,
+    src: Storage,
+    dest_offset: int = 0,
+    src_offset: int = 0,
+    count: int = 0,
+    stream: streams.Stream | None = None,
+) -> None:
+    """Copy `count` elements of `src`, or with 0 all from `src_offset` on, into `dest`.
+
+    Offsets count elements in row-major order. The arrays may overlap and may have any strides.
+    If both have gradients, those are copied too, except on a tape, where they flow back.
+    A copy that involves a GPU is queued on `stream`, or on that GPU's current one.
+    """
+    check_array("dest", dest)
+    check_array("src", src)
+    if stream is not None:
+        if dest.device.is_cpu and src.device.is_cpu and not isinstance(stream, streams.Stream):
+            raise ValueError("`stream` must be None: the CPU has no streams")
+        stream = streams.stream_on(None, stream)
+        if {dest.device, src.device}.isdisjoint(
+            [stream.device]
+        ) and dest.device.is_cuda + src.device.is_cuda:
+            raise ValueError(f"`stream` belongs to {stream.device}, where neither array is")
+        with streams.using(stream):
+            return copy(dest, src, dest_offset, src_offset, count)
+    new, old = concrete_type(dest.dtype), concrete_type(src.dtype)
+    if new is not old and (
+        new._length_ != old._length_
+        or not layout.same_but_for_sign(new._numpy_, old._numpy_)
+        or headers.places(new) != headers.places(old)
+    ):
+        raise TypeError(
+            f"`src` holds {type_name(old)} and `dest` holds {type_name(new)}; convert "
+            "with dest.assign(src.numpy()), or reinterpret the bytes with .view()"
+        )
+    dest_offset, src_offset = _count("dest_offset", dest_offset), _count("src_offset", src_offset)
+    count = _count("count", count) or max(src.size - src_offset, 0)
+    for name, array, offset in (("src", src, src_offset), ("dest", dest, dest_offset)):
+        if offset + count > array.size:
+            raise ValueError(
+                f"`{name}` has {array.size} elements, too few for {count} from offset {offset}"
+            )
+    places = dest_offset, src_offset, count
+    if recording.current():
+        changes = list(runs.boxes(_writable_memory("`dest`", dest), dest.ndim, dest_offset, count))
+        pullback = functools.partial(_pull_back, *places)
+        with recording.operation("`copy`", (src,), (dest,), pullback, changes=changes):
+            _transfer(dest, src, *places)
+        return
+    _transfer(dest, src, *places)
+    if dest.requires_grad and src.requires_grad:
+        _transfer(dest.grad, src.grad, *places)

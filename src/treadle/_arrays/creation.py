@@ -1,0 +1,209 @@
+"""The functions that make new arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from treadle._arrays import conversion
+from treadle._arrays.constructor import AnyArray, array, fresh_memory
+from treadle._arrays.contents import check_array
+from treadle._devices.devices import DeviceLike, get_device
+from treadle._types import concrete_type, matrix, scalar_from_numpy, type_of, vector
+
+_UNINITIALISED = object()
+
+
+def _filled(
+    shape: object,
+    value: object,
+    dtype: object,
+    device: DeviceLike,
+    requires_grad: bool,
+    pinned: bool,
+    retain_grad: bool,
+    strides: object = None,
+    n: object = None,
+) -> AnyArray:
+    device = get_device(device)
+    if n is not None:
+        if shape is not None:
+            raise TypeError("`n` is an older name for `shape`; pass only one of them")
+        shape = n
+    dtype = concrete_type(dtype)
+    element, zeroed = None, type(value) is int and value == 0
+    if not zeroed and value is not _UNINITIALISED:
+        element = conversion.one_element(value, dtype)
+        zeroed = not any(element.tobytes())  # Bytes decide: fresh pages do not hold -0.0.
+    memory = fresh_memory(0 if shape is None else shape, dtype, strides, zeroed, device, pinned)
+    made = array._over(memory, dtype)
+    if element is not None and not zeroed:
+        made._fill(element)
+    made._set_options(requires_grad, pinned, retain_grad)
+    return made
+
+
+def type_spanning(shape: tuple[int, ...], scalar: Any) -> Any:
+    """The scalar, vector or matrix type whose components have `shape`."""
+    if not shape:
+        return scalar
+    return vector(shape[0], scalar) if len(shape) == 1 else matrix(shape, scalar)
+
+
+def _type_of_fill(value: object) -> Any:
+    if (dtype := type_of(value)) is not None and not isinstance(value, array):
+        return dtype
+    numbers = conversion.components("value", value, None)
+    if numbers.ndim > 2 or numbers.size == 0:
+        raise ValueError(
+            f"`value` must be a number, a vector or a matrix, but its shape is {numbers.shape}"
+        )
+    return type_spanning(numbers.shape, scalar_from_numpy(numbers.dtype))
+
+
+def empty(
+    shape: Any = None,
+    dtype: Any = float,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pinned: bool = False,
+    retain_grad: bool = False,
+    *,
+    strides: Any = None,
+    n: int | None = None,
+) -> AnyArray:
+    """An array whose elements are not initialised."""
+    return _filled(
+        shape, _UNINITIALISED, dtype, device, requires_grad, pinned, retain_grad, strides, n
+    )
+
+
+def zeros(
+    shape: Any = None,
+    dtype: Any = float,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pinned: bool = False,
+    retain_grad: bool = False,
+    *,
+    strides: Any = None,
+    n: int | None = None,
+) -> AnyArray:
+    """An array of zeros."""
+    return _filled(shape, 0, dtype, device, requires_grad, pinned, retain_grad, strides, n)
+
+
+def ones(
+    shape: Any = None,
+    dtype: Any = float,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pinned: bool = False,
+    retain_grad: bool = False,
+    *,
+    strides: Any = None,
+    n: int | None = None,
+) -> AnyArray:
+    """An array with one in every component."""
+    return _filled(shape, 1, dtype, device, requires_grad, pinned, retain_grad, strides, n)
+
+
+def full(
+    shape: Any = None,
+    value: Any = 0,
+    dtype: Any = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    pinned: bool = False,
+    retain_grad: bool = False,
+    *,
+    strides: Any = None,
+    n: int | None = None,
+) -> AnyArray:
+    """An array of copies of `value`, by default of the type that `value` has in a kernel."""
+    dtype = _type_of_fill(value) if dtype is None else dtype
+    return _filled(shape, value, dtype, device, requires_grad, pinned, retain_grad, strides, n)
+
+
+def full_like(
+    src: array,
+    value: Any,
+    device: DeviceLike = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    retain_grad: bool = False,
+) -> AnyArray:
+    """An array of copies of `value` with the shape, dtype and, by default, options of `src`."""
+    check_array("src", src)
+    requires_grad = src.requires_grad if requires_grad is None else requires_grad
+    pinned = src.pinned if pinned is None else pinned
+    device = src.device if device is None else device
+    return _filled(src.shape, value, src.dtype, device, requires_grad, pinned, retain_grad)
+
+
+def empty_like(
+    src: array,
+    device: DeviceLike = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    retain_grad: bool = False,
+) -> AnyArray:
+    """An array like `src`, whose elements are not initialised."""
+    return full_like(src, _UNINITIALISED, device, requires_grad, pinned, retain_grad)
+
+
+def zeros_like(
+    src: array,
+    device: DeviceLike = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    retain_grad: bool = False,
+) -> AnyArray:
+    """An array like `src` that holds zeros."""
+    return full_like(src, 0, device, requires_grad, pinned, retain_grad)
+
+
+def ones_like(
+    src: array,
+    device: DeviceLike = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    retain_grad: bool = False,
+) -> AnyArray:
+    """An array like `src`, with one in every component."""
+    return full_like(src, 1, device, requires_grad, pinned, retain_grad)
+
+
+def clone(
+    src: array,
+    device: DeviceLike = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    retain_grad: bool = False,
+) -> AnyArray:
+    """A contiguous, writable copy of `src` and of its gradient.
+
+    On a tape the copy's gradient starts as zero, and flows back unless `requires_grad` is False.
+    """
+    check_array("src", src)
+    pinned = src.pinned if pinned is None else pinned
+    made = src._clone(requires_grad, None if device is None else get_device(device), pinned)
+    made._set_options(made.requires_grad, pinned, retain_grad)
+    return made
+
+
+def from_numpy(
+    arr: np.ndarray[Any, Any],
+    dtype: Any = None,
+    shape: Any = None,
+    device: DeviceLike = None,
+    requires_grad: bool = False,
+    retain_grad: bool = False,
+) -> AnyArray:
+    """A copy of `arr`. Without a `dtype`, two axes make vectors and three make matrices."""
+    if not isinstance(arr, np.ndarray):
+        raise TypeError(f"`arr` must be a NumPy array, not {type(arr).__name__}; use array()")
+    if dtype is None and arr.ndim in (2, 3) and 0 not in arr.shape[1:]:
+        dtype = type_spanning(arr.shape[1:], scalar_from_numpy(arr.dtype.newbyteorder("=")))
+    return array(
+        arr, dtype, shape, device=device, requires_grad=requires_grad, retain_grad=retain_grad
+    )

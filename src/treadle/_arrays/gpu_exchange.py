@@ -1,0 +1,154 @@
+"""Shares memory on a GPU with other libraries, by DLPack or the CUDA array interface.
+
+NumPy makes and takes DLPack capsules without looking at the elements, but only for the CPU. So it
+does that work here too, and the capsule's device is rewritten around it.
+"""
+
+import ctypes
+import weakref
+from typing import Any
+
+import numpy as np
+
+from treadle import _native
+from treadle._arrays.gpu_memory import GpuMemory
+from treadle._devices.devices import Gpu, gpu_at
+
+DLPACK_CPU, DLPACK_CUDA, _DLPACK_MANAGED = 1, 2, 13
+_NO_STREAM, _LEGACY_STREAM = -1, 1
+_TAKES_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
+
+# Where `DLTensor.device` lies in what each kind of capsule points to.
+_DEVICE_OFFSETS = {b"dltensor": 8, b"dltensor_versioned": 40}
+
+_name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def device_in(capsule: object) -> Any:
+    """The capsule's own kind of device and its number, which can be assigned to."""
+    if (name := _name_of(capsule)) not in _DEVICE_OFFSETS:
+        raise ValueError("a DLPack capsule can be used only once")
+    return (ctypes.c_int32 * 2).from_address(_pointer_in(capsule, name) + _DEVICE_OFFSETS[name])
+
+
+def is_gpu(dlpack_device: Any) -> bool:
+    return dlpack_device[0] in (DLPACK_CUDA, _DLPACK_MANAGED)
+
+
+def _stream_number(gpu: Gpu) -> int:
+    return gpu.stream.cuda_stream or _LEGACY_STREAM
+
+
+def _foreign_stream(gpu: Gpu, number: int) -> _native.CudaStream:
+    return _native.CudaStream(gpu._native, handle=0 if number == _LEGACY_STREAM else number)
+
+
+def _on_loan(memory: GpuMemory) -> GpuMemory:
+    """Its library does not know of our streams, and may reuse it as soon as it is let go."""
+    if not memory.device.is_capturing:
+        memory.device._catch_up()
+    weakref.finalize(memory, memory.device._give_back, memory.owner).atexit = False
+    return memory
+
+
+def to_capsule(memory: GpuMemory, stream: int | None, **options: Any) -> Any:
+    """The consumer's `stream` waits for the current one."""
+    gpu = memory.device
+    if tuple(options.pop("dl_device", None) or ()) not in ((), (DLPACK_CUDA, gpu.ordinal)):
+        raise BufferError(f"the array is on {gpu}; move it with .to() first")
+    stream = _LEGACY_STREAM if stream in (None, 0) else stream
+    if type(stream) is not int or stream < _NO_STREAM:
+        raise TypeError(f"`stream` must be a CUDA stream as an integer, or None, not {stream!r}")
+    version = options.get("max_version") if _TAKES_VERSIONS else None
+    cells = memory.disguised()
+    capsule = cells.__dlpack__(max_version=version) if version else cells.__dlpack__()
+    device_in(capsule)[:] = DLPACK_CUDA, gpu.ordinal
+    if stream not in (_NO_STREAM, _stream_number(gpu)):
+        gpu.stream._needs_host("exporting an array to another stream")
+        _foreign_stream(gpu, stream).wait(gpu.stream.record_event()._native)
+    return capsule
+
+
+def capsule_from(source: Any, ordinal: int) -> Any:
+    """The current stream waits for the producer's."""
+    stream = _stream_number(gpu_at(ordinal))
+    try:
+        return source.__dlpack__(stream=stream, max_version=(1, 0) if _TAKES_VERSIONS else None)
+    except TypeError:  # It is older than that keyword.
+        return source.__dlpack__(stream=stream)
+
+
+class _OnCpu:
+    def __init__(self, capsule: object) -> None:
+        self._capsule = capsule
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._capsule
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return DLPACK_CPU, 0
+
+
+def from_capsule(capsule: object, is_immutable: bool) -> GpuMemory:
+    says_if_writable = _name_of(capsule) == b"dltensor_versioned"
+    device = device_in(capsule)
+    kind, ordinal = device
+    gpu = gpu_at(ordinal)
+    device[:] = DLPACK_CPU, 0
+    try:
+        owner = [np.from_dlpack(_OnCpu(capsule))]
+    finally:
+        device[:] = kind, ordinal
+    layout = owner[0].ctypes.data, owner[0].shape, owner[0].dtype, owner[0].strides
+    is_writable = not is_immutable and (owner[0].flags.writeable or not says_if_writable)
+    return _on_loan(GpuMemory(gpu, *layout, _Hidden(owner.pop()), is_writable))
+
+
+class _Hidden:
+    """Holds an `ndarray` that must never be printed."""
+
+    __slots__ = ("_held",)
+
+    def __init__(self, held: object) -> None:
+        self._held = held
+
+
+def to_interface(memory: GpuMemory) -> dict[str, Any]:
+    return {
+        "version": 3,
+        "shape": memory.shape,
+        "typestr": memory.dtype.str,
+        "descr": memory.dtype.descr,
+        "data": (memory.address, not memory.flags.writeable),
+        "strides": None if memory.flags.c_contiguous else memory.strides,
+        "stream": _stream_number(memory.device),
+    }
+
+
+def from_interface(source: Any, default: Gpu) -> GpuMemory:
+    """An empty array has no address to tell its device by, and goes to `default`."""
+    interface = source.__cuda_array_interface__
+    if interface.get("mask") is not None:
+        raise ValueError("Treadle's arrays have no masks; fill the masked elements first")
+    (address, is_read_only), shape = interface["data"], tuple(interface["shape"])
+    dtype = np.dtype(interface["typestr"])
+    if dtype.kind == "V" and "descr" in interface:
+        dtype = np.lib.format.descr_to_dtype(interface["descr"])
+    ordinal = default.ordinal if 0 in shape else _native.cuda_device_of(address)
+    if ordinal is None:
+        raise ValueError(
+            f"the `__cuda_array_interface__` of this {type(source).__name__} gives the address "
+            f"{address:#x}, which is on no GPU"
+        )
+    gpu = gpu_at(ordinal)
+    if (stream := interface.get("stream")) not in (None, _stream_number(gpu)):
+        event = _native.CudaEvent(gpu._native)
+        _foreign_stream(gpu, stream).record(event)
+        gpu.stream._native.wait(event)
+    strides = interface.get("strides")
+    return _on_loan(GpuMemory(gpu, address, shape, dtype, strides, source, not is_read_only))

@@ -1,0 +1,240 @@
+"""Memory that is fresh, at a given address, or another library's.
+
+On the host it is a NumPy array. On a GPU it is a `GpuMemory`, which has just an array's views.
+"""
+
+import ctypes
+import math
+import weakref
+from collections.abc import Callable
+from typing import Any, cast
+
+import numpy as np
+
+from treadle import _native
+from treadle._arrays import gpu_exchange
+from treadle._arrays.gpu_memory import GpuMemory
+from treadle._devices import recording
+from treadle._devices.devices import CPU, Device, Gpu, get_gpu, is_cuda_available
+from treadle._fields.field import Field
+from treadle._types.jax_values import refuse_tracer
+
+Memory = np.ndarray[Any, Any]
+Shape = tuple[int, ...]
+
+# A cache line, the widest SIMD load, and what XLA needs to borrow a buffer.
+ALIGNMENT = 64
+
+_DLPACK_CPU = (1, 0)
+
+# Their arrays are immutable, which DLPack before version 1.0 has no way to say.
+_IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow")
+
+
+def on_gpu(memory: object) -> bool:
+    return type(memory) is GpuMemory
+
+
+def device_of(memory: Any) -> Device:
+    return memory.device if type(memory) is GpuMemory else CPU
+
+
+def is_pinned(memory: Memory) -> bool:
+    base: Any = memory
+    while isinstance(base, np.ndarray):
+        base = base.base
+    return isinstance(base, _Borrowed) and isinstance(base._owner, _native.CudaMemory)
+
+
+def address_of(memory: Memory | GpuMemory) -> int:
+    if isinstance(memory, GpuMemory):
+        return memory.address
+    flags = memory.flags
+    if flags.writeable and flags.c_contiguous and memory.size and memory.dtype.kind != "V":
+        return ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # Much the cheaper way.
+    return memory.ctypes.data
+
+
+def byte_range(shape: Shape, strides: Shape, item_size: int) -> tuple[int, int]:
+    """The lowest byte offset from the first element that is used, and one past the highest."""
+    if 0 in shape:
+        return 0, 0
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + item_size
+
+
+def allocate(
+    shape: Shape,
+    dtype: np.dtype[Any],
+    strides: Shape | None,
+    zeroed: bool,
+    device: Device = CPU,
+    pinned: bool = False,
+) -> Memory:
+    """Aligned memory. Zeros come from `calloc`, so untouched pages of a large block are free."""
+    if strides is None:
+        low, high = 0, math.prod(shape) * dtype.itemsize
+    else:
+        low, high = byte_range(shape, strides, dtype.itemsize)
+    # Leftover bytes would make bools that are neither true nor false, and wild addresses.
+    make = np.zeros if zeroed or dtype.kind in "bV" else np.empty
+    try:
+        if isinstance(device, Gpu):
+            whole = _gpu_block(device, high - low, zeroed=make is np.zeros)
+            return cast(Memory, whole.strided(-low, shape, dtype, strides))
+        if pinned and is_cuda_available():
+            block = _pinned_block(high - low + ALIGNMENT, zeroed=make is np.zeros)
+        else:
+            block = make(high - low + ALIGNMENT, np.uint8)
+    except (MemoryError, ValueError):
+        where = f" on {device}" * device.is_cuda
+        problem = f"cannot allocate {high - low:,} bytes{where} for the shape {shape}"
+        raise MemoryError(problem) from None
+    memory = np.ndarray(shape, dtype, block, -address_of(block) % ALIGNMENT - low, strides)
+    if recording.recorders and memory.size and (capture := recording.capture()):
+        capture.allocate(memory, zeroed=make is np.zeros)
+    return memory
+
+
+def _gpu_block(gpu: Gpu, size: int, zeroed: bool) -> GpuMemory:
+    if size >= 2**62:
+        raise MemoryError
+    owner = gpu.stream._native.allocate(size) if size else None
+    block = GpuMemory(gpu, owner.address if owner else 0, (size,), np.dtype(np.uint8), None, owner)
+    if zeroed and size:
+        gpu.stream._submit(lambda stream: stream.memset(block.address, 0, size))
+    return block
+
+
+def _pinned_block(size: int, zeroed: bool) -> Memory:
+    if size >= 2**62:
+        raise MemoryError
+    owner = _native.cuda_pinned(get_gpu("cuda")._native, size)
+    block = at_address(owner.address, (size,), np.dtype(np.uint8), None, None, owner)
+    if zeroed:
+        block.fill(0)
+    return block
+
+
+def view_at(block: Any, offset: int, like: Memory) -> Memory:
+    """A view that is laid out as `like`, and starts `offset` bytes into the dense `block`."""
+    if on_gpu(block):
+        return cast(Memory, block.strided(offset, like.shape, like.dtype, like.strides))
+    return np.ndarray(like.shape, like.dtype, block, offset, like.strides)
+
+
+class _Borrowed:
+    """Shows NumPy some memory, and lives as long as any view of it."""
+
+    def __init__(self, interface: dict[str, Any], owner: object = None) -> None:
+        self.__array_interface__ = interface
+        self._owner = owner
+
+
+def at_address(
+    address: int,
+    shape: Shape,
+    dtype: np.dtype[Any],
+    strides: Shape | None,
+    on_release: Callable[[], object] | None,
+    owner: object = None,
+    device: Device = CPU,
+) -> Memory:
+    """Memory that the caller vouches for. `on_release` is called when its last view is gone."""
+    if isinstance(device, Gpu):
+        remote = GpuMemory(device, address, shape, dtype, strides, owner)
+        if on_release is not None:
+            weakref.finalize(remote, on_release)
+        return cast(Memory, remote)
+    interface = {"shape": shape, "typestr": dtype.str, "strides": strides, "version": 3}
+    borrowed = _Borrowed({**interface, "data": (address, False)}, owner)
+    memory = np.asarray(borrowed).view(dtype)
+    if on_release is not None:
+        weakref.finalize(borrowed, on_release)
+    return memory
+
+
+class _Producer:
+    """Passes NumPy a DLPack object or a bare capsule, and notes which protocol it spoke."""
+
+    def __init__(self, source: Any) -> None:
+        self._source = source
+        self.says_if_writable = False
+
+    def __dlpack__(self, **options: Any) -> Any:
+        capsule = self._source if _is_capsule(self._source) else self._source.__dlpack__(**options)
+        self.says_if_writable = "dltensor_versioned" in repr(capsule)
+        return capsule
+
+    def __dlpack_device__(self) -> Any:
+        says = hasattr(self._source, "__dlpack_device__")
+        return self._source.__dlpack_device__() if says else _DLPACK_CPU
+
+
+def _is_capsule(value: object) -> bool:
+    return type(value).__name__ == "PyCapsule"
+
+
+def _from_dlpack(source: object) -> Memory:
+    refuse_tracer(source)
+    producer = _Producer(source)
+    try:
+        is_capsule = _is_capsule(source)
+        device = gpu_exchange.device_in(source) if is_capsule else producer.__dlpack_device__()
+        if gpu_exchange.is_gpu(device):
+            capsule = source if is_capsule else gpu_exchange.capsule_from(source, device[1])
+            is_immutable = is_immutable_by_convention(source)
+            return cast(Memory, gpu_exchange.from_capsule(capsule, is_immutable))
+        memory = np.from_dlpack(producer)
+    except (BufferError, RuntimeError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"cannot share the memory of this {type(source).__name__}; it must be a concrete "
+            f"array on the CPU or a CUDA device, of a type that Treadle has ({error})"
+        ) from error
+    if is_immutable_by_convention(source):
+        memory.flags.writeable = False
+    elif not producer.says_if_writable:
+        # NumPy assumes the worst, which would rule out every older producer as an output.
+        memory = made_writable(memory)
+    return memory
+
+
+def is_immutable_by_convention(source: object) -> bool:
+    return type(source).__module__.partition(".")[0] in _IMMUTABLE_LIBRARIES
+
+
+def made_writable(memory: Memory) -> Memory:
+    if isinstance(memory, GpuMemory):
+        return memory.strided(0, memory.shape, memory.dtype, memory.strides, is_writable=True)
+    if not memory.size:
+        return memory.copy()
+    interface = {**memory.__array_interface__, "data": (address_of(memory), False)}
+    return np.asarray(_Borrowed(interface, owner=memory))
+
+
+def made_read_only(memory: Memory) -> Memory:
+    if isinstance(memory, GpuMemory):
+        return memory.strided(0, memory.shape, memory.dtype, memory.strides, is_writable=False)
+    view = memory.view()
+    view.flags.writeable = False
+    return view
+
+
+def borrow(source: object) -> Memory | None:
+    """A view of the memory of any library's array, or None if `source` has none to share."""
+    if isinstance(source, np.ndarray):
+        # A view of our own, since NumPy lets the owner change an array's shape in place.
+        return source.view(np.ndarray)
+    if on_gpu(source):
+        return cast(Memory, source)
+    if getattr(source, "_cuda_ordinal", None) is not None:
+        return cast(Memory, vars(source)["_memory"])
+    if isinstance(source, Field):
+        raise TypeError("a field would lose its coordinates here; pass its `.ndarray`")
+    if hasattr(source, "__array_interface__") and not isinstance(source, np.generic | type):
+        return np.asarray(source)
+    if hasattr(type(source), "__dlpack__") or _is_capsule(source):
+        return _from_dlpack(source)
+    if hasattr(source, "__cuda_array_interface__") and not isinstance(source, type):
+        return cast(Memory, gpu_exchange.from_interface(source, get_gpu("cuda")))
+    return None

@@ -1,0 +1,95 @@
+"""NumPy's ways to make, fill and copy memory, in forms that a GPU or a capture can take.
+
+Code that touches elements only through these and through launches works with either.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from treadle._arrays import gpu_moves, layout
+from treadle._arrays.memory import (
+    Memory,
+    Shape,
+    allocate,
+    byte_range,
+    device_of,
+    on_gpu,
+    view_at,
+)
+from treadle._devices import recording
+from treadle._devices.devices import CPU, Device
+
+
+def is_at_hand(memory: Memory) -> bool:
+    """Whether NumPy may use the elements now."""
+    return not on_gpu(memory) and not recording.capture()
+
+
+def needs_host(memory: Any, what: str) -> None:
+    """Refuses `what` if work on `memory` is being captured."""
+    if on_gpu(memory):
+        memory.device._needs_host(what)
+    recording.needs_host(what)
+
+
+def on_host(memory: Memory, what: str) -> Memory:
+    """The memory itself, or a copy from its GPU."""
+    recording.needs_host(what)
+    return gpu_moves.fetched(memory, what) if on_gpu(memory) else memory
+
+
+@contextlib.contextmanager
+def changing_on_host(memory: Any, what: str) -> Iterator[Memory]:
+    """The memory itself, or a copy with the same strides that goes back to its GPU afterwards."""
+    if not on_gpu(memory) or not memory.size:
+        yield on_host(memory, what)
+        return
+    low, high = byte_range(memory.shape, memory.strides, memory.itemsize)
+    span = memory.strided(low, (high - low,), np.dtype(np.uint8), None)
+    mirror = view_at(on_host(span, what), -low, memory)
+    yield mirror
+    copy(memory, mirror)
+
+
+def scratch(shape: Shape, dtype: Any, zeroed: bool = False, device: Device = CPU) -> Memory:
+    if device is not CPU or recording.capture():
+        return allocate(shape, np.dtype(dtype), None, zeroed, device)
+    return np.zeros(shape, dtype) if zeroed else np.empty(shape, dtype)
+
+
+def fill(target: Memory, values: Any) -> None:
+    """Stores constants, which broadcast. A capture takes them as they are now."""
+    if on_gpu(target):
+        gpu_moves.fill(target, values)
+    elif (capture := recording.capture()) is None:
+        target[...] = values
+    elif target.size:
+        capture.keep(values)  # They may be structs, which hold on to arrays.
+        capture.fill(target, np.array(values, target.dtype))
+
+
+def copy(target: Memory, source: Memory) -> None:
+    """They have one shape and dtype, and may overlap."""
+    if on_gpu(target) or on_gpu(source):
+        gpu_moves.copy(target, source)
+    elif (capture := recording.capture()) is None:
+        target[...] = source.copy() if np.may_share_memory(target, source) else source
+    elif target.size:
+        capture.copy(target, source)
+
+
+def copied(source: Memory, device: Device | None = None) -> Memory:
+    target = scratch(source.shape, source.dtype, device=device or device_of(source))
+    copy(target, source)
+    return target
+
+
+def reshaped(memory: Memory, shape: Shape) -> Memory:
+    """A view if there is one with that shape, and otherwise a copy."""
+    if is_at_hand(memory):
+        return memory.reshape(shape)
+    view = layout.reshaped(memory, shape)
+    return copied(memory).reshape(shape) if view is None else view

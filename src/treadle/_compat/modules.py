@@ -1,0 +1,91 @@
+"""Warp's modules. Treadle compiles each kernel alone, so here one is a name that holds options."""
+
+import itertools
+import sys
+import types
+import warnings
+from collections.abc import Iterable
+
+from treadle import _options, _settings
+from treadle._devices.devices import Device, DeviceLike, Gpu, get_device
+from treadle._diagnostics import CompileError
+from treadle._gpu import linking
+from treadle._kernel import Kernel
+from treadle._llvm import cache
+from treadle._options import Module, get_module
+from treadle._pipeline.compiling import compiled_for_cpu, compiled_for_gpu
+from treadle._pipeline.variant import usual_variant
+
+__all__ = ["Module", "clear_kernel_cache", "force_load", "get_module", "load_module"]
+
+_Devices = DeviceLike | Iterable[DeviceLike]
+
+
+def _global_kernels() -> list[Kernel]:
+    modules = [m for m in list(sys.modules.values()) if type(m) is types.ModuleType]
+    # `isinstance` would wake other libraries' lazy objects.
+    found = [v for m in modules for v in list(vars(m).values()) if issubclass(type(v), Kernel)]
+    return [kernel for kernel in dict.fromkeys(found) if not kernel._module.startswith("treadle.")]
+
+
+def _compile_usual_launch(kernel: Kernel, device: Device) -> None:
+    if kernel.is_generic:
+        for special in list(kernel._specialisations.values()):
+            _compile_usual_launch(special, device)
+        return
+    settings = _settings.in_force
+    program = kernel._program(settings)
+    request = program, usual_variant(program), settings
+    if isinstance(device, Gpu):
+        linking.link(compiled_for_gpu(*request)).load(device._native)
+    else:
+        compiled_for_cpu(*request)
+
+
+def _load(kernels: Iterable[Kernel], devices: _Devices) -> None:
+    named = [devices] if isinstance(devices, DeviceLike) else devices
+    for kernel, device in itertools.product(kernels, map(get_device, named)):
+        try:
+            _compile_usual_launch(kernel, device)
+        except CompileError as error:
+            message = f"kernel `{kernel.key}` does not compile, so its launch will fail: {error}"
+            warnings.warn(message, RuntimeWarning, stacklevel=3)
+
+
+def load_module(
+    module: Module | types.ModuleType | str | None = None,
+    device: _Devices = None,
+    recursive: bool = False,
+    block_dim: int | None = None,
+    max_workers: int | None = None,
+) -> None:
+    """Compile a module's kernels now, by default the caller's; with `recursive`, its submodules'.
+
+    That covers kernels that are globals, for launches on dense arrays that do not overlap. Others
+    compile when they are first needed. A broken kernel gives a warning, and blocks no other.
+    """
+    name = _options.caller_name() if module is None else _options.module_name(module)
+
+    def belongs(kernel: Kernel) -> bool:
+        return kernel._module == name or (recursive and kernel._module.startswith(f"{name}."))
+
+    _load(filter(belongs, _global_kernels()), device)
+
+
+def force_load(
+    device: _Devices = None,
+    modules: Iterable[Module] | None = None,
+    block_dim: int | None = None,
+    max_workers: int | None = None,
+) -> None:
+    """As `load_module` for each of `modules`, by default for all."""
+    names = None if modules is None else {_options.module_name(module) for module in modules}
+    _load([k for k in _global_kernels() if names is None or k._module in names], device)
+
+
+def clear_kernel_cache() -> None:
+    """Delete the compiled kernels in `config.cache_dir`. Those in memory stay usable."""
+    cache.clear()
+
+
+Module._load = staticmethod(load_module)

@@ -1,0 +1,161 @@
+"""Running a kernel from Python."""
+
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+from treadle import _settings
+from treadle._arrays import array
+from treadle._arrays.memory import device_of
+from treadle._devices import streams
+from treadle._devices.devices import CPU, DeviceLike, get_device, may_be_on_gpu
+from treadle._devices.recording import capture, current, recorders
+from treadle._fields.domains import Domain
+from treadle._fields.field import Field
+from treadle._kernel import Kernel, threads_in_block
+from treadle._runtime import blocks
+from treadle._runtime.arguments import arguments_for, blame, launch_extents
+from treadle._runtime.inference import specialised_for
+from treadle._runtime.labels import has_labels, without_labels
+from treadle._runtime.launchers import launcher_for, run
+from treadle._trace.recorded import Launch, launch_on_gpu
+from treadle._trace.tape.adjoints import launch_adjoint
+from treadle._trace.tape.calls import Call
+from treadle._types.conversion import COMPLAINTS
+
+
+def launch(
+    kernel: Kernel,
+    dim: int | Sequence[int] | Domain,
+    inputs: Sequence[Any] = (),
+    outputs: Sequence[Any] = (),
+    adj_inputs: Sequence[Any] = (),
+    adj_outputs: Sequence[Any] = (),
+    device: DeviceLike = None,
+    stream: streams.Stream | None = None,
+    adjoint: bool = False,
+    record_tape: bool = True,
+    record_cmd: bool = False,
+    max_blocks: int = 0,
+    block_dim: int | None = None,
+) -> Any:
+    """Run `kernel` once for each point of a grid.
+
+    On the CPU it has finished on return. On a GPU it is queued, and a check that fails in it
+    raises at the next synchronisation.
+
+    Args:
+        kernel: A function decorated with `@kernel`. Its first launch compiles it.
+        dim: The number of threads, the extents of up to four axes, or a `fields.Domain`.
+        inputs: The kernel's arguments, in order.
+        outputs: More arguments, which follow `inputs`. Where the split falls makes no difference.
+        adj_inputs, adj_outputs: For `adjoint`, what stands in for each argument's `grad`, or None.
+        device: Where to run, by default on the current device. The arrays must be there.
+        stream: A GPU's stream to run on, in place of its current one.
+        adjoint: Whether to run the kernel's backward pass instead, at the arrays' present values.
+        record_tape: Whether an active `Tape` differentiates this launch.
+        record_cmd: Whether to run nothing now, and return a `Launch` that can run later.
+
+    On a GPU, tiles and `block_dim()` see blocks of `block_dim` consecutive threads, by default 256.
+    On the CPU each thread is a block. `max_blocks` has no effect.
+    """
+    if not isinstance(kernel, Kernel):
+        raise TypeError(
+            f"`kernel` must be a kernel, not {kernel!r}; decorate a function with @treadle.kernel"
+        )
+    if type(inputs) is tuple and not inputs and isinstance(dim, list | tuple):
+        try:  # The arguments may be in the place of `dim`; some paths would just call them missing.
+            launch_extents(dim)
+        except COMPLAINTS as error:
+            raise blame(kernel.key, error) from None
+    if record_cmd:
+        where = device if stream is None else streams.stream_on(None, stream).device
+        recorded = _record(kernel, dim, inputs, outputs, where, adjoint)
+        recorded._record_tape, recorded._block_dim = record_tape, block_dim
+        for index, value in enumerate([*adj_inputs, *adj_outputs] if adjoint else ()):
+            recorded.set_param_at_index(index, value, adjoint=True)
+        return recorded
+    if stream is not None or (may_be_on_gpu if device is None else device != "cpu"):
+        if stream is not None or (device := get_device(device)) is not CPU:
+            queue = streams.stream_on(device if stream is None else None, stream)
+            adjoints = (adj_inputs, adj_outputs) if adjoint else None
+            return launch_on_gpu(
+                queue, kernel, dim, inputs, outputs, block_dim, adjoints, record_tape
+            )
+    settings = _settings.in_force
+    if block_dim is not None or settings.enable_cpu_blocks:
+        kernel = blocks.kernel_for(kernel, dim, inputs, outputs, block_dim, CPU)
+    if (adjoint or recorders) and has_labels(dim, inputs, outputs):
+        kernel, dim, inputs, outputs = without_labels(kernel, dim, inputs, outputs)
+    if adjoint:
+        return launch_adjoint(Call(kernel, dim, inputs, outputs), adj_inputs, adj_outputs)
+    if recorders:
+        if recorder := current():
+            call = Call(kernel, dim, inputs, outputs)
+            return recorder.launch(call, record_tape, is_claimable=False)
+        if active := capture():
+            return active.launch(kernel, dim, inputs, outputs)
+
+    launcher = kernel._launchers.get(settings) or launcher_for(kernel, settings)
+    try:
+        return launcher.launch(dim, inputs, outputs)
+    except TypeError:  # Found this way, fields cost other launches nothing.
+        if not has_labels(dim, inputs, outputs):
+            raise
+    return run(*without_labels(kernel, dim, inputs, outputs))
+
+
+_BLOCKS_ON_EACH_PROCESSOR = 4
+_SIGNATURE = inspect.signature(launch)
+_AFTER_DIM = list(_SIGNATURE.parameters)[2:]
+
+
+def launch_tiled(kernel: Kernel, dim: int | Sequence[int], *args: Any, **options: Any) -> Any:
+    """As `launch`, but `dim` counts blocks. On a GPU each has `block_dim` threads, which are one
+    more axis of `tid()`. On the CPU a block is one thread, whose coordinate on that axis is 0."""
+    given = {**dict(zip(_AFTER_DIM, args, strict=False)), **options}
+    if len(given) < len(args) + len(options):
+        _SIGNATURE.bind(kernel, dim, *args, **options)  # Raises, as Python would.
+    if len(counts := launch_extents(dim)) > 3:
+        raise ValueError(
+            f"`dim` has {len(counts)} axes, but a tiled launch has at most 3; merge some"
+        )
+    stream, arguments = given.get("stream"), (given.get("inputs", ()), given.get("outputs", ()))
+    device = (
+        get_device(given.get("device"))
+        if stream is None
+        else streams.stream_on(None, stream).device
+    )
+    if isinstance(kernel, Kernel):
+        dim, given["block_dim"] = blocks.tiled(
+            kernel, counts, *arguments, given.get("block_dim"), device
+        )
+    return launch(kernel, dim, **given)
+
+
+def get_suggested_block_size(kernel: Kernel, device: DeviceLike = None) -> tuple[int, int]:
+    """A `block_dim` for the kernel, and how many such blocks fill the device: (1, 1) on the CPU."""
+    if not isinstance(kernel, Kernel):
+        raise TypeError(f"`kernel` must be a kernel, not {type(kernel).__name__}")
+    if (where := get_device(device)) is CPU:
+        return 1, 1
+    return threads_in_block(None), _BLOCKS_ON_EACH_PROCESSOR * where.sm_count
+
+
+def launch_beside(kernel: Kernel, dim: Any, arguments: Sequence[Any]) -> None:
+    """Launches where the first argument is, which is an array or its memory."""
+    first = arguments[0]
+    device = first.device if isinstance(first, array) else device_of(first)
+    launch(kernel, dim, arguments, device="cpu" if device is CPU else device)
+
+
+def _record(
+    kernel: Kernel, dim: Any, inputs: Any, outputs: Any, device: DeviceLike, adjoint: bool
+) -> Launch:
+    arguments = arguments_for(kernel.key, kernel._parameters, inputs, outputs)
+    arrays = [x.ndarray if isinstance(x, Field) else x for x in arguments]
+    special = specialised_for(kernel, arrays) if kernel.is_generic else kernel
+    recorded = Launch(special, device, adjoint=adjoint)
+    recorded.set_dim(dim)
+    recorded.set_params(arguments)
+    return recorded

@@ -1,0 +1,286 @@
+"""The function that the runtime calls: it runs a range of a launch's threads, group by group.
+
+Groups usually lie along one row, the launch's last axis, so that the other coordinates are
+uniform. If rows are shorter than a group, groups run straight across them instead.
+
+A small kernel is written twice. Whole groups clear of any edge run a copy that has no mask and few
+checks (`_passes/interior.py`), and the rest run the kernel as it is.
+"""
+
+import dataclasses
+from collections.abc import Callable, Collection, Sequence
+from typing import NamedTuple
+
+from treadle._analysis.lanes import CONSECUTIVE, UNIFORM, VARYING, Lanes
+from treadle._analysis.strategies import carried_over
+from treadle._ir import ops
+from treadle._ir.nodes import Buffer, Function, Instr, Value
+from treadle._ir.scalars import BOOL, I32, I64, U8, Scalar
+from treadle._llvm import abi
+from treadle._llvm.atomics import Partials
+from treadle._llvm.emitter import Emitter, Threads, Unit
+from treadle._llvm.growing import Heap
+from treadle._llvm.llvm import Body, Writer
+from treadle._llvm.operands import Array, Held, Operand, pieces, uniform
+from treadle._llvm.streaming import Streams, streams_of, walks_of
+from treadle._passes.interior import interior
+
+# Up to this size a kernel is written twice.
+_DUPLICATED = 1200
+_ATOMIC_SIZE = 20
+
+
+class ArrayLayout(NamedTuple):
+    is_strided: bool = False
+    conforms: bool = False
+
+
+class _Version(NamedTuple):
+    unit: Unit
+    kernel: Function
+    facts: Lanes
+    linear: Collection[Value] = ()
+
+
+def write_entry(
+    unit: Unit,
+    name: str,
+    kernel: Function,
+    rank: int,
+    in_rows: bool,
+    layouts: Sequence[ArrayLayout],
+) -> None:
+    """`layouts` has an entry for each of the kernel's IR parameters."""
+    _Entry(unit, kernel, rank, in_rows or unit.lanes == 1).write(name, layouts)
+
+
+def argument(
+    one: Writer,
+    param: Value,
+    layout: ArrayLayout,
+    extents: Sequence[Operand],
+    next_word: Callable[[Scalar], str],
+) -> Held:
+    type = param.type
+    if type is BOOL:
+        return uniform(BOOL, one.binary("icmp ne", U8, next_word(U8), "0"))
+    if not isinstance(type, Buffer):
+        return uniform(type, next_word(type))
+    address = uniform(I64, next_word(I64))
+    shape = [uniform(I32, next_word(I32)) for _ in range(type.ndim)]
+    strides = [uniform(I64, next_word(I64)) for _ in range(type.ndim)]
+    if strides and not layout.is_strided:
+        strides[-1] = uniform(I64, str(type.element_size))
+    return Array(address, extents if layout.conforms else shape, strides, layout.conforms)
+
+
+def _size(kernel: Function) -> int:
+    return kernel.size + _ATOMIC_SIZE * sum(instr.op in ops.ATOMICS for instr in kernel.body.walk())
+
+
+class _Entry:
+    def __init__(self, unit: Unit, kernel: Function, rank: int, in_rows: bool) -> None:
+        self.unit, self.kernel, self.rank, self.in_rows = unit, kernel, rank, in_rows
+        self.body = Body(unit.module)
+        self.w, self.one = self.body.at(unit.lanes), self.body.at(1)
+        self.along = CONSECUTIVE if unit.lanes > 1 else UNIFORM
+        axes = [*[UNIFORM] * (rank - 1), self.along] if in_rows else [VARYING] * rank
+        moving = axes if unit.lanes > 1 else ()
+
+        def version(unit: Unit, kernel: Function) -> _Version:
+            return _Version(
+                unit, kernel, Lanes(kernel, [UNIFORM] * len(kernel.body.params), moving, {})
+            )
+
+        self.general = self.unmasked = version(unit, kernel)
+        self.is_duplicated = unit.lanes > 1 and _size(kernel) <= _DUPLICATED
+        self.limits: Function | None = None
+        self.streams, self.is_streaming = Streams(), "false"
+        if self.is_duplicated and in_rows:
+            inner = interior(kernel, rank)
+            unit.strategies = unit.strategies | carried_over(unit.strategies, inner.originals)
+            self.unmasked = version(dataclasses.replace(unit, remarks={}), inner.kernel)
+            self.unmasked = self.unmasked._replace(linear=inner.linear)
+            self.limits = inner.limits
+            if unit.cache_bytes:
+                self.streams = streams_of(inner.kernel, inner.linear)
+        self.prefetched = walks_of(self.unmasked.kernel, self.unmasked.facts)
+        self.partials: dict[Instr, Partials] = {}
+        self.heap = Heap(self.body)
+        self.extents: list[Operand] = []
+        self.arguments: list[Held] = []
+
+    def write(self, name: str, layouts: Sequence[ArrayLayout]) -> None:
+        one, body = self.one, self.body
+        words = (one.advance("%args", 8 * k) for k in range(1 << 31))
+        self.extents = [uniform(I32, one.load(I32, next(words))) for _ in range(self.rank)]
+        pairs = zip(self.kernel.body.params, layouts, strict=True)
+        self.arguments = [
+            argument(one, param, layout, self.extents, lambda type: one.load(type, next(words)))
+            for param, layout in pairs
+        ]
+        word = self.rank
+        for held in self.arguments:
+            if isinstance(held, Array):
+                held.word = word
+            word += len(pieces(held))
+        if self.streams.stores:
+            self.is_streaming = self.streams.overflow(one, self.extents, self.unit.cache_bytes)
+        start, rest = [], "%begin"
+        for extent in reversed(self.extents[1:]):
+            wide = one.cast("zext", I32, extent.text, I64)
+            start.append(one.cast("trunc", I64, one.binary("urem", I64, rest, wide), I32))
+            rest = one.binary("udiv", I64, rest, wide)
+        start.append(one.cast("trunc", I64, rest, I32))
+        (self._rows if self.in_rows else self._across_rows)(start[::-1])
+        self._leave(0)
+        body.finish(f"i32 @{name}(ptr noalias %args, i64 %begin, i64 %end, ptr %worker)")
+
+    def _leave(self, status: int) -> None:
+        self.heap.release()
+        self.body.either(self.is_streaming, lambda: self.body.do("fence seq_cst"))
+        self.body.do(f"ret i32 {status}")
+
+    def _group(self, threads: Threads, mask: str | None, flat: Callable[[], str]) -> None:
+        one, body = self.one, self.body
+        unit, kernel, facts, linear = self.unmasked if mask is None else self.general
+        threads = threads._replace(
+            linear=linear,
+            prefetched=self.prefetched,
+            bypassing=self.streams.stores,
+            is_streaming=self.is_streaming,
+        )
+        emitter = Emitter(unit, body, facts, threads, self.partials, self.heap)
+        emitter.region(kernel.body, self.arguments, mask)
+        body.jump(done := body.name())
+        body.start(emitter.checks.exit)
+        slot = one.advance("%worker", abi.THREAD)
+        one.store(I64, one.binary("add", I64, flat(), one.load(I64, slot)), slot)
+        self._leave(1)
+        body.start(done)
+
+    def _groups(
+        self,
+        first: str,
+        stop: str,
+        state: list[str],
+        run: Callable[[str, list[str], str | None], list[str]],
+        clear: Sequence[str] = (),
+    ) -> None:
+        """Covers positions `first` to `stop`. `run` also steps a state of i32 coordinates.
+
+        Only groups between the positions in `clear`, if it has any, may run without a mask.
+        """
+        one, w, lanes = self.one, self.w, str(self.unit.lanes)
+        types = ["i64", *["i32"] * len(state)]
+
+        def is_before(position: str, limit: str) -> str:
+            return one.binary("icmp slt", I64, position, limit)
+
+        def step(state: list[str], mask: str | None) -> list[str]:
+            following = run(state[0], state[1:], mask)
+            return [one.binary("add nsw", I64, state[0], lanes), *following]
+
+        def masked(state: list[str]) -> list[str]:
+            left = one.intrinsic("smin", I64, one.binary("sub", I64, stop, state[0]), lanes)
+            return step(state, w.leading(one.cast("trunc", I64, left, I32)))
+
+        def sweep(
+            enter: str, limit: str, state: list[str], move: Callable[[list[str]], list[str]]
+        ) -> list[str]:
+            def iteration(state: list[str]) -> tuple[str, list[str]]:
+                following = move(state)
+                return is_before(following[0], limit), following
+
+            return self.body.repeat(
+                one.both(enter, is_before(state[0], limit)), types, state, iteration
+            )
+
+        def unmasked(state: list[str]) -> list[str]:
+            return step(state, None)
+
+        def both(state: list[str]) -> list[str]:
+            """As many whole groups as lie ahead in the clear, and then one of the others."""
+            enter = one.binary("icmp sge", I64, state[0], clear[0]) if clear else "true"
+            end = one.intrinsic("smin", I64, stop, clear[1]) if clear else stop
+            after = sweep(enter, one.binary("sub", I64, end, str(w.lanes - 1)), state, unmasked)
+            return self.body.either(
+                is_before(after[0], stop), lambda: masked(after), lambda: after, types
+            )
+
+        move = unmasked if w.lanes == 1 else both if self.is_duplicated else masked
+        sweep("true", stop, [first, *state], move)
+
+    def _clear_stretch(self, outer: Sequence[Operand]) -> list[str]:
+        if self.limits is None:
+            return []
+        threads = Threads(outer, self.extents)
+        emitter = Emitter(self.unit, self.body, Lanes.of_scalar(self.limits), threads)
+        limits = emitter.region(self.limits.body, self.arguments, None)
+        return [limit.text for limit in limits if isinstance(limit, Operand)]
+
+    def _flush(self) -> None:
+        for instr, partials in self.partials.items():
+            if self.unit.strategies[instr].scope is None:
+                partials.flush()
+
+    def _rows(self, start: list[str]) -> None:
+        one = self.one
+
+        def row(state: list[str]) -> tuple[str, list[str]]:
+            flat, *outer, column = state
+            first = one.cast("zext", I32, column, I64)
+            origin = one.binary("sub", I64, flat, first)
+            length = one.cast("zext", I32, self.extents[-1].text, I64)
+            stop = one.intrinsic("smin", I64, length, one.binary("sub", I64, "%end", origin))
+
+            leading = [uniform(I32, text) for text in outer]
+
+            def run(position: str, state: list[str], mask: str | None) -> list[str]:
+                inner = Operand(I32, self.along, one.cast("trunc nuw nsw", I64, position, I32))
+                threads = Threads([*leading, inner], self.extents, column=position)
+                self._group(threads, mask, lambda: one.binary("add", I64, origin, position))
+                return []
+
+            self._groups(first, stop, [], run, self._clear_stretch(leading))
+            self._flush()
+            following, carry = [], "true"
+            for text, extent in zip(outer[::-1], self.extents[-2::-1], strict=True):
+                moved = one.binary("add", I32, text, one.cast("zext", BOOL, carry, I32))
+                carry = one.binary("icmp eq", I32, moved, extent.text)
+                following.append(one.select(I32, carry, "0", moved))
+            flat = one.binary("add", I64, origin, stop)
+            again = one.binary("icmp slt", I64, flat, "%end") if outer else "false"
+            return again, [flat, *following[::-1], "0"]
+
+        self.body.repeat("true", ["i64", *["i32"] * self.rank], ["%begin", *start], row)
+
+    def _across_rows(self, start: list[str]) -> None:
+        def run(position: str, state: list[str], mask: str | None) -> list[str]:
+            texts = self._offset(self.w, state, self.w.steps(I32, 1))
+            coordinates = [Operand(I32, VARYING, text) for text in texts]
+            flat = Operand(I64, CONSECUTIVE, position)
+            self._group(Threads(coordinates, self.extents, flat), mask, lambda: position)
+            return self._offset(self.one, state, str(self.unit.lanes))
+
+        self._groups("%begin", "%end", start, run)
+        self._flush()
+
+    def _offset(self, w: Writer, start: Sequence[str], distance: str) -> list[str]:
+        """The coordinates of the thread that lies at most 64 places after `start`."""
+        one, moved = self.one, []
+        for text, extent in zip(start[:0:-1], self.extents[:0:-1], strict=True):
+            total, size = w.binary("add", I32, w.splat(I32, text), distance), extent.vector(w)
+            # A long axis wraps at most once. On a short one, numbers are so small that a product
+            # with a 16-bit reciprocal divides exactly.
+            rounded_up = one.binary("add", I32, extent.text, "65535")
+            reciprocal = w.splat(I32, one.binary("udiv", I32, rounded_up, extent.text))
+            scaled = w.binary("mul", I32, total, reciprocal)
+            distance = w.select(
+                I32,
+                w.binary("icmp ugt", I32, size, w.constant(I32, 64)),
+                w.cast("zext", BOOL, w.binary("icmp uge", I32, total, size), I32),
+                w.binary("lshr", I32, scaled, w.constant(I32, 16)),
+            )
+            moved.append(w.binary("sub", I32, total, w.binary("mul", I32, distance, size)))
+        return [w.binary("add", I32, w.splat(I32, start[0]), distance), *moved[::-1]]

@@ -1,0 +1,113 @@
+"""Helps the arrays that a launch walks from end to end through the cache.
+
+Their lines are asked for early, since the processor's own guesses stop at the end of each page,
+and may ignore masked loads. And if they are too large to stay in the cache, stores go past it. An
+ordinary store first reads the line that it is about to overwrite, which is up to a third of an
+element-wise kernel's traffic.
+"""
+
+import functools
+import os
+from collections.abc import Hashable, Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from treadle._analysis.effects import effects_of
+from treadle._analysis.lanes import Lanes
+from treadle._analysis.ownership import as_sum
+from treadle._ir import ops
+from treadle._ir.nodes import Function, Instr, Region, Value
+from treadle._ir.scalars import F64, I32, Scalar
+from treadle._llvm.addresses import Address
+from treadle._llvm.llvm import Writer
+from treadle._llvm.operands import Operand
+
+# A line that is written partly each way is very slow, and that happens at the ends of rows.
+_SHORTEST_ROW = 2048
+# A core gathers only so many lines at once.
+_MOST_STREAMS = 4
+_LINE, _LEAD = 64, 2560
+
+
+@functools.cache
+def cache_bytes() -> int:
+    """Of all the last-level caches that this process can reach. Zero if that is not known."""
+    caches = {}
+    try:
+        for core in os.sched_getaffinity(0):
+            last = max(Path(f"/sys/devices/system/cpu/cpu{core}/cache").glob("index?"))
+            kibibytes = int((last / "size").read_text().strip().removesuffix("K"))
+            caches[(last / "shared_cpu_list").read_text()] = kibibytes << 10
+    except (AttributeError, OSError, ValueError):
+        return 0
+    return sum(caches.values())
+
+
+class Streams(NamedTuple):
+    # Those by which every thread writes an element of an array that none reads.
+    stores: frozenset[Instr] = frozenset()
+    bytes_per_thread: int = 0
+
+    def overflow(self, one: Writer, extents: Sequence[Operand], cache: int) -> str:
+        threads = one.constant(F64, 1)
+        for extent in extents:
+            threads = one.binary("fmul", F64, threads, one.cast("uitofp", I32, extent.text, F64))
+        most = one.constant(F64, cache / self.bytes_per_thread)
+        is_long = one.binary("icmp uge", I32, extents[-1].text, str(_SHORTEST_ROW))
+        return one.both(is_long, one.binary("fcmp ogt", F64, threads, most))
+
+
+def streams_of(kernel: Function, linear: set[Value]) -> Streams:
+    """`linear` has the indices that step along the launch's rows."""
+    effects, moved = effects_of(kernel), dict[Value, list[Instr]]()
+    for instr in kernel.body.instrs:
+        if instr.op in (ops.LOAD, ops.STORE) and instr.args[0].source is None:
+            array, _, indices = ops.place_of(instr)
+            if linear.intersection(indices):
+                moved.setdefault(array, []).append(instr)
+    read = effects.by(ops.LOAD, *ops.ATOMICS)
+    stores = [
+        accesses[0]
+        for array, accesses in moved.items()
+        if len(accesses) == 1 and not effects.roots_of(array) & read
+    ]
+    size = sum(array.type.element_size for array in moved)
+    return Streams(frozenset(stores), size) if len(stores) <= _MOST_STREAMS else Streams()
+
+
+def walks_of(kernel: Function, facts: Lanes) -> frozenset[Instr]:
+    """One access for each stretch of memory that the launch's rows walk along."""
+    walks = dict[Hashable, Instr]()
+    for instr in _outside_loops(kernel.body):
+        if instr.op in (ops.LOAD, ops.STORE):
+            array, _, indices = ops.place_of(instr)
+            if axes := [axis for axis, index in enumerate(indices) if facts.of(index).step]:
+                index = indices[axes[0]]
+                raw = (
+                    index.source.args[0] if index.source and index.source.op is ops.INDEX else index
+                )
+                walks.setdefault((array, *indices[: axes[0]], as_sum(raw)[0]), instr)
+    return frozenset(walks.values())
+
+
+def _outside_loops(region: Region) -> Iterator[Instr]:
+    for instr in region.instrs:
+        yield instr
+        for arm in instr.regions if instr.op is ops.IF else ():
+            yield from _outside_loops(arm)
+
+
+def prefetch(w: Writer, address: Address) -> None:
+    """For a later group. If the lanes' spacing is not a constant, they are taken to lie close."""
+    step = address.step or (4 if address.step is None and address.is_exact else 0)
+    for offset in range(0, min(abs(step), _LINE) * w.lanes, _LINE):
+        pointer = w.advance(address.first(), (_LEAD + offset) * (1 if step > 0 else -1))
+        arguments = [f"ptr {pointer}", "i32 0", "i32 3", "i32 1"]
+        w.body.intrinsic("prefetch.p0", "void", arguments, "ptr, i32, i32, i32")
+
+
+def store_past_cache(w: Writer, type: Scalar, vector: str, pointer: str, alignment: int) -> None:
+    # Volatile, or LLVM would merge it with the ordinary store that it is an alternative to.
+    w.body.do(
+        f"store volatile {w.type(type)} {vector}, ptr {pointer}, align {alignment}, !nontemporal !2"
+    )

@@ -1,0 +1,1 @@
+"""The trace IR, and its users."""
