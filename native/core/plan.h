@@ -32,6 +32,8 @@ struct Site {
   std::string formats;  // A letter for each value: i, u, f (a double's bits) or b.
 };
 
+struct Graph;
+
 struct Plan {
   std::string name;
   int rank;  // Batch axes included.
@@ -41,6 +43,8 @@ struct Plan {
   std::shared_ptr<void> code;  // Keeps the steps' entries loaded.
   std::vector<int> first_thread;  // Its coordinates on the last axes, for messages.
   bool for_gpu = false;           // Then it is a cuda::Plan, and `run_plan` is not for it.
+  // For a whole trace under XLA, which has no steps or axes: this runs on the call's words.
+  std::shared_ptr<const Graph> graph = nullptr;
 };
 
 struct Failure {

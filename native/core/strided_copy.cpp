@@ -33,9 +33,8 @@ inline void copy_items(char* target, const char* source, StridedCopy::Axis axis,
 
 }  // namespace
 
-StridedCopy::StridedCopy(char* target, const char* source, int64_t item_bytes,
-                         const std::vector<Axis>& axes)
-    : target_(target), source_(source), item_bytes_(item_bytes) {
+StridedCopy::StridedCopy(int64_t item_bytes, const std::vector<Axis>& axes)
+    : item_bytes_(item_bytes) {
   for (auto axis = axes.rbegin(); axis != axes.rend(); ++axis) {
     if (axis->extent == 1) continue;
     const auto follows = [&](Axis inner) {

@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/graph.h"
+
 namespace treadle {
 namespace {
 
@@ -111,11 +113,13 @@ const Plan* exported_plan(std::string_view package, std::string_view call) {
 }
 
 const Plan& read_plan(AttributeReader& attribute) {
-  if (const uint32_t format = attribute.number(); format != kXlaFormat) {
-    const bool is_newer = format > kXlaFormat;
+  if (const uint32_t format = attribute.number();
+      format != kXlaKernelFormat && format != kXlaTraceFormat) {
+    const bool is_newer = format > kXlaTraceFormat;
     throw Refusal{std::string("this JAX program was made with ") +
                   (is_newer ? "a newer" : "an unreleased") + " version of Treadle: it has format " +
-                  std::to_string(format) + ", and this version reads " + std::to_string(kXlaFormat) +
+                  std::to_string(format) + ", and this version reads " +
+                  std::to_string(kXlaKernelFormat) + " and " + std::to_string(kXlaTraceFormat) +
                   (is_newer ? "; upgrade Treadle" : "; export it again")};
   }
   const std::string_view package = attribute.text();
@@ -178,6 +182,7 @@ void prepare_parameter(AttributeReader& attribute, BufferReader& operands, Buffe
 
 std::optional<Failure> launch_on_cpu(const xla::CallFrame& frame) {
   const XlaCall call(frame, HostBuffers());
+  if (call.plan->graph) return run_graph(*call.plan->graph, call.words.data());
   return run_plan(*call.plan, call.words.data(), call.words.size());
 }
 

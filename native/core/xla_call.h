@@ -4,7 +4,7 @@
 // a byte string that `treadle._jax.lowering` writes. Its numbers are little-endian uint32, and a
 // text is a length followed by that many bytes:
 //
-//   format           kXlaFormat
+//   format           kXlaKernelFormat, or kXlaTraceFormat for a whole trace
 //   package          text: empty, or in an exported program the kernel's IR (docs/export.md)
 //   name             text: the kernel's, for errors
 //   key              text: a hash of the plan's content, or of the package's
@@ -15,6 +15,7 @@
 //
 // Parameters take operands and results in order. Array extents come from the buffers, and batch
 // extents from the first result, so an attribute holds for any batch size and any shard of a batch.
+// A trace has no extents, and its parameters are its buffers.
 #pragma once
 
 #include <algorithm>
@@ -30,7 +31,7 @@
 
 namespace treadle {
 
-constexpr uint32_t kXlaFormat = 3;
+constexpr uint32_t kXlaKernelFormat = 3, kXlaTraceFormat = 4;
 constexpr uint32_t kXlaExtentOfBuffer = UINT32_MAX;
 
 // Where a parameter's array is found.

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "core/graph.h"
 #include "core/legacy_call.h"
 #include "core/xla_call.h"
 #include "cuda/plan.h"
@@ -24,6 +25,31 @@ class DeviceBuffers final : public CallBuffers {
   const cu::Stream stream_;
 };
 
+class GraphOnStream final : public GraphDevice {
+ public:
+  GraphOnStream(Device& device, cu::Stream stream) : device_(device), stream_(stream) {}
+
+  std::optional<Failure> launch(const treadle::Plan& plan, const uint64_t* args,
+                                size_t words) override {
+    return launch_apart(static_cast<const Plan&>(plan), args, words, device_, stream_, {});
+  }
+  // The lowering has made kernels of all other copies.
+  void copy(const StridedCopy& layout, char* target, const char* source) override {
+    cuda::copy(address_of(target), address_of(source), layout.dense_bytes(), stream_);
+  }
+  void clear(char* target, size_t bytes) override { fill(address_of(target), 0, bytes, stream_); }
+  bool is_set(const char* flag, int bytes) override {
+    uint64_t value = 0;
+    cuda::copy(address_of(&value), address_of(flag), bytes, stream_);
+    TREADLE_CU(cuStreamSynchronize, stream_);
+    return value != 0;
+  }
+
+ private:
+  Device& device_;
+  const cu::Stream stream_;
+};
+
 Workspace workspace_in(const xla::Buffer* buffer) {
   if (!buffer) return {};
   Workspace workspace{address_of(buffer->data), 1};
@@ -39,6 +65,10 @@ std::optional<Failure> launch(const xla::CallFrame& frame) try {
   Device& device = Device::of(stream);
   const Scope scope(device);
   const XlaCall call(frame, DeviceBuffers(stream));
+  if (call.plan->graph) {
+    GraphOnStream on_stream(device, stream);
+    return run_graph(*call.plan->graph, call.words.data(), on_stream);
+  }
   return launch_apart(static_cast<const Plan&>(*call.plan), call.words.data(), call.words.size(),
                       device, stream, workspace_in(call.spare_result));
 } catch (const Error& error) {

@@ -26,6 +26,9 @@ void bind_legacy(nb::module_& m);
 // From a name such as "f32". Raises ValueError if there is none.
 Scalar scalar_named(std::string_view name);
 
+// Of a Plan or a CudaPlan.
+std::shared_ptr<const Plan> shared_plan(nb::handle plan);
+
 bool prints(const Plan& plan);
 
 // Kernels print through C's stdout, so what Python printed earlier has to go out first.

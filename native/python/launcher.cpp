@@ -9,7 +9,6 @@
 #include <memory_resource>
 #include <unordered_map>
 
-#include "core/graph.h"
 #include "python/cuda.h"
 #include "python/parameters.h"
 
@@ -21,6 +20,11 @@ constexpr int kHost = -1;  // In place of a GPU's ordinal.
 
 // As in treadle._pipeline.
 constexpr char kStrided = 1, kConforms = 2, kSelfOverlapping = 4;
+
+// The first and last bytes of memory that another library may be about to read, and what waits for
+// that. Like the rest, they are guarded by the GIL.
+std::vector<std::pair<int64_t, int64_t>> lent;
+nb::handle wait_for_borrowers;  // Never released.
 
 bool is_sequence(nb::handle object) {
   return PyTuple_CheckExact(object.ptr()) || PyList_CheckExact(object.ptr());
@@ -64,16 +68,15 @@ class Launcher {
     Prepared call;
     prepare(call, dim, inputs, outputs, kHost, /*skips_empty=*/true);
     if (!call.plan.is_valid()) return;
+    if (!lent.empty()) settle_loans(call);
     run_from_python(nb::cast<const Plan&>(call.plan), call.args.data(), call.args.size());
   }
 
-  // The caller keeps the arrays alive for as long as the graph.
-  void record(nb::handle dim, nb::handle arguments, Graph& graph) {
+  // The plan and its words, for a graph.
+  nb::tuple prepared(nb::handle dim, nb::handle arguments, int ordinal) {
     Prepared call;
-    prepare(call, dim, arguments, nb::tuple(), kHost);
-    auto plan = nb::cast<std::shared_ptr<const Plan>>(call.plan);
-    graph.prints |= prints(*plan);
-    graph.nodes.emplace_back(Graph::Launch{std::move(plan), {call.args.begin(), call.args.end()}});
+    prepare(call, dim, arguments, nb::tuple(), ordinal);
+    return nb::make_tuple(call.plan, nb::bytes(call.args.data(), 8 * call.args.size()));
   }
 
   // A kernel holds its launcher, and the fallback may lead back to the kernel.
@@ -115,6 +118,20 @@ class Launcher {
     args.resize(rank + word_count_);
     if (skips_empty && std::count(args.begin(), args.begin() + rank, 0) > 0) return;
     call.plan = plan_for(variant_of(rank, args.data(), ordinal != kHost));
+  }
+
+  void settle_loans(const Prepared& call) const {
+    const uint64_t* words = call.args.data() + call.args.size() - word_count_;
+    for (size_t index = 0; index < parameters_.size(); ++index) {
+      const ArrayParameter* parameter = array_at(index);
+      if (!parameter || !parameter->written) continue;
+      const auto [first, last, empty] = parameter->view(words + offsets_[index]).bounds();
+      for (const auto& loan : lent) {
+        if (empty || last < loan.first || loan.second < first) continue;
+        call_python(nb::borrow(wait_for_borrowers));
+        return;
+      }
+    }
   }
 
  private:
@@ -213,6 +230,7 @@ class CudaLauncher : public Launcher {
   void launch(nb::handle dim, nb::handle inputs, nb::handle outputs, cuda::Stream& stream) {
     Prepared call;
     prepare(call, dim, inputs, outputs, stream.device.ordinal);
+    if (!lent.empty()) settle_loans(call);
     const cuda::Plan& plan = *nb::cast<const CudaPlan&>(call.plan).plan;
     const WithoutGil released;
     cuda::launch(plan, call.args.data(), call.args.size(), stream);
@@ -241,6 +259,11 @@ void init_value(ValueParameter* self, nb::object type, nb::object scalar_type,
 
 void bind_launcher(nb::module_& m) {
   using namespace nb::literals;
+  m.def("set_loans", [](std::vector<std::pair<int64_t, int64_t>> ranges, nb::callable wait) {
+    lent = std::move(ranges);
+    if (!wait_for_borrowers.is_valid()) wait_for_borrowers = wait.release();
+  });
+
   nb::class_<ArrayParameter>(m, "ArrayParameter")
       .def("__init__", init_array, "type"_a, "axes"_a, "written"_a, "numpy_dtype"_a,
            "element_shape"_a);
@@ -255,7 +278,9 @@ void bind_launcher(nb::module_& m) {
                     nb::object>(),
            "parameters"_a, "watched_pairs"_a, "short_row_limit"_a, "fallback"_a)
       .def("launch", &Launcher::launch, "dim"_a.none(), "inputs"_a.none(), "outputs"_a.none())
-      .def("record", &Launcher::record, "dim"_a, "arguments"_a, "graph"_a);
+      .def("prepare", [](Launcher& self, nb::handle dim, nb::handle arguments) {
+        return self.prepared(dim, arguments, kHost);
+      });
 
   static const PyType_Slot cuda_slots[] = {
       {Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse<CudaLauncher>)}, {0, nullptr}};
@@ -263,7 +288,10 @@ void bind_launcher(nb::module_& m) {
       .def(nb::init<std::vector<Parameter>, std::vector<std::pair<int, int>>, nb::object>(),
            "parameters"_a, "watched_pairs"_a, "fallback"_a)
       .def("launch", &CudaLauncher::launch, "dim"_a.none(), "inputs"_a.none(), "outputs"_a.none(),
-           "stream"_a);
+           "stream"_a)
+      .def("prepare", [](CudaLauncher& self, nb::handle dim, nb::handle arguments) {
+        return self.prepared(dim, arguments, 0);
+      });
 }
 
 }  // namespace treadle

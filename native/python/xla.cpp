@@ -21,9 +21,7 @@ std::string load_in_python(std::string_view package, std::string_view call) {
         call_python(nb::borrow(python_loader), nb::bytes(package.data(), package.size()),
                     nb::bytes(call.data(), call.size()));
     if (nb::isinstance<nb::str>(outcome)) return nb::cast<std::string>(outcome);
-    register_plan(call, nb::isinstance<CudaPlan>(outcome)
-                            ? nb::cast<const CudaPlan&>(outcome).plan
-                            : nb::cast<std::shared_ptr<const Plan>>(outcome));
+    register_plan(call, shared_plan(outcome));
     return {};
   } catch (const nb::python_error& error) {
     return std::string("an exported kernel could not be loaded: ") + error.what();

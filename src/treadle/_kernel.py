@@ -84,7 +84,7 @@ class Kernel:
         self._readings = Readings()  # Its twins share it.
         self._weak_floats: frozenset[str] = frozenset()
         self._launchers: dict[Settings, Any] = {}
-        self._gpu_launchers: dict[Settings, Any] = {}
+        self._gpu_launchers: dict[tuple[Settings, int], Any] = {}
         self._dialects: dict[Settings, tuple[Dialect, bool]] = {}
         self._argument_types: Mapping[str, Any] = {}
         self._specialisations: dict[tuple[Any, ...], Kernel] = {}

@@ -156,18 +156,35 @@ class _Fallback(Protocol):
 
 @final
 class Graph:
-    """Work to replay. The caller keeps alive the memory at every address."""
+    """Work to replay. The caller keeps alive the memory at every address.
+
+    An address is a base and an offset. The base is -1, or under XLA one of the call's words.
+    """
 
     def __init__(self) -> None: ...
-    def __len__(self) -> int: ...
+    def add_launch(
+        self, plan: Plan | CudaPlan, words: bytes, relocations: Sequence[tuple[int, int]]
+    ) -> None:
+        """Each relocation is the position of a word, and the base to add to it."""
     def add_copy(
-        self, target: int, source: int, item_bytes: int, axes: Sequence[tuple[int, int, int]]
+        self,
+        target: tuple[int, int],
+        source: tuple[int, int],
+        item_bytes: int,
+        axes: Sequence[tuple[int, int, int]],
     ) -> None:
         """Each axis is an extent, the target's stride and the source's. They must not overlap."""
-    def add_branch(self, flag: int, flag_bytes: int, on_true: Graph, on_false: Graph) -> None: ...
-    def add_loop(self, flag: int, flag_bytes: int, body: Graph) -> None: ...
-    def extend(self, other: Graph) -> None: ...
+    def add_clear(self, target: tuple[int, int], bytes: int) -> None: ...
+    def add_branch(
+        self, flag: tuple[int, int], flag_bytes: int, on_true: Graph, on_false: Graph
+    ) -> None: ...
+    def add_loop(self, flag: tuple[int, int], flag_bytes: int, body: Graph) -> None: ...
+    def as_plan(self, name: str, for_gpu: bool) -> Plan:
+        """For XLA's handlers alone. On a GPU, every copy must be dense."""
     def run(self) -> None: ...
+
+def set_loans(ranges: Sequence[tuple[int, int]], wait: Callable[[], object]) -> None:
+    """A launch calls `wait` before it writes in a range, which is a first and a last byte."""
 
 class Launcher:
     """Packs arguments, picks the variant that suits them, and runs its plan."""
@@ -180,7 +197,7 @@ class Launcher:
         fallback: _Fallback,
     ) -> None: ...
     def launch(self, dim: object, inputs: object, outputs: object) -> None: ...
-    def record(self, dim: object, arguments: object, graph: Graph) -> None: ...
+    def prepare(self, dim: object, arguments: object) -> tuple[Plan, bytes]: ...
 
 # CUDA. Nothing touches the driver before one of these is called. What fails raises RuntimeError, or
 # MemoryError for want of memory. Whatever waits for a device then writes what its kernels have
@@ -329,3 +346,5 @@ class CudaLauncher:
     ) -> None: ...
     def launch(self, dim: object, inputs: object, outputs: object, stream: CudaStream) -> None:
         """Enqueues the launch, or captures it."""
+    def prepare(self, dim: object, arguments: object) -> tuple[CudaPlan, bytes]:
+        """For arrays on the first GPU."""

@@ -227,6 +227,3 @@ def _is_overwritten(value: object, outputs: Sequence[array]) -> bool:
         value._words != out._words and np.may_share_memory(value._memory, out._memory)
         for out in outputs
     )
-
-
-arithmetic.install(map)

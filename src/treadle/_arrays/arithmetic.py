@@ -7,21 +7,14 @@ from treadle._arrays.contents import Contents
 from treadle._diagnostics import InternalError
 from treadle._types import type_of
 
-_map: Callable[..., Any] | None = None
-
-
-def install(map: Callable[..., Any]) -> None:
-    """`map` makes kernels, so it lives in a layer above."""
-    global _map
-    _map = map
-
 
 def _mapped(function: Callable[..., Any], *operands: object, out: object = None) -> Any:
     if any(type_of(operand) is None for operand in operands):
         return NotImplemented
-    if _map is None:
-        raise InternalError("no `map` is installed for the operators of arrays")
-    return _map(function, *operands, out=out)
+    # An operator can be handed nothing, and `map` launches kernels on arrays.
+    from treadle._algorithms.mapping import map
+
+    return map(function, *operands, out=out)
 
 
 def _operators(function: Callable[[Any, Any], Any]) -> tuple[Callable[[Any, Any], Any], ...]:

@@ -3,14 +3,14 @@
 import builtins
 import functools
 import operator
+from contextlib import AbstractContextManager
 from typing import Any, Self
 
 import numpy as np
 
 from treadle._arrays import conversion, headers, holdings, layout, moves, records, runs
-from treadle._arrays.memory import Memory
+from treadle._arrays.memory import Memory, before_writing
 from treadle._arrays.storage import Storage
-from treadle._arrays.transfers import add_run, float_fields, take_run
 from treadle._arrays.views import Views
 from treadle._devices import recording, streams
 from treadle._devices.devices import Device, DeviceLike, get_device
@@ -35,11 +35,13 @@ class Contents(Views):
         """Set every element to `value`. A single number fills every component."""
         _writable_memory("the array", self)
         element = conversion.one_element(value, self.dtype)
-        with recording.operation("`fill_`", (), (self,)):
+        with _filling(self, element):
             self._fill(element)
 
     def _fill(self, element: Memory) -> None:
         memory = self._memory
+        if moves.is_at_hand(memory):
+            before_writing(memory)
         if is_struct_type(self.dtype):
             moves.fill(_as_bytes(memory), _as_bytes(element))
             holdings.hold(memory, sources=[element])
@@ -58,8 +60,9 @@ class Contents(Views):
     def zero_(self) -> None:
         """Set every element to zero."""
         memory = _as_bytes(_writable_memory("the array", self))
-        with recording.operation("`zero_`", (), (self,)):
-            moves.fill(memory, np.zeros((), memory.dtype))
+        zero = np.zeros((), memory.dtype)
+        with _filling(self, zero):
+            moves.fill(memory, zero)
 
     def assign(self, src: Any) -> None:
         """Copy in the elements of an array, NumPy array or list, from the first element on."""
@@ -67,7 +70,8 @@ class Contents(Views):
             numbers = conversion.elements("src", src, self.dtype)
             shape = layout.grouped_shape(numbers.shape, self.dtype)
             numbers = numbers.reshape(shape + self.dtype._shape_)
-            if self.device.is_cuda:  # A capture takes the values as they are now.
+            if self.device.is_cuda or recording.is_symbolic():
+                # The work runs later, and must see the values as they are now.
                 constants = moves.scratch(numbers.shape, numbers.dtype, device=self.device)
                 moves.fill(_as_bytes(constants), _as_bytes(numbers))
                 holdings.hold(constants, sources=[numbers])
@@ -81,10 +85,9 @@ class Contents(Views):
         made = self._allocate(self.shape, self.dtype, False, device or self.device, pinned)
         moves.copy(_as_bytes(made._memory), _as_bytes(self._memory))
         holdings.hold(made._memory, sources=[self._memory])
-        if requires_grad is not False and recording.current():
+        if requires_grad is not False and (tape := recording.tape()):
             made.requires_grad = requires_grad or self.requires_grad
-            pullback = functools.partial(_pull_back, 0, 0, self.size)
-            with recording.operation("`clone`", (self,), (made,), pullback):
+            with tape.copying(made, self, 0, 0, self.size):
                 pass  # New memory has nothing to save, so it is not too late.
         elif requires_grad is not False and self._grad is not None:
             made._set_grad(self._grad._clone(False, device, pinned))
@@ -106,6 +109,10 @@ class Contents(Views):
         return self._clone(requires_grad, target)
 
 
+def _filling(target: Storage, values: Memory) -> AbstractContextManager[None]:
+    return recording.UNRECORDED if (tape := recording.tape()) is None else tape.filling(target, values)
+
+
 def _as_bytes(memory: Memory) -> Memory:
     """Records as opaque items, which NumPy copies whole instead of field by field."""
     return memory if memory.dtype.names is None else memory.view(f"V{memory.itemsize}")
@@ -120,6 +127,7 @@ def check_array(parameter: str, value: object) -> None:
 
 
 def _writable_memory(what: str, target: Storage) -> Memory:
+    target._before_writing()
     if not target._writable:
         raise ValueError(f"{what} is on read-only memory; write to a treadle.clone() of it")
     return target._memory
@@ -146,18 +154,6 @@ def _transfer(dest: Storage, src: Storage, dest_offset: int, src_offset: int, co
     holdings.hold(dest._memory, sources=[src._memory])
 
 
-def _pull_back(
-    dest_offset: int, src_offset: int, count: int, of_src: Storage | None, of_dest: Storage
-) -> None:
-    """The transpose of `_transfer`, on the cotangents of its arrays."""
-    sources = float_fields(of_src._memory) if of_src is not None else None
-    for target in float_fields(of_dest._memory):
-        length = target.size // of_dest.size
-        terms = take_run(target, dest_offset * length, count * length)
-        if sources:
-            add_run(next(sources), src_offset * length, terms)
-
-
 def copy(
     dest: Storage,
     src: Storage,
@@ -178,9 +174,8 @@ def copy(
         if dest.device.is_cpu and src.device.is_cpu and not isinstance(stream, streams.Stream):
             raise ValueError("`stream` must be None: the CPU has no streams")
         stream = streams.stream_on(None, stream)
-        if {dest.device, src.device}.isdisjoint(
-            [stream.device]
-        ) and dest.device.is_cuda + src.device.is_cuda:
+        devices = dest.device, src.device
+        if stream.device not in devices and any(device.is_cuda for device in devices):
             raise ValueError(f"`stream` belongs to {stream.device}, where neither array is")
         with streams.using(stream):
             return copy(dest, src, dest_offset, src_offset, count)
@@ -202,10 +197,9 @@ def copy(
                 f"`{name}` has {array.size} elements, too few for {count} from offset {offset}"
             )
     places = dest_offset, src_offset, count
-    if recording.current():
-        changes = list(runs.boxes(_writable_memory("`dest`", dest), dest.ndim, dest_offset, count))
-        pullback = functools.partial(_pull_back, *places)
-        with recording.operation("`copy`", (src,), (dest,), pullback, changes=changes):
+    if tape := recording.tape():
+        _writable_memory("`dest`", dest)
+        with tape.copying(dest, src, *places):
             _transfer(dest, src, *places)
         return
     _transfer(dest, src, *places)

@@ -1,56 +1,59 @@
-"""Fills and copies that involve a GPU. They are queued on its current stream."""
+"""Runs fills and copies that involve a GPU. They are queued on its current stream."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, cast
+import math
+import struct
+from typing import Any
 
 import numpy as np
 
+from treadle import _native, _settings
+from treadle._arrays import elementwise
 from treadle._arrays.gpu_memory import GpuMemory
 from treadle._arrays.memory import Memory, address_of, allocate, device_of, is_pinned
-from treadle._devices import recording, streams
+from treadle._devices import streams
 from treadle._devices.devices import CPU, Device, Gpu
+from treadle._gpu import linking
+from treadle._kernel import Kernel
+from treadle._pipeline import STRIDED, Program, Variant
+from treadle._pipeline.compiling import compiled_for_gpu
+from treadle._pipeline.memo import memoised
 
 
-class Kernels(NamedTuple):
-    """They take memory on one GPU, with any strides."""
-
-    copy: Callable[[Any, Any], None]
-    fill: Callable[[Any, Memory], None]
-    add: Callable[[Any, Any], None]
+@memoised
+def _plan(program: Program, settings: _settings.Settings) -> _native.CudaPlan:
+    layouts = (STRIDED,) * len(program.parameters)
+    return linking.link(compiled_for_gpu(program, Variant(4, False, layouts, ()), settings))
 
 
-# They are made in a layer above, which sets this.
-kernels = cast(Kernels, None)
-
-
-def _check_no_other_capture(gpu: Device) -> None:
-    if recording.capture():
-        raise RuntimeError(
-            f"work on {gpu} cannot join a capture on the CPU or a `jax_callable`; pass the array "
-            "as an argument, or capture on its device"
-        )
-
-
-def _dense_like(memory: Any, device: Device) -> Any:
-    return allocate(memory.shape, memory.dtype, None, zeroed=False, device=device)
+def _run(generic: Kernel, word: int, memories: list[GpuMemory], *values: int) -> None:
+    """The launchers lie above arrays, so this packs the words itself."""
+    first, settings = memories[0], _settings.in_force
+    plan = _plan(elementwise.typed(generic, np.dtype(f"u{word}"))._program(settings), settings)
+    for piece in elementwise.pieces(first.shape, [x.strides for x in memories], first.itemsize, word):
+        words = list(piece.shape)
+        for memory, offset, strides in zip(memories, piece.offsets, piece.strides, strict=True):
+            words += memory.address + offset, *piece.shape, *strides
+        packed = struct.pack(f"={len(words)}q{len(values)}Q", *words, *values)
+        plan.run(packed, first.device.stream._native)
 
 
 def fill(target: Any, values: Any) -> None:
     """Stores constants, which broadcast."""
     gpu = target.device
-    _check_no_other_capture(gpu)
     if not target.size:
         return
     values = np.asarray(values, target.dtype)
     pattern = set(values.tobytes()) if values.size == 1 else ()
     if target.flags.c_contiguous and len(pattern) == 1:
         (byte,) = pattern
-        gpu.stream._submit(lambda stream: stream.memset(target.address, byte, target.nbytes))
+        gpu.stream._native.memset(target.address, byte, target.nbytes)
     elif values.size == 1 and values.dtype.kind != "V":
-        kernels.fill(target, values)
+        _run(elementwise.fill_words, target.itemsize, [target], int.from_bytes(values.tobytes(), "little"))
     elif gpu.stream.is_capturing:
         with streams.at_once(gpu):
             constants = moved(values, gpu)
+        if capture := gpu._taker():
+            capture.keep(constants)
         copy(target, np.broadcast_to(constants, target.shape))
     else:
         values = values.copy() if is_pinned(values) else values
@@ -63,7 +66,7 @@ def _spread(values: Memory, target: Any) -> Any:
 
 def moved(source: Any, device: Device) -> Any:
     """A dense copy."""
-    target = _dense_like(source, device)
+    target = allocate(source.shape, source.dtype, None, zeroed=False, device=device)
     copy(target, source)
     return target
 
@@ -78,7 +81,6 @@ def fetched(source: Any, what: str) -> Memory:
 def copy(target: Any, source: Any) -> None:
     """They have one shape and dtype and may overlap, and at least one is on a GPU."""
     there, here = device_of(target), device_of(source)
-    _check_no_other_capture(there if there.is_cuda else here)
     if not target.size:
         return
     if there is here and np.may_share_memory(target, source):
@@ -86,7 +88,8 @@ def copy(target: Any, source: Any) -> None:
     if target.flags.c_contiguous and source.flags.c_contiguous:
         _copy_dense(target, source)
     elif there is here:
-        kernels.copy(target, source)
+        places = target.address, source.address, *target.strides, *source.strides
+        _run(elementwise.copy_words, math.gcd(8, target.itemsize, *places), [target, source])
     elif not source.flags.c_contiguous:
         if here is CPU:
             target.device.stream._needs_host("a copy from a CPU array that is not contiguous")
@@ -103,7 +106,7 @@ def _copy_dense(target: Any, source: Any) -> None:
     if isinstance(there, Gpu) and isinstance(here, Gpu) and there is not here:
         return _copy_between(target, source)
     queue = (target if isinstance(target, GpuMemory) else source).device.stream
-    queue._submit(lambda stream: stream.copy(address_of(target), address_of(source), size))
+    queue._native.copy(address_of(target), address_of(source), size)
     if there is CPU and not is_pinned(target) and not queue.is_capturing:
         queue._native.synchronize()
 

@@ -4,7 +4,7 @@ import weakref
 from typing import Any
 
 from treadle._arrays import holdings
-from treadle._arrays.memory import Memory, address_of, view_at
+from treadle._arrays.memory import Memory, address_of, bounds, view_at
 
 # By the id of their allocation, the arrays that have been given a `grad`.
 _owners: dict[int, weakref.WeakSet[Any]] = {}
@@ -26,6 +26,16 @@ def owner_of(view: Any) -> Any:
     return max((x for x in candidates if _covers(x, view._memory)), key=_size, default=None)
 
 
+def floats_under(memory: Memory) -> Any:
+    """The type of the floats that this is a view of, if they have a gradient; or None."""
+    low, high = bounds(memory)
+    for owner in list(_owners.get(id(holdings.allocation_of(memory)), ())):
+        start, end = bounds(owner._memory)
+        if owner._grad is not None and owner._memory.dtype.kind == "f" and start < high and low < end:
+            return owner._memory.dtype
+    return None
+
+
 def _size(owner: Any) -> int:
     return int(owner._memory.nbytes)
 
@@ -34,7 +44,7 @@ def _covers(owner: Any, memory: Memory) -> bool:
     own = owner._memory
     if owner._grad is None or own.dtype != memory.dtype:
         return False
-    (start, end), (low, high) = holdings.bounds(own), holdings.bounds(memory)
+    (start, end), (low, high) = bounds(own), bounds(memory)
     is_mirrored = _is_dense(own) and own.strides == owner._grad._memory.strides
     return is_mirrored and start <= low and high <= end
 

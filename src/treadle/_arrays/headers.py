@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from treadle._arrays import holdings, layout
-from treadle._arrays.memory import Memory, at_address, byte_range, on_gpu
+from treadle._arrays.memory import Memory, at_address, bounds, byte_range, on_gpu
 from treadle._types import ArrayType, is_struct_type
 from treadle._types.structs import holds_arrays, leaves
 
@@ -65,7 +65,7 @@ class _Index:
     """Allocations by address. Those of other libraries may overlap."""
 
     def __init__(self, targets: Iterable[holdings.Target]) -> None:
-        ranges = [(*holdings.bounds(each.allocation), each) for each in targets]
+        ranges = [(*bounds(each.allocation), each) for each in targets]
         ranges.sort(key=operator.itemgetter(0))
         self._starts = [start for start, _, _ in ranges]
         self._furthest = ranges  # Of each and those before it, the one that ends last.

@@ -14,7 +14,7 @@ import numpy as np
 
 from treadle._arrays import moves
 from treadle._arrays.gpu_memory import GpuMemory
-from treadle._arrays.memory import Memory, address_of, byte_range, device_of, on_gpu
+from treadle._arrays.memory import Memory, address_of, bounds, device_of, on_gpu
 from treadle._devices.devices import Device
 from treadle._locks import holding
 
@@ -55,12 +55,6 @@ def allocation_of(memory: Memory) -> Memory:
 
 def _target(memory: Memory) -> Target:
     return Target(allocation_of(memory), memory.flags.writeable)
-
-
-def bounds(memory: Memory) -> tuple[int, int]:
-    """The lowest address that it uses, and one past the highest."""
-    low, high = byte_range(memory.shape, memory.strides, memory.itemsize)
-    return address_of(memory) + low, address_of(memory) + high
 
 
 def held_by(memory: Memory) -> list[Memory]:

@@ -14,7 +14,7 @@ import numpy as np
 from treadle import _native
 from treadle._arrays import gpu_exchange
 from treadle._arrays.gpu_memory import GpuMemory
-from treadle._devices import recording
+from treadle._devices import loans
 from treadle._devices.devices import CPU, Device, Gpu, get_gpu, is_cuda_available
 from treadle._fields.field import Field
 from treadle._types.jax_values import refuse_tracer
@@ -24,6 +24,9 @@ Shape = tuple[int, ...]
 
 # A cache line, the widest SIMD load, and what XLA needs to borrow a buffer.
 ALIGNMENT = 64
+
+# Proving that two strided views are disjoint can take very long. Beyond this they may overlap.
+_OVERLAP_EFFORT: Any = 10_000
 
 _DLPACK_CPU = (1, 0)
 
@@ -63,6 +66,37 @@ def byte_range(shape: Shape, strides: Shape, item_size: int) -> tuple[int, int]:
     return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + item_size
 
 
+def bounds(memory: Memory) -> tuple[int, int]:
+    """The lowest address that it uses, and one past the highest."""
+    address = address_of(memory)
+    if memory.flags.c_contiguous:
+        return address, address + memory.nbytes
+    low, high = byte_range(memory.shape, memory.strides, memory.itemsize)
+    return address + low, address + high
+
+
+def may_overlap(a: Memory, b: Memory) -> bool:
+    try:
+        return bool(np.shares_memory(a, b, _OVERLAP_EFFORT))
+    except np.exceptions.TooHardError:
+        return True
+
+
+def repeats_cells(shape: Shape, strides: Shape, item_size: int) -> bool:
+    """Whether two indices may name the same bytes."""
+    reach = item_size
+    for stride, extent in sorted(zip(map(abs, strides), shape, strict=True)):
+        if extent > 1 and stride < reach:
+            return True
+        reach += (extent - 1) * stride
+    return False
+
+
+def before_writing(memory: Memory) -> None:
+    if loans.active:
+        loans.settle([bounds(memory)])
+
+
 def allocate(
     shape: Shape,
     dtype: np.dtype[Any],
@@ -77,22 +111,23 @@ def allocate(
     else:
         low, high = byte_range(shape, strides, dtype.itemsize)
     # Leftover bytes would make bools that are neither true nor false, and wild addresses.
-    make = np.zeros if zeroed or dtype.kind in "bV" else np.empty
+    zeroed, size = zeroed or dtype.kind in "bV", high - low
+    capture = device._taker() if size else None
     try:
         if isinstance(device, Gpu):
-            whole = _gpu_block(device, high - low, zeroed=make is np.zeros)
-            return cast(Memory, whole.strided(-low, shape, dtype, strides))
-        if pinned and is_cuda_available():
-            block = _pinned_block(high - low + ALIGNMENT, zeroed=make is np.zeros)
+            memory: Memory = _gpu_block(device, size, zeroed).strided(-low, shape, dtype, strides)
         else:
-            block = make(high - low + ALIGNMENT, np.uint8)
-    except (MemoryError, ValueError):
-        where = f" on {device}" * device.is_cuda
-        problem = f"cannot allocate {high - low:,} bytes{where} for the shape {shape}"
-        raise MemoryError(problem) from None
-    memory = np.ndarray(shape, dtype, block, -address_of(block) % ALIGNMENT - low, strides)
-    if recording.recorders and memory.size and (capture := recording.capture()):
-        capture.allocate(memory, zeroed=make is np.zeros)
+            block = capture.reserve(size + ALIGNMENT) if capture else None
+            if block is None and pinned and is_cuda_available():
+                block = _pinned_block(size + ALIGNMENT, zeroed)
+            elif block is None:
+                block = (np.zeros if zeroed else np.empty)(size + ALIGNMENT, np.uint8)
+            memory = np.ndarray(shape, dtype, block, -address_of(block) % ALIGNMENT - low, strides)
+    except (MemoryError, OSError, OverflowError, ValueError):
+        where = f" on {device}" if device.is_cuda else ""
+        raise MemoryError(f"cannot allocate {size:,} bytes{where} for the shape {shape}") from None
+    if capture:
+        capture.allocate(memory, zeroed)
     return memory
 
 
@@ -102,7 +137,7 @@ def _gpu_block(gpu: Gpu, size: int, zeroed: bool) -> GpuMemory:
     owner = gpu.stream._native.allocate(size) if size else None
     block = GpuMemory(gpu, owner.address if owner else 0, (size,), np.dtype(np.uint8), None, owner)
     if zeroed and size:
-        gpu.stream._submit(lambda stream: stream.memset(block.address, 0, size))
+        gpu.stream._native.memset(block.address, 0, size)
     return block
 
 

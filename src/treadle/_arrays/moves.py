@@ -14,7 +14,7 @@ from treadle._arrays.memory import (
     Memory,
     Shape,
     allocate,
-    byte_range,
+    before_writing,
     device_of,
     on_gpu,
     view_at,
@@ -41,19 +41,6 @@ def on_host(memory: Memory, what: str) -> Memory:
     return gpu_moves.fetched(memory, what) if on_gpu(memory) else memory
 
 
-@contextlib.contextmanager
-def changing_on_host(memory: Any, what: str) -> Iterator[Memory]:
-    """The memory itself, or a copy with the same strides that goes back to its GPU afterwards."""
-    if not on_gpu(memory) or not memory.size:
-        yield on_host(memory, what)
-        return
-    low, high = byte_range(memory.shape, memory.strides, memory.itemsize)
-    span = memory.strided(low, (high - low,), np.dtype(np.uint8), None)
-    mirror = view_at(on_host(span, what), -low, memory)
-    yield mirror
-    copy(memory, mirror)
-
-
 def scratch(shape: Shape, dtype: Any, zeroed: bool = False, device: Device = CPU) -> Memory:
     if device is not CPU or recording.capture():
         return allocate(shape, np.dtype(dtype), None, zeroed, device)
@@ -62,23 +49,29 @@ def scratch(shape: Shape, dtype: Any, zeroed: bool = False, device: Device = CPU
 
 def fill(target: Memory, values: Any) -> None:
     """Stores constants, which broadcast. A capture takes them as they are now."""
-    if on_gpu(target):
+    if capture := device_of(target)._taker():
+        if target.size:
+            capture.keep(values)  # They may be structs, which hold on to arrays.
+            capture.fill(target, np.array(values, target.dtype))
+    elif on_gpu(target):
         gpu_moves.fill(target, values)
-    elif (capture := recording.capture()) is None:
+    else:
+        before_writing(target)
         target[...] = values
-    elif target.size:
-        capture.keep(values)  # They may be structs, which hold on to arrays.
-        capture.fill(target, np.array(values, target.dtype))
 
 
 def copy(target: Memory, source: Memory) -> None:
     """They have one shape and dtype, and may overlap."""
-    if on_gpu(target) or on_gpu(source):
-        gpu_moves.copy(target, source)
-    elif (capture := recording.capture()) is None:
+    device = device_of(target if on_gpu(target) else source)
+    if capture := device._taker():
+        if target.size:
+            capture.copy(target, source)
+        return
+    before_writing(target)
+    if device is CPU:
         target[...] = source.copy() if np.may_share_memory(target, source) else source
-    elif target.size:
-        capture.copy(target, source)
+    else:
+        gpu_moves.copy(target, source)
 
 
 def copied(source: Memory, device: Device | None = None) -> Memory:

@@ -14,6 +14,7 @@ from treadle._arrays.memory import (
     Shape,
     address_of,
     allocate,
+    before_writing,
     borrow,
     byte_range,
     device_of,
@@ -44,6 +45,7 @@ class Storage:
     _capacity: int | None = None
     _grad: Any = None
     _is_detached = False  # Whether it has been told to drop its gradient.
+    _is_foreign = False  # Whether it stands for another library's array, which may change unseen.
     _has_data = True
     _stated_shape: Any = None
 
@@ -127,7 +129,12 @@ class Storage:
             )
         layout.check_addressable(memory, dtype)
         headers.adopt(memory, dtype)
-        return cls._over(memory, dtype)
+        shared = cls._over(memory, dtype)
+        shared._is_foreign = shared._writable
+        return shared
+
+    def _before_writing(self) -> None:
+        """Lets an array that holds no values start to."""
 
     def _way_to(self, array_type: ArrayType) -> str:
         """How to make this an `array_type` that has the same numbers, and not just the bits."""
@@ -262,8 +269,9 @@ class Storage:
             return fetched
         if recording.recorders:
             recording.needs_host("`.numpy()`")
-            if recorder := recording.current():
-                recorder.expose(self._memory)
+            if tape := recording.tape():
+                tape.expose(self._memory)
+        before_writing(self._memory)
         return self._memory.view()
 
     @property
@@ -271,6 +279,7 @@ class Storage:
         if self._cuda_ordinal is not None:
             raise AttributeError("an array on a GPU has no `__array_interface__`")
         recording.needs_host("converting an array with NumPy")
+        before_writing(self._memory)
         interface: dict[str, Any] = self._memory.__array_interface__
         return interface if self.size else {**interface, "strides": self._memory_strides()}
 

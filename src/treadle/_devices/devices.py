@@ -13,7 +13,7 @@ from treadle._llvm.target import OLDEST_GPU, gpu_architectures
 from treadle._scopes import Scope, Undo
 
 if TYPE_CHECKING:
-    from treadle._devices.streams import Stream, StreamCapture
+    from treadle._devices.streams import Stream
 
 __all__ = [
     "Device",
@@ -83,6 +83,10 @@ class Device:
         """Whether kernels here may take arrays that are on `other`."""
         return get_device(other) is self
 
+    def _taker(self) -> recording.Capture | None:
+        """The capture that takes the work that this device is given now."""
+        return recording.capture()
+
     def __eq__(self, other: object) -> bool:
         return self.alias == (other.alias if isinstance(other, Device) else other)
 
@@ -111,7 +115,7 @@ class Gpu(Device):
         self.arch, self.sm_count, self.pci_bus_id = native.arch, native.sm_count, native.pci_bus_id
         self.total_memory = native.total_memory
         self._stream: Stream | None = None
-        self._capture: StreamCapture | None = None
+        self._capture: recording.Capture | None = None
         self._postponed: list[Callable[[], object]] = []
         # Other libraries' memory that we have dropped, but that queued work may still use.
         self._on_loan: collections.deque[tuple[_native.CudaEvent, object]] = collections.deque()
@@ -154,6 +158,14 @@ class Gpu(Device):
         if sync and self._stream not in (None, stream):
             stream.wait_stream(self.stream)
         self._stream = stream
+
+    def _taker(self) -> recording.Capture | None:
+        if recording.capture():
+            raise RuntimeError(
+                f"work on {self} cannot join a capture on the CPU or a `jax_callable`; pass the "
+                "array as an argument, or capture on its device"
+            )
+        return self._capture if self._capture is not None and self.stream.is_capturing else None
 
     def _needs_host(self, what: str) -> None:
         """Call it before waiting for this device."""
@@ -262,7 +274,7 @@ def get_device(ident: DeviceLike = None) -> Device:
         return CPU
     if isinstance(ident, str) and not re.fullmatch("cuda(:[0-9]+)?", ident):
         raise ValueError(f'there is no device {ident!r}; use device="cpu" or device="cuda:0"')
-    if (capture := recording.capture()) and capture.chooses_device:
+    if recording.is_symbolic():
         return CPU
     if ident is None:
         if _current is None:

@@ -22,18 +22,6 @@ __all__ = [
     "wait_stream",
 ]
 
-# It holds whatever memory it names.
-Work = Callable[[_native.CudaStream], object]
-
-
-class StreamCapture:
-    """The work that a GPU's capture has taken so far, with which another capture can repeat it."""
-
-    def __init__(self, stream: "Stream", is_external: bool) -> None:
-        self.stream, self.is_external = stream, is_external
-        self.work: list[Work] = []
-        self.depth = 0  # Of conditions and loops.
-
 
 class Event:
     """A point in a stream's work. Only events with `enable_timing` can be timed."""
@@ -116,19 +104,6 @@ class Stream:
     def wait_stream(self, other_stream: "Stream", event: Event | None = None) -> None:
         """Hold back later work until what `other_stream` has been given so far has finished."""
         self.wait_event(_checked("other_stream", other_stream, Stream).record_event(event))
-
-    def _capture(self) -> StreamCapture | None:
-        capture = self.device._capture
-        return capture if capture is not None and self.is_capturing else None
-
-    def _submit(self, work: Work) -> None:
-        work(self._native)
-        if capture := self._capture():
-            capture.work.append(work)
-
-    def _keep(self, owner: object) -> None:
-        """The work that is being captured depends on `owner` staying alive."""
-        self._submit(lambda stream: owner)
 
     def _needs_host(self, what: str) -> None:
         if self.is_capturing:

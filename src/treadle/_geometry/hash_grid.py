@@ -7,26 +7,25 @@ below are a parallel scan and a parallel stable scatter.
 # Kernels are checked by Treadle's own compiler.
 # mypy: disable-error-code="valid-type, no-untyped-def, operator, index, arg-type"
 
-import itertools
 import math
 import operator
-from typing import Any, NoReturn
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from treadle._arrays import array, as_argument, moves
 from treadle._arrays.memory import device_of
 from treadle._devices import recording
-from treadle._devices.capturing import Deferred
-from treadle._devices.devices import Device, DeviceLike, Gpu, get_device
-from treadle._ir.handle_table import RECORD_SIZE
+from treadle._devices.devices import DeviceLike, get_device
 from treadle._kernel import kernel
-from treadle._launch import launch, launch_beside
+from treadle._launch import launch_beside
 from treadle._library.atomics import atomic_add
-from treadle._library.handles import block_word, raise_unless
-from treadle._library.hash_grid import GridRecord, cell_of, precision
+from treadle._library.handles import raise_unless
+from treadle._library.hash_grid import Grid, Integers, cell_of, precision
 from treadle._library.primitives import cast, tid
-from treadle._runtime.handles import Block, Handle
+from treadle._runtime.calls import Deferred
+from treadle._runtime.resources import Members, Resource
 from treadle._types import ArrayType, float32, float64, int32, uint32, uint64, vector
 from treadle._types.named import vec3i
 
@@ -37,7 +36,6 @@ _BAD_RADIUS = "`radius` is the width of a cell, and must be positive, not {0}"
 _DIGIT_BITS = 11
 _DIGITS = 1 << _DIGIT_BITS
 
-Integers = ArrayType(int32, 1)
 
 
 @kernel
@@ -46,7 +44,7 @@ def _find_cells(points: ArrayType(Any, 1), shape: vec3i, width: Any, keys: Integ
 
 
 @kernel
-def _note_width(width: Any, halves: Integers):
+def _note_width(halves: Integers, width: Any):
     raise_unless(width > 0, "ValueError", _BAD_RADIUS, width)
     bits = cast(float64(width), uint64)
     halves[0], halves[1] = int32(bits), int32(bits >> 32)
@@ -102,7 +100,7 @@ def _order_by_group(groups: array, keys: np.ndarray) -> np.ndarray | None:
     return order
 
 
-class HashGrid:
+class HashGrid(Resource):
     """Finds the points near a point. Kernels take its `id`, and call `hash_grid_query`.
 
     Args:
@@ -112,6 +110,8 @@ class HashGrid:
         dtype: The type of a coordinate: float16, float32 (the default) or float64.
     """
 
+    LAYOUT = Grid
+
     def __init__(
         self, dim_x: int, dim_y: int, dim_z: int, device: DeviceLike = None, dtype: Any = None
     ) -> None:
@@ -120,30 +120,22 @@ class HashGrid:
         self._shape, self._cells = vec3i(*shape), math.prod(shape)
         if self._cells > _MOST:
             raise ValueError(f"a HashGrid can have {_MOST:,} cells, not {self._cells:,}; use fewer")
-        self.device: Device = get_device(device)
         self.dtype = precision(float32 if dtype is None else dtype)
         self._working = float64 if self.dtype is float64 else float32
-        self._blocks: dict[str, Block] = {}
-        self._in_use: dict[str, Block] = {}
-        self._captured: set[Block] = set()  # A graph may put these in use at any time.
-        self._fixed = {"bits": 8 * self.dtype._size_, "shape": shape}
-        self._handle = Handle(GridRecord, self.device, **self._fixed)
-
-    @property
-    def id(self) -> int:
-        """What kernels take, as a `uint64`. Building the grid again does not change it."""
-        return self._handle.id
+        constants = *shape, None, self.dtype
+        super().__init__(get_device(device), constants, bits=8 * self.dtype._size_, shape=shape)
 
     def reserve(self, num_points: int, with_groups: bool = False) -> None:
         """Make room for the results of later builds. The grid's present contents stay."""
         count = _whole("num_points", num_points, least=0)
-        for name, length in self._lengths(count, with_groups).items():
-            if name not in self._blocks or len(self._blocks[name].integers) < length:
-                self._blocks[name] = Block(length, self.device)
+        self._reserve(self._lengths(count, with_groups))
 
     def _lengths(self, count: int, with_groups: bool) -> dict[str, int]:
         lengths = {"starts": self._cells + 1, "order": count}
         return lengths | {"groups": count} if with_groups else lengths
+
+    def _lengths_in_use(self, record: Any) -> Mapping[str, int]:
+        return self._lengths(int(record["count"]), with_groups=True)
 
     def build(self, points: Any, radius: float, groups: Any = None) -> None:
         """Sort points into cells. Call it again whenever they have moved.
@@ -153,6 +145,7 @@ class HashGrid:
             radius: The width of a cell. Queries are fastest with a radius close to this.
             groups: An int32 for each point, by which a query can be kept to one group.
         """
+        self._refuse_if_jax_value()
         points = _flat("points", points, vector(3, self.dtype))
         count, width = len(points), self._width(radius)
         if groups is not None:
@@ -161,22 +154,27 @@ class HashGrid:
                 raise ValueError(
                     f"`groups` must have {count} elements, one a point, not {len(groups)}"
                 )
-        if (capture := recording.capture()) and capture.holds_images:
-            return self._build_image(capture, points, width, groups)
         for name, given in ("points", points), ("groups", groups):
-            if given is not None and given.device is not self.device:
+            if given is not None and given.device is not self.device and not recording.is_symbolic():
                 raise RuntimeError(
                     f"`{name}` is on {given.device}, but the grid is on {self.device}; move it "
                     f'with .to("{self.device}")'
                 )
-        if recorder := recording.current():
-            contents = [block.integers for block in {*self._in_use.values(), *self._captured}]
-            recorder.rebuild((self, self._in_use), [*self._handle.memories(), *contents])
-        elif capture:
-            with recording.replaced_by(None):
-                self._handle.update()  # A backward pass that is captured next must see a change.
-        with recording.paused():
-            self._build(points, width, groups)
+        lengths = self._lengths(count, groups is not None)
+        with recording.operation("`HashGrid.build`", (), self._current().present()):
+            members = self._room_for(lengths)
+            self._set(members, count=0)  # An interrupted build leaves the grid empty.
+            self._set_width(members, width)
+            parts = {name: members.arrays[name]._memory[:n] for name, n in lengths.items()}  # type: ignore[union-attr]
+            self._sort_into(parts, points, width, groups)
+            self._publish(members, lengths, count=count)
+
+    def _set_width(self, members: Members, width: Any) -> None:
+        if isinstance(width, Deferred):
+            halves = self._field(members, "width").view(np.int32)
+            launch_beside(_note_width._specialised((None, self._working)), 1, [halves, width])
+        else:
+            self._set(members, width=width)
 
     def _sort_into(
         self, parts: dict[str, np.ndarray], points: array, width: Any, groups: array | None
@@ -191,37 +189,6 @@ class HashGrid:
         if groups is not None:
             launch_beside(_permute, count, [groups, parts["order"], parts["groups"]])
 
-    def _build_image(self, capture: Any, points: array, width: Any, groups: array | None) -> None:
-        lengths = self._lengths(len(points), groups is not None)
-        *starts, end = itertools.accumulate(lengths.values(), initial=RECORD_SIZE // 4)
-        spans = dict(zip(lengths, zip(starts, lengths.values(), strict=True), strict=True))
-        words = {name: block_word(4 * start, length) for name, (start, length) in spans.items()}
-        header = self._handle.image_header(**self._fixed, **words, count=len(points))
-        image = capture.image_for(self.id, end + end % 2)  # Even, to keep a batch of them aligned.
-        moves.fill(image[: len(header)], header)
-        halves = image[self._handle.offset_of("width") // 4 :][:2]
-        launch(_note_width._specialised((self._working, None)), 1, [width, halves])
-        parts = {name: image[start : start + length] for name, (start, length) in spans.items()}
-        self._sort_into(parts, points, width, groups)
-
-    def _build(self, points: array, width: float, groups: array | None) -> None:
-        lengths = self._lengths(len(points), groups is not None)
-        self.reserve(len(points), with_groups=groups is not None)
-        blocks = self._blocks
-        self._handle.update(count=0)  # An interrupted build leaves the grid empty.
-        parts = {name: blocks[name].integers[:length] for name, length in lengths.items()}
-        self._sort_into(parts, points, width, groups)
-        words = {"groups": 0} | {name: self._handle.word_for(blocks[name]) for name in lengths}
-        self._handle.update(width=width, **words, kind=GridRecord.KIND, count=len(points))
-        if capture := recording.capture():
-            self._captured.update(blocks.values())
-            capture.keep(self)
-        elif isinstance(self.device, Gpu) and self.device.is_capturing:
-            self._captured.update(blocks.values())
-            self.device.stream._keep(self)
-        else:
-            self._in_use = dict(blocks)
-
     def _width(self, radius: Any) -> Any:
         if isinstance(radius, Deferred):
             return radius
@@ -232,15 +199,9 @@ class HashGrid:
         limits = np.finfo(self._working._numpy_)
         return min(max(float(radius), float(limits.tiny)), float(limits.max))
 
-    def __del__(self) -> None:
-        if hasattr(self, "_handle"):  # The constructor may have failed.
-            self._handle.release()
-
-    def __reduce__(self) -> NoReturn:
-        raise TypeError("a HashGrid cannot be copied or pickled; build another from the points")
-
     def __repr__(self) -> str:
-        return f"HashGrid({', '.join(map(str, self._shape))}, dtype={self.dtype.__name__})"
+        *shape, _, dtype = self._constants
+        return f"HashGrid({', '.join(map(str, shape))}, dtype={dtype.__name__})"
 
 
 def _whole(name: str, value: Any, least: int) -> int:

@@ -8,6 +8,9 @@ import mmap
 
 RECORD_SIZE = 256
 RECORDS = 1 << 16
+# The offsets of two uint64 values. The first record holds the clock, which counts builds, and each
+# holds the clock's reading at its own last build.
+CLOCK, BUILT_AT = RECORD_SIZE - 16, RECORD_SIZE - 8
 
 memory = mmap.mmap(-1, RECORD_SIZE * RECORDS, flags=mmap.MAP_PRIVATE)
 

@@ -145,6 +145,8 @@ class Rule(NamedTuple):
     keeps_precision: bool = False
     # It is linear in its first operand.
     is_own_transpose: bool = False
+    # It takes an id, and gives the parts of the resource with this layout.
+    resource: Any = None
 
 
 class Function:

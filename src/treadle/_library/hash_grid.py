@@ -11,10 +11,11 @@ in its own order, but the loop's index is equal in all lanes: loads are broadcas
 from typing import Any, TypeVar
 
 from treadle._frontend import InOut, builtin
-from treadle._library.handles import integers_in, located, raise_unless, record_of
+from treadle._library.handles import raise_unless, resource
 from treadle._library.primitives import floor, isnan, lane_min, max, min, where
 from treadle._types import (
     FLOAT_TYPES,
+    ArrayType,
     Float,
     canonical_type,
     float16,
@@ -37,24 +38,23 @@ Point: Any = vector(3, Float)
 _FARTHEST_CELL = 2.0**52
 # A cell's width is kept within these, so that its inverse is finite and not zero.
 _WIDTHS_32, _WIDTHS_64 = (2.0**-126, 2.0**126), (2.0**-1022, 2.0**1022)
-_NOT_A_GRID = "{0} is not the id of a live HashGrid; pass `grid.id`, and keep `grid` alive"
+
+Integers: Any = ArrayType(int32, 1)
 
 
 @struct
-class GridRecord:
-    """A grid's entry in the handle table. Its blocks are zero until it is built."""
+class Grid:
+    """What the id of a `HashGrid` stands for. Its arrays are absent until it is built."""
 
-    KIND = 1
+    KIND, NAME = 1, "HashGrid"
 
-    id: uint64
-    kind: int32
     bits: int32  # Of a coordinate.
     shape: vec3i
     count: int32
     width: float64  # Of a cell.
-    starts: uint64  # Cell c holds the sorted positions from starts[c] up to starts[c + 1].
-    order: uint64  # The point at each sorted position.
-    groups: uint64  # Its group, if there are groups.
+    starts: Integers  # Cell c holds the sorted positions from starts[c] up to starts[c + 1].
+    order: Integers  # The point at each sorted position.
+    groups: Integers  # Its group, if there are groups.
 
 
 def precision(dtype: object) -> Any:
@@ -83,9 +83,9 @@ def _query_type(dtype: Any) -> Any:
         _high: vec3ui
         _cell: vec3ui
         _shape: vec3ui
-        _starts: uint64
-        _order: uint64
-        _groups: uint64
+        _starts: Integers
+        _order: Integers
+        _groups: Integers
         _by_group: bool
         _group: int32
 
@@ -126,8 +126,7 @@ def cell_of(point: Any, shape: Any, width: Any) -> Any:
 
 
 @builtin
-def _begin(id: Any, point: Any, max_dist: Any) -> Any:
-    grid = record_of(id, GridRecord, _NOT_A_GRID)
+def _begin(grid: Any, point: Any, max_dist: Any) -> Any:
     if type(max_dist) == float16:
         query, bits = _Query16(), int32(16)
     elif type(max_dist) == float32:
@@ -148,8 +147,7 @@ def _begin(id: Any, point: Any, max_dist: Any) -> Any:
         is_empty |= width <= 0
     query._high.z = where(is_empty, 0, query._high.z)
     query._cell, query._shape = query._low, vec3ui(grid.shape)
-    query._starts, query._order = located(id, grid.starts), located(id, grid.order)
-    query._groups = located(id, grid.groups)
+    query._starts, query._order, query._groups = grid.starts, grid.order, grid.groups
     return query
 
 
@@ -161,9 +159,9 @@ def hash_grid_query(id: uint64, point: Point, max_dist: Float, group: Any = None
     cells that the search touches, once and in a fixed order. Some are too far away, so test their
     distance. With `group`, a grid that was built with groups gives only the points of that group.
     """
-    query = _begin(id, point, max_dist)
+    query = _begin(resource(id, Grid), point, max_dist)
     if group is not None:
-        query._by_group, query._group = query._groups != 0, group
+        query._by_group, query._group = query._groups.shape[0] != 0, group
     return query
 
 
@@ -183,12 +181,10 @@ def _open_next_run(query: InOut[Any]) -> None:
     x, y, z = min(cell, cell - shape)
     width = where(query._by_group, 1, min(query._high.x - cell.x, shape.x - x))
     first = (z * shape.y + y) * shape.x + x
-    starts = integers_in(query._starts)
-    low, high = uint32(starts[first]), uint32(starts[first + width])
+    low, high = uint32(query._starts[first]), uint32(query._starts[first + width])
     if query._by_group:
-        groups = integers_in(query._groups)
-        low = _end_of_groups_below(groups, low, high, query._group, False)
-        high = _end_of_groups_below(groups, low, high, query._group, True)
+        low = _end_of_groups_below(query._groups, low, high, query._group, False)
+        high = _end_of_groups_below(query._groups, low, high, query._group, True)
     query._position, query._end = int32(low), int32(high)
 
     row_ends = cell.x + width >= query._high.x
@@ -218,7 +214,7 @@ def _share(query: Any) -> Any:
 @builtin
 def _take(query: InOut[Any], position: Any) -> Any:
     query._position = position + 1
-    return integers_in(query._order)[uint32(position)]
+    return query._order[uint32(position)]
 
 
 @builtin
@@ -242,9 +238,9 @@ def hash_grid_point_id(id: uint64, index: int32) -> int32:
     Give each thread the point at its own position, and neighbouring threads search the same cells,
     which is much faster. A grid that has not been built gives -1.
     """
-    grid = record_of(id, GridRecord, _NOT_A_GRID)
-    if grid.starts == 0:
+    grid = resource(id, Grid)
+    if grid.starts.shape[0] == 0:
         return int32(-1)
     complaint = "position {0} is out of bounds for a HashGrid of {1} points"
     raise_unless(uint32(index) < uint32(grid.count), "IndexError", complaint, index, grid.count)
-    return integers_in(located(id, grid.order))[index]
+    return grid.order[index]

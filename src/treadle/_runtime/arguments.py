@@ -103,6 +103,8 @@ def convert_argument(value: object, expected: Any, written: bool, device: Device
 
 def _array(value: object, expected: ArrayType, written: bool, device: Device) -> array | None:
     argument = as_argument(value, expected)
+    if written:
+        argument._before_writing()
     if argument.device is not device:
         if not any(argument._words):
             return None

@@ -7,13 +7,15 @@ has another launcher in front of it, so that ordinary launches pay nothing for e
 import copy
 import operator
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from treadle import _native, _settings
 from treadle._arrays import array, holdings
 from treadle._arrays.memory import borrow
 from treadle._devices.devices import CPU, Device, gpu_at, gpus_in_use
 from treadle._devices.streams import Stream
+from treadle._devices import loans
+from treadle._pipeline.program import INDIRECT
 from treadle._gpu import linking
 from treadle._kernel import Kernel
 from treadle._pipeline import Program, Variant, short_row_limit
@@ -34,40 +36,32 @@ from treadle._types.structs import holds_arrays
 
 
 class Launcher(Protocol):
-    """A launcher for GPUs takes a stream last."""
-
     @property
     def launch(self) -> Callable[..., None]:
-        """Takes `dim`, `inputs` and `outputs`."""
+        """Takes `dim`, `inputs` and `outputs`, and on a GPU a native stream."""
 
 
-def run(kernel: Kernel, dim: object, inputs: object, outputs: object) -> None:
-    launcher_for(kernel, _settings.in_force).launch(dim, inputs, outputs)
+def launcher_for(kernel: Kernel, settings: Settings, device: Device = CPU) -> Launcher:
+    launchers: dict[Any, Launcher] = kernel._launchers if device is CPU else kernel._gpu_launchers
+    key = settings if device is CPU else (settings, device.ordinal)
+    if key not in launchers:
+        launchers[key] = _for_kernel(kernel, settings, device)
+    return launchers[key]
 
 
-def run_on_gpu(
-    kernel: Kernel, dim: object, inputs: object, outputs: object, stream: Stream
-) -> None:
-    launcher_for(kernel, _settings.in_force, for_gpu=True).launch(dim, inputs, outputs, stream)
-
-
-def launcher_for(kernel: Kernel, settings: Settings, for_gpu: bool = False) -> Launcher:
-    launchers: dict[Settings, Launcher] = kernel._gpu_launchers if for_gpu else kernel._launchers
-    if settings not in launchers:
-        launchers[settings] = _make_launcher(kernel, settings, for_gpu)
-    return launchers[settings]
-
-
-def _make_launcher(kernel: Kernel, settings: Settings, for_gpu: bool) -> Launcher:
+def _for_kernel(kernel: Kernel, settings: Settings, device: Device) -> Launcher:
     if kernel.is_generic:
-        return _Specialising(kernel)
-    program = kernel._program(settings)
-    launcher: Launcher = (_OnGpu if for_gpu else _native_launcher)(program, settings)
-    if _nests(program) or program.indirection:
-        launcher = _Holding(program, launcher, settings)
+        return _Specialising(kernel, settings, device)
+    launcher = _for_program(kernel._program(settings), settings, device)
     if any(is_struct_type(parameter.type) for parameter in kernel._parameters):
-        launcher = _Flattening(kernel, launcher)
+        return _Flattening(kernel, launcher)
     return launcher
+
+
+def _for_program(program: Program, settings: Settings, device: Device) -> Launcher:
+    if _nests(program) or program.indirection:
+        return _Holding(program, settings, device)
+    return _native_launcher(program, settings, device.is_cuda)
 
 
 def _native_parameters(program: Program) -> list[Any]:
@@ -77,70 +71,36 @@ def _native_parameters(program: Program) -> list[Any]:
     ]
 
 
-def _native_launcher(program: Program, settings: Settings) -> _native.Launcher:
+def _native_launcher(program: Program, settings: Settings, for_gpu: bool) -> Any:
     parameters, pairs = _native_parameters(program), program.watched_pairs(settings.check_races)
+    if for_gpu:
+        return _native.CudaLauncher(parameters, pairs, _GpuFallback(program, settings))
     fallback = _CpuFallback(program, settings)
     return _native.Launcher(parameters, pairs, short_row_limit(settings), fallback)
 
 
-class _OnGpu:
-    """Queues a launch, and tells a capture how to repeat it."""
-
-    def __init__(self, program: Program, settings: Settings) -> None:
-        self._program, self._fallback = program, _GpuFallback(program, settings)
-        pairs = program.watched_pairs(settings.check_races)
-        self._launcher = _native.CudaLauncher(_native_parameters(program), pairs, self._fallback)
-
-    def launch(self, dim: Any, inputs: Any, outputs: Any, stream: Stream) -> None:
-        if stream.device._capture is None or stream._capture() is None:
-            return self._launcher.launch(dim, inputs, outputs, stream._native)
-        fallback, ordinal = self._fallback, stream.device.ordinal
-        given = enumerate(fallback.arguments(inputs, outputs))
-        values = [copy.copy(fallback.convert(k, value, ordinal)) for k, value in given]
-        extents = fallback.extents(dim)
-        stream._submit(lambda queue: self._launcher.launch(extents, values, (), queue))
-
-
-_launcher_of, _on_gpu = memoised(_native_launcher), memoised(_OnGpu)
-
-
-def run_program(
-    program: Program, dim: object, arguments: Sequence[Any], device: Device = CPU
-) -> None:
-    """For a program that is no kernel's own, such as a derivative."""
-    make: Any = _launcher_of if device is CPU else _on_gpu
-    stream = () if device is CPU else (device.stream,)
-    make(program, _settings.in_force).launch(dim, arguments, (), *stream)
-
-
-def record_program(
-    program: Program, dim: object, arguments: Sequence[Any], graph: _native.Graph
-) -> None:
-    """Compiles the launch and adds it to `graph`. The caller keeps the arguments alive."""
-    _launcher_of(program, _settings.in_force).record(dim, arguments, graph)
+# For a program that is no kernel's own, such as a derivative, or that was recorded.
+launcher_of, native_launcher_of = memoised(_for_program), memoised(_native_launcher)
 
 
 class _Specialising:
     """Launches a generic kernel with the types of the arguments."""
 
-    def __init__(self, kernel: Kernel) -> None:
-        self._kernel = kernel
+    def __init__(self, kernel: Kernel, settings: Settings, device: Device) -> None:
+        self._kernel, self._settings, self._device = kernel, settings, device
         self._generic = [k for k, (_, type) in enumerate(kernel._parameters) if is_generic(type)]
-        self._by_classes: dict[tuple[Any, ...], Kernel] = {}
+        self._by_classes: dict[tuple[Any, ...], Launcher] = {}
 
-    def launch(self, dim: Any, inputs: Any, outputs: Any, stream: Stream | None = None) -> None:
+    def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Any) -> None:
         kernel = self._kernel
         arguments = arguments_for(kernel.key, kernel._parameters, inputs, outputs)
         deciding = [arguments[k] for k in self._generic]
         classes = tuple([x._array_type_ if type(x) is array else type(x) for x in deciding])
         if (special := self._by_classes.get(classes)) is None:
-            special = specialised_for(kernel, arguments)
+            special = launcher_for(specialised_for(kernel, arguments), self._settings, self._device)
             if all(map(_is_typed_by_class, deciding)):
                 self._by_classes[classes] = special
-        if stream is None:
-            run(special, dim, arguments, ())
-        else:
-            run_on_gpu(special, dim, arguments, (), stream)
+        special.launch(dim, arguments, (), *stream)
 
 
 def _is_typed_by_class(value: object) -> bool:
@@ -161,7 +121,7 @@ class _Flattening:
             if is_struct_type(type)
         ]
 
-    def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Stream) -> None:
+    def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Any) -> None:
         arguments = arguments_for(self._name, self._parameters, inputs, outputs)
         for position, expected, getters in self._structs:
             value = arguments[position]
@@ -178,32 +138,27 @@ class _Holding:
     """For a kernel that reaches arrays by address. It checks those that are inside arrays of
     structs, and keeps alive any that the kernel may have stored there."""
 
-    def __init__(self, program: Program, launcher: Launcher, settings: Settings) -> None:
-        self._program, self._launcher, self._settings = program, launcher, settings
-        self._nests, self._exposed = _nests(program), read_only.exposed_parameters(program)
-        self._stores_arrays = bool(_holders(program))
-        self._at_stake = reach.at_stake(program, settings.check_races)
+    def __init__(self, program: Program, settings: Settings, device: Device) -> None:
+        self._program, self._settings, self._device = program, settings, device
+        self._nests, self._stores_arrays = _nests(program), bool(_holders(program))
+        self._launcher = _native_launcher(program, settings, device.is_cuda)
 
-    def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Stream) -> None:
-        program, device = self._program, stream[0].device if stream else CPU
+    def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Any) -> None:
+        program, device, launcher = self._program, self._device, self._launcher
         arguments = arguments_for(program.name, program.parameters, inputs, outputs)
         for k in self._nests:
             if type(arguments[k]) is not array or gpus_in_use():
                 self._check(k, arguments[k], device)
-        launcher, extra = self._launcher, []
-        if self._at_stake:
-            program = program.reaching(reach.overlapped(program, arguments, self._at_stake, device))
-        if self._exposed and (edges := read_only.boundaries([arguments[k] for k in self._exposed])):
-            program = read_only.guarded(program)
-            extra.append(read_only.table_of(edges, device))
-        if program is not self._program:
-            make: Any = _on_gpu if stream else _launcher_of
-            launcher = make(program, self._settings)
+        special, extra = assumptions_of(program, arguments, self._settings, device).applied(device)
+        if special is not program:
+            launcher = native_launcher_of(special, self._settings, device.is_cuda)
+        if loans.active and INDIRECT in program.all_written:
+            loans.settle_all()
         try:
-            return launcher.launch(dim, arguments, extra, *stream)
+            launcher.launch(dim, arguments, extra, *stream)
         finally:
             if self._stores_arrays:
-                hold_arguments(self._program, arguments)
+                hold_arguments(program, arguments)
 
     def _check(self, position: int, argument: Any, device: Device) -> None:
         name, type = self._program.parameters[position]
@@ -211,6 +166,28 @@ class _Holding:
             convert_argument(argument, type, False, device)
         except COMPLAINTS as error:
             raise blame(self._program.name, error, name) from None
+
+
+class Assumptions(NamedTuple):
+    """What a launch's arguments hold now, where that decides its code."""
+
+    program: Program  # Its `reach` has the arguments that held arrays overlap.
+    read_only: list[int]  # The boundaries of what it must not write.
+
+    def applied(self, device: Device) -> tuple[Program, list[array]]:
+        """The program to run, and the arguments that it takes after the launch's own."""
+        if not self.read_only:
+            return self.program, []
+        return read_only.guarded(self.program), [read_only.table_of(self.read_only, device)]
+
+
+def assumptions_of(
+    program: Program, arguments: Sequence[Any], settings: Settings, device: Device
+) -> Assumptions:
+    exposed = [arguments[k] for k in read_only.exposed_parameters(program)]
+    if at_stake := reach.at_stake(program, settings.check_races):
+        program = program.reaching(reach.overlapped(program, arguments, at_stake, device))
+    return Assumptions(program, read_only.boundaries(exposed) if exposed else [])
 
 
 def _nests(program: Program) -> list[int]:

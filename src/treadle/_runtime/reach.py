@@ -8,15 +8,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from treadle._arrays import array, holdings
-from treadle._arrays.memory import Memory
+from treadle._arrays.memory import Memory, bounds
 from treadle._devices.devices import Device
 from treadle._pipeline import Program
+from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import INDIRECT
 from treadle._runtime.arguments import convert_argument
 from treadle._types import ArrayType
 from treadle._types.conversion import COMPLAINTS
 
 
+@memoised
 def at_stake(program: Program, for_races: bool) -> frozenset[int]:
     """The parameters for which it is worth finding out."""
     if program.indirection is None or program.indirection.anywhere:
@@ -47,7 +49,7 @@ def overlapped(
                 memories[k] = own._memory
         except COMPLAINTS:
             return candidates  # The launch says what is wrong.
-    allocations = {k: holdings.bounds(holdings.allocation_of(x)) for k, x in memories.items()}
+    allocations = {k: bounds(holdings.allocation_of(x)) for k, x in memories.items()}
     followed = [
         k
         for k, (start, end) in allocations.items()
@@ -58,7 +60,7 @@ def overlapped(
         return candidates  # Structs at an address may hold anything.
     found = set()
     for k in candidates & memories.keys():
-        low, high = holdings.bounds(memories[k])
+        low, high = bounds(memories[k])
         is_followed = any(allocations[j][0] < high and low < allocations[j][1] for j in followed)
         if is_followed or holdings.holds_any_of(holding, low, high):
             found.add(k)

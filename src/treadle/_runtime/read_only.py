@@ -40,6 +40,7 @@ _REFUSAL = ops.Failure(
 )
 
 
+@memoised
 def exposed_parameters(program: Program) -> list[int]:
     """The arrays whose memory, or that of those which they hold, a write by address may reach."""
     if INDIRECT not in program.all_written:

@@ -22,8 +22,8 @@ from treadle._ir.nodes import Instr, Value
 from treadle._kernel import Kernel
 from treadle._pipeline.program import owners
 from treadle._runtime import read_only
-from treadle._trace.tape.calls import Call
-from treadle._trace.tape.ranges import may_overlap
+from treadle._runtime.calls import Call, pinned
+from treadle._arrays.memory import may_overlap
 from treadle._types import ArrayType
 
 
@@ -50,7 +50,7 @@ def debug_thread(
     if not isinstance(kernel, Kernel):
         raise TypeError(f"`kernel` must be a kernel, not {kernel!r}")
     recording.needs_host("`debug_thread`")
-    call = Call(kernel, dim, inputs, outputs)
+    call = pinned(kernel, dim, inputs, outputs)
     chosen = tuple(map(operator.index, thread if isinstance(thread, Sequence) else [thread]))
     if len(chosen) != len(call.extents) or not all(
         map(operator.contains, map(range, call.extents), chosen)
@@ -64,6 +64,7 @@ def debug_thread(
             f"kernel `{kernel.key}` writes to arrays that structs hold, and one of those is "
             "read-only, which the debugger cannot guard; give the struct a copy of it"
         )
+    assert call.kernel
     function = call.kernel._lower(marks=True)
     arguments, threads = list(_arguments(call)), [chosen]
     if ops.FETCH in call.program.function.ops:
@@ -71,7 +72,7 @@ def debug_thread(
         threads[:0] = itertools.takewhile(chosen.__ne__, everyone)
     machine = _Stepper(call, _observed(call, arguments), chosen, debugger or pdb.Pdb())
     reached = [each.allocation for each in holdings.reachable_from(x._memory for x in exposed)]
-    changing = [*(x._memory for x in call.written), *(x for x in reached if x.flags.writeable)]
+    changing = [*(x._memory for k, x in call.arrays.items() if k in call.program.written), *(x for x in reached if x.flags.writeable)]
     before = [(memory, memory.copy()) for memory in changing]
     try:
         machine.launch(function, call.extents, arguments, threads)
@@ -140,7 +141,7 @@ class _Stepper(interpreter.Machine):
         chosen: tuple[int, ...],
         debugger: bdb.Bdb,
     ):
-        super().__init__(f"kernel `{call.kernel.key}`", observed)
+        super().__init__(f"kernel `{call.program.name}`", observed)
         self._call, self._chosen, self._debugger = call, chosen, debugger
         # The user's own, then one for each function, which is None until its first statement.
         self._frames: list[Any] = [sys._getframe(2), None]

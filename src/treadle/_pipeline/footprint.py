@@ -1,0 +1,86 @@
+"""What of its arrays a launch may change, and what its derivative may depend on."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, positions
+from treadle._frontend.lowering import room_to_recurse
+from treadle._ir import arithmetic, ops
+from treadle._ir.nodes import Const, Function, Instr, Value
+from treadle._ir.ops import Update
+from treadle._ir.scalars import I32
+from treadle._pipeline.memo import memoised
+from treadle._pipeline.program import Program, owners
+from treadle._pipeline.stages import optimised
+from treadle._stacks import on_large_stack
+from treadle._types import ArrayType, int32
+from treadle._types.structs import holds_arrays
+
+# An index that all threads share: the position of an int32 parameter or None, plus a constant.
+FixedIndex = tuple[int | None, int]
+
+
+class Footprint(NamedTuple):
+    read: frozenset[int]
+    """The parameters whose contents a derivative may need. A sum does not need its target's."""
+    follows_addresses: bool
+    holds_arrays: bool
+    """Whether it reads arrays of structs through which it may reach any other array."""
+
+
+@memoised
+def footprint(program: Program) -> Footprint:
+    effects = effects_of(program.function)
+    instrs = [instr for function in program.function.reachable() for instr in function.body.walk()]
+    mask = effects.by(ops.LOAD, ops.FETCH)
+    if any(x.op is ops.ACCUMULATE and x.attr in (Update.MIN, Update.MAX) for x in instrs):
+        mask |= effects.by(ops.ACCUMULATE)
+    owner_of = owners(program.parameters)
+    read = {owner_of[position] for position in positions(mask & LOCAL - 1)}
+    if any(x.op is ops.CALL and x.attr.rule and x.attr.rule.adjoint for x in instrs):
+        read |= {k for k in program.used if isinstance(program.parameters[k].type, ArrayType)}
+    is_outside = bool(effects.by(*ops.ACCESSES) & OUTSIDE) and program.indirection is not None
+    holds = any(holds_arrays(program.parameters[k].type.dtype) for k in read)
+    return Footprint(frozenset(read), is_outside, holds)
+
+
+@memoised
+@on_large_stack
+def written_indices(program: Program, position: int) -> dict[int, set[FixedIndex]]:
+    """The axes of a parameter along which every write has a fixed index, as in `x[t + 1, i]`."""
+    with room_to_recurse():
+        kernel = optimised(program)
+    owner_of = dict(zip(kernel.body.params, owners(program.parameters), strict=True))
+    array = next(param for param, owner in owner_of.items() if owner == position)
+    writes = list(_writes_to(kernel, array))
+    if program.indirection or any(x.op is ops.CALL or x.args[0] is not array for x in writes):
+        return {}
+
+    def fixed(value: Value) -> FixedIndex | None:
+        if isinstance(value, Const):
+            return None, value.number
+        if value in owner_of:
+            return (owner_of[value], 0) if program.parameters[owner_of[value]].type is int32 else None
+        if (source := value.source) and source.op is ops.INDEX:
+            return None if source.attr.along else fixed(source.args[0])
+        if source and source.op in (arithmetic.ADD, arithmetic.SUB) and value.type is I32:
+            first, second = source.args
+            if isinstance(second, Const) and (base := fixed(first)):
+                sign = 1 if source.op is arithmetic.ADD else -1
+                return base[0], base[1] + sign * second.number
+        return None
+
+    columns = zip(*[map(fixed, ops.place_of(write).indices) for write in writes], strict=True)
+    return {axis: {x for x in each if x} for axis, each in enumerate(columns) if all(each)}
+
+
+def _writes_to(kernel: Function, array: Value) -> Iterator[Instr]:
+    effects = effects_of(kernel)
+    for instr in kernel.body.walk():
+        if instr.op is ops.CALL:
+            stored = effects_of(instr.attr).by(ops.STORE, *ops.ATOMICS)
+            roots = effects.through(stored, instr.args)
+        else:
+            roots = effects.roots_of(instr.args[0]) if instr.op in ops.ACCESSES - {ops.LOAD} else 0
+        if roots & effects.roots_of(array):
+            yield instr

@@ -1,0 +1,113 @@
+"""A launch with its arguments pinned down, so that it can be recorded and run later."""
+
+import copy
+import operator
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from treadle import _settings
+from treadle._arrays import array
+from treadle._devices.devices import CPU, Device
+from treadle._kernel import Kernel
+from treadle._pipeline import Parameter, Program
+from treadle._runtime.arguments import arguments_for, blame, convert_argument, launch_extents
+from treadle._runtime.inference import specialised_for
+from treadle._runtime.launchers import launcher_of
+from treadle._types import ArrayType, Composite, is_struct_type, leaves
+from treadle._types.conversion import COMPLAINTS
+from treadle._types.structs import holds_arrays
+
+
+class Deferred:
+    """A number, vector or matrix that only the recorded work will know. A launch can take it."""
+
+    _cell: array  # Its one element will hold the value.
+
+    def _stand_in(self) -> Any:
+        """Some value that a generic kernel would take for one of this type."""
+        raise NotImplementedError
+
+    def _as(self, type: Any) -> "Deferred":
+        raise NotImplementedError
+
+
+class Call(NamedTuple):
+    """`values` has an entry for each of the program's parameters, and copies what may change."""
+
+    program: Program
+    extents: tuple[int, ...]
+    values: Sequence[Any]
+    device: Device
+    settings: _settings.Settings
+    kernel: Kernel | None = None  # With its `arguments`, if the user launched it.
+    arguments: Sequence[Any] = ()
+
+    @property
+    def arrays(self) -> dict[int, array]:
+        """By position, those that the program mentions and that have elements."""
+        used, pairs = self.program.used, enumerate(self.values)
+        return {k: x for k, x in pairs if isinstance(x, array) and k in used and x._memory.size}
+
+    def run(self) -> None:
+        stream = () if self.device is CPU else (self.device.stream._native,)
+        launcher = launcher_of(self.program, self.settings, self.device)
+        launcher.launch(self.extents, self.values, (), *stream)
+
+    def submit(self) -> None:
+        """Gives it to the capture, if there is one."""
+        if capture := self.device._taker():
+            capture.launch(self)
+        else:
+            self.run()
+
+
+def pinned(kernel: Kernel, dim: object, inputs: Any, outputs: Any, device: Device = CPU) -> Call:
+    name, settings = kernel.key, _settings.in_force
+    try:
+        extents = launch_extents(dim)
+    except COMPLAINTS as error:
+        raise blame(name, error) from None
+    arguments = arguments_for(name, kernel._parameters, inputs, outputs)
+    if kernel.is_generic:
+        typical = [x._stand_in() if isinstance(x, Deferred) else x for x in arguments]
+        kernel = specialised_for(kernel, typical)
+    program = kernel._program(settings)
+    values = [
+        converted(name, program.parameters[k], value, k in program.written, device)
+        for k, value in enumerate(flattened(name, kernel._parameters, arguments))
+    ]
+    return Call(program, extents, values, device, settings, kernel, arguments)
+
+
+def flattened(name: str, parameters: Sequence[Parameter], arguments: Sequence[Any]) -> list[Any]:
+    """The arguments with each struct replaced by its leaves. None stands for a struct of None."""
+    flat = []
+    for (parameter, declared), value in zip(parameters, arguments, strict=True):
+        if not is_struct_type(declared):
+            flat.append(value)
+        elif value is None:
+            flat += [None for _ in leaves(declared, "")]
+        else:
+            if type(value) is not declared:
+                converted(name, Parameter(parameter, declared), value)
+            flat += [operator.attrgetter(path[1:])(value) for path, _ in leaves(declared, "")]
+    return flat
+
+
+def converted(
+    name: str, parameter: Parameter, value: Any, written: bool = False, device: Device = CPU
+) -> Any:
+    if type(value) is array and value._array_type_ is parameter.type and value._writable:
+        if value.device is device and not holds_arrays(value.dtype):
+            return value
+    if isinstance(parameter.type, ArrayType):
+        if value is None:
+            return None
+        value = value._stand_in() if isinstance(value, Deferred) else value
+    elif isinstance(value, Deferred):
+        return value._as(parameter.type)
+    try:
+        result = convert_argument(value, parameter.type, written, device)
+    except COMPLAINTS as error:
+        raise blame(name, error, parameter.name) from None
+    return copy.copy(result) if isinstance(result, Composite) else result

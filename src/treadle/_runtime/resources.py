@@ -1,0 +1,157 @@
+"""Objects that kernels reach through an id, such as hash grids.
+
+A resource is a record of scalars, and arrays. Builds reuse them, and only growth replaces an array.
+"""
+
+import sys
+import weakref
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple, NoReturn, Self
+
+import numpy as np
+
+from treadle._arrays import array, moves
+from treadle._arrays.memory import Memory, address_of, before_writing
+from treadle._devices import recording
+from treadle._devices.devices import Device
+from treadle._imports import when_jax_is_imported
+from treadle._ir.handle_table import RECORD_SIZE
+from treadle._library.handles import RecordWords, array_word, arrays_of, record_type
+from treadle._runtime import table
+
+alive: weakref.WeakValueDictionary[int, "Resource"] = weakref.WeakValueDictionary()
+
+
+class Members(NamedTuple):
+    record: array
+    arrays: dict[str, array | None]  # In the layout's order.
+
+    def present(self) -> list[array]:
+        return [self.record, *[each for each in self.arrays.values() if each is not None]]
+
+
+class Resource:
+    """A subclass builds between `_room_for` and `_publish`, and says `_lengths_in_use`.
+
+    As a pytree, its leaves are copies of its record and arrays. What JAX makes from leaves has no
+    id, and holds them in `_leaves`.
+    """
+
+    LAYOUT: ClassVar[Any]
+    _leaves: tuple[Any, ...] | None = None
+
+    def __init__(self, device: Device, constants: tuple[Any, ...], **fixed: Any) -> None:
+        """`constants` are the subclass's arguments that make an empty one like this."""
+        self.device, self._constants, self._fixed = device, constants, fixed
+        self._entry = table.Entry(record_type(self.LAYOUT), self.LAYOUT.KIND, device, **fixed)
+        record = array._over(self._entry.record.view(np.int32)[None], RecordWords)
+        self._members = Members(record, dict.fromkeys(arrays_of(self.LAYOUT)))
+        self._room: dict[str, array] = {}
+        self._outgrown: list[array] = []  # A graph or a tape may put these back in the record.
+        alive[self._entry.id] = self
+
+    @property
+    def id(self) -> Any:
+        """What kernels take, as a `uint64`. Building again does not change it."""
+        return self._entry.id if self._leaves is None else self
+
+    def _lengths_in_use(self, record: Any) -> Mapping[str, int]:
+        raise NotImplementedError
+
+    def _refuse_if_jax_value(self) -> None:
+        if self._leaves is not None:
+            raise TypeError(f"{self!r} has become a JAX value; build one inside a `jax_callable`")
+
+    def _current(self) -> Members:
+        capture: Any = recording.capture()
+        return capture.bound.get(self, self._members) if capture else self._members
+
+    def _reserve(self, lengths: Mapping[str, int]) -> None:
+        for name, length in lengths.items():
+            if name not in self._room or len(self._room[name]) < length:
+                dtype = arrays_of(self.LAYOUT)[name].dtype
+                self._room[name] = array._over(table.block(length, dtype, self.device), dtype)
+
+    def _room_for(self, lengths: Mapping[str, int]) -> Members:
+        """Arrays for a build to write, of at least these lengths."""
+        if recording.is_symbolic():
+            tracer: Any = recording.capture()
+            members: Members = tracer.room_for(self, lengths)
+            return members
+        self._reserve(lengths)
+        before_writing(self._entry.on_host)
+        if capture := self.device._taker():
+            capture.keep(self)  # A graph advances the clock of each resource that it keeps.
+        else:
+            self._entry.advance_clock()
+        return Members(self._members.record, self._members.arrays | self._room)
+
+    def _publish(self, members: Members, used: Mapping[str, Any], **scalars: Any) -> None:
+        """Sets the record. Of the arrays it names only those that are `used`."""
+        record, is_own = members.record._memory, members.record is self._members.record
+        if is_own:
+            replaced = self._members.arrays.items()
+            self._outgrown += [x for k, x in replaced if x is not None and x is not members.arrays[k]]
+            self._members = members
+        words = dict.fromkeys(members.arrays, 0)
+        for name in used:
+            memory = members.arrays[name]._memory  # type: ignore[union-attr]
+            distance = address_of(memory) - address_of(record) if is_own else 0
+            words[name] = array_word(distance, len(memory))
+        self._set(members, **({} if is_own else self._fixed), **words, kind=self.LAYOUT.KIND, **scalars)
+
+    def _field(self, members: Members, name: str) -> Memory:
+        record = members.record._memory[0].view(np.uint8)
+        return table.field(record, record_type(self.LAYOUT), name)
+
+    def _set(self, members: Members, **fields: Any) -> None:
+        for name, value in fields.items():
+            moves.fill(self._field(members, name), value)
+
+    def _flatten(self) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
+        if self._leaves is not None:
+            return self._leaves, self._constants
+        what, type = f"passing a {self.LAYOUT.NAME} to JAX", record_type(self.LAYOUT)
+        words = moves.on_host(self._members.record._memory, what).copy()
+        record = words.view(np.uint8)[0, : type._size_].view(type._numpy_)[0]
+        leaves, lengths = [], self._lengths_in_use(record)
+        for name, each in self._members.arrays.items():
+            if each is None or not record[name]:
+                leaves.append(None)
+            else:
+                leaves.append(moves.on_host(each._memory[: lengths[name]], what).copy())
+                record[name] = array_word(0, lengths[name])
+        record["id"], words.view(np.uint8)[0, type._size_ : RECORD_SIZE] = 0, 0
+        return (words, *leaves), self._constants
+
+    @classmethod
+    def _unflatten(cls, constants: tuple[Any, ...], leaves: Any) -> Self:
+        made = object.__new__(cls)
+        made._constants, made._leaves = constants, tuple(leaves)
+        return made
+
+    def _load(self, leaves: tuple[Any, ...]) -> None:
+        """Takes the contents that `_flatten` gave."""
+        type = record_type(self.LAYOUT)
+        record = np.array(leaves[0]).view(np.uint8)[0, : type._size_].view(type._numpy_)[0]
+        given = {k: x for k, x in zip(self._members.arrays, leaves[1:], strict=True) if x is not None}
+        members = self._room_for({name: len(values) for name, values in given.items()})
+        for name, values in given.items():
+            moves.fill(self._room[name]._memory[: len(values)], values)
+        scalars = {k: record[k] for k in self.LAYOUT._fields_ if k not in members.arrays}
+        self._publish(members, given, **scalars)
+
+    def __init_subclass__(cls) -> None:
+        when_jax_is_imported(
+            lambda: sys.modules["jax"].tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
+        )
+
+    def __del__(self) -> None:
+        if hasattr(self, "_entry"):  # The constructor may have failed.
+            if self._room:
+                before_writing(self._entry.on_host)
+            self._entry.release()
+
+    def __reduce__(self) -> NoReturn:
+        name = self.LAYOUT.NAME
+        raise TypeError(f"a {name} cannot be copied or pickled; build another from the points")
