@@ -22,6 +22,7 @@ from treadle import _library, _types
 from treadle._frontend.function import Function, Intrinsic
 from treadle._frontend.lowering import lone_caller, room_to_recurse
 from treadle._frontend.values import flatten, unknown
+from treadle._library.prelude import PRELUDE
 from treadle._types import ArrayType, Composite, CompositePattern, Matrix, Vector, named
 
 SOURCE = Path(wp.__file__)
@@ -106,7 +107,7 @@ def compiled_result(function: Function, parameters: Sequence[str]) -> str:
         return "Any"
     arguments = tuple(unknown(getattr(wp, samples.get(name, name))) for name in parameters)
     with room_to_recurse():
-        result: Any = lone_caller(flatten(arguments)).call(function, arguments)
+        result: Any = lone_caller(PRELUDE, flatten(arguments)).call(function, arguments)
     if isinstance(result, tuple):
         return f"tuple[{', '.join(spelt(each.type) for each in result)}]"
     is_sure = result.type in _types.SCALAR_TYPES or samples.keys().isdisjoint(parameters)

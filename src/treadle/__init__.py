@@ -103,7 +103,6 @@ from treadle._launch import get_suggested_block_size, launch, launch_tiled
 from treadle._library.custom_gradients import grad
 from treadle._options import get_module_options, set_module_options
 from treadle._profiling import profile
-from treadle._runtime import in_kernels as _in_kernels  # noqa: F401
 from treadle._runtime.stepping import debug_thread
 from treadle._trace.graphs import (
     CaptureMode,

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle._types import host
+from treadle._library import from_python
 from treadle.types import matrix, quaternion, transformation, vector
 
 
@@ -125,8 +125,8 @@ def test_pickling_keeps_type_and_value(value):
     assert (type(again), again) == (type(value), value)
 
 
-def test_operators_go_to_the_installed_evaluator(monkeypatch):
-    monkeypatch.setattr(host, "_evaluate", lambda *call: call)
+def test_operators_go_to_the_library(monkeypatch):
+    monkeypatch.setattr(from_python, "operate", lambda *call: call)
     v, m = wp.vec2(1), wp.mat22(2)
     assert [m @ v, 2 / v, v % v, -v] == [("matmul", m, v), ("div", 2, v), ("mod", v, v), ("neg", v)]
     assert wp.float32(3) * v == ("mul", 3, v)

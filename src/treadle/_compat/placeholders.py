@@ -3,7 +3,8 @@
 from typing import Any, NoReturn
 
 from treadle._diagnostics import CompileError
-from treadle._frontend.function import intrinsic, stands_for
+from treadle._frontend.calls import Caller, intrinsic
+from treadle._frontend.prelude import means_in_kernels
 from treadle._types import Struct, struct, uint64
 
 __all__ = ["Bvh", "Mesh", "Texture1D", "Texture2D", "Texture3D", "bfloat16", "handle"]
@@ -25,12 +26,11 @@ class _Bfloat16:
 
 
 @intrinsic
-def _refuse_bfloat16(caller: Any, *args: Any) -> NoReturn:
+def _refuse_bfloat16(caller: Caller, *args: Any) -> NoReturn:
     raise CompileError(_NO_BFLOAT16)
 
 
-bfloat16: Any = _Bfloat16()
-stands_for(bfloat16, _refuse_bfloat16)
+bfloat16: Any = means_in_kernels(_refuse_bfloat16)(_Bfloat16())
 
 
 def _unsupported(name: str, feature: str) -> Any:
@@ -41,14 +41,13 @@ def _unsupported(name: str, feature: str) -> Any:
         raise NotImplementedError(problem)
 
     @intrinsic
-    def refuse_in_kernels(caller: Any, *args: Any, **named: Any) -> NoReturn:
+    def refuse_in_kernels(caller: Caller, *args: Any, **named: Any) -> NoReturn:
         raise CompileError(problem)
 
     namespace = {"__annotations__": {"id": uint64}, "__doc__": "Only for annotations."}
     made: Any = struct(type(name, (), {**namespace, "__module__": "treadle"}))
     made.__init__ = refuse
-    stands_for(made, refuse_in_kernels)
-    return made
+    return means_in_kernels(refuse_in_kernels)(made)
 
 
 Mesh = _unsupported("Mesh", "meshes")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from treadle._diagnostics import CompileError, suggest
 from treadle._frontend import hints, storage
+from treadle._frontend.prelude import Prelude
 from treadle._frontend.values import (
     Operand,
     Shape,
@@ -133,7 +134,7 @@ def _size(builder: Builder, shape: Sequence[Value]) -> Value:
     return _narrowed(builder, size, "the size")
 
 
-def attribute(builder: Builder, array: Typed, name: str) -> Operand:
+def attribute(builder: Builder, array: Typed, name: str, prelude: Prelude) -> Operand:
     shape, type = extents(builder, array), array.type
     if name == "shape":
         return Shape(map(scalar, shape))
@@ -147,6 +148,6 @@ def attribute(builder: Builder, array: Typed, name: str) -> Operand:
         strides = storage.descriptor(builder, array.value)[1 + len(shape) :]
         return Shape(scalar(_narrowed(builder, stride, "a stride")) for stride in strides)
     hint = suggest(name, ("dtype", "ndim", "ptr", "shape", "size", "strides"))
-    if hints.counterpart(name):
+    if hints.counterpart(name, prelude):
         hint = hints.ONE_AT_A_TIME
     raise CompileError(f"{type_name(type)} has no attribute `{name}`", hint=hint)

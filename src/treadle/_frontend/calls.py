@@ -1,14 +1,15 @@
 """Calls of functions, intrinsics and types, and the operators that become calls."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
 from treadle._diagnostics import CompileError
 from treadle._frontend import hints, operators, python_floats
 from treadle._frontend.constructors import construct
 from treadle._frontend.frame import Frame
-from treadle._frontend.function import Definition, Function, Intrinsic, prelude
+from treadle._frontend.function import Definition, Function, Intrinsic
 from treadle._frontend.overloads import Mismatch, bind, refusal, resolve
+from treadle._frontend.prelude import Prelude
 from treadle._frontend.references import Argument, Reference, read
 from treadle._frontend.tiles import Block, Team
 from treadle._frontend.values import (
@@ -36,6 +37,9 @@ from treadle._types import (
     canonical_type,
     is_generic,
 )
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 BINARY_NAMES = {
     "+": "add",
@@ -71,11 +75,14 @@ Specialiser = Callable[[Definition, dict[str, Operand]], Specialisation]
 class Caller(Frame):
     """What an intrinsic sees of the function that calls it."""
 
-    def __init__(self, builder: Builder, specialise: Specialiser, in_kernel: bool = False) -> None:
+    def __init__(
+        self, builder: Builder, prelude: Prelude, specialise: Specialiser, in_kernel: bool = False
+    ) -> None:
         super().__init__(builder)
+        self.prelude = prelude
         self.in_kernel = in_kernel
         self._specialise = specialise
-        # The source text of the call in hand's first argument, for messages.
+        # The source text of the current call's first argument, for messages.
         self.subject = "the array"
         # Whether that call is a whole statement, so that nothing uses its result.
         self.is_discarded = False
@@ -88,19 +95,25 @@ class Caller(Frame):
     def apart(self, builder: Builder) -> "Caller":
         """A caller for another function that is part of the same compilation."""
         builder.span = self.builder.span
-        return Caller(builder, self._specialise)
+        return Caller(builder, self.prelude, self._specialise)
 
     def call(
         self, callee: Operand, args: Sequence[Operand], keywords: Mapping[str, Operand] = {}
     ) -> Operand:
         """Arguments may be references, through which in-out parameters are written."""
-        if callable(callee) and getattr(callee, "__hash__", None):
-            callee = prelude.substitutes.get(callee, callee)
+        callee = self.prelude.meaning(callee)
         values = [read(arg) for arg in args]
         named = {name: read(arg) for name, arg in keywords.items()}
         if isinstance(callee, Function):
             definition, arguments = resolve(callee, values, named)
-            arguments = python_floats.for_call(self, definition, arguments, values, named)
+            arguments = python_floats.for_call(
+                definition,
+                arguments,
+                values,
+                named,
+                lambda trial: self._specialise(definition, trial).code,
+                self.builder.span,
+            )
             targets = bind(definition.signature, args, keywords) if definition.in_out else {}
             for name in definition.in_out:
                 if isinstance(target := targets[name], Argument):
@@ -124,7 +137,7 @@ class Caller(Frame):
         if callable(callee) and hasattr(callee, "__name__"):
             raise CompileError(
                 f"`{callee.__name__}` is not a function of the kernel language",
-                hint=hints.for_python_function(callee),
+                hint=hints.for_python_function(callee, self.prelude),
             )
         raise CompileError(f"{describe(callee)} cannot be called from a kernel")
 
@@ -143,7 +156,7 @@ class Caller(Frame):
         return refilled
 
     def library(self, name: str, *args: Operand) -> Operand:
-        return self.call(prelude.names[name], args)
+        return self.call(self.prelude.names[name], args)
 
     def overloaded(self, name: str, *operands: Operand) -> Operand:
         """What a user's function called `add`, `mul` or the like makes of operands that the
@@ -191,3 +204,8 @@ class Caller(Frame):
             if symbol == "*" and a.type is b.type and a.type._family_ is Transformation:
                 return self.library("transform_multiply", a, b)
         raise operators.mismatch(symbol, a, b)
+
+
+def intrinsic(emit: Callable[Concatenate[Caller, P], R]) -> Callable[P, R]:
+    """Define a builtin that writes its own IR."""
+    return cast(Callable[P, R], Intrinsic(emit))

@@ -10,9 +10,10 @@ from treadle._diagnostics import CompileError, suggest
 from treadle._frontend import hints, operators, references
 from treadle._frontend.calls import Caller, Specialiser
 from treadle._frontend.frame import Unusable
-from treadle._frontend.function import Definition, Function, prelude
+from treadle._frontend.function import Definition, Function
 from treadle._frontend.host import to_python
 from treadle._frontend.overloads import resolve
+from treadle._frontend.prelude import Prelude
 from treadle._frontend.python_floats import as_read
 from treadle._frontend.references import Argument, Reference, Variable, read
 from treadle._frontend.statics import names_in, static
@@ -105,12 +106,13 @@ class Expressions(Caller):
     def __init__(
         self,
         builder: Builder,
+        prelude: Prelude,
         specialise: Specialiser,
         definition: Definition,
         dialect: Dialect,
         in_kernel: bool,
     ) -> None:
-        super().__init__(builder, specialise, in_kernel)
+        super().__init__(builder, prelude, specialise, in_kernel)
         self.definition = definition
         self.dialect = Dialect() if definition.in_library else dialect
         self.source = definition.source
@@ -174,8 +176,8 @@ class Expressions(Caller):
             )
         if name in self.free_names:
             return lift(self.free_names[name])
-        if name in prelude.names:
-            return lift(prelude.names[name])
+        if name in self.prelude.names:
+            return lift(self.prelude.names[name])
         known = [*self.source.assignments, *self.free_names]
         raise CompileError(f"`{name}` is not defined", hint=suggest(name, known))
 
@@ -188,14 +190,14 @@ class Expressions(Caller):
             return getattr(self._peek(node.value), node.attr, None)
         if not isinstance(node, ast.Name):
             return None
-        scopes = (self.variables, self.free_names, prelude.names)
+        scopes = (self.variables, self.free_names, self.prelude.names)
         found = next((scope[node.id] for scope in scopes if node.id in scope), None)
         return None if isinstance(found, Unusable) else found
 
     def visit_Attribute(self, node: ast.Attribute) -> Operand:
         if isinstance(member := self._peek(node.value), enum.Enum):  # As an operand it is a number.
-            return references.attribute(self.builder, member, node.attr)
-        return references.attribute(self.builder, self.visit(node.value), node.attr)
+            return references.attribute(self.builder, member, node.attr, self.prelude)
+        return references.attribute(self.builder, self.visit(node.value), node.attr, self.prelude)
 
     def visit_Subscript(self, node: ast.Subscript) -> Operand:
         base, index = self.visit(node.value), self.evaluate(node.slice)

@@ -5,7 +5,7 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Annotated, Any, Concatenate, ParamSpec, TypeVar, cast, overload
+from typing import Annotated, Any, ParamSpec, TypeVar, overload
 
 from treadle._diagnostics import CompileError
 from treadle._frontend.readings import KeptSource
@@ -13,9 +13,6 @@ from treadle._frontend.source import Source
 from treadle._frontend.statics import Statics
 from treadle._locks import cached_property
 from treadle._types import canonical_type
-
-if TYPE_CHECKING:
-    from treadle._frontend.calls import Caller
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -88,7 +85,7 @@ class Function:
         functools.update_wrapper(self, next((f for f in functions if f.__doc__), self.func))
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        return prelude.call_from_python(self, args, keywords)
+        return _call_from_python(self, args, keywords)
 
     def __repr__(self) -> str:
         return f"<treadle function {self.key}>"
@@ -108,26 +105,18 @@ class Intrinsic:
         return signature.replace(parameters=list(signature.parameters.values())[1:])
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
-        return prelude.call_from_python(self, args, keywords)
+        return _call_from_python(self, args, keywords)
 
     def __repr__(self) -> str:
         return f"<treadle builtin {self.key}>"
 
 
-class Prelude:
-    """The library, as the front end sees it. The library is compiled by the front end, so it
-    cannot be imported from here, and fills this in once it has loaded."""
+def _call_from_python(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    # A plain Python call needs the whole compiler and the library, and has no way to pass them.
+    from treadle._library.from_python import call
 
-    names: Mapping[str, Any]
-    """What a name means if nothing in scope defines it, and what operators call."""
+    return call(function, args, keywords)
 
-    substitutes: dict[Any, Any]
-    """The builtins that stand in for Python's own functions, such as `abs` and `math.sin`."""
-
-    call_from_python: Callable[[Any, tuple[Any, ...], dict[str, Any]], Any]
-
-
-prelude = Prelude()
 
 # How many derivative rules users have declared.
 registrations = types.SimpleNamespace(count=0)
@@ -194,12 +183,3 @@ def builtin(f: Callable[..., Any] | None = None, /, *, inline: bool = True) -> A
     if f is None:
         return lambda f: _define(f, sys._getframe(1).f_locals, True, inline)
     return _define(f, sys._getframe(1).f_locals, True, inline)
-
-
-def stands_for(host_function: object, in_kernels: object) -> None:
-    """Gives one of our Python functions a meaning inside kernels."""
-    prelude.substitutes[host_function] = in_kernels
-
-
-def intrinsic(emit: "Callable[Concatenate[Caller, P], R]") -> Callable[P, R]:
-    return cast(Callable[P, R], Intrinsic(emit))

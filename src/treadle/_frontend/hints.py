@@ -3,7 +3,7 @@
 import types
 from typing import Any
 
-from treadle._frontend.function import prelude
+from treadle._frontend.prelude import Prelude
 from treadle._frontend.values import (
     OUTSIDE_ARRAYS,
     Operand,
@@ -63,17 +63,19 @@ _ADVICE = {
 ONE_AT_A_TIME = "a kernel works on elements, not on whole arrays; index it, as in `a[wp.tid()]`"
 
 
-def counterpart(name: str, of_tile: bool = False) -> str | None:
+def counterpart(name: str, prelude: Prelude, of_tile: bool = False) -> str | None:
     """For a function or a method that another library has."""
-    ours = "tile_" * of_tile + _BUILTIN_FOR.get(name, name)
+    ours = _BUILTIN_FOR.get(name, name)
+    if of_tile:
+        ours = f"tile_{ours}"
     return f"use `wp.{ours}(...)`" if callable(prelude.names.get(ours)) else _ADVICE.get(name)
 
 
-def for_python_function(function: Any) -> str:
+def for_python_function(function: Any, prelude: Prelude) -> str:
     library = str(getattr(function, "__module__", "")).partition(".")[0]
     if isinstance(function, types.FunctionType) and library not in _LIBRARIES:
         return "decorate it with `@wp.func`, or call it inside `wp.static(...)`"
-    instead = counterpart(function.__name__) or "write it as a `@wp.func`"
+    instead = counterpart(function.__name__, prelude) or "write it as a `@wp.func`"
     return f"{instead}; only `wp.static(...)` can call Python, on constants"
 
 

@@ -15,6 +15,7 @@ from treadle._frontend.expressions import Dialect
 from treadle._frontend.frame import RESULT, RETURNED
 from treadle._frontend.function import Definition
 from treadle._frontend.host import to_python
+from treadle._frontend.prelude import Prelude
 from treadle._frontend.rules import rule_for
 from treadle._frontend.statements import Statements
 from treadle._frontend.tiles import Block
@@ -82,29 +83,35 @@ class room_to_recurse(Scope[None]):
 
 
 def lower_kernel(
-    definition: Definition, types: Mapping[str, Any], dialect: Dialect, block: Block | None = None
+    prelude: Prelude,
+    definition: Definition,
+    types: Mapping[str, Any],
+    dialect: Dialect,
+    block: Block | None = None,
 ) -> nodes.Function:
     """The IR of a kernel. Its parameters are the parts of the kernel's, in order."""
     arguments = {name: unknown(type) for name, type in types.items()}
-    return _Compilation(dialect, block).lower(definition, arguments, in_kernel=True).code
+    return _Compilation(prelude, dialect, block).lower(definition, arguments, in_kernel=True).code
 
 
-def lone_caller(params: Sequence[Value] = ()) -> Caller:
+def lone_caller(prelude: Prelude, params: Sequence[Value] = ()) -> Caller:
     """For calls that no kernel makes."""
-    return Caller(Builder(params), _Compilation(Dialect()).specialise)
+    return Caller(Builder(params), prelude, _Compilation(prelude, Dialect()).specialise)
 
 
-def lower_call(function: Any, arguments: tuple[Operand, ...]) -> nodes.Function:
+def lower_call(prelude: Prelude, function: Any, arguments: tuple[Operand, ...]) -> nodes.Function:
     """The IR of one call. Its parameters are the parts of the arguments."""
-    caller = lone_caller(flatten(arguments))
+    caller = lone_caller(prelude, flatten(arguments))
     return nodes.Function(
         function.key, caller.builder.finish(flatten(caller.call(function, arguments)))
     )
 
 
-def evaluate(name: str, emit: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+def evaluate(
+    prelude: Prelude, name: str, emit: Any, args: tuple[Any, ...], keywords: dict[str, Any]
+) -> Any:
     """Interpret `emit(caller, operands, keywords)` on Python objects."""
-    caller = lone_caller()
+    caller = lone_caller(prelude)
     try:
         operands = {name: _argument(caller, value) for name, value in keywords.items()}
         result = emit(caller, tuple(_argument(caller, value) for value in args), operands)
@@ -147,7 +154,8 @@ def _key(operand: Operand) -> Hashable:
 class _Compilation:
     """The helpers of one kernel. They are not shared, as each kernel reads globals afresh."""
 
-    def __init__(self, dialect: Dialect, block: Block | None = None) -> None:
+    def __init__(self, prelude: Prelude, dialect: Dialect, block: Block | None = None) -> None:
+        self._prelude = prelude
         self._dialect, self._block = dialect, block or Block()
         self._done: dict[Hashable, Specialisation] = {}
         self._open: list[tuple[Hashable, ...]] = []
@@ -191,7 +199,9 @@ class _Compilation:
     ) -> Specialisation:
         source, params = definition.source, flatten(tuple(arguments.values()))
         builder = Builder(params, limits.WRITTEN_INSTRUCTIONS, self._builder)
-        body = Statements(builder, self.specialise, definition, self._dialect, in_kernel)
+        body = Statements(
+            builder, self._prelude, self.specialise, definition, self._dialect, in_kernel
+        )
         body.variables.update(python_floats.as_variables(builder, arguments))
         body.block_of_threads = self._block
         statements = source.tree.body

@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from treadle._diagnostics import CompileError
+from treadle._diagnostics import CompileError, Span
 from treadle._frontend.function import Definition
 from treadle._frontend.overloads import bind, matches
 from treadle._frontend.values import Operand, Typed, coerce, flatten, part_types, typed
@@ -84,11 +84,12 @@ def with_all_digits(
 
 
 def for_call(
-    caller: Any,
     definition: Definition,
     arguments: Arguments,
     given: Sequence[Operand],
     keywords: Mapping[str, Operand],
+    lower: Callable[[Arguments], Function],
+    call_site: Span | None,
 ) -> Arguments:
     """`arguments` are what `given` and `keywords` became, with literals rounded to float32."""
     if definition.in_library:
@@ -103,10 +104,10 @@ def for_call(
     if not wide:
         return arguments
     try:
-        chosen = with_all_digits(arguments, wide, lambda x: caller._specialise(definition, x).code)
+        chosen = with_all_digits(arguments, wide, lower)
     except CompileError as error:
-        if caller.builder.span:
-            error._add_caller(definition.source.name, caller.builder.span)
+        if call_site:
+            error._add_caller(definition.source.name, call_site)
         raise
     # A rule that is written by hand takes each argument with one type.
     is_ruled_out = (definition.adjoint or definition.replay) and chosen.keys() != arguments.keys()

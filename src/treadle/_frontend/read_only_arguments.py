@@ -7,6 +7,7 @@ from typing import Any
 from treadle._analysis.effects import OUTSIDE, effects_of
 from treadle._diagnostics import CompileError
 from treadle._frontend.lowering import lone_caller
+from treadle._frontend.prelude import Prelude
 from treadle._frontend.values import flatten, lift, part_types, unknown
 from treadle._ir import ops
 from treadle._ir.nodes import Function
@@ -14,14 +15,16 @@ from treadle._types import leaves, type_of
 from treadle._types.structs import holds_arrays
 
 
-def check_writes(function: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> None:
+def check_writes(
+    prelude: Prelude, function: Any, args: Sequence[Any], keywords: Mapping[str, Any]
+) -> None:
     objects = [*args, *keywords.values()]
     holders = {k: value for k, value in enumerate(objects) if holds_arrays(type_of(value))}
     parts = [part for value in holders.values() for part in _parts_of(value)]
     if not any(hasattr(x, "_reaches_read_only") and x._reaches_read_only() for x in parts):
         return
     operands = [unknown(type_of(x)) if k in holders else lift(x) for k, x in enumerate(objects)]
-    caller = lone_caller(flatten(tuple(operands[k] for k in holders)))
+    caller = lone_caller(prelude, flatten(tuple(operands[k] for k in holders)))
     named = dict(zip(keywords, operands[len(args) :], strict=True))
     try:
         caller.call(function, operands[: len(args)], named)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from treadle._diagnostics import CompileError, suggest
 from treadle._frontend import arrays, hints, storage, tiles
+from treadle._frontend.prelude import Prelude
 from treadle._frontend.values import (
     OUTSIDE_ARRAYS,
     Operand,
@@ -388,11 +389,11 @@ def _members(type: Any) -> dict[str, tuple[Any, range]]:
     return {}
 
 
-def attribute(builder: Builder, base: Operand, name: str) -> Operand:
+def attribute(builder: Builder, base: Operand, name: str, prelude: Prelude) -> Operand:
     type = _type_of(base)
     known: dict[str, Any] = {}
     if isinstance(type, ArrayType):
-        return arrays.attribute(builder, read(base), name)
+        return arrays.attribute(builder, read(base), name, prelude)
     if isinstance(type, TileType):
         known = {
             "dtype": type.dtype,
@@ -415,10 +416,12 @@ def attribute(builder: Builder, base: Operand, name: str) -> Operand:
         try:
             return lift(getattr(base, name))
         except AttributeError as error:
-            hint = hints.counterpart(name) if getattr(base, "__name__", "") == "treadle" else None
+            is_treadle = getattr(base, "__name__", "") == "treadle"
+            hint = hints.counterpart(name, prelude) if is_treadle else None
             raise CompileError(str(error), hint=hint or suggest(name, dir(base))) from None
     if name not in known:
         owner = type_name(type) if type else describe(base)
-        hint = None if is_struct_type(type) else hints.counterpart(name, isinstance(type, TileType))
+        of_tile = isinstance(type, TileType)
+        hint = None if is_struct_type(type) else hints.counterpart(name, prelude, of_tile)
         raise CompileError(f"{owner} has no attribute `{name}`", hint=hint or suggest(name, known))
     return known[name]

@@ -1,7 +1,6 @@
 """The builtins. Whatever can be written in the kernel language is."""
 
 from treadle._frontend.statics import static
-from treadle._library import installation as _installation
 from treadle._library.atomics import (
     atomic_add,
     atomic_and,
@@ -524,5 +523,3 @@ __all__ = [
     "velocity_at_point",
     "where",
 ]
-
-_installation.install({name: globals()[name] for name in __all__})

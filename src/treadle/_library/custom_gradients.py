@@ -4,14 +4,23 @@ from collections.abc import Callable
 from typing import Any
 
 from treadle._diagnostics import CompileError
-from treadle._frontend.calls import Caller
-from treadle._frontend.function import Function, Intrinsic, intrinsic, stands_for
+from treadle._frontend.calls import Caller, intrinsic
+from treadle._frontend.function import Function, Intrinsic
+from treadle._frontend.prelude import means_in_kernels
 from treadle._frontend.values import describe, flatten, materialised, refill
 from treadle._ir import nodes
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Buffer
 
 
+@intrinsic
+def _grad_in_kernels(caller: Caller, func: Any) -> Any:
+    if not isinstance(func, Function | Intrinsic):
+        raise CompileError(f"`grad` takes a builtin or a `@wp.func`, not {describe(func)}")
+    return grad(func)
+
+
+@means_in_kernels(_grad_in_kernels)
 def grad(func: Callable[..., Any]) -> Callable[..., Any]:
     """A function that gives the gradient of `func` by each argument: a tuple, if there are several.
 
@@ -34,13 +43,3 @@ def grad(func: Callable[..., Any]) -> Callable[..., Any]:
         return found[0] if len(found) == 1 else found
 
     return intrinsic(gradient_of)
-
-
-@intrinsic
-def _grad_in_kernels(caller: Caller, func: Any) -> Any:
-    if not isinstance(func, Function | Intrinsic):
-        raise CompileError(f"`grad` takes a builtin or a `@wp.func`, not {describe(func)}")
-    return grad(func)
-
-
-stands_for(grad, _grad_in_kernels)

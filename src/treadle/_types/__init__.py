@@ -1,7 +1,7 @@
 """The types of the kernel language, and their values in Python."""
 
 # `named` must load before any factory runs, so that `vector(3, float32)` is `vec3f`.
-from treadle._types import host, named
+from treadle._types import named
 from treadle._types.annotations import (
     ArrayType,
     canonical_type,
@@ -67,7 +67,6 @@ __all__ = [
     "float16",
     "float32",
     "float64",
-    "host",
     "int8",
     "int16",
     "int32",

@@ -14,7 +14,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from treadle._types import host
 from treadle._types.assignment import is_in_target
 from treadle._types.jax_values import copied_to_jax
 from treadle._types.scalars import (
@@ -40,11 +39,18 @@ class _CompositeType(type):
     """Exists so that pickle can rebuild the classes that have no importable name."""
 
 
+def _operate(name: str, *operands: object) -> Any:
+    # The library defines each operator once, and Python's operators have no way to be given it.
+    from treadle._library.from_python import operate
+
+    return operate(name, *operands)
+
+
 def _arithmetic(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
     def forward(a: object, b: object) -> Any:
         known = Composite | ScalarValue | int | float | np.number
         if isinstance(a, known) and isinstance(b, known):
-            return host.operate(name, a, b)
+            return _operate(name, a, b)
         return NotImplemented
 
     return forward, lambda b, a: forward(a, b)
@@ -206,10 +212,10 @@ class Composite(metaclass=_CompositeType):
     __matmul__, __rmatmul__ = _arithmetic("matmul")
 
     def __neg__(self) -> Any:
-        return host.operate("neg", self)
+        return _operate("neg", self)
 
     def __pos__(self) -> Any:
-        return host.operate("pos", self)
+        return _operate("pos", self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         return self._data.astype(dtype or self._numpy_, copy=bool(copy))
