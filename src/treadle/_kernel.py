@@ -21,6 +21,7 @@ from treadle._frontend.readings import Readings
 from treadle._frontend.tiles import Block
 from treadle._frontend.values import unknown
 from treadle._ir.nodes import Function
+from treadle._library.prelude import PRELUDE
 from treadle._llvm.target import OLDEST_GPU, gpu_architectures
 from treadle._locks import cached_property
 from treadle._options import Module, checked, compiler_options, get_module, module_name
@@ -253,7 +254,7 @@ class Kernel:
     @on_large_stack
     def _new_program(self, dialect: Dialect) -> Program:
         block = Block(self._block_size)
-        function = lower_kernel(self._definition, self._types_to_lower(), dialect, block)
+        function = lower_kernel(PRELUDE, self._definition, self._types_to_lower(), dialect, block)
         flat = [Parameter(*x) for name, type in self._parameters for x in leaves(type, name)]
         _warn_of_races(self.key, flat, function)
         return Program.of(self.key, flat, function, block_size=block.size * block.matters)
@@ -269,7 +270,9 @@ class Kernel:
         types = self._types_to_lower()
         with room_to_recurse():
             return self._readings.during(
-                lambda: lower_kernel(self._definition, types, dialect, Block(self._block_size))
+                lambda: lower_kernel(
+                    PRELUDE, self._definition, types, dialect, Block(self._block_size)
+                )
             )
 
     @on_large_stack

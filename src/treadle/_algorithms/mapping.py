@@ -14,11 +14,12 @@ from treadle._algorithms.functions import Captured, define
 from treadle._arrays import arithmetic, array, clone, empty
 from treadle._devices.devices import DeviceLike, get_device
 from treadle._diagnostics import CompileError
-from treadle._frontend.function import Function, prelude
+from treadle._frontend.function import Function
 from treadle._frontend.lowering import lone_caller, room_to_recurse
 from treadle._frontend.values import default_type, describe, fits, flatten, unknown
 from treadle._kernel import Kernel
 from treadle._launch import launch
+from treadle._library.prelude import PRELUDE
 from treadle._stacks import on_large_stack
 from treadle._types import (
     FLOAT_TYPES,
@@ -74,7 +75,7 @@ def map(
     shape = _broadcast_shape(arrays)
     device = arrays[0].device if device is None else get_device(device)
     key: object = func
-    if isinstance(func, types.FunctionType) and func not in prelude.substitutes:
+    if isinstance(func, types.FunctionType) and PRELUDE.meaning(func) is func:
         key = Captured(func)
     kernel, results = _generate(key, _described(func, inputs, shape), len(shape))
     if return_kernel:
@@ -194,7 +195,7 @@ def _choose_types(function: Any, inputs: Sequence[_Input]) -> tuple[tuple[Any, .
     errors = []
     for chosen in itertools.islice(choices, _MOST_ATTEMPTS):
         arguments = tuple(unknown(type) for type in chosen)
-        caller = lone_caller(flatten(arguments))
+        caller = lone_caller(PRELUDE, flatten(arguments))
         try:
             with room_to_recurse():
                 return chosen, caller.call(function, arguments)

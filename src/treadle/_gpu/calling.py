@@ -8,6 +8,7 @@ from treadle._frontend.lowering import lower_call
 from treadle._frontend.values import scalar
 from treadle._ir.nodes import Function, Value
 from treadle._ir.scalars import Scalar
+from treadle._library.prelude import PRELUDE
 from treadle._passes.dead_code import without_dead_code
 from treadle._passes.inline import inlined
 
@@ -36,4 +37,4 @@ def compiled(routine: Any, arguments: tuple[Any, ...], kind: type, type_of: Any)
 @functools.cache
 def _compiled(routine: Any, pattern: tuple[Any, ...]) -> Function:
     operands = mapped(pattern, Scalar, lambda type: scalar(Value(type)))
-    return without_dead_code(inlined(lower_call(routine, operands)))
+    return without_dead_code(inlined(lower_call(PRELUDE, routine, operands)))

@@ -24,6 +24,7 @@ from treadle._ir.builder import Builder
 from treadle._ir.nodes import Function, Instr, Value
 from treadle._ir.rewriter import Rewriter, fresh
 from treadle._ir.scalars import I64
+from treadle._library.prelude import PRELUDE
 from treadle._passes.inline import with_accesses_inlined
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.memo import memoised
@@ -93,7 +94,9 @@ def guarded(program: Program) -> Program:
     with room_to_recurse():
         kernel, table = with_accesses_inlined(program.function), unknown(_Table)
         builder = Builder([*fresh(kernel.body.params), table.value])
-        guard = _Guard(builder, kernel, lower_call(_is_writable, (unknown(_Table), unknown(int64))))
+        guard = _Guard(
+            builder, kernel, lower_call(PRELUDE, _is_writable, (unknown(_Table), unknown(int64)))
+        )
         function = guard.function(kernel, builder.body.params[:-1])
         return program.remade([*program.parameters, Parameter("read-only", _Table)], function)
 
