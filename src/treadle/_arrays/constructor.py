@@ -32,6 +32,8 @@ from treadle._arrays.memory import (
     on_gpu,
 )
 from treadle._devices.devices import CPU, Device, DeviceLike, get_device
+from treadle._frontend.prelude import means_in_kernels
+from treadle._library import arrays as in_kernels
 from treadle._types import (
     ArrayType,
     concrete_type,
@@ -79,6 +81,7 @@ def _axis_count(ndim: Any) -> int | None:
     return operator.index(ndim)
 
 
+@means_in_kernels(in_kernels.array)
 class array(Arithmetic, Generic[DType, NDim]):
     """Elements of one type along 1 to 4 axes.
 

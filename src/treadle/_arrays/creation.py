@@ -8,6 +8,8 @@ from treadle._arrays import conversion
 from treadle._arrays.constructor import AnyArray, array, fresh_memory
 from treadle._arrays.contents import check_array
 from treadle._devices.devices import DeviceLike, get_device
+from treadle._frontend.prelude import means_in_kernels
+from treadle._library import arrays as in_kernels
 from treadle._types import concrete_type, matrix, scalar_from_numpy, type_of, vector
 
 _UNINITIALISED = object()
@@ -77,6 +79,7 @@ def empty(
     )
 
 
+@means_in_kernels(in_kernels.zeros)
 def zeros(
     shape: Any = None,
     dtype: Any = float,
