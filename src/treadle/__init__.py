@@ -29,6 +29,13 @@ from treadle._arrays import gpu_kernels as _move_kernels  # noqa: F401
 from treadle._compat import missing as _missing
 from treadle._compat.aliasing import as_warp
 from treadle._compat.constants import constant
+from treadle._compat.devices import (
+    get_cuda_toolkit_version,
+    init,
+    is_cpu_available,
+    is_mempool_enabled,
+    is_mempool_supported,
+)
 from treadle._compat.errors import (
     WarpCodegenAttributeError,
     WarpCodegenError,
@@ -60,16 +67,11 @@ from treadle._devices.devices import (
     get_cuda_devices,
     get_cuda_driver_version,
     get_cuda_supported_archs,
-    get_cuda_toolkit_version,
     get_device,
     get_devices,
     get_preferred_device,
-    init,
-    is_cpu_available,
     is_cuda_available,
     is_device_available,
-    is_mempool_enabled,
-    is_mempool_supported,
     set_device,
     synchronize,
     synchronize_device,

@@ -91,7 +91,7 @@ from treadle._devices.devices import get_cuda_device_count as get_cuda_device_co
 from treadle._devices.devices import get_cuda_devices as get_cuda_devices
 from treadle._devices.devices import get_cuda_driver_version as get_cuda_driver_version
 from treadle._devices.devices import get_cuda_supported_archs as get_cuda_supported_archs
-from treadle._devices.devices import get_cuda_toolkit_version as get_cuda_toolkit_version
+from treadle._compat.devices import get_cuda_toolkit_version as get_cuda_toolkit_version
 from treadle._devices.devices import get_device as get_device
 from treadle._devices.devices import get_devices as get_devices
 from treadle._devices.streams import get_event_elapsed_time as get_event_elapsed_time
@@ -101,13 +101,13 @@ from treadle._devices.devices import get_preferred_device as get_preferred_devic
 from treadle._devices.streams import get_stream as get_stream
 from treadle._launch import get_suggested_block_size as get_suggested_block_size
 from treadle._library.custom_gradients import grad as grad
-from treadle._devices.devices import init as init
+from treadle._compat.devices import init as init
 from treadle._trace.graphs import is_conditional_graph_supported as is_conditional_graph_supported
-from treadle._devices.devices import is_cpu_available as is_cpu_available
+from treadle._compat.devices import is_cpu_available as is_cpu_available
 from treadle._devices.devices import is_cuda_available as is_cuda_available
 from treadle._devices.devices import is_device_available as is_device_available
-from treadle._devices.devices import is_mempool_enabled as is_mempool_enabled
-from treadle._devices.devices import is_mempool_supported as is_mempool_supported
+from treadle._compat.devices import is_mempool_enabled as is_mempool_enabled
+from treadle._compat.devices import is_mempool_supported as is_mempool_supported
 from treadle._jax.api import jax_callable as jax_callable
 from treadle._jax.api import jax_kernel as jax_kernel
 from treadle._kernel import kernel as kernel

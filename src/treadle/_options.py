@@ -3,29 +3,12 @@
 import sys
 import types
 from collections.abc import Callable, Mapping
-from typing import Any, ClassVar
+from typing import Any
 
 from treadle import _settings, config
+from treadle._compat import inert
 from treadle._diagnostics import suggest
 
-# Warp's, which tune its own compilers, or which we have no need of.
-_IGNORED = {
-    "block_dim": 256,
-    "compile_time_trace": False,
-    "cpu_compiler_flags": None,
-    "cuda_output": None,
-    "default_grid_stride": None,
-    "deterministic_debug": False,
-    "enable_mathdx_fft": None,
-    "enable_mathdx_gemm": None,
-    "enable_mathdx_solver": None,
-    "extra_build_options": None,
-    "fast_math": False,
-    "lineinfo": False,
-    "mode": None,
-    "optimization_level": None,
-    "strip_hash": False,
-}
 _FROM_CONFIG = ("deterministic", "deterministic_max_records", "enable_backward", "max_unroll")
 _SHAPING_CODE = ("deterministic", "fuse_fp", "max_unroll")
 _CHECKS: dict[str, Callable[[str, Any], object]] = {
@@ -39,7 +22,7 @@ _by_module: dict[str, dict[str, Any]] = {}
 def checked(options: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(options, Mapping):
         raise TypeError(f"options must be a dict, not {options!r}")
-    known = [*_CHECKS, *_IGNORED]
+    known = [*_CHECKS, *inert.MODULE_OPTIONS]
     for name in options:
         if name not in known:
             hint = suggest(str(name), known) or f"there are {', '.join(sorted(known))}"
@@ -61,7 +44,7 @@ def module_name(module: object) -> str:
 
 def options_of(module: str) -> dict[str, Any]:
     inherited = {name: getattr(config, name) for name in _FROM_CONFIG}
-    return {**_IGNORED, "fuse_fp": True, **inherited, **_by_module.get(module, {})}
+    return {**inert.MODULE_OPTIONS, "fuse_fp": True, **inherited, **_by_module.get(module, {})}
 
 
 def compiler_options(module: str, settings: _settings.Settings) -> dict[str, Any]:
@@ -91,35 +74,3 @@ def set_module_options(options: Mapping[str, Any], module: object = None) -> Non
 def get_module_options(module: object = None) -> dict[str, Any]:
     """A copy of the options in force for a module, by default the caller's."""
     return options_of(caller_name() if module is None else module_name(module))
-
-
-class Module:
-    """The kernels that share a set of options. `get_module` returns it."""
-
-    # Compiling is for the runtime, which lies above.
-    _load: ClassVar[Callable[["Module", Any], None]]
-
-    def __init__(self, name: str) -> None:
-        self.name = name
-
-    @property
-    def options(self) -> types.MappingProxyType[str, Any]:
-        """The options in force. Change them with `set_module_options`."""
-        return types.MappingProxyType(options_of(self.name))
-
-    def load(self, device: Any = None, block_dim: int | None = None) -> None:
-        """As `load_module`."""
-        Module._load(self, device)
-
-    def __repr__(self) -> str:
-        return f"<treadle module {self.name}>"
-
-
-_modules: dict[str, Module] = {}
-
-
-def get_module(name: str) -> Module:
-    """The module called `name`. A kernel's is named after the Python module that defines it."""
-    if not isinstance(name, str):
-        raise TypeError(f"`name` must be a string, not {name!r}")
-    return _modules.setdefault(name, Module(name))

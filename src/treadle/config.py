@@ -12,6 +12,7 @@ import typing as _typing
 from collections import abc as _abc
 
 from treadle import _native, _settings
+from treadle._compat import inert as _inert
 
 
 class DeterministicMode(_enum.IntEnum):
@@ -67,10 +68,10 @@ enable_cpu_blocks: bool
 max_unroll: int
 """The most iterations of a loop with constant bounds that are unrolled."""
 
-version: str = "1.20.1"
+version: str = _inert.WARP_VERSION
 """The release of Warp whose interface Treadle follows. Treadle's own is `treadle.__version__`."""
 
-# The most used of Warp's settings that have no effect here. `_WITHOUT_EFFECT` has them all.
+# The most used of Warp's settings that have no effect here. `_inert.SETTINGS` has them all.
 kernel_cache_dir: str | None
 log_level: int
 mode: str
@@ -190,46 +191,6 @@ _SETTINGS = {
 }
 
 
-# Warp's, with its defaults. They tune its compilers, its logging or its debugging aids.
-_WITHOUT_EFFECT: dict[str, object] = {
-    "cache_kernels": True,
-    "compile_time_trace": False,
-    "cpu_compiler_flags": None,
-    "cuda_arch_suffix": None,
-    "cuda_output": None,
-    "default_grid_stride": True,
-    "enable_graph_capture_module_load_by_default": True,
-    "enable_mathdx_fft": True,
-    "enable_mathdx_gemm": True,
-    "enable_mathdx_solver": True,
-    "enable_mempools_at_init": True,
-    "enable_tiles_in_stack_memory": True,
-    "enable_vector_component_overwrites": False,
-    "enable_wide_array_access": True,
-    "kernel_cache_dir": None,
-    "legacy_cpu_linker": False,
-    "line_directives": True,
-    "lineinfo": False,
-    "llvm_cuda": False,
-    "load_module_max_workers": 0,
-    "log_level": 20,
-    "mode": "release",
-    "optimization_level": None,
-    "print_launches": False,
-    "ptx_target_arch": None,
-    "quiet": False,
-    "track_memory": False,
-    "use_precompiled_headers": True,
-    "verbose": False,
-    "verbose_warnings": False,
-    "verify_autograd_array_access": False,
-    "verify_cuda": False,
-}
-
-# Warp's that would change what a program means, and so cannot be ignored once they are on.
-_ALWAYS_OFF = ("enable_array_function_overrides", "legacy_scalar_return_types")
-
-
 def _initial_value(setting: _Setting) -> object:
     if not setting.variable or not (text := _os.environ.get(setting.variable)):
         return setting.default()
@@ -246,9 +207,9 @@ def _initial_value(setting: _Setting) -> object:
 
 class _Config(_types.ModuleType):
     def __setattr__(self, name: str, value: object) -> None:
-        if name.startswith("_") or name in _WITHOUT_EFFECT:
+        if name.startswith("_") or name in _inert.SETTINGS:
             return super().__setattr__(name, value)
-        if name in _ALWAYS_OFF:
+        if name in _inert.SETTINGS_ALWAYS_OFF:
             if value:
                 raise ValueError(f"Treadle does not support config.{name}; leave it False")
             return
@@ -271,7 +232,7 @@ class _Config(_types.ModuleType):
         super().__delattr__(name)
 
 
-globals().update(_WITHOUT_EFFECT, **dict.fromkeys(_ALWAYS_OFF, False))
+globals().update(_inert.SETTINGS, **dict.fromkeys(_inert.SETTINGS_ALWAYS_OFF, False))
 _sys.modules[__name__].__class__ = _Config
 for _name, _setting in _SETTINGS.items():
     setattr(_sys.modules[__name__], _name, _initial_value(_setting))

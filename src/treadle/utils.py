@@ -1,11 +1,11 @@
 """Scans, sorts and reductions of whole arrays, with the same bits on any number of threads."""
 
 from treadle._algorithms.conversion import array_cast
-from treadle._algorithms.functions import create_warp_function
 from treadle._algorithms.reductions import array_inner, array_sum
 from treadle._algorithms.runs import runlength_encode
 from treadle._algorithms.scan import array_scan, array_scan_temp_storage_size
 from treadle._algorithms.sort import radix_sort_pairs, segmented_sort_pairs
+from treadle._compat.functions import create_warp_function
 
 __all__ = [
     "array_cast",

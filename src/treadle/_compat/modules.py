@@ -5,6 +5,7 @@ import sys
 import types
 import warnings
 from collections.abc import Iterable
+from typing import Any
 
 from treadle import _options, _settings
 from treadle._devices.devices import Device, DeviceLike, Gpu, get_device
@@ -12,13 +13,41 @@ from treadle._diagnostics import CompileError
 from treadle._gpu import linking
 from treadle._kernel import Kernel
 from treadle._llvm import cache
-from treadle._options import Module, get_module
 from treadle._pipeline.compiling import compiled_for_cpu, compiled_for_gpu
 from treadle._pipeline.variant import usual_variant
 
 __all__ = ["Module", "clear_kernel_cache", "force_load", "get_module", "load_module"]
 
 _Devices = DeviceLike | Iterable[DeviceLike]
+
+
+class Module:
+    """The kernels that share a set of options. `get_module` returns it."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+    @property
+    def options(self) -> types.MappingProxyType[str, Any]:
+        """The options in force. Change them with `set_module_options`."""
+        return types.MappingProxyType(_options.options_of(self.name))
+
+    def load(self, device: Any = None, block_dim: int | None = None) -> None:
+        """As `load_module`."""
+        load_module(self, device)
+
+    def __repr__(self) -> str:
+        return f"<treadle module {self.name}>"
+
+
+_modules: dict[str, Module] = {}
+
+
+def get_module(name: str) -> Module:
+    """The module called `name`. A kernel's is named after the Python module that defines it."""
+    if not isinstance(name, str):
+        raise TypeError(f"`name` must be a string, not {name!r}")
+    return _modules.setdefault(name, Module(name))
 
 
 def _global_kernels() -> list[Kernel]:
@@ -86,6 +115,3 @@ def force_load(
 def clear_kernel_cache() -> None:
     """Delete the compiled kernels in `config.cache_dir`. Those in memory stay usable."""
     cache.clear()
-
-
-Module._load = staticmethod(load_module)
