@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from treadle import _settings
 from treadle._analysis.races import obvious_races
+from treadle._compat import inert
 from treadle._diagnostics import CompileError, suggest
 from treadle._frontend.expressions import Dialect
 from treadle._frontend.function import Definition, registrations
@@ -24,7 +25,7 @@ from treadle._ir.nodes import Function
 from treadle._library.prelude import PRELUDE
 from treadle._llvm.target import OLDEST_GPU, gpu_architectures
 from treadle._locks import cached_property
-from treadle._options import Module, checked, compiler_options, get_module, module_name
+from treadle._options import checked, compiler_options, module_name
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.explanation import explain
 from treadle._pipeline.placement import Placement, placed_program
@@ -35,16 +36,10 @@ from treadle._settings import Settings
 from treadle._stacks import on_large_stack
 from treadle._types import canonical_type, float32, float64, is_generic, leaves, type_name
 
+if typing.TYPE_CHECKING:
+    from treadle._compat.modules import Module
+
 _USUAL_BLOCK, _LARGEST_BLOCK = 256, 1024
-_IGNORED_ARGUMENTS = (
-    "cluster_dim",
-    "cuda_max_registers",
-    "enable_backward",
-    "enable_cuda_smem_spilling",
-    "entry_point_abi",
-    "grid_stride",
-    "launch_bounds",
-)
 
 
 def threads_in_block(block_dim: Any) -> int:
@@ -108,8 +103,11 @@ class Kernel:
         return MappingProxyType(self._options)
 
     @property
-    def module(self) -> Module:
+    def module(self) -> "Module":
         """The module whose options apply to it."""
+        # A module loads its kernels, so it lies above them.
+        from treadle._compat.modules import get_module
+
         return get_module(self._module)
 
     def __repr__(self) -> str:
@@ -354,8 +352,9 @@ def kernel(
     `enable_backward=False` makes a tape skip the kernel. Warp's arguments that tune its GPU code
     are accepted, and have no effect.
     """
-    if strange := [each for each in ignored if each not in _IGNORED_ARGUMENTS]:
-        known = [*_IGNORED_ARGUMENTS, "name", "deterministic", "module", "module_options"]
+    accepted = [*inert.KERNEL_ARGUMENTS, "enable_backward"]
+    if strange := [each for each in ignored if each not in accepted]:
+        known = [*accepted, "name", "deterministic", "module", "module_options"]
         hint = suggest(strange[0], known)
         raise TypeError(f"`kernel` has no argument `{strange[0]}`" + (f"; {hint}" if hint else ""))
     options = checked(module_options or {})

@@ -11,7 +11,6 @@ import functools
 import itertools
 import linecache
 import types
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,6 @@ from treadle._diagnostics import CompileError
 from treadle._frontend.function import Definition, Function
 from treadle._frontend.source import Source
 from treadle._frontend.values import Identity
-from treadle._options import Module, get_module
 from treadle._types import Composite, ScalarValue, Struct
 
 _serial_numbers = itertools.count(1)
@@ -76,18 +74,6 @@ class Captured:
         function.__defaults__ = _frozen(original.__defaults__)
         function.__kwdefaults__ = _frozen(original.__kwdefaults__)
         return Function((Definition(function, {}),))
-
-
-def create_warp_function(func: Callable[..., Any]) -> tuple[Function, Module]:
-    """A function that kernels can call, from a plain function or a lambda, and its module.
-
-    Globals and captured variables keep the values that they have now.
-    """
-    if isinstance(func, Function):
-        return func, get_module(func.__module__)
-    if not isinstance(func, types.FunctionType):
-        raise TypeError(f"`func` must be written with `def` or `lambda`, but it is {func!r}")
-    return Captured(func).compiled(), get_module(func.__module__)
 
 
 def _contents(cell: types.CellType) -> object:
