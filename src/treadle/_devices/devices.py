@@ -24,16 +24,11 @@ __all__ = [
     "get_cuda_devices",
     "get_cuda_driver_version",
     "get_cuda_supported_archs",
-    "get_cuda_toolkit_version",
     "get_device",
     "get_devices",
     "get_preferred_device",
-    "init",
-    "is_cpu_available",
     "is_cuda_available",
     "is_device_available",
-    "is_mempool_enabled",
-    "is_mempool_supported",
     "set_device",
     "synchronize",
     "synchronize_device",
@@ -311,11 +306,6 @@ class ScopedDevice(Scope[Device]):
         return self.device
 
 
-def is_cpu_available() -> bool:
-    """Whether kernels can run on the CPU, which they always can."""
-    return True
-
-
 def is_cuda_available() -> bool:
     """Whether kernels can run on a CUDA device. If not, `get_device("cuda")` says why."""
     return bool(_usable_gpus())
@@ -350,28 +340,9 @@ def get_cuda_driver_version() -> tuple[int, int] | None:
     return major, minor // 10
 
 
-def get_cuda_toolkit_version() -> tuple[int, int] | None:
-    """None, since Treadle uses no CUDA toolkit."""
-    return None
-
-
 def get_cuda_supported_archs() -> list[int]:
     """The architectures that `Kernel.ptx` takes. The driver adapts the code to later ones."""
     return list(gpu_architectures())
-
-
-def is_mempool_supported(device: DeviceLike) -> bool:
-    """Whether `device` has CUDA memory pools."""
-    return get_device(device).is_mempool_supported
-
-
-def is_mempool_enabled(device: DeviceLike) -> bool:
-    """Whether `device` allocates from a CUDA memory pool."""
-    return get_device(device).is_mempool_enabled
-
-
-def init() -> None:
-    """Accepted for Warp programs. Treadle sets itself up on first use."""
 
 
 def synchronize() -> None:
