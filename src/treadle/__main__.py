@@ -11,13 +11,17 @@ from treadle._llvm import cache as _cache
 from treadle._llvm.target import host_target as _host_target
 
 
+def _kernels(count: int) -> str:
+    return "1 kernel" if count == 1 else f"{count:,} kernels"
+
+
 def _cache_use() -> str:
     try:
         sizes = _cache.sizes()
     except OSError as error:
         return f"not in use: {error.strerror}"
     used, limit = sum(sizes) / 2**20, _config.cache_max_bytes / 2**20
-    return f"{len(sizes):,} kernel{'s' * (len(sizes) != 1)}, {used:,.1f} of {limit:,.1f} MiB"
+    return f"{_kernels(len(sizes))}, {used:,.1f} of {limit:,.1f} MiB"
 
 
 def _facts() -> list[tuple[str, str]]:
@@ -50,7 +54,7 @@ def _main() -> None:
         count = _cache.clear()
     except OSError as error:
         _sys.exit(f"cannot clear the kernel cache in {_config.cache_dir}: {error.strerror}")
-    print(f"deleted {count:,} kernel{'s' * (count != 1)} from {_config.cache_dir}")
+    print(f"deleted {_kernels(count)} from {_config.cache_dir}")
 
 
 if __name__ == "__main__":

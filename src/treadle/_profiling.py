@@ -107,7 +107,9 @@ class profile(Scope["profile"]):
         lines = _table(self.kernels) if self.kernels else ["No kernel ran."]
         if self.compile_ms:
             parts = [f"{name} {ms:.1f}" for name, ms in self.compile_ms.items()]
-            named = ", ".join(parts[:_MOST_NAMED] + ["..."] * (len(parts) > _MOST_NAMED))
+            named = ", ".join(parts[:_MOST_NAMED])
+            if len(parts) > _MOST_NAMED:
+                named += ", ..."
             lines.append(f"Compiling took another {sum(self.compile_ms.values()):.1f} ms: {named}")
         return "\n".join(lines)
 

@@ -52,7 +52,7 @@ def get_module(name: str) -> Module:
 
 def _global_kernels() -> list[Kernel]:
     modules = [m for m in list(sys.modules.values()) if type(m) is types.ModuleType]
-    # `isinstance` would wake other libraries' lazy objects.
+    # `isinstance` reads `__class__`, which makes other libraries' lazy objects load.
     found = [v for m in modules for v in list(vars(m).values()) if issubclass(type(v), Kernel)]
     return [kernel for kernel in dict.fromkeys(found) if not kernel._module.startswith("treadle.")]
 

@@ -28,7 +28,8 @@ def _for_the_host(snippet: str) -> str:
     taken: list[bool] = []
     for line in _COMMENT.sub(" ", snippet).splitlines():
         if not line.lstrip().startswith("#"):
-            kept += [line] * all(taken)
+            if all(taken):
+                kept.append(line)
             continue
         directive = " ".join(line.lstrip()[1:].split())
         if _IF_CUDA.fullmatch(directive) or _IF_HOST.fullmatch(directive):

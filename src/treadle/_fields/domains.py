@@ -294,8 +294,8 @@ def check_dimensions(dims: Sequence[Dimension]) -> None:
         if not isinstance(dim, Dimension):
             raise TypeError(f"Expected a Dimension, such as Dimension('I'), not {dim!r}.")
         if dim.value in names:
-            twins = " and ".join(repr(twin) for twin in dims if str(twin) == dim.value)
-            raise ValueError(f"Two axes are named {dim}: {twins}. Give each a name of its own.")
+            namesakes = " and ".join(repr(other) for other in dims if str(other) == dim.value)
+            raise ValueError(f"Two axes are named {dim}: {namesakes}. Give each a name of its own.")
         names.add(dim.value)
 
 

@@ -66,7 +66,8 @@ class Field(NDArrayOperatorsMixin):
         if isinstance(array, Field) or getattr(array, "shape", None) != shape + self._components:
             raise labelling.misfit(self.domain, shape + self._components, self._leaf(), "array")
         if layers := len(self._mask_keys):
-            shape += (layers,) * (layers > 1)
+            if layers > 1:
+                shape += (layers,)
             if getattr(self._mask, "shape", None) != shape:
                 raise labelling.misfit(self.domain, shape, self._mask, "mask")
             if self._mask.dtype != bool:

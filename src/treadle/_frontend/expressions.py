@@ -116,7 +116,8 @@ class Expressions(Caller):
         self.definition = definition
         self.dialect = Dialect() if definition.in_library else dialect
         self.source = definition.source
-        # What slices with constant bounds unpack into. An array that is too short then raises.
+        # The lengths of slices with constant bounds, so that they can be unpacked. If the array
+        # turns out shorter, the bounds check raises.
         self._slice_lengths: dict[Value, int] = {}
         self.free_names = self.source.free_names()
         # The literals that gave variables their types, for messages.
@@ -389,11 +390,13 @@ def _only_its_type_is_used(name: str, expression: ast.expr) -> bool:
     """Whether each use of a variable is `len(name)`, `type(name)` or `name.dtype`."""
     uses = harmless = 0
     for node in ast.walk(expression):
-        uses += isinstance(node, ast.Name) and node.id == name
-        if isinstance(node, ast.Call) and getattr(node.func, "id", "") in ("len", "type"):
-            harmless += [getattr(arg, "id", "") for arg in node.args] == [name]
-        elif isinstance(node, ast.Attribute) and node.attr in ("dtype", "ndim"):
-            harmless += getattr(node.value, "id", "") == name
+        match node:
+            case ast.Name(used) if used == name:
+                uses += 1
+            case ast.Call(ast.Name("len" | "type"), [ast.Name(used)]) if used == name:
+                harmless += 1
+            case ast.Attribute(ast.Name(used), "dtype" | "ndim") if used == name:
+                harmless += 1
     return uses == harmless
 
 

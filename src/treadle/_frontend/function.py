@@ -43,7 +43,7 @@ class Definition:
         self.in_library = in_library
         self.inline = inline
         self.tangent_rules: dict[str, Definition] = {}
-        # What `nodes.Decomposition` is made from.
+        # For a decomposition such as `svd3`: see `rules.decomposition`.
         self.vectors: Sequence[int | None] | None = None
         self.split_forms: tuple[Definition, Definition] | None = None
         self.adjoint: Definition | None = None

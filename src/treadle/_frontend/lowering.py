@@ -49,7 +49,7 @@ _RECURSION_ROOM = 50_000
 class room_to_recurse(Scope[None]):
     """Encloses compiling. Each early exit nests the rest of its function one region deeper.
 
-    The cycle collector rests meanwhile, or it would search all the IR made so far again and again.
+    The cycle collector is off meanwhile, or it would scan the growing IR again and again.
     """
 
     def __init__(self) -> None:
@@ -68,7 +68,7 @@ class room_to_recurse(Scope[None]):
 
     def _end(self, has_failed: bool) -> None:
         if has_failed and isinstance(sys.exception(), RecursionError):
-            # Deep expressions in a long chain of calls nest no regions, and still get here.
+            # The limit on nested regions misses deep expressions in a long chain of calls.
             raise CompileError("expressions and calls are nested too deeply to compile") from None
 
     def _restore(self) -> None:

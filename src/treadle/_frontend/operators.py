@@ -143,10 +143,11 @@ def align(symbol: str, *operands: Operand) -> tuple[Any, list[Sequence[Value]]]:
 
 
 def is_componentwise(symbol: str, a: Operand, b: Operand) -> bool:
-    composites = is_composite(a) + is_composite(b)
     if symbol in ("+", "-"):
-        return composites != 1
-    return symbol in _INSTRUCTIONS and not (symbol in ("*", "/", "//") and composites == 2)
+        return is_composite(a) == is_composite(b)
+    if symbol in ("*", "/", "//") and is_composite(a) and is_composite(b):
+        return False
+    return symbol in _INSTRUCTIONS
 
 
 def componentwise(builder: Builder, symbol: str, a: Operand, b: Operand) -> Typed:

@@ -96,7 +96,7 @@ def bind(
 
 
 class _Attempt:
-    """Fits arguments to one definition. `cost` counts the liberties taken."""
+    """Fits arguments to one definition. `cost` grows with each generic match or retyped literal."""
 
     def __init__(self, definition: Definition, arguments: dict[str, Operand]) -> None:
         self.definition = definition
@@ -121,11 +121,13 @@ class _Attempt:
             return (
                 operand if in_library and not isinstance(operand, Typed) else materialised(operand)
             )
-        self.cost += is_generic(pattern)
+        if is_generic(pattern):
+            self.cost += 1
         type = default_type(operand)
         if is_literal(operand):
             chosen = self._literal_type(pattern, operand)
-            self.cost += 4 * (chosen is not type) + 4 * (_is_float(chosen) != _is_float(type))
+            if chosen is not type:
+                self.cost += 4 if _is_float(chosen) == _is_float(type) else 8
             type = chosen
         elif operand is None and isinstance(pattern, ArrayType) and not is_generic(pattern):
             type = pattern
@@ -153,7 +155,9 @@ def _is_float(type: Any) -> bool:
 
 
 def _rank(operand: Operand) -> int:
-    return is_literal(operand) + isinstance(operand, int)
+    if not is_literal(operand):
+        return 0
+    return 2 if isinstance(operand, int) else 1
 
 
 def resolve(

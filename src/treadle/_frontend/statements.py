@@ -273,10 +273,11 @@ class Statements(TileVariables):
                     hint="a loop must unroll if it runs over a tuple or if `wp.static` uses its "
                     "counter; read the values from an array instead",
                 )
-            self._open_tuples += iteration.unrolled
+            open_tuples = self._open_tuples
+            if iteration.unrolled:
+                self._open_tuples += 1
             self._unroll(lambda trip: body(Const(iteration.count.type, trip)), range(count))
-            self._open_tuples -= iteration.unrolled
-            self._unrolled_copies = copies
+            self._open_tuples, self._unrolled_copies = open_tuples, copies
         else:
             self.run_time_loop(iteration.count, TRUE, self._changes(node), body)
         self._after_loop(node.orelse)

@@ -48,8 +48,9 @@ def _template(pieces: Sequence[_Piece]) -> tuple[str, list[Value]]:
         if isinstance(piece, str):
             text += ops.escaped(piece)
         else:
-            text += f"{{{len(values)}{':' * bool(piece[1])}{piece[1]}}}"
-            values.append(piece[0])
+            value, conversion = piece
+            text += f"{{{len(values)}:{conversion}}}" if conversion else f"{{{len(values)}}}"
+            values.append(value)
     return text, values
 
 
@@ -62,7 +63,7 @@ def _write(caller: Caller, pieces: Sequence[_Piece]) -> None:
 def _listed(caller: Caller, title: str, items: Sequence[tuple[str, Operand]]) -> Iterator[_Piece]:
     yield f"{title}("
     for position, (label, item) in enumerate(items):
-        yield ", " * bool(position) + label
+        yield f", {label}" if position else label
         yield from _shown(caller, item, "; ")
     yield ")"
 
@@ -102,7 +103,7 @@ def print(caller: Caller, *values: Any, sep: str = " ", end: str = "\n") -> None
     """Print values of any type. Lines appear in thread order, when the launch ends."""
     pieces: list[_Piece] = []
     for position, value in enumerate(values):
-        pieces += [sep * bool(position), *_shown(caller, value)]
+        pieces += [sep if position else "", *_shown(caller, value)]
     _write(caller, [*pieces, end])
 
 
@@ -157,7 +158,7 @@ def _expect(caller: Caller, name: str, a: Operand, b: Operand, tolerance: Operan
     """Names the first pair of components that differ."""
     builder, pairs = caller.builder, _pairs(name, a, b)
     for position, (x, y) in enumerate(pairs):
-        where = f" in component {position}" * (len(pairs) > 1)
+        where = f" in component {position}" if len(pairs) > 1 else ""
         holds, text, values = builder.apply(op.EQ, x, y), "", [x, y]
         if tolerance is not None:
             wide = [builder.convert(value, F64) for value in (x, y)]
