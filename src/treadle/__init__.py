@@ -29,6 +29,13 @@ from treadle._arrays import gpu_kernels as _move_kernels  # noqa: F401
 from treadle._compat import missing as _missing
 from treadle._compat.aliasing import as_warp
 from treadle._compat.constants import constant
+from treadle._compat.devices import (
+    get_cuda_toolkit_version,
+    init,
+    is_cpu_available,
+    is_mempool_enabled,
+    is_mempool_supported,
+)
 from treadle._compat.errors import (
     WarpCodegenAttributeError,
     WarpCodegenError,
@@ -60,16 +67,11 @@ from treadle._devices.devices import (
     get_cuda_devices,
     get_cuda_driver_version,
     get_cuda_supported_archs,
-    get_cuda_toolkit_version,
     get_device,
     get_devices,
     get_preferred_device,
-    init,
-    is_cpu_available,
     is_cuda_available,
     is_device_available,
-    is_mempool_enabled,
-    is_mempool_supported,
     set_device,
     synchronize,
     synchronize_device,
@@ -103,7 +105,6 @@ from treadle._launch import get_suggested_block_size, launch, launch_tiled
 from treadle._library.custom_gradients import grad
 from treadle._options import get_module_options, set_module_options
 from treadle._profiling import profile
-from treadle._runtime import in_kernels as _in_kernels  # noqa: F401
 from treadle._runtime.stepping import debug_thread
 from treadle._trace.graphs import (
     CaptureMode,
