@@ -25,7 +25,6 @@ from treadle._arrays import (
     zeros,
     zeros_like,
 )
-from treadle._arrays import gpu_kernels as _move_kernels  # noqa: F401
 from treadle._compat import missing as _missing
 from treadle._compat.aliasing import as_warp
 from treadle._compat.constants import constant
@@ -101,24 +100,21 @@ from treadle._jax.api import (
     jax_kernel,
 )
 from treadle._kernel import Kernel, kernel, overload
-from treadle._launch import get_suggested_block_size, launch, launch_tiled
+from treadle._launch import Launch, get_suggested_block_size, launch, launch_tiled
 from treadle._library.custom_gradients import grad
 from treadle._options import get_module_options, set_module_options
 from treadle._profiling import profile
 from treadle._runtime.stepping import debug_thread
+from treadle._trace.control import capture_if, capture_while, is_conditional_graph_supported
 from treadle._trace.graphs import (
     CaptureMode,
     Graph,
     ScopedCapture,
     capture_begin,
     capture_end,
-    capture_if,
     capture_launch,
-    capture_while,
-    is_conditional_graph_supported,
 )
-from treadle._trace.recorded import Launch
-from treadle._trace.tape.tape import Tape
+from treadle._trace.tape import Tape
 from treadle._types import (
     Float,
     Int,

@@ -27,7 +27,7 @@ from treadle._compat.log_levels import LOG_DEBUG as LOG_DEBUG
 from treadle._compat.log_levels import LOG_ERROR as LOG_ERROR
 from treadle._compat.log_levels import LOG_INFO as LOG_INFO
 from treadle._compat.log_levels import LOG_WARNING as LOG_WARNING
-from treadle._trace.recorded import Launch as Launch
+from treadle._launch import Launch as Launch
 from treadle._compat.modules import Module as Module
 from treadle._trace.graphs import ScopedCapture as ScopedCapture
 from treadle._devices.devices import ScopedDevice as ScopedDevice
@@ -35,7 +35,7 @@ from treadle._compat.log_levels import ScopedLogLevel as ScopedLogLevel
 from treadle._devices.streams import ScopedStream as ScopedStream
 from treadle._compat.timing import ScopedTimer as ScopedTimer
 from treadle._devices.streams import Stream as Stream
-from treadle._trace.tape.tape import Tape as Tape
+from treadle._trace.tape import Tape as Tape
 from treadle._compat.errors import WarpCodegenAttributeError as WarpCodegenAttributeError
 from treadle._compat.errors import WarpCodegenError as WarpCodegenError
 from treadle._compat.errors import WarpCodegenIndexError as WarpCodegenIndexError
@@ -51,9 +51,9 @@ from treadle._arrays import array4d as array4d
 from treadle._compat.aliasing import as_warp as as_warp
 from treadle._trace.graphs import capture_begin as capture_begin
 from treadle._trace.graphs import capture_end as capture_end
-from treadle._trace.graphs import capture_if as capture_if
+from treadle._trace.control import capture_if as capture_if
 from treadle._trace.graphs import capture_launch as capture_launch
-from treadle._trace.graphs import capture_while as capture_while
+from treadle._trace.control import capture_while as capture_while
 from treadle._jax.api import clear_jax_callable_graph_cache as clear_jax_callable_graph_cache
 from treadle._compat.modules import clear_kernel_cache as clear_kernel_cache
 from treadle._arrays import clone as clone
@@ -102,7 +102,7 @@ from treadle._devices.streams import get_stream as get_stream
 from treadle._launch import get_suggested_block_size as get_suggested_block_size
 from treadle._library.custom_gradients import grad as grad
 from treadle._compat.devices import init as init
-from treadle._trace.graphs import is_conditional_graph_supported as is_conditional_graph_supported
+from treadle._trace.control import is_conditional_graph_supported as is_conditional_graph_supported
 from treadle._compat.devices import is_cpu_available as is_cpu_available
 from treadle._devices.devices import is_cuda_available as is_cuda_available
 from treadle._devices.devices import is_device_available as is_device_available

@@ -26,6 +26,11 @@ class Settings:
     # The options that modules have set, as (module, option, value).
     overrides: frozenset[tuple[str, str, Any]] = frozenset()
 
+    @property
+    def shaping_machine_code(self) -> tuple[Any, ...]:
+        """Those that a program does not reflect, in a form that is the same in every process."""
+        return self.lanes, self.check_bounds, self.check_races, self.verify_fp, self.forced
+
 
 in_force = Settings()
 

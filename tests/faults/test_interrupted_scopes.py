@@ -92,9 +92,9 @@ def test_a_scope_can_be_entered_and_left_by_hand():
     tape = wp.Tape()
     assert hasattr(tape, "__exit__")
     tape.__enter__()
-    assert recording.current() is not None
+    assert recording.tape() is not None
     tape.__exit__(None, None, None)
-    assert recording.current() is None
+    assert recording.tape() is None
 
 
 def test_a_refused_scope_leaves_the_active_one_alone():

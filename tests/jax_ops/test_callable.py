@@ -210,7 +210,7 @@ def test_one_array_for_two_parameters_stays_one_array():
     assert_same(jax.grad(lambda x: f(x)[0].sum())(x), 2 * (x + 1))
 
 
-def test_disjoint_parts_are_traced_and_overlapping_ones_are_not():
+def test_parts_of_one_array_are_traced_even_if_they_overlap():
     def function(x: Floats, shift: int, out: Floats):
         out.assign(x)
         wp.launch(scale, 1, [out[:2], 2.0, out[shift:]])
@@ -218,7 +218,7 @@ def test_disjoint_parts_are_traced_and_overlapping_ones_are_not():
     f, x = wp.jax_callable(function), numbers(5)
     for shift in 1, 2:
         assert_same(f(x, shift)[0], on_the_host(function, x, shift))
-        assert has_callback(f, x, shift) == (shift == 1)
+        assert not has_callback(f, x, shift)
 
 
 @eagerly_and_jitted
@@ -379,20 +379,6 @@ def test_a_callback_hands_over_its_exception():
 
     with fails_while_running("no luck with 5.0"):
         wp.jax_callable(function)(np.float32([5]))
-
-
-def test_keeping_a_temporary_is_refused():
-    kept = []
-
-    def function(x: Floats, out: Floats):
-        if not kept:
-            kept.append(wp.ones(3))
-        wp.launch(add, 3, [x, kept[0], out])
-
-    f = wp.jax_callable(function)
-    for _ in range(2):
-        with pytest.raises(RuntimeError, match="keeps an array that it made"):
-            f(numbers(3))
 
 
 def test_a_kernel_that_only_checks_still_runs():

@@ -199,7 +199,6 @@ NEED_PYTHON = {
     "deeply copying": copy.deepcopy,
     "without `out`": wp.utils.array_sum,
     "without `run_count`": lambda x: wp.utils.runlength_encode(*[x.view(int)] * 3),
-    "`Tape` inside": lambda x: wp.capture_if(x.view(int), wp.Tape().__enter__),
     "Adam": lambda x: wp.optim.Adam([x]).step([x]),
     "SGD": lambda x: wp.optim.SGD([x], momentum=0.5).step([x]),
 }

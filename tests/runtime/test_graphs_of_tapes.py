@@ -88,31 +88,62 @@ def test_seeds_and_adjoint_launches_are_read_at_each_replay():
     assert x.grad.list() == [wp.vec3(0, 3, 6)]
 
 
-REFUSED = {
-    "array_scan": lambda x, y: wp.utils.array_scan(x, y),
+OPERATIONS = {
+    "array_scan": lambda x, y: wp.utils.array_scan(x, y, inclusive=False),
     "array_cast": lambda x, y: wp.utils.array_cast(x, y),
     "array_inner": lambda x, y: wp.utils.array_inner(x, x, y[0, :1]),
-    "unevenly spaced": lambda x, y: wp.copy(y, x.transpose()),
+    "unevenly spaced": lambda x, y: wp.copy(y, x.transpose(), 1, 0, 3),
     "retain_grad": lambda x, y: [setattr(y, "retain_grad", True), wp.copy(y, x)],
-    "on a tape": lambda x, y: wp.capture_if(wp.ones(1, int), y.zero_),
 }
 
 
-@pytest.mark.parametrize("what", REFUSED)
-def test_what_cannot_be_differentiated_in_a_graph_is_named(what):
-    x, y = (wp.zeros((2, 2), requires_grad=True) for _ in range(2))
+@pytest.mark.parametrize("operation", OPERATIONS.values(), ids=OPERATIONS)
+def test_the_backward_pass_of_any_operation_can_be_captured(operation):
+    def gradients(run):
+        x, y = wp.array([[1, 2], [3, 5]], float, requires_grad=True), wp.zeros((2, 2))
+        y.grad = wp.array([[7, 11], [13, 17]], float)
 
-    def work():
+        def work():
+            with wp.Tape() as tape:
+                operation(x, y)
+            tape.backward()
+
+        run(work)
+        return x.grad.list(), y.grad.list()
+
+    expected = gradients(lambda work: work())
+    assert any(expected[0])
+    assert gradients(lambda work: wp.capture_launch(captured(work))) == expected
+
+
+def test_a_tape_may_be_inside_a_branch_but_not_around_one():
+    x, y = wp.ones(2, requires_grad=True), wp.zeros(2, requires_grad=True)
+
+    def differentiate():
         with wp.Tape() as tape:
-            REFUSED[what](x, y)
-        tape.backward()
+            wp.copy(y, x * x)
+        tape.backward(grads={y: wp.ones(2)})
 
-    with pytest.raises(RuntimeError, match=f"{what}.* cannot be captured"):
-        captured(work)
+    def branch_on_a_tape():
+        with wp.Tape():
+            wp.capture_if(wp.ones(1, int), y.zero_)
+
+    wp.capture_launch(captured(lambda: wp.capture_if(wp.ones(1, int), differentiate)))
+    assert x.grad.list() == [2, 2]
+    with pytest.raises(RuntimeError, match="on a tape cannot be captured"):
+        captured(branch_on_a_tape)
     assert not wp.get_device().is_capturing
 
 
-def test_a_grid_that_is_built_again_off_the_tape_is_noticed():
-    ours = Simulation()
-    with pytest.raises(RuntimeError, match="built again outside the tape"):
-        captured(ours.forward, lambda: ours.grid.build(ours.x, 1.0), ours.backward)
+def test_a_grid_that_is_built_again_off_the_tape_is_rewound():
+    ours, plain = Simulation(), Simulation()
+    for each in ours, plain:
+        each.x.assign(np.random.default_rng(0).random((40, 3)))
+    elsewhere = wp.zeros(3, wp.vec3)
+    wp.capture_launch(
+        captured(ours.forward, lambda: ours.grid.build(elsewhere, 1.0), ours.backward)
+    )
+    plain.forward()
+    plain.backward()
+    assert ours.x.grad.numpy().any()
+    assert ours.x.grad.numpy().tobytes() == plain.x.grad.numpy().tobytes()

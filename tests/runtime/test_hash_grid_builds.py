@@ -57,7 +57,7 @@ def test_ids_that_are_stale_or_made_up_are_errors():
     for id in (stale, 0, 1, live % RECORDS, live + 2**32, 2**64 - 1):
         with pytest.raises(ValueError, match=f"{id} is not the id of a live HashGrid"):
             neighbours(id, POINTS, 1.0)
-        with pytest.raises(ValueError, match="keep `grid` alive"):
+        with pytest.raises(ValueError, match="keep it alive"):
             sorted_points(id, 1)
 
 

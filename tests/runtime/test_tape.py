@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from treadle._trace.nodes import Rewind
 
 Floats = wp.array[float]
 
@@ -221,7 +222,9 @@ def test_unrecorded_writes_leave_earlier_launches_right():
 
 
 def saved_bytes(tape):
-    return sum(each.contents.nbytes for step in tape._recorder.steps for each in step.saved)
+    """What the backward pass would put back."""
+    steps = tape._recorder.to_reverse()
+    return sum(step.earlier.memory.nbytes for step in steps if isinstance(step, Rewind))
 
 
 def test_only_what_is_read_and_then_overwritten_is_saved():
@@ -338,7 +341,7 @@ def neighbour_products(grid: wp.uint64, points: wp.array[wp.vec3], x: Floats, lo
             loss[0] += x[i] * x[j]
 
 
-def test_a_hash_grid_is_rewound_or_its_change_is_an_error():
+def test_a_hash_grid_is_rewound_whenever_it_is_built_again():
     first = wp.array([[0.5, 0.5, 0.5], [0.6, 0.5, 0.5], [4.5, 0.5, 0.5]], wp.vec3)
     second = wp.array([[0.5, 0.5, 0.5], [4.6, 0.5, 0.5], [4.5, 0.5, 0.5]], wp.vec3)
     grid, x, loss = wp.HashGrid(8, 8, 8), variable(1, 10, 100), variable(0)
@@ -351,8 +354,10 @@ def test_a_hash_grid_is_rewound_or_its_change_is_an_error():
         tape.backward(loss)
         assert x.grad.list() == [20, 202, 20]
     grid.build(first, 1.0)
-    with pytest.raises(RuntimeError, match="built again outside the tape"):
-        tape.backward(loss)
+    del grid
+    tape.zero()
+    tape.backward(loss)
+    assert x.grad.list() == [20, 202, 20]
 
 
 @pytest.mark.parametrize(

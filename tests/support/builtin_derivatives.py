@@ -4,8 +4,8 @@ import numpy as np
 
 import treadle as wp
 from support import builtin_runs
+from support.oracle import run_program
 from treadle._pipeline.derivatives import Setting, forward, reverse
-from treadle._runtime.launchers import run_program
 
 SETTING = Setting(is_busy=(True,))
 

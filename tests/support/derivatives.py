@@ -3,8 +3,8 @@
 import numpy as np
 
 import treadle as wp
+from support.oracle import run_program
 from treadle._pipeline.derivatives import Setting, forward, reverse
-from treadle._runtime.launchers import run_program
 
 
 class Derivatives:

@@ -8,11 +8,14 @@ import textwrap
 import numpy as np
 
 import treadle as wp
+from treadle import _settings
 from treadle._arrays import as_argument
+from treadle._devices.devices import CPU
 from treadle._frontend.values import coerce, lift
 from treadle._ir import interpreter
 from treadle._ir.nodes import Function
 from treadle._pipeline.program import owners
+from treadle._runtime.launchers import launcher_of
 from treadle._types import ArrayType
 
 LANES = (1, 4, None)
@@ -105,3 +108,7 @@ def load(folder, source):
     module.wp = wp
     spec.loader.exec_module(module)
     return module
+
+
+def run_program(program, dim, arguments):
+    launcher_of(program, _settings.in_force, CPU).launch(dim, arguments, ())

@@ -18,16 +18,18 @@ from treadle._arrays import holdings
 from treadle._arrays.memory import byte_range
 from treadle._diagnostics import CompileError
 from treadle._ir import handle_table, ops
-from treadle._library.hash_grid import GridRecord
+from treadle._library.handles import record_type
+from treadle._library.hash_grid import Grid
 from treadle._pipeline import Variant
 from treadle._pipeline.gpu import compile_for_gpu
+from treadle._pipeline.memo import memoised
 from treadle._runtime import launchers
 from treadle._types import ArrayType
 from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import holds_arrays
 
 _ALIGNMENT = 256
-_cpu_launcher = launchers._native_launcher
+_native_launcher = launchers._native_launcher
 _lock = threading.RLock()
 
 # What the present test has met, and whether its threads race on purpose.
@@ -36,8 +38,10 @@ record = SimpleNamespace(ptx=[], refusals=[], compares=True)
 
 def install():
     _stream()
-    launchers._native_launcher = _Staged
-    launchers._launcher_of = functools.lru_cache(maxsize=1024)(_Staged)
+    launchers._native_launcher = lambda program, settings, for_gpu: (
+        _native_launcher(program, settings, True) if for_gpu else _Staged(program, settings)
+    )
+    launchers.native_launcher_of = memoised(launchers._native_launcher)
 
 
 @functools.cache
@@ -112,7 +116,7 @@ class _Handles:
         self.blocks = {}
         for row in np.flatnonzero(self.table[:, 0]).tolist():
             for field in "starts", "order", "groups":
-                column = GridRecord._fields_[field].offset // 8
+                column = record_type(Grid)._fields_[field].offset // 8
                 if word := int(self.table[row, column]):
                     start = self.table[row].ctypes.data + (word >> 6)
                     self.blocks[row, column] = start, start + (4 << (word & 63))
@@ -157,8 +161,8 @@ class _Staged:
 
     def __init__(self, program, settings):
         self._program, self._fallback = program, _Fallback(program, settings)
-        self._cpu = _cpu_launcher(program, settings)
-        self.record = self._cpu.record
+        self._cpu = _native_launcher(program, settings, False)
+        self.prepare = self._cpu.prepare
         parameters = launchers._native_parameters(program)
         self._gpu = _native.CudaLauncher(
             parameters, program.watched_pairs(settings.check_races), self._fallback

@@ -13,8 +13,8 @@ import jax
 from jax.interpreters import mlir
 
 from treadle import _native
-from treadle._jax import lowering, primitive
-from treadle._jax.callables import outside
+from treadle._jax import lowering, outside, primitive
+from treadle._jax.callables import call
 
 TARGETS = "staged", "staged_sharded", "staged_traceable"
 STAGED = lowering.Platform("cuda", lowering.CUDA.compile, *TARGETS)
@@ -42,16 +42,17 @@ def _register():
     jax.ffi.register_ffi_target_as_batch_partitionable(STAGED.sharded_target)
 
 
-def _lower_with(platform, read_outside):
-    rule = functools.partial(lowering.lower, platform)
-    mlir.register_lowering(primitive.launch_p, rule, platform="cpu")
-    mlir.register_lowering(outside.read_p, read_outside, platform="cpu")
+def _lower_with(platform):
+    for operation, rule in (primitive.launch_p, lowering.lower), (call.call_p, call.lower):
+        mlir.register_lowering(operation, functools.partial(rule, platform), platform="cpu")
+    rule = functools.partial(outside.lower, platform is lowering.CPU)
+    mlir.register_lowering(outside.read_p, rule, platform="cpu")
     jax.clear_caches()
 
 
 def install():
     _register()
-    _lower_with(STAGED, outside.lower_for_gpu)
+    _lower_with(STAGED)
 
 
 @contextlib.contextmanager
@@ -60,4 +61,4 @@ def installed():
     try:
         yield
     finally:
-        _lower_with(lowering.CPU, outside.lower_for_cpu)
+        _lower_with(lowering.CPU)

@@ -6,10 +6,11 @@ from typing import Any
 from treadle import _library as wp
 from treadle._algorithms import operands, pullbacks
 from treadle._arrays import array, runs
+from treadle._arrays.memory import Memory
 from treadle._devices import recording
 from treadle._kernel import Kernel, kernel
 from treadle._launch import launch_beside
-from treadle._types import SCALAR_TYPES
+from treadle._types import SCALAR_TYPES, scalar_from_numpy
 
 
 @functools.cache
@@ -19,6 +20,11 @@ def _kernel(Source: Any, Target: Any) -> Kernel:
         out[wp.tid()] = Target(values[wp.tid()])
 
     return convert
+
+
+def _convert(values: Memory, out: Memory) -> None:
+    scalars: Any = scalar_from_numpy(values.dtype), scalar_from_numpy(out.dtype)
+    launch_beside(_kernel(*scalars), len(values), (values, out))
 
 
 def array_cast(in_array: array, out_array: array, count: int | None = None) -> None:
@@ -49,11 +55,11 @@ def array_cast(in_array: array, out_array: array, count: int | None = None) -> N
     if wanted > room:
         raise RuntimeError(f"`out_array` has room for {room} scalars, but there are {wanted}")
     if wanted:
-        pullback = functools.partial(pullbacks.of_cast, wanted)
+        pullback = functools.partial(pullbacks.of_cast, _convert, wanted)
         changes = list(runs.boxes(out_array._memory, out_array._memory.ndim, 0, wanted))
         with (
             recording.operation("`array_cast`", (in_array,), (out_array,), pullback, True, changes),
             operands.writing_leading(out_array._memory, wanted) as out,
         ):
             values = operands.safe_from(operands.leading(in_array._memory, wanted), out)
-            launch_beside(_kernel(*scalars), wanted, (values, out))
+            _convert(values, out)

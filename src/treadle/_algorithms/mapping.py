@@ -11,7 +11,7 @@ import numpy as np
 from treadle import _library
 from treadle._algorithms import operands
 from treadle._algorithms.functions import Captured, define
-from treadle._arrays import arithmetic, array, clone, empty
+from treadle._arrays import array, clone, empty
 from treadle._devices.devices import DeviceLike, get_device
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Function

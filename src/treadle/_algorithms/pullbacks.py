@@ -1,60 +1,92 @@
 """The transposes of the whole-array algorithms, for a tape. Each uses up its result's cotangent."""
 
+# Kernels are checked by Treadle's own compiler.
+# mypy: disable-error-code="valid-type, no-untyped-def, index, misc"
+
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from treadle._arrays import array, moves
-from treadle._arrays.memory import Memory
-from treadle._arrays.transfers import add_run, take_run
+from treadle import _settings
+from treadle._arrays import array, elementwise, moves, runs
+from treadle._arrays.memory import Memory, device_of
+from treadle._kernel import Kernel, kernel
+from treadle._library.primitives import tid
+from treadle._trace.addresses import view_of
+from treadle._trace.building import for_each_number
+from treadle._trace.interpreter import interpret
 
-_INNER = "the backward pass of `array_inner`"
-_SCAN = "the backward pass of `array_scan`"
+
+@kernel
+def _multiply(target: elementwise.Numbers, factors: elementwise.Numbers):
+    i, j, k, m = tid()
+    target[i, j, k, m] = target[i, j, k, m] * factors[i, j, k, m]
 
 
-def _spread(reduction: Any, of_out: array, factors: Memory | None, of_terms: array) -> None:
+def _apply(update: Kernel, target: Memory, other: Memory) -> None:
+    if target.size:
+        interpret(
+            list(for_each_number(update, _settings.in_force, view_of(target), view_of(other)))
+        )
+
+
+def _take_leading(cotangent: array, count: int) -> Memory:
+    """Its first numbers in row-major order, which are left as zeros."""
+    memory = cotangent._memory
+    taken = moves.copied(runs.read(memory, memory.ndim, 0, count))
+    for box in runs.boxes(memory, memory.ndim, 0, count):
+        moves.fill(box, 0)
+    return taken
+
+
+def _add_leading(cotangent: array, terms: Memory) -> None:
+    """Adds dense `terms` to its first numbers, of which several may be in one place."""
+    memory = cotangent._memory
+    for box, part in runs.pieces(terms.reshape(-1), memory, memory.ndim, 0):
+        _apply(elementwise.add_terms, box, part)
+
+
+def _spread(reduction: Any, totals: Memory, factors: Memory | None, of_terms: array) -> None:
     extent = reduction.count if reduction.layers == 1 else reduction.extent
     shape = (reduction.layers, extent, reduction.columns, of_terms.dtype._length_)
     terms = moves.scratch(shape, of_terms._memory.dtype, True, of_terms.device)
-    totals = of_out._memory.reshape(reduction.layers, 1, reduction.columns, of_out.dtype._length_)
-    if factors is not None:
-        with np.errstate(all="ignore"):
-            totals = moves.on_host(totals, _INNER) * moves.on_host(factors, _INNER)
     counted = terms[:, : reduction.count]
+    totals = totals.reshape(reduction.layers, 1, reduction.columns, -1)
     moves.copy(counted, np.broadcast_to(totals, counted.shape))
-    add_run(of_terms._memory, 0, terms)
+    if factors is not None:
+        _apply(_multiply, counted, factors)
+    _add_leading(of_terms, terms)
 
 
 def of_sum(reduction: Any, of_values: array | None, of_out: array) -> None:
-    taken = of_out._clone(False)
-    of_out.zero_()
+    totals = _take_leading(of_out, of_out._memory.size)
     if of_values is not None:
-        _spread(reduction, taken, None, of_values)
+        _spread(reduction, totals, None, of_values)
 
 
 def of_inner(
     reduction: Any, a: array, b: array, of_a: array | None, of_b: array | None, of_out: array
 ) -> None:
-    moves.needs_host(of_out._memory, _INNER)
-    taken = of_out._clone(False)
-    of_out.zero_()
+    totals = _take_leading(of_out, of_out._memory.size)
     for cotangent, other in (of_a, b), (of_b, a):
         if cotangent is not None:
-            _spread(reduction, taken, reduction.terms(other), cotangent)
+            _spread(reduction, totals, reduction.terms(other), cotangent)
 
 
-def of_scan(inclusive: bool, of_values: array | None, of_out: array) -> None:
-    moves.needs_host(of_out._memory, _SCAN)
-    run = take_run(of_out._memory, 0, of_out._memory.size)
-    taken = moves.on_host(run, _SCAN).reshape(of_out.size, -1)
+def of_scan(scan: Callable[[Memory, Memory], None], of_values: array | None, of_out: array) -> None:
+    """It is the same scan, from the other end."""
+    sums = _take_leading(of_out, of_out._memory.size).reshape(of_out.size, -1)
     if of_values is not None:
-        with np.errstate(all="ignore"):
-            sums = np.cumsum(taken[::-1], axis=0, dtype=np.float64)[::-1].astype(taken.dtype)
-        add_run(of_values._memory, 0, sums if inclusive else sums[1:])
+        scan(sums[::-1], sums[::-1])
+        _add_leading(of_values, sums)
 
 
-def of_cast(count: int, of_values: array | None, of_out: array) -> None:
-    moves.needs_host(of_out._memory, "the backward pass of `array_cast`")
-    taken = take_run(of_out._memory, 0, count)
+def of_cast(
+    convert: Callable[[Memory, Memory], None], count: int, of_values: array | None, of_out: array
+) -> None:
+    taken = _take_leading(of_out, count)
     if of_values is not None:
-        add_run(of_values._memory, 0, taken)
+        terms = moves.scratch((count,), of_values._memory.dtype, device=device_of(taken))
+        convert(taken, terms)
+        _add_leading(of_values, terms)

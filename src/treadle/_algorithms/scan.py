@@ -128,7 +128,9 @@ def array_scan(
     scalar = operands.scalar_of(dtype)
     operands.require_type("in_array", scalar, _SCALARS)
     shape = (in_array.size, dtype._length_)
-    pullback = functools.partial(pullbacks.of_scan, bool(inclusive))
+    pullback = functools.partial(
+        pullbacks.of_scan, lambda values, out: scan(values, out, scalar, bool(inclusive))
+    )
     with (
         recording.operation("`array_scan`", (in_array,), (out_array,), pullback),
         operands.writing(out_array._memory, shape) as out,

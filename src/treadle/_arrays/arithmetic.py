@@ -4,11 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from treadle._arrays.contents import Contents
-from treadle._diagnostics import InternalError
 from treadle._types import type_of
 
 
-def _mapped(function: Callable[..., Any], *operands: object, out: object = None) -> Any:
+def _mapped(function: Callable[..., Any], *operands: object, out: Any = None) -> Any:
     if any(type_of(operand) is None for operand in operands):
         return NotImplemented
     # An operator can be handed nothing, and `map` launches kernels on arrays.

@@ -1,7 +1,6 @@
 """Reading, filling and copying the elements of arrays."""
 
 import builtins
-import functools
 import operator
 from contextlib import AbstractContextManager
 from typing import Any, Self
@@ -110,7 +109,9 @@ class Contents(Views):
 
 
 def _filling(target: Storage, values: Memory) -> AbstractContextManager[None]:
-    return recording.UNRECORDED if (tape := recording.tape()) is None else tape.filling(target, values)
+    return (
+        recording.UNRECORDED if (tape := recording.tape()) is None else tape.filling(target, values)
+    )
 
 
 def _as_bytes(memory: Memory) -> Memory:

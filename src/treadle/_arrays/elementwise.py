@@ -66,7 +66,9 @@ class Piece(NamedTuple):
 def pieces(shape: Shape, strides: Sequence[Shape], item_size: int, word: int) -> Iterator[Piece]:
     """Covers arrays of one shape, whose items are taken apart into words."""
     steps = [word] * len(strides)
-    axes = merged_axes([*zip(shape, *strides, strict=True), (item_size // word, *steps)], MAX_EXTENT)
+    axes = merged_axes(
+        [*zip(shape, *strides, strict=True), (item_size // word, *steps)], MAX_EXTENT
+    )
     axes = [(1, *steps)] * (MAX_AXES - len(axes)) + axes
     outer, (extents, *inner) = axes[:-MAX_AXES], zip(*axes[-MAX_AXES:], strict=True)
     for index in itertools.product(*[range(axis[0]) for axis in outer]):

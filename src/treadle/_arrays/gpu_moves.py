@@ -29,7 +29,9 @@ def _run(generic: Kernel, word: int, memories: list[GpuMemory], *values: int) ->
     """The launchers lie above arrays, so this packs the words itself."""
     first, settings = memories[0], _settings.in_force
     plan = _plan(elementwise.typed(generic, np.dtype(f"u{word}"))._program(settings), settings)
-    for piece in elementwise.pieces(first.shape, [x.strides for x in memories], first.itemsize, word):
+    for piece in elementwise.pieces(
+        first.shape, [x.strides for x in memories], first.itemsize, word
+    ):
         words = list(piece.shape)
         for memory, offset, strides in zip(memories, piece.offsets, piece.strides, strict=True):
             words += memory.address + offset, *piece.shape, *strides
@@ -48,7 +50,12 @@ def fill(target: Any, values: Any) -> None:
         (byte,) = pattern
         gpu.stream._native.memset(target.address, byte, target.nbytes)
     elif values.size == 1 and values.dtype.kind != "V":
-        _run(elementwise.fill_words, target.itemsize, [target], int.from_bytes(values.tobytes(), "little"))
+        _run(
+            elementwise.fill_words,
+            target.itemsize,
+            [target],
+            int.from_bytes(values.tobytes(), "little"),
+        )
     elif gpu.stream.is_capturing:
         with streams.at_once(gpu):
             constants = moved(values, gpu)

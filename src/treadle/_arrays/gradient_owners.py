@@ -4,7 +4,7 @@ import weakref
 from typing import Any
 
 from treadle._arrays import holdings
-from treadle._arrays.memory import Memory, address_of, bounds, view_at
+from treadle._arrays.memory import Memory, address_of, bounds, may_overlap, view_at
 
 # By the id of their allocation, the arrays that have been given a `grad`.
 _owners: dict[int, weakref.WeakSet[Any]] = {}
@@ -27,12 +27,11 @@ def owner_of(view: Any) -> Any:
 
 
 def floats_under(memory: Memory) -> Any:
-    """The type of the floats that this is a view of, if they have a gradient; or None."""
-    low, high = bounds(memory)
+    """An array of floats that has a `grad`, and shares bytes with this memory; or None."""
     for owner in list(_owners.get(id(holdings.allocation_of(memory)), ())):
-        start, end = bounds(owner._memory)
-        if owner._grad is not None and owner._memory.dtype.kind == "f" and start < high and low < end:
-            return owner._memory.dtype
+        if owner._grad is not None and owner._memory.dtype.kind == "f":
+            if may_overlap(owner._memory, memory):
+                return owner
     return None
 
 

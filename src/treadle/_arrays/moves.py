@@ -3,8 +3,6 @@
 Code that touches elements only through these and through launches works with either.
 """
 
-import contextlib
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,7 +15,6 @@ from treadle._arrays.memory import (
     before_writing,
     device_of,
     on_gpu,
-    view_at,
 )
 from treadle._devices import recording
 from treadle._devices.devices import CPU, Device

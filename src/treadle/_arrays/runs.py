@@ -31,7 +31,7 @@ def _view(memory: Memory, ndim: int, start: int, count: int) -> Memory | None:
     return None if flat is None else flat[start : start + count]
 
 
-def _pieces(run: Memory, memory: Memory, ndim: int, start: int) -> Iterator[tuple[Memory, Memory]]:
+def pieces(run: Memory, memory: Memory, ndim: int, start: int) -> Iterator[tuple[Memory, Memory]]:
     """Each box of `memory`, and the part of `run` that goes with it."""
     for box in boxes(memory, ndim, start, len(run)):
         length = box.size // math.prod(memory.shape[ndim:])
@@ -44,7 +44,7 @@ def read(memory: Memory, ndim: int, start: int, count: int) -> Memory:
     if (view := _view(memory, ndim, start, count)) is not None:
         return view
     run = moves.scratch((count, *memory.shape[ndim:]), memory.dtype, device=device_of(memory))
-    for box, part in _pieces(run, memory, ndim, start):
+    for box, part in pieces(run, memory, ndim, start):
         moves.copy(part, box)
     return run
 
@@ -54,5 +54,5 @@ def write(memory: Memory, ndim: int, start: int, run: Memory) -> None:
         return moves.copy(view, run)
     if np.may_share_memory(memory, run) or not run.flags.c_contiguous:
         run = moves.copied(run)
-    for box, part in _pieces(run, memory, ndim, start):
+    for box, part in pieces(run, memory, ndim, start):
         moves.copy(box, part)

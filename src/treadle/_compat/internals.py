@@ -6,7 +6,7 @@ from typing import Any
 
 from treadle import _types, types
 from treadle._devices import recording
-from treadle._trace.tape.tape import Tape
+from treadle._trace.tape import Tape
 
 
 class _Runtime:
@@ -16,7 +16,7 @@ class _Runtime:
 
     @property
     def tape(self) -> Any:
-        recorder = recording.current()
+        recorder: Any = recording.tape()
         return None if recorder is None else recorder.tape
 
     @tape.setter

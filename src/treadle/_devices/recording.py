@@ -23,8 +23,10 @@ class Capture(Protocol):
     """No memory that it is given, other than a launch's arguments, is empty."""
 
     is_tape: bool
-    is_symbolic: bool
-    """Whether its work will run on other memory, and on a device that is chosen only later."""
+
+    @property
+    def is_symbolic(self) -> bool:
+        """Whether its work will run on other memory, on a device that is chosen only later."""
 
     def launch(self, call: Any) -> None: ...
 

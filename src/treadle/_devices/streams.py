@@ -1,7 +1,6 @@
 """Queues of work on a GPU, and the events that order one after another."""
 
 import functools
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 from treadle import _native

@@ -37,7 +37,6 @@ _DIGIT_BITS = 11
 _DIGITS = 1 << _DIGIT_BITS
 
 
-
 @kernel
 def _find_cells(points: ArrayType(Any, 1), shape: vec3i, width: Any, keys: Integers):
     keys[tid()] = cell_of(points[tid()], shape, width)
@@ -155,7 +154,11 @@ class HashGrid(Resource):
                     f"`groups` must have {count} elements, one a point, not {len(groups)}"
                 )
         for name, given in ("points", points), ("groups", groups):
-            if given is not None and given.device is not self.device and not recording.is_symbolic():
+            if (
+                given is not None
+                and given.device is not self.device
+                and not recording.is_symbolic()
+            ):
                 raise RuntimeError(
                     f"`{name}` is on {given.device}, but the grid is on {self.device}; move it "
                     f'with .to("{self.device}")'

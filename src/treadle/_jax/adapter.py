@@ -20,7 +20,16 @@ from treadle._jax.wrapper import Function, JaxKernel, python_signature, shared
 from treadle._kernel import Kernel
 from treadle._pipeline import Parameter
 from treadle._runtime.inference import inferred_type, type_of_numbers
-from treadle._types import ArrayType, canonical_type, is_generic, is_struct_type, leaves, type_name
+from treadle._runtime.resources import Resource
+from treadle._types import (
+    ArrayType,
+    canonical_type,
+    is_generic,
+    is_struct_type,
+    leaves,
+    type_name,
+    uint64,
+)
 from treadle._types.conversion import COMPLAINTS, as_value, restated
 from treadle._types.pytrees import has_x64
 
@@ -59,7 +68,7 @@ class AdaptedKernel:
         if kernel.is_generic:
             kernel = kernel._specialised(_types_for(signature, arguments))
         passed = list(zip(kernel._parameters, arguments, strict=False))
-        values = dict(leaf for each in passed for leaf in _taken_apart(signature, *each))
+        values = dict(leaf for each in passed for leaf in taken_apart(signature, *each))
         absent = frozenset(name for name, value in values.items() if value is None)
         wrapper, names = self._wrapper_for(
             kernel, absent, (_settings.in_force, registrations.count)
@@ -73,7 +82,7 @@ class AdaptedKernel:
         returned = dict(zip(names, arrays, strict=True))
         structs = {p.name: value for p, value in passed if is_struct_type(p.type)}
         return [
-            _updated(structs[name], name, returned) if name in structs else returned[name]
+            updated(structs[name], name, returned) if name in structs else returned[name]
             for name in signature.results
         ]
 
@@ -122,7 +131,7 @@ def _any_result(signature: Signature, flat: Sequence[Parameter], absent: frozens
     )
 
 
-def _taken_apart(signature: Signature, at: Parameter, value: Any) -> Iterator[tuple[str, Any]]:
+def taken_apart(signature: Signature, at: Parameter, value: Any) -> Iterator[tuple[str, Any]]:
     if not is_struct_type(at.type):
         yield at.name, value
         return
@@ -131,18 +140,16 @@ def _taken_apart(signature: Signature, at: Parameter, value: Any) -> Iterator[tu
     except TypeError as error:
         raise restated(error, signature.blame(at)) from None
     for name, field in at.type._fields_.items():
-        yield from _taken_apart(
-            signature, Parameter(f"{at.name}.{name}", field.type), members[name]
-        )
+        yield from taken_apart(signature, Parameter(f"{at.name}.{name}", field.type), members[name])
 
 
-def _updated(instance: Any, path: str, arrays: Mapping[str, Any]) -> Any:
+def updated(instance: Any, path: str, arrays: Mapping[str, Any]) -> Any:
     """A copy of a struct, with those of its members replaced that are in `arrays`."""
     made = copy.copy(instance)
     for name, field in instance._fields_.items():
         member = f"{path}.{name}"
         if is_struct_type(field.type):
-            vars(made)[name] = _updated(vars(instance)[name], member, arrays)
+            vars(made)[name] = updated(vars(instance)[name], member, arrays)
         elif member in arrays and isinstance(field.type, ArrayType):
             vars(made)[name] = arrays[member]
     return made
@@ -177,6 +184,8 @@ def _element(type: Any) -> Any:
 
 def _inferred(pattern: Any, value: Any) -> Any:
     """The same type whether or not `jit` has traced the value."""
+    if isinstance(value, Resource):
+        return uint64
     if isinstance(value, Field):
         value = value._labelled()
     if isinstance(value, jax.Array) and not value.shape and jax.typeof(value).weak_type:

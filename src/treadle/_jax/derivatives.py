@@ -13,7 +13,8 @@ from jax.interpreters import ad
 
 from treadle._autodiff.pruning import pruned
 from treadle._frontend.lowering import room_to_recurse
-from treadle._jax.launch import Launch
+from treadle._jax.carriers import carrier_of
+from treadle._jax.launch import JaxLaunch
 from treadle._jax.shapes import Shape
 from treadle._jax.signature import Role
 from treadle._passes.inline import flattened
@@ -24,7 +25,7 @@ from treadle._pipeline.ties import Ties, ties_of
 from treadle._profiling import compile_timer
 from treadle._stacks import on_large_stack
 
-Bind = Callable[[Launch, Sequence[Any]], list[Any]]
+Bind = Callable[[JaxLaunch, Sequence[Any]], list[Any]]
 
 
 class _Zeros(NamedTuple):
@@ -39,7 +40,7 @@ Contents = Any
 
 @on_large_stack
 def jvp(
-    bind: Bind, primals: Sequence[Any], tangents: Sequence[Any], *, launch: Launch
+    bind: Bind, primals: Sequence[Any], tangents: Sequence[Any], *, launch: JaxLaunch
 ) -> tuple[list[Any], list[Any]]:
     """The tangents come from a launch of their own, so JAX sees that the results need none."""
     results = bind(launch, primals)
@@ -73,7 +74,7 @@ def jvp(
 
 
 def _count_ties(
-    bind: Bind, launch: Launch, ties: Ties, contents: Sequence[Contents]
+    bind: Bind, launch: JaxLaunch, ties: Ties, contents: Sequence[Contents]
 ) -> Iterator[tuple[int, Any, Any]]:
     """For each array, where its start ties with its result, and how many values do in all."""
     constants, finals = list(map(_without_tangent, contents)), contents[-len(ties.arrays) :]
@@ -88,7 +89,9 @@ def _count_ties(
 
 
 @on_large_stack
-def transpose(bind: Bind, cotangents: Sequence[Any], *operands: Any, launch: Launch) -> list[Any]:
+def transpose(
+    bind: Bind, cotangents: Sequence[Any], *operands: Any, launch: JaxLaunch
+) -> list[Any]:
     unknown = {
         index: operand.aval
         for index, operand in zip(launch.operands, operands, strict=True)
@@ -138,7 +141,7 @@ def _only_for(program: Program, wanted: frozenset[int]) -> Program:
 
 def _run(
     bind: Bind,
-    original: Launch,
+    original: JaxLaunch,
     program: Program,
     contents: Sequence[Contents],
     wanted: Collection[int],
@@ -149,7 +152,7 @@ def _run(
         return list(contents)
     roles = tuple(_role(program, index, each) for index, each in enumerate(contents))
     shapes = [x.shape for x, role in zip(contents, roles, strict=True) if role is Role.OUTPUT]
-    launch = Launch(
+    launch = JaxLaunch(
         program, roles, extents, tuple(shapes), settings=original.settings, mapped=original.mapped
     )
     results = bind(launch, [contents[index] for index in launch.operands])
@@ -160,7 +163,7 @@ def _run(
     return after
 
 
-def _with_copies_of(launch: Launch, indices: Sequence[int]) -> Launch:
+def _with_copies_of(launch: JaxLaunch, indices: Sequence[int]) -> JaxLaunch:
     """For a derived program that appends an array shaped like each of these parameters."""
     return launch._replace(mapped=tuple((*m, *(m[k] for k in indices)) for m in launch.mapped))
 
@@ -174,7 +177,7 @@ def _role(program: Program, index: int, contents: Contents) -> Role:
     return Role.IN_OUT if index in program.written else Role.INPUT
 
 
-def _at_start(launch: Launch, operands: Sequence[Any]) -> list[Contents]:
+def _at_start(launch: JaxLaunch, operands: Sequence[Any]) -> list[Contents]:
     contents: list[Contents] = [None] * len(launch.roles)
     for index, operand in zip(launch.operands, operands, strict=True):
         contents[index] = operand
@@ -183,24 +186,24 @@ def _at_start(launch: Launch, operands: Sequence[Any]) -> list[Contents]:
     return contents
 
 
-def _zeros_like(launch: Launch, index: int, contents: Contents) -> Contents:
+def _zeros_like(launch: JaxLaunch, index: int, contents: Contents) -> Contents:
     if contents is None or isinstance(contents, _Zeros):
         return contents
     aval = contents.aval if isinstance(contents, ad.UndefinedPrimal) else jax.typeof(contents)
     return _Zeros(aval.shape[: launch.program.parameters[index].type.ndim])
 
 
-def _setting(launch: Launch) -> Setting:
+def _setting(launch: JaxLaunch) -> Setting:
     # Claims leave out the mapped axes, so they hold however the batch is divided among devices.
     is_busy = tuple(extent not in (0, 1) for extent in launch.batch + launch.extents)
     return Setting(is_busy, member_axes=len(launch.mapped))
 
 
-def _holds_floats(launch: Launch, index: int) -> bool:
-    return bool(launch.program.parameters[index].type.dtype._numpy_.kind == "f")
+def _holds_floats(launch: JaxLaunch, index: int) -> bool:
+    return carrier_of(launch.program.parameters[index].type.dtype._numpy_)[1].kind == "f"
 
 
-def _nonzero(launch: Launch, indices: Sequence[int], tangents: Sequence[Any]) -> dict[int, Any]:
+def _nonzero(launch: JaxLaunch, indices: Sequence[int], tangents: Sequence[Any]) -> dict[int, Any]:
     return {
         index: tangent
         for index, tangent in zip(indices, tangents, strict=True)

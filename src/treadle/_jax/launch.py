@@ -9,7 +9,7 @@ from treadle._pipeline import Parameter, Program
 from treadle._settings import Settings
 
 
-class Launch(NamedTuple):
+class JaxLaunch(NamedTuple):
     """The primitive's one parameter. It compares by content, so equal calls share compiled code.
 
     The operands are the inputs and in-out arguments, and the results are the in-out arguments and

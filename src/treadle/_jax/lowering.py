@@ -6,6 +6,7 @@ native/core/xla_call.h describes the attribute that is written here.
 import enum
 import functools
 import hashlib
+import itertools
 import re
 import struct
 from collections.abc import Callable, Mapping, Sequence
@@ -15,17 +16,17 @@ import jax
 import numpy as np
 from jax.extend.mlir import ir
 
-from treadle._jax import package, platforms, sharding
-from treadle._jax.launch import Launch
+from treadle._jax import lending, package, platforms, sharding
+from treadle._jax.launch import JaxLaunch
 from treadle._jax.registration import SHARDED_TARGET, TARGET, TRACEABLE_TARGET, register_handler
 from treadle._jax.shapes import Shape
 from treadle._jax.signature import Role
 
-_FORMAT = 3
+KERNEL_FORMAT, TRACE_FORMAT = 3, 4
 _EXTENT_OF_BUFFER = 0xFFFFFFFF
 
 
-class _Source(enum.IntEnum):
+class Source(enum.IntEnum):
     ABSENT = 0
     OPERAND = 1
     UPDATED_OPERAND = 2
@@ -34,16 +35,16 @@ class _Source(enum.IntEnum):
 
 
 _SOURCES = {
-    Role.ABSENT: _Source.ABSENT,
-    Role.INPUT: _Source.OPERAND,
-    Role.IN_OUT: _Source.UPDATED_OPERAND,
-    Role.OUTPUT: _Source.ZEROED_RESULT,
+    Role.ABSENT: Source.ABSENT,
+    Role.INPUT: Source.OPERAND,
+    Role.IN_OUT: Source.UPDATED_OPERAND,
+    Role.OUTPUT: Source.ZEROED_RESULT,
 }
 
 
 class Platform(NamedTuple):
     name: str
-    compile: Callable[[Launch, Mapping[int, Shape], bool], platforms.Code]
+    compile: Callable[[JaxLaunch, Mapping[int, Shape], bool], platforms.Code]
     target: str = TARGET
     sharded_target: str = SHARDED_TARGET
     traceable_target: str = TRACEABLE_TARGET
@@ -52,7 +53,7 @@ class Platform(NamedTuple):
 CPU, CUDA = Platform("cpu", platforms.code_for_cpu), Platform("cuda", platforms.code_for_cuda)
 
 
-def lower(platform: Platform, context: Any, *operands: Any, launch: Launch) -> Any:
+def lower(platform: Platform, context: Any, *operands: Any, launch: JaxLaunch) -> Any:
     register_handler()
     if launch.has_side_effect and sharding.count_devices(context) > 1:
         again = functools.partial(context.primitive.bind, launch=launch)
@@ -65,7 +66,7 @@ def lower(platform: Platform, context: Any, *operands: Any, launch: Launch) -> A
 
 
 def _call(
-    platform: Platform, context: Any, operands: Sequence[Any], launch: Launch, groups: int = 0
+    platform: Platform, context: Any, operands: Sequence[Any], launch: JaxLaunch, groups: int = 0
 ) -> Any:
     avals = dict(zip(launch.operands, context.avals_in, strict=True))
     avals.update(zip(launch.results, context.avals_out, strict=True))
@@ -81,6 +82,8 @@ def _call(
         for index in launch.indices(Role.IN_OUT)
     }
     is_exported = context.module_context.lowering_parameters.for_export
+    if not is_exported and (loan := lending.table_loan([launch.program])):
+        context.module_context.add_keepalive(loan)
     target = platform.sharded_target if groups else platform.target
     # An exported call runs Python when it is first met.
     if code.only_enqueues and not (groups or is_exported):
@@ -97,27 +100,33 @@ def _call(
         dense = platforms.dense_launch(launch, shapes)
         content = package.content_of(launch.program, dense, platform.name)
         key = hashlib.sha256(content).hexdigest()
-    attribute = encode_attribute(launch, key, buffers, content)
+    encoded = encode_attribute(launch, key, buffers, content)
     # XLA names the instruction after its location, and JAX's profiler shows that name.
-    with ir.Location.name(_label(launch.program.name)):
-        results: Any = rule(context, *operands, launch=attribute)
+    with ir.Location.name(label(launch.program.name)):
+        results: Any = rule(context, *operands, launch=encoded)
     return list(results)[: len(launch.results)]
 
 
-def _label(kernel: str) -> str:
+def label(kernel: str) -> str:
     return re.sub(r"\W", "_", kernel, flags=re.ASCII)
 
 
-def refuse_platform(context: Any, *operands: Any, launch: Launch) -> NoReturn:
+def refuse_platform(context: Any, *operands: Any, launch: JaxLaunch) -> NoReturn:
+    refuse(f"kernel `{launch.program.name}`", context)
+
+
+def refuse(subject: str, context: Any) -> NoReturn:
     names = context.platforms or context.module_context.platforms
     raise NotImplementedError(
-        f"kernel `{launch.program.name}` runs only on the CPU and on CUDA, but JAX is compiling it "
+        f"{subject} runs only on the CPU and on CUDA, but JAX is compiling it "
         f"for {' and '.join(name for name in names if name not in ('cpu', 'cuda'))}; put its "
         "arguments on `jax.devices('cpu')[0]`, or set JAX_PLATFORMS=cpu"
     )
 
 
-def encode_attribute(launch: Launch, key: str, buffers: Sequence[Shape], content: bytes) -> bytes:
+def encode_attribute(
+    launch: JaxLaunch, key: str, buffers: Sequence[Shape], content: bytes
+) -> bytes:
     """`buffers` has the shapes of the operands and results, in which symbolic extents are found.
 
     `content` is the package's, and is empty unless the program is exported.
@@ -130,13 +139,24 @@ def encode_attribute(launch: Launch, key: str, buffers: Sequence[Shape], content
             and shape == extents[: len(shape)]
             and 0 not in launch.extents
         ):
-            sources[index] = _Source.RAW_RESULT
+            sources[index] = Source.RAW_RESULT
     numbers = [number for extent in launch.extents for number in _encode_extent(extent, buffers)]
-    numbers.append(len(sources))
-    for source, parameter in zip(sources, launch.program.parameters, strict=True):
-        numbers += source, parameter.type.ndim, parameter.type.dtype._size_
-    call = _sized(launch.program.name.encode()) + _sized(key.encode()) + _pack(*numbers)
-    return _pack(_FORMAT) + _sized(content and package.pack(content, call)) + call
+    types = [parameter.type for parameter in launch.program.parameters]
+    parameters = [(x, type.ndim, type.dtype._size_) for x, type in zip(sources, types, strict=True)]
+    return attribute(KERNEL_FORMAT, launch.program.name, key, numbers, parameters, content)
+
+
+def attribute(
+    format: int,
+    name: str,
+    key: str,
+    extents: Sequence[int],
+    parameters: Sequence[tuple[Source, int, int]],
+    content: bytes,
+) -> bytes:
+    numbers = *extents, len(parameters), *itertools.chain(*parameters)
+    call = _sized(name.encode()) + _sized(key.encode()) + _pack(*numbers)
+    return _pack(format) + _sized(content and package.pack(content, call)) + call
 
 
 def _encode_extent(extent: Any, buffers: Sequence[Shape]) -> tuple[int, ...]:

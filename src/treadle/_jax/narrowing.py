@@ -12,7 +12,7 @@ import numpy as np
 
 from treadle import _settings
 from treadle._jax import primitive
-from treadle._jax.launch import Launch
+from treadle._jax.launch import JaxLaunch
 from treadle._jax.signature import Role
 from treadle._kernel import Kernel, kernel
 from treadle._types import ArrayType, scalar_from_numpy
@@ -24,7 +24,7 @@ def narrow(value: Any, dtype: np.dtype[Any], blame: str) -> Any:
     if value.ndim:
         return jax.vmap(lambda part: narrow(part, dtype, blame))(value)
     program = _checked_copy(value.dtype, dtype, blame)._program()
-    launch = Launch(program, (Role.INPUT, Role.OUTPUT), (1,), ((1,),), _settings.in_force)
+    launch = JaxLaunch(program, (Role.INPUT, Role.OUTPUT), (1,), ((1,),), _settings.in_force)
     (narrowed,) = primitive.bind(launch, [value.reshape(1)])
     return narrowed.reshape(())
 

@@ -9,7 +9,7 @@ import jax
 
 from treadle import _native
 from treadle._gpu import linking, words
-from treadle._jax.launch import Launch
+from treadle._jax.launch import JaxLaunch
 from treadle._jax.shapes import Shape
 from treadle._pipeline.compiling import DenseLaunch, compiled_for_cpu, compiled_for_gpu
 
@@ -23,12 +23,12 @@ class Code(NamedTuple):
     only_enqueues: bool = False  # Then XLA may trace the call into a command buffer.
 
 
-def dense_launch(launch: Launch, shapes: Mapping[int, Shape]) -> DenseLaunch:
+def dense_launch(launch: JaxLaunch, shapes: Mapping[int, Shape]) -> DenseLaunch:
     in_order = map(shapes.get, range(len(launch.roles)))
     return DenseLaunch.of(launch.program, launch.batch + launch.extents, in_order)
 
 
-def code_for_cpu(launch: Launch, shapes: Mapping[int, Shape], is_sharded: bool) -> Code:
+def code_for_cpu(launch: JaxLaunch, shapes: Mapping[int, Shape], is_sharded: bool) -> Code:
     executable = compiled_for_cpu(
         launch.program.on_private_buffers(),
         dense_launch(launch, shapes).cpu_variant(launch.settings),
@@ -38,7 +38,7 @@ def code_for_cpu(launch: Launch, shapes: Mapping[int, Shape], is_sharded: bool) 
     return Code(executable.key)
 
 
-def code_for_cuda(launch: Launch, shapes: Mapping[int, Shape], is_sharded: bool) -> Code:
+def code_for_cuda(launch: JaxLaunch, shapes: Mapping[int, Shape], is_sharded: bool) -> Code:
     extents = launch.batch + launch.extents
     executable = compiled_for_gpu(
         launch.program.on_private_buffers(),
@@ -61,7 +61,7 @@ def code_for_cuda(launch: Launch, shapes: Mapping[int, Shape], is_sharded: bool)
     return Code(executable.key, plan.workspace_bytes(scratch), only_enqueues)
 
 
-def _arguments(launch: Launch, extents: Shape, shapes: Mapping[int, Shape]) -> list[int]:
+def _arguments(launch: JaxLaunch, extents: Shape, shapes: Mapping[int, Shape]) -> list[int]:
     """The words that the handler will make, but for the addresses."""
     arguments = list(extents)
     for index, parameter in enumerate(launch.program.parameters):

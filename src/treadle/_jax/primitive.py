@@ -1,6 +1,7 @@
 """The JAX primitive that launches a program, and its rules for JAX's transformations."""
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,10 +12,10 @@ from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
 from treadle._jax import derivatives, lowering
-from treadle._jax.launch import Launch
+from treadle._jax.carriers import carrier_of
+from treadle._jax.launch import JaxLaunch
 from treadle._jax.sharding import MAX_RANK, mapped_specs
 from treadle._jax.signature import Role
-from treadle._types.pytrees import has_x64
 
 # The one public kind of effect that JAX allows in loops, `checkpoint` and custom derivatives.
 _EFFECT = jax.debug.DebugEffect()
@@ -23,11 +24,9 @@ launch_p: Any = Primitive("treadle_launch")
 launch_p.multiple_results = True
 
 
-def bind(launch: Launch, operands: Sequence[Any]) -> list[Any]:
+def bind(launch: JaxLaunch, operands: Sequence[Any]) -> list[Any]:
     """The results of a launch, whose operands must have exactly the program's types."""
-    if jax.sharding.get_abstract_mesh().manual_axes:
-        operands = _vary_alike(operands)
-    return list(launch_p.bind(*operands, launch=launch))
+    return list(launch_p.bind(*varying_alike(operands), launch=launch))
 
 
 def _varying_axes(value: Any) -> frozenset[Any]:
@@ -37,8 +36,10 @@ def _varying_axes(value: Any) -> frozenset[Any]:
     )
 
 
-def _vary_alike(operands: Sequence[Any]) -> list[Any]:
+def varying_alike(operands: Sequence[Any]) -> list[Any]:
     """Under `shard_map`, make each operand vary over every mesh axis that any of them does."""
+    if not jax.sharding.get_abstract_mesh().manual_axes:
+        return list(operands)
     lax: Any = jax.lax
     vary = functools.partial(lax.pcast, to="varying") if hasattr(lax, "pcast") else lax.pvary
     union = frozenset().union(*map(_varying_axes, operands))
@@ -48,23 +49,26 @@ def _vary_alike(operands: Sequence[Any]) -> list[Any]:
     return [vary(x, axes) if axes else x for x, axes in zip(operands, lacking, strict=True)]
 
 
-def _result_avals(*operands: Any, launch: Launch) -> list[Any]:
+def new_aval(operands: Sequence[Any], shape: tuple[Any, ...], dtype: np.dtype[Any]) -> Any:
+    """A fresh one would tell `shard_map` that the result is the same on every device."""
+    model, (tail, unit) = operands[0] if operands else jax.typeof(0), carrier_of(dtype)
+    replicated = model.sharding.update(spec=())
+    return model.update(shape=shape + tail, dtype=unit, weak_type=False, sharding=replicated)
+
+
+def effects(has_side_effect: bool) -> frozenset[Any]:
+    return frozenset([_EFFECT] if has_side_effect else [])
+
+
+def _result_avals(*operands: Any, launch: JaxLaunch) -> list[Any]:
     results = {
         index: aval.update(weak_type=False)
         for index, aval in zip(launch.operands, operands, strict=True)
         if launch.roles[index] is Role.IN_OUT
     }
-    # A fresh aval would tell `shard_map` that the result is the same on every device.
-    model = operands[0] if operands else jax.typeof(0)
-    replicated = model.sharding.update(spec=())
     for index, parameter, shape in launch.outputs():
-        shape, dtype = shape + parameter.type.dtype._shape_, parameter.type.dtype._numpy_
-        if dtype == np.int64 and not has_x64():
-            # Only a derivative's own bookkeeping gets here, and only kernels read it.
-            shape, dtype = (*shape, 2), np.dtype(np.uint32)
-        results[index] = model.update(
-            shape=shape, dtype=dtype, weak_type=False, sharding=replicated
-        )
+        element = parameter.type.dtype
+        results[index] = new_aval(operands, shape + element._shape_, element._numpy_)
     if launch.mapped and any(specs := mapped_specs(launch, operands)):
         mesh = next(x.sharding.mesh for x in operands if any(x.sharding.spec))
         for index, aval in results.items():
@@ -82,13 +86,19 @@ def _sharded_like_the_batch(aval: Any, mesh: Any, leading: Sequence[Any]) -> Any
     return aval.update(sharding=jax.sharding.NamedSharding(mesh, spec(*leading)))
 
 
-def _abstract_eval(*operands: Any, launch: Launch) -> tuple[list[Any], frozenset[Any]]:
-    effects = frozenset([_EFFECT] if launch.has_side_effect else [])
-    return _result_avals(*operands, launch=launch), effects
+def _abstract_eval(*operands: Any, launch: JaxLaunch) -> tuple[list[Any], frozenset[Any]]:
+    for index, aval in zip(launch.operands, operands, strict=True):
+        name, type = launch.program.parameters[index]
+        if math.prod(aval.shape[type.ndim :]) * aval.dtype.itemsize != type.dtype._size_:
+            raise TypeError(
+                f"kernel `{launch.program.name}`, parameter `{name}`: JAX has turned its numbers into "
+                f"{aval.dtype}; call `jax.config.update('jax_enable_x64', True)` first"
+            )
+    return _result_avals(*operands, launch=launch), effects(launch.has_side_effect)
 
 
 def _batch(
-    operands: Sequence[Any], axes: Sequence[int | None], *, launch: Launch
+    operands: Sequence[Any], axes: Sequence[int | None], *, launch: JaxLaunch
 ) -> tuple[list[Any], list[int]]:
     """The batch becomes an outer axis of the launch. Inputs without it are shared, not copied."""
     program = launch.program

@@ -21,7 +21,8 @@ from jax.extend.mlir import ir as _ir
 from jax.extend.mlir.dialects import stablehlo as _stablehlo
 from jax.interpreters import mlir
 
-from treadle._jax.launch import Launch
+from treadle._jax.carriers import carrier_of
+from treadle._jax.launch import JaxLaunch
 from treadle._jax.shapes import Shape
 from treadle._jax.signature import Role
 
@@ -31,7 +32,7 @@ hlo: Any = _stablehlo
 MAX_RANK = 12  # Of a launch, batch axes included.
 
 
-def axis_to_divide(context: Any, launch: Launch) -> int | None:
+def axis_to_divide(context: Any, launch: JaxLaunch) -> int | None:
     """The outermost mapped axis of the launch that can be cut into a group for each device."""
     devices = count_devices(context)
     extents = launch.batch + launch.extents
@@ -51,7 +52,7 @@ def axis_to_divide(context: Any, launch: Launch) -> int | None:
     return min(axes, key=lambda axis: specs[axis] is None, default=None)
 
 
-def mapped_specs(launch: Launch, avals: Sequence[Any]) -> list[Any]:
+def mapped_specs(launch: JaxLaunch, avals: Sequence[Any]) -> list[Any]:
     """For each mapped axis, the explicit mesh axes that the operands shard it over, or None."""
     specs: list[Any] = [None] * len(launch.mapped)
     for index, aval in zip(launch.operands, avals, strict=True):
@@ -61,7 +62,7 @@ def mapped_specs(launch: Launch, avals: Sequence[Any]) -> list[Any]:
 
 
 def lower_in_groups(
-    call: Callable[..., Any], context: Any, operands: Sequence[Any], launch: Launch, axis: int
+    call: Callable[..., Any], context: Any, operands: Sequence[Any], launch: JaxLaunch, axis: int
 ) -> list[Any]:
     """`call(context, operands, launch, groups)` emits the custom call."""
     groups = count_devices(context)
@@ -128,9 +129,9 @@ def count_devices(context: Any) -> int:
     return int(getattr(context.module_context.axis_context, "num_devices", 1))
 
 
-def _is_sum(launch: Launch, index: int) -> bool:
+def _is_sum(launch: JaxLaunch, index: int) -> bool:
     """A result that members share is a cotangent, which they only add to."""
-    is_float = launch.program.parameters[index].type.dtype._numpy_.kind == "f"
+    is_float = carrier_of(launch.program.parameters[index].type.dtype._numpy_)[1].kind == "f"
     return is_float and launch.roles[index] is Role.OUTPUT
 
 

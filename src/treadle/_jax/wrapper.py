@@ -9,10 +9,10 @@ from treadle import _settings
 from treadle._fields.domains import Domain
 from treadle._fields.field import Field
 from treadle._frontend.function import registrations
-from treadle._jax import primitive
+from treadle._jax import primitive, resources
 from treadle._jax.guessed_launches import guessed_axes
 from treadle._jax.labels import Labels, labels_of
-from treadle._jax.launch import Launch
+from treadle._jax.launch import JaxLaunch
 from treadle._jax.operands import check_x64, to_operand
 from treadle._jax.shapes import (
     Shape,
@@ -25,11 +25,13 @@ from treadle._jax.shapes import (
 )
 from treadle._jax.signature import Role, Signature
 from treadle._kernel import Kernel
+from treadle._pipeline import Program
+from treadle._pipeline.footprint import footprint
 from treadle._pipeline.placement import array_of, placed_program
 from treadle._runtime.blocks import kernel_for_jax
+from treadle._runtime.resources import Resource
 from treadle._settings import Settings
 from treadle._stacks import on_large_stack
-from treadle._trace.tape.calls import footprint
 from treadle._types import ArrayType
 
 Function = Callable[..., list[Any]]
@@ -92,24 +94,33 @@ class JaxKernel:
             check_x64(dtype, blame)
         values = list(signature.arrange(args, kwargs))
         domains = tuple([value.domain if isinstance(value, Field) else None for value in values])
-        for k, domain in enumerate(domains):
-            if domain is not None:
-                values[k] = array_of(values[k], signature.passed[k], self._passed[k][1])
+        plain, outlines, more = list(values), dict[int, Any](), list[Any]()
+        for k, value in enumerate(values):
+            if isinstance(value, Field):
+                plain[k] = array_of(value, signature.passed[k], self._passed[k][1])
+            elif isinstance(value, Resource):
+                leaves, outlines[k] = resources.taken_apart(value, *self._passed[k])
+                plain[k] = resources.stand_in_id(k)
+                more += to_operand(plain[k], *self._passed[k]), *leaves
         operands = [
             None
             if value is None and isinstance(declared, ArrayType)
             else to_operand(value, declared, blame)
-            for value, (declared, blame) in zip(values, self._passed, strict=True)
+            for value, (declared, blame) in zip(plain, self._passed, strict=True)
         ]
-        launch, labels = self._launch_for(
+        launch, labels, in_table = self._launch_for(
             tuple([None if operand is None else operand.shape for operand in operands]),
             domains,
+            tuple(outlines.items()),
             self._launch_dims if launch_dims is None else parse_launch_dims(signature, launch_dims),
             () if output_dims is None else parse_output_dims(signature, output_dims),
             _settings.in_force,
             registrations.count,
         )
-        results = primitive.bind(launch, [operand for operand in operands if operand is not None])
+        operands = [operand for operand in (*operands, *more) if operand is not None]
+        if in_table:
+            operands.append(resources.clock_for(in_table, values, operands))
+        results = primitive.bind(launch, operands)
         return labels.attached(results) if labels else results
 
     @on_large_stack
@@ -117,11 +128,13 @@ class JaxKernel:
         self,
         operand_shapes: tuple[Shape | None, ...],
         domains: tuple[Domain | None, ...],
+        outlines: tuple[tuple[int, resources.Outline], ...],
         launch_dims: Stated,
         output_dims: ShapesByName,
         settings: Settings,
         rules: int,  # Only a key: a new `func_grad` may give the kernel a new program.
-    ) -> tuple[Launch, Labels | None]:
+    ) -> tuple[JaxLaunch, Labels | None, Program | None]:
+        """The last is the kernel's program, if the launch looks in the handle table."""
         signature, program = self._signature, self._kernel._program(settings)
         roles = list(signature.roles)
         for index, shape in enumerate(operand_shapes):
@@ -147,7 +160,7 @@ class JaxKernel:
         labels = labels_of(signature, operand_shapes, domains, launch_dims, stated, len(extents))
         if labels:
             program = placed_program(program, labels.placement)
-        launch = Launch(
+        launch = JaxLaunch(
             program.with_values_as_arrays(),
             tuple(roles),
             extents or (1,),
@@ -155,7 +168,8 @@ class JaxKernel:
             has_side_effect=self._has_side_effect or program.prints,
             settings=settings,
         )
-        return launch, labels
+        launch, uses_table = resources.taking_resources(launch, program, dict(outlines))
+        return launch, labels, program if uses_table else None
 
     def __repr__(self) -> str:
         return f"<jax_kernel {self.__name__}>"

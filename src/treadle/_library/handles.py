@@ -14,11 +14,12 @@ from typing import Any
 from treadle._frontend import builtin, intrinsic, storage
 from treadle._frontend.calls import Caller
 from treadle._frontend.lowering import lower_call
+from treadle._frontend.prelude import Prelude
 from treadle._frontend.values import Typed, members, scalar, unknown
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import ZERO
-from treadle._ir.handle_table import BUILT_AT, CLOCK, RECORD_SIZE
+from treadle._ir.handle_table import BUILT_AT, CLOCK
 from treadle._ir.nodes import Const, Function, Rule
 from treadle._ir.ops import Failure, Place
 from treadle._ir.scalars import I64, U64
@@ -26,7 +27,7 @@ from treadle._library.arrays import internal_array
 from treadle._library.primitives import max, min, where
 from treadle._types import ArrayType, int32, int64, struct, uint64, vector
 
-RecordWords: Any = vector(RECORD_SIZE // 4, int32)
+RecordWords: Any = vector(CLOCK // 4, int32)
 
 # A record names an array by one word, so that no kernel can see one array's address with another's
 # size. This many low bits hold the logarithm of its capacity, and the others where it lies.
@@ -76,7 +77,7 @@ def raise_unless(caller: Caller, holds: Any, exception: str, text: str, *values:
 @intrinsic
 def resource(caller: Caller, id: Any, layout: Any) -> Any:
     """The struct behind a `uint64` id. Its arrays may be longer than what was stored in them."""
-    return Typed(layout, caller.builder.call(_from_table(layout), [id.value]))
+    return Typed(layout, caller.builder.call(_from_table(caller.prelude, layout), [id.value]))
 
 
 @intrinsic
@@ -98,7 +99,7 @@ def _capacity(word: Any) -> Any:
 @intrinsic
 def _assembled(caller: Caller, layout: Any, record: Any, array_for: Any, *given: Any) -> Any:
     """The record's scalars, and `array_for(word, dtype, one of the given)` for each array."""
-    fields, arrays, parts = members(record), arrays_of(layout), []
+    fields, arrays, parts = members(record), arrays_of(layout), list[Any]()
     sources = dict(zip(arrays, given if len(given) > 1 else given * len(arrays), strict=True))
     for name in layout._fields_:
         value = fields[name]
@@ -116,7 +117,9 @@ def _array_at(caller: Caller, word: Any, dtype: Any, record_address: Any) -> Any
     words = [address, caller.call(_capacity, (word,)).value, Const(I64, dtype._size_)]
     # Integers are a resource's own. Floats may be the user's, and so also be an argument.
     source = ops.Source.INTEGER if dtype._numpy_.kind == "f" else None
-    return Typed(ArrayType(dtype, 1), [storage.array_at(builder, ArrayType(dtype, 1), words, source)])
+    return Typed(
+        ArrayType(dtype, 1), [storage.array_at(builder, ArrayType(dtype, 1), words, source)]
+    )
 
 
 @intrinsic
@@ -147,22 +150,20 @@ def _read_table(id: Any, layout: Any, complaint: Any) -> Any:
 @intrinsic
 def _read_arguments(caller: Caller, layout: Any, id: Any, words: Any, *arrays: Any) -> Any:
     record = caller.call(_record_in, (words, layout))
-    is_here = caller.binary(">", members(record)["kind"], 0)
-    caller.call(raise_unless, (is_here, "RuntimeError", _MOVED, id))
+    is_here = caller.builder.apply(op.LT, ZERO, members(record)["kind"].value)
+    caller.builder.check(is_here, Failure("RuntimeError", _MOVED), id.value)
     return caller.call(_assembled, (layout, record, _array_given, *[(id, x) for x in arrays]))
 
 
-@functools.cache
-def _from_table(layout: Any) -> Function:
-    code = lower_call(_read_table, (unknown(uint64), layout, not_alive(layout)))
+def _from_table(prelude: Prelude, layout: Any) -> Function:
+    code = lower_call(prelude, _read_table, (unknown(uint64), layout, not_alive(layout)))
     return Function(f"{layout.NAME} in the table", code.body, True, Rule(resource=layout))
 
 
-@functools.cache
-def from_arguments(layout: Any) -> Function:
+def from_arguments(prelude: Prelude, layout: Any) -> Function:
     """Takes the id, an array that holds the record's words, and each of the layout's arrays."""
     types = uint64, ArrayType(RecordWords, 1), *arrays_of(layout).values()
-    return lower_call(_read_arguments, (layout, *map(unknown, types)))
+    return lower_call(prelude, _read_arguments, (layout, *map(unknown, types)))
 
 
 @builtin

@@ -60,7 +60,9 @@ def written_indices(program: Program, position: int) -> dict[int, set[FixedIndex
         if isinstance(value, Const):
             return None, value.number
         if value in owner_of:
-            return (owner_of[value], 0) if program.parameters[owner_of[value]].type is int32 else None
+            return (
+                (owner_of[value], 0) if program.parameters[owner_of[value]].type is int32 else None
+            )
         if (source := value.source) and source.op is ops.INDEX:
             return None if source.attr.along else fixed(source.args[0])
         if source and source.op in (arithmetic.ADD, arithmetic.SUB) and value.type is I32:

@@ -88,7 +88,9 @@ class _Tracker:
             elif value in self._sources:
                 pending += self._sources[value]
             elif (call := value.source) and call.op is ops.CALL:
-                inner = self._of(call.attr).origins(call.attr.body.yields[call.results.index(value)])
+                inner = self._of(call.attr).origins(
+                    call.attr.body.yields[call.results.index(value)]
+                )
                 pending += [call.args[x] for x in inner if isinstance(x, int)]
                 found |= {x for x in inner if not isinstance(x, int)}
             else:
@@ -99,10 +101,10 @@ class _Tracker:
         if layout := _layout(self._function):
             return {layout: {0}}
         if self._lookups is None:
-            self._lookups = found = defaultdict(set)  # First, since a rule may call its function.
+            self._lookups = defaultdict(set)  # First, since a rule may call its function.
             for call in self._function.body.walk():
                 if call.op is ops.CALL and call.attr in relevant:
-                    self._add_lookups(call, relevant, found)
+                    self._add_lookups(call, relevant, self._lookups)
         return self._lookups
 
     def _add_lookups(self, call: Instr, relevant: set[Function], found: dict[Any, Any]) -> None:
@@ -136,7 +138,7 @@ def ids_looked_up(program: Program) -> dict[Any, Ids]:
 def with_lookups_replaced(program: Program, more: Sequence[Parameter], by: Replacement) -> Program:
     """The program takes `more` parameters, which every function that looks up an id is passed.
 
-        %grid = call in_table(%id)     ->     %grid = by(in_table, %id, %more)
+    %grid = call in_table(%id)     ->     %grid = by(in_table, %id, %more)
     """
     with room_to_recurse():
         extra = [Value(type) for parameter in more for type in part_types(parameter.type)]

@@ -13,7 +13,7 @@ from treadle._pipeline import Parameter, Program
 from treadle._runtime.arguments import arguments_for, blame, convert_argument, launch_extents
 from treadle._runtime.inference import specialised_for
 from treadle._runtime.launchers import launcher_of
-from treadle._types import ArrayType, Composite, is_struct_type, leaves
+from treadle._types import SCALAR_TYPES, ArrayType, Composite, float32, is_struct_type, leaves
 from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import holds_arrays
 
@@ -21,14 +21,19 @@ from treadle._types.structs import holds_arrays
 class Deferred:
     """A number, vector or matrix that only the recorded work will know. A launch can take it."""
 
-    _cell: array  # Its one element will hold the value.
+    def __init__(self, cell: array) -> None:
+        self._cell = cell  # Its one element will hold the value.
 
     def _stand_in(self) -> Any:
-        """Some value that a generic kernel would take for one of this type."""
-        raise NotImplementedError
+        """Some value that a generic kernel would take for this one."""
+        type = self._cell.dtype
+        # Python would hold a number as its own, but a float32 has no more digits to keep.
+        return (
+            type._numpy_.type(0).item() if type in SCALAR_TYPES and type is not float32 else type()
+        )
 
     def _as(self, type: Any) -> "Deferred":
-        raise NotImplementedError
+        return self
 
 
 class Call(NamedTuple):

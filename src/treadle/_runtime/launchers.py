@@ -4,23 +4,21 @@ The native launcher takes scalars, composites and arrays. A generic kernel, or o
 has another launcher in front of it, so that ordinary launches pay nothing for either.
 """
 
-import copy
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from treadle import _native, _settings
+from treadle import _native
 from treadle._arrays import array, holdings
 from treadle._arrays.memory import borrow
-from treadle._devices.devices import CPU, Device, gpu_at, gpus_in_use
-from treadle._devices.streams import Stream
 from treadle._devices import loans
-from treadle._pipeline.program import INDIRECT
+from treadle._devices.devices import CPU, Device, gpu_at, gpus_in_use
 from treadle._gpu import linking
 from treadle._kernel import Kernel
 from treadle._pipeline import Program, Variant, short_row_limit
 from treadle._pipeline.compiling import compiled_for_cpu, compiled_for_gpu
 from treadle._pipeline.memo import memoised
+from treadle._pipeline.program import INDIRECT
 from treadle._runtime import reach, read_only
 from treadle._runtime.arguments import (
     arguments_for,
@@ -61,7 +59,8 @@ def _for_kernel(kernel: Kernel, settings: Settings, device: Device) -> Launcher:
 def _for_program(program: Program, settings: Settings, device: Device) -> Launcher:
     if _nests(program) or program.indirection:
         return _Holding(program, settings, device)
-    return _native_launcher(program, settings, device.is_cuda)
+    launcher: Launcher = _native_launcher(program, settings, device.is_cuda)
+    return launcher
 
 
 def _native_parameters(program: Program) -> list[Any]:

@@ -13,6 +13,7 @@ from treadle._ir.builder import Builder
 from treadle._ir.nodes import Function, Value
 from treadle._ir.ops import Failure
 from treadle._library import handles
+from treadle._library.prelude import PRELUDE
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.lookups import ids_looked_up, with_lookups_replaced
 from treadle._pipeline.memo import memoised
@@ -29,12 +30,16 @@ def _parameters(layout: Any, number: int) -> list[Parameter]:
 
 
 @memoised
-def taking_resources(program: Program, layouts: tuple[Any, ...], in_table: frozenset[Any]) -> Program:
+def taking_resources(
+    program: Program, layouts: tuple[Any, ...], in_table: frozenset[Any]
+) -> Program:
     """For each of `layouts` it takes an id, a record and that resource's arrays. Any other id is
     looked up as before if its layout is `in_table`, and is otherwise an error."""
     groups = [_parameters(layout, number) for number, layout in enumerate(layouts)]
 
-    def replace(builder: Builder, lookup: Function, id: Value, given: Sequence[Value]) -> list[Value]:
+    def replace(
+        builder: Builder, lookup: Function, id: Value, given: Sequence[Value]
+    ) -> list[Value]:
         assert lookup.rule
         layout, remaining = lookup.rule.resource, iter(given)
         every = [[next(remaining) for _ in group] for group in groups]
@@ -46,9 +51,9 @@ def taking_resources(program: Program, layouts: tuple[Any, ...], in_table: froze
             is_this = builder.apply(EQ, id, options[0][0])
             if len(options) == 1 and layout not in in_table:
                 builder.check(is_this, Failure("ValueError", handles.not_alive(layout)), id)
-                return builder.call(handles.from_arguments(layout), options[0])
+                return builder.call(handles.from_arguments(PRELUDE, layout), options[0])
             with builder.region([]) as this:
-                this.yields = builder.call(handles.from_arguments(layout), options[0])
+                this.yields = builder.call(handles.from_arguments(PRELUDE, layout), options[0])
             with builder.region([]) as others:
                 others.yields = among(options[1:])
             return builder.branch(is_this, this, others)
@@ -62,9 +67,11 @@ def taking_resources(program: Program, layouts: tuple[Any, ...], in_table: froze
 def refusing_later_builds(program: Program) -> Program:
     """It takes a reading of the table's clock, and fails on a resource that was built since."""
     with room_to_recurse():
-        check = lower_call(handles.check_not_rebuilt, (unknown(uint64), unknown(uint64)))
+        check = lower_call(PRELUDE, handles.check_not_rebuilt, (unknown(uint64), unknown(uint64)))
 
-    def replace(builder: Builder, lookup: Function, id: Value, as_of: Sequence[Value]) -> list[Value]:
+    def replace(
+        builder: Builder, lookup: Function, id: Value, as_of: Sequence[Value]
+    ) -> list[Value]:
         builder.call(check, [id, *as_of])
         return builder.call(lookup, [id])
 

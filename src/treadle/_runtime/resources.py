@@ -15,7 +15,7 @@ from treadle._arrays.memory import Memory, address_of, before_writing
 from treadle._devices import recording
 from treadle._devices.devices import Device
 from treadle._imports import when_jax_is_imported
-from treadle._ir.handle_table import RECORD_SIZE
+from treadle._ir.handle_table import CLOCK
 from treadle._library.handles import RecordWords, array_word, arrays_of, record_type
 from treadle._runtime import table
 
@@ -44,7 +44,7 @@ class Resource:
         """`constants` are the subclass's arguments that make an empty one like this."""
         self.device, self._constants, self._fixed = device, constants, fixed
         self._entry = table.Entry(record_type(self.LAYOUT), self.LAYOUT.KIND, device, **fixed)
-        record = array._over(self._entry.record.view(np.int32)[None], RecordWords)
+        record = array._over(self._entry.record[:CLOCK].view(np.int32)[None], RecordWords)
         self._members = Members(record, dict.fromkeys(arrays_of(self.LAYOUT)))
         self._room: dict[str, array] = {}
         self._outgrown: list[array] = []  # A graph or a tape may put these back in the record.
@@ -64,7 +64,23 @@ class Resource:
 
     def _current(self) -> Members:
         capture: Any = recording.capture()
-        return capture.bound.get(self, self._members) if capture else self._members
+        if capture:
+            members: Members = capture.bound.get(self, self._members)
+            return members
+        return self._named_by(self._entry.record) if self.device.is_cpu else self._members
+
+    def _named_by(self, record: Memory) -> Members:
+        """A graph may have built in arrays that have been replaced since it was captured."""
+        start, arrays = address_of(self._entry.record), dict(self._members.arrays)
+        for name in arrays if self._outgrown else ():
+            (word,) = table.field(record, record_type(self.LAYOUT), name)
+            matching = (
+                x
+                for x in self._outgrown
+                if array_word(address_of(x._memory) - start, len(x)) == word
+            )
+            arrays[name] = next(matching, arrays[name])
+        return self._members._replace(arrays=arrays)
 
     def _reserve(self, lengths: Mapping[str, int]) -> None:
         for name, length in lengths.items():
@@ -91,14 +107,18 @@ class Resource:
         record, is_own = members.record._memory, members.record is self._members.record
         if is_own:
             replaced = self._members.arrays.items()
-            self._outgrown += [x for k, x in replaced if x is not None and x is not members.arrays[k]]
+            self._outgrown += [
+                x for k, x in replaced if x is not None and x is not members.arrays[k]
+            ]
             self._members = members
         words = dict.fromkeys(members.arrays, 0)
         for name in used:
             memory = members.arrays[name]._memory  # type: ignore[union-attr]
             distance = address_of(memory) - address_of(record) if is_own else 0
             words[name] = array_word(distance, len(memory))
-        self._set(members, **({} if is_own else self._fixed), **words, kind=self.LAYOUT.KIND, **scalars)
+        self._set(
+            members, **({} if is_own else self._fixed), **words, kind=self.LAYOUT.KIND, **scalars
+        )
 
     def _field(self, members: Members, name: str) -> Memory:
         record = members.record._memory[0].view(np.uint8)
@@ -114,14 +134,14 @@ class Resource:
         what, type = f"passing a {self.LAYOUT.NAME} to JAX", record_type(self.LAYOUT)
         words = moves.on_host(self._members.record._memory, what).copy()
         record = words.view(np.uint8)[0, : type._size_].view(type._numpy_)[0]
-        leaves, lengths = [], self._lengths_in_use(record)
-        for name, each in self._members.arrays.items():
+        leaves, lengths = list[Any](), self._lengths_in_use(record)
+        for name, each in self._named_by(words.view(np.uint8)[0]).arrays.items():
             if each is None or not record[name]:
                 leaves.append(None)
             else:
                 leaves.append(moves.on_host(each._memory[: lengths[name]], what).copy())
                 record[name] = array_word(0, lengths[name])
-        record["id"], words.view(np.uint8)[0, type._size_ : RECORD_SIZE] = 0, 0
+        record["id"], words.view(np.uint8)[0, type._size_ :] = 0, 0
         return (words, *leaves), self._constants
 
     @classmethod
@@ -134,7 +154,9 @@ class Resource:
         """Takes the contents that `_flatten` gave."""
         type = record_type(self.LAYOUT)
         record = np.array(leaves[0]).view(np.uint8)[0, : type._size_].view(type._numpy_)[0]
-        given = {k: x for k, x in zip(self._members.arrays, leaves[1:], strict=True) if x is not None}
+        given = {
+            k: x for k, x in zip(self._members.arrays, leaves[1:], strict=True) if x is not None
+        }
         members = self._room_for({name: len(values) for name, values in given.items()})
         for name, values in given.items():
             moves.fill(self._room[name]._memory[: len(values)], values)
@@ -143,7 +165,9 @@ class Resource:
 
     def __init_subclass__(cls) -> None:
         when_jax_is_imported(
-            lambda: sys.modules["jax"].tree_util.register_pytree_node(cls, cls._flatten, cls._unflatten)
+            lambda: sys.modules["jax"].tree_util.register_pytree_node(
+                cls, cls._flatten, cls._unflatten
+            )
         )
 
     def __del__(self) -> None:

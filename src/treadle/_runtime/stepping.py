@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from treadle._arrays import as_argument, holdings
-from treadle._arrays.memory import at_address
+from treadle._arrays.memory import at_address, may_overlap
 from treadle._devices import recording
 from treadle._frontend.host import to_python
 from treadle._frontend.values import Operand, coerce, is_array, is_struct_type, lift, members
@@ -23,7 +23,6 @@ from treadle._kernel import Kernel
 from treadle._pipeline.program import owners
 from treadle._runtime import read_only
 from treadle._runtime.calls import Call, pinned
-from treadle._arrays.memory import may_overlap
 from treadle._types import ArrayType
 
 
@@ -72,7 +71,10 @@ def debug_thread(
         threads[:0] = itertools.takewhile(chosen.__ne__, everyone)
     machine = _Stepper(call, _observed(call, arguments), chosen, debugger or pdb.Pdb())
     reached = [each.allocation for each in holdings.reachable_from(x._memory for x in exposed)]
-    changing = [*(x._memory for k, x in call.arrays.items() if k in call.program.written), *(x for x in reached if x.flags.writeable)]
+    changing = [
+        *(x._memory for k, x in call.arrays.items() if k in call.program.written),
+        *(x for x in reached if x.flags.writeable),
+    ]
     before = [(memory, memory.copy()) for memory in changing]
     try:
         machine.launch(function, call.extents, arguments, threads)

@@ -28,13 +28,15 @@ from treadle._devices.devices import Device, Gpu
 from treadle._ir import handle_table
 from treadle._ir.handle_table import BUILT_AT, CLOCK, RECORD_SIZE, RECORDS
 
-# So that an id survives JAX's 32-bit integers. A record that reaches this is not used again.
-_LAST_ID = 2**31 - 1
+# An id is a number up to this, plus a base. The sum survives JAX's 32-bit integers. A record whose
+# number reaches this is not used again.
+_LAST_NUMBER = 2**29 - 1
+# Each process has its own, so that an id from another is unlikely to name anything here. But the
+# ids that are made while JAX traces must repeat, or its programs would never be found in its cache.
+_BASE, _BASE_IN_TRACES = random.SystemRandom().randrange(2**29 // RECORDS) * RECORDS, 2**30
 _SMALLEST_BLOCK = 4096
 
-# Generations start anywhere, so that an id from another process is unlikely to name anything here.
-_first_id = random.SystemRandom().randrange(1, _LAST_ID // RECORDS // 2) * RECORDS
-_unused_ids = iter(range(_first_id, _first_id + RECORDS))
+_unused_ids = iter(range(RECORDS, 2 * RECORDS))
 _recycled_ids: deque[int] = deque()
 _spare_on_gpu: defaultdict[tuple[Device, int], deque[Memory]] = defaultdict(deque)
 # By place in the table, what marks the clearing of a GPU's record.
@@ -47,7 +49,8 @@ class Entry:
     """An id and its record, which has the fields of the struct `type`, and starts as zeros."""
 
     def __init__(self, type: Any, kind: int, device: Device, **fields: Any) -> None:
-        self.id, self._type, self._device = _take_id(), type, device
+        number, self._type = _take_id(), type
+        self.id = number + (_BASE_IN_TRACES if recording.is_symbolic() else _BASE)
         offset = handle_table.offset_of(self.id)
         self.record = self.on_host = _cells(np.uint8, RECORD_SIZE, offset)
         self._clock = _cells(np.uint64, 1, CLOCK)
@@ -63,7 +66,7 @@ class Entry:
                     device.stream.wait_event(clearing)
             for name, value in {**fields, "kind": kind, "id": self.id}.items():
                 _store(field(self.record, type, name), value)
-        self.release = weakref.finalize(self, _release, self.id, device)
+        self.release = weakref.finalize(self, _release, number, device)
         self.release.atexit = False
 
     def advance_clock(self) -> None:
@@ -127,7 +130,7 @@ def _release_on_gpu(id: int, gpu: Gpu) -> None:
 
 
 def _recycle(id: int) -> None:
-    if id + RECORDS <= _LAST_ID:
+    if id + RECORDS <= _LAST_NUMBER:
         _recycled_ids.append(id + RECORDS)
 
 
@@ -137,13 +140,19 @@ def block(length: int, dtype: Any, device: Device) -> Memory:
     size, shape = length * dtype._size_, (min(length, 2**31 - 1), *dtype._shape_)
     if isinstance(device, Gpu):
         whole = _gpu_block(device, size)
-        address, spare = address_of(whole), functools.partial(_spare_on_gpu[device, size].append, whole)
+        address, spare = (
+            address_of(whole),
+            functools.partial(_spare_on_gpu[device, size].append, whole),
+        )
     else:
         try:
             mapping = _spare_memory[size].pop()
         except IndexError:
             mapping = _map(size)
-        address, spare = address_of(np.frombuffer(mapping, np.uint8)), functools.partial(_retire, mapping)
+        address, spare = (
+            address_of(np.frombuffer(mapping, np.uint8)),
+            functools.partial(_retire, mapping),
+        )
     return at_address(address, shape, dtype._numpy_, None, spare, device=device)
 
 

@@ -1,39 +1,30 @@
 """Graphs: work that is recorded once, and then replayed natively in one call."""
 
+import contextlib
 import enum
 import functools
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from treadle import _native, config
-from treadle._arrays import array, moves
-from treadle._arrays.contents import check_array
-from treadle._arrays.gpu_kernels import add_terms
-from treadle._arrays.memory import Memory, address_of, device_of, on_gpu
-from treadle._devices import recording, streams
-from treadle._devices.capturing import Capture
-from treadle._devices.devices import (
-    CPU,
-    Device,
-    DeviceLike,
-    Gpu,
-    get_cuda_driver_version,
-    get_device,
-    gpus_in_use,
-    is_cuda_available,
-)
+from treadle._arrays import gpu_moves
+from treadle._arrays.memory import Memory, address_of, bounds
+from treadle._devices import loans, recording, streams
+from treadle._devices.devices import Device, DeviceLike, Gpu, get_device
 from treadle._devices.streams import Stream
-from treadle._kernel import Kernel
-from treadle._pipeline import Program
-from treadle._runtime import reach, read_only
-from treadle._runtime.launchers import hold_arguments, record_program
+from treadle._runtime import read_only
+from treadle._runtime.calls import Call
+from treadle._runtime.launchers import Assumptions, assumptions_of
+from treadle._runtime.resources import Resource
 from treadle._scopes import Scope, Undo
-from treadle._trace import gpu_graphs, swaps
-from treadle._trace.tape.calls import Call
-from treadle._types import INT_TYPES, bool_, type_name
+from treadle._trace import native
+from treadle._trace.addresses import view_of
+from treadle._trace.interpreter import bound_memory, interpret
+from treadle._trace.nodes import Branch, Launch, Loop, Step, buffers_in, rewritten, walk, written_in
+from treadle._trace.recorder import Recorder
+from treadle._trace.verifier import inspected
 
 __all__ = [
     "CaptureMode",
@@ -41,11 +32,10 @@ __all__ = [
     "ScopedCapture",
     "capture_begin",
     "capture_end",
-    "capture_if",
     "capture_launch",
-    "capture_while",
-    "is_conditional_graph_supported",
 ]
+
+_Body = Callable[[], object]
 
 
 class CaptureMode(enum.IntEnum):
@@ -61,92 +51,89 @@ class Graph:
 
     def __init__(self, device: DeviceLike = None, capture_id: int = 0) -> None:
         self.device = get_device(device)
-        self._nodes = _native.Graph()
+        self._steps: list[Step] = []
         self._kept: list[object] = []
-        # For each launch that writes by address: its arrays, and the read-only memory it guards.
-        self._guards: list[tuple[str, list[Any], list[int]]] = []
-        # For each launch that relies on what its structs do not hold: how to find that again.
-        self._reaches: list[tuple[Program, Callable[[], frozenset[int]]]] = []
-        self._on_gpu: gpu_graphs.GpuGraph | None = None
+        self._assumed: list[
+            tuple[Call, Assumptions]
+        ] = []  # For each launch that follows addresses.
+        self._resources: list[Resource] = []  # Those that it builds.
+        self._compiled: Any = None
+        self._is_imaginary = False
+
+    def _lower(self) -> None:
+        """For the CPU. The driver has made a GPU's graph as it was recorded."""
+        if self._is_imaginary:
+            raise RuntimeError(
+                "this graph was captured on the arrays of a function that was being traced for JAX, "
+                "which hold no values; capture it again"
+            )
+
+        assumed = iter(self._assumed)
+
+        def specialised(step: Step) -> list[Step]:
+            if type(step) is not Launch or not step.program.indirection:
+                return [step]
+            program, extra = next(assumed)[1].applied(step.device)
+            arguments = [*step.arguments, *[view_of(each._memory) for each in extra]]
+            return [Launch(program, step.extents, arguments, step.device, step.settings)]
+
+        layout = native.laid_out(rewritten(self._steps, specialised), (), pools_values=False)
+        workspace = np.empty(layout.workspace.size, np.uint8)
+        for buffer, memory in (
+            (layout.workspace, workspace),
+            (layout.pool, np.frombuffer(layout.constants, np.uint8)),
+        ):
+            buffer.address, buffer.owner = address_of(memory), memory
+        self._kept.append(layout.steps)
+        self._compiled = native.linked(layout.steps, {})
+
+    def _before_replay(self) -> None:
+        for call, then in self._assumed:
+            _check_assumptions(call, then)
+        if loans.active:
+            loans.settle(self._written)
+        for resource in self._resources:
+            resource._entry.advance_clock()
+
+    @functools.cached_property
+    def _written(self) -> list[tuple[int, int]]:
+        if any(type(x) is Launch and x.program.indirection for x in walk(self._steps)):
+            return [(0, 2**64)]
+        records = [bounds(resource._entry.on_host) for resource in self._resources]
+        return [*records, *[bounds(bound_memory(x.whole())) for x in written_in(self._steps)]]
 
     def __reduce__(self) -> NoReturn:
         raise TypeError("a Graph holds addresses, so it cannot be copied or pickled; capture again")
 
     def __repr__(self) -> str:
-        if self._on_gpu:
-            return f"<treadle graph on {self.device}>"
-        return f"<treadle graph of {len(self._nodes)} nodes>"
+        return f"<treadle graph of {len(self._steps)} steps on {self.device}>"
 
 
-class _GraphCapture(Capture):
-    chooses_device = False
+def _check_assumptions(call: Call, then: Assumptions) -> None:
+    program = call.program
+    now = assumptions_of(program, call.values, call.settings, call.device)
+    if not read_only.is_within(now.read_only, then.read_only):
+        raise ValueError(
+            f"kernel `{program.name}` writes to arrays that structs hold, and they have been given "
+            "a read-only one since the capture; give them a copy of it, or capture again"
+        )
+    for position in now.program.reach - then.program.reach:
+        raise ValueError(
+            f"kernel `{program.name}` takes structs that have been given its argument "
+            f"`{program.parameters[position].name}` since the capture; capture again"
+        )
 
-    def __init__(self, graph: Graph) -> None:
+
+class _GraphRecorder(Recorder):
+    def __init__(self, graph: Graph, outer: Any = None) -> None:
+        super().__init__(outer)
         self.graph = graph
-        self.nodes = graph._nodes  # Or those of the arm or body that is being captured.
 
-    def keep(self, owner: object) -> None:
-        self.graph._kept.append(owner)
-
-    def launch(self, kernel: Kernel, dim: object, inputs: object, outputs: object) -> None:
-        call = Call(kernel, dim, inputs, outputs)
-        hold_arguments(call.program, call.values)
-        self.launch_program(call.program, call.extents, call.values)
-
-    def launch_program(self, program: Program, dim: object, values: Sequence[Any]) -> None:
-        if at_stake := reach.at_stake(program, config.check_races):
-            find = functools.partial(reach.overlapped, program, values, at_stake, CPU)
-            program = program.reaching(find())
-            self.graph._reaches.append((program, find))
-        if exposed := [values[k] for k in read_only.exposed_parameters(program)]:
-            boundaries = read_only.boundaries(exposed)
-            self.graph._guards.append((program.name, exposed, boundaries))
-            if boundaries:
-                with recording.replaced_by(None):
-                    values = [*values, read_only.table_of(boundaries, CPU)]
-                program = read_only.guarded(program)
-        self.keep(values)
-        record_program(program, dim, values, self.nodes)
-
-    def add(self, target: Memory, terms: Memory) -> None:
-        self.launch(add_terms, len(terms), (target, terms), ())
-
-    def admit_tape(self) -> None:
-        if self.nodes is not self.graph._nodes:
-            self.host_access("a `Tape` inside `capture_if` or `capture_while`")
-
-    def allocate(self, memory: Memory, zeroed: bool) -> None:
-        if zeroed:
-            self.fill(memory, np.zeros((), memory.dtype))
-
-    def copy(self, target: Memory, source: Memory) -> None:
-        if np.may_share_memory(target, source):
-            between = np.empty(source.shape, source.dtype)
-            self.copy(between, source)
-            source = between
-        self.keep((target, source))
-        axes = list(zip(target.shape, target.strides, source.strides, strict=True))
-        self.nodes.add_copy(address_of(target), address_of(source), target.itemsize, axes)
-
-    def fill(self, target: Memory, values: Memory) -> None:
-        self.copy(target, np.broadcast_to(values, target.shape))
-
-    def conditional(
-        self, condition: Memory, on_true: Callable[[], object], on_false: Callable[[], object]
-    ) -> None:
-        self.keep(condition)
-        arms = self._captured(on_true), self._captured(on_false)
-        self.nodes.add_branch(address_of(condition), condition.itemsize, *arms)
-
-    def loop(self, condition: Memory, body: Callable[[], object]) -> None:
-        self.keep(condition)
-        self.nodes.add_loop(address_of(condition), condition.itemsize, self._captured(body))
-
-    def include(self, graph: Graph) -> None:
-        self.keep(graph)
-        self.graph._guards += graph._guards
-        self.graph._reaches += graph._reaches
-        self.nodes.extend(graph._nodes)
+    def launch(self, call: Call) -> None:
+        if call.program.indirection:
+            assumed = assumptions_of(call.program, call.values, call.settings, call.device)
+            self.graph._assumed.append((call, assumed))
+        super().launch(call)
 
     def host_access(self, what: str) -> NoReturn:
         raise RuntimeError(
@@ -154,15 +141,67 @@ class _GraphCapture(Capture):
             "without it; move it outside the capture"
         )
 
-    def _captured(self, work: Callable[[], object]) -> _native.Graph:
-        if recording.current() is not None:
-            self.host_access("`capture_if` or `capture_while` on a tape")
-        outer, self.nodes = self.nodes, _native.Graph()
-        try:
-            work()
-            return self.nodes
-        finally:
-            self.nodes = outer
+    def check_may_end(self) -> None:
+        if recording.tape() is not None:
+            raise RuntimeError(
+                "a capture cannot end while its tape is active; leave that `with` first"
+            )
+        if self.depth:
+            raise RuntimeError("a capture cannot end inside `capture_if` or `capture_while`")
+
+    def finished(self) -> Graph:
+        graph = self.graph
+        graph._steps, graph._kept = inspected("a capture", self.trace()), self.kept
+        graph._resources = list({id(x): x for x in self.kept if isinstance(x, Resource)}.values())
+        return graph
+
+
+class _StreamRecorder(_GraphRecorder):
+    """Also queues each step on the stream, so that the driver captures it beside whatever other
+    streams and other libraries give it."""
+
+    def __init__(self, stream: Stream, is_external: bool) -> None:
+        super().__init__(Graph(stream.device))
+        self.stream, self.is_external = stream, is_external
+
+    def _unrecorded(self, work: _Body) -> None:
+        """The work's own temporaries are kept, but are no steps."""
+        self.kept.append(self.nested(work))
+
+    def launch(self, call: Call) -> None:
+        self._unrecorded(call.run)
+        super().launch(call)
+
+    def copy(self, target: Memory, source: Memory) -> None:
+        self._unrecorded(lambda: gpu_moves.copy(target, source))
+        super().copy(target, source)
+
+    def fill(self, target: Memory, values: Memory) -> None:
+        self._unrecorded(lambda: gpu_moves.fill(target, values))
+        super().fill(target, values)
+
+    def branch(self, condition: Memory, on_true: _Body, on_false: _Body) -> None:
+        arms = self._node(
+            self.stream.device.stream._native.capture_if, condition, on_true, on_false
+        )
+        self.emit(Branch(self.view(condition), *arms))
+
+    def loop(self, condition: Memory, body: _Body) -> None:
+        (steps,) = self._node(self.stream.device.stream._native.capture_while, condition, body)
+        self.emit(Loop(self.view(condition), steps))
+
+    def _node(self, add: Callable[..., None], flag: Memory, *bodies: _Body) -> list[list[Step]]:
+        blocks: list[list[Step]] = [[] for _ in bodies]
+
+        def take(position: int) -> None:
+            blocks[position] = self.nested(bodies[position])
+
+        add(
+            address_of(flag),
+            flag.itemsize,
+            *[functools.partial(take, k) for k in range(len(bodies))],
+        )
+        return blocks
 
 
 def capture_begin(
@@ -179,33 +218,61 @@ def capture_begin(
     current one, and of any stream that waits for it. With `external`, another library has begun
     the stream's capture, and will end it. The other arguments have no effect.
     """
+    _refuse_tape()
     if queue := _stream_for(device, stream):
         recording.needs_host("`capture_begin` on a GPU")
-        _refuse_tape()
-        return gpu_graphs.begin(queue, external)
-    graph = Graph("cpu")
-    if isinstance(recording.capture(), _GraphCapture):
+        return _begin_on_gpu(queue, external)
+    if isinstance(outer := recording.capture(), _GraphRecorder):
         raise RuntimeError("a capture is already active on this thread; call capture_end() first")
-    recording.needs_host("`capture_begin`")
-    _refuse_tape()
-    recording.recorders[threading.get_ident()] = _GraphCapture(graph)
+    recording.activate(_GraphRecorder(Graph("cpu"), outer), threading.get_ident())
+
+
+def _begin_on_gpu(stream: Stream, is_external: bool) -> None:
+    gpu = stream.device
+    if gpu._capture is not None:
+        raise RuntimeError(f"a capture is already active on {gpu}; call capture_end() first")
+    if stream.is_capturing != bool(is_external):
+        raise RuntimeError(
+            "`external` is True, but nobody is capturing the stream; begin that capture first"
+            if is_external
+            else "another library is capturing the stream; pass external=True"
+        )
+    recorder = _StreamRecorder(stream, is_external)
+    if not is_external:
+        stream._native.begin_capture()
+    gpu._capture = recorder
 
 
 def capture_end(device: DeviceLike = None, stream: Stream | None = None) -> Graph:
     """End the capture, and return what it recorded."""
-    capture = recording.capture()
-    if (capture is None or device is not None) and (queue := _stream_for(device, stream)):
-        graph = Graph(queue.device)
-        graph._on_gpu = gpu_graphs.end(queue.device)
-        return graph
-    if not isinstance(capture, _GraphCapture):
+    recorder = recording.capture()
+    if (recorder is None or device is not None) and (queue := _stream_for(device, stream)):
+        return _end_on_gpu(queue.device)
+    if not isinstance(recorder, _GraphRecorder):
         raise RuntimeError("no capture is active on this thread; call capture_begin() first")
-    if recording.current() is not None:
-        raise RuntimeError("a capture cannot end while its tape is active; leave that `with` first")
-    if capture.nodes is not capture.graph._nodes:
-        raise RuntimeError("a capture cannot end inside `capture_if` or `capture_while`")
-    del recording.recorders[threading.get_ident()]
-    return capture.graph
+    recorder.check_may_end()
+    recording.activate(outer := recorder.outer, threading.get_ident())
+    graph = recorder.finished()
+    if outer is None:
+        graph._lower()
+    else:
+        buffers = {buffer for step in graph._steps for buffer in buffers_in(step)}
+        graph._is_imaginary = any(outer.is_imaginary(bound_memory(x.whole())) for x in buffers)
+    return graph
+
+
+def _end_on_gpu(gpu: Gpu) -> Graph:
+    if not isinstance(recorder := gpu._capture, _StreamRecorder):
+        raise RuntimeError(f"no capture is active on {gpu}; call capture_begin() first")
+    recorder.check_may_end()
+    try:
+        if not recorder.is_external:
+            recorder.graph._compiled = recorder.stream._native.end_capture()
+    finally:
+        gpu._capture = None
+    if not recorder.is_external:
+        gpu._catch_up()
+    return recorder.finished()
 
 
 def capture_launch(graph: Graph, stream: Stream | None = None) -> None:
@@ -219,28 +286,37 @@ def capture_launch(graph: Graph, stream: Stream | None = None) -> None:
             f"`graph` must be a Graph, not {graph!r}; pass the result of capture_end(), or the "
             "`graph` of a ScopedCapture that has ended"
         )
-    if graph._on_gpu:
-        _refuse_tape()
-        recording.needs_host(f"`capture_launch` of a graph for {graph.device}")
-        return graph._on_gpu.launch(streams.stream_on(graph.device, stream))
+    if graph.device.is_cuda:
+        return _launch_on_gpu(graph, streams.stream_on(graph.device, stream))
     if recording.recorders:
         _refuse_tape()
-        if isinstance(capture := recording.capture(), _GraphCapture):
-            return capture.include(graph)
-        recording.needs_host("`capture_launch`")
-    for name, exposed, guarded in graph._guards:
-        if not read_only.is_within(read_only.boundaries(exposed), guarded):
-            raise ValueError(
-                f"kernel `{name}` writes to arrays that structs hold, and they have been given a "
-                "read-only one since the capture; give them a copy of it, or capture again"
-            )
-    for program, find in graph._reaches:
-        for position in find() - program.reach:
-            raise ValueError(
-                f"kernel `{program.name}` takes structs that have been given its argument "
-                f"`{program.parameters[position].name}` since the capture; capture again"
-            )
-    graph._nodes.run()
+        if capture := recording.capture():
+            return _include(graph, capture)
+    if graph._compiled is None:
+        graph._lower()
+    if graph._assumed or graph._resources or loans.active:
+        graph._before_replay()
+    graph._compiled.run()
+
+
+def _launch_on_gpu(graph: Graph, stream: Stream) -> None:
+    _refuse_tape()
+    recording.needs_host(f"`capture_launch` of a graph for {graph.device}")
+    with streams.using(stream):
+        if capture := stream.device._taker():
+            return _include(graph, capture)
+        graph._before_replay()
+        if graph._compiled is None or stream.is_capturing:
+            # The order in which the work was given also suits any streams that it was spread over.
+            interpret(graph._steps)
+        else:
+            stream._native.launch_graph(graph._compiled)
+
+
+def _include(graph: Graph, capture: recording.Capture) -> None:
+    for owner in graph._kept:
+        capture.keep(owner)
+    interpret(graph._steps)
 
 
 def _stream_for(device: DeviceLike, stream: Stream | None) -> Stream | None:
@@ -251,7 +327,7 @@ def _stream_for(device: DeviceLike, stream: Stream | None) -> Stream | None:
 
 
 def _refuse_tape() -> None:
-    if recording.current() is not None:
+    if recording.tape() is not None:
         raise RuntimeError("a tape cannot differentiate a graph; begin the tape inside the capture")
 
 
@@ -285,9 +361,12 @@ class ScopedCapture(Scope["ScopedCapture"]):
         def undo() -> None:
             # A capture that was active before is another's, and has made this one refuse to begin.
             if before is None and isinstance(device, Gpu):
-                gpu_graphs.abandon(device)
-            elif before is None and isinstance(recording.recorders.get(thread), _GraphCapture):
-                recording.activate(None, thread)
+                # The exception matters more than the driver's complaint about what is left.
+                with contextlib.suppress(RuntimeError):
+                    _end_on_gpu(device)
+            elif not isinstance(device, Gpu) and not isinstance(before, _GraphRecorder):
+                if isinstance(recording.recorders.get(thread), _GraphRecorder):
+                    recording.activate(before, thread)
             self.active = False
 
         return undo
@@ -300,85 +379,3 @@ class ScopedCapture(Scope["ScopedCapture"]):
     def _end(self, has_failed: bool) -> None:
         if not has_failed:
             self.graph = capture_end(self.device)
-
-
-def capture_if(
-    condition: array,
-    on_true: Callable[..., object] | Graph | None = None,
-    on_false: Callable[..., object] | Graph | None = None,
-    stream: Stream | None = None,
-    **kwargs: Any,
-) -> None:
-    """Do `on_true` if the first element of `condition` is not zero, and otherwise `on_false`.
-
-    Each is a graph, or a function that is called with `kwargs`. A capture calls both functions
-    once, and its graph chooses whenever it runs. Outside a capture the choice is made now.
-    """
-    flag = _flag(condition)
-    arms = [
-        (lambda: None) if work is None else _as_function(name, work, kwargs, flag)
-        for name, work in (("on_true", on_true), ("on_false", on_false))
-    ]
-    if capture := recording.capture():
-        capture.conditional(flag, *arms)
-    elif condition.device.is_cpu:
-        arms[0 if flag[0] else 1]()
-    else:
-        gpu_graphs.conditional(streams.stream_on(condition.device, stream), flag, *arms)
-
-
-def capture_while(
-    condition: array,
-    while_body: Callable[..., object] | Graph,
-    stream: Stream | None = None,
-    **kwargs: Any,
-) -> None:
-    """Repeat `while_body` for as long as the first element of `condition` is not zero.
-
-    The body is a graph, or a function that is called with `kwargs`. A capture calls it once, and
-    its graph loops whenever it runs. Outside a capture the loop runs now.
-    """
-    flag = _flag(condition)
-    body = _as_function("while_body", while_body, kwargs, flag)
-    if capture := recording.capture():
-        capture.loop(flag, body)
-    elif condition.device.is_cpu:
-        while flag[0]:
-            body()
-    else:
-        gpu_graphs.loop(streams.stream_on(condition.device, stream), flag, body)
-
-
-def is_conditional_graph_supported() -> bool:
-    """Whether graphs may hold `capture_if` and `capture_while`. A GPU needs CUDA 12.4 for that."""
-    return not is_cuda_available() or (get_cuda_driver_version() or ()) >= (12, 4)
-
-
-def _flag(condition: array) -> Memory:
-    check_array("condition", condition)
-    if condition.dtype not in (*INT_TYPES, bool_):
-        raise TypeError(
-            f"`condition` must hold integers or bools, not {type_name(condition.dtype)}"
-        )
-    if not condition.size:
-        raise ValueError("`condition` is empty; it needs one element")
-    if condition.device.is_cuda:
-        recording.needs_host(f"a `condition` on {condition.device}")
-    elif not recording.capture() and any(gpu._capture for gpu in gpus_in_use()):
-        raise RuntimeError("`condition` is on the CPU, where a GPU's graph cannot read it; move it")
-    first: Memory = condition._memory[(0,) * (condition.ndim - 1)][:1]
-    return first
-
-
-def _as_function(
-    name: str, work: object, keywords: dict[str, Any], flag: Memory
-) -> Callable[[], object]:
-    if isinstance(work, Graph):
-        return functools.partial(capture_launch, work)
-    if not callable(work) or isinstance(work, Kernel):
-        raise TypeError(f"`{name}` must be a Python function or a Graph, not {work!r}")
-    function = functools.partial(work, **keywords)
-    if not (recording.capture() or (on_gpu(flag) and device_of(flag).is_capturing)):
-        return function
-    what = f"swapping arrays in `{name}`, where `copy` would serve,"
-    return swaps.watched(function, lambda: moves.needs_host(flag, what))

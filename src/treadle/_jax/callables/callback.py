@@ -12,8 +12,8 @@ from treadle._arrays import array
 from treadle._devices import recording
 from treadle._devices.devices import ScopedDevice
 from treadle._jax.callables import guards
-from treadle._jax.callables.steps import NeedsHost
-from treadle._jax.callables.tracer import Placeholder
+from treadle._jax.callables.tracer import NeedsHost, Placeholder
+from treadle._jax.resources import Outline
 from treadle._jax.signature import Role, Signature
 from treadle._types import SCALAR_TYPES
 
@@ -37,7 +37,12 @@ def call_back(
         kinds = [parameter.type for parameter in signature.parameters]
         with recording.replaced_by(None), ScopedDevice("cpu"):
             arguments = list(map(_argument, kinds, signature.roles, given, padded))
-            function(*arguments)
+            function(
+                *[
+                    x.id if isinstance(each, Outline) else x
+                    for x, each in zip(arguments, given, strict=True)
+                ]
+            )
         pairs = zip(arguments, signature.roles, strict=True)
         return [x._memory for x, role in pairs if role is not Role.INPUT and x is not None]
 
@@ -45,13 +50,17 @@ def call_back(
         f"`{signature.name}` runs through a callback, which has no derivatives, because "
         f"{why.reason}; change that, or give it a rule with `jax.custom_vjp`"
     )
-    guarded = [None if x is None else guards.without_derivatives(x, message) for x in operands]
+    guarded = jax.tree.map(lambda x: guards.without_derivatives(x, message), operands)
     if why.has_side_effect:
         return list(io_callback(run, results, *guarded))
     return list(jax.pure_callback(run, results, *guarded, vmap_method="sequential"))
 
 
 def _argument(type: Any, role: Role, given: Any, value: Any) -> Any:
+    if isinstance(given, Outline):
+        resource = given.type(*given.constants)
+        resource._load(value)
+        return resource
     if not isinstance(given, Placeholder):
         return copy.copy(given)  # The function may change a vector.
     if given.shape is None:

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from treadle._diagnostics import CompileError
 from treadle._frontend.source import Source, walk
 from treadle._frontend.statics import names_in
-from treadle._jax.callables.steps import NeedsHost, Trace
+from treadle._jax.callables.tracer import Recording
 from treadle._jax.signature import Role, Signature
+from treadle._trace.nodes import buffers_in, written_in
 from treadle._types import Struct
 
 
@@ -73,15 +74,13 @@ def _is_swap(node: ast.Assign) -> bool:
     return all(isinstance(each, ast.Name) for each in getattr(node.value, "elts", [node.value]))
 
 
-def check_results(
-    signature: Signature, outcome: Trace | NeedsHost, rebound: Mapping[str, Rebinding]
-) -> None:
+def check_results(signature: Signature, made: Recording, rebound: Mapping[str, Rebinding]) -> None:
     unwritten, only_read = set(), set()
-    for index, buffer in enumerate(outcome.parameters if isinstance(outcome, Trace) else ()):
-        assert isinstance(outcome, Trace)
-        if buffer and all(buffer.shape) and buffer not in outcome.body.changed:
+    written, used = written_in(made.steps), set[Any]().union(*map(buffers_in, made.steps))
+    for index, buffers in enumerate(() if made.refusal else made.parameters):
+        for buffer in (x for x in buffers if x.size and x not in written):
             unwritten.add(signature.parameters[index].name)
-            if buffer in outcome.read and signature.roles[index] is Role.OUTPUT:
+            if buffer in used and signature.roles[index] is Role.OUTPUT:
                 only_read.add(index)
     for name, (where, is_lost) in rebound.items():
         if is_lost or name in unwritten:

@@ -1,12 +1,26 @@
-"""Changes a kernel's parameters, so that all that it reaches is a JAX value of its own."""
+"""Changes a kernel's parameters, so that no two of its JAX values need to share memory."""
+
+from typing import NamedTuple
 
 from treadle._frontend.lowering import room_to_recurse
-from treadle._ir.rewriter import Rewriter, builder_like
-from treadle._passes.images import with_images
+from treadle._ir import ops
+from treadle._ir.builder import Builder
+from treadle._ir.nodes import Buffer, Const, Value
+from treadle._ir.rewriter import Rewriter, builder_like, fresh
+from treadle._ir.scalars import I32
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import owners
-from treadle._types import ArrayType, int32
+from treadle._types import ArrayType
+
+
+class Window(NamedTuple):
+    """Where a parameter lies in a larger array. Distances count that array's elements."""
+
+    position: int
+    start: int
+    shape: tuple[int, ...]
+    steps: tuple[int, ...]
 
 
 @memoised
@@ -23,8 +37,16 @@ def merged(program: Program, pairs: tuple[tuple[int, int], ...]) -> Program:
 
 
 @memoised
-def taking_images(program: Program, count: int) -> Program:
-    """It takes that many more arrays, in which it looks for an id before it tries the table."""
-    images = [Parameter(f"image {k}", ArrayType(int32, 1)) for k in range(count)]
+def windowed(program: Program, type: ArrayType, windows: tuple[Window, ...]) -> Program:
+    """It takes one more array, and the parameters that are windows on it become unused."""
+    position = owners(program.parameters).index
+    arguments, whole = fresh(program.function.body.params), Value(Buffer(type.dtype._size_, 1))
+    builder = Builder([*arguments, whole])
+    for parameter, start, shape, steps in windows:
+        layout = [Const(I32, number) for number in (start, *shape, *steps)]
+        own = arguments[position(parameter)].type
+        (arguments[position(parameter)],) = builder.emit(ops.WINDOW, [whole, *layout], [own])
+    name = " and ".join(program.parameters[window.position].name for window in windows)
     with room_to_recurse():
-        return program.remade([*program.parameters, *images], with_images(program.function, count))
+        function = Rewriter(builder).function(program.function, arguments)
+        return program.remade([*program.parameters, Parameter(name, type)], function)

@@ -1,14 +1,13 @@
 """Struct parameters. The rest of the package sees only their leaves, under dotted names."""
 
-import copy
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from treadle._jax.callables.mistakes import check_returned
-from treadle._jax.callables.values import TracedValue
 from treadle._jax.signature import Role, Signature
 from treadle._pipeline import Parameter
-from treadle._types import SCALAR_TYPES, ArrayType, float32, is_struct_type, leaves
+from treadle._runtime.calls import Deferred
+from treadle._types import SCALAR_TYPES, ArrayType, is_struct_type, leaves
 
 
 def flat_signature(declared: Signature) -> Signature:
@@ -45,7 +44,7 @@ def _assembled(type: Any, remaining: Iterator[Any]) -> Any:
     instance = object.__new__(type)
     for name, field in type._fields_.items():
         value = _assembled(field.type, remaining)
-        if isinstance(value, TracedValue) or field.type not in SCALAR_TYPES:
+        if isinstance(value, Deferred) or field.type not in SCALAR_TYPES:
             vars(instance)[name] = value
         else:
             setattr(instance, name, value)
@@ -60,19 +59,3 @@ def _returned_members(declared: Signature, arguments: list[Any]) -> Iterator[tup
                 for field in name.split(".")[1:]:
                     member = vars(member)[field]
                 yield name, member
-
-
-def without_traced(value: Any, name: str, found: dict[str, TracedValue]) -> Any:
-    """A launch's argument with zeros in place of traced values, which are noted in `found`."""
-    if isinstance(value, TracedValue):
-        found[name] = value
-        if value._type is float32:  # It has no more digits for a generic parameter to keep.
-            return float32()
-        # Python would hold a number as its own, whatever the annotation.
-        return value._type._numpy_.type(0).item() if value._type in SCALAR_TYPES else value._type()
-    if not is_struct_type(type(value)):
-        return value
-    made = copy.copy(value)
-    for field, member in vars(value).items():
-        vars(made)[field] = without_traced(member, f"{name}.{field}", found)
-    return made

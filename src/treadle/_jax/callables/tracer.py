@@ -1,45 +1,45 @@
-"""Runs a function on placeholders, and notes its work without doing it.
+"""Runs a function once on placeholders, and records its work without doing it.
 
-Placeholders and temporaries are real memory that is never touched, so any view of one, however it
-was made, is recognised by its address. Memory at any other address is from outside.
+Placeholders and temporaries are *imaginary*: real memory that is never touched, so that any view of
+one, however it was made, is recognised by its address. Memory at any other address is from outside.
 """
 
-import bisect
-import gc
-import operator
+import mmap
+import sys
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, NoReturn
 
-import jax
 import numpy as np
 
-from treadle._arrays import array, moves
-from treadle._arrays.memory import Memory, address_of
+from treadle._arrays import array, holdings, moves
+from treadle._arrays.memory import Memory, address_of, at_address, on_gpu
 from treadle._devices import recording
-from treadle._devices.capturing import Capture
-from treadle._ir import ops
-from treadle._jax.callables import steps
-from treadle._jax.callables.outside import span
-from treadle._jax.callables.programs import merged, taking_images
-from treadle._jax.callables.steps import Block, Buffer, Formula, NeedsHost, Trace, View
-from treadle._jax.callables.structs import without_traced
 from treadle._jax.callables.values import TracedValue
-from treadle._jax.operands import to_operand
-from treadle._jax.shapes import MAX_EXTENT
+from treadle._jax.resources import Outline
 from treadle._jax.signature import Role, Signature
 from treadle._kernel import Kernel
-from treadle._pipeline import Parameter, Program
-from treadle._runtime.arguments import arguments_for
-from treadle._trace.tape.calls import Call
-from treadle._types import FLOAT_TYPES, INT_TYPES, SCALAR_TYPES, ArrayType
+from treadle._library.handles import RecordWords, arrays_of
+from treadle._pipeline import Program
+from treadle._pipeline.lookups import ids_looked_up
+from treadle._runtime import resolving
+from treadle._runtime.calls import Call, Deferred
+from treadle._runtime.resources import Members, Resource
+from treadle._trace.interpreter import bound_memory
+from treadle._trace.nodes import Allocate, Buffer, Step, View, reads, with_views, writes
+from treadle._trace.recorder import Recorder
+from treadle._types import ArrayType, uint64
+from treadle._types.structs import holds_arrays
 
-# Proving that two strided views are disjoint can take very long. Beyond this they may overlap.
-_OVERLAP_EFFORT: Any = 100_000
 
+class NeedsHost(BaseException):
+    """Tracing cannot go on. It is no `Exception`, so that the function does not catch it."""
 
-class LeakError(RuntimeError):
-    """A temporary has outlived the trace."""
+    def __init__(
+        self, reason: str, has_side_effect: bool = False, where: tuple[str, int] = ("", 0)
+    ) -> None:
+        self.reason, self.has_side_effect, self.where = reason, has_side_effect, where
 
 
 class Placeholder(NamedTuple):
@@ -48,290 +48,321 @@ class Placeholder(NamedTuple):
     shape: tuple[int, ...] | None
 
 
-class _Region(NamedTuple):
-    start: int
-    end: int
-    buffer: Buffer
-    memory: Memory  # Held, so that no other array gets its addresses meanwhile.
+class Allocation(NamedTuple):
+    """Imaginary memory, which this does not keep alive."""
+
+    root: "weakref.ref[Memory]"
+    address: int
+    shape: tuple[int, ...]
+    dtype: np.dtype[Any]
+
+    def memory(self) -> Memory:
+        return at_address(self.address, self.shape, self.dtype, None, None, self.root())
 
 
-def trace(function: Callable[..., object], signature: Signature, given: Sequence[Any]) -> Any:
-    """A `Trace`, or the `NeedsHost` that says why there is none."""
-    tracer = _Tracer(signature)
-    outcome = tracer.run(function, given)
-    if tracer.leaks():
-        raise LeakError(
-            f"`{signature.name}` keeps an array that it made while it was traced, when nothing "
-            "runs, so that array holds no values; make it outside the function, or pass "
-            "graph_mode=JaxCallableGraphMode.NONE"
-        )
-    return outcome
+@dataclass
+class Recording:
+    """What one run of the function did. No buffer in it is bound."""
+
+    steps: list[Step] = field(default_factory=list)
+    refusal: NeedsHost | None = None
+    parameters: list[list[Buffer]] = field(default_factory=list)  # The operands of each.
+    outside: dict[Buffer, Memory] = field(default_factory=dict)
+    clock: Buffer | None = None
+    fixes_id: bool = False
+    built: tuple[int, ...] = ()  # The ids of the resources that it builds.
+    programs: dict[Kernel, Program] = field(default_factory=dict)
+    imaginary: dict[Buffer, Allocation] = field(default_factory=dict)
+    leftovers: set[Buffer] = field(default_factory=set)  # Those of them that an earlier run made.
+    # Other libraries' arrays that it took as constants, and that did not change as it ran.
+    steady: list["weakref.ref[Memory]"] = field(default_factory=list)
 
 
-class _Tracer(Capture):
-    holds_images = True
+def record(
+    function: Callable[..., object],
+    signature: Signature,
+    given: Sequence[Any],
+    leftovers: Iterable[Allocation],
+    read_at_each_call: Collection[Memory] = (),
+) -> Recording:
+    tracer = _Tracer(signature, leftovers, read_at_each_call)
+    try:
+        with recording.replaced_by(tracer):
+            function(*[tracer.argument(index, each) for index, each in enumerate(given)])
+    except NeedsHost:
+        pass  # The tracer knows, even if a bare `except` has swallowed it.
+    return tracer.finished()
 
-    def __init__(self, signature: Signature) -> None:
-        self._signature = signature
-        self._regions: list[_Region] = []  # By address.
-        self._temporaries: list[weakref.ref[Any]] = []
-        self._inputs: dict[Buffer, Parameter] = {}
-        self._outside: dict[Buffer, Memory] = {}
-        self._spans: dict[tuple[Any, ...], Buffer] = {}
+
+class _Constant(NamedTuple):
+    memory: Memory
+    contents: bytes
+    copy: Memory
+
+
+class _Tracer(Recorder):
+    is_symbolic = True
+
+    def __init__(
+        self, signature: Signature, leftovers: Iterable[Allocation], live_data: Collection[Memory]
+    ) -> None:
+        super().__init__()
+        self._signature, self._result = signature, Recording()
+        self._own: dict[Buffer, Allocation] = {}
+        self._inputs: dict[Buffer, str] = {}
         self._expired: set[Buffer] = set()
-        self._read: set[Buffer] = set()
-        self._programs: dict[Kernel, Program] = {}
-        self._images: dict[int, Memory] = {}
-        self._looked_up: set[int] = set()  # Numbers that kernels may have used as ids.
-        self._block = self._outermost = Block([], {})
-        self._refusal: tuple[str, bool] | None = None
+        self._bound: dict[Resource, Members] = {}
+        self._given: set[Resource] = set()
+        self._in_table: set[int] = set()  # The ids that launches have looked up there.
+        self._clock: array | None = None
+        self._live_data = set(map(id, live_data))
+        self._constants: dict[object, _Constant] = {}
+        self._host_data: dict[int, Memory] = {}
+        self._changing: set[int] = set()  # The keys of those that the function has changed.
+        for allocation in leftovers:
+            self._own[buffer := self._buffers.add(allocation.memory())] = allocation
+            self._result.leftovers.add(buffer)
 
-    def run(self, function: Callable[..., object], given: Sequence[Any]) -> Trace | NeedsHost:
-        made = [self._argument(index, each) for index, each in enumerate(given)]
-        try:
-            with recording.replaced_by(self):
-                function(*[argument for argument, _ in made])
-        except NeedsHost as refusal:
-            self._refusal = self._refusal or (refusal.reason, refusal.has_side_effect)
-        if self._refusal:  # Even if a bare `except` has swallowed it.
-            return NeedsHost(self._refusal[0], self._refusal[1] or bool(self._images))
-        buffers, built = [buffer for _, buffer in made], tuple(self._images)
-        return Trace(self._block, buffers, self._outside, built, self._read, self._programs)
+    def refuse(self, reason: str, has_side_effect: bool = False) -> NoReturn:
+        frame: Any = sys._getframe()
+        while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in (
+            "treadle",
+            "numpy",
+        ):
+            frame = frame.f_back
+        where = frame.f_code.co_filename, frame.f_lineno
+        self._result.refusal = self._result.refusal or NeedsHost(reason, has_side_effect, where)
+        raise NeedsHost(reason)
 
-    def leaks(self) -> bool:
-        """Whether anything but this tracer holds a temporary."""
-        self._regions.clear()
-        self._images.clear()
-        if any(each() is not None for each in self._temporaries):
-            gc.collect()
-        return any(each() is not None for each in self._temporaries)
+    def host_access(self, what: str) -> NoReturn:
+        self.refuse(f"{what} needs the host")
 
-    def _argument(self, index: int, given: Any) -> tuple[Any, Buffer | None]:
-        parameter = name, type = self._signature.parameters[index]
+    def argument(self, index: int, given: Any) -> Any:
+        name, type = self._signature.parameters[index]
+        self._result.parameters.append([])
+        if isinstance(given, Outline):
+            return self._resource(given, name).id
         if not isinstance(given, Placeholder):
-            return given, None
+            return given
         if given.shape is None:
-            return TracedValue(name, type, operator.itemgetter(index), self._refuse), None
-        with recording.replaced_by(None):
-            placeholder = array._allocate(given.shape, type.dtype, zeroed=True)
-        buffer = self._add(placeholder._memory)
-        if self._signature.roles[index] is Role.INPUT:
-            self._inputs[buffer] = parameter
-        return placeholder, buffer
+            return TracedValue(self._operand((1,), type, name), name, self)
+        if (role := self._signature.roles[index]) is not Role.OUTPUT:
+            return self._operand(given.shape, type.dtype, name if role is Role.INPUT else None)
+        output = array._allocate(given.shape, type.dtype, zeroed=True)
+        self._result.parameters[-1].append(self.view_of_array(output).buffer)
+        return output
 
-    def _refuse(self, reason: str, has_side_effect: bool = False) -> NoReturn:
-        self._refusal = self._refusal or (reason, has_side_effect)
-        raise NeedsHost(reason, has_side_effect)
+    def _unallocated(self, shape: tuple[int, ...], dtype: Any) -> array:
+        count = len(self.steps)
+        made = array._allocate(shape, dtype, zeroed=True)
+        del self.steps[count:]
+        return made
 
-    def _add(self, memory: Memory) -> Buffer:
-        start, end = span(memory)
-        shape = memory.shape if memory.flags.c_contiguous else ((end - start) // memory.itemsize,)
-        buffer = Buffer(shape, memory.dtype)
-        if memory.size:
-            region = _Region(start, end, buffer, memory)
-            bisect.insort(self._regions, region, key=operator.attrgetter("start"))
-        return buffer
+    def _operand(self, shape: tuple[int, ...], dtype: Any, input_name: str | None) -> array:
+        made = self._unallocated(shape, dtype)
+        self._result.parameters[-1].append(buffer := self.view_of_array(made).buffer)
+        if input_name:
+            self._inputs[buffer] = input_name
+        return made
 
-    def _check_dtype(self, dtype: np.dtype[Any]) -> None:
-        if dtype.kind == "V":
-            self._refuse("it uses an array of structs")
-        if jax.dtypes.canonicalize_dtype(dtype) != dtype:
-            self._refuse(f"it uses {dtype} while JAX's 64-bit types are off")
+    def _resource(self, outline: Outline, name: str) -> Resource:
+        resource = outline.type(*outline.constants)
+        dtypes = RecordWords, *[type.dtype for type in arrays_of(resource.LAYOUT).values()]
+        pairs = zip(outline.shapes, dtypes, strict=True)
+        operands: list[Any] = [
+            shape and self._operand(shape, dtype, name) for shape, dtype in pairs
+        ]
+        arrays = dict(zip(arrays_of(resource.LAYOUT), operands[1:], strict=True))
+        self._bound[resource] = Members(operands[0], arrays)
+        self._given.add(resource)
+        return resource
 
-    def _view(self, memory: Memory, written: bool = False) -> View:
-        if not isinstance(memory, np.ndarray):
+    def reserve(self, size: int) -> Memory | None:
+        """`malloc` may clear recycled pages, which would make thousands of temporaries real."""
+        if size < mmap.PAGESIZE:
+            return np.zeros(size, np.uint8)
+        return np.frombuffer(mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE), np.uint8)
+
+    def allocate(self, memory: Memory, zeroed: bool) -> None:
+        buffer, root = self._buffers.add(memory), weakref.ref(holdings.allocation_of(memory))
+        assert buffer.address
+        self._own[buffer] = Allocation(root, buffer.address, buffer.shape, buffer.dtype)
+        self.emit(Allocate(buffer, zeroed=True))  # Even an `empty` has the same bits on every run.
+
+    def is_imaginary(self, memory: Memory) -> bool:
+        return self._buffers.meets(memory) and self._buffers.add(memory) in self._own
+
+    def view(self, memory: Memory) -> View:
+        if on_gpu(memory):
             raise NotImplementedError(
                 "a `jax_callable` cannot use an array on a GPU from outside, as JAX would not wait "
                 "for its stream; pass it as an argument, with `to_jax`"
             )
-        self._check_dtype(memory.dtype)
-        (start, end), size = span(memory), memory.itemsize
-        if self._regions and (near := self._region_at(start)).start <= start and end <= near.end:
-            start, end, buffer, _ = near
-        elif written:
-            self._refuse("it writes an array from outside", has_side_effect=True)
-        else:
-            fresh = Buffer(((end - start) // size,), memory.dtype)
-            buffer = self._spans.setdefault((start, end, memory.dtype), fresh)
-            self._outside.setdefault(buffer, memory)
-        distances = address_of(memory) - start, *memory.strides
-        kinds = {memory.dtype.kind, buffer.dtype.kind}
-        if (
-            size != buffer.dtype.itemsize
-            or any(distance % size for distance in distances)
-            or (len(kinds) > 1 and not kinds <= set("iuf"))
-        ):
-            self._refuse(f"it views {buffer.dtype} as {memory.dtype}")
-        if buffer in self._expired:
-            self._refuse("it uses an array after the branch or loop that made it")
-        if (end - start) // size > MAX_EXTENT and not (start, end) == span(memory):
-            self._refuse("it uses part of an array of 2**31 numbers or more")
-        if written:
-            self._note_write(buffer, memory)
-        else:
-            self._read.add(buffer)
-        offset, *strides = (distance // size for distance in distances)
-        return View(buffer, offset, memory.shape, tuple(strides), memory.dtype)
+        return super().view(memory)
 
-    def _note_write(self, buffer: Buffer, memory: Memory) -> None:
-        if parameter := self._inputs.get(buffer):
-            raise TypeError(
-                f"`{self._signature.name}` writes to its input `{parameter.name}`, but JAX arrays "
-                f"cannot change; add {parameter.name!r} to `in_out_argnames` to get a changed "
-                "copy or make it a pure output, and count it in `num_outputs`"
-            )
-        if _may_overlap_itself(memory):
-            self._refuse("it writes an array whose elements overlap")
-        self._block.changed[buffer] = None
+    def emit(self, step: Step) -> None:
+        for view in writes(step):
+            if name := self._inputs.get(view.buffer):
+                raise TypeError(
+                    f"`{self._signature.name}` writes to its input `{name}`, but JAX arrays "
+                    f"cannot change; add {name!r} to `in_out_argnames` to get a changed "
+                    "copy or make it a pure output, and count it in `num_outputs`"
+                )
+            if view.buffer not in self._own:
+                self.refuse("it writes an array from outside", has_side_effect=True)
+        if self._expired and any(x.buffer in self._expired for x in (*reads(step), *writes(step))):
+            self.refuse("it uses an array after the branch or loop that made it")
+        super().emit(step)
 
-    def allocate(self, memory: Memory, zeroed: bool) -> None:
-        self._check_dtype(memory.dtype)
-        owner: Any = memory
-        while isinstance(owner.base, np.ndarray):
-            owner = owner.base
-        self._temporaries.append(weakref.ref(owner))
-        self._block.steps.append(steps.Allocate(self._add(memory)))
-
-    def image_for(self, id: int, length: int) -> Memory:
-        held = self._images.get(id)
-        if held is None and id in self._looked_up:
-            self._refuse("it uses a `HashGrid` before it builds it", has_side_effect=True)
-        is_usable = (
-            held is not None and self._region_at(address_of(held)).buffer not in self._expired
-        )
-        if held is not None and is_usable and len(held) == length:
-            return held
-        if is_usable and self._block is not self._outermost:
-            self._refuse("a branch or a loop changes the number of points in a `HashGrid`")
-        self._images[id] = moves.scratch((length,), np.int32)
-        return self._images[id]
-
-    def _region_at(self, address: int) -> _Region:
-        """The last one that starts no later, or else the last of all."""
-        after = bisect.bisect_right(self._regions, address, key=operator.attrgetter("start"))
-        return self._regions[after - 1]
+    def nested(self, body: Callable[[], object]) -> list[Step]:
+        steps = super().nested(body)
+        self._expired.update(step.buffer for step in steps if type(step) is Allocate)
+        return steps
 
     def copy(self, target: Memory, source: Memory) -> None:
-        self._block.steps.append(steps.Copy(self._view(target, written=True), self._view(source)))
+        super().copy(target, self._as_it_is_now(source, is_foreign=False))
 
-    def fill(self, target: Memory, values: Memory) -> None:
-        self._block.steps.append(steps.Fill(self._view(target, written=True), np.array(values)))
+    def with_host_data(self, call: Call) -> Call:
+        values = list(call.values)
+        for position, given in call.arrays.items():
+            if position not in call.program.written:
+                memory = self._as_it_is_now(given._memory, given._is_foreign)
+                values[position] = (
+                    given if memory is given._memory else array._over(memory, given.dtype)
+                )
+        # NumPy's own way to forbid a write covers only the very object that it is asked of.
+        for given in call.arguments:
+            if (
+                isinstance(given, np.ndarray)
+                and id(holdings.allocation_of(given)) in self._host_data
+            ):
+                self._host_data[id(given)] = given
+        return call._replace(values=values)
 
-    def conditional(
-        self, condition: Memory, on_true: Callable[[], object], on_false: Callable[[], object]
-    ) -> None:
-        step = steps.Branch(self._view(condition), self._nested(on_true), self._nested(on_false))
-        self._block.steps.append(step)
+    def _as_it_is_now(self, memory: Memory, is_foreign: bool) -> Memory:
+        """Another library's array may change before the program runs, so it becomes a constant."""
+        if on_gpu(memory) or not memory.flags.writeable or self.is_imaginary(memory):
+            return memory
+        root = holdings.allocation_of(memory)
+        is_ours = root.dtype == np.uint8 and not is_foreign
+        if is_ours or id(root) in self._live_data:
+            return memory
+        self._host_data[id(root)] = root
+        place, contents = (
+            (address_of(memory), memory.shape, memory.strides, memory.dtype),
+            memory.tobytes(),
+        )
+        known = self._constants.get(place)
+        if known and known.contents != contents:
+            self._changing.add(id(root))
+        elif known and self.view(known.copy).buffer not in self._expired:
+            return known.copy
+        with recording.replaced_by(self):
+            copy = moves.scratch(memory.shape, memory.dtype)
+            moves.fill(copy, memory)
+        self._constants[place] = _Constant(memory, contents, copy)
+        return copy
 
-    def loop(self, condition: Memory, body: Callable[[], object]) -> None:
-        step = steps.Loop(self._view(condition), self._nested(body))
-        self._block.steps.append(step)
+    @property
+    def bound(self) -> Mapping[Resource, Members]:
+        return self._bound
 
-    def _nested(self, body: Callable[[], object]) -> Block:
-        outer, inner = self._block, Block([], {})
-        self._block = inner
-        try:
-            body()
-        finally:
-            self._block = outer
-        for step in inner.steps:
-            if isinstance(step, steps.Allocate):
-                self._expired.add(step.buffer)
-                inner.changed.pop(step.buffer, None)
-        outer.changed.update(inner.changed)
-        return inner
+    def _holds(self, resource: Resource) -> bool:
+        members = self._bound.get(resource)
+        return bool(members and self.view_of_array(members.record).buffer not in self._expired)
 
-    def host_access(self, what: str) -> None:
-        self._refuse(f"{what} needs the host")
+    def room_for(self, resource: Resource, lengths: Mapping[str, int]) -> Members:
+        name, members = resource.LAYOUT.NAME, self._bound.get(resource)
+        if members is None and resource.id in self._in_table:
+            self.refuse(f"it uses a `{name}` before it builds it", has_side_effect=True)
+        if members is not None and self._holds(resource):
+            held = {key: -1 if x is None else len(x) for key, x in members.arrays.items()}
+            if all(length <= held[key] for key, length in lengths.items()):
+                return members
+            if self.depth:
+                self.refuse(f"a branch or a loop makes a `{name}` larger")
+        with recording.replaced_by(self):
+            types = arrays_of(resource.LAYOUT).items()
+            arrays = {
+                k: array._allocate((lengths[k],), x.dtype, False) if k in lengths else None
+                for k, x in types
+            }
+            self._bound[resource] = Members(array._allocate((1,), RecordWords, True), arrays)
+        return self._bound[resource]
 
-    def launch(self, kernel: Kernel, dim: object, inputs: object, outputs: object) -> None:
-        given = arguments_for(kernel.key, kernel._parameters, inputs, outputs)
-        traced: dict[str, TracedValue] = {}
-        pairs = zip(kernel._parameters, given, strict=True)
-        stand_ins = [without_traced(value, parameter.name, traced) for parameter, value in pairs]
-        call = Call(kernel, dim, stand_ins, ())
-        self._programs[call.kernel] = call.program
+    def launch(self, call: Call) -> None:
+        if call.kernel:
+            self._result.programs[call.kernel] = call.program
         if 0 in call.extents:
             return
-        if call.footprint.follows_addresses or call.footprint.holds_arrays:
-            self._refuse(f"kernel `{kernel.key}` makes arrays from addresses")
-        program = self._without_overlaps(call)
-        arguments: list[Any] = []
-        for index, ((name, type), value) in enumerate(
-            zip(program.parameters, call.values, strict=True)
-        ):
-            if value is None or index not in program.used:
-                arguments.append(None)
-            elif isinstance(type, ArrayType) and value._memory.size:
-                arguments.append(self._view(value._memory, index in program.written))
-            elif isinstance(type, ArrayType):
-                self._check_dtype(value._memory.dtype)
-                arguments.append(np.zeros(value._memory.shape, value._memory.dtype))
-            else:
-                if type._numpy_.kind == "f":
-                    self._check_dtype(type._numpy_)
-                is_traced = name in traced
-                arguments.append(
-                    self._converted(traced[name], type)
-                    if is_traced
-                    else to_operand(value, type, name)
+        if _follows_foreign_addresses(call.program):
+            self.refuse(f"kernel `{call.program.name}` follows addresses that only Python knows")
+        call = self.with_host_data(call)
+        self.emit(
+            self.step_for(self._with_resources(call) if ids_looked_up(call.program) else call)
+        )
+
+    def _with_resources(self, call: Call) -> Call:
+        named, others, in_table = resolving.named_by(call)
+        others = [x for x in others if self._holds(x)]
+        for resource in (x for x in named if x not in self._bound):
+            in_table.add(resource.LAYOUT)
+            self._in_table.add(resource.id)
+            self._result.fixes_id = True
+        call = resolving.resolved(
+            call, {x: self._bound[x] for x in (*named, *others) if x in self._bound}, in_table
+        )
+        if not ids_looked_up(call.program):
+            return call
+        if self._clock is None:
+            self._clock = self._unallocated((1,), uint64)
+        program, values = (
+            resolving.refusing_later_builds(call.program),
+            [*call.values, Deferred(self._clock)],
+        )
+        return call._replace(program=program, values=values)
+
+    def finished(self) -> Recording:
+        """It then holds no memory, so that only the function can keep any alive."""
+        result, new = self._result, dict[Buffer, Buffer]()
+
+        def unbound(buffer: Buffer) -> Buffer:
+            if buffer not in new and buffer.size and buffer not in self._own:
+                word = np.dtype(
+                    np.uint8 if (buffer.size | (buffer.address or 0)) % 4 else np.uint32
                 )
-        if all(argument is None for argument in arguments):
-            self._refuse(f"kernel `{kernel.key}` uses none of its arguments")
-        if call.footprint.has_handles:
-            typed = zip(program.parameters, call.values, strict=True)
-            self._looked_up.update(int(x) for parameter, x in typed if parameter.type in INT_TYPES)
-            program = self._with_images(program)
-            arguments += map(self._view, self._images.values())
-        self._block.steps.append(steps.Run(program, call.extents, tuple(arguments)))
+                new[buffer] = Buffer((buffer.size // word.itemsize,), word)
+                result.outside[new[buffer]] = bound_memory(new[buffer].whole().moved(buffer))
+            return new.setdefault(buffer, Buffer(buffer.shape, buffer.dtype))
 
-    def _with_images(self, program: Program) -> Program:
-        if not self._images:
-            return program
-        for function in program.function.reachable():
-            if function.rule and ops.RECORD in function.ops:
-                self._refuse(f"`{function.name}` has a derivative rule, and uses a `HashGrid`")
-        return taking_images(program, len(self._images))
-
-    def _converted(self, value: TracedValue, type: Any) -> Formula:
-        formula, source = value._formula, value._type
-        if source is type:
-            return formula
-        if type in FLOAT_TYPES and source in SCALAR_TYPES:
-            if source in FLOAT_TYPES or source._size_ < 8:
-                return lambda operands: formula(operands).astype(type._numpy_)
-        value._needs_value()
-
-    def _without_overlaps(self, call: Call) -> Program:
-        """JAX values cannot overlap, so a kernel that gets one array twice takes it once."""
-        program, same = call.program, {}
-        for index, value in call.arrays.items():
-            for earlier, other in call.arrays.items():
-                if earlier >= index or earlier in same or index in same:
-                    continue
-                if value._array_type_ is other._array_type_:
-                    if value._descriptor == other._descriptor:
-                        same[index] = earlier
-        targets = {same.get(index, index) for index in program.written} & call.arrays.keys()
-        for target in targets:
-            for index, other in call.arrays.items():
-                if same.get(index, index) != target and _may_overlap(call.arrays[target], other):
-                    self._refuse(f"kernel `{program.name}` writes an array that overlaps another")
-        pairs = tuple((index, first) for index, first in same.items() if first in targets)
-        return merged(program, pairs) if pairs else program
+        result.steps = with_views(self.trace(), lambda view: view.moved(unbound(view.buffer)))
+        result.parameters = [list(map(unbound, each)) for each in result.parameters]
+        result.imaginary = {unbound(buffer): each for buffer, each in self._own.items()}
+        result.leftovers = set(map(unbound, result.leftovers))
+        if self._clock is not None:
+            result.clock = unbound(self.view_of_array(self._clock).buffer)
+        result.built = tuple(x.id for x in self._bound if x not in self._given)
+        if result.refusal and result.built:
+            result.refusal.has_side_effect = True
+        for memory, contents, _ in self._constants.values():
+            if memory.tobytes() != contents:
+                self._changing.add(id(holdings.allocation_of(memory)))
+        steady = [
+            x
+            for x in self._host_data.values()
+            if id(holdings.allocation_of(x)) not in self._changing
+        ]
+        result.steady = list(map(weakref.ref, steady))
+        vars(self).clear()
+        self._result = Recording()
+        return result
 
 
-def _may_overlap(first: array, second: array) -> bool:
-    try:
-        return bool(np.shares_memory(first._memory, second._memory, _OVERLAP_EFFORT))
-    except np.exceptions.TooHardError:
+def _follows_foreign_addresses(program: Program) -> bool:
+    """Any but those that it takes from its own arguments."""
+    types = [parameter.type for parameter in program.parameters]
+    arrays = {k for k, type in enumerate(types) if isinstance(type, ArrayType)}
+    if any(holds_arrays(types[k].dtype) for k in arrays & program.used):
         return True
-
-
-def _may_overlap_itself(memory: Memory) -> bool:
-    reach = memory.itemsize
-    for stride, extent in sorted(zip(map(abs, memory.strides), memory.shape, strict=True)):
-        if extent > 1 and stride < reach:
-            return True
-        reach += (extent - 1) * stride
-    return False
+    indirection = program.indirection
+    return indirection is not None and (indirection.anywhere or not indirection.pointers <= arrays)

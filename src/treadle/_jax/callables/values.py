@@ -1,14 +1,21 @@
-"""What a function gets in place of a number, vector or matrix that JAX is tracing."""
+"""What a function gets in place of a number, vector or matrix that JAX is tracing.
 
-import operator
-from collections.abc import Callable
+Its arithmetic is launched like any other work, so it rounds as a kernel does, whatever XLA would.
+"""
+
+# Kernels are checked by Treadle's own compiler.
+# mypy: disable-error-code="valid-type, no-untyped-def, index, misc"
+
+import functools
 from typing import Any, NoReturn
 
-from treadle._devices.capturing import Deferred
-from treadle._jax.callables.steps import Formula
-from treadle._types import FLOAT_TYPES
+from treadle._arrays import array
+from treadle._devices import recording
+from treadle._kernel import Kernel, kernel
+from treadle._launch import launch
+from treadle._runtime.calls import Deferred
+from treadle._types import FLOAT_TYPES, SCALAR_TYPES, ArrayType
 
-_ARITHMETIC = ("add", "sub", "mul", "truediv")
 _NEEDING_THE_VALUE = """
     abs and bool complex divmod eq float floordiv format ge getitem gt hash index int invert iter le
     len lshift lt matmul mod ne or pos pow rand rdivmod repr rfloordiv rlshift rmatmul rmod ror
@@ -16,48 +23,74 @@ _NEEDING_THE_VALUE = """
 """.split()
 
 
+@functools.cache
+def _arithmetic(name: str, Float: Any) -> Kernel:
+    def combine_scalars(a: Float, b: Float, out: ArrayType(Float, 1)):
+        if name == "add":
+            out[0] = a + b
+        elif name == "sub":
+            out[0] = a - b
+        elif name == "mul":
+            out[0] = a * b
+        else:
+            out[0] = a / b
+
+    return kernel(combine_scalars, name=f"a traced scalar's `{name}`")
+
+
+@functools.cache
+def _conversion(Source: Any, Target: Any) -> Kernel:
+    def convert_scalar(value: Source, out: ArrayType(Target, 1)):
+        out[0] = Target(value)
+
+    return kernel(convert_scalar)
+
+
 class TracedValue(Deferred):
     """It can go to a launch, and a float also into `+ - * /`. Anything else needs the host."""
 
-    def __init__(
-        self, name: str, type: Any, formula: Formula, refuse: Callable[[str], NoReturn]
-    ) -> None:
-        self._name, self._type, self._formula, self._refuse = name, type, formula, refuse
+    def __init__(self, cell: array, name: str, tracer: Any) -> None:
+        super().__init__(cell)
+        self._name, self._tracer = name, tracer
 
     def _needs_value(self, *_: object) -> NoReturn:
-        self._refuse(f"Python needs the value of the traced `{self._name}`")
+        self._tracer.refuse(f"Python needs the value of the traced `{self._name}`")
+        raise AssertionError
 
     def __getattr__(self, name: str) -> NoReturn:
         self._needs_value()
 
-    def _combined(self, operation: Callable[[Any, Any], Any], other: object) -> Any:
-        first = self._formula
-        if self._type in FLOAT_TYPES and isinstance(other, TracedValue):
-            if other._type is self._type:
-                second = other._formula
-                return self._with(lambda operands: operation(first(operands), second(operands)))
-        elif self._type in FLOAT_TYPES and type(other) in (int, float):
-            number = float(other)  # type: ignore[arg-type]
-            return self._with(lambda operands: operation(first(operands), number))
+    def _computed(self, by: Kernel, type: Any, *operands: Any) -> "TracedValue":
+        with recording.replaced_by(self._tracer):  # It is no part of a tape's or a graph's work.
+            cell = array._allocate((1,), type, zeroed=False)
+            launch(by, 1, (*operands, cell), device="cpu")
+        return TracedValue(cell, self._name, self._tracer)
+
+    def _as(self, type: Any) -> Deferred:
+        if (own := self._cell.dtype) is type:
+            return self
+        if type in FLOAT_TYPES and own in SCALAR_TYPES:
+            return self._computed(_conversion(own, type), type, self)
         self._needs_value()
 
-    def _with(self, formula: Formula) -> "TracedValue":
-        return TracedValue(self._name, self._type, formula, self._refuse)
+    def _combined(self, name: str, is_reflected: bool, other: Any) -> Any:
+        own = self._cell.dtype
+        is_alike = isinstance(other, TracedValue) and other._cell.dtype is own
+        if own not in FLOAT_TYPES or not (is_alike or type(other) in (int, float, own)):
+            self._needs_value()
+        operands = (other, self) if is_reflected else (self, other)
+        return self._computed(_arithmetic(name, own), own, *operands)
 
     def __neg__(self) -> Any:
-        return self._combined(operator.mul, -1.0)
+        return self._combined("mul", False, -1.0)
 
 
-def _define(name: str, operation: Callable[[Any, Any], Any]) -> None:
-    setattr(TracedValue, f"__{name}__", lambda self, other: self._combined(operation, other))
+for _name in "add", "sub", "mul", "truediv":
     setattr(
-        TracedValue,
-        f"__r{name}__",
-        lambda self, other: self._combined(lambda a, b: operation(b, a), other),
+        TracedValue, f"__{_name}__", functools.partialmethod(TracedValue._combined, _name, False)
     )
-
-
-for _name in _ARITHMETIC:
-    _define(_name, getattr(operator, _name))
+    setattr(
+        TracedValue, f"__r{_name}__", functools.partialmethod(TracedValue._combined, _name, True)
+    )
 for _name in _NEEDING_THE_VALUE:
     setattr(TracedValue, f"__{_name}__", TracedValue._needs_value)

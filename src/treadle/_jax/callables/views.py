@@ -7,8 +7,34 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from treadle._arrays.layout import packed_strides
-from treadle._jax.callables.steps import View
+from treadle._arrays import array
+from treadle._arrays.layout import MAX_EXTENT, packed_strides
+from treadle._arrays.memory import repeats_cells
+from treadle._jax import primitive
+from treadle._jax.carriers import carrier_of, is_narrowed
+from treadle._jax.launch import JaxLaunch
+from treadle._jax.signature import Role
+from treadle._kernel import Kernel, kernel
+from treadle._library import tid
+from treadle._settings import Settings
+from treadle._trace.nodes import Buffer, View
+from treadle._types import float64
+
+_BYTE = np.dtype(np.uint8)
+
+
+class Cells(NamedTuple):
+    """A view of a value whose shape is `whole`. Distances count the value's numbers."""
+
+    whole: tuple[int, ...]
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @property
+    def is_packed(self) -> bool:
+        axes = zip(self.shape, self.strides, packed_strides(self.shape, 1), strict=True)
+        return all(extent == 1 or stride == packed for extent, stride, packed in axes)
 
 
 class _Box(NamedTuple):
@@ -19,47 +45,80 @@ class _Box(NamedTuple):
     axes: list[int]  # For each axis of the view with several elements, the buffer's.
 
 
-def is_packed(view: View) -> bool:
-    packed = packed_strides(view.shape, 1)
-    return all(n == 1 or a == b for n, a, b in zip(view.shape, view.strides, packed, strict=True))
+def unit_for(buffer: Buffer, *parts: View) -> np.dtype[Any]:
+    """The numbers in which the parts can be cut from the buffer: its carrier's, or else bytes."""
+    _, unit = carrier_of(buffer.dtype)
+    distances = [number for x in parts for number in (x.offset, x.dtype.itemsize, *x.strides)]
+    return _BYTE if any(distance % unit.itemsize for distance in distances) else unit
 
 
-def is_whole(view: View) -> bool:
-    return is_packed(view) and math.prod(view.shape) == math.prod(view.buffer.shape)
+def cells_of(view: View, value: Any) -> Cells:
+    if value.size > MAX_EXTENT and not view.is_whole:
+        raise NotImplementedError(
+            "`vmap` and derivatives cannot take part of 2**31 numbers or more"
+        )
+    size = value.dtype.itemsize
+    shape, strides = (*view.shape, view.dtype.itemsize // size), (*view.strides, size)
+    return Cells(value.shape, view.offset // size, shape, tuple(x // size for x in strides))
 
 
-def read(value: Any, view: View) -> Any:
-    """The result has the buffer's dtype."""
-    if is_packed(view):
-        run = value if is_whole(view) else value.reshape(-1)[_run(view)]
-        return run.reshape(view.shape)
+def read(value: Any, view: Cells, settings: Settings) -> Any:
+    """The numbers in order, in any shape."""
+    if view.is_packed and math.prod(view.shape) == value.size:
+        return value
+    if is_narrowed(value.dtype):
+        return _moved(_gather, (Role.INPUT, Role.INPUT, Role.OUTPUT), view, settings, value)
+    if view.is_packed:
+        return value.reshape(-1)[_run(view)]
     if (box := _box(view)) is None:
         return value.reshape(-1)[_positions(view)]
-    part = value.reshape(box.buffer_shape)[box.slices]
-    return jnp.moveaxis(part, box.axes, range(len(box.axes))).reshape(view.shape)
+    return jnp.moveaxis(value.reshape(box.buffer_shape)[box.slices], box.axes, range(len(box.axes)))
 
 
-def updated(value: Any, view: View, part: Any) -> Any:
-    shape = view.buffer.shape
-    if is_packed(view):
-        flat = lax.dynamic_update_slice(value.reshape(-1), part.reshape(-1), (view.offset,))
-        return flat.reshape(shape)
+def updated(value: Any, view: Cells, part: Any, settings: Settings) -> Any:
+    """The value's numbers in order, in any shape."""
+    if is_narrowed(value.dtype):
+        return _moved(_scatter, (Role.INPUT, Role.INPUT, Role.IN_OUT), view, settings, part, value)
+    if view.is_packed:
+        return lax.dynamic_update_slice(value.reshape(-1), part.reshape(-1), (view.offset,))
     if (box := _box(view)) is None:
-        flat = value.reshape(-1).at[_positions(view)].set(part, unique_indices=True)
-        return flat.reshape(shape)
+        is_unique = not repeats_cells(view.shape, view.strides, 1)
+        cells = value.reshape(-1).at[_positions(view)]
+        return cells.set(part.reshape(view.shape), unique_indices=is_unique)
     extents = [extent for extent in view.shape if extent > 1]
     part = part.reshape(extents + [1] * (len(box.slices) - len(extents)))
     part = jnp.moveaxis(part, range(len(box.axes)), box.axes)
-    return value.reshape(box.buffer_shape).at[box.slices].set(part).reshape(shape)
+    return value.reshape(box.buffer_shape).at[box.slices].set(part)
 
 
-def _run(view: View) -> slice:
+# While its 64-bit types are off, JAX would narrow the cotangents of its own slices and scatters.
+@kernel
+def _gather(positions: array[int], whole: array[float64], part: array[float64]) -> None:
+    part[tid()] = whole[positions[tid()]]
+
+
+@kernel
+def _scatter(positions: array[int], part: array[float64], whole: array[float64]) -> None:
+    whole[positions[tid()]] = part[tid()]
+
+
+def _moved(
+    by: Kernel, roles: tuple[Role, ...], view: Cells, settings: Settings, *values: Any
+) -> Any:
+    extents = (math.prod(view.shape),)
+    launch = JaxLaunch(
+        by._program(settings), roles, extents, (extents,) * roles.count(Role.OUTPUT), settings
+    )
+    return primitive.bind(launch, [each.reshape(-1) for each in (_positions(view), *values)])[0]
+
+
+def _run(view: Cells) -> slice:
     return slice(view.offset, view.offset + math.prod(view.shape))
 
 
-def _box(view: View) -> _Box | None:
+def _box(view: Cells) -> _Box | None:
     """None if the view crosses the buffer's rows, as one that was reshaped first may."""
-    shape = tuple(extent for extent in view.buffer.shape if extent > 1) or (1,)
+    shape = tuple(extent for extent in view.whole if extent > 1) or (1,)
     units = packed_strides(shape, 1)
     starts = [int(start) for start in np.unravel_index(view.offset, shape)]
     slices, axes = [slice(start, start + 1) for start in starts], []
@@ -78,6 +137,6 @@ def _box(view: View) -> _Box | None:
     return _Box(shape, tuple(slices), axes)
 
 
-def _positions(view: View) -> Any:
+def _positions(view: Cells) -> Any:
     steps = [lax.broadcasted_iota(np.int32, view.shape, axis) for axis in range(len(view.shape))]
     return view.offset + sum(x * stride for x, stride in zip(steps, view.strides, strict=True))

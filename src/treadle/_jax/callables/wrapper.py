@@ -5,6 +5,7 @@ import copy
 import functools
 import inspect
 import threading
+import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
@@ -14,19 +15,20 @@ import jax
 from treadle import _settings
 from treadle._fields.domains import Domain
 from treadle._frontend.function import registrations
-from treadle._jax.adapter import _taken_apart, _updated
+from treadle._jax import outside, resources
+from treadle._jax.adapter import taken_apart, updated
+from treadle._jax.callables import attempts, call
 from treadle._jax.callables.callback import call_back
+from treadle._jax.callables.function import TracedFunction
 from treadle._jax.callables.mistakes import check_results, rebound_results
-from treadle._jax.callables.replay import replay
-from treadle._jax.callables.steps import NeedsHost, Trace
 from treadle._jax.callables.structs import flat_signature, taking_leaves
-from treadle._jax.callables.tracer import LeakError, Placeholder, trace
+from treadle._jax.callables.tracer import NeedsHost, Placeholder, Recording
 from treadle._jax.operands import check_x64, to_operand
 from treadle._jax.shapes import ShapesByName, infer_shapes, parse_output_dims
 from treadle._jax.signature import Signature, assign_roles
 from treadle._jax.wrapper import check_vmap_method, python_signature
 from treadle._pipeline import Parameter
-from treadle._runtime import handles
+from treadle._runtime.resources import Resource, alive
 from treadle._settings import Settings
 from treadle._types import (
     SCALAR_TYPES,
@@ -44,7 +46,7 @@ instances: "weakref.WeakSet[JaxCallable]" = weakref.WeakSet()
 
 class _Compiled(NamedTuple):
     run: Callable[..., list[Any]]
-    outcome: Trace | NeedsHost
+    recording: Recording
     settings: Settings
     rules: int  # When the other fields were last found to hold.
 
@@ -69,7 +71,7 @@ class JaxCallable:
         self.graph_cache_max = graph_cache_max
         self._cache: collections.OrderedDict[object, _Compiled] = collections.OrderedDict()
         self._lock = threading.RLock()
-        self._leak: str | None = None
+        self._has_warned = False
         self.__name__ = self.__qualname__ = signature.name
         python = python_signature(declared)
         kept = [p for p in python.parameters.values() if p.name != "launch_dims"]
@@ -94,7 +96,7 @@ class JaxCallable:
             check_x64(parameter.type.dtype._numpy_, signature.blame(parameter))
         declared = self._declared
         passed = list(zip(declared.passed, declared.arrange(args, kwargs), strict=True))
-        values = dict(leaf for each in passed for leaf in _taken_apart(declared, *each))
+        values = dict(leaf for each in passed for leaf in taken_apart(declared, *each))
         pairs = [self._classified(each, values[each.name]) for each in signature.passed]
         operands, given = [pair[0] for pair in pairs], [pair[1] for pair in pairs]
         stated = self._output_dims
@@ -105,7 +107,7 @@ class JaxCallable:
         returned = dict(zip(names, results, strict=True))
         structs = {p.name: value for p, value in passed if is_struct_type(p.type)}
         return [
-            _updated(structs[name], name, returned) if name in structs else returned[name]
+            updated(structs[name], name, returned) if name in structs else returned[name]
             for name in declared.results
         ]
 
@@ -121,18 +123,20 @@ class JaxCallable:
             self._cache.move_to_end(key)
             while self.graph_cache_max is not None and len(self._cache) > self.graph_cache_max:
                 self._cache.popitem(last=False)
-        outcome = compiled.outcome
-        for id in outcome.built if isinstance(outcome, Trace) else ():
-            handles.mark_moved(id)
+        for id in compiled.recording.built:
+            if resource := alive.get(id):
+                resource._entry.mark_moved()
         results = compiled.run(*operands)
-        for result in results if isinstance(outcome, NeedsHost) or outcome.outside else ():
+        for result in results if compiled.recording.refusal or compiled.recording.outside else ():
             if not isinstance(result, jax.core.Tracer):
-                result.block_until_ready()  # The caller may use that array next.
+                jax.block_until_ready(result)  # The caller may use that array next.
         return results
 
     def _classified(self, parameter: Parameter, value: Any) -> tuple[Any, Any]:
         """The operand if there is one, and what the function gets as it is traced."""
         type, blame = parameter.type, self._signature.blame(parameter)
+        if isinstance(value, Resource):
+            return resources.taken_apart(value, type, blame)
         if isinstance(type, ArrayType):
             if value is None and parameter.name in self._declared.results:
                 raise TypeError(f"{blame}: an in-out argument cannot be None; pass an array")
@@ -155,7 +159,7 @@ class JaxCallable:
         """`old` is from before a change of settings or rules. Its trace serves if the kernels are
         as they were, since a new one would read Python's state again."""
         signature, rules, settings = self._signature, registrations.count, _settings.in_force
-        if old is not None and not _is_current(old.outcome):
+        if old is not None and not _is_current(old.recording):
             old = None
         if old is not None and old.settings == settings:
             return old._replace(rules=rules)
@@ -173,37 +177,63 @@ class JaxCallable:
                 "map over that axis with `jax.vmap`"
             )
         given = [*passed, *map(Placeholder, infer_shapes(signature, shapes, None, stated)[1])]
-        if old is not None:
-            outcome = old.outcome
-        else:
-            outcome = self._trace(given) if self._may_trace else NeedsHost("`graph_mode` is NONE")
-        check_results(signature, outcome, self._rebound)
+        made = self._record(given) if old is None else old.recording
+        check_results(signature, made, self._rebound)
         run: Any
-        if isinstance(outcome, NeedsHost):
-            why = NeedsHost(outcome.reason, outcome.has_side_effect or self._has_side_effect)
+        if made.refusal:
+            why = NeedsHost(
+                made.refusal.reason, made.refusal.has_side_effect or self._has_side_effect
+            )
             run = functools.partial(call_back, self._function, signature, given, why)
         else:
-            run = functools.partial(replay, outcome, signature, self._has_side_effect, settings)
+            arguments = [x for each in made.parameters[: len(signature.passed)] for x in each]
+            arguments += *made.outside, *filter(None, [made.clock])
+            results = attempts.results_of(signature, made)
+            whole = TracedFunction(
+                signature.name, made.steps, arguments, results, settings, self._has_side_effect
+            )
+            run = functools.partial(_run_trace, whole, made)
         run.__name__ = signature.name
-        return _Compiled(jax.jit(run), outcome, settings, rules)
+        return _Compiled(jax.jit(run), made, settings, rules)
 
-    def _trace(self, given: list[Any]) -> Any:
-        # A second trace would take the empty array that the first left behind for a real one.
-        if self._leak is not None:
-            raise LeakError(self._leak)
-        try:
-            return trace(self._function, self._signature, given)
-        except LeakError as error:
-            self._leak = str(error)
-            raise
+    def _record(self, given: list[Any]) -> Recording:
+        if not self._may_trace:
+            return Recording(refusal=NeedsHost("`graph_mode` is NONE"))
+        made = attempts.trace(self._function, self._signature, given)
+        if made.refusal:
+            made = Recording(refusal=made.refusal)
+            self._warn_of_callback(made.refusal)
+        return made
+
+    def _warn_of_callback(self, refusal: Any) -> None:
+        if not self._has_warned:
+            message = (
+                f"`{self.__name__}` will run through a Python callback, which can be over ten times "
+                f"slower and has no derivatives, because {refusal.reason}; change that, or ask for "
+                "the callback with graph_mode=JaxCallableGraphMode.NONE"
+            )
+            warnings.warn_explicit(message, RuntimeWarning, *refusal.where)
+            self._has_warned = True
 
     def __repr__(self) -> str:
         return f"<jax_callable {self.__name__}>"
 
 
-def _is_current(outcome: Trace | NeedsHost) -> bool:
-    programs = outcome.programs if isinstance(outcome, Trace) else {}
-    return all(kernel._program() == program for kernel, program in programs.items())
+def _run_trace(whole: TracedFunction, made: Recording, *operands: Any) -> list[Any]:
+    """There is an operand for each passed parameter: None if it is static or absent."""
+    given = jax.tree.leaves(operands)
+    values = dict(zip(whole.arguments, given, strict=False))
+    function = whole.only_for((True,) * len(whole.results))
+    for buffer in function.arguments:
+        if buffer is made.clock:
+            values[buffer] = outside.read_clock(function.name, made.fixes_id, given)
+        elif buffer in made.outside:
+            values[buffer] = outside.read(function.name, made.outside[buffer], given)
+    return call.bind(function, [values[buffer] for buffer in function.arguments])
+
+
+def _is_current(made: Recording) -> bool:
+    return all(kernel._program() == program for kernel, program in made.programs.items())
 
 
 def _number(given: Any, converted: Any) -> Any:

@@ -9,18 +9,17 @@ from treadle._arrays import array
 from treadle._arrays.memory import device_of
 from treadle._devices import streams
 from treadle._devices.devices import CPU, DeviceLike, get_device, may_be_on_gpu
-from treadle._devices.recording import capture, current, recorders
+from treadle._devices.recording import recorders
 from treadle._fields.domains import Domain
 from treadle._fields.field import Field
 from treadle._kernel import Kernel, threads_in_block
+from treadle._launch.dispatch import dispatch
+from treadle._launch.recorded import Launch
 from treadle._runtime import blocks
 from treadle._runtime.arguments import arguments_for, blame, launch_extents
 from treadle._runtime.inference import specialised_for
 from treadle._runtime.labels import has_labels, without_labels
-from treadle._runtime.launchers import launcher_for, run
-from treadle._trace.recorded import Launch, launch_on_gpu
-from treadle._trace.tape.adjoints import launch_adjoint
-from treadle._trace.tape.calls import Call
+from treadle._runtime.launchers import launcher_for
 from treadle._types.conversion import COMPLAINTS
 
 
@@ -75,26 +74,14 @@ def launch(
         for index, value in enumerate([*adj_inputs, *adj_outputs] if adjoint else ()):
             recorded.set_param_at_index(index, value, adjoint=True)
         return recorded
+    queue = None
     if stream is not None or (may_be_on_gpu if device is None else device != "cpu"):
         if stream is not None or (device := get_device(device)) is not CPU:
             queue = streams.stream_on(device if stream is None else None, stream)
-            adjoints = (adj_inputs, adj_outputs) if adjoint else None
-            return launch_on_gpu(
-                queue, kernel, dim, inputs, outputs, block_dim, adjoints, record_tape
-            )
     settings = _settings.in_force
-    if block_dim is not None or settings.enable_cpu_blocks:
-        kernel = blocks.kernel_for(kernel, dim, inputs, outputs, block_dim, CPU)
-    if (adjoint or recorders) and has_labels(dim, inputs, outputs):
-        kernel, dim, inputs, outputs = without_labels(kernel, dim, inputs, outputs)
-    if adjoint:
-        return launch_adjoint(Call(kernel, dim, inputs, outputs), adj_inputs, adj_outputs)
-    if recorders:
-        if recorder := current():
-            call = Call(kernel, dim, inputs, outputs)
-            return recorder.launch(call, record_tape, is_claimable=False)
-        if active := capture():
-            return active.launch(kernel, dim, inputs, outputs)
+    if queue or adjoint or recorders or block_dim is not None or settings.enable_cpu_blocks:
+        adjoints = (adj_inputs, adj_outputs) if adjoint else None
+        return dispatch(kernel, (dim, inputs, outputs), queue, block_dim, adjoints, record_tape)
 
     launcher = kernel._launchers.get(settings) or launcher_for(kernel, settings)
     try:
@@ -102,7 +89,8 @@ def launch(
     except TypeError:  # Found this way, fields cost other launches nothing.
         if not has_labels(dim, inputs, outputs):
             raise
-    return run(*without_labels(kernel, dim, inputs, outputs))
+    kernel, *plain = without_labels(kernel, dim, inputs, outputs)
+    return launcher_for(kernel, settings).launch(*plain)
 
 
 _BLOCKS_ON_EACH_PROCESSOR = 4

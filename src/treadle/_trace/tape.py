@@ -1,21 +1,27 @@
-"""The `Tape` class."""
+"""Gradients without JAX: the `Tape`, and the adjoint of a single launch."""
 
+import copy
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, cast
 
 from treadle._arrays import array, moves
 from treadle._arrays.contents import check_array
+from treadle._arrays.memory import may_overlap
 from treadle._devices import recording
-from treadle._devices.devices import DeviceLike, get_device, gpus_in_use
+from treadle._devices.devices import DeviceLike, get_device
 from treadle._kernel import Kernel
+from treadle._pipeline import Parameter
 from treadle._runtime import blocks
+from treadle._runtime.arguments import arguments_for, blame
+from treadle._runtime.calls import Call, converted, flattened, pinned
 from treadle._scopes import Scope, Undo
-from treadle._trace.tape.calls import Call
-from treadle._trace.tape.ranges import may_overlap
-from treadle._trace.tape.recorder import Recorder
-from treadle._trace.tape.steps import Callback, LaunchStep, run_backward
-from treadle._types import Struct
+from treadle._trace.cotangents import Cotangents, has_floats
+from treadle._trace.interpreter import interpret
+from treadle._trace.nodes import Derivative, reads, writes
+from treadle._trace.reverse import reverse
+from treadle._trace.taping import TapeRecorder
+from treadle._types import ArrayType, Struct
 
 __all__ = ["Tape"]
 
@@ -34,44 +40,39 @@ class Tape(Scope["Tape"]):
 
     def __init__(self) -> None:
         self.gradients: dict[Any, Any] = {}
-        self._recorder = Recorder()
+        self._recorder = TapeRecorder()
 
     def _undoing(self) -> Undo:
-        if recording.current() is not None:
+        if recording.tape() is not None:
             raise RuntimeError("a tape is already active on this thread; leave its `with` first")
-        if capture := recording.capture():
-            capture.admit_tape()
-        if any(gpu._capture and gpu._capture.depth for gpu in gpus_in_use()):
-            raise RuntimeError("a `Tape` inside `capture_if` or `capture_while` cannot be captured")
+        capture = recording.capture()
         thread, recorder = threading.get_ident(), self._recorder
 
         def undo() -> None:
             if recording.recorders.get(thread) is recorder:
                 recording.activate(capture, thread)
-            recorder.capture = recorder.tape = None
+            recorder.outer = recorder.tape = None
 
         return undo
 
     def _begin(self) -> Self:
-        self._recorder.capture, self._recorder.tape = recording.capture(), self
+        self._recorder.outer, self._recorder.tape = cast(Any, recording.capture()), self
         recording.activate(self._recorder, threading.get_ident())
         return self
 
     def _check_end(self) -> None:
-        if recording.current() is not self._recorder:
+        if recording.tape() is not self._recorder:
             raise RuntimeError("this tape is not active on this thread")
+
+    def _end(self, has_failed: bool) -> None:
+        self._recorder.seal()
 
     @property
     def launches(self) -> list[Any]:
         """In order, a list for each recorded launch, of its kernel, `dim` and arguments, and the
         function of each `record_func`."""
-        return [
-            step.function
-            if isinstance(step, Callback)
-            else [step.call.kernel, step.call.extents, step.call.arguments]
-            for step in self._recorder.steps
-            if isinstance(step, LaunchStep | Callback)
-        ]
+        entries = self._recorder.entries
+        return [[x.kernel, x.extents, x.arguments] if isinstance(x, Call) else x for x in entries]
 
     def backward(self, loss: array | None = None, grads: Mapping[array, Any] | None = None) -> None:
         """Add the gradients of the results to the `grad` of the arrays that they came from.
@@ -89,21 +90,23 @@ class Tape(Scope["Tape"]):
         if loss is not None:
             _check_loss(loss)
         seeds = {target: self._seed_for(target, seed) for target, seed in (grads or {}).items()}
-
-        def sow(owners: Iterable[Any]) -> None:
-            for owner in owners:
-                self.get_adjoint(owner)
+        with recording.paused():
+            steps, cotangents = self._recorder.to_reverse(), Cotangents()
+            backward = reverse(steps, cotangents)
+            met = [
+                x
+                for call in self._recorder.entries
+                if isinstance(call, Call)
+                for x in call.arguments
+            ]
+            met += [view.array for step in steps for view in (*reads(step), *writes(step))]
+            for value in {id(x): x for x in (*met, *cotangents.owners)}.values():
+                self.get_adjoint(value)
             if loss is not None:
                 self.get_adjoint(loss).fill_(1)
             for target, seed in seeds.items():
                 moves.copy(self.get_adjoint(target)._memory, seed._memory)
-
-        with recording.paused():
-            for step in self._recorder.steps:
-                arguments = step.call.arguments if isinstance(step, LaunchStep) else ()
-                for value in (*arguments, *step.sources, *step.targets):
-                    self.get_adjoint(value)
-            run_backward(list(self._recorder.steps), sow)
+            interpret(backward)
 
     def _seed_for(self, target: array, seed: Any) -> array:
         check_array("grads", target)
@@ -114,8 +117,12 @@ class Tape(Scope["Tape"]):
         if seed.shape != target.shape:
             raise ValueError(f"`grads` must match the shape of {target!r}, but holds {seed!r}")
         if target.grad is None:
-            recorded = {x for step in self._recorder.steps for x in step.targets} - {target}
-            if any(may_overlap(target._memory, other._memory) for other in recorded):
+            others = [x.array for step in self._recorder.steps for x in writes(step)]
+            if any(
+                may_overlap(target._memory, x._memory)
+                for x in others
+                if x is not None and x is not target
+            ):
                 raise ValueError(
                     f"{target!r} in `grads` has no gradient, and was written through another view; "
                     "make the array with requires_grad=True"
@@ -138,7 +145,8 @@ class Tape(Scope["Tape"]):
         """Record a launch that has just run. It is too late to save what that overwrote."""
         where = get_device(device)
         kernel = blocks.kernel_for(kernel, dim, inputs, outputs, block_dim or None, where)
-        self._recorder.add_launch(Call(kernel, dim, inputs, outputs, where))
+        self._recorder.record_afterwards(pinned(kernel, dim, inputs, outputs, where))
+        self._seal_if_outside()
 
     def record_func(self, backward: Callable[[], object], arrays: Sequence[array]) -> None:
         """Have the backward pass call `backward()` at this point.
@@ -154,7 +162,12 @@ class Tape(Scope["Tape"]):
                     f"`arrays` must hold arrays made with requires_grad=True, not {value!r}"
                 )
         self.gradients.update({value: value.grad for value in arrays})
-        self._recorder.add_callback(backward, arrays)
+        self._recorder.record_function(backward, arrays)
+        self._seal_if_outside()
+
+    def _seal_if_outside(self) -> None:
+        if self._recorder.tape is None:
+            self._recorder.seal()
 
     def record_scope_begin(self, scope_name: str, metadata: object = None) -> None:
         """Scopes only group the nodes of Warp's drawing of a tape, so this has no effect."""
@@ -186,8 +199,60 @@ class Tape(Scope["Tape"]):
 
     def reset(self) -> None:
         """Forget what has been recorded and saved, and set all of `gradients` to zero."""
-        self._recorder.clear()
+        recorder = self._recorder
+        vars(recorder).update(vars(TapeRecorder()), outer=recorder.outer, tape=recorder.tape)
         self.zero()
+
+
+def launch_adjoint(call: Call, adj_inputs: Sequence[Any], adj_outputs: Sequence[Any]) -> None:
+    """Differentiates at the values that the arrays hold now. An adjoint of None means `.grad`."""
+    given, cotangents, recorder = (
+        _given_adjoints(call, adj_inputs, adj_outputs),
+        Cotangents(),
+        TapeRecorder(),
+    )
+    recorder.outer = cast(Any, recording.capture())
+    step, _ = recorder.resolved_step(recorder.with_host_data(call))
+    step.derivative = Derivative.REPLAYED
+    # One array may be passed twice, with an adjoint for each.
+    step.arguments = [copy.copy(x) if k in given else x for k, x in enumerate(step.arguments)]
+    recorder.emit(step)
+    (step,) = steps = recorder.trace()  # type: ignore[assignment]
+    for position, adjoint in given.items():
+        cotangents.give(step.arguments[position], adjoint)
+    active = [x.array for x in map(cotangents.visible, reads(step)) if x and x.array is not None]
+    with recording.operation(
+        f"the adjoint of `{call.program.name}`", list(call.arrays.values()), active
+    ):
+        interpret(reverse(steps, cotangents, everything_matters=True))
+
+
+def _given_adjoints(
+    call: Call, adj_inputs: Sequence[Any], adj_outputs: Sequence[Any]
+) -> dict[int, array]:
+    assert call.kernel
+    name, parameters = call.kernel.key, call.kernel._parameters
+    if not len(adj_inputs) + len(adj_outputs):
+        return {}
+    if len(adj_inputs) + len(adj_outputs) != len(parameters):
+        raise TypeError(
+            f"kernel `{name}` takes {len(parameters)} arguments, but `adj_inputs` and "
+            f"`adj_outputs` hold {len(adj_inputs) + len(adj_outputs)}; pass an adjoint or None for "
+            "each"
+        )
+    adjoints = flattened(name, parameters, arguments_for(name, parameters, adj_inputs, adj_outputs))
+    given = {}
+    for k, value in call.arrays.items():
+        parameter, type = call.program.parameters[k]
+        assert isinstance(type, ArrayType)
+        if adjoints[k] is not None and has_floats(type.dtype._numpy_):
+            given[k] = converted(
+                name, Parameter(f"adj_{parameter}", type), adjoints[k], True, call.device
+            )
+            if given[k].shape != value.shape:
+                problem = f"expected the shape {value.shape}, but got {given[k].shape}"
+                raise blame(name, ValueError(problem), f"adj_{parameter}")
+    return given
 
 
 def _check_loss(loss: array) -> None:

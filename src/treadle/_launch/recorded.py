@@ -7,60 +7,18 @@ from typing import Any
 
 from treadle._devices import streams
 from treadle._devices.devices import CPU, DeviceLike, get_device
-from treadle._devices.recording import capture, current, recorders
 from treadle._diagnostics import suggest
 from treadle._fields.domains import Domain
 from treadle._fields.field import Field
 from treadle._kernel import Kernel
-from treadle._runtime import blocks
+from treadle._launch.dispatch import dispatch
 from treadle._runtime.arguments import blame, convert_argument, launch_extents
-from treadle._runtime.labels import has_labels, without_labels
-from treadle._runtime.launchers import run, run_on_gpu
-from treadle._trace.tape.adjoints import launch_adjoint
-from treadle._trace.tape.calls import Call
+from treadle._runtime.calls import Deferred
 from treadle._types import Composite
 from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import blank_value
 
 __all__ = ["Launch"]
-
-
-def launch_on_gpu(
-    stream: streams.Stream,
-    kernel: Kernel,
-    dim: Any,
-    inputs: Any,
-    outputs: Any,
-    block_dim: int | None,
-    adjoints: tuple[Sequence[Any], Sequence[Any]] | None,
-    record_tape: bool,
-    is_claimable: bool = False,
-) -> None:
-    """With `adjoints`, for the inputs and for the outputs, it runs the backward pass."""
-    kernel = blocks.kernel_for(kernel, dim, inputs, outputs, block_dim, stream.device)
-    call: Any = kernel, dim, inputs, outputs
-    if adjoints is None and not recorders:
-        try:
-            return run_on_gpu(kernel, dim, inputs, outputs, stream)
-        except TypeError:  # Found this way, fields cost other launches nothing.
-            if not has_labels(dim, inputs, outputs):
-                raise
-        return run_on_gpu(*without_labels(*call), stream)
-    if capture():
-        raise RuntimeError(
-            f"kernel `{kernel.key}`: a launch on {stream.device} cannot join a capture on the CPU "
-            "or a `jax_callable`; leave out `stream`, or capture on that device"
-        )
-    if has_labels(dim, inputs, outputs):
-        kernel, dim, inputs, outputs = without_labels(*call)
-    with streams.using(stream):
-        if adjoints is not None:
-            launch_adjoint(Call(kernel, dim, inputs, outputs, stream.device), *adjoints)
-        elif recorder := current():
-            pinned = Call(kernel, dim, inputs, outputs, stream.device)
-            recorder.launch(pinned, record_tape, is_claimable)
-        else:
-            run_on_gpu(kernel, dim, inputs, outputs, stream)
 
 
 class Launch:
@@ -91,23 +49,13 @@ class Launch:
 
     def launch(self, stream: streams.Stream | None = None) -> None:
         """Run the kernel, as `launch` would."""
-        if self.device is not CPU or stream is not None:
-            queue = streams.stream_on(self.device, stream)
-            adjoints = (self._adjoints, ()) if self.adjoint else None
-            work = self.kernel, self._extents, self._arguments, (), self._block_dim
-            return launch_on_gpu(queue, *work, adjoints, self._record_tape, is_claimable=True)
-        given = self._extents, self._arguments, ()
-        call: Any = blocks.kernel_for(self.kernel, *given, self._block_dim, CPU), *given
-        if has_labels(self._extents, self._arguments):
-            call = without_labels(*call)
-        if self.adjoint:
-            launch_adjoint(Call(*call), self._adjoints, ())
-        elif recorders and (recorder := current()):
-            recorder.launch(Call(*call), self._record_tape, is_claimable=True)
-        elif recorders and (active := capture()):
-            active.launch(*call)
-        else:
-            run(*call)
+        on_cpu = self.device is CPU and stream is None
+        queue = None if on_cpu else streams.stream_on(self.device, stream)
+        given, adjoints = (
+            (self._extents, self._arguments, ()),
+            (self._adjoints, ()) if self.adjoint else None,
+        )
+        dispatch(self.kernel, given, queue, self._block_dim, adjoints, self._record_tape, True)
 
     def set_dim(self, dim: int | Sequence[int] | Domain) -> None:
         """Set the number of threads, the extents of up to four axes, or a domain."""
@@ -150,6 +98,8 @@ class Launch:
         name, expected = self.kernel._parameters[index]
         if isinstance(value, Field):
             self._converted(index, value.ndarray)
+            return value
+        if isinstance(value, Deferred):
             return value
         if isinstance(value, ctypes._SimpleCData):
             value = value.value

@@ -1,0 +1,59 @@
+"""The way of any launch that is not a plain one on the CPU."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from treadle import _settings
+from treadle._devices import recording, streams
+from treadle._devices.devices import CPU, Device
+from treadle._kernel import Kernel
+from treadle._runtime import blocks
+from treadle._runtime.calls import pinned
+from treadle._runtime.labels import has_labels, without_labels
+from treadle._runtime.launchers import launcher_for
+from treadle._trace.tape import launch_adjoint
+
+
+def dispatch(
+    kernel: Kernel,
+    given: tuple[Any, Any, Any],
+    stream: streams.Stream | None,
+    block_dim: int | None,
+    adjoints: tuple[Sequence[Any], Sequence[Any]] | None,
+    record_tape: bool,
+    is_claimable: bool = False,
+) -> None:
+    """`given` is `dim`, `inputs` and `outputs`. No `stream` stands for the CPU. With `adjoints`, for
+    the inputs and for the outputs, it runs the backward pass."""
+    device = CPU if stream is None else stream.device
+    kernel = blocks.kernel_for(kernel, *given, block_dim, device)
+    if (
+        adjoints is None
+        and not recording.recorders
+        and (stream is None or stream.device._capture is None)
+    ):
+        return _run(kernel, given, device, () if stream is None else (stream._native,))
+    if has_labels(*given):
+        kernel, dim, inputs, outputs = without_labels(kernel, *given)
+        given = dim, inputs, outputs
+    call = pinned(kernel, *given, device)
+    with recording.UNRECORDED if stream is None else streams.using(stream):
+        tape: Any = recording.tape()
+        if adjoints is not None:
+            launch_adjoint(call, *adjoints)
+        elif tape is not None:
+            tape.record(call, record_tape, is_claimable)
+        else:
+            call.submit()
+
+
+def _run(
+    kernel: Kernel, given: tuple[Any, Any, Any], device: Device, stream: tuple[Any, ...]
+) -> None:
+    try:
+        return launcher_for(kernel, _settings.in_force, device).launch(*given, *stream)
+    except TypeError:  # Found this way, fields cost other launches nothing.
+        if not has_labels(*given):
+            raise
+    placed, *plain = without_labels(kernel, *given)
+    launcher_for(placed, _settings.in_force, device).launch(*plain, *stream)
