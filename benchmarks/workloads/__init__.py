@@ -24,6 +24,7 @@ from benchmarks.workloads import (
     particle_to_grid,
     permutation,
     quaternions,
+    recording,
     saxpy,
     scratch,
     sph,
@@ -58,6 +59,7 @@ SECTIONS = {
     "scratch": scratch.WORKLOADS,
     "overhead": overheads.WORKLOADS,
     "whole-step": whole_steps.WORKLOADS,
+    "recording": recording.WORKLOADS,
     "fields": fields.WORKLOADS,
     "compiler": compile_time.WORKLOADS,
 }
