@@ -10,9 +10,9 @@ BUILD := $(VENV)/build
 CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
-.PHONY: test test-standin test-gpu test-versions test-gt4py test-mujoco fuzz lint demo bench \
-	bench-gpu test-docs test-sweep test-memory test-sanitizers test-aarch64 native native-offline \
-	standin clean
+.PHONY: test test-standin test-gpu test-versions test-gt4py test-mujoco fuzz fuzz-host lint demo \
+	bench bench-gpu test-docs test-sweep test-memory test-sanitizers test-aarch64 native \
+	native-offline standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
 test: lint native standin
@@ -34,6 +34,9 @@ lint: $(VENV)/.extra-dev
 
 fuzz: $(VENV)/.extra-dev native standin
 	PYTHONPATH=tests $(BIN)/python -m fuzz $(ARGS)
+
+fuzz-host: $(VENV)/.extra-dev native standin
+	PYTHONPATH=tests $(BIN)/python -m host_fuzz $(ARGS)
 
 demo: $(VENV)/.extra-demo native
 	$(BIN)/python examples/cloth.py $(ARGS)
