@@ -20,6 +20,7 @@ from treadle._frontend.values import default_type, describe, fits, flatten, unkn
 from treadle._kernel import Kernel
 from treadle._launch import launch
 from treadle._library.prelude import PRELUDE
+from treadle._runtime.calls import Deferred
 from treadle._stacks import on_large_stack
 from treadle._types import (
     FLOAT_TYPES,
@@ -74,10 +75,11 @@ def map(
     arrays = [each for each in inputs if isinstance(each, array)]
     shape = _broadcast_shape(arrays)
     device = arrays[0].device if device is None else get_device(device)
+    known = [each._in_python() if isinstance(each, Deferred) else each for each in inputs]
     key: object = func
     if isinstance(func, types.FunctionType) and PRELUDE.meaning(func) is func:
         key = Captured(func)
-    kernel, results = _generate(key, _described(func, inputs, shape), len(shape))
+    kernel, results = _generate(key, _described(func, known, shape), len(shape))
     if return_kernel:
         return kernel
     if out is None:

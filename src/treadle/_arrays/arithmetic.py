@@ -5,10 +5,11 @@ from typing import Any
 
 from treadle._arrays.contents import Contents
 from treadle._types import type_of
+from treadle._types.jax_values import StandIn
 
 
 def _mapped(function: Callable[..., Any], *operands: object, out: Any = None) -> Any:
-    if any(type_of(operand) is None for operand in operands):
+    if not all(isinstance(each, StandIn) or type_of(each) for each in operands):
         return NotImplemented
     # An operator can be handed nothing, and `map` launches kernels on arrays.
     from treadle._algorithms.mapping import map

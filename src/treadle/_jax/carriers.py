@@ -45,6 +45,11 @@ def is_narrowed(dtype: np.dtype[Any]) -> bool:
     return dtype.itemsize == 8 and not has_x64()
 
 
+def keeping(*dtypes: np.dtype[Any]) -> contextlib.AbstractContextManager[Any]:
+    """A scope in which JAX's own functions keep these types."""
+    return jax.enable_x64(True) if any(map(is_narrowed, dtypes)) else contextlib.nullcontext()
+
+
 def reinterpreted(value: Any, dtype: np.dtype[Any]) -> Any:
     """The same bytes, along one axis."""
     value = value.reshape(-1)
@@ -56,8 +61,7 @@ def reinterpreted(value: Any, dtype: np.dtype[Any]) -> Any:
         return reinterpreted(value.astype(_BYTE), dtype)
     if dtype.itemsize > value.dtype.itemsize:
         value = value.reshape(-1, dtype.itemsize // value.dtype.itemsize)
-    is_wide = is_narrowed(dtype) or is_narrowed(value.dtype)
-    with jax.enable_x64(True) if is_wide else contextlib.nullcontext():
+    with keeping(dtype, value.dtype):
         return lax.bitcast_convert_type(value, dtype).reshape(-1)
 
 

@@ -13,7 +13,7 @@ from jax.interpreters import ad
 
 from treadle._autodiff.pruning import pruned
 from treadle._frontend.lowering import room_to_recurse
-from treadle._jax.carriers import carrier_of
+from treadle._jax.carriers import carrier_of, keeping
 from treadle._jax.launch import JaxLaunch
 from treadle._jax.shapes import Shape
 from treadle._jax.signature import Role
@@ -56,7 +56,8 @@ def jvp(
             contents += [_without_tangent(results[launch.results.index(k)]) for k in ties.arrays]
             for index, is_tied, counts[index] in _count_ties(bind, wider, ties, contents):
                 if index in changes:
-                    changes[index] = jax.numpy.where(is_tied, changes[index], 0)
+                    with keeping(counts[index].dtype):
+                        changes[index] = jax.numpy.where(is_tied, changes[index], 0)
         shadows = range(len(contents), len(contents) + len(tangent.shadowed))
         contents += [changes.get(k, _zeros_like(launch, k, contents[k])) for k in tangent.shadowed]
         seeds = {shadows[tangent.shadowed.index(index)] for index in active}
@@ -66,7 +67,8 @@ def jvp(
             changes.update(zip(tangent.shadowed, contents[shadows.start :], strict=True))
         for index in counts.keys() & changes.keys():
             if not isinstance(changes[index], _Zeros):
-                changes[index] = changes[index] / counts[index]
+                with keeping(counts[index].dtype):
+                    changes[index] = changes[index] / counts[index]
     return results, [
         _as_tangent(changes.get(index), jax.typeof(result))
         for index, result in zip(launch.results, results, strict=True)
@@ -84,8 +86,10 @@ def _count_ties(
     counted = _run(bind, launch, ties.counting, constants, ties.arrays)
     for index, start, final in zip(ties.arrays, starts, finals, strict=True):
         count = 0 if isinstance(counted[index], _Zeros) else counted[index]
-        is_tied = (start == final) | (count == 0)
-        yield index, is_tied, count + is_tied.astype(final.dtype)
+        with keeping(final.dtype):
+            is_tied = (start == final) | (count == 0)
+            count += is_tied.astype(final.dtype)
+        yield index, is_tied, count
 
 
 @on_large_stack

@@ -15,22 +15,24 @@ from treadle._runtime.inference import specialised_for
 from treadle._runtime.launchers import launcher_of
 from treadle._types import SCALAR_TYPES, ArrayType, Composite, float32, is_struct_type, leaves
 from treadle._types.conversion import COMPLAINTS
+from treadle._types.jax_values import StandIn
 from treadle._types.structs import holds_arrays
 
 
-class Deferred:
+class Deferred(StandIn):
     """A number, vector or matrix that only the recorded work will know. A launch can take it."""
 
     def __init__(self, cell: array) -> None:
         self._cell = cell  # Its one element will hold the value.
 
-    def _stand_in(self) -> Any:
-        """Some value that a generic kernel would take for this one."""
+    def _in_python(self) -> Any:
+        """Some value of the kind that Python would have in its place."""
         type = self._cell.dtype
-        # Python would hold a number as its own, but a float32 has no more digits to keep.
-        return (
-            type._numpy_.type(0).item() if type in SCALAR_TYPES and type is not float32 else type()
-        )
+        return type._numpy_.type(0).item() if type in SCALAR_TYPES else type()
+
+    def _typical(self) -> Any:
+        """For a generic kernel to choose by. A float32 has no more digits for it to keep."""
+        return float32() if self._cell.dtype is float32 else self._in_python()
 
     def _as(self, type: Any) -> "Deferred":
         return self
@@ -74,7 +76,7 @@ def pinned(kernel: Kernel, dim: object, inputs: Any, outputs: Any, device: Devic
         raise blame(name, error) from None
     arguments = arguments_for(name, kernel._parameters, inputs, outputs)
     if kernel.is_generic:
-        typical = [x._stand_in() if isinstance(x, Deferred) else x for x in arguments]
+        typical = [x._typical() if isinstance(x, Deferred) else x for x in arguments]
         kernel = specialised_for(kernel, typical)
     program = kernel._program(settings)
     values = [
@@ -108,7 +110,7 @@ def converted(
     if isinstance(parameter.type, ArrayType):
         if value is None:
             return None
-        value = value._stand_in() if isinstance(value, Deferred) else value
+        value = value._typical() if isinstance(value, Deferred) else value
     elif isinstance(value, Deferred):
         return value._as(parameter.type)
     try:

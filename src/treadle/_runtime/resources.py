@@ -18,6 +18,7 @@ from treadle._imports import when_jax_is_imported
 from treadle._ir.handle_table import CLOCK
 from treadle._library.handles import RecordWords, array_word, arrays_of, record_type
 from treadle._runtime import table
+from treadle._types.jax_values import StandIn
 
 alive: weakref.WeakValueDictionary[int, "Resource"] = weakref.WeakValueDictionary()
 
@@ -30,7 +31,7 @@ class Members(NamedTuple):
         return [self.record, *[each for each in self.arrays.values() if each is not None]]
 
 
-class Resource:
+class Resource(StandIn):
     """A subclass builds between `_room_for` and `_publish`, and says `_lengths_in_use`.
 
     As a pytree, its leaves are copies of its record and arrays. What JAX makes from leaves has no

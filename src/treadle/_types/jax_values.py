@@ -6,6 +6,10 @@ from typing import Any
 import numpy as np
 
 
+class StandIn:
+    """Goes where a number, vector or matrix would while JAX traces. Only its receiver checks it."""
+
+
 def is_jax_array(value: object) -> bool:
     """Tracers count too."""
     return isinstance(value, getattr(sys.modules.get("jax"), "Array", ()))

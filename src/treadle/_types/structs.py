@@ -17,7 +17,7 @@ from treadle._types import pytrees
 from treadle._types.annotations import ArrayType, canonical_type, is_generic, type_name, type_of
 from treadle._types.composites import Composite
 from treadle._types.conversion import COMPLAINTS, as_value, describe, restated
-from treadle._types.jax_values import is_jax_array
+from treadle._types.jax_values import StandIn, is_jax_array
 from treadle._types.patterns import StructBase
 from treadle._types.scalars import ScalarValue
 
@@ -153,7 +153,7 @@ def _field_value(value: Any, expected: Any) -> Any:
     """Other libraries' arrays are checked by the launch: under `vmap` they have more axes."""
     if value is None:
         return blank_value(expected)
-    if is_jax_array(value) and not is_struct_type(expected):
+    if (is_jax_array(value) or isinstance(value, StandIn)) and not is_struct_type(expected):
         return value
     if isinstance(expected, ArrayType):
         protocols = "__dlpack__", "__array_interface__", "__cuda_array_interface__"

@@ -74,6 +74,8 @@ class TracedValue(Deferred):
         self._needs_value()
 
     def _combined(self, name: str, is_reflected: bool, other: Any) -> Any:
+        if isinstance(other, array):
+            return NotImplemented
         own = self._cell.dtype
         is_alike = isinstance(other, TracedValue) and other._cell.dtype is own
         if own not in FLOAT_TYPES or not (is_alike or type(other) in (int, float, own)):
