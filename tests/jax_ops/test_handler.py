@@ -82,7 +82,7 @@ def test_an_in_out_argument_is_copied_if_xla_gives_it_two_buffers(monkeypatch):
 def test_the_fill_is_skipped_only_where_the_kernel_writes_every_cell(monkeypatch):
     def is_zeroed(function, *arguments):
         source, _, _ = struct.unpack("<3I", attribute_of(monkeypatch, function, *arguments)[-12:])
-        return source == lowering._Source.ZEROED_RESULT
+        return source == lowering.Source.ZEROED_RESULT
 
     x = jnp.ones(4)
     assert not is_zeroed(wp.jax_kernel(scale), x, 2.0)

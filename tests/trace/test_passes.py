@@ -64,7 +64,7 @@ def test_a_capture_names_its_memory_by_buffer():
           @2 = zeros float32[2]
           launch `double` over [2] (@0+4:float32[2] by [16], &@2)
         else:
-          fill @0 <- 0.0
+          fill @0+0:float32[2, 4] <- 0.0
         """,
     )
 

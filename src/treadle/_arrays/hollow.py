@@ -26,8 +26,8 @@ class _Hollow(array):
         if name not in _ELEMENTS:
             raise AttributeError(name)
         raise RuntimeError(
-            f"{self!r} was made while `{self._note.maker}` was traced for JAX, when nothing runs, so it "
-            "holds no values; return it as an output, or make it outside the function"
+            f"{self!r} was made while `{self._note.maker}` was traced for JAX, when nothing runs, "
+            "so it holds no values; return it as an output, or make it outside the function"
         )
 
     def _before_writing(self) -> None:

@@ -54,7 +54,8 @@ class Capture(Protocol):
 
 
 class Tape(Protocol):
-    """Each block that it gives is one step. The caller does the work in it, with the tape paused."""
+    """Each block that it gives is one step. The caller does the work in it, with the tape
+    paused."""
 
     is_tape: bool
     outer: Any

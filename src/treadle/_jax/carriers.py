@@ -20,7 +20,8 @@ _BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.uint32)
 
 def carrier_of(dtype: np.dtype[Any]) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """The trailing axes and the dtype. A struct goes as its floats, and the rest of it as their
-    bits, whose tangents stay zero. With no floats or with several types of them, it goes as bytes."""
+    bits, whose tangents stay zero. With no floats or with several types of them, it goes as
+    bytes."""
     if dtype.kind == "V":
         floats = float_types(dtype)
         unit = next(iter(floats)) if len(floats) == 1 else _BYTE

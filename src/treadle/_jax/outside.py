@@ -62,8 +62,8 @@ def read(function: str, memory: Memory, operands: Sequence[Any]) -> Any:
 def read_clock(function: str, fixes_id: bool, operands: Sequence[Any]) -> Any:
     """As two 32-bit words. `fixes_id` says whether the program holds an id as a constant."""
     problem = (
-        f"`{function}` holds the id of a resource such as a HashGrid, which means nothing in another "
-        "process; pass the object itself in place of its id, and the export carries it"
+        f"`{function}` holds the id of a resource such as a HashGrid, which means nothing in "
+        "another process; pass the object itself in place of its id, and the export carries it"
     )
     return read_p.bind(_after(operands), source=_Clock(problem if fixes_id else None))
 

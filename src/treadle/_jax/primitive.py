@@ -91,8 +91,8 @@ def _abstract_eval(*operands: Any, launch: JaxLaunch) -> tuple[list[Any], frozen
         name, type = launch.program.parameters[index]
         if math.prod(aval.shape[type.ndim :]) * aval.dtype.itemsize != type.dtype._size_:
             raise TypeError(
-                f"kernel `{launch.program.name}`, parameter `{name}`: JAX has turned its numbers into "
-                f"{aval.dtype}; call `jax.config.update('jax_enable_x64', True)` first"
+                f"kernel `{launch.program.name}`, parameter `{name}`: JAX has turned its numbers "
+                f"into {aval.dtype}; call `jax.config.update('jax_enable_x64', True)` first"
             )
     return _result_avals(*operands, launch=launch), effects(launch.has_side_effect)
 

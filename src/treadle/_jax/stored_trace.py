@@ -1,4 +1,5 @@
-"""A laid-out trace in JSON's types, as exported programs carry it. docs/export.md defines the form."""
+"""A laid-out trace in JSON's types, as exported programs carry it. docs/export.md defines the
+form."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any

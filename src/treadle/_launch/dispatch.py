@@ -23,8 +23,8 @@ def dispatch(
     record_tape: bool,
     is_claimable: bool = False,
 ) -> None:
-    """`given` is `dim`, `inputs` and `outputs`. No `stream` stands for the CPU. With `adjoints`, for
-    the inputs and for the outputs, it runs the backward pass."""
+    """`given` is `dim`, `inputs` and `outputs`. No `stream` stands for the CPU. With `adjoints`,
+    for the inputs and for the outputs, it runs the backward pass."""
     device = CPU if stream is None else stream.device
     kernel = blocks.kernel_for(kernel, *given, block_dim, device)
     if (

@@ -38,8 +38,8 @@ _MOVED = (
     "itself; use it in that function, or build it again"
 )
 _OUTGROWN = (
-    "the object with the id {0} has moved to larger arrays since this launch was recorded; call its "
-    "`reserve` first, or record the launch again"
+    "the object with the id {0} has moved to larger arrays since this launch was recorded; call "
+    "its `reserve` first, or record the launch again"
 )
 _REBUILT = (
     "the object with the id {0} has been built again since JAX was called with it; pass the object "

@@ -3,7 +3,7 @@
 Then whatever reasons about arguments needs no special case: overlap, tapes, batches, derivatives.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from treadle._frontend.lowering import lower_call, room_to_recurse
@@ -91,6 +91,27 @@ def named_by(call: Call) -> tuple[list[Resource], list[Resource], set[Any]]:
             open_layouts.add(layout)
             others += [x for x in resources.alive.values() if x.LAYOUT is layout and x not in found]
     return named, others, open_layouts
+
+
+def for_derivative(
+    call: Call, traced: Collection[Resource], takes_all_named: bool
+) -> tuple[Call, list[Resource], list[Resource]]:
+    """Resolves at least the resources that have floats, and those that exist only in a trace. Also
+    gives those that it has resolved, and those that the launch may still find in the table."""
+    named, others, in_table = named_by(call)
+    chosen, left = list[Resource](), list[Resource]()
+    for resource in *named, *others:
+        if resource in traced or resource.device is call.device or resource in named:
+            is_needed = resource in traced or _has_floats(resource.LAYOUT)
+            (chosen if is_needed or (takes_all_named and resource in named) else left).append(
+                resource
+            )
+    in_table = {x for x in in_table | {each.LAYOUT for each in left} if not _has_floats(x)}
+    return resolved(call, {each: each._current() for each in chosen}, in_table), chosen, left
+
+
+def _has_floats(layout: Any) -> bool:
+    return any(type.dtype._numpy_.kind == "f" for type in handles.arrays_of(layout).values())
 
 
 def resolved(call: Call, chosen: Mapping[Resource, Members], in_table: set[Any]) -> Call:

@@ -141,7 +141,7 @@ class Resource(StandIn):
                 leaves.append(None)
             else:
                 leaves.append(moves.on_host(each._memory[: lengths[name]], what).copy())
-                record[name] = array_word(0, lengths[name])
+                record[name] = array_word(0, int(lengths[name]))
         record["id"], words.view(np.uint8)[0, type._size_ :] = 0, 0
         return (words, *leaves), self._constants
 

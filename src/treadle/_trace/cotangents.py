@@ -32,8 +32,9 @@ def _view_of_array(given: array) -> View:
 
 
 class Cotangents:
-    """Steps say first, from last to first, which views *matter*: those that may affect an array with
-    a `grad`. Then they say, from first to last, which are *active*: those that may depend on one."""
+    """Steps say first, from last to first, which views *matter*: those that may affect an array
+    with a `grad`. Then they say, from first to last, which are *active*: those that may depend on
+    one."""
 
     def __init__(self) -> None:
         self.owners: list[array] = []  # Whose `grad` was reached through a view that has none.

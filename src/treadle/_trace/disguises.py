@@ -64,8 +64,8 @@ class Disguises:
                     is_lost = has_bits and has_floats(view.dtype) and type(step) is Copy
                 if is_lost and cotangents.matters(self._floats.get(view, view)):
                     raise NotImplementedError(
-                        f"{_subject(step)} writes floats as integers, through `.view()`, which has no "
-                        "derivative; write them as floats, or do it outside the tape"
+                        f"{_subject(step)} writes floats as integers, through `.view()`, which "
+                        "has no derivative; write them as floats, or do it outside the tape"
                     )
                 if has_floats(view.dtype) and is_varying:
                     varying.add(view.buffer)

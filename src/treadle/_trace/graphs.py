@@ -64,8 +64,8 @@ class Graph:
         """For the CPU. The driver has made a GPU's graph as it was recorded."""
         if self._is_imaginary:
             raise RuntimeError(
-                "this graph was captured on the arrays of a function that was being traced for JAX, "
-                "which hold no values; capture it again"
+                "this graph was captured on the arrays of a function that was being traced for "
+                "JAX, which hold no values; capture it again"
             )
 
         assumed = iter(self._assumed)

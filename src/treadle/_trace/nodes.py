@@ -166,8 +166,7 @@ class Rewind:
 class Derivative(enum.Enum):
     SAVED = "saved"  # What the launch overwrites has been saved.
     REPLAYED = "replayed"  # It has not, so functions run their `func_replay` forms.
-    NONE = "none"
-    DISABLED = "disabled"  # None, with a warning.
+    DISABLED = "disabled"  # It is skipped, with a warning.
 
 
 @dataclass(eq=False, slots=True)

@@ -58,7 +58,8 @@ def _block(steps: Sequence[Step], live: set[Buffer], used: set[Buffer], keeps: b
             live |= otherwise
             step, is_needed = Branch(step.condition, *arms), any(arms)
         elif type(step) is Loop:
-            # Whatever the body mentions may be read by a later trip, unless each trip makes it anew.
+            # Whatever the body mentions may be read by a later trip, unless each trip makes it
+            # anew.
             live.add(step.condition.buffer)
             made = {each.buffer for each in walk(step.body) if type(each) is Allocate}
             inside = live | (buffers_in(step) - made)

@@ -79,7 +79,7 @@ def reverse(
 
 def _matters(step: Step, cotangents: Cotangents) -> bool:
     if type(step) is Launch:
-        if step.derivative is Derivative.NONE or 0 in step.extents:
+        if 0 in step.extents:
             return False
         if footprint(step.program).follows_addresses:
             return True

@@ -12,13 +12,14 @@ from treadle._devices import recording
 from treadle._devices.devices import DeviceLike, get_device
 from treadle._kernel import Kernel
 from treadle._pipeline import Parameter
-from treadle._runtime import blocks
+from treadle._runtime import blocks, resolving
 from treadle._runtime.arguments import arguments_for, blame
 from treadle._runtime.calls import Call, converted, flattened, pinned
 from treadle._scopes import Scope, Undo
 from treadle._trace.cotangents import Cotangents, has_floats
 from treadle._trace.interpreter import interpret
 from treadle._trace.nodes import Derivative, reads, writes
+from treadle._trace.recorder import Recorder
 from treadle._trace.reverse import reverse
 from treadle._trace.taping import TapeRecorder
 from treadle._types import ArrayType, Struct
@@ -206,21 +207,22 @@ class Tape(Scope["Tape"]):
 
 def launch_adjoint(call: Call, adj_inputs: Sequence[Any], adj_outputs: Sequence[Any]) -> None:
     """Differentiates at the values that the arrays hold now. An adjoint of None means `.grad`."""
-    given, cotangents, recorder = (
-        _given_adjoints(call, adj_inputs, adj_outputs),
-        Cotangents(),
-        TapeRecorder(),
+    given, cotangents = _given_adjoints(call, adj_inputs, adj_outputs), Cotangents()
+    recorder = Recorder(cast(Any, recording.capture()))
+    call = recorder.with_host_data(call)
+    step = recorder.step_for(
+        resolving.for_derivative(call, recorder.bound, takes_all_named=False)[0]
     )
-    recorder.outer = cast(Any, recording.capture())
-    step, _ = recorder.resolved_step(recorder.with_host_data(call))
     step.derivative = Derivative.REPLAYED
     # One array may be passed twice, with an adjoint for each.
     step.arguments = [copy.copy(x) if k in given else x for k, x in enumerate(step.arguments)]
     recorder.emit(step)
-    (step,) = steps = recorder.trace()  # type: ignore[assignment]
+    steps: list[Any] = recorder.trace()
     for position, adjoint in given.items():
-        cotangents.give(step.arguments[position], adjoint)
-    active = [x.array for x in map(cotangents.visible, reads(step)) if x and x.array is not None]
+        cotangents.give(steps[0].arguments[position], adjoint)
+    active = [
+        x.array for x in map(cotangents.visible, reads(steps[0])) if x and x.array is not None
+    ]
     with recording.operation(
         f"the adjoint of `{call.program.name}`", list(call.arrays.values()), active
     ):

@@ -13,7 +13,6 @@ from treadle._arrays import array, holdings, moves, runs
 from treadle._arrays.layout import packed_strides
 from treadle._arrays.memory import Memory, made_writable
 from treadle._devices import recording
-from treadle._library.handles import arrays_of
 from treadle._options import options_of
 from treadle._pipeline.footprint import footprint
 from treadle._runtime import resolving
@@ -139,20 +138,26 @@ class TapeRecorder(Recorder):
     def record(self, call: Call, is_differentiated: bool, is_claimable: bool) -> None:
         """Runs the launch."""
         call = self.with_host_data(call)
-        step = self._prepared(call, Derivative.SAVED if is_differentiated else Derivative.NONE)
+        resolved, step = (
+            self._prepared(call, Derivative.SAVED)
+            if is_differentiated
+            else (call, self.step_for(call))
+        )
         needed = [
             k for k, x in step.views().items() if k in step.program.written and self._is_needed(x)
         ]
         saves = [self._saved(written_part(step, k)) for k in needed]
         try:
-            call.submit()
+            # Work that runs later must check that its resources still have the same arrays.
+            (call if call.device.is_cpu and not self.outer else resolved).submit()
             saves = [self._trimmed(x) if is_sparse(step, x.target) else x for x in saves]
             if is_differentiated:
                 self.entries.append(call)
                 self.emit(step)
         finally:
             self.steps += saves
-        self._watch_foreign_arrays(call, step)
+        if is_differentiated:
+            self._watch_foreign_arrays(call, step)
         self._claimable = len(self.steps) if is_claimable and is_differentiated else None
 
     def record_afterwards(self, call: Call) -> None:
@@ -160,21 +165,23 @@ class TapeRecorder(Recorder):
         last, self._claimable = self._claimable, None
         if last != len(self.steps) or not _is_same_launch(call, self.entries[-1]):
             self.entries.append(call)
-            self.emit(step := self._prepared(call, Derivative.REPLAYED))
+            self.emit(step := self._prepared(call, Derivative.REPLAYED)[1])
             self._watch_foreign_arrays(call, step)
 
     def _watch_foreign_arrays(self, call: Call, step: Launch) -> None:
         """Other libraries write to their arrays without telling us."""
-        if step.derivative in (Derivative.SAVED, Derivative.REPLAYED) and not self.is_symbolic:
+        if step.derivative is not Derivative.DISABLED and not self.is_symbolic:
             for k in footprint(step.program).read & call.arrays.keys():
                 if call.values[k]._is_foreign:
                     self._watch(call.values[k]._memory)
 
-    def _prepared(self, call: Call, derivative: Derivative) -> Launch:
+    def _prepared(self, call: Call, derivative: Derivative) -> tuple[Call, Launch]:
+        """The launch with its resources as arguments. It notes what the derivative may read."""
         assert call.kernel
-        if derivative is Derivative.NONE:
-            return self.step_for(call)
-        step, in_table = self.resolved_step(call)
+        resolved, chosen, left = resolving.for_derivative(call, self.bound, takes_all_named=True)
+        self.kept += *chosen, *left
+        step = self.step_for(resolved)
+        in_table = [self.view_of_array(x) for each in left for x in each._current().present()]
         is_enabled = call.kernel._options.get("enable_backward")
         if is_enabled is None:
             is_enabled = options_of(call.kernel._module)["enable_backward"]
@@ -185,25 +192,7 @@ class TapeRecorder(Recorder):
             self._note_reads([*read, *in_table])
             if facts.holds_arrays:
                 self._holders += [bound_memory(view) for view in read if view.dtype.names]
-        return step
-
-    def resolved_step(self, call: Call) -> tuple[Launch, list[View]]:
-        """The launch with the resources that it reads as arguments, and the memory of any that it
-        is left to find in the table: those that it may load the id of, and that have no floats."""
-        named, others, open_layouts = resolving.named_by(call)
-        if not named and not open_layouts:
-            return self.step_for(call), []
-        plain = {
-            x
-            for x in open_layouts
-            if not any(has_floats(t.dtype._numpy_) for t in arrays_of(x).values())
-        }
-        others = [x for x in others if x.device is call.device or x in self.bound]
-        named += [x for x in others if x.LAYOUT not in plain or x in self.bound]
-        self.kept += [*named, *others]
-        rest = [array for x in others if x not in named for array in x._current().present()]
-        call = resolving.resolved(call, {x: x._current() for x in named}, plain)
-        return self.step_for(call), list(map(self.view_of_array, rest))
+        return resolved, step
 
     def _trimmed(self, rewind: Rewind) -> Rewind:
         """Without the unchanged rows at either end, as when a launch adds to a trajectory."""

@@ -90,7 +90,8 @@ def lower(
         platform.target, operand_output_aliases=aliases, has_side_effect=function.has_effect
     )
     inner = context.replace(avals_in=[avals[x] for x in ins], avals_out=[avals[x] for x in outs])
-    with ir.Location.name(lowering.label(function.name)):
+    kernels = {each.program.name for each in function.launches}
+    with ir.Location.name(lowering.label(kernels.pop() if len(kernels) == 1 else function.name)):
         values: Any = rule(inner, *operands, mlir.ir_constant(constants), launch=attribute)
     return [values[outs.index(buffer)] for buffer in results]
 

@@ -19,7 +19,8 @@ _BYTE = np.dtype(np.uint8)
 
 def without_overlaps(step: Launch) -> tuple[Program, list[Any], bool]:
     """An array that is passed twice is taken once, and arrays that otherwise share memory become
-    windows on one. It also says whether floats may then travel unseen, and lose their derivative."""
+    windows on one. It also says whether floats may then travel unseen, and lose their
+    derivative."""
     program, arguments, given = step.program, list(step.arguments), step.views()
     arrays = {k: x for k, x in given.items() if isinstance(program.parameters[k].type, ArrayType)}
     written = [arrays[k] for k in program.written & arrays.keys()]

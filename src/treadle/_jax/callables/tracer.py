@@ -265,7 +265,7 @@ class _Tracer(Recorder):
 
     @property
     def bound(self) -> Mapping[Resource, Members]:
-        return self._bound
+        return {x: members for x, members in self._bound.items() if self._holds(x)}
 
     def _holds(self, resource: Resource) -> bool:
         members = self._bound.get(resource)
@@ -292,15 +292,14 @@ class _Tracer(Recorder):
 
     def launch(self, call: Call) -> None:
         if call.kernel:
-            self._result.programs[call.kernel] = call.program
+            self._result.programs[call.kernel] = call.kernel._program(call.settings)
         if 0 in call.extents:
             return
+        call = self.with_host_data(call)
+        call = self._with_resources(call) if ids_looked_up(call.program) else call
         if _follows_foreign_addresses(call.program):
             self.refuse(f"kernel `{call.program.name}` follows addresses that only Python knows")
-        call = self.with_host_data(call)
-        self.emit(
-            self.step_for(self._with_resources(call) if ids_looked_up(call.program) else call)
-        )
+        self.emit(self.step_for(call))
 
     def _with_resources(self, call: Call) -> Call:
         named, others, in_table = resolving.named_by(call)

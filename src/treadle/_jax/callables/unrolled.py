@@ -98,9 +98,9 @@ class _Unrolling:
 
     def _opaque(self, value: Any) -> Any:
         message = (
-            f"`{self._function.name}` handles floats as integers, as `.view()`, the sorts and structs "
-            "with several types of floats do, which has no derivative; sort indices, or use "
-            "`jax.lax.stop_gradient`"
+            f"`{self._function.name}` handles floats as integers, as `.view()`, the sorts and "
+            "structs with several types of floats do, which has no derivative; sort indices, or "
+            "use `jax.lax.stop_gradient`"
         )
         return guards.without_derivatives(value, message)
 
@@ -206,8 +206,8 @@ class _Unrolling:
         body = self._function_of(step.body, state, carried)
         values = lax.while_loop(goes_on, body, self._carry(state, carried))
         message = (
-            f"`{self._function.name}` uses `capture_while`, which has no reverse-mode derivative; use a "
-            "Python loop of a fixed length, or forward mode such as `jax.jacfwd`"
+            f"`{self._function.name}` uses `capture_while`, which has no reverse-mode derivative; "
+            "use a Python loop of a fixed length, or forward mode such as `jax.jacfwd`"
         )
         guarded = [guards.without_reverse_mode(value, message) for value in values]
         state.update(zip(carried, guarded, strict=True))

@@ -127,9 +127,10 @@ class JaxCallable:
             if resource := alive.get(id):
                 resource._entry.mark_moved()
         results = compiled.run(*operands)
-        for result in results if compiled.recording.refusal or compiled.recording.outside else ():
+        # The caller may use what a callback writes next.
+        for result in results if compiled.recording.refusal else ():
             if not isinstance(result, jax.core.Tracer):
-                jax.block_until_ready(result)  # The caller may use that array next.
+                jax.block_until_ready(result)  # type: ignore[no-untyped-call]
         return results
 
     def _classified(self, parameter: Parameter, value: Any) -> tuple[Any, Any]:
@@ -208,9 +209,9 @@ class JaxCallable:
     def _warn_of_callback(self, refusal: Any) -> None:
         if not self._has_warned:
             message = (
-                f"`{self.__name__}` will run through a Python callback, which can be over ten times "
-                f"slower and has no derivatives, because {refusal.reason}; change that, or ask for "
-                "the callback with graph_mode=JaxCallableGraphMode.NONE"
+                f"`{self.__name__}` will run through a Python callback, which can be over ten "
+                f"times slower and has no derivatives, because {refusal.reason}; change that, or "
+                "ask for the callback with graph_mode=JaxCallableGraphMode.NONE"
             )
             warnings.warn_explicit(message, RuntimeWarning, *refusal.where)
             self._has_warned = True
