@@ -51,6 +51,7 @@ struct Graph {
   };
 
   std::vector<std::variant<Launch, Copy, Clear, Branch, Loop>> nodes;
+  std::vector<std::pair<uint64_t, uint64_t>> written;  // Ranges of addresses, if they are known.
   bool prints = false;
   size_t most_relocated_words = 0;  // Of any launch, nested ones included.
 };

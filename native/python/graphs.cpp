@@ -10,6 +10,7 @@
 
 #include "core/graph.h"
 #include "python/cuda.h"
+#include "python/loans.h"
 
 namespace treadle {
 namespace {
@@ -69,6 +70,7 @@ void add_loop(Graph& graph, GivenAddress flag, int bytes, const Graph& body) {
 }
 
 void run(const Graph& graph) {
+  settle_loans(graph.written);
   if (graph.prints) flush_python_stdout();
   run_without_gil([&] { return run_graph(graph); });
 }
@@ -97,6 +99,7 @@ void bind_graphs(nb::module_& m) {
       .def("add_clear", add_clear, "target"_a, "bytes"_a)
       .def("add_branch", add_branch, "flag"_a, "flag_bytes"_a, "on_true"_a, "on_false"_a)
       .def("add_loop", add_loop, "flag"_a, "flag_bytes"_a, "body"_a)
+      .def_rw("written", &Graph::written)
       .def("as_plan", as_plan, "name"_a, "for_gpu"_a)
       .def("run", run);
 }

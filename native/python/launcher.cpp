@@ -10,6 +10,7 @@
 #include <unordered_map>
 
 #include "python/cuda.h"
+#include "python/loans.h"
 #include "python/parameters.h"
 
 namespace treadle {
@@ -20,11 +21,6 @@ constexpr int kHost = -1;  // In place of a GPU's ordinal.
 
 // As in treadle._pipeline.
 constexpr char kStrided = 1, kConforms = 2, kSelfOverlapping = 4;
-
-// The first and last bytes of memory that another library may be about to read, and what waits for
-// that. Like the rest, they are guarded by the GIL.
-std::vector<std::pair<int64_t, int64_t>> lent;
-nb::handle wait_for_borrowers;  // Never released.
 
 bool is_sequence(nb::handle object) {
   return PyTuple_CheckExact(object.ptr()) || PyList_CheckExact(object.ptr());
@@ -68,7 +64,7 @@ class Launcher {
     Prepared call;
     prepare(call, dim, inputs, outputs, kHost, /*skips_empty=*/true);
     if (!call.plan.is_valid()) return;
-    if (!lent.empty()) settle_loans(call);
+    if (has_loans()) settle_writes(call);
     run_from_python(nb::cast<const Plan&>(call.plan), call.args.data(), call.args.size());
   }
 
@@ -120,18 +116,16 @@ class Launcher {
     call.plan = plan_for(variant_of(rank, args.data(), ordinal != kHost));
   }
 
-  void settle_loans(const Prepared& call) const {
+  void settle_writes(const Prepared& call) const {
     const uint64_t* words = call.args.data() + call.args.size() - word_count_;
+    std::vector<AddressRange> written;
     for (size_t index = 0; index < parameters_.size(); ++index) {
       const ArrayParameter* parameter = array_at(index);
       if (!parameter || !parameter->written) continue;
       const auto [first, last, empty] = parameter->view(words + offsets_[index]).bounds();
-      for (const auto& loan : lent) {
-        if (empty || last < loan.first || loan.second < first) continue;
-        call_python(nb::borrow(wait_for_borrowers));
-        return;
-      }
+      if (!empty) written.emplace_back(first, last + 1);
     }
+    settle_loans(written);
   }
 
  private:
@@ -230,7 +224,7 @@ class CudaLauncher : public Launcher {
   void launch(nb::handle dim, nb::handle inputs, nb::handle outputs, cuda::Stream& stream) {
     Prepared call;
     prepare(call, dim, inputs, outputs, stream.device.ordinal);
-    if (!lent.empty()) settle_loans(call);
+    if (has_loans()) settle_writes(call);
     const cuda::Plan& plan = *nb::cast<const CudaPlan&>(call.plan).plan;
     const WithoutGil released;
     cuda::launch(plan, call.args.data(), call.args.size(), stream);
@@ -259,11 +253,6 @@ void init_value(ValueParameter* self, nb::object type, nb::object scalar_type,
 
 void bind_launcher(nb::module_& m) {
   using namespace nb::literals;
-  m.def("set_loans", [](std::vector<std::pair<int64_t, int64_t>> ranges, nb::callable wait) {
-    lent = std::move(ranges);
-    if (!wait_for_borrowers.is_valid()) wait_for_borrowers = wait.release();
-  });
-
   nb::class_<ArrayParameter>(m, "ArrayParameter")
       .def("__init__", init_array, "type"_a, "axes"_a, "written"_a, "numpy_dtype"_a,
            "element_shape"_a);

@@ -24,6 +24,20 @@ nb::object call_on_large_stack(nb::handle function) {
   return nb::steal(result);
 }
 
+// The address of an array's first element, its lowest byte, and one past its highest.
+std::tuple<uintptr_t, uintptr_t, uintptr_t> addresses_of(nb::handle array) {
+  Py_buffer view;
+  if (PyObject_GetBuffer(array.ptr(), &view, PyBUF_STRIDES) != 0) throw nb::python_error();
+  const auto first = reinterpret_cast<uintptr_t>(view.buf);
+  uintptr_t low = first, high = first + (view.len ? view.itemsize : 0);
+  for (int axis = 0; view.len && axis < view.ndim; ++axis) {
+    const Py_ssize_t reach = (view.shape[axis] - 1) * view.strides[axis];
+    (reach < 0 ? low : high) += reach;
+  }
+  PyBuffer_Release(&view);
+  return {first, low, high};
+}
+
 }  // namespace
 }  // namespace treadle
 
@@ -49,6 +63,7 @@ NB_MODULE(_native, m) {
   m.def("count_profiles", [](nb::dict open) { open_profiles = static_cast<int>(open.size()); });
   m.def("launch_totals", launch_totals);
 
+  m.def("addresses_of", addresses_of, "array"_a);
   m.def("is_stack_short", is_stack_short);
   m.def("call_on_large_stack", call_on_large_stack, "function"_a);
 
@@ -57,6 +72,7 @@ NB_MODULE(_native, m) {
   bind_graphs(m);
   bind_cuda(m);
   bind_cuda_plans(m);
+  bind_loans(m);
   bind_launcher(m);
   bind_xla(m);
   bind_legacy(m);

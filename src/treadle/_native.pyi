@@ -25,6 +25,9 @@ def set_scratch_limit(bytes: int) -> None:
     """Makes a launch that needs more scratch raise MemoryError. Negative means no limit."""
 
 def count_profiles(open: dict[int, list[tuple[str, float]]], /) -> None: ...
+def addresses_of(array: object) -> tuple[int, int, int]:
+    """Of its first element, its lowest byte, and one past its highest."""
+
 def is_stack_short() -> bool: ...
 def call_on_large_stack(function: Callable[[], _T]) -> _T: ...
 def launch_totals() -> list[tuple[str, int, int, int]]:
@@ -179,12 +182,15 @@ class Graph:
         self, flag: tuple[int, int], flag_bytes: int, on_true: Graph, on_false: Graph
     ) -> None: ...
     def add_loop(self, flag: tuple[int, int], flag_bytes: int, body: Graph) -> None: ...
+    written: list[tuple[int, int]]
     def as_plan(self, name: str, for_gpu: bool) -> Plan:
         """For XLA's handlers alone. On a GPU, every copy must be dense."""
     def run(self) -> None: ...
 
 def set_loans(ranges: Sequence[tuple[int, int]], wait: Callable[[], object]) -> None:
-    """A launch calls `wait` before it writes in a range, which is a first and a last byte."""
+    """A launch or a graph calls `wait` before it writes in a range: a start and an end."""
+
+def settle_loans(written: Sequence[tuple[int, int]]) -> None: ...
 
 class Launcher:
     """Packs arguments, picks the variant that suits them, and runs its plan."""

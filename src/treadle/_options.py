@@ -47,6 +47,10 @@ def options_of(module: str) -> dict[str, Any]:
     return {**inert.MODULE_OPTIONS, "fuse_fp": True, **inherited, **_by_module.get(module, {})}
 
 
+def enables_backward(module: str) -> bool:
+    return bool(_by_module.get(module, {}).get("enable_backward", config.enable_backward))
+
+
 def compiler_options(module: str, settings: _settings.Settings) -> dict[str, Any]:
     """Those of a module's options that shape its kernels' code."""
     inherited = {"deterministic": settings.deterministic, "max_unroll": settings.max_unroll}

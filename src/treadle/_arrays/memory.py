@@ -3,7 +3,6 @@
 On the host it is a NumPy array. On a GPU it is a `GpuMemory`, which has just an array's views.
 """
 
-import ctypes
 import math
 import weakref
 from collections.abc import Callable
@@ -50,29 +49,25 @@ def is_pinned(memory: Memory) -> bool:
 
 
 def address_of(memory: Memory | GpuMemory) -> int:
-    if isinstance(memory, GpuMemory):
-        return memory.address
-    flags = memory.flags
-    if flags.writeable and flags.c_contiguous and memory.size and memory.dtype.kind != "V":
-        return ctypes.addressof(ctypes.c_char.from_buffer(memory.data))  # Much the cheaper way.
-    return memory.ctypes.data
+    return memory.address if type(memory) is GpuMemory else _native.addresses_of(memory)[0]
 
 
 def byte_range(shape: Shape, strides: Shape, item_size: int) -> tuple[int, int]:
     """The lowest byte offset from the first element that is used, and one past the highest."""
     if 0 in shape:
         return 0, 0
-    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
-    return sum(r for r in reaches if r < 0), sum(r for r in reaches if r > 0) + item_size
+    low, high = 0, item_size
+    for extent, stride in zip(shape, strides, strict=True):
+        if stride < 0:
+            low += (extent - 1) * stride
+        else:
+            high += (extent - 1) * stride
+    return low, high
 
 
 def bounds(memory: Memory) -> tuple[int, int]:
     """The lowest address that it uses, and one past the highest."""
-    address = address_of(memory)
-    if memory.flags.c_contiguous:
-        return address, address + memory.nbytes
-    low, high = byte_range(memory.shape, memory.strides, memory.itemsize)
-    return address + low, address + high
+    return _native.addresses_of(memory._cells if isinstance(memory, GpuMemory) else memory)[1:]
 
 
 def may_overlap(a: Memory, b: Memory) -> bool:

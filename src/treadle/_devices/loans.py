@@ -29,12 +29,8 @@ def _end(key: int) -> None:
     _tell_launchers()
 
 
-def _ranges() -> set[_Range]:
-    return {each for ranges, _ in list(active.values()) for each in ranges}
-
-
 def _tell_launchers() -> None:
-    _native.set_loans([(start, end - 1) for start, end in _ranges()], settle_all)
+    _native.set_loans([*{x for ranges, _ in list(active.values()) for x in ranges}], settle_all)
 
 
 def settle_all() -> None:
@@ -42,7 +38,4 @@ def settle_all() -> None:
         wait()
 
 
-def settle(written: Iterable[_Range]) -> None:
-    lent = _ranges()
-    if any(start < high and low < end for start, end in written for low, high in lent):
-        settle_all()
+settle = _native.settle_loans

@@ -98,6 +98,8 @@ def for_derivative(
 ) -> tuple[Call, list[Resource], list[Resource]]:
     """Resolves at least the resources that have floats, and those that exist only in a trace. Also
     gives those that it has resolved, and those that the launch may still find in the table."""
+    if not ids_looked_up(call.program):
+        return call, [], []
     named, others, in_table = named_by(call)
     chosen, left = list[Resource](), list[Resource]()
     for resource in *named, *others:

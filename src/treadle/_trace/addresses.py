@@ -2,7 +2,7 @@
 
 import bisect
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -28,40 +28,51 @@ def view_of(memory: Memory, buffer: Buffer | None = None) -> View:
     return View(buffer, offset, memory.shape, memory.strides, memory.dtype, memory)
 
 
-class AddressMap:
-    """Buffers that overlap are merged into a new one. Those that only touch stay apart."""
+class Ranges:
+    """A set of addresses. Ranges that overlap are merged; those that only touch stay apart."""
 
     def __init__(self) -> None:
-        self._starts: list[int] = []
-        self._ends: list[int] = []
+        self.starts: list[int] = []
+        self.ends: list[int] = []
+
+    def met_by(self, start: int, end: int) -> slice:
+        return slice(bisect.bisect_right(self.ends, start), bisect.bisect_left(self.starts, end))
+
+    def meets(self, memory: Memory) -> bool:
+        met = self.met_by(*bounds(memory))
+        return met.start < met.stop and memory.size > 0
+
+    def add(self, start: int, end: int) -> slice:
+        """Gives the positions of the ranges that the new one has replaced."""
+        if (met := self.met_by(start, end)).start < met.stop:
+            start, end = min(start, self.starts[met.start]), max(end, self.ends[met.stop - 1])
+        self.starts[met], self.ends[met] = [start], [end]
+        return met
+
+
+class AddressMap:
+    """Buffers that overlap are merged into a new one."""
+
+    def __init__(self) -> None:
+        self.ranges = Ranges()
         self._buffers: list[Buffer] = []
         self._merged: dict[Buffer, Buffer] = {}
 
-    def __iter__(self) -> Iterator[Buffer]:
-        return iter(self._buffers)
-
-    def _met_by(self, start: int, end: int) -> slice:
-        return slice(bisect.bisect_right(self._ends, start), bisect.bisect_left(self._starts, end))
-
-    def meets(self, memory: Memory) -> bool:
-        met = self._met_by(*bounds(memory))
-        return memory.size > 0 and met.start < met.stop
-
     def add(self, memory: Memory) -> Buffer:
         """The buffer that holds it, for now."""
-        start, end = bounds(memory)
-        if start == end:
+        if not memory.size:
             return buffer_of(memory)
-        met = self._met_by(start, end)
-        if not (old := self._buffers[met]):
-            buffer = buffer_of(memory)
-        elif self._starts[met.start] <= start and end <= self._ends[met.start]:
+        met = self.ranges.add(*bounds(memory))
+        old, start, end = (
+            self._buffers[met],
+            self.ranges.starts[met.start],
+            self.ranges.ends[met.start],
+        )
+        if len(old) == 1 and old[0].size == end - start:
             return old[0]
-        else:
-            start, end = min(start, self._starts[met.start]), max(end, self._ends[met.stop - 1])
-            buffer = _union([*old, buffer_of(memory)], start, end)
-            self._merged.update(dict.fromkeys(old, buffer))
-        self._starts[met], self._ends[met], self._buffers[met] = [start], [end], [buffer]
+        buffer = _union([*old, buffer_of(memory)], start, end) if old else buffer_of(memory)
+        self._merged.update(dict.fromkeys(old, buffer))
+        self._buffers[met] = [buffer]
         return buffer
 
     def settled(self, steps: Sequence[Step]) -> list[Step]:

@@ -13,7 +13,9 @@ from treadle._profiling import compile_timer
 from treadle._runtime import reach
 from treadle._runtime.arguments import blame
 from treadle._stacks import on_large_stack
+from treadle._trace.addresses import view_of
 from treadle._trace.cotangents import Cotangents, has_floats
+from treadle._trace.interpreter import bound_memory
 from treadle._trace.nodes import (
     Allocate,
     Buffer,
@@ -49,25 +51,18 @@ def written_part(launch: Launch, position: int) -> View:
     view: View = launch.arguments[position]
     if not is_sparse(launch, view):
         return view
-    offset, shape = view.offset, list(view.shape)
+    box = [slice(None)] * len(view.shape)
     for axis, fixed in written_indices(launch.program, position).items():
-        values = [0 if k is None else launch.arguments[k] for k, _ in fixed]
-        if any(isinstance(value, View) for value in values):
-            continue
-        indices = [
-            int(value) + distance for value, (_, distance) in zip(values, fixed, strict=True)
-        ]
-        if all(-shape[axis] <= index < shape[axis] for index in indices):
-            indices = [index % shape[axis] for index in indices]
-            offset, shape[axis] = (
-                offset + min(indices) * view.strides[axis],
-                max(indices) - min(indices) + 1,
-            )
-    if (
-        tuple(shape) == view.shape or view.dtype.names
-    ):  # Only its own memory holds a struct's arrays.
-        return view
-    return View(view.buffer, offset, tuple(shape), view.strides, view.dtype)
+        bases, extent = (
+            [0 if k is None else launch.arguments[k] for k, _ in fixed],
+            view.shape[axis],
+        )
+        if not any(isinstance(base, View) for base in bases):
+            indices = [int(base) + step for base, (_, step) in zip(bases, fixed, strict=True)]
+            if all(-extent <= index < extent for index in indices):
+                indices = [index % extent for index in indices]
+                box[axis] = slice(min(indices), max(indices) + 1)
+    return view_of(bound_memory(view)[tuple(box)], view.buffer)
 
 
 @memoised
@@ -100,7 +95,7 @@ class Adjoint:
     """
 
     def __init__(self, launch: Launch, active: Collection[int]) -> None:
-        self._launch, self._views, program = launch, launch.views(), launch.program
+        self._launch, self._views, program = launch, launch.views, launch.program
         self._replay = launch.derivative is Derivative.REPLAYED
         self._overlaps = tuple(
             (j, k)
@@ -207,7 +202,7 @@ def _refuse_hidden_overlaps(launch: Launch) -> None:
     program, indirection = launch.program, launch.program.indirection
     if indirection is None or not (at_stake := reach.at_stake(program, True)):
         return
-    integers = {k for k, view in launch.views().items() if not has_floats(view.dtype)}
+    integers = {k for k, view in launch.views.items() if not has_floats(view.dtype)}
     hidden = at_stake & integers - indirection.pointers
     values = [x.array if isinstance(x, View) else x for x in launch.arguments]
     for k in reach.overlapped(program, values, hidden, launch.device):

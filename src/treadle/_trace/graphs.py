@@ -53,9 +53,8 @@ class Graph:
         self.device = get_device(device)
         self._steps: list[Step] = []
         self._kept: list[object] = []
-        self._assumed: list[
-            tuple[Call, Assumptions]
-        ] = []  # For each launch that follows addresses.
+        # For each launch that follows addresses.
+        self._assumed: list[tuple[Call, Assumptions]] = []
         self._resources: list[Resource] = []  # Those that it builds.
         self._compiled: Any = None
         self._is_imaginary = False
@@ -86,11 +85,12 @@ class Graph:
             buffer.address, buffer.owner = address_of(memory), memory
         self._kept.append(layout.steps)
         self._compiled = native.linked(layout.steps, {})
+        self._compiled.written = self._written
 
     def _before_replay(self) -> None:
         for call, then in self._assumed:
             _check_assumptions(call, then)
-        if loans.active:
+        if loans.active and (self._resources or self.device.is_cuda):  # Otherwise the runner does.
             loans.settle(self._written)
         for resource in self._resources:
             resource._entry.advance_clock()
@@ -98,7 +98,7 @@ class Graph:
     @functools.cached_property
     def _written(self) -> list[tuple[int, int]]:
         if any(type(x) is Launch and x.program.indirection for x in walk(self._steps)):
-            return [(0, 2**64)]
+            return [(0, 2**64 - 1)]
         records = [bounds(resource._entry.on_host) for resource in self._resources]
         return [*records, *[bounds(bound_memory(x.whole())) for x in written_in(self._steps)]]
 
@@ -294,7 +294,7 @@ def capture_launch(graph: Graph, stream: Stream | None = None) -> None:
             return _include(graph, capture)
     if graph._compiled is None:
         graph._lower()
-    if graph._assumed or graph._resources or loans.active:
+    if graph._assumed or graph._resources:
         graph._before_replay()
     graph._compiled.run()
 

@@ -180,10 +180,11 @@ class Launch:
     device: Device
     settings: Settings
     derivative: Derivative = Derivative.SAVED
+    views: dict[int, View] = dataclasses.field(init=False)  # By position, those that have elements.
 
-    def views(self) -> dict[int, View]:
-        """By position, those that have elements."""
-        return {k: x for k, x in enumerate(self.arguments) if type(x) is View and 0 not in x.shape}
+    def __post_init__(self) -> None:
+        pairs = enumerate(self.arguments)
+        self.views = {k: x for k, x in pairs if type(x) is View and 0 not in x.shape}
 
 
 @dataclass(eq=False, slots=True)
@@ -239,7 +240,7 @@ def walk(steps: Iterable[Step]) -> Iterator[Step]:
 def reads(step: Step) -> Sequence[View]:
     """Leaving its blocks aside. A launch is taken to read what it writes, too."""
     if type(step) is Launch:
-        return list(step.views().values())
+        return list(step.views.values())
     if isinstance(step, Copy):
         return (step.source,)
     if isinstance(step, Branch | Loop):
@@ -250,7 +251,7 @@ def reads(step: Step) -> Sequence[View]:
 def writes(step: Step) -> Sequence[View]:
     """Leaving its blocks aside."""
     if type(step) is Launch:
-        return [view for k, view in step.views().items() if k in step.program.written]
+        return [step.views[k] for k in step.program.written if k in step.views]
     if isinstance(step, Copy | Fill):
         return (step.target,)
     return step.targets if type(step) is HostCall else ()

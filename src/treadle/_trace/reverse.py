@@ -113,7 +113,7 @@ def _transpose_of(step: Step, cotangents: Cotangents) -> _Transpose | None:
 
 def _transpose_of_launch(launch: Launch, cotangents: Cotangents) -> _Transpose | None:
     program = launch.program
-    active = {k for k, view in launch.views().items() if cotangents.is_active(view)}
+    active = {k for k, view in launch.views.items() if cotangents.is_active(view)}
     if not active and not footprint(program).follows_addresses:
         return None
     if launch.derivative is Derivative.DISABLED:
@@ -167,6 +167,9 @@ def _retaining(
     """Adds the transpose. Gives the steps that put back, at the very end, the gradients that it
     zeroes but that should be kept. Any sooner, and the steps before would pass them on again."""
     kept = [x for x in writes(step) if x.array is not None and x.array.retain_grad]
+    if not kept:
+        transpose(steps, cotangents)
+        return []
     fields = [
         field for x in kept if (grad := cotangents.visible(x)) for field in float_fields(grad)
     ]

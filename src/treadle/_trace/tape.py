@@ -210,13 +210,11 @@ def launch_adjoint(call: Call, adj_inputs: Sequence[Any], adj_outputs: Sequence[
     given, cotangents = _given_adjoints(call, adj_inputs, adj_outputs), Cotangents()
     recorder = Recorder(cast(Any, recording.capture()))
     call = recorder.with_host_data(call)
-    step = recorder.step_for(
-        resolving.for_derivative(call, recorder.bound, takes_all_named=False)[0]
-    )
+    call, _, _ = resolving.for_derivative(call, recorder.bound, takes_all_named=False)
+    # Copies, since one array may be passed twice with an adjoint for each.
+    values = [copy.copy(x) if k in given else x for k, x in enumerate(call.values)]
+    recorder.emit(step := recorder.step_for(call._replace(values=values)))
     step.derivative = Derivative.REPLAYED
-    # One array may be passed twice, with an adjoint for each.
-    step.arguments = [copy.copy(x) if k in given else x for k, x in enumerate(step.arguments)]
-    recorder.emit(step)
     steps: list[Any] = recorder.trace()
     for position, adjoint in given.items():
         cotangents.give(steps[0].arguments[position], adjoint)

@@ -1,23 +1,20 @@
-"""Records for a tape: the work still runs, and what it overwrites is saved if a derivative may read
-it. When a `with` block ends, so is all that they read, since nothing sees the writes after that."""
+"""Records for a tape: the work still runs, and what it overwrites is saved if it may be read."""
 
 import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from treadle._arrays import array, holdings, moves, runs
+from treadle._arrays import array, runs
 from treadle._arrays.layout import packed_strides
-from treadle._arrays.memory import Memory, made_writable
+from treadle._arrays.memory import Memory
 from treadle._devices import recording
-from treadle._options import options_of
+from treadle._options import enables_backward
 from treadle._pipeline.footprint import footprint
 from treadle._runtime import resolving
 from treadle._runtime.calls import Call
-from treadle._trace.addresses import AddressMap, view_of
+from treadle._trace import rewinds
 from treadle._trace.adjoints import is_sparse, temporary, written_part
 from treadle._trace.cotangents import has_floats
 from treadle._trace.interpreter import bound_memory
@@ -30,17 +27,9 @@ from treadle._trace.nodes import (
     Rewind,
     Step,
     View,
-    walk,
     writes,
 )
 from treadle._trace.recorder import Recorder
-
-
-class _Precaution(NamedTuple):
-    """About a `Rewind` of memory that may change unseen, and that mostly does not."""
-
-    later_steps: list[Step] | None  # The capture's, if it was taken in one,
-    position: int  # and where it came among them.
 
 
 class TapeRecorder(Recorder):
@@ -50,90 +39,24 @@ class TapeRecorder(Recorder):
         super().__init__()
         self.tape: object = None  # While it is active.
         self.entries: list[Call | Callable[[], object]] = []  # Launches, and `record_func`s.
-        self._precautions: dict[int, _Precaution] = {}  # By the id of the copy.
-        self._watched: dict[object, Rewind] = {}
+        self._reads, self._precautions = rewinds.Reads(), rewinds.Precautions()
         # The number of steps, just after a launch for which the user may call `record_launch`.
         self._claimable: int | None = None
-        self._forget_reads()
 
-    def _forget_reads(self) -> None:
-        self._read, self._dense_reads = AddressMap(), AddressMap()
-        self._other_reads: dict[object, Memory] = {}
-        self._holders: list[Memory] = []  # Through which derivatives may read any other array.
-
-    def _note_reads(self, views: Iterable[View]) -> None:
-        for view in views:
-            if view.place not in self._other_reads:
-                memory = bound_memory(view)
-                self._read.add(memory)
-                if memory.flags.c_contiguous and memory.flags.writeable and not view.dtype.names:
-                    self._dense_reads.add(memory)
-                else:
-                    self._other_reads[view.place] = memory
-
-    def _is_needed(self, view: View) -> bool:
-        # A float that is reached by its address is refused anyway.
-        return bool(self._holders and view.dtype.kind != "f") or self._read.meets(
-            bound_memory(view)
-        )
-
-    def _saved(self, view: View) -> Rewind:
-        memory = bound_memory(view)
-        contents = moves.copied(memory)
-        holdings.hold(contents, sources=[memory])
-        return Rewind(view, view_of(contents))
-
-    def _watch(self, memory: Memory) -> None:
-        """Saves memory that may change unseen. One copy serves until it does."""
-        view, capture = self.view(memory), self.outer
-        rewind = self._watched.get(view.place)
-        if rewind is None or not moves.is_at_hand(memory) or _changed_rows(rewind).size:
-            rewind = self._watched[view.place] = self._saved(view)
-        steps = capture.steps if capture else None
-        self._precautions[id(rewind.earlier.memory)] = _Precaution(steps, len(steps or ()))
-        self.emit(rewind)
+    def _saved(self, views: Iterable[View]) -> list[Rewind]:
+        return [rewinds.saved(x) for x in views if x.size and self._reads.meet(bound_memory(x))]
 
     def expose(self, memory: Memory) -> None:
-        if memory.flags.writeable and self._read.meets(memory):
-            self._watch(memory)
+        if memory.flags.writeable and self._reads.meet(memory):
+            self.emit(self._precautions.take(self.view(memory)))
 
     def seal(self) -> None:
         """No more writes will be seen."""
-        held = [x.allocation for x in holdings.reachable_from(self._holders)]
-        dense = [bound_memory(buffer.whole()) for buffer in self._dense_reads]
-        memories = [*dense, *self._other_reads.values(), *[x for x in held if x.dtype.kind != "f"]]
-        self._forget_reads()
-        for memory in {id(each): each for each in memories if each.size}.values():
-            self._watch(memory)
+        reads, self._reads = self._reads, rewinds.Reads()
+        self.steps += map(self._precautions.take, reads.everything())
 
     def to_reverse(self) -> list[Step]:
-        """The trace, without the precautions that have proved needless."""
-        kept: list[Step] = []
-        changed, capture = AddressMap(), recording.capture()
-        current: list[Step] | None = getattr(capture, "steps", None)
-        scanned, is_same = len(current or ()), dict[int, bool]()
-        for step in reversed(self.trace()):
-            if type(step) is Rewind:
-                memory, key = bound_memory(step.target), id(step.earlier.memory)
-                precaution = self._precautions.get(key)
-                if precaution and current is not None and precaution.later_steps is current:
-                    for later in walk(current[precaution.position : scanned]):
-                        for view in writes(later):
-                            changed.add(bound_memory(view))
-                    scanned, is_same[key] = min(scanned, precaution.position), True
-                elif precaution and key not in is_same:
-                    is_same[key] = moves.is_at_hand(memory) and not _changed_rows(step).size
-                if precaution and is_same[key] and not changed.meets(memory):
-                    continue
-                if not memory.flags.writeable:
-                    if not moves.is_at_hand(memory) or is_same[key]:
-                        continue
-                    step = Rewind(
-                        view_of(made_writable(memory)), step.earlier
-                    )  # Others have written it.
-                changed.add(memory)
-            kept.append(step)
-        return kept[::-1]
+        return self._precautions.without_needless(self.trace())
 
     def record(self, call: Call, is_differentiated: bool, is_claimable: bool) -> None:
         """Runs the launch."""
@@ -143,14 +66,14 @@ class TapeRecorder(Recorder):
             if is_differentiated
             else (call, self.step_for(call))
         )
-        needed = [
-            k for k, x in step.views().items() if k in step.program.written and self._is_needed(x)
-        ]
-        saves = [self._saved(written_part(step, k)) for k in needed]
+        written = [k for k in step.program.written if k in step.views]
+        saves = self._saved(
+            written_part(step, k) for k in written if self._reads.meet(call.values[k]._memory)
+        )
         try:
             # Work that runs later must check that its resources still have the same arrays.
             (call if call.device.is_cpu and not self.outer else resolved).submit()
-            saves = [self._trimmed(x) if is_sparse(step, x.target) else x for x in saves]
+            saves = [rewinds.trimmed(x) if is_sparse(step, x.target) else x for x in saves]
             if is_differentiated:
                 self.entries.append(call)
                 self.emit(step)
@@ -171,9 +94,9 @@ class TapeRecorder(Recorder):
     def _watch_foreign_arrays(self, call: Call, step: Launch) -> None:
         """Other libraries write to their arrays without telling us."""
         if step.derivative is not Derivative.DISABLED and not self.is_symbolic:
-            for k in footprint(step.program).read & call.arrays.keys():
+            for k in footprint(call.program).read & step.views.keys():
                 if call.values[k]._is_foreign:
-                    self._watch(call.values[k]._memory)
+                    self.emit(self._precautions.take(step.views[k]))
 
     def _prepared(self, call: Call, derivative: Derivative) -> tuple[Call, Launch]:
         """The launch with its resources as arguments. It notes what the derivative may read."""
@@ -182,29 +105,20 @@ class TapeRecorder(Recorder):
         self.kept += *chosen, *left
         step = self.step_for(resolved)
         in_table = [self.view_of_array(x) for each in left for x in each._current().present()]
-        is_enabled = call.kernel._options.get("enable_backward")
-        if is_enabled is None:
-            is_enabled = options_of(call.kernel._module)["enable_backward"]
+        is_enabled = call.kernel._options.get(
+            "enable_backward", enables_backward(call.kernel._module)
+        )
         step.derivative = derivative if is_enabled else Derivative.DISABLED
         if is_enabled and any(has_floats(view.dtype) for view in writes(step)):
-            facts, views = footprint(step.program), step.views()
+            facts, views = footprint(step.program), step.views
             read = [view for k, view in views.items() if k in facts.read or view.array is None]
-            self._note_reads([*read, *in_table])
+            self._reads.add([*read, *in_table])
             if facts.holds_arrays:
-                self._holders += [bound_memory(view) for view in read if view.dtype.names]
+                self._reads.holders += [bound_memory(view) for view in read if view.dtype.names]
         return resolved, step
 
-    def _trimmed(self, rewind: Rewind) -> Rewind:
-        """Without the unchanged rows at either end, as when a launch adds to a trajectory."""
-        if rewind.target.dtype.names or not moves.is_at_hand(bound_memory(rewind.target)):
-            return rewind
-        changed = _changed_rows(rewind)
-        rows = slice(changed[0], changed[-1] + 1) if changed.size else slice(0)
-        contents, memory = bound_memory(rewind.earlier), bound_memory(rewind.target)
-        return Rewind(self.view(memory[rows]), view_of(contents[rows].copy()))
-
     def record_function(self, backward: Callable[[], object], arrays: Sequence[array]) -> None:
-        self._note_reads(views := list(map(self.view_of_array, arrays)))
+        self._reads.add(views := list(map(self.view_of_array, arrays)))
         self.kept.append(views)
         self.entries.append(backward)
         self.emit(HostCall("a `record_func`", (), (), pullback=backward))
@@ -222,7 +136,7 @@ class TapeRecorder(Recorder):
         read, written = [list(map(self.view_of_array, each)) for each in (sources, targets)]
         step = HostCall(name, read, written, pullback=pullback)
         if not is_linear:
-            self._note_reads(step.sources)
+            self._reads.add(step.sources)
         return self._doing([step], step.targets if changes is None else map(self.view, changes))
 
     def filling(self, target: array, values: Memory) -> AbstractContextManager[None]:
@@ -231,7 +145,7 @@ class TapeRecorder(Recorder):
     def copying(
         self, dest: array, src: array, dest_offset: int, src_offset: int, count: int
     ) -> AbstractContextManager[None]:
-        if count == src.size == dest.size and dest._memory.shape == src._memory.shape:
+        if count and count == src.size == dest.size and dest._memory.shape == src._memory.shape:
             targets, sources = [self.view_of_array(dest)], [self.view_of_array(src)]
         else:
             targets, sources = (
@@ -261,9 +175,7 @@ class TapeRecorder(Recorder):
         ]
 
     def _doing(self, steps: list[Step], changes: Iterable[View]) -> AbstractContextManager[None]:
-        views = [view for view in changes if view.size]
-        saves = [self._saved(view) for view in views if self._is_needed(view)]
-        return _Paused(self, steps if views else [], saves)
+        return _Paused(self, steps, self._saved(changes))
 
 
 class _Paused(recording.replaced_by):
@@ -295,11 +207,3 @@ def _is_same_launch(call: Call, other: Any) -> bool:
         return False
     theirs = other.arrays
     return all(k in theirs and x._words == theirs[k]._words for k, x in call.arrays.items())
-
-
-def _changed_rows(rewind: Rewind) -> Memory:
-    """The indices along the first axis at which some bits have changed since."""
-    now, then = np.atleast_1d(bound_memory(rewind.target), bound_memory(rewind.earlier))
-    bits = f"{'V' if now.dtype.kind == 'V' else 'u'}{now.itemsize}"
-    differs = now.view(bits) != then.view(bits)
-    return np.flatnonzero(differs.reshape(len(differs), -1).any(axis=1) if differs.any() else ())

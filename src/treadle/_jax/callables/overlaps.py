@@ -21,7 +21,7 @@ def without_overlaps(step: Launch) -> tuple[Program, list[Any], bool]:
     """An array that is passed twice is taken once, and arrays that otherwise share memory become
     windows on one. It also says whether floats may then travel unseen, and lose their
     derivative."""
-    program, arguments, given = step.program, list(step.arguments), step.views()
+    program, arguments, given = step.program, list(step.arguments), step.views
     arrays = {k: x for k, x in given.items() if isinstance(program.parameters[k].type, ArrayType)}
     written = [arrays[k] for k in program.written & arrays.keys()]
     is_opaque = any(len(float_types(view.dtype)) > 1 for view in written)

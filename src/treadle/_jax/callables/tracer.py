@@ -190,7 +190,7 @@ class _Tracer(Recorder):
         self.emit(Allocate(buffer, zeroed=True))  # Even an `empty` has the same bits on every run.
 
     def is_imaginary(self, memory: Memory) -> bool:
-        return self._buffers.meets(memory) and self._buffers.add(memory) in self._own
+        return self._buffers.ranges.meets(memory) and self._buffers.add(memory) in self._own
 
     def view(self, memory: Memory) -> View:
         if on_gpu(memory):
