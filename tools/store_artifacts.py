@@ -1,6 +1,6 @@
 """Exports small programs for this release, which the tests of every later one must run.
 
-Run it once before a release. It never replaces a file: docs/export.md says why.
+Run it once before a release. It never changes a version's folder: docs/export.md says why.
 """
 
 import pathlib
@@ -74,6 +74,34 @@ def operations(x: wp.array2d[float], n: int, reals: Floats, whole: Ints) -> None
     whole[3] = wp.int32(wp.randu(wp.uint32(0), wp.uint32(n), wp.uint32(n + 1)))
 
 
+@wp.kernel
+def count_down(left: Ints) -> None:
+    left[0] -= 1
+
+
+@wp.kernel
+def add_to(x: Floats, out: Floats) -> None:
+    out[wp.tid()] += x[wp.tid()]
+
+
+def repeat(x: Floats, times: Ints, out: Floats) -> None:
+    """It has each kind of step that a stored trace has."""
+    left, sums = wp.clone(times), wp.zeros_like(x)
+
+    def body() -> None:
+        wp.launch(add_to, len(x), [x, sums])
+        wp.launch(count_down, 1, [left])
+
+    wp.capture_while(left, body)
+    wp.capture_if(times, lambda: wp.copy(out, sums[::-1]), lambda: out.fill_(-1.0))
+
+
+def add_halves(x: Floats, out: Floats) -> None:
+    """Under `vmap`, arguments that overlap are windows on one array."""
+    wp.copy(out, x)
+    wp.launch(add_to, 2, [out[2:], out])
+
+
 GRID = wp.HashGrid(4, 4, 4)
 
 
@@ -101,6 +129,8 @@ PROGRAMS: dict[str, tuple[Callable[..., Any], *tuple[Any, ...]]] = {
     "slots": (wp.jax_kernel(keep_positive, 2, output_dims={"count": 1}), floats("5000")),
     "gradient": (slope, floats("batch, 2, 2"), ints("2")),
     "callable": (wp.jax_callable(count_neighbours), floats("40, 3")),
+    "trace": (wp.jax_callable(repeat), floats("3"), ints("1")),
+    "overlap": (jax.vmap(wp.jax_callable(add_halves)), floats("batch, 4")),
     "grid_id": (wp.jax_kernel(count_near), ints(""), floats("40, 3")),
     "operations": (
         wp.jax_kernel(operations, 2, launch_dims=1, output_dims={"reals": 13, "whole": 4}),
@@ -116,18 +146,16 @@ def without_folders(kernel: Any, write: Any = stored_ir.write) -> Any:
     return stored | {"spans": spans}
 
 
-def main() -> None:
-    FOLDER.mkdir(parents=True, exist_ok=True)
-    # An artifact must not say where it was made.
-    jax.config.update("jax_traceback_in_locations_limit", 0)
+def store(folder: pathlib.Path) -> None:
     checks = [jax.export.DisabledSafetyCheck.custom_call("treadle_launch")]
     for name, (function, *arguments) in PROGRAMS.items():
-        if not (path := FOLDER / f"{name}.bin").exists():
-            with mock.patch.object(stored_ir, "write", without_folders):
-                exported = jax.export.export(jax.jit(function), disabled_checks=checks)(*arguments)
-            path.write_bytes(exported.serialize())
-            print(f"wrote {path.name}")
+        with mock.patch.object(stored_ir, "write", without_folders):
+            exported = jax.export.export(jax.jit(function), disabled_checks=checks)(*arguments)
+        (folder / f"{name}.bin").write_bytes(exported.serialize())
 
 
 if __name__ == "__main__":
-    main()
+    FOLDER.mkdir()  # It fails for a version that has been stored.
+    # An artifact must not say where it was made.
+    jax.config.update("jax_traceback_in_locations_limit", 0)
+    store(FOLDER)

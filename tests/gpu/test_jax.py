@@ -20,6 +20,7 @@ from support.jax_kernels import (  # noqa: E402
     step,
     total,
 )
+from tools import store_artifacts  # noqa: E402
 
 TARGETS = "treadle_launch", xla_on_standin.STAGED.target
 UNCHECKED = [jax.export.DisabledSafetyCheck.custom_call(target) for target in TARGETS]
@@ -137,3 +138,26 @@ class TestHandler:
         assert_same(call(x)[0], x + numbers(6))
         offsets.fill_(3.0)
         assert_same(call(x)[0], x + 3)
+
+    @pytest.mark.parametrize("is_exported", [False, True])
+    def test_a_callable_with_every_kind_of_step_is_one_call(self, is_exported):
+        x, call = np.float32([1, 2, 3]), wp.jax_callable(store_artifacts.repeat)
+        assert len(calls_for_cuda(call, x, np.int32([0]))) == 1
+        if is_exported:
+            call = jax.export.deserialize(exported(call, x, np.int32([0])).serialize()).call
+        assert call(x, np.int32([4]))[0].tolist() == [12, 8, 4]
+        assert call(x, np.int32([0]))[0].tolist() == [-1, -1, -1]
+
+    def test_a_callable_builds_a_grid_and_queries_it(self):
+        points = np.random.default_rng(0).uniform(0, 4, (40, 3)).astype(np.float32)
+        near = np.linalg.norm(points[:, None] - points, axis=-1) <= 1
+        (counts,) = wp.jax_callable(store_artifacts.count_neighbours)(points)
+        assert counts.tolist() == near.sum(1).tolist()
+
+    def test_a_failed_check_stops_a_callable(self):
+        def look_twice(table: Floats, indices: wp.array[int], out: Floats):
+            wp.launch(lookup, 4, [table, indices, out])
+            wp.launch(add, 4, [out, out, out])
+
+        with fails_while_running(r"IndexError: kernel `lookup`.*thread 2: .*7"):
+            jax.block_until_ready(wp.jax_callable(look_twice)(numbers(4), np.int32([0, 1, 7, 2])))

@@ -12,11 +12,13 @@ import pytest
 
 import treadle as wp
 from support.jax_kernels import assert_same, fails_while_running
+from tools import store_artifacts
 from treadle._ir import arithmetic, ops
 from treadle._ir.nodes import Op
 from treadle._jax import stored_ir
 
 ARTIFACTS = pathlib.Path(__file__).parent / "artifacts"
+VERSIONS = [*sorted(folder.name for folder in ARTIFACTS.iterdir()), "unreleased"]
 RANDOM = np.random.default_rng(0)
 POINTS = RANDOM.uniform(0, 4, (40, 3)).astype(np.float32)
 NEIGHBOURS = (np.linalg.norm(POINTS[:, None] - POINTS, axis=-1) <= 1).sum(1, dtype=np.int32)
@@ -26,11 +28,26 @@ def opened(path):
     return jax.export.deserialize(bytearray(path.read_bytes()))
 
 
-@pytest.fixture(params=sorted(folder.name for folder in ARTIFACTS.iterdir()))
+@pytest.fixture(scope="module")
+def unreleased(tmp_path_factory):
+    """What the next release will store."""
+    store_artifacts.store(folder := tmp_path_factory.mktemp("artifacts"))
+    return folder
+
+
+def runner(request, version):
+    folder = request.getfixturevalue(version) if version == "unreleased" else ARTIFACTS / version
+    return lambda name, *arguments: opened(folder / f"{name}.bin").call(*arguments)
+
+
+@pytest.fixture(params=VERSIONS)
 def run(request):
-    return lambda name, *arguments: opened(ARTIFACTS / request.param / f"{name}.bin").call(
-        *arguments
-    )
+    return runner(request, request.param)
+
+
+@pytest.fixture(params=[version for version in VERSIONS if version != "0.1.0"])
+def run_recent(request):
+    return runner(request, request.param)
 
 
 def test_a_plain_kernel_runs_and_checks_its_bounds(run):
@@ -75,22 +92,37 @@ def test_the_rarer_operations(run):
     assert whole.tolist() == [(n << 3 | n >> 1) ^ n.bit_count(), n % 5, a.view(np.int32), n]
 
 
-def operations_in(artifact):
-    for text in re.findall(r'launch = "(.*?)(?<!\\)"', artifact.mlir_module()):
-        escaped = re.sub(
-            r"\\([0-9A-F]{2}|\\)", lambda m: "\\\\" if m[1] == "\\" else rf"\x{m[1]}", text
-        )
-        attribute = escaped.encode().decode("unicode_escape").encode("latin-1")
-        stored = json.loads(zlib.decompressobj().decompress(attribute[40:]))
-        yield from (row[0] for function in stored["functions"] for row in function["rows"])
+def test_a_whole_trace(run_recent):
+    x = np.float32([1, 2, 3])
+    assert run_recent("trace", x, np.int32([4]))[0].tolist() == [12, 8, 4]
+    assert run_recent("trace", x, np.int32([0]))[0].tolist() == [-1, -1, -1]
 
 
-def test_every_operation_that_can_be_stored_is_in_some_artifact():
+def test_overlapping_arguments(run_recent):
+    x = np.float32([[1, 2, 3, 4], [5, 6, 7, 8]])
+    assert run_recent("overlap", x)[0].tolist() == [[4, 6, 3, 4], [12, 14, 7, 8]]
+
+
+def packages_in(folders):
+    for path in (path for folder in folders for path in folder.glob("*.bin")):
+        for text in re.findall(r'launch = "(.*?)(?<!\\)"', opened(path).mlir_module()):
+            escaped = re.sub(
+                r"\\([0-9A-F]{2}|\\)", lambda m: "\\\\" if m[1] == "\\" else rf"\x{m[1]}", text
+            )
+            attribute = escaped.encode().decode("unicode_escape").encode("latin-1")
+            yield json.loads(zlib.decompressobj().decompress(attribute[40:]))
+
+
+def test_every_operation_that_can_be_stored_is_in_some_artifact(unreleased):
     """A new one needs a stored form, and a use in tools/store_artifacts.py."""
     in_ir = {x for module in (ops, arithmetic) for x in vars(module).values() if isinstance(x, Op)}
     # These are refused before an export, or arise only after it or outside JAX.
     never_stored = {ops.PULLBACK, ops.DEVICE, ops.WATCH, ops.MARK, arithmetic.CLZ}
     assert in_ir - never_stored == {form.op for form in stored_ir.OPERATIONS.values()}
-    found = {name for path in ARTIFACTS.glob("*/*.bin") for name in operations_in(opened(path))}
+    packages = list(packages_in([*ARTIFACTS.iterdir(), unreleased]))
+    kernels = [kernel for stored in packages for kernel in stored.get("kernels", [stored])]
+    found = {row[0] for x in kernels for function in x["functions"] for row in function["rows"]}
     # JAX cannot serialise a program that prints.
-    assert found - {"region", "yield"} == set(stored_ir.OPERATIONS) - {"print", "window"}
+    assert found - {"region", "yield"} == set(stored_ir.OPERATIONS) - {"print"}
+    steps = {row[0] for stored in packages for row in stored.get("steps", ())}
+    assert steps == {"launch", "copy", "clear", "if", "while"}
