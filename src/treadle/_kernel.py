@@ -10,6 +10,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from treadle import _settings
+from treadle._analysis.block_use import BlockUse
 from treadle._analysis.races import obvious_races
 from treadle._compat import inert
 from treadle._diagnostics import CompileError, suggest
@@ -19,15 +20,17 @@ from treadle._frontend.lowering import lower_kernel, room_to_recurse
 from treadle._frontend.overloads import matches
 from treadle._frontend.python_floats import Arguments, weak_name, with_all_digits
 from treadle._frontend.readings import Readings
-from treadle._frontend.tiles import Block
+from treadle._frontend.tiles import PROBE, ThreadBlock
 from treadle._frontend.values import unknown
 from treadle._ir.nodes import Function
 from treadle._library.prelude import PRELUDE
 from treadle._llvm.target import OLDEST_GPU, gpu_architectures
 from treadle._locks import cached_property
 from treadle._options import checked, compiler_options, module_name
+from treadle._passes.fold import Folding
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.explanation import explain
+from treadle._pipeline.folding import folded_program
 from treadle._pipeline.placement import Placement, placed_program
 from treadle._pipeline.program import owners
 from treadle._pipeline.variant import usual_variant
@@ -43,7 +46,7 @@ _USUAL_BLOCK, _LARGEST_BLOCK = 256, 1024
 
 
 def threads_in_block(block_dim: Any) -> int:
-    """On a GPU. None and numbers below 1 stand for the default."""
+    """None and numbers below 1 stand for the default."""
     if block_dim is None:
         return _USUAL_BLOCK
     if not hasattr(block_dim, "__index__"):
@@ -85,9 +88,16 @@ class Kernel:
         self._argument_types: Mapping[str, Any] = {}
         self._specialisations: dict[tuple[Any, ...], Kernel] = {}
         self._placements: dict[Placement, Kernel] = {}
-        self._block_size = 1
-        self._in_blocks_of: dict[int, Kernel] = {}
         self._unplaced: tuple[Kernel, Placement] | None = None
+        self._block = 1, 1  # The `size` and the `threads` of a `ThreadBlock`.
+        self._in_blocks_of: dict[tuple[int, int], Kernel] = {}
+        self._foldings: dict[Folding, Kernel] = {}
+        self._unfolded: tuple[Kernel, Folding] | None = None
+        self._block_uses: dict[Settings, BlockUse] = {}
+        self._met_its_block = False  # Even in a compilation that failed.
+        self._by_classes: dict[tuple[Any, ...], Kernel] = {}
+        # Settings under which it does not use its block, and the CPU's launcher for them.
+        self._ready: tuple[Settings | None, Any] = None, None
         functools.update_wrapper(self, func)
 
     def __call__(self, *args: object, **keywords: object) -> None:
@@ -138,6 +148,10 @@ class Kernel:
     def is_generic(self) -> bool:
         """Whether some parameters take their types from each launch's arguments."""
         return any(is_generic(parameter.type) for parameter in self._parameters)
+
+    @cached_property
+    def _generic_positions(self) -> list[int]:
+        return [k for k, parameter in enumerate(self._parameters) if is_generic(parameter.type)]
 
     def _specialised(self, types: tuple[Any, ...]) -> "Kernel":
         """This kernel with a type for each parameter. Only those of the generic ones count.
@@ -196,20 +210,60 @@ class Kernel:
         twin = copy.copy(self)
         twin._programs, twin._specialisations, twin._placements = {}, {}, {}
         twin._launchers, twin._gpu_launchers, twin._in_blocks_of = {}, {}, {}
+        twin._foldings, twin._block_uses, twin._by_classes = {}, {}, {}
+        twin._ready = None, None
         return twin
 
-    def _in_blocks(self, size: int) -> "Kernel":
-        """This kernel for a GPU's blocks of `size` threads: itself, unless it uses its block."""
-        if size == self._block_size or not (self.is_generic or self._program().block_size):
+    def _block_use(self, settings: Settings) -> BlockUse:
+        """The kernel must not be generic."""
+        if settings not in self._block_uses:
+            self._block_uses.setdefault(settings, self._find_block_use(settings))
+        return self._block_uses[settings]
+
+    @on_large_stack
+    def _find_block_use(self, settings: Settings) -> BlockUse:
+        try:
+            program = self._program(settings)
+        except CompileError:
+            if not self._met_its_block:
+                raise
+            # The shapes of its tiles may fit only a block of the right size.
+            return BlockUse(None, matters=True, runs_alone=False)
+        if not program.block_size:
+            return BlockUse(program.function, matters=False)
+        return BlockUse(self._probe(settings), matters=True)
+
+    def _probe(self, settings: Settings) -> Function | None:
+        try:
+            return self._lower_for(self._dialect(settings)[0], ThreadBlock(PROBE, PROBE))
+        except CompileError:
+            return None  # It needs `block_dim()` as a constant.
+
+    def _in_blocks(self, size: int, threads: int | None = None) -> "Kernel":
+        """This kernel for blocks of `size` threads, of which only `threads` may be present."""
+        block = size, threads or size
+        if block == self._block:
             return self
-        if size not in self._in_blocks_of:
+        if self._unplaced:
+            return self._unplaced[0]._in_blocks(*block)._placed(self._unplaced[1])
+        if block not in self._in_blocks_of:
             twin = self._twin()
-            twin._block_size = size
-            self._in_blocks_of.setdefault(size, twin)
-        return self._in_blocks_of[size]
+            twin._block = block
+            self._in_blocks_of.setdefault(block, twin)
+        return self._in_blocks_of[block]
+
+    def _folded(self, folding: Folding) -> "Kernel":
+        """This kernel, which must not be generic, with one thread doing each block's work."""
+        if folding not in self._foldings:
+            twin = self._twin()
+            twin._unplaced, twin._unfolded = None, (self, folding)
+            self._foldings.setdefault(folding, twin)
+        return self._foldings[folding]
 
     def _placed(self, placement: Placement) -> "Kernel":
         """This kernel, which must not be generic, for a launch over a domain or on fields."""
+        if self._unfolded:  # Folding comes last, since it hides which array a shape belongs to.
+            return self._unfolded[0]._placed(placement)._folded(self._unfolded[1])
         if placement not in self._placements:
             twin = self._twin()
             twin._unplaced = self, placement
@@ -222,6 +276,11 @@ class Kernel:
 
     def _program(self, settings: Settings | None = None) -> Program:
         """Its parameters are the kernel's with each struct taken apart."""
+        if self._unfolded:
+            kernel, folding = self._unfolded
+            whole = kernel._in_blocks(folding.size)._program(settings)
+            last = kernel._in_blocks(folding.size, folding.remainder)._program(settings)
+            return folded_program(whole, folding, last if folding.remainder else None)
         if self._unplaced:
             return placed_program(self._unplaced[0]._program(settings), self._unplaced[1])
         if self.is_generic:
@@ -251,11 +310,16 @@ class Kernel:
 
     @on_large_stack
     def _new_program(self, dialect: Dialect) -> Program:
-        block = Block(self._block_size)
-        function = lower_kernel(PRELUDE, self._definition, self._types_to_lower(), dialect, block)
+        block = ThreadBlock(*self._block)
+        try:
+            function = lower_kernel(
+                PRELUDE, self._definition, self._types_to_lower(), dialect, block
+            )
+        finally:
+            self._met_its_block = block.matters
         flat = [Parameter(*x) for name, type in self._parameters for x in leaves(type, name)]
         _warn_of_races(self.key, flat, function)
-        return Program.of(self.key, flat, function, block_size=block.size * block.matters)
+        return Program.of(self.key, flat, function, block_size=block.size if block.matters else 0)
 
     def _types_to_lower(self) -> dict[str, Any]:
         weak = self._weak_floats
@@ -265,12 +329,13 @@ class Kernel:
     def _lower(self, marks: bool = False) -> Function:
         """IR that is not kept. With `marks`, it is for a debugger."""
         dialect = self._dialect(_settings.in_force)[0]._replace(marks=marks)
+        return self._lower_for(dialect, ThreadBlock(*self._block))
+
+    def _lower_for(self, dialect: Dialect, block: ThreadBlock) -> Function:
         types = self._types_to_lower()
         with room_to_recurse():
             return self._readings.during(
-                lambda: lower_kernel(
-                    PRELUDE, self._definition, types, dialect, Block(self._block_size)
-                )
+                lambda: lower_kernel(PRELUDE, self._definition, types, dialect, block)
             )
 
     @on_large_stack
@@ -285,7 +350,9 @@ class Kernel:
         if type(arch) is not int or arch not in known:
             kind = ValueError if type(arch) is int else TypeError
             raise kind(f"`arch` must be one of {', '.join(map(str, known))}, not {arch!r}")
-        program = self._in_blocks(threads_in_block(block_dim))._program()
+        size = threads_in_block(block_dim)
+        uses_block = self._block_use(_settings.in_force).matters
+        program = (self._in_blocks(size) if uses_block else self)._program()
         return compile_for_gpu(
             program, usual_variant(program), _settings.in_force, arch
         ).ptx.decode()

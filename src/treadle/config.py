@@ -63,7 +63,8 @@ enable_backward: bool
 """With False, a tape skips kernels, with a warning. JAX differentiates them regardless."""
 
 enable_cpu_blocks: bool
-"""Whether a launch on the CPU has a GPU's blocks even where it gives no `block_dim`."""
+"""Whether every launch on the CPU and under JAX has a GPU's blocks, 256 threads by default, even
+where one thread a block would otherwise be used."""
 
 max_unroll: int
 """The most iterations of a loop with constant bounds that are unrolled."""

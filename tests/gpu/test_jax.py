@@ -7,6 +7,8 @@ import pytest
 
 jax = pytest.importorskip("jax", minversion="0.8")
 
+from tiles import block_kernels  # noqa: E402
+
 import treadle as wp  # noqa: E402
 from support import standin, xla_on_standin  # noqa: E402
 from support.jax_kernels import (  # noqa: E402
@@ -161,3 +163,10 @@ class TestHandler:
 
         with fails_while_running(r"IndexError: kernel `lookup`.*thread 2: .*7"):
             jax.block_until_ready(wp.jax_callable(look_twice)(numbers(4), np.int32([0, 1, 7, 2])))
+
+
+def test_a_block_has_its_threads(on_cuda):
+    kernel, x, seed = block_kernels.softmax, block_kernels.rows(), block_kernels.rows()[::-1]
+    (out,), pull_back = jax.vjp(wp.jax_kernel(kernel, block_dim=block_kernels.SIZE), x)
+    np.testing.assert_array_equal(out, block_kernels.launched(kernel, x))
+    np.testing.assert_array_equal(*pull_back([seed]), block_kernels.taped(kernel, x, seed))

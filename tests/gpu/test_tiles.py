@@ -1,7 +1,9 @@
 """The tile operations, with a block's threads working together."""
 
+import numpy as np
 import pytest
 from tiles import test_operations
+from tiles.block_kernels import CASES, SIZE, launched, relaxation, rows, softmax, taped
 from tiles.test_operations import Launcher, blank
 
 import treadle as wp
@@ -36,3 +38,20 @@ def test_tiles_must_fit_in_shared_memory():
 
     with pytest.raises(wp.CompileError, match=r"test_tiles.py:\d+:\d+: .* 49152 bytes"):
         Launcher("cuda:0", 32)(large, blank(2, 2))
+
+
+@pytest.mark.parametrize("kernel", CASES, ids=lambda kernel: kernel.key)
+def test_a_block_s_own_threads_give_the_cpu_s_bits(kernel):
+    np.testing.assert_array_equal(*[launched(kernel, rows(), x) for x in ("cuda:0", "cpu")])
+
+
+@wp.kernel
+def squares(x: wp.array2d[float], out: wp.array2d[float]):
+    t = wp.tile_load(x[wp.tid()], SIZE)
+    wp.tile_store(out[wp.tid()], t * t)
+
+
+@pytest.mark.parametrize("kernel", [softmax, relaxation, squares], ids=lambda kernel: kernel.key)
+def test_a_tape_gives_the_cpu_s_gradient(kernel):
+    gradients = [taped(kernel, rows(), rows()[::-1], device) for device in ("cuda:0", "cpu")]
+    np.testing.assert_array_equal(*gradients)

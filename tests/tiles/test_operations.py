@@ -1,4 +1,5 @@
-"""Each tile operation against NumPy. tests/gpu/test_tiles.py runs these in a GPU's blocks too."""
+"""Each tile operation against NumPy. test_folded_operations.py and tests/gpu/test_tiles.py run
+these in blocks of several threads."""
 
 from typing import Any
 
@@ -17,7 +18,6 @@ class Launcher:
 
     def __init__(self, device, block_dim):
         self.device, self.block_dim = device, block_dim
-        self.threads = 1 if device == "cpu" else block_dim
 
     def __call__(self, kernel, *args, dim=BLOCKS):
         given = [wp.array(x, device=self.device) if isinstance(x, np.ndarray) else x for x in args]
@@ -151,7 +151,7 @@ def test_threads_meet_in_a_tile(launch):
         own[block, thread, 0] = wp.untile(t * 2)
         own[block, thread, 1] = wp.untile(wp.tile(wp.vec2i(block, thread)))[1]
 
-    n = launch.threads
+    n = launch.block_dim
     sums, own = blank(BLOCKS, 2, dtype=np.int32), blank(BLOCKS, n, 2, dtype=np.int32)
     launch(meet, sums, own)
     values = np.add.outer(range(BLOCKS), range(n))
@@ -160,7 +160,7 @@ def test_threads_meet_in_a_tile(launch):
 
 
 def test_a_thread_sees_the_element_that_another_has_set(launch):
-    size = launch.threads
+    size = launch.block_dim
 
     @wp.kernel
     def rotate(out: wp.array2d[int]):
@@ -185,7 +185,7 @@ def test_threads_scatter_into_a_tile(launch):
 
     out, expected = blank(BLOCKS, 3), np.zeros((BLOCKS, 3))
     launch(scatter, out)
-    for thread in set(range(launch.threads)) - {3}:
+    for thread in set(range(launch.block_dim)) - {3}:
         expected[:, thread % 2] += np.arange(BLOCKS) + thread
     expected[:, 2] = range(BLOCKS)
     np.testing.assert_array_equal(out, expected)

@@ -20,7 +20,7 @@ from treadle._frontend.values import default_type, describe, fits, flatten, unkn
 from treadle._kernel import Kernel
 from treadle._launch import launch
 from treadle._library.prelude import PRELUDE
-from treadle._runtime.calls import Deferred
+from treadle._runtime.deferred import Deferred
 from treadle._stacks import on_large_stack
 from treadle._types import (
     FLOAT_TYPES,

@@ -8,7 +8,7 @@ the conditions that are known to hold *given that an accumulate has happened*.
 """
 
 from treadle._analysis.effects import OUTSIDE, effects_of
-from treadle._ir import arithmetic, ops
+from treadle._ir import arithmetic, blocks, ops
 from treadle._ir.nodes import Const, Function, Instr, Region, Value
 from treadle._ir.scalars import BOOL
 
@@ -102,7 +102,9 @@ class _Walk:
     def loop(self, instr: Instr, facts: _Facts, path: dict[Value, bool]) -> _Facts:
         (body,) = instr.regions
         after = self.region(body, facts, path)
-        if after is not None and _truth(body.yields[0], after) is not False:
+        # A later trip of a loop over threads is another thread, which could look only by a race.
+        repeats = after is not None and not blocks.is_over_threads(instr)
+        if repeats and _truth(body.yields[0], after or {}) is not False:
             if facts is None or _either(facts, path) != facts:
                 after = self.region(body, _either(facts, path), path)
         return _either(facts, _passed(after, body.yields[1:], instr.results))

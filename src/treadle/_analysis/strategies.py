@@ -37,7 +37,7 @@ class Strategy(NamedTuple):
     settles: tuple[Scalar, ...] = ()
 
 
-class Launch(NamedTuple):
+class LaunchFacts(NamedTuple):
     rank: int
     batch_axes: int
     in_rows: bool
@@ -56,7 +56,7 @@ class Strategies:
     why_uncounted: str | None = None
 
 
-def choose_strategies(kernel: Function, groups: Sequence[Group], launch: Launch) -> Strategies:
+def choose_strategies(kernel: Function, groups: Sequence[Group], launch: LaunchFacts) -> Strategies:
     chosen = Strategies()
     if not kernel.ops & ops.ATOMICS:
         return chosen
@@ -95,7 +95,7 @@ def carried_over(
     }
 
 
-def why_in_order(target: Target, atomics: Sequence[Instr], launch: Launch) -> str | None:
+def why_in_order(target: Target, atomics: Sequence[Instr], launch: LaunchFacts) -> str | None:
     if target.group.is_observed:
         return OBSERVED
     if any(atomic.op is ops.FETCH for atomic in atomics):
@@ -109,7 +109,7 @@ def why_in_order(target: Target, atomics: Sequence[Instr], launch: Launch) -> st
 
 
 def _in_order(
-    target: Target, atomics: Sequence[Instr], reason: str, launch: Launch
+    target: Target, atomics: Sequence[Instr], reason: str, launch: LaunchFacts
 ) -> dict[Instr, Strategy]:
     is_exact = launch.exact and not target.group.is_observed
     sums = [atomic for atomic in atomics if is_exact and is_float_sum(atomic)]
@@ -120,7 +120,7 @@ def _in_order(
     }
 
 
-def needs_merging(kernel: Function, atomics: Sequence[Instr], launch: Launch) -> bool:
+def needs_merging(kernel: Function, atomics: Sequence[Instr], launch: LaunchFacts) -> bool:
     """Whether a thread's own cell could be rounded twice if it were simply added to."""
     sums = set(filter(is_float_sum, atomics))
 
@@ -128,13 +128,13 @@ def needs_merging(kernel: Function, atomics: Sequence[Instr], launch: Launch) ->
         total = 0
         for instr in region.instrs:
             inner = max(map(most, instr.regions), default=0)
-            total += (instr in sums) + inner * (2 if instr.op is ops.LOOP else 1)
+            total += 1 if instr in sums else inner * (2 if instr.op is ops.LOOP else 1)
         return total
 
     return launch.forced == "records" or (launch.exact and bool(sums) and most(kernel.body) > 1)
 
 
-def _deferred(atomic: Instr, scopes: Scopes, launch: Launch) -> Strategy:
+def _deferred(atomic: Instr, scopes: Scopes, launch: LaunchFacts) -> Strategy:
     level, loops = scopes.level(ops.place_of(atomic).operands), scopes.loops_around[atomic]
     if level > len(loops) or launch.forced == "records":
         return Strategy(Method.RECORDS, "a cell may get several contributions")
@@ -148,7 +148,7 @@ def _order(
     ordered: Sequence[tuple[Target, list[Instr]]],
     targets: Sequence[Target],
     scopes: Scopes,
-    launch: Launch,
+    launch: LaunchFacts,
 ) -> None:
     """Keeps some atomics in thread order, while as much else as possible overlaps."""
     chosen.ordered = [atomic for _, atomics in ordered for atomic in atomics]

@@ -43,7 +43,9 @@ def pruned(
         elif reports and instr.op in (ops.PRINT, ops.CHECK):
             roots.append(instr)
         elif instr.op is ops.CHECK and ops.WRAP in function.ops:
-            roots.append(instr)  # It may be all that shows an address to be good.
+            # It may be all that shows an address to be good, or a resource not to have been
+            # rebuilt.
+            roots.append(instr)
     return reduced_to(function, needed_by(function.body, roots, edges), demote=False)
 
 

@@ -11,7 +11,7 @@ from treadle._frontend.function import Definition, Function, Intrinsic
 from treadle._frontend.overloads import Mismatch, bind, refusal, resolve
 from treadle._frontend.prelude import Prelude
 from treadle._frontend.references import Argument, Reference, read
-from treadle._frontend.tiles import Block, Team
+from treadle._frontend.tiles import Team, ThreadBlock
 from treadle._frontend.values import (
     Operand,
     Quotient,
@@ -86,11 +86,11 @@ class Caller(Frame):
         self.subject = "the array"
         # Whether that call is a whole statement, so that nothing uses its result.
         self.is_discarded = False
-        self.block_of_threads = Block()
+        self.block_of_threads = ThreadBlock()
 
     def team(self) -> Team:
         self.block_of_threads.matters = True
-        return Team(self.builder, self.block_of_threads.size)
+        return Team(self.builder, self.block_of_threads.threads)
 
     def apart(self, builder: Builder) -> "Caller":
         """A caller for another function that is part of the same compilation."""

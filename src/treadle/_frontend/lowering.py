@@ -18,7 +18,7 @@ from treadle._frontend.host import to_python
 from treadle._frontend.prelude import Prelude
 from treadle._frontend.rules import rule_for
 from treadle._frontend.statements import Statements
-from treadle._frontend.tiles import Block
+from treadle._frontend.tiles import ThreadBlock
 from treadle._frontend.values import (
     Identity,
     Operand,
@@ -87,7 +87,7 @@ def lower_kernel(
     definition: Definition,
     types: Mapping[str, Any],
     dialect: Dialect,
-    block: Block | None = None,
+    block: ThreadBlock | None = None,
 ) -> nodes.Function:
     """The IR of a kernel. Its parameters are the parts of the kernel's, in order."""
     arguments = {name: unknown(type) for name, type in types.items()}
@@ -154,9 +154,11 @@ def _key(operand: Operand) -> Hashable:
 class _Compilation:
     """The helpers of one kernel. They are not shared, as each kernel reads globals afresh."""
 
-    def __init__(self, prelude: Prelude, dialect: Dialect, block: Block | None = None) -> None:
+    def __init__(
+        self, prelude: Prelude, dialect: Dialect, block: ThreadBlock | None = None
+    ) -> None:
         self._prelude = prelude
-        self._dialect, self._block = dialect, block or Block()
+        self._dialect, self._block = dialect, block or ThreadBlock()
         self._done: dict[Hashable, Specialisation] = {}
         self._open: list[tuple[Hashable, ...]] = []
         self._builder: Builder | None = None

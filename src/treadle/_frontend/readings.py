@@ -9,6 +9,7 @@ import contextvars
 import copy
 from collections import ChainMap
 from collections.abc import Callable, Iterable, Mapping
+from types import BuiltinMethodType, MethodType
 from typing import Any, NamedTuple, TypeVar
 
 from treadle._frontend.source import Source
@@ -104,8 +105,13 @@ def _as_read(reading: _Reading) -> Any:
     """The object itself, or a stand-in if some of its attributes have changed."""
     value = reading.value
     then = {name: _as_read(each) for name, each in reading.attributes.items()}
-    changed = {name: x for name, x in then.items() if getattr(value, name, None) is not x}
+    changed = {name: x for name, x in then.items() if not _is_same(getattr(value, name, None), x)}
     return _StandIn(value, changed) if changed else value
+
+
+def _is_same(now: Any, then: Any) -> bool:
+    """Each look-up of a method makes a new object."""
+    return now is then or (isinstance(then, MethodType | BuiltinMethodType) and then == now)
 
 
 class _StandIn:

@@ -1,8 +1,8 @@
 """Tiles: local arrays of a fixed shape, on which the threads of a block work together.
 
 A tile is a flat buffer and a start, with its strides in its type, so every view is free. Its *team*
-is a whole block on a GPU, which shares the buffer. Elsewhere a block is one thread, and operations
-are plain loops, which the back end vectorises across blocks like any other code.
+is the block's threads, which share the buffer and divide each operation between barriers. For a
+team of one, operations are plain loops, which the back end vectorises across blocks.
 """
 
 import contextlib
@@ -25,26 +25,33 @@ from treadle._frontend.values import (
     refill,
 )
 from treadle._ir import arithmetic as op
-from treadle._ir import ops
+from treadle._ir import blocks, ops
 from treadle._ir.builder import TRUE, ZERO, Builder
-from treadle._ir.nodes import Const, Value
+from treadle._ir.nodes import Buffer, Const, Value
 from treadle._ir.ops import Place, Subscript
 from treadle._ir.rewriter import fresh
-from treadle._ir.scalars import I32
+from treadle._ir.scalars import BOOL, I32
 from treadle._types import type_name
 from treadle._types.tiles import Shape, TileType, packed_strides
 
 LARGEST_TILE = 256 * 1024
 MOST_AXES = 4
 
+# In place of a number of threads, this asks for a probe, which `_ir/blocks.py` describes.
+PROBE = 0
+
 Index = Value | int
 
 
 @dataclass
-class Block:
-    """The threads of a block, for one compilation, and whether the kernel has any use for them."""
+class ThreadBlock:
+    """The threads of a block, for one compilation, and whether the kernel has any use for them.
+
+    `size` is what `block_dim()` gives. A launch's last block may have fewer `threads` than that.
+    """
 
     size: int = 1
+    threads: int = 1
     matters: bool = False
 
 
@@ -59,8 +66,9 @@ def is_allocation(buffer: Value) -> bool:
 class Team:
     """Writes the loops of one tile operation."""
 
-    def __init__(self, builder: Builder, size: int) -> None:
-        self.builder, self.size = builder, size
+    def __init__(self, builder: Builder, threads: int) -> None:
+        self.builder, self._threads = builder, threads
+        self.size, self.is_probe = max(threads, 1), threads == PROBE
 
     def plus(self, a: Index, b: Index, times: int = 1) -> Value:
         scaled = self.builder.apply(op.MUL, number(b), number(times))
@@ -72,11 +80,23 @@ class Team:
     def rank(self) -> Value:
         if self.size == 1:
             return ZERO
-        return self.builder.emit(ops.DEVICE, (), (I32,), "thread_in_block")[0]
+        return self.builder.emit(ops.DEVICE, (), (I32,), blocks.RANK)[0]
 
     def wait(self) -> None:
         if self.size > 1:
-            self.builder.emit(ops.DEVICE, (), (), "barrier")
+            self.builder.emit(ops.DEVICE, (), (), blocks.BARRIER)
+
+    def marked(self, name: str, value: Typed) -> Typed:
+        """The same value. A probe notes what it is, by one of the names in `_ir/blocks.py`."""
+        if not self.is_probe:
+            return value
+        parts = [
+            x
+            if isinstance(x.type, Buffer)
+            else self.builder.emit(ops.DEVICE, [x], [x.type], name)[0]
+            for x in value.parts
+        ]
+        return Typed(value.type, parts)
 
     def new(self, dtype: Any, shape: Shape) -> "Tile":
         """It holds zeros only for a team of one."""
@@ -84,11 +104,11 @@ class Team:
             raise CompileError(
                 f"a tile has 1 to {MOST_AXES} axes, none empty, not the shape {shape}"
             )
-        type = TileType(dtype, shape, packed_strides(shape), self.size)
+        type = TileType(dtype, shape, packed_strides(shape), self._threads)
         if (size := type.size * dtype._size_) > LARGEST_TILE:
             problem = f"a tile may take {LARGEST_TILE} bytes, and {type} takes {size}"
             raise CompileError(problem, hint="use smaller tiles, and more of them")
-        length = (type.size,) if self.size == 1 else ops.Shared([type.size])
+        length = (type.size,) if self._threads == 1 else ops.Shared([type.size])
         (buffer,) = self.builder.emit(ops.ALLOCATE, (), part_types(type)[:1], length)
         return Tile(self.builder, Typed(type, (buffer, ZERO)))
 
@@ -115,20 +135,36 @@ class Team:
     @contextlib.contextmanager
     def each(self, *shape: Index) -> Iterator[list[Value]]:
         """Divides every index of a shape among the team, which waits before and after."""
-        apply = self.builder.apply
+        builder = self.builder
         if self.size == 1:
-            with contextlib.ExitStack() as loops:
-                yield [loops.enter_context(self.loop(extent)) for extent in shape]
+            with contextlib.ExitStack() as regions:
+                if self.is_probe:
+                    (together,) = builder.emit(ops.DEVICE, (), (BOOL,), blocks.TOGETHER)
+                    regions.enter_context(builder.only_if(together))
+                yield [regions.enter_context(self.loop(extent)) for extent in shape]
             return
-        total, rank = number(1), self.rank()
+        total = number(1)
         for extent in shape:
-            total = apply(op.MUL, total, number(extent))
-        self.wait()
-        turns = apply(
-            op.DIV, self.plus(self.plus(total, self.size - 1), rank, -1), number(self.size)
-        )
-        with self.loop(turns) as turn:
-            yield self.unravel(self.plus(rank, turn, self.size), shape)
+            total = builder.apply(op.MUL, total, number(extent))
+        with self.each_thread() as rank:
+            if isinstance(total, Const) and total.number % self.size == 0:
+                turns = number(total.number // self.size)
+            elif isinstance(total, Const) and total.number < self.size:
+                with builder.only_if(self.less(rank, total)):
+                    yield self.unravel(rank, shape)
+                return
+            else:
+                left = self.plus(self.plus(total, self.size - 1), rank, -1)
+                turns = builder.apply(op.DIV, left, number(self.size))
+            with self.loop(turns) as turn:
+                yield self.unravel(self.plus(rank, turn, self.size), shape)
+
+    @contextlib.contextmanager
+    def each_thread(self) -> Iterator[Value]:
+        """Gives each thread its rank, and has the team wait before and after."""
+        if self.size > 1:
+            self.builder.emit(ops.DEVICE, (), (), blocks.MEETING)
+        yield self.rank()
         self.wait()
 
     def unravel(self, position: Value, shape: Sequence[Index]) -> list[Value]:

@@ -24,7 +24,7 @@ from treadle._library.atomics import atomic_add
 from treadle._library.handles import raise_unless
 from treadle._library.hash_grid import Grid, Integers, cell_of, precision
 from treadle._library.primitives import cast, tid
-from treadle._runtime.calls import Deferred
+from treadle._runtime.deferred import Deferred
 from treadle._runtime.resources import Members, Resource
 from treadle._types import ArrayType, float32, float64, int32, uint32, uint64, vector
 from treadle._types.named import vec3i

@@ -53,7 +53,7 @@ class GpuEmitter(Emitter):
 
     def attributes_of(self, function: Function) -> str:
         stays = function.size > _LARGEST_INLINED or function in self.unit.routines
-        return "convergent" + " noinline" * stays
+        return "convergent noinline" if stays else "convergent"
 
     def from_worker(self, offset: int) -> Operand:
         return uniform(I64, self.one.load(I64, self.one.advance("%worker", offset)))

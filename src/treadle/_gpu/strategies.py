@@ -9,6 +9,8 @@ from treadle._analysis import strategies as shared
 from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of
 from treadle._analysis.scopes import Scopes
 from treadle._analysis.targets import Group, Target, is_float_sum, targets_of
+from treadle._autodiff.aliases import OUTSIDE as ANY_ADDRESS
+from treadle._autodiff.aliases import Aliases
 from treadle._diagnostics import CompileError
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr, Op
@@ -56,7 +58,7 @@ def refuse(atomic: Instr, reason: str, hint: str) -> NoReturn:
 
 
 def choose_strategies(
-    kernel: Function, groups: Sequence[Group], launch: shared.Launch, is_derivative: bool
+    kernel: Function, groups: Sequence[Group], launch: shared.LaunchFacts, is_derivative: bool
 ) -> Strategies:
     chosen = Strategies(apart_axes=launch.rank)
     chosen.of = {x: Method.IN_PLACE for x in kernel.body.walk() if x.op in ops.ATOMICS}
@@ -111,12 +113,14 @@ def _in_cooperating_blocks(chosen: Strategies, kernel: Function, exact: bool) ->
     chosen.partials.clear()  # A block need not be made of whole warps.
     for atomic in chosen.using(Method.SLOTS):
         refuse(atomic, "slots cannot be counted ahead in a kernel that uses tiles", OPT_OUT)
+    aliases = Aliases(kernel)
+    # A call that is left may hand back a tile that it was given.
+    makers = [x for x in kernel.body.walk() if x.op is ops.CALL or isinstance(x.attr, ops.Shared)]
+    tiles = {aliases.of(result) for maker in makers for result in maker.results}
     for atomic in chosen.using(Method.IN_PLACE):
-        source = atomic.args[0].source
-        is_private = (
-            source and source.op is ops.ALLOCATE and not isinstance(source.attr, ops.Shared)
-        )
-        if effects_of(kernel).roots_of(atomic.args[0]) & LOCAL and not is_private:
+        array = atomic.args[0]
+        is_own = aliases.of(array) not in tiles and aliases.of(array) != aliases.of(ANY_ADDRESS)
+        if effects_of(kernel).roots_of(array) & LOCAL and not is_own:
             if exact and (atomic.op is ops.FETCH or is_float_sum(atomic)):
                 hint = f"use `wp.tile_scatter_add`, or {OPT_OUT}"
                 refuse(atomic, "all the threads of a block share the tile", hint)
@@ -124,7 +128,7 @@ def _in_cooperating_blocks(chosen: Strategies, kernel: Function, exact: bool) ->
 
 
 def _in_own_order(
-    chosen: Strategies, target: Target, atomics: Sequence[Instr], launch: shared.Launch
+    chosen: Strategies, target: Target, atomics: Sequence[Instr], launch: shared.LaunchFacts
 ) -> None:
     is_exact = launch.exact and not target.group.is_observed
     sums = [atomic for atomic in atomics if is_exact and is_float_sum(atomic)]

@@ -65,8 +65,8 @@ RECORD = Op("record", Effect.PURE)
 # this one alone. It may steer the order of their work, but no result. Not pure, so it never moves.
 LANE_MIN = Op("lane_min", Effect.READS)
 
-# *results = device(*operands) {name}: one of a GPU's own, such as a shuffle. It has no meaning
-# for threads that run one after another, so only the routines of that back end use it.
+# *results = device(*operands) {name}: one of a GPU's own, such as a shuffle, or one of those in
+# `blocks.py`. It has no meaning for threads that run one after another, so only a GPU runs it.
 DEVICE = Op("device", Effect.WRITES)
 
 # other = watch(place, access, changes) {bytes, shift}: tells the race checker of an access, and
@@ -112,7 +112,7 @@ NO_TRIP_LIMIT = 2**64 - 1
 
 
 class Shared(tuple[int, ...]):
-    """The shape of a local array that the threads of a GPU's block share. It starts undefined."""
+    """The shape of a local array that the threads of a block share. It starts undefined."""
 
     def __repr__(self) -> str:
         return f"shared {tuple(self)}"
@@ -160,8 +160,9 @@ class Subscript(NamedTuple):
     from_zero: bool = False  # What computed it takes the array to start at zero.
 
     def __repr__(self) -> str:
-        unusual = ", counts" * self.counts + (f", along={self.along}" if self.along else "")
-        unusual += ", from zero" * self.from_zero
+        unusual = ", counts" if self.counts else ""
+        unusual += f", along={self.along}" if self.along else ""
+        unusual += ", from zero" if self.from_zero else ""
         return f"Subscript(axis={self.axis}, name={self.name!r}{unusual})"
 
 

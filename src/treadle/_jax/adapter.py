@@ -19,6 +19,7 @@ from treadle._jax.signature import Role, Signature
 from treadle._jax.wrapper import Function, JaxKernel, python_signature, shared
 from treadle._kernel import Kernel
 from treadle._pipeline import Parameter
+from treadle._runtime.blocks import kernel_to_inspect
 from treadle._runtime.inference import inferred_type, type_of_numbers
 from treadle._runtime.resources import Resource
 from treadle._types import (
@@ -90,7 +91,7 @@ class AdaptedKernel:
         self, kernel: Kernel, absent: frozenset[str], key: object
     ) -> tuple[Function, tuple[str, ...]]:
         """A wrapper that takes the leaves, and the names of those that it returns."""
-        declared, program = self._signature, kernel._program()
+        declared, program = self._signature, kernel_to_inspect(kernel, self._block_dim)._program()
         written = {program.parameters[index].name for index in program.written} - absent
         roles = []
         for (name, type), role in zip(kernel._parameters, declared.roles, strict=True):

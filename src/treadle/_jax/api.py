@@ -65,7 +65,7 @@ def jax_kernel(
         enable_backward: Accepted as in Warp; derivatives need no flag.
         has_side_effect: Whether to run the kernel even if its results are not used. A kernel that
             prints always does.
-        block_dim: Accepted as in Warp; it changes nothing.
+        block_dim: The threads in a block, as for `launch` on the CPU, on any platform.
     """
     if not isinstance(kernel, Kernel):
         raise TypeError(f"jax_kernel takes a function decorated with @kernel, not {kernel!r}")

@@ -27,8 +27,8 @@ from treadle._jax.signature import Role, Signature
 from treadle._kernel import Kernel
 from treadle._pipeline import Program
 from treadle._pipeline.footprint import footprint
-from treadle._pipeline.placement import array_of, placed_program
-from treadle._runtime.blocks import kernel_for_jax
+from treadle._pipeline.placement import array_of
+from treadle._runtime.blocks import kernel_for_jax, kernel_to_inspect
 from treadle._runtime.resources import Resource
 from treadle._settings import Settings
 from treadle._stacks import on_large_stack
@@ -135,7 +135,8 @@ class JaxKernel:
         rules: int,  # Only a key: a new `func_grad` may give the kernel a new program.
     ) -> tuple[JaxLaunch, Labels | None, Program | None]:
         """The last is the kernel's program, if the launch looks in the handle table."""
-        signature, program = self._signature, self._kernel._program(settings)
+        inspected = kernel_to_inspect(self._kernel, self._block_dim)
+        signature, program = self._signature, inspected._program(settings)
         roles = list(signature.roles)
         for index, shape in enumerate(operand_shapes):
             if shape is None and roles[index] is Role.IN_OUT:
@@ -154,16 +155,18 @@ class JaxKernel:
             operand_shapes,
             None if launch_dims is None else extents_of(launch_dims),
             tuple((name, extents_of(dims)) for name, dims in stated),
-            functools.partial(guessed_axes, self._kernel),
+            functools.partial(guessed_axes, inspected),
         )
-        program = kernel_for_jax(self._kernel, extents or (1,), self._block_dim)._program(settings)
         labels = labels_of(signature, operand_shapes, domains, launch_dims, stated, len(extents))
-        if labels:
-            program = placed_program(program, labels.placement)
+        placement = labels.placement if labels else None
+        kernel, extents = kernel_for_jax(
+            self._kernel, extents or (1,), self._block_dim, placement, settings
+        )
+        program = kernel._program(settings)
         launch = JaxLaunch(
             program.with_values_as_arrays(),
             tuple(roles),
-            extents or (1,),
+            extents,
             output_shapes,
             has_side_effect=self._has_side_effect or program.prints,
             settings=settings,

@@ -26,12 +26,10 @@ def dispatch(
     """`given` is `dim`, `inputs` and `outputs`. No `stream` stands for the CPU. With `adjoints`,
     for the inputs and for the outputs, it runs the backward pass."""
     device = CPU if stream is None else stream.device
-    kernel = blocks.kernel_for(kernel, *given, block_dim, device)
-    if (
-        adjoints is None
-        and not recording.recorders
-        and (stream is None or stream.device._capture is None)
-    ):
+    kernel, dim = blocks.kernel_for(kernel, *given, block_dim, device)
+    given = dim, given[1], given[2]
+    is_recorded = recording.recorders or (stream is not None and stream.device._capture)
+    if adjoints is None and not is_recorded:
         return _run(kernel, given, device, () if stream is None else (stream._native,))
     if has_labels(*given):
         kernel, dim, inputs, outputs = without_labels(kernel, *given)
@@ -50,10 +48,21 @@ def dispatch(
 def _run(
     kernel: Kernel, given: tuple[Any, Any, Any], device: Device, stream: tuple[Any, ...]
 ) -> None:
+    settings = _settings.in_force
+    launcher = launcher_for(kernel, settings, device)
+    if device is CPU and kernel._ready[0] is not settings:
+        if not kernel._program(settings).block_size:
+            kernel._ready = settings, launcher
     try:
-        return launcher_for(kernel, _settings.in_force, device).launch(*given, *stream)
+        return launcher.launch(*given, *stream)
     except TypeError:  # Found this way, fields cost other launches nothing.
         if not has_labels(*given):
             raise
+    run_with_labels(kernel, given, device, stream)
+
+
+def run_with_labels(
+    kernel: Kernel, given: tuple[Any, Any, Any], device: Device = CPU, stream: tuple[Any, ...] = ()
+) -> None:
     placed, *plain = without_labels(kernel, *given)
     launcher_for(placed, _settings.in_force, device).launch(*plain, *stream)

@@ -11,15 +11,13 @@ from treadle._devices import streams
 from treadle._devices.devices import CPU, DeviceLike, get_device, may_be_on_gpu
 from treadle._devices.recording import recorders
 from treadle._fields.domains import Domain
-from treadle._fields.field import Field
 from treadle._kernel import Kernel, threads_in_block
-from treadle._launch.dispatch import dispatch
+from treadle._launch.dispatch import dispatch, run_with_labels
 from treadle._launch.recorded import Launch
 from treadle._runtime import blocks
 from treadle._runtime.arguments import arguments_for, blame, launch_extents
-from treadle._runtime.inference import specialised_for
-from treadle._runtime.labels import has_labels, without_labels
-from treadle._runtime.launchers import launcher_for
+from treadle._runtime.inference import specialised, specialised_for
+from treadle._runtime.labels import has_labels
 from treadle._types.conversion import COMPLAINTS
 
 
@@ -55,8 +53,9 @@ def launch(
         record_tape: Whether an active `Tape` differentiates this launch.
         record_cmd: Whether to run nothing now, and return a `Launch` that can run later.
 
-    On a GPU, tiles and `block_dim()` see blocks of `block_dim` consecutive threads, by default 256.
-    On the CPU each thread is a block. `max_blocks` has no effect.
+    Tiles and `block_dim()` see blocks of `block_dim` consecutive threads on every device. The
+    default is 256, but on the CPU a kernel that is written for blocks of one keeps those: see the
+    manual's page on tiles. `max_blocks` has no effect.
     """
     if not isinstance(kernel, Kernel):
         raise TypeError(
@@ -69,8 +68,8 @@ def launch(
             raise blame(kernel.key, error) from None
     if record_cmd:
         where = device if stream is None else streams.stream_on(None, stream).device
-        recorded = _record(kernel, dim, inputs, outputs, where, adjoint)
-        recorded._record_tape, recorded._block_dim = record_tape, block_dim
+        recorded = _record(kernel, dim, inputs, outputs, where, adjoint, block_dim)
+        recorded._record_tape = record_tape
         for index, value in enumerate([*adj_inputs, *adj_outputs] if adjoint else ()):
             recorded.set_param_at_index(index, value, adjoint=True)
         return recorded
@@ -78,19 +77,19 @@ def launch(
     if stream is not None or (may_be_on_gpu if device is None else device != "cpu"):
         if stream is not None or (device := get_device(device)) is not CPU:
             queue = streams.stream_on(device if stream is None else None, stream)
-    settings = _settings.in_force
-    if queue or adjoint or recorders or block_dim is not None or settings.enable_cpu_blocks:
-        adjoints = (adj_inputs, adj_outputs) if adjoint else None
-        return dispatch(kernel, (dim, inputs, outputs), queue, block_dim, adjoints, record_tape)
-
-    launcher = kernel._launchers.get(settings) or launcher_for(kernel, settings)
-    try:
-        return launcher.launch(dim, inputs, outputs)
-    except TypeError:  # Found this way, fields cost other launches nothing.
-        if not has_labels(dim, inputs, outputs):
-            raise
-    kernel, *plain = without_labels(kernel, dim, inputs, outputs)
-    return launcher_for(kernel, settings).launch(*plain)
+    if not (queue or adjoint or recorders):
+        settings, launcher = kernel._ready
+        if launcher is None and kernel.is_generic:
+            settings, launcher = (kernel := specialised(kernel, inputs, outputs))._ready
+        if settings is _settings.in_force:
+            try:
+                return launcher.launch(dim, inputs, outputs)
+            except TypeError:  # Found this way, fields cost other launches nothing.
+                if not has_labels(dim, inputs, outputs):
+                    raise
+            return run_with_labels(kernel, (dim, inputs, outputs))
+    adjoints = (adj_inputs, adj_outputs) if adjoint else None
+    return dispatch(kernel, (dim, inputs, outputs), queue, block_dim, adjoints, record_tape)
 
 
 _BLOCKS_ON_EACH_PROCESSOR = 4
@@ -99,8 +98,9 @@ _AFTER_DIM = list(_SIGNATURE.parameters)[2:]
 
 
 def launch_tiled(kernel: Kernel, dim: int | Sequence[int], *args: Any, **options: Any) -> Any:
-    """As `launch`, but `dim` counts blocks. On a GPU each has `block_dim` threads, which are one
-    more axis of `tid()`. On the CPU a block is one thread, whose coordinate on that axis is 0."""
+    """As `launch`, but `dim` counts blocks. Each has `block_dim` threads, which are one more axis
+    of `tid()`. On the CPU, a kernel that cannot tell, or that adapts to `block_dim()`, runs one
+    thread a block."""
     given = {**dict(zip(_AFTER_DIM, args, strict=False)), **options}
     if len(given) < len(args) + len(options):
         _SIGNATURE.bind(kernel, dim, *args, **options)  # Raises, as Python would.
@@ -138,12 +138,17 @@ def launch_beside(kernel: Kernel, dim: Any, arguments: Sequence[Any]) -> None:
 
 
 def _record(
-    kernel: Kernel, dim: Any, inputs: Any, outputs: Any, device: DeviceLike, adjoint: bool
+    kernel: Kernel,
+    dim: Any,
+    inputs: Any,
+    outputs: Any,
+    device: DeviceLike,
+    adjoint: bool,
+    block_dim: int | None,
 ) -> Launch:
     arguments = arguments_for(kernel.key, kernel._parameters, inputs, outputs)
-    arrays = [x.ndarray if isinstance(x, Field) else x for x in arguments]
-    special = specialised_for(kernel, arrays) if kernel.is_generic else kernel
-    recorded = Launch(special, device, adjoint=adjoint)
+    special = specialised_for(kernel, arguments)
+    recorded = Launch(special, device, block_dim=block_dim, adjoint=adjoint)
     recorded.set_dim(dim)
     recorded.set_params(arguments)
     return recorded

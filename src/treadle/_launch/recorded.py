@@ -12,8 +12,9 @@ from treadle._fields.domains import Domain
 from treadle._fields.field import Field
 from treadle._kernel import Kernel
 from treadle._launch.dispatch import dispatch
+from treadle._runtime import blocks
 from treadle._runtime.arguments import blame, convert_argument, launch_extents
-from treadle._runtime.calls import Deferred
+from treadle._runtime.deferred import Deferred
 from treadle._types import Composite
 from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import blank_value
@@ -40,7 +41,8 @@ class Launch:
     ) -> None:
         if not isinstance(kernel, Kernel):
             raise TypeError(f"`kernel` must be a kernel, not {kernel!r}")
-        kernel._program()  # Its errors belong here, not at the first replay.
+        # Its errors belong here, not at the first replay.
+        blocks.kernel_to_inspect(kernel, block_dim)._program()
         self.kernel, self.device = kernel, get_device(device)
         self._extents: tuple[int, ...] | Domain = (0,)
         self._arguments = [blank_value(parameter.type) for parameter in kernel._parameters]
@@ -51,10 +53,8 @@ class Launch:
         """Run the kernel, as `launch` would."""
         on_cpu = self.device is CPU and stream is None
         queue = None if on_cpu else streams.stream_on(self.device, stream)
-        given, adjoints = (
-            (self._extents, self._arguments, ()),
-            (self._adjoints, ()) if self.adjoint else None,
-        )
+        given = self._extents, self._arguments, ()
+        adjoints = (self._adjoints, ()) if self.adjoint else None
         dispatch(self.kernel, given, queue, self._block_dim, adjoints, self._record_tape, True)
 
     def set_dim(self, dim: int | Sequence[int] | Domain) -> None:

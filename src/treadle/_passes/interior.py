@@ -1,4 +1,4 @@
-"""Specialises a kernel on the stretch of each row that is clear of every edge.
+"""Splits each row into an interior, which needs no bounds checks, and its borders.
 
     if k == 0: out[k] = 0.0                             from 1 to min(len(u) + 1, len(out)):
     else: out[k] = u[k - 1]                       ->        out[k] = u[k - 1], unchecked

@@ -55,9 +55,9 @@ class DenseLaunch(NamedTuple):
 
     def cpu_variant(self, settings: Settings) -> Variant:
         short_rows = self.row is not None and self.row < short_row_limit(settings)
-        layouts = tuple(CONFORMS * (short_rows and each) for each in self.conforming)
+        layouts = tuple(CONFORMS if short_rows and each else 0 for each in self.conforming)
         return Variant(self.rank, short_rows, layouts, ())
 
     def gpu_variant(self) -> Variant:
-        layouts = tuple(CONFORMS * each for each in self.conforming)
+        layouts = tuple(CONFORMS if each else 0 for each in self.conforming)
         return Variant(self.rank, False, layouts, (), self.lone)

@@ -32,8 +32,8 @@ def explain(program: Program) -> str:
             and program.exact
             and strategy.reason not in (OBSERVED, LOCAL_ARRAY)
         )
-        what = f"{'exact ' * is_exact}atomic {atomic.attr.value}"
-        order = ", in thread order" * (atomic in schedule.strategies.ordered)
+        what = f"{'exact ' if is_exact else ''}atomic {atomic.attr.value}"
+        order = ", in thread order" if atomic in schedule.strategies.ordered else ""
         note(atomic.span, f"{what}{order}: {strategy.method.value}, because {strategy.reason}")
     for span, text in remarks:
         if span:
@@ -48,7 +48,8 @@ def explain(program: Program) -> str:
 def _heading(schedule: Schedule) -> str:
     variant = schedule.variant
     facts = [f"{variant.rank} launch {'axis' if variant.rank == 1 else 'axes'}"]
-    facts += ["short rows"] * variant.short_rows
+    if variant.short_rows:
+        facts.append("short rows")
     names = [parameter.name for parameter in schedule.program.parameters]
     facts += [f"`{names[a]}` overlapping `{names[b]}`" for a, b in variant.overlaps]
     mode = "deterministic" if schedule.program.exact else "determinism not guaranteed"
@@ -59,7 +60,7 @@ def _summary(schedule: Schedule) -> list[str]:
     strategies, lanes = schedule.strategies, schedule.lanes
     simd = "not vectorised" if lanes == 1 else f"vectorised, {lanes} lanes"
     culprits = sorted({atomic.span.line for atomic in strategies.ordered if atomic.span})
-    where = f"line{'s' * (len(culprits) > 1)} {', '.join(map(str, culprits))}"
+    where = f"{'lines' if len(culprits) > 1 else 'line'} {', '.join(map(str, culprits))}"
     if not strategies.serial_axes:
         sharing = "runs in parallel"
     elif schedule.counting:

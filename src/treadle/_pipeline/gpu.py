@@ -6,7 +6,7 @@ import warnings
 from typing import Any, NamedTuple
 
 from treadle._analysis.local_arrays import local_bytes
-from treadle._analysis.strategies import Launch
+from treadle._analysis.strategies import LaunchFacts
 from treadle._diagnostics import CompileError
 from treadle._frontend.lowering import room_to_recurse
 from treadle._gpu.entry import write_kernel, write_routine
@@ -95,7 +95,7 @@ def _plan(program: Program, variant: Variant, verify_fp: bool) -> Plan:
         raise CompileError(f"on a GPU, local arrays may take {_MOST_LOCAL_BYTES} bytes", last.span)
     # A thread that is alone in its batch member shares cells with no other.
     apart = variant.rank if variant.lone else program.batch_axes
-    launch = Launch(variant.rank, apart, in_rows=False, exact=program.exact)
+    launch = LaunchFacts(variant.rank, apart, in_rows=False, exact=program.exact)
     groups = sharing_groups(program, variant)
     strategies = choose_strategies(kernel, groups, launch, program.is_derivative)
     return Plan(
@@ -117,7 +117,7 @@ def _compile(program: Program, variant: Variant, settings: _CodeOptions) -> tupl
         else:
             (function,) = step.arguments
             name = re.sub("[^A-Za-z0-9]", "_", program.name)[:200]
-            name = f"treadle_{name}" + "_count" * (function is not plan.kernel)
+            name = f"treadle_{name}" if function is plan.kernel else f"treadle_{name}_count"
             words = write_kernel(unit, name, plan, function, layouts)
         parameters = [word.position for word in words]
         steps.append(

@@ -10,7 +10,7 @@ from treadle._analysis.effects import OUTSIDE, effects_of
 from treadle._analysis.local_arrays import check_lifetimes
 from treadle._analysis.races import may_race
 from treadle._analysis.strategies import (
-    Launch,
+    LaunchFacts,
     Method,
     Strategies,
     Strategy,
@@ -56,8 +56,8 @@ class CodeOptions(NamedTuple):
     cache_bytes: int = 0
 
 
-def dump(stage: str, text: "functools.partial[str]") -> None:
-    if stage in os.environ.get("TREADLE_DUMP", "").split(","):
+def dump(stage: str, text: "functools.partial[str]", asked_as: str = "") -> None:
+    if (asked_as or stage) in os.environ.get("TREADLE_DUMP", "").split(","):
         print(f"; after {stage}\n{text()}", file=sys.stderr)
 
 
@@ -135,7 +135,7 @@ class Schedule:
         self.size = total_size(self.kernel)
         self.has_loops = ops.LOOP in self.kernel.ops
         groups = sharing_groups(program, variant)
-        launch = Launch(
+        launch = LaunchFacts(
             variant.rank, program.batch_axes, not variant.short_rows, program.exact, settings.forced
         )
         if settings.check_races and not program.is_derivative:

@@ -11,31 +11,12 @@ from treadle._devices.devices import CPU, Device
 from treadle._kernel import Kernel
 from treadle._pipeline import Parameter, Program
 from treadle._runtime.arguments import arguments_for, blame, convert_argument, launch_extents
+from treadle._runtime.deferred import Deferred
 from treadle._runtime.inference import specialised_for
 from treadle._runtime.launchers import launcher_of
-from treadle._types import SCALAR_TYPES, ArrayType, Composite, float32, is_struct_type, leaves
+from treadle._types import ArrayType, Composite, is_struct_type, leaves
 from treadle._types.conversion import COMPLAINTS
-from treadle._types.jax_values import StandIn
 from treadle._types.structs import holds_arrays
-
-
-class Deferred(StandIn):
-    """A number, vector or matrix that only the recorded work will know. A launch can take it."""
-
-    def __init__(self, cell: array) -> None:
-        self._cell = cell  # Its one element will hold the value.
-
-    def _in_python(self) -> Any:
-        """Some value of the kind that Python would have in its place."""
-        type = self._cell.dtype
-        return type._numpy_.type(0).item() if type in SCALAR_TYPES else type()
-
-    def _typical(self) -> Any:
-        """For a generic kernel to choose by. A float32 has no more digits for it to keep."""
-        return float32() if self._cell.dtype is float32 else self._in_python()
-
-    def _as(self, type: Any) -> "Deferred":
-        return self
 
 
 class Call(NamedTuple):
@@ -75,9 +56,7 @@ def pinned(kernel: Kernel, dim: object, inputs: Any, outputs: Any, device: Devic
     except COMPLAINTS as error:
         raise blame(name, error) from None
     arguments = arguments_for(name, kernel._parameters, inputs, outputs)
-    if kernel.is_generic:
-        typical = [x._typical() if isinstance(x, Deferred) else x for x in arguments]
-        kernel = specialised_for(kernel, typical)
+    kernel = specialised_for(kernel, arguments)
     program = kernel._program(settings)
     values = [
         converted(name, program.parameters[k], value, k in program.written, device)

@@ -1,13 +1,18 @@
 """Choosing a generic kernel's types from its arguments."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from treadle._arrays import array
 from treadle._arrays.memory import borrow
+from treadle._fields.field import Field
 from treadle._kernel import Kernel
-from treadle._runtime.arguments import blame
+from treadle._pipeline import Parameter
+from treadle._runtime.arguments import arguments_for, blame
+from treadle._runtime.deferred import Deferred
 from treadle._types import (
     ArrayType,
     Composite,
@@ -31,14 +36,40 @@ from treadle._types.conversion import COMPLAINTS, describe
 _COMPONENT_AXES = {Vector: 1, Matrix: 2, Quaternion: 1, Transformation: 1}
 
 
+def specialised(kernel: Kernel, inputs: Any, outputs: Any) -> Kernel:
+    if not kernel.is_generic:
+        return kernel
+    return specialised_for(kernel, arguments_for(kernel.key, kernel._parameters, inputs, outputs))
+
+
 def specialised_for(kernel: Kernel, arguments: Sequence[Any]) -> Kernel:
-    types = []
-    for (name, pattern), value in zip(kernel._parameters, arguments, strict=True):
-        try:
-            types.append(inferred_type(pattern, value) if is_generic(pattern) else pattern)
-        except COMPLAINTS as error:
-            raise blame(kernel.key, error, name) from None
-    return kernel._specialisations.get(tuple(types)) or kernel._specialised(tuple(types))
+    if not kernel.is_generic:
+        return kernel
+    deciding = [arguments[k] for k in kernel._generic_positions]
+    classes = tuple([x._array_type_ if type(x) is array else type(x) for x in deciding])
+    if (special := kernel._by_classes.get(classes)) is None:
+        types = tuple(map(functools.partial(_type_for, kernel), kernel._parameters, arguments))
+        special = kernel._specialisations.get(types) or kernel._specialised(types)
+        if all(map(_is_typed_by_class, deciding)):
+            kernel._by_classes[classes] = special
+    return special
+
+
+def _type_for(kernel: Kernel, parameter: Parameter, value: Any) -> Any:
+    if isinstance(value, Field | Deferred):
+        value = value.ndarray if isinstance(value, Field) else value._typical()
+    try:
+        return (
+            inferred_type(parameter.type, value) if is_generic(parameter.type) else parameter.type
+        )
+    except COMPLAINTS as error:
+        raise blame(kernel.key, error, parameter.name) from None
+
+
+def _is_typed_by_class(value: object) -> bool:
+    """The class of another library's array does not say what it holds."""
+    known = None if isinstance(value, Field | Deferred) else type_of(value)
+    return type(value) is array or (known is not None and not isinstance(known, ArrayType))
 
 
 def inferred_type(pattern: Any, value: object) -> Any:

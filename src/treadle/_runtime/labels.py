@@ -24,7 +24,7 @@ def without_labels(
     for k in domains:
         blame = f"kernel `{kernel.key}`, parameter `{kernel._parameters[k].name}`"
         arguments[k] = array_of(arguments[k], kernel._parameters[k], blame)
-    special = specialised_for(kernel, arguments) if kernel.is_generic else kernel
+    special = specialised_for(kernel, arguments)
     fields = [(special._parameters[k], domain) for k, domain in domains.items()]
     launch = dim if isinstance(dim, Domain) else None
     placed = special._placed(placement_of(kernel.key, launch, fields))

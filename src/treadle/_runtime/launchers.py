@@ -1,7 +1,7 @@
 """What stands between a kernel and its compiled code.
 
-The native launcher takes scalars, composites and arrays. A generic kernel, or one with structs,
-has another launcher in front of it, so that ordinary launches pay nothing for either.
+The native launcher takes scalars, composites and arrays. A kernel with structs has another launcher
+in front of it, so that ordinary launches pay nothing for them.
 """
 
 import operator
@@ -26,9 +26,8 @@ from treadle._runtime.arguments import (
     convert_argument,
     launch_extents,
 )
-from treadle._runtime.inference import specialised_for
 from treadle._settings import Settings
-from treadle._types import ArrayType, bool_, is_generic, is_struct_type, leaves, type_of
+from treadle._types import ArrayType, bool_, is_struct_type, leaves
 from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import holds_arrays
 
@@ -40,6 +39,7 @@ class Launcher(Protocol):
 
 
 def launcher_for(kernel: Kernel, settings: Settings, device: Device = CPU) -> Launcher:
+    """The kernel must not be generic."""
     launchers: dict[Any, Launcher] = kernel._launchers if device is CPU else kernel._gpu_launchers
     key = settings if device is CPU else (settings, device.ordinal)
     if key not in launchers:
@@ -48,8 +48,6 @@ def launcher_for(kernel: Kernel, settings: Settings, device: Device = CPU) -> La
 
 
 def _for_kernel(kernel: Kernel, settings: Settings, device: Device) -> Launcher:
-    if kernel.is_generic:
-        return _Specialising(kernel, settings, device)
     launcher = _for_program(kernel._program(settings), settings, device)
     if any(is_struct_type(parameter.type) for parameter in kernel._parameters):
         return _Flattening(kernel, launcher)
@@ -80,32 +78,6 @@ def _native_launcher(program: Program, settings: Settings, for_gpu: bool) -> Any
 
 # For a program that is no kernel's own, such as a derivative, or that was recorded.
 launcher_of, native_launcher_of = memoised(_for_program), memoised(_native_launcher)
-
-
-class _Specialising:
-    """Launches a generic kernel with the types of the arguments."""
-
-    def __init__(self, kernel: Kernel, settings: Settings, device: Device) -> None:
-        self._kernel, self._settings, self._device = kernel, settings, device
-        self._generic = [k for k, (_, type) in enumerate(kernel._parameters) if is_generic(type)]
-        self._by_classes: dict[tuple[Any, ...], Launcher] = {}
-
-    def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Any) -> None:
-        kernel = self._kernel
-        arguments = arguments_for(kernel.key, kernel._parameters, inputs, outputs)
-        deciding = [arguments[k] for k in self._generic]
-        classes = tuple([x._array_type_ if type(x) is array else type(x) for x in deciding])
-        if (special := self._by_classes.get(classes)) is None:
-            special = launcher_for(specialised_for(kernel, arguments), self._settings, self._device)
-            if all(map(_is_typed_by_class, deciding)):
-                self._by_classes[classes] = special
-        special.launch(dim, arguments, (), *stream)
-
-
-def _is_typed_by_class(value: object) -> bool:
-    """The class of another library's array does not say what it holds."""
-    known = type_of(value)
-    return type(value) is array or (known is not None and not isinstance(known, ArrayType))
 
 
 class _Flattening:

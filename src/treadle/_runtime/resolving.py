@@ -18,7 +18,8 @@ from treadle._pipeline import Parameter, Program
 from treadle._pipeline.lookups import ids_looked_up, with_lookups_replaced
 from treadle._pipeline.memo import memoised
 from treadle._runtime import resources
-from treadle._runtime.calls import Call, Deferred
+from treadle._runtime.calls import Call
+from treadle._runtime.deferred import Deferred
 from treadle._runtime.resources import Members, Resource
 from treadle._types import ArrayType, uint64
 

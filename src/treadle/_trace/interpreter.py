@@ -11,7 +11,8 @@ import numpy as np
 
 from treadle._arrays import array, holdings, moves
 from treadle._arrays.memory import Memory, allocate, at_address, device_of, view_at
-from treadle._runtime.calls import Call, Deferred
+from treadle._runtime.calls import Call
+from treadle._runtime.deferred import Deferred
 from treadle._scopes import Scope, Undo
 from treadle._trace.nodes import (
     Allocate,

@@ -5,7 +5,8 @@ from typing import Any
 
 from treadle._arrays import array
 from treadle._arrays.memory import Memory
-from treadle._runtime.calls import Call, Deferred
+from treadle._runtime.calls import Call
+from treadle._runtime.deferred import Deferred
 from treadle._runtime.launchers import hold_arguments
 from treadle._runtime.resources import Members, Resource
 from treadle._trace.addresses import AddressMap, view_of

@@ -145,7 +145,7 @@ class Tape(Scope["Tape"]):
     ) -> None:
         """Record a launch that has just run. It is too late to save what that overwrote."""
         where = get_device(device)
-        kernel = blocks.kernel_for(kernel, dim, inputs, outputs, block_dim or None, where)
+        kernel, dim = blocks.kernel_for(kernel, dim, inputs, outputs, block_dim or None, where)
         self._recorder.record_afterwards(pinned(kernel, dim, inputs, outputs, where))
         self._seal_if_outside()
 
@@ -209,7 +209,7 @@ def launch_adjoint(call: Call, adj_inputs: Sequence[Any], adj_outputs: Sequence[
     """Differentiates at the values that the arrays hold now. An adjoint of None means `.grad`."""
     given, cotangents = _given_adjoints(call, adj_inputs, adj_outputs), Cotangents()
     recorder = Recorder(cast(Any, recording.capture()))
-    call = recorder.with_host_data(call)
+    call = blocks.to_differentiate(recorder.with_host_data(call))
     call, _, _ = resolving.for_derivative(call, recorder.bound, takes_all_named=False)
     # Copies, since one array may be passed twice with an adjoint for each.
     values = [copy.copy(x) if k in given else x for k, x in enumerate(call.values)]

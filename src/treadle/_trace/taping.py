@@ -12,7 +12,7 @@ from treadle._arrays.memory import Memory
 from treadle._devices import recording
 from treadle._options import enables_backward
 from treadle._pipeline.footprint import footprint
-from treadle._runtime import resolving
+from treadle._runtime import blocks, resolving
 from treadle._runtime.calls import Call
 from treadle._trace import rewinds
 from treadle._trace.adjoints import is_sparse, temporary, written_part
@@ -103,7 +103,10 @@ class TapeRecorder(Recorder):
         assert call.kernel
         resolved, chosen, left = resolving.for_derivative(call, self.bound, takes_all_named=True)
         self.kept += *chosen, *left
-        step = self.step_for(resolved)
+        derivable = resolved
+        if (folded := blocks.to_differentiate(call)) is not call:
+            derivable, _, _ = resolving.for_derivative(folded, self.bound, takes_all_named=True)
+        step = self.step_for(derivable)
         in_table = [self.view_of_array(x) for each in left for x in each._current().present()]
         is_enabled = call.kernel._options.get(
             "enable_backward", enables_backward(call.kernel._module)

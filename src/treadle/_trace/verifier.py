@@ -26,7 +26,7 @@ from treadle._types import ArrayType
 
 
 def inspected(stage: str, steps: list[Step], arguments: Collection[Buffer] = ()) -> list[Step]:
-    dump("trace", functools.partial(to_text, steps))
+    dump(stage, functools.partial(to_text, steps), asked_as="trace")
     if os.environ.get("TREADLE_VERIFY"):
         verify(steps, arguments, stage)
     return steps

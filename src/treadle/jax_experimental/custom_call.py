@@ -28,6 +28,7 @@ from treadle._pipeline.compiling import (
     compiled_for_cpu,
     compiled_for_gpu,
 )
+from treadle._runtime.blocks import kernel_for_jax
 from treadle._settings import Settings
 from treadle._types import ArrayType, is_struct_type, type_name
 
@@ -88,7 +89,9 @@ def jax_kernel(
         extents = stated or guessed(program, model)
         outputs = range(len(args), len(program.parameters))
         shapes = tuple(_output_shape(program, index, model, extents) for index in outputs)
-        launch = _Launch(program, extents or (1,), shapes, _settings.in_force)
+        settings = _settings.in_force
+        chosen, extents = kernel_for_jax(kernel, extents or (1,), None, None, settings)
+        launch = _Launch(chosen._program(settings), extents, shapes, settings)
         return list(primitive.bind(*operands, launch=launch))
 
     call.__name__ = call.__qualname__ = kernel.key

@@ -6,7 +6,7 @@ from typing import Any
 from treadle._jax.callables.mistakes import check_returned
 from treadle._jax.signature import Role, Signature
 from treadle._pipeline import Parameter
-from treadle._runtime.calls import Deferred
+from treadle._runtime.deferred import Deferred
 from treadle._types import SCALAR_TYPES, ArrayType, is_struct_type, leaves
 
 

@@ -24,7 +24,8 @@ from treadle._library.handles import RecordWords, arrays_of
 from treadle._pipeline import Program
 from treadle._pipeline.lookups import ids_looked_up
 from treadle._runtime import resolving
-from treadle._runtime.calls import Call, Deferred
+from treadle._runtime.calls import Call
+from treadle._runtime.deferred import Deferred
 from treadle._runtime.resources import Members, Resource
 from treadle._trace.interpreter import bound_memory
 from treadle._trace.nodes import Allocate, Buffer, Step, View, reads, with_views, writes

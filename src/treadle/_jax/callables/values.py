@@ -13,7 +13,7 @@ from treadle._arrays import array
 from treadle._devices import recording
 from treadle._kernel import Kernel, kernel
 from treadle._launch import launch
-from treadle._runtime.calls import Deferred
+from treadle._runtime.deferred import Deferred
 from treadle._types import FLOAT_TYPES, SCALAR_TYPES, ArrayType
 
 _NEEDING_THE_VALUE = """

@@ -21,6 +21,7 @@ from treadle._frontend.values import (
     zero,
 )
 from treadle._ir import arithmetic as op
+from treadle._ir import blocks, ops
 from treadle._ir.nodes import Const
 from treadle._ir.scalars import I32
 from treadle._library.tiles.arguments import check_storage, constant, element_type, shape_of
@@ -39,8 +40,10 @@ def _filled(caller: Caller, shape: Operand, value: Typed, storage: Operand) -> T
 
 @intrinsic
 def block_dim(caller: Caller) -> int:
-    """The number of threads in a block: the launch's `block_dim` on a GPU, and otherwise 1."""
-    return scalar(Const(I32, caller.team().size))
+    """The number of threads in this block."""
+    if caller.team().is_probe:
+        return scalar(caller.builder.emit(ops.DEVICE, (), (I32,), blocks.SIZE)[0])
+    return scalar(Const(I32, caller.block_of_threads.size))
 
 
 @intrinsic
@@ -151,12 +154,13 @@ def tile_randf(
 
 @intrinsic
 def tile_of_threads(caller: Caller, x: Any, preserve_type: Any = False) -> Any:
-    team, value = caller.team(), typed(x)
+    team = caller.team()
+    value = team.marked(blocks.GATHERED, typed(x))
     is_whole = constant(preserve_type, "`preserve_type`") or is_struct_type(value.type)
     type, shape = value.type, () if is_whole else value.type._shape_
     made = team.new(type._wp_scalar_type_ if shape else type, (*shape, team.size))
     rows = made.view((), (made.type.size // team.size, team.size), (team.size, 1))
-    with team.each(team.size) as (thread,):
+    with team.each_thread() as thread:
         for k, part in enumerate(map(scalar, value.parts) if shape else [value]):
             rows[k, thread] = part
     return made.operand
@@ -193,15 +197,13 @@ def untile(caller: Caller, a: Any) -> Any:
         )
     rank = team.rank()
     if not shape:
-        return source[rank]
+        return team.marked(blocks.OWN, source[rank])
     parts = [
         source[(*divmod(k, shape[-1])[2 - len(shape) :], rank)].value
         for k in range(math.prod(shape))
     ]
-    return Typed(
-        vector(*shape, source.dtype) if len(shape) == 1 else matrix(tuple(shape), source.dtype),
-        parts,
-    )
+    type = vector(*shape, source.dtype) if len(shape) == 1 else matrix(tuple(shape), source.dtype)
+    return team.marked(blocks.OWN, Typed(type, parts))
 
 
 @intrinsic

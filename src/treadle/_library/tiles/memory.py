@@ -23,6 +23,7 @@ from treadle._frontend.values import (
     scalar,
 )
 from treadle._ir import arithmetic as op
+from treadle._ir import blocks
 from treadle._ir.builder import TRUE, ZERO
 from treadle._ir.nodes import Value
 from treadle._ir.ops import Place, Subscript, Update
@@ -208,8 +209,8 @@ def _checked(caller: Caller, target: Tile, indices: Sequence[Operand]) -> list[V
 def tile_scatter_masked(caller: Caller, a: Any, *args: Any, **named: Any) -> None:
     """`tile_scatter_masked(a, i, …, value, has_value)`: each thread may store one element."""
     target, indices, value, has_value = _scattered(caller, a, args, named, "tile_scatter_masked")
-    with target.team.each(target.team.size), caller.builder.only_if(has_value):
-        target[_checked(caller, target, indices)] = value
+    with target.team.each_thread(), caller.builder.only_if(has_value):
+        target[_checked(caller, target, indices)] = target.team.marked(blocks.SCATTERED, value)
 
 
 @intrinsic
@@ -218,9 +219,14 @@ def tile_scatter_add(caller: Caller, a: Any, *args: Any, **named: Any) -> None:
     do so in thread order."""
     target, indices, value, has_value = _scattered(caller, a, args, named, "tile_scatter_add")
     builder, team = caller.builder, target.team
+    if team.is_probe:
+        with builder.only_if(has_value):
+            cell = Cell(builder, target.dtype, target.place(_checked(caller, target, indices)))
+            _add_to(caller, cell, team.marked(blocks.SCATTERED, value), is_atomic=True)
+        return
     wanted, values = team.new(bool_, (team.size,)), team.new(target.dtype, (team.size,))
     places = team.new(int32, (team.size, len(indices)))
-    with team.each(team.size) as (thread,):
+    with team.each_thread() as thread:
         wanted[thread], values[thread] = scalar(has_value), value
         with builder.only_if(has_value):
             for k, index in enumerate(_checked(caller, target, indices)):

@@ -13,6 +13,7 @@ from treadle._frontend.calls import Caller
 from treadle._frontend.tiles import Tile, as_tile, number, require_like
 from treadle._frontend.values import Operand, Typed, coerce, flatten, refill, scalar, zero
 from treadle._ir import arithmetic as op
+from treadle._ir import blocks
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Value
 from treadle._library.tiles.arguments import axis_of, require_scalars, without_derivative
@@ -48,8 +49,10 @@ def _in_strands(
         found = team.fold(
             width - 1, stranded(0), lambda k, x: combine(x, stranded(team.plus(k, 1)))
         )
+        if team.is_probe:  # It must see how elements combine, though its tiles may have just one.
+            found = combine(found, found)
         for result, value in zip(results, found, strict=True):
-            result[0] = value
+            result[0] = team.marked(blocks.REDUCED, value)
     return results
 
 
@@ -72,7 +75,8 @@ def _reduced(source: Tile, combine: Combine, axis: Operand = None) -> Typed:
             return source[[*at[:along], k, *at[along : len(shape)]]]
 
         count = source.shape[along] - 1
-        made[at] = team.fold(count, item(0), lambda k, x: checked(x, item(team.plus(k, 1))))
+        found = team.fold(count, item(0), lambda k, x: checked(x, item(team.plus(k, 1))))
+        made[at] = team.marked(blocks.REDUCED, found) if along == len(shape) else found
     return made.operand
 
 

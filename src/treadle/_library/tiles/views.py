@@ -109,7 +109,8 @@ def tile_broadcast(caller: Caller, a: Any, shape: Any) -> Any:
     if added < 0 or min(wanted) < 1 or any(own not in (1, other) for own, other in pairs):
         raise CompileError(f"a tile of shape {whole.shape} does not broadcast to {wanted}")
     strides = [
-        stride * (extent > 1) for extent, stride in zip(whole.shape, whole.strides, strict=True)
+        stride if extent > 1 else 0
+        for extent, stride in zip(whole.shape, whole.strides, strict=True)
     ]
     return whole.view((), wanted, [*[0] * added, *strides]).operand
 

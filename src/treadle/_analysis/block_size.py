@@ -1,0 +1,307 @@
+"""Whether a block of one thread does what a whole block would, judged from the kernel's probe.
+
+It does if nothing that the kernel writes depends on a thread's rank or on `block_dim()`. It is also
+taken to if the kernel *adapts*: its threads share out their work in *strided* loops, such as
+`for k in range(rank, n, block_dim())`, and combine what they find in reductions or atomics.
+"""
+
+import enum
+from collections.abc import Sequence
+
+from treadle._analysis.taint import FLAGS, GLOBAL, Known, Taint, union
+from treadle._ir import arithmetic as op
+from treadle._ir import blocks, ops
+from treadle._ir.builder import FALSE, TRUE, ZERO
+from treadle._ir.nodes import Const, Function, Instr, Value
+from treadle._ir.ops import Update
+
+
+class Dependence(enum.Enum):
+    NONE = enum.auto()
+    ADAPTS = enum.auto()
+    NEEDS_THREADS = enum.auto()
+
+
+_RANK = 1 << 0  # It is computed from the rank,
+_IS_RANK = 1 << 1  # or is the rank itself.
+_SIZE = 1 << 2  # It is computed from `block_dim()`,
+_QUOTIENT = 1 << 3  # or by dividing by that.
+_TRIP = 1 << 4  # It counts the trips of a strided loop. As a context: inside such a loop.
+_SHARE = 1 << 5  # It comes from the items that fell to this thread in a strided loop.
+_PER_THREAD = 1 << 6  # It is an element of a tile that has one for each thread.
+_FIRST = 1 << 7  # It is true in the block's first thread at most. As a context: in that thread.
+_OTHERS = 1 << 8  # It is true in all the other threads, and perhaps in the first.
+_SINGLE = 1 << 9  # Only the first thread computed it.
+_TOGETHER = 1 << 10  # As a context: in a tile operation.
+_THREADS = 1 << 11  # It has passed through a tile, and depends on how many threads there are.
+_POOLED = 1 << 12  # It comes from the values of all the threads, and is the same in each.
+_OF_A_TRIP = 1 << 13  # It pools just one trip's items, whose number is the block's size.
+_SUM = 1 << 14  # It is a thread's part of a float sum, so only linear operations keep the total.
+_OF_A_BLOCK = 1 << 15  # It comes from a loop whose start, and so whose items, the size decides.
+
+_DEPENDENT = _RANK | _SIZE | _THREADS
+_EXACT = _IS_RANK | _FIRST | _OTHERS  # No computation keeps these.
+
+
+def dependence_of(probe: Function, rank_axis: int) -> Dependence:
+    """`rank_axis` is the axis of `tid()` along which a block's threads lie."""
+    survey = _Survey(rank_axis)
+    survey.run(probe)
+    if survey.culprits:
+        return Dependence.NEEDS_THREADS
+    return Dependence.ADAPTS if survey.adapts else Dependence.NONE
+
+
+def has_strided_loops(probe: Function) -> bool:
+    survey = _Survey(-1)
+    survey.run(probe)
+    return survey.strides
+
+
+def _plain(flags: int) -> int:
+    return flags & ~_EXACT | (_SINGLE if flags & _FIRST else 0) | (_RANK if flags & _OTHERS else 0)
+
+
+def _negated(flags: int) -> int:
+    return flags ^ (_FIRST | _OTHERS) if flags & (_FIRST | _OTHERS) else flags
+
+
+class _Survey(Taint):
+    def __init__(self, rank_axis: int) -> None:
+        super().__init__()
+        self._rank_axis = rank_axis
+        self._strided_whiles: set[Instr] = set()
+        self._strided: set[Instr] = set()
+        self.culprits: list[Instr] = []
+        self.adapts = self.strides = False
+
+    def begin_round(self) -> None:
+        self.culprits.clear()
+
+    def entering(self, context: int, condition: int, holds: bool) -> int:
+        condition = condition if holds else _negated(condition)
+        return context | (condition & ~_RANK if condition & _FIRST else _plain(condition)) & ~_TRIP
+
+    def select(self, instr: Instr, condition: int, choices: Sequence[Value], known: Known) -> int:
+        first, second = (known.get(choice, 0) for choice in choices)
+        for test, choice, other in (
+            (condition, choices[1], first),
+            (_negated(condition), choices[0], second),
+        ):
+            if choice in (TRUE, FALSE):
+                return _conjunction(
+                    test, other if choice == FALSE else _negated(other), choice == TRUE
+                )
+        flags = _plain(condition) & ~_TOGETHER | _plain(first) | _plain(second)
+        if condition & _SIZE and (step := _step_of_range(instr)):
+            return flags | _of_range(step, first, second)
+        if condition & _FIRST and _is_a_term_in_all(choices[1], second):
+            return flags | _RANK
+        return flags | (_SUM if condition & _FIRST and _is_float(choices[0]) else 0)
+
+    def loop(self, instr: Instr, known: Known, context: int) -> list[int]:
+        (body,), control = instr.regions, self.control_of(instr, known)
+        counted = known.get(instr.args[0], 0)
+        if control & _SIZE & ~counted and instr not in self._strided_whiles:
+            if any(
+                self.carried(x) & _SIZE and _is_induction_variable(instr, x)
+                for x in body.params[1:]
+            ):
+                self._strided_whiles.add(instr)
+                self.start_again()
+        if not (counted & _QUOTIENT or instr in self._strided_whiles):
+            known[body.params[0]] = 0
+            inside = self.entering(context, control & ~_FIRST, True)
+            if known.get(instr.args[1], 0) & _FIRST:
+                inside |= _FIRST
+            return [x | _plain(control) for x in self.trip(instr, known, inside)]
+        self.adapts = self.strides = True
+        known[body.params[0]] = _TRIP
+        self._strided.add(instr)
+        last = self.trip(instr, known, context | _TRIP | control & _THREADS)
+        inherited = control & (_THREADS | _OF_A_BLOCK)
+        if instr in self._strided_whiles and any(known.get(x, 0) & _SIZE for x in instr.args[2:]):
+            inherited |= _OF_A_BLOCK
+        results = []
+        for flags, first in zip(last, instr.args[2:], strict=True):
+            flags |= inherited
+            if flags & _SUM and _is_a_term_in_all(first, known.get(first, 0)):
+                flags |= _THREADS
+            is_shared_out = not flags & (~FLAGS | _POOLED)
+            results.append(flags & ~(_TRIP | _OF_A_TRIP) | (_SHARE if is_shared_out else 0))
+        return results
+
+    def carrying(self, loop: Instr, param: Value, flags: int) -> int:
+        flags = _plain(flags)
+        if loop not in self._strided or not _is_added_to(loop, param):
+            return flags
+        if loop in self._strided_whiles and flags & (_SIZE | _RANK) and not _is_float(param):
+            return _combined(flags & ~_SIZE | _TRIP)
+        if flags & _POOLED and not flags & _SHARE:
+            return flags & ~_OF_A_TRIP  # A running total, which every thread has.
+        return flags | (_SUM if _is_float(param) else 0)
+
+    def instruction(self, instr: Instr, args: list[int], context: int) -> int:
+        kind = instr.op
+        if kind is ops.TID:
+            return _RANK | _IS_RANK if instr.attr == self._rank_axis else 0
+        if kind is ops.DEVICE:
+            return self._marked(instr.attr, _plain(union(args)), context)
+        if kind in ops.ACCESSES:
+            return self._access(instr, [_plain(arg) for arg in args], context)
+        if kind is ops.PRINT and union(args) & _DEPENDENT:
+            self.culprits.append(instr)
+        if kind in (op.EQ, op.NE, op.LT) and ZERO in instr.args and union(args) & _IS_RANK:
+            return _FIRST if kind is op.EQ else _OTHERS if kind is op.NE or args[1] else 0
+        if kind is op.XOR and instr.args[1] == TRUE:
+            return _negated(args[0])
+        if kind is op.AND and union(args) & _FIRST:
+            return _conjunction(args[0], args[1], False)
+        if kind is op.OR and union(args) & _OTHERS:
+            return _conjunction(_negated(args[0]), _negated(args[1]), True)
+        flags = union([_plain(arg) for arg in args])
+        if flags & _SUM and not context & _FIRST and not _keeps_total(instr, args, context):
+            flags |= _THREADS
+        if not any(map(_is_float, instr.results)):
+            flags &= ~_SUM
+        if kind is op.DIV and args[1] & _SIZE:
+            return flags | _QUOTIENT
+        return _combined(flags & ~_SIZE if kind is op.MUL and flags & _TRIP else flags)
+
+    def _marked(self, name: str, flags: int, context: int) -> int:
+        if name == blocks.SIZE:
+            return _SIZE
+        if name == blocks.TOGETHER:
+            return _TOGETHER
+        if name == blocks.REDUCED:
+            return flags & ~(_PER_THREAD | _SUM)
+        self.adapts = True
+        if name == blocks.OWN:
+            return flags & ~_PER_THREAD | _SHARE
+        # If every thread gives the same value, their sum counts the threads.
+        is_shared_out = flags & (_SHARE | _SINGLE) or context & (_TRIP | _FIRST | _SHARE)
+        counts = _THREADS if flags & _DEPENDENT or not is_shared_out else 0
+        kept = counts | flags & _OF_A_BLOCK
+        if name == blocks.SCATTERED:
+            return kept
+        return kept | flags & _SUM | _PER_THREAD | _POOLED | (_OF_A_TRIP if context & _TRIP else 0)
+
+    def _access(self, instr: Instr, args: list[int], context: int) -> int:
+        array, start = args[0], len(args) - len(ops.values_of(instr))
+        where, what = union(args[:start]) & FLAGS, union(args[start:])
+        held = self.contents(array)
+        if array & self.tiles and not context & _TOGETHER:
+            if held & _PER_THREAD or context & _TRIP:  # Each thread has its own element.
+                held = held & ~_PER_THREAD | (_SHARE if where & (_RANK | _SHARE) else 0)
+                where &= ~(_RANK | _SIZE)
+        if instr.op is ops.LOAD:
+            return where | held
+        flags = where | what | (context & _DEPENDENT)
+        if context & _FIRST:
+            flags &= ~_RANK
+        if array & (GLOBAL | self.tiles) and self._counts_threads(instr, where, what, context):
+            flags |= _THREADS
+        partial = _OF_A_TRIP | _OF_A_BLOCK | (_SUM if context & _TRIP else 0)
+        stores_a_part = instr.op is ops.STORE and what & partial
+        if array & GLOBAL and (flags & (_DEPENDENT | _PER_THREAD | _TRIP) or stores_a_part):
+            self.culprits.append(instr)
+        if array & self.tiles:
+            kept = flags & (_PER_THREAD | _POOLED | _OF_A_TRIP | _OF_A_BLOCK)
+            kept |= flags & _SUM if flags & _PER_THREAD else 0
+            self.write(array, kept | (_THREADS if flags & _DEPENDENT else 0))
+        else:
+            self.write(array, flags & ~_TRIP | (_SHARE if context & _TRIP else 0))
+        return where | held
+
+    def _counts_threads(self, write: Instr, where: int, what: int, context: int) -> bool:
+        """Whether a write to memory that threads share has more effect the more of them run it."""
+        if context & _TRIP or (where | context) & _SHARE:
+            return False
+        if write.op is ops.STORE or context & (_FIRST | _TOGETHER):
+            return bool(what & _SHARE)
+        is_idempotent = write.op is ops.ACCUMULATE and write.attr not in (Update.ADD, Update.XOR)
+        return not (is_idempotent or (what | context) & (_SHARE | _SINGLE))
+
+
+def _combined(flags: int) -> int:
+    """A rank and a trip together name one item of the work."""
+    if flags & _RANK and flags & _TRIP:
+        return flags & ~(_RANK | _SIZE | _QUOTIENT | _TRIP) | _SHARE
+    return flags
+
+
+def _conjunction(a: int, b: int, is_negated: bool) -> int:
+    """`a and b`, or its negation. In the first thread, the rank is the same for any block."""
+    if not (a | b) & _FIRST:
+        return _plain(a) | _plain(b)
+    flags = (a | b) & ~(_EXACT | _RANK) | _FIRST
+    return _negated(flags) if is_negated else flags
+
+
+def _step_of_range(select: Instr) -> Value | None:
+    """A `range` orders its two bounds with selects, on whether its step is positive."""
+    test = select.args[0].source if select.op is ops.SELECT else None
+    return test.args[1] if test and test.op is op.LT and test.args[0] == ZERO else None
+
+
+def _of_range(step: Value, *bounds: int) -> int:
+    """The flags for a strided `range` that covers other items with another size of block."""
+    product = step.source
+    if product and product.op is op.MUL and any(isinstance(x, Const) for x in product.args):
+        return _THREADS
+    sized = [bound for bound in bounds if bound & _SIZE and not bound & _QUOTIENT]
+    return union([_OF_A_BLOCK if bound & _RANK else _THREADS for bound in sized])
+
+
+def _is_float(value: Value) -> bool:
+    return bool(getattr(value.type, "is_float", False))
+
+
+def _is_a_term_in_all(value: Value, flags: int) -> bool:
+    """Whether every thread surely has this value, so that a sum over them would count it often."""
+    if isinstance(value, Const):
+        return bool(value.number)
+    is_computed = value.source and not value.source.regions and value.source.op is not ops.SELECT
+    return bool(is_computed) and not flags & (_SHARE | _SINGLE | _SUM)
+
+
+def _keeps_total(instr: Instr, args: Sequence[int], context: int) -> bool:
+    """Whether arithmetic on each thread's part of a sum is the same as on the whole sum."""
+    kind, may_add = instr.op, bool(context & (_TRIP | _SHARE))
+    if kind in (op.MUL, op.FMA, op.DIV) and (args[0] | args[1]) & _SUM:
+        if all(x & (_SUM | _SHARE) for x in args[:2]) or (kind is op.DIV and args[1] & _SUM):
+            return False
+        return kind is not op.FMA or may_add or not _is_a_term_in_all(instr.args[2], args[2])
+    if kind is op.FMA:
+        return may_add or bool((args[0] | args[1]) & (_SHARE | _SINGLE))
+    if kind in (op.ADD, op.SUB):
+        return may_add or not any(map(_is_a_term_in_all, instr.args, args))
+    return kind in (op.NEG, op.CONVERT, op.EQ, op.NE)
+
+
+def _is_induction_variable(loop: Instr, param: Value) -> bool:
+    return not _is_float(param) and _is_added_to(loop, param)
+
+
+def _is_added_to(loop: Instr, param: Value) -> bool:
+    """Whether a trip may add something to a carried value."""
+    (body,) = loop.regions
+    seen, pending = set(), [(body.yields[body.params.index(param)], False)]
+    while pending:
+        value, has_added = state = pending.pop()
+        if value is param and has_added:
+            return True
+        if (source := value.source) is None or state in seen:
+            continue
+        seen.add(state)
+        k = source.results.index(value)
+        if source.op in (op.ADD, op.SUB, op.FMA):
+            pending += [(x, True) for x in source.args[2 if source.op is op.FMA else 0 :]]
+        elif source.op is ops.IF:
+            pending += [(arm.yields[k], has_added) for arm in source.regions]
+        elif source.op is ops.SELECT:
+            pending += [(x, has_added) for x in source.args[1:]]
+        elif source.op is ops.LOOP:
+            is_sum = _is_added_to(source, source.regions[0].params[k + 1])
+            pending.append((source.args[k + 2], has_added or is_sum))
+    return False

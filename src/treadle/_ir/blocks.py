@@ -1,0 +1,37 @@
+"""How the threads of a block appear in IR: as `device` operations with these names."""
+
+from treadle._ir import ops
+from treadle._ir.nodes import Instr
+
+# rank = device(): the thread's position in its block
+RANK = "thread_in_block"
+
+# device(): waits for the block's other threads
+BARRIER = "barrier"
+
+# device(): a barrier ahead of work that is divided among the threads, so none may be missing
+MEETING = "meeting"
+
+# A *probe* is a kernel that is compiled only to learn how it uses its block. Its tiles are those of
+# a block of one thread, and it has these operations in place of the ones above.
+
+# size = device(): `block_dim()`
+SIZE = "block_size"
+
+# true = device(): the condition of an `if` around a tile operation
+TOGETHER = "together"
+
+# *same = device(*values), for values that go from each thread into a tile's element of its own,
+# that each thread adds to a tile, that each takes from its own element, and that a reduction gives
+GATHERED, SCATTERED, OWN, REDUCED = "gathered", "scattered", "own", "reduced"
+
+# The name of an `opaque` of no array, which heads the body of a loop over a block's threads.
+NEXT_THREAD = "the next thread"
+
+
+def is_device(instr: Instr, *names: str) -> bool:
+    return instr.op is ops.DEVICE and instr.attr in names
+
+
+def is_over_threads(loop: Instr) -> bool:
+    return any(x.op is ops.OPAQUE and x.attr == NEXT_THREAD for x in loop.regions[0].instrs)
