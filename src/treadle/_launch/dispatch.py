@@ -26,15 +26,16 @@ def dispatch(
     """`given` is `dim`, `inputs` and `outputs`. No `stream` stands for the CPU. With `adjoints`,
     for the inputs and for the outputs, it runs the backward pass."""
     device = CPU if stream is None else stream.device
-    kernel, dim = blocks.kernel_for(kernel, *given, block_dim, device)
-    given = dim, given[1], given[2]
+    dim, inputs, outputs = given
+    kernel, dim = blocks.kernel_for(kernel, dim, inputs, outputs, block_dim, device)
     is_recorded = recording.recorders or (stream is not None and stream.device._capture)
     if adjoints is None and not is_recorded:
-        return _run(kernel, given, device, () if stream is None else (stream._native,))
-    if has_labels(*given):
-        kernel, dim, inputs, outputs = without_labels(kernel, *given)
-        given = dim, inputs, outputs
-    call = pinned(kernel, *given, device)
+        return _run(
+            kernel, (dim, inputs, outputs), device, () if stream is None else (stream._native,)
+        )
+    if has_labels(dim, inputs, outputs):
+        kernel, dim, inputs, outputs = without_labels(kernel, dim, inputs, outputs)
+    call = pinned(kernel, dim, inputs, outputs, device)
     with recording.UNRECORDED if stream is None else streams.using(stream):
         tape: Any = recording.tape()
         if adjoints is not None:
