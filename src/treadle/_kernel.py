@@ -96,8 +96,8 @@ class Kernel:
         self._block_uses: dict[Settings, BlockUse] = {}
         self._met_its_block = False  # Even in a compilation that failed.
         self._by_classes: dict[tuple[Any, ...], Kernel] = {}
-        # Settings under which it does not use its block, and the CPU's launcher for them.
-        self._ready: tuple[Settings | None, Any] = None, None
+        # The latest settings, the CPU's launch under them, and whether any `block_dim` will do.
+        self._ready: tuple[Settings | None, Any, bool] = None, None, False
         functools.update_wrapper(self, func)
 
     def __call__(self, *args: object, **keywords: object) -> None:
@@ -211,7 +211,7 @@ class Kernel:
         twin._programs, twin._specialisations, twin._placements = {}, {}, {}
         twin._launchers, twin._gpu_launchers, twin._in_blocks_of = {}, {}, {}
         twin._foldings, twin._block_uses, twin._by_classes = {}, {}, {}
-        twin._ready = None, None
+        twin._ready = None, None, False
         return twin
 
     def _block_use(self, settings: Settings) -> BlockUse:

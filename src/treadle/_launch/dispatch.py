@@ -52,8 +52,7 @@ def _run(
     settings = _settings.in_force
     launcher = launcher_for(kernel, settings, device)
     if device is CPU and kernel._ready[0] is not settings:
-        if not kernel._program(settings).block_size:
-            kernel._ready = settings, launcher
+        kernel._ready = settings, launcher.launch, not kernel._program(settings).block_size
     try:
         return launcher.launch(*given, *stream)
     except TypeError:  # Found this way, fields cost other launches nothing.

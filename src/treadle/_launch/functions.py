@@ -20,6 +20,8 @@ from treadle._runtime.inference import specialised, specialised_for
 from treadle._runtime.labels import has_labels
 from treadle._types.conversion import COMPLAINTS
 
+_NOTHING = ()
+
 
 def launch(
     kernel: Kernel,
@@ -57,11 +59,13 @@ def launch(
     default is 256, but on the CPU a kernel that is written for blocks of one keeps those: see the
     manual's page on tiles. `max_blocks` has no effect.
     """
-    if not isinstance(kernel, Kernel):
+    try:
+        settings, run, ignores_block = kernel._ready
+    except AttributeError:
         raise TypeError(
             f"`kernel` must be a kernel, not {kernel!r}; decorate a function with @treadle.kernel"
-        )
-    if type(inputs) is tuple and not inputs and isinstance(dim, list | tuple):
+        ) from None
+    if inputs is _NOTHING and isinstance(dim, list | tuple):
         try:  # The arguments may be in the place of `dim`; some paths would just call them missing.
             launch_extents(dim)
         except COMPLAINTS as error:
@@ -78,12 +82,11 @@ def launch(
         if stream is not None or (device := get_device(device)) is not CPU:
             queue = streams.stream_on(device if stream is None else None, stream)
     if not (queue or adjoint or recorders):
-        settings, launcher = kernel._ready
-        if launcher is None and kernel.is_generic:
-            settings, launcher = (kernel := specialised(kernel, inputs, outputs))._ready
-        if settings is _settings.in_force:
+        if run is None and kernel.is_generic:
+            settings, run, ignores_block = (kernel := specialised(kernel, inputs, outputs))._ready
+        if settings is _settings.in_force and (ignores_block or block_dim == 1):
             try:
-                return launcher.launch(dim, inputs, outputs)
+                return run(dim, inputs, outputs)
             except TypeError:  # Found this way, fields cost other launches nothing.
                 if not has_labels(dim, inputs, outputs):
                     raise
@@ -94,31 +97,37 @@ def launch(
 
 _BLOCKS_ON_EACH_PROCESSOR = 4
 _SIGNATURE = inspect.signature(launch)
-_AFTER_DIM = list(_SIGNATURE.parameters)[2:]
+_OPTIONS = list(_SIGNATURE.parameters)[4:]
 
 
-def launch_tiled(kernel: Kernel, dim: int | Sequence[int], *args: Any, **options: Any) -> Any:
+def launch_tiled(
+    kernel: Kernel,
+    dim: int | Sequence[int],
+    inputs: Sequence[Any] = (),
+    outputs: Sequence[Any] = (),
+    *args: Any,
+    **options: Any,
+) -> Any:
     """As `launch`, but `dim` counts blocks. Each has `block_dim` threads, which are one more axis
     of `tid()`. On the CPU, a kernel that cannot tell, or that adapts to `block_dim()`, runs one
     thread a block."""
-    given = {**dict(zip(_AFTER_DIM, args, strict=False)), **options}
-    if len(given) < len(args) + len(options):
-        _SIGNATURE.bind(kernel, dim, *args, **options)  # Raises, as Python would.
+    if args:
+        _SIGNATURE.bind(kernel, dim, inputs, outputs, *args, **options)  # Raises, as Python would.
+        options.update(zip(_OPTIONS, args, strict=False))
     if len(counts := launch_extents(dim)) > 3:
         raise ValueError(
             f"`dim` has {len(counts)} axes, but a tiled launch has at most 3; merge some"
         )
-    stream, arguments = given.get("stream"), (given.get("inputs", ()), given.get("outputs", ()))
-    device = (
-        get_device(given.get("device"))
-        if stream is None
-        else streams.stream_on(None, stream).device
-    )
+    stream, device = options.get("stream"), options.get("device")
+    if stream is not None:
+        device = streams.stream_on(None, stream).device
+    else:
+        device = get_device(device) if may_be_on_gpu or device is not None else CPU
     if isinstance(kernel, Kernel):
-        dim, given["block_dim"] = blocks.tiled(
-            kernel, counts, *arguments, given.get("block_dim"), device
+        dim, options["block_dim"] = blocks.tiled(
+            kernel, counts, inputs, outputs, options.get("block_dim"), device
         )
-    return launch(kernel, dim, **given)
+    return launch(kernel, dim, inputs, outputs, **options)
 
 
 def get_suggested_block_size(kernel: Kernel, device: DeviceLike = None) -> tuple[int, int]:
