@@ -13,6 +13,10 @@ SOURCE = """
 def total(value: float):
     return wp.tile_sum(wp.tile(value))[0]
 
+@wp.func
+def total_count(value: int):
+    return wp.tile_sum(wp.tile(value))[0]
+
 @wp.kernel
 def kernel(x: wp.array2d[float], out: wp.array2d[float], n: int):
     b, lane = wp.tid()
@@ -21,6 +25,7 @@ def kernel(x: wp.array2d[float], out: wp.array2d[float], n: int):
 """
 STRIDED = "for k in range(lane, n, wp.block_dim()):\n    "
 PARTIAL = STRIDED + "own += x[b, k]\n"
+COUNT = "count = int(0)\n" + STRIDED + "if x[b, k] > 0.0:\n        count += 1\n"
 WHOLE_GRID = "for k in range(b * wp.block_dim() + lane, n, x.shape[0] * wp.block_dim()):\n    "
 
 BODIES = {
@@ -35,6 +40,9 @@ BODIES = {
         STRIDED + "out[b, k] += x[b, k]",
         PARTIAL + "out[b, 0] = total(own)",
         PARTIAL + "out[b, 0] += own",
+        PARTIAL + "if own != 0.0:\n    out[b, 0] += own",
+        COUNT + "out[b, 0] = float(total_count(2 * count))",
+        STRIDED + "own = wp.max(own, x[b, k])\nout[b, 0] = wp.tile_max(wp.tile(own))[0]",
         WHOLE_GRID + "own += x[0, k]\nwp.tile_atomic_add(out[0], wp.tile_sum(wp.tile(own)))",
         PARTIAL + "mean = total(own) / float(n)\n" + STRIDED + "out[b, k] = x[b, k] - mean",
         "k = lane\nwhile k < n:\n    out[b, k] = 1.0\n    k += wp.block_dim()",
@@ -74,6 +82,27 @@ BODIES = {
         PARTIAL + "out[b, 0] = wp.tile_max(wp.tile(own))[0]",
         PARTIAL + "if lane == 0:\n    out[b, 0] = own",
         PARTIAL + "wp.tile_store(out[b], wp.tile(own))",
+        COUNT + "out[b, 0] = float(total_count(count * count))",
+        COUNT + "out[b, 0] = float(total_count(count + 1))",
+        COUNT + "out[b, 0] = float(total_count(count // 2))",
+        COUNT + "out[b, 0] = float(wp.tile_max(wp.tile(count))[0])",
+        COUNT + "out[b, 0] = total(wp.sqrt(float(count)))",
+        COUNT + "if count > 3:\n    out[b, 0] += 1.0",
+        COUNT + "if count != 0:\n    out[b, 0] += 1.0",
+        PARTIAL + "if own != 0.0:\n    out[b, 0] += 1.0",
+        PARTIAL + "out[b, 0] = total(float(int(own)))",
+        "k = lane\nwhile k < 4 * wp.block_dim():\n    out[b, k] = 1.0\n    k += wp.block_dim()",
+        "k = lane\nwhile k < n:\n    out[b, k] = 1.0\n    k += 2 * wp.block_dim()",
+        "k = 2 * lane\nwhile k < n:\n    out[b, k] = 1.0\n    k += wp.block_dim()",
+        "for k in range(2 * lane, n, wp.block_dim()):\n    out[b, k] += 1.0",
+        "for k in range(lane, n, wp.block_dim() + 1):\n    out[b, k] += 1.0",
+        "for k in range(lane, n, wp.block_dim() // 2 + 1):\n    out[b, k] += 1.0",
+        STRIDED + "if x[b, k] < 0.0:\n        break\n    out[b, k] = 1.0",
+        STRIDED + "own = x[b, k]\nout[b, 0] += own",
+        STRIDED + "own = wp.max(own, x[b, k])\nout[b, 0] += own",
+        STRIDED + "own = wp.max(own, x[b, k])\nout[b, 0] = total(own)",
+        STRIDED + "out[b, k] = own\n    own = x[b, k]",
+        STRIDED + "own = 0.5 * own + x[b, k]\nout[b, 0] = total(own)",
         "own = 1.0\n" + PARTIAL + "out[b, 0] = total(own)",
     ],
 }

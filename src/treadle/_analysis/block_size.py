@@ -8,6 +8,7 @@ taken to if the kernel *adapts*: its threads share out their work in *strided* l
 import enum
 from collections.abc import Sequence
 
+from treadle._analysis.carried import Change, changes_to
 from treadle._analysis.taint import FLAGS, GLOBAL, Known, Taint, union
 from treadle._ir import arithmetic as op
 from treadle._ir import blocks, ops
@@ -36,10 +37,15 @@ _TOGETHER = 1 << 10  # As a context: in a tile operation.
 _THREADS = 1 << 11  # It has passed through a tile, and depends on how many threads there are.
 _POOLED = 1 << 12  # It comes from the values of all the threads, and is the same in each.
 _OF_A_TRIP = 1 << 13  # It pools just one trip's items, whose number is the block's size.
-_SUM = 1 << 14  # It is a thread's part of a float sum, so only linear operations keep the total.
+_SUM = 1 << 14  # It is a thread's part of a sum, so only linear operations keep the total.
 _OF_A_BLOCK = 1 << 15  # It comes from a loop whose start, and so whose items, the size decides.
+_EXTREMUM = 1 << 16  # It is a thread's part of a minimum or a maximum.
+_SKEWED = 1 << 17  # It has the rank or a trip in it, but not as a plain term.
+_NO_STEP = 1 << 18  # It has `block_dim()` in it, but is not that for some number of blocks.
+_NONZERO = 1 << 19  # It tests a part of a sum. As a context: only that part may be added.
 
 _DEPENDENT = _RANK | _SIZE | _THREADS
+_KEEPING_EXTREMA = op.MIN, op.MAX, op.AND, op.OR, op.CONVERT
 _EXACT = _IS_RANK | _FIRST | _OTHERS  # No computation keeps these.
 
 
@@ -93,8 +99,8 @@ class _Survey(Taint):
                     test, other if choice == FALSE else _negated(other), choice == TRUE
                 )
         flags = _plain(condition) & ~_TOGETHER | _plain(first) | _plain(second)
-        if condition & _SIZE and (step := _step_of_range(instr)):
-            return flags | _of_range(step, first, second)
+        if condition & _SIZE and _orders_a_range(instr):
+            return flags | _of_range(first, second)
         if condition & _FIRST and _is_a_term_in_all(choices[1], second):
             return flags | _RANK
         return flags | (_SUM if condition & _FIRST and _is_float(choices[0]) else 0)
@@ -118,6 +124,8 @@ class _Survey(Taint):
         self.adapts = self.strides = True
         known[body.params[0]] = _TRIP
         self._strided.add(instr)
+        if self._ends_unevenly(instr, known):
+            control |= _THREADS
         last = self.trip(instr, known, context | _TRIP | control & _THREADS)
         inherited = control & (_THREADS | _OF_A_BLOCK)
         if instr in self._strided_whiles and any(known.get(x, 0) & _SIZE for x in instr.args[2:]):
@@ -131,15 +139,30 @@ class _Survey(Taint):
             results.append(flags & ~(_TRIP | _OF_A_TRIP) | (_SHARE if is_shared_out else 0))
         return results
 
+    def _ends_unevenly(self, loop: Instr, known: Known) -> bool:
+        """Whether a thread's own items, or the size, say where a strided loop ends."""
+        (body,) = loop.regions
+        if loop not in self._strided_whiles:
+            return bool(self.carried(body.params[0]) & _SHARE)
+        test, firsts = body.yields[0].source, union([known.get(x, 0) for x in loop.args[2:]])
+        is_bounded_by_size = known.get(loop.args[1], 0) & _SIZE & ~firsts
+        return bool(is_bounded_by_size) or test is None or test.op not in (op.LT, op.LE)
+
     def carrying(self, loop: Instr, param: Value, flags: int) -> int:
         flags = _plain(flags)
-        if loop not in self._strided or not _is_added_to(loop, param):
+        if loop not in self._strided:
             return flags
+        changes = changes_to(loop, param) & ~Change.KEPT
+        if changes is not Change.ADDED:
+            is_own = changes and flags & _SHARE
+            return flags | (
+                0 if not is_own else _EXTREMUM if changes is Change.EXTREMUM else _THREADS
+            )
         if loop in self._strided_whiles and flags & (_SIZE | _RANK) and not _is_float(param):
-            return _combined(flags & ~_SIZE | _TRIP)
+            return _combined(_as_trips(flags) | _TRIP)
         if flags & _POOLED and not flags & _SHARE:
             return flags & ~_OF_A_TRIP  # A running total, which every thread has.
-        return flags | (_SUM if _is_float(param) else 0)
+        return flags | _SUM
 
     def instruction(self, instr: Instr, args: list[int], context: int) -> int:
         kind = instr.op
@@ -160,13 +183,17 @@ class _Survey(Taint):
         if kind is op.OR and union(args) & _OTHERS:
             return _conjunction(_negated(args[0]), _negated(args[1]), True)
         flags = union([_plain(arg) for arg in args])
-        if flags & _SUM and not context & _FIRST and not _keeps_total(instr, args, context):
+        if flags & _SUM and not context & _FIRST:
+            if kind in (op.EQ, op.NE):
+                return flags & ~_SUM | _NONZERO
+            flags |= 0 if _keeps_total(instr, args, context) else _THREADS
+        if flags & _EXTREMUM and not context & _FIRST and kind not in _KEEPING_EXTREMA:
             flags |= _THREADS
-        if not any(map(_is_float, instr.results)):
-            flags &= ~_SUM
         if kind is op.DIV and args[1] & _SIZE:
             return flags | _QUOTIENT
-        return _combined(flags & ~_SIZE if kind is op.MUL and flags & _TRIP else flags)
+        if kind is op.MUL and flags & _TRIP and flags & _SIZE:
+            return _combined(_as_trips(flags))
+        return _combined(flags | _distortion(instr, args))
 
     def _marked(self, name: str, flags: int, context: int) -> int:
         if name == blocks.SIZE:
@@ -174,7 +201,7 @@ class _Survey(Taint):
         if name == blocks.TOGETHER:
             return _TOGETHER
         if name == blocks.REDUCED:
-            return flags & ~(_PER_THREAD | _SUM)
+            return flags & ~(_PER_THREAD | _SUM | _EXTREMUM)
         self.adapts = True
         if name == blocks.OWN:
             return flags & ~_PER_THREAD | _SHARE
@@ -184,7 +211,13 @@ class _Survey(Taint):
         kept = counts | flags & _OF_A_BLOCK
         if name == blocks.SCATTERED:
             return kept
-        return kept | flags & _SUM | _PER_THREAD | _POOLED | (_OF_A_TRIP if context & _TRIP else 0)
+        return (
+            kept
+            | flags & (_SUM | _EXTREMUM)
+            | _PER_THREAD
+            | _POOLED
+            | (_OF_A_TRIP if context & _TRIP else 0)
+        )
 
     def _access(self, instr: Instr, args: list[int], context: int) -> int:
         array, start = args[0], len(args) - len(ops.values_of(instr))
@@ -207,7 +240,7 @@ class _Survey(Taint):
             self.culprits.append(instr)
         if array & self.tiles:
             kept = flags & (_PER_THREAD | _POOLED | _OF_A_TRIP | _OF_A_BLOCK)
-            kept |= flags & _SUM if flags & _PER_THREAD else 0
+            kept |= flags & (_SUM | _EXTREMUM) if flags & _PER_THREAD else 0
             self.write(array, kept | (_THREADS if flags & _DEPENDENT else 0))
         else:
             self.write(array, flags & ~_TRIP | (_SHARE if context & _TRIP else 0))
@@ -215,6 +248,9 @@ class _Survey(Taint):
 
     def _counts_threads(self, write: Instr, where: int, what: int, context: int) -> bool:
         """Whether a write to memory that threads share has more effect the more of them run it."""
+        adds = write.op is not ops.STORE and write.attr is Update.ADD
+        if (what & _EXTREMUM and adds) or (context & _NONZERO and not (what & _SUM and adds)):
+            return True
         if context & _TRIP or (where | context) & _SHARE:
             return False
         if write.op is ops.STORE or context & (_FIRST | _TOGETHER):
@@ -226,8 +262,29 @@ class _Survey(Taint):
 def _combined(flags: int) -> int:
     """A rank and a trip together name one item of the work."""
     if flags & _RANK and flags & _TRIP:
-        return flags & ~(_RANK | _SIZE | _QUOTIENT | _TRIP) | _SHARE
+        flags |= _THREADS if flags & _SKEWED else 0
+        return flags & ~(_RANK | _SIZE | _QUOTIENT | _TRIP | _NO_STEP) | _SHARE
     return flags
+
+
+def _as_trips(flags: int) -> int:
+    """For a count of trips times the step."""
+    return flags & ~_SIZE | (_THREADS if flags & _NO_STEP else 0)
+
+
+def _distortion(instr: Instr, args: Sequence[int]) -> int:
+    """Threads share out items evenly only from consecutive starts, in steps of whole blocks."""
+    if instr.op is op.CONVERT:
+        return 0
+    flags, is_sum = union(args), instr.op is op.ADD
+    is_term = (is_sum or (instr.op is op.SUB and not args[1] & _RANK)) and not args[0] & args[
+        1
+    ] & _RANK
+    is_multiple = instr.op is op.MUL and not any(isinstance(x, Const) for x in instr.args)
+    is_step = is_multiple or (is_sum and flags & (_RANK | _TRIP | _SHARE))
+    return (_SKEWED if flags & (_RANK | _TRIP) and not is_term else 0) | (
+        _NO_STEP if flags & _SIZE and not is_step else 0
+    )
 
 
 def _conjunction(a: int, b: int, is_negated: bool) -> int:
@@ -238,17 +295,14 @@ def _conjunction(a: int, b: int, is_negated: bool) -> int:
     return _negated(flags) if is_negated else flags
 
 
-def _step_of_range(select: Instr) -> Value | None:
+def _orders_a_range(select: Instr) -> bool:
     """A `range` orders its two bounds with selects, on whether its step is positive."""
     test = select.args[0].source if select.op is ops.SELECT else None
-    return test.args[1] if test and test.op is op.LT and test.args[0] == ZERO else None
+    return test is not None and test.op is op.LT and test.args[0] == ZERO
 
 
-def _of_range(step: Value, *bounds: int) -> int:
+def _of_range(*bounds: int) -> int:
     """The flags for a strided `range` that covers other items with another size of block."""
-    product = step.source
-    if product and product.op is op.MUL and any(isinstance(x, Const) for x in product.args):
-        return _THREADS
     sized = [bound for bound in bounds if bound & _SIZE and not bound & _QUOTIENT]
     return union([_OF_A_BLOCK if bound & _RANK else _THREADS for bound in sized])
 
@@ -269,39 +323,19 @@ def _keeps_total(instr: Instr, args: Sequence[int], context: int) -> bool:
     """Whether arithmetic on each thread's part of a sum is the same as on the whole sum."""
     kind, may_add = instr.op, bool(context & (_TRIP | _SHARE))
     if kind in (op.MUL, op.FMA, op.DIV) and (args[0] | args[1]) & _SUM:
-        if all(x & (_SUM | _SHARE) for x in args[:2]) or (kind is op.DIV and args[1] & _SUM):
+        if all(x & (_SUM | _SHARE) for x in args[:2]) or (
+            kind is op.DIV and (args[1] & _SUM or not _is_float(instr.results[0]))
+        ):
             return False
         return kind is not op.FMA or may_add or not _is_a_term_in_all(instr.args[2], args[2])
     if kind is op.FMA:
         return may_add or bool((args[0] | args[1]) & (_SHARE | _SINGLE))
     if kind in (op.ADD, op.SUB):
         return may_add or not any(map(_is_a_term_in_all, instr.args, args))
-    return kind in (op.NEG, op.CONVERT, op.EQ, op.NE)
+    if kind is op.CONVERT:
+        return _is_float(instr.results[0]) or not _is_float(instr.args[0])
+    return kind is op.NEG
 
 
 def _is_induction_variable(loop: Instr, param: Value) -> bool:
-    return not _is_float(param) and _is_added_to(loop, param)
-
-
-def _is_added_to(loop: Instr, param: Value) -> bool:
-    """Whether a trip may add something to a carried value."""
-    (body,) = loop.regions
-    seen, pending = set(), [(body.yields[body.params.index(param)], False)]
-    while pending:
-        value, has_added = state = pending.pop()
-        if value is param and has_added:
-            return True
-        if (source := value.source) is None or state in seen:
-            continue
-        seen.add(state)
-        k = source.results.index(value)
-        if source.op in (op.ADD, op.SUB, op.FMA):
-            pending += [(x, True) for x in source.args[2 if source.op is op.FMA else 0 :]]
-        elif source.op is ops.IF:
-            pending += [(arm.yields[k], has_added) for arm in source.regions]
-        elif source.op is ops.SELECT:
-            pending += [(x, has_added) for x in source.args[1:]]
-        elif source.op is ops.LOOP:
-            is_sum = _is_added_to(source, source.regions[0].params[k + 1])
-            pending.append((source.args[k + 2], has_added or is_sum))
-    return False
+    return not _is_float(param) and Change.ADDED in changes_to(loop, param)

@@ -1,0 +1,60 @@
+"""What the trips of a loop do to a value that it carries."""
+
+import enum
+from collections.abc import Sequence
+
+from treadle._ir import arithmetic as op
+from treadle._ir import ops
+from treadle._ir.nodes import Const, Instr, Value
+
+
+class Change(enum.Flag):
+    KEPT = enum.auto()  # The next value is made from the last.
+    ADDED = enum.auto()
+    EXTREMUM = enum.auto()  # A minimum, a maximum, a bitwise `and` or `or`, or a constant.
+    REPLACED = enum.auto()
+
+
+_EXTREMA = op.MIN, op.MAX, op.AND, op.OR
+
+
+def changes_to(loop: Instr, param: Value) -> Change:
+    """All that may happen, on any path through the body."""
+    (body,) = loop.regions
+    known, pending = {param: Change.KEPT}, [last := body.yields[body.params.index(param)]]
+    while pending:
+        value = pending.pop()
+        if value not in known:
+            parts = _parts(value)
+            if missing := [part for part in parts if part not in known]:
+                pending += value, *missing
+            else:
+                known[value] = _change(value, [known[part] for part in parts])
+    return known[last]
+
+
+def _parts(value: Value) -> Sequence[Value]:
+    """The values through which the carried one may reach it."""
+    if (source := value.source) is None:
+        return ()
+    k, args = source.results.index(value), source.args
+    if source.op is ops.IF:
+        return [arm.yields[k] for arm in source.regions]
+    if source.op is ops.LOOP:
+        return [args[k + 2]]
+    through = {ops.SELECT: args[1:], op.ADD: args, op.SUB: args[:1], op.FMA: args[2:]}
+    return args if source.op in _EXTREMA else through.get(source.op, ())
+
+
+def _change(value: Value, parts: Sequence[Change]) -> Change:
+    if (source := value.source) is None:
+        return Change.EXTREMUM if isinstance(value, Const) else Change.REPLACED
+    if source.op in (ops.IF, ops.SELECT):
+        return parts[0] | parts[1]
+    if source.op is ops.LOOP:
+        inner = source.regions[0].params[source.results.index(value) + 1]
+        return parts[0] | changes_to(source, inner) & ~Change.KEPT
+    for part in parts:
+        if Change.KEPT in part:
+            return part | (Change.EXTREMUM if source.op in _EXTREMA else Change.ADDED)
+    return Change.REPLACED
