@@ -573,7 +573,7 @@ def bit_xor(a: Any, b: Any) -> Any:
     """`a ^ b`."""
 
 def block_dim() -> int:
-    """The number of threads in a block: the launch's `block_dim` on a GPU, and otherwise 1."""
+    """The number of threads in this block."""
 
 def cast(a: object, dtype: type[T]) -> T:
     """The bytes of a value, read as another type of the same size."""

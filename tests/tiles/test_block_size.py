@@ -41,6 +41,11 @@ BODIES = {
         PARTIAL + "out[b, 0] = total(own)",
         PARTIAL + "out[b, 0] += own",
         PARTIAL + "if own != 0.0:\n    out[b, 0] += own",
+        "for k in range(lane // 4, n, wp.max(wp.block_dim() // 4, 1)):\n"
+        "    for j in range(lane % 4, 4, wp.min(wp.block_dim(), 4)):\n"
+        "        out[k, j] += 1.0",
+        "at = int(0)\n" + STRIDED + "while x[b, at] <= float(k):\n        at += 1\n"
+        "    out[b, k] = float(at - 1)",
         COUNT + "out[b, 0] = float(total_count(2 * count))",
         STRIDED + "own = wp.max(own, x[b, k])\nout[b, 0] = wp.tile_max(wp.tile(own))[0]",
         WHOLE_GRID + "own += x[0, k]\nwp.tile_atomic_add(out[0], wp.tile_sum(wp.tile(own)))",
@@ -93,6 +98,8 @@ BODIES = {
         PARTIAL + "out[b, 0] = total(float(int(own)))",
         "k = lane\nwhile k < 4 * wp.block_dim():\n    out[b, k] = 1.0\n    k += wp.block_dim()",
         "k = lane\nwhile k < n:\n    out[b, k] = 1.0\n    k += 2 * wp.block_dim()",
+        "for k in range(lane // 2, n, wp.block_dim()):\n    out[b, k] += 1.0",
+        "for k in range(lane, n, wp.min(wp.block_dim(), 4)):\n    out[b, k] += 1.0",
         "k = 2 * lane\nwhile k < n:\n    out[b, k] = 1.0\n    k += wp.block_dim()",
         "for k in range(2 * lane, n, wp.block_dim()):\n    out[b, k] += 1.0",
         "for k in range(lane, n, wp.block_dim() + 1):\n    out[b, k] += 1.0",

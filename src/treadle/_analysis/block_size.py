@@ -43,7 +43,12 @@ _EXTREMUM = 1 << 16  # It is a thread's part of a minimum or a maximum.
 _SKEWED = 1 << 17  # It has the rank or a trip in it, but not as a plain term.
 _NO_STEP = 1 << 18  # It has `block_dim()` in it, but is not that for some number of blocks.
 _NONZERO = 1 << 19  # It tests a part of a sum. As a context: only that part may be added.
+_RANK_IN_GROUPS = (
+    1 << 20
+)  # The threads are taken in groups: it is a group's number or a place in one,
+_STEP_IN_GROUPS = 1 << 21  # or the number of groups or of places.
 
+_GROUPED = _RANK_IN_GROUPS | _STEP_IN_GROUPS
 _DEPENDENT = _RANK | _SIZE | _THREADS
 _KEEPING_EXTREMA = op.MIN, op.MAX, op.AND, op.OR, op.CONVERT
 _EXACT = _IS_RANK | _FIRST | _OTHERS  # No computation keeps these.
@@ -154,7 +159,7 @@ class _Survey(Taint):
             return flags
         changes = changes_to(loop, param) & ~Change.KEPT
         if changes is not Change.ADDED:
-            is_own = changes and flags & _SHARE
+            is_own = changes & ~Change.SOUGHT and flags & _SHARE
             return flags | (
                 0 if not is_own else _EXTREMUM if changes is Change.EXTREMUM else _THREADS
             )
@@ -189,6 +194,8 @@ class _Survey(Taint):
             flags |= 0 if _keeps_total(instr, args, context) else _THREADS
         if flags & _EXTREMUM and not context & _FIRST and kind not in _KEEPING_EXTREMA:
             flags |= _THREADS
+        if _is_floor_division(instr) and args[0] & _GROUPED:
+            return flags & ~(_SKEWED | _NO_STEP) | args[0]
         if kind is op.DIV and args[1] & _SIZE:
             return flags | _QUOTIENT
         if kind is op.MUL and flags & _TRIP and flags & _SIZE:
@@ -262,8 +269,8 @@ class _Survey(Taint):
 def _combined(flags: int) -> int:
     """A rank and a trip together name one item of the work."""
     if flags & _RANK and flags & _TRIP:
-        flags |= _THREADS if flags & _SKEWED else 0
-        return flags & ~(_RANK | _SIZE | _QUOTIENT | _TRIP | _NO_STEP) | _SHARE
+        flags |= _THREADS if flags & _SKEWED or flags & _GROUPED not in (0, _GROUPED) else 0
+        return flags & ~(_RANK | _SIZE | _QUOTIENT | _TRIP | _NO_STEP | _GROUPED) | _SHARE
     return flags
 
 
@@ -276,6 +283,11 @@ def _distortion(instr: Instr, args: Sequence[int]) -> int:
     """Threads share out items evenly only from consecutive starts, in steps of whole blocks."""
     if instr.op is op.CONVERT:
         return 0
+    if len(args) == 2 and isinstance(instr.args[1], Const):
+        if args[0] & _RANK and instr.op in (op.DIV, op.REM):
+            return _RANK_IN_GROUPS
+        if args[0] & _SIZE and instr.op in (op.DIV, op.MIN, op.MAX):
+            return _STEP_IN_GROUPS
     flags, is_sum = union(args), instr.op is op.ADD
     is_term = (is_sum or (instr.op is op.SUB and not args[1] & _RANK)) and not args[0] & args[
         1
@@ -285,6 +297,12 @@ def _distortion(instr: Instr, args: Sequence[int]) -> int:
     return (_SKEWED if flags & (_RANK | _TRIP) and not is_term else 0) | (
         _NO_STEP if flags & _SIZE and not is_step else 0
     )
+
+
+def _is_floor_division(instr: Instr) -> bool:
+    """`a // b` is a quotient less a converted bool."""
+    sources = [x.source and x.source.op for x in instr.args]
+    return instr.op is op.SUB and sources == [op.DIV, op.CONVERT]
 
 
 def _conjunction(a: int, b: int, is_negated: bool) -> int:

@@ -12,6 +12,7 @@ class Change(enum.Flag):
     KEPT = enum.auto()  # The next value is made from the last.
     ADDED = enum.auto()
     EXTREMUM = enum.auto()  # A minimum, a maximum, a bitwise `and` or `or`, or a constant.
+    SOUGHT = enum.auto()  # A cursor, which an inner loop moves on until it finds something.
     REPLACED = enum.auto()
 
 
@@ -46,14 +47,29 @@ def _parts(value: Value) -> Sequence[Value]:
     return args if source.op in _EXTREMA else through.get(source.op, ())
 
 
+def _is_read_at(test: Value, position: Value) -> bool:
+    """Whether the test is of an element that the position picks."""
+    seen, pending = set(), [(test, False)]
+    while pending:
+        value, is_index = state = pending.pop()
+        if value is position and is_index:
+            return True
+        if (source := value.source) and state not in seen:
+            seen.add(state)
+            pending += [(x, is_index or source.op is ops.LOAD) for x in source.args]
+    return False
+
+
 def _change(value: Value, parts: Sequence[Change]) -> Change:
     if (source := value.source) is None:
         return Change.EXTREMUM if isinstance(value, Const) else Change.REPLACED
     if source.op in (ops.IF, ops.SELECT):
         return parts[0] | parts[1]
     if source.op is ops.LOOP:
-        inner = source.regions[0].params[source.results.index(value) + 1]
-        return parts[0] | changes_to(source, inner) & ~Change.KEPT
+        (body,), k = source.regions, source.results.index(value) + 1
+        changes = changes_to(source, body.params[k]) & ~Change.KEPT
+        is_cursor = changes is Change.ADDED and _is_read_at(body.yields[0], body.yields[k])
+        return parts[0] | (Change.SOUGHT if is_cursor else changes)
     for part in parts:
         if Change.KEPT in part:
             return part | (Change.EXTREMUM if source.op in _EXTREMA else Change.ADDED)

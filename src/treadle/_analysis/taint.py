@@ -10,7 +10,7 @@ from treadle._analysis.effects import positions
 from treadle._ir import ops
 from treadle._ir.nodes import Buffer, Function, Instr, Region, Value
 
-GLOBAL = 1 << 20  # Any array that is not local.
+GLOBAL = 1 << 22  # Any array that is not local.
 FLAGS = GLOBAL - 1
 
 Known = dict[Value, int]
