@@ -11,12 +11,18 @@ CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
 .PHONY: test test-standin test-gpu test-versions test-gt4py test-mujoco fuzz fuzz-host lint demo \
-	bench bench-gpu test-docs test-sweep test-memory test-sanitizers test-aarch64 native \
-	native-offline standin clean
+	bench bench-gpu test-docs test-programs test-sweep test-memory test-sanitizers test-aarch64 \
+	native native-offline standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
+# Whole programs, which take long to compile: the examples, and a sample from each fuzzer.
+PROGRAMS := tests/test_examples.py tests/fuzz/test_fuzzer.py tests/host_fuzz
+
 test: lint native standin
-	$(BIN)/python -m pytest -n auto $(ARGS)
+	$(BIN)/python -m pytest -n auto $(addprefix --ignore=,$(PROGRAMS)) $(ARGS)
+
+test-programs: $(VENV)/.extra-dev native standin
+	$(BIN)/python -m pytest -n auto $(PROGRAMS) $(ARGS)
 
 # `ARGS=--update` renews the builtin reference, and the outputs that pages show.
 test-docs: $(VENV)/.extra-dev native standin

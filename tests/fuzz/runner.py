@@ -175,6 +175,24 @@ def shrunk(failure, compare=compare):
     return Failure(comparison, case, again) if again.status == FAILED else failure
 
 
+def in_workers(seeds, jobs, make_worker, attempt):
+    """Calls `attempt(seed, worker)` for each seed, on `jobs` threads with a worker each."""
+    os.environ.setdefault("TREADLE_VERIFY", "1")
+    pending = iter(seeds)
+
+    def work():
+        with contextlib.closing(make_worker()) as worker:
+            for seed in pending:
+                attempt(seed, worker)
+
+    with concurrent.futures.ThreadPoolExecutor(jobs) as pool:
+        try:
+            for each in [pool.submit(work) for _ in range(jobs)]:
+                each.result()
+        finally:
+            collections.deque(pending, maxlen=0)  # So that Ctrl-C stops the others.
+
+
 class Campaign:
     """With `only`, every program gets that comparison and no other. `optimised` is the share that
     LLVM optimises, at the processor's full width. The rest have few lanes, and compile quickly."""
@@ -215,23 +233,7 @@ class Campaign:
             self.features[name] += 1, is_wide, is_in_python and outcome.status != SKIPPED
 
     def run(self, seeds, jobs=1, report=lambda seed, failure, worker: None):
-        os.environ.setdefault("TREADLE_VERIFY", "1")
-        pending = iter(seeds)
-
-        def work():
-            worker = Worker()
-            try:
-                for seed in pending:
-                    report(seed, self.try_seed(seed, worker), worker)
-            finally:
-                worker.close()
-
-        with concurrent.futures.ThreadPoolExecutor(jobs) as pool:
-            try:
-                for each in [pool.submit(work) for _ in range(jobs)]:
-                    each.result()
-            finally:
-                collections.deque(pending, maxlen=0)  # So that Ctrl-C stops the others.
+        in_workers(seeds, jobs, Worker, lambda seed, w: report(seed, self.try_seed(seed, w), w))
         return self
 
     def __str__(self):

@@ -1,8 +1,7 @@
 """Runs ranges of seeds, counts what they cover, and shrinks their failures."""
 
 import collections
-import concurrent.futures
-import os
+import functools
 import random
 import re
 import threading
@@ -11,7 +10,7 @@ import warnings
 from typing import NamedTuple
 
 from fuzz.cases import Skip
-from fuzz.runner import FAILED, PASSED, SKIPPED, Outcome, Worker
+from fuzz.runner import FAILED, PASSED, SKIPPED, Outcome, Worker, in_workers
 
 import treadle as wp
 from host_fuzz.comparisons import COMPARISONS
@@ -103,23 +102,10 @@ class Campaign:
 
     def run(self, seeds, jobs=1, report=lambda seed, failures, worker: None):
         """In worker processes, so that a crash or a hang is a finding like another."""
-        os.environ.setdefault("TREADLE_VERIFY", "1")
-        pending = iter(seeds)
-
-        def work():
-            worker = Worker(compare_with_a_gpu)
-            try:
-                for seed in pending:
-                    report(seed, self.try_seed(seed, worker), worker)
-            finally:
-                worker.close()
-
-        with concurrent.futures.ThreadPoolExecutor(jobs) as pool:
-            try:
-                for each in [pool.submit(work) for _ in range(jobs)]:
-                    each.result()
-            finally:
-                collections.deque(pending, maxlen=0)  # So that Ctrl-C stops the others.
+        make_worker = functools.partial(Worker, compare_with_a_gpu)
+        in_workers(
+            seeds, jobs, make_worker, lambda seed, w: report(seed, self.try_seed(seed, w), w)
+        )
         return self
 
     def __str__(self):

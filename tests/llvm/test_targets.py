@@ -14,7 +14,7 @@ from support.oracle import assert_same_bits
 from treadle._llvm import jit
 from treadle._llvm.target import Target, host_target
 from treadle._pipeline import executable
-from treadle._pipeline.stages import Schedule, Settings
+from treadle._pipeline.stages import CodeOptions, Schedule
 from treadle._pipeline.variant import usual_variant
 
 X86 = "x86_64-unknown-linux-gnu"
@@ -66,7 +66,7 @@ def dot(x: wp.array[float], y: wp.array[float], total: wp.array[float]):
 
 @functools.cache
 def assembly(kernel, target):
-    program, settings = kernel._program(), Settings(target, None, check_bounds=True, forced=None)
+    program, settings = kernel._program(), CodeOptions(target, None, check_bounds=True, forced=None)
     unit = Schedule(program, usual_variant(program), settings).emit()
     return jit.assembly(unit.module.text(), target).splitlines()
 

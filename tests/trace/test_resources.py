@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from support.grid_kernels import around, gather
 from support.jax_kernels import Floats, assert_same, fails_while_running
 from treadle._library.handles import record_type, resource
 from treadle._library.hash_grid import Grid
@@ -53,19 +54,6 @@ def squared_heights(terrain: wp.uint64, out: Floats):
 @wp.kernel
 def heights_by_ids(terrains: wp.array[wp.uint64], out: Floats):
     out[wp.tid()] = resource(terrains[wp.tid()], Heights).heights[wp.tid()]
-
-
-@wp.func
-def around(grid: wp.uint64, point: wp.vec3, x: Floats):
-    total = 0.0
-    for j in wp.hash_grid_query(grid, point, 0.4):
-        total += x[j]
-    return total
-
-
-@wp.kernel
-def gather(grid: wp.uint64, points: Points, x: Floats, out: Floats):
-    out[wp.tid()] = around(grid, points[wp.tid()], x)
 
 
 @wp.struct

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from support.grid_kernels import around, gather
 from support.jax_kernels import Floats, add, assert_same, fails_while_running
 
 pytestmark = pytest.mark.filterwarnings("error:.*Python callback")
@@ -30,19 +31,6 @@ def multiply(a: Floats, b: Floats, out: Floats):
 @wp.kernel
 def store(value: float, out: Floats):
     out[wp.tid()] = value
-
-
-@wp.func
-def around(grid: wp.uint64, point: wp.vec3, x: Floats):
-    total = 0.0
-    for j in wp.hash_grid_query(grid, point, 0.4):
-        total += x[j]
-    return total
-
-
-@wp.kernel
-def gather(grid: wp.uint64, points: Points, x: Floats, out: Floats):
-    out[wp.tid()] = around(grid, points[wp.tid()], x)
 
 
 def built(points):

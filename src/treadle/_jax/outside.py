@@ -72,7 +72,7 @@ def _after(operands: Sequence[Any]) -> Any:
     after: Any = np.zeros(1, np.float32)
     for operand in operands:
         if isinstance(operand, jax.core.Tracer) and operand.size:
-            operand = jax.lax.stop_gradient(operand)
+            operand = jnp.asarray(jax.lax.stop_gradient(operand))
             is_sharded = any(jax.typeof(operand).sharding.spec)  # Then JAX refuses to index it.
             part = operand.sum() if is_sharded else operand[(0,) * operand.ndim]
             after = jnp.add(after, part.astype(np.float32))
