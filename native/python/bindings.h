@@ -17,6 +17,7 @@ namespace nb = nanobind;
 void bind_races(nb::module_& m);
 void bind_plans(nb::module_& m);
 void bind_graphs(nb::module_& m);
+void bind_bytes(nb::module_& m);
 void bind_loans(nb::module_& m);
 void bind_launcher(nb::module_& m);
 void bind_cuda(nb::module_& m);

@@ -187,6 +187,10 @@ class Graph:
         """For XLA's handlers alone. On a GPU, every copy must be dense."""
     def run(self) -> None: ...
 
+def copy_bytes(target: int, source: int, size: int, /) -> None:
+    """Between addresses, on all cores. The two must not overlap."""
+
+def are_same_bytes(first: int, second: int, size: int, /) -> bool: ...
 def set_loans(ranges: Sequence[tuple[int, int]], wait: Callable[[], object]) -> None:
     """A launch or a graph calls `wait` before it writes in a range: a start and an end."""
 

@@ -254,3 +254,16 @@ def test_arithmetic_on_a_traced_scalar_rounds_as_outside():
     f = wp.jax_callable(function)
     assert_same(jax.jit(f)(X, 5.0)[0], expected)
     assert_same(jax.vmap(f, (None, 0))(X, jnp.full(1, 5.0))[0][0], expected)
+
+
+@pytest.mark.parametrize("changed", [0, 2**16, 2**18 + 2])
+def test_one_late_write_is_found_anywhere_in_a_large_array(changed):
+    values = np.arange(2**18 + 3, dtype=np.float32)
+    x = wp.array(values, requires_grad=True)
+    with wp.Tape() as tape:
+        y = x * x
+    x.numpy()[changed] = -1.0
+    tape.backward(grads={y: wp.ones_like(y)})
+    assert_same(x.grad.numpy(), 2 * values)
+    values[changed] = -1.0
+    assert_same(x.numpy(), values)

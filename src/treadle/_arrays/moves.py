@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from treadle import _native
 from treadle._arrays import gpu_moves, layout
 from treadle._arrays.memory import (
     Memory,
     Shape,
+    address_of,
     allocate,
     before_writing,
     device_of,
@@ -18,6 +20,8 @@ from treadle._arrays.memory import (
 )
 from treadle._devices import recording
 from treadle._devices.devices import CPU, Device
+
+_WORTH_ALL_CORES = 1 << 20  # Bytes.
 
 
 def is_at_hand(memory: Memory) -> bool:
@@ -65,10 +69,35 @@ def copy(target: Memory, source: Memory) -> None:
             capture.copy(target, source)
         return
     before_writing(target)
-    if device is CPU:
-        target[...] = source.copy() if np.may_share_memory(target, source) else source
-    else:
+    if device is not CPU:
         gpu_moves.copy(target, source)
+    elif np.may_share_memory(target, source):
+        target[...] = source.copy()
+    elif (
+        target.nbytes >= _WORTH_ALL_CORES and target.flags.writeable and _are_alike(target, source)
+    ):
+        _native.copy_bytes(address_of(target), address_of(source), target.nbytes)
+    else:
+        target[...] = source
+
+
+def _are_alike(a: Memory, b: Memory) -> bool:
+    return (
+        (a.shape, a.dtype) == (b.shape, b.dtype) and a.flags.c_contiguous and b.flags.c_contiguous
+    )
+
+
+def differences(a: Memory, b: Memory) -> Memory:
+    """Where their bits differ. Both must be at hand."""
+    bits = f"{'V' if a.dtype.kind == 'V' else 'u'}{a.itemsize}"
+    found: Memory = a.view(bits) != b.view(bits)
+    return found
+
+
+def have_same_bits(a: Memory, b: Memory) -> bool:
+    if _are_alike(a, b):
+        return _native.are_same_bytes(address_of(a), address_of(b), a.nbytes)
+    return not differences(a, b).any()
 
 
 def copied(source: Memory, device: Device | None = None) -> Memory:

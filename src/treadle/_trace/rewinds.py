@@ -40,20 +40,16 @@ def trimmed(rewind: Rewind) -> Rewind:
     memory, contents = bound_memory(rewind.target), bound_memory(rewind.earlier)
     if memory.dtype.names or not moves.is_at_hand(memory):
         return rewind
-    changed = np.flatnonzero(_differences(rewind).reshape(len(memory), -1).any(axis=1))
+    changed = np.flatnonzero(
+        moves.differences(memory, contents).reshape(len(memory), -1).any(axis=1)
+    )
     rows = slice(changed[0], changed[-1] + 1) if changed.size else slice(0)
     return Rewind(view_of(memory[rows], rewind.target.buffer), view_of(contents[rows].copy()))
 
 
-def _differences(rewind: Rewind) -> Memory:
-    now, then = bound_memory(rewind.target), bound_memory(rewind.earlier)
-    bits = f"{'V' if now.dtype.kind == 'V' else 'u'}{now.itemsize}"
-    differences: Memory = now.view(bits) != then.view(bits)
-    return differences
-
-
 def _is_surely_unchanged(rewind: Rewind) -> bool:
-    return moves.is_at_hand(bound_memory(rewind.target)) and not _differences(rewind).any()
+    now, then = bound_memory(rewind.target), bound_memory(rewind.earlier)
+    return moves.is_at_hand(now) and moves.have_same_bits(now, then)
 
 
 class Reads:
