@@ -1,6 +1,8 @@
 """Kernels in JAX on CUDA: what is lowered, and the handlers at work."""
 
+import gc
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -170,3 +172,16 @@ def test_a_block_has_its_threads(on_cuda):
     (out,), pull_back = jax.vjp(wp.jax_kernel(kernel, block_dim=block_kernels.SIZE), x)
     np.testing.assert_array_equal(out, block_kernels.launched(kernel, x))
     np.testing.assert_array_equal(*pull_back([seed]), block_kernels.taped(kernel, x, seed))
+
+
+def test_a_gpu_s_grid_may_die_while_a_callable_is_traced(monkeypatch):
+    grids, complaints = [wp.HashGrid(2, 2, 2, device="cuda")], []
+    monkeypatch.setattr(sys, "unraisablehook", complaints.append)
+
+    def function(x: Floats, out: Floats):
+        grids.clear()
+        gc.collect()
+        wp.copy(out, x)
+
+    jax.eval_shape(wp.jax_callable(function), numbers(3))
+    assert not complaints

@@ -90,3 +90,8 @@ def test_a_planted_fault_is_found_and_shrunk(fault, comparison, features, kind, 
     assert kind in small.outcome.kind and f"seed {failure.program.seed} " in str(small)
     assert culprit in small.program.source and len(small.program.body) <= 3
     assert runner.compare(comparison, failure.program).status == PASSED
+
+
+@pytest.mark.parametrize(("seed", "comparison"), [(75, "callable"), (188, "jvp"), (227, "grad")])
+def test_a_program_that_once_failed(seed, comparison):
+    assert runner.compare(comparison, generate(seed)).status == PASSED

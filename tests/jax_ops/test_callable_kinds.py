@@ -116,6 +116,13 @@ def structs(x: Floats, out: Floats):
     wp.launch(unpack, 4, [particles, out])
 
 
+def uneven_structs(x: Floats, out: Floats):
+    particles = wp.zeros((3, 2), Particle)
+    wp.launch(pack, 4, [x, particles.flatten()])
+    wp.copy(particles.transpose(), particles, 1, 0, 4)
+    wp.launch(unpack, 4, [particles.flatten()[1:], out])
+
+
 def words(x: Floats, out: Floats):
     pairs = wp.array([[9, k] for k in range(4)], wp.vec2ui)
     wp.launch(high_words, 4, [pairs.view(wp.uint64), x, out])
@@ -161,6 +168,7 @@ FUNCTIONS = [
     doubles,
     tied_doubles,
     structs,
+    uneven_structs,
     words,
     row_of_its_argument,
     two_types_at_once,

@@ -267,3 +267,20 @@ def test_one_late_write_is_found_anywhere_in_a_large_array(changed):
     assert_same(x.grad.numpy(), 2 * values)
     values[changed] = -1.0
     assert_same(x.numpy(), values)
+
+
+def test_host_data_whose_owner_numpy_cannot_ask_stays_writable():
+    class Tensor:
+        def __init__(self):
+            self.values = np.ones(4, np.float32)
+            self.__array_interface__ = self.values.__array_interface__
+
+    data = np.asarray(Tensor())
+
+    def function(x: Floats, out: Floats):
+        wp.launch(add, 4, [x, data, out])
+
+    call, x = wp.jax_callable(function), np.zeros(4, np.float32)
+    assert call(x)[0].tolist() == [1] * 4
+    data[:] = 2
+    assert call(x)[0].tolist() == [2] * 4

@@ -143,7 +143,9 @@ def _count(parameter: str, value: Any) -> int:
 
 
 def _transfer(dest: Storage, src: Storage, dest_offset: int, src_offset: int, count: int) -> None:
-    target = _as_bytes(_writable_memory("`dest`", dest))
+    target = _writable_memory("`dest`", dest)
+    if not recording.is_symbolic():  # JAX must know where the floats are in any temporary.
+        target = _as_bytes(target)
     source = src._memory.view(target.dtype)
     if dest.shape == src.shape and count == src.size:
         moves.copy(target, moves.reshaped(source, target.shape))

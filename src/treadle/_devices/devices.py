@@ -176,7 +176,8 @@ class Gpu(Device):
         if self.is_capturing:
             self._postponed.append(work)
         else:
-            work()
+            with recording.replaced_by(None):
+                work()
 
     def _catch_up(self) -> None:
         while self._postponed:

@@ -159,11 +159,22 @@ def _changed_by(step: Any) -> Any:
     return [step.buffer] if type(step) is Allocate else written_in([step])
 
 
+def _can_be_locked(memory: Memory) -> bool:
+    """NumPy never unlocks memory whose owner does not say that it is writable, such as a tensor."""
+    if not memory.flags.writeable:
+        return False
+    try:
+        memory.flags.writeable = True
+    except ValueError:
+        return False
+    return True
+
+
 @contextlib.contextmanager
 def _read_only(arrays: Sequence[Memory]) -> Iterator[None]:
     # A view can be made writable again only after its base.
     writable = sorted(
-        (x for x in arrays if x.flags.writeable), key=lambda x: x is not holdings.allocation_of(x)
+        filter(_can_be_locked, arrays), key=lambda x: x is not holdings.allocation_of(x)
     )
     try:
         for each in writable:
