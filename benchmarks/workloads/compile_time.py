@@ -4,10 +4,8 @@ The source is generated, in the manner of a particle solver with many force mode
 `python -m benchmarks.workloads.compile_time 500`.
 """
 
-import json
 import os
 import random
-import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
@@ -19,6 +17,7 @@ import numpy as np
 
 from benchmarks.answers import Tolerance
 from benchmarks.language import ENGINE
+from benchmarks.scripts import report_of
 from benchmarks.workload import Trial, Workload
 
 _THREADS = 11
@@ -172,15 +171,10 @@ def _compile_and_run(lines: int) -> dict:
     with tempfile.TemporaryDirectory(prefix="treadle-benchmarks-") as folder:
         Path(folder, "solver.py").write_text(f"import {ENGINE.package} as wp\n{generate(lines)}")
         Path(folder, "main.py").write_text(script)
-        process = subprocess.run(
-            [sys.executable, Path(folder, "main.py")],
-            env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | ENGINE.environment(Path(folder)),
-            capture_output=True,
-            text=True,
+        environment = (
+            os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | ENGINE.environment(Path(folder))
         )
-    if process.returncode:
-        raise RuntimeError(f"the script exited with {process.returncode}:\n{process.stderr}")
-    return json.loads(process.stdout.splitlines()[-1])
+        return report_of(Path(folder, "main.py"), env=environment)
 
 
 @dataclass(frozen=True, kw_only=True)

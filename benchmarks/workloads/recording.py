@@ -1,8 +1,5 @@
 """What it costs to record a long program of tiny launches, which should follow its length."""
 
-import json
-import subprocess
-import sys
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -13,6 +10,7 @@ import numpy as np
 from benchmarks import long_callable
 from benchmarks.answers import Tolerance
 from benchmarks.language import wp
+from benchmarks.scripts import report_of
 from benchmarks.workload import Trial, Workload
 
 _WIDTH = 4096
@@ -21,15 +19,7 @@ _RATE = 1 / 4096
 
 def _in_a_new_process(launches: int) -> dict:
     """The process inherits this one's engine and kernel cache."""
-    script = subprocess.run(
-        [sys.executable, "-m", long_callable.__name__, str(launches)],
-        cwd=Path(__file__).parents[2],
-        capture_output=True,
-        text=True,
-    )
-    if script.returncode:
-        raise RuntimeError(f"the script exited with {script.returncode}:\n{script.stderr}")
-    return json.loads(script.stdout.splitlines()[-1])
+    return report_of("-m", long_callable.__name__, str(launches), cwd=Path(__file__).parents[2])
 
 
 @dataclass(frozen=True, kw_only=True)

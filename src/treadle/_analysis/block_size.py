@@ -43,9 +43,7 @@ _EXTREMUM = 1 << 16  # It is a thread's part of a minimum or a maximum.
 _SKEWED = 1 << 17  # It has the rank or a trip in it, but not as a plain term.
 _NO_STEP = 1 << 18  # It has `block_dim()` in it, but is not that for some number of blocks.
 _NONZERO = 1 << 19  # It tests a part of a sum. As a context: only that part may be added.
-_RANK_IN_GROUPS = (
-    1 << 20
-)  # The threads are taken in groups: it is a group's number or a place in one,
+_RANK_IN_GROUPS = 1 << 20  # It is the number of a group of threads, or a place in one,
 _STEP_IN_GROUPS = 1 << 21  # or the number of groups or of places.
 
 _GROUPED = _RANK_IN_GROUPS | _STEP_IN_GROUPS
@@ -159,10 +157,9 @@ class _Survey(Taint):
             return flags
         changes = changes_to(loop, param) & ~Change.KEPT
         if changes is not Change.ADDED:
-            is_own = changes & ~Change.SOUGHT and flags & _SHARE
-            return flags | (
-                0 if not is_own else _EXTREMUM if changes is Change.EXTREMUM else _THREADS
-            )
+            if changes & ~Change.SOUGHT and flags & _SHARE:
+                flags |= _EXTREMUM if changes is Change.EXTREMUM else _THREADS
+            return flags
         if loop in self._strided_whiles and flags & (_SIZE | _RANK) and not _is_float(param):
             return _combined(_as_trips(flags) | _TRIP)
         if flags & _POOLED and not flags & _SHARE:
@@ -289,14 +286,12 @@ def _distortion(instr: Instr, args: Sequence[int]) -> int:
         if args[0] & _SIZE and instr.op in (op.DIV, op.MIN, op.MAX):
             return _STEP_IN_GROUPS
     flags, is_sum = union(args), instr.op is op.ADD
-    is_term = (is_sum or (instr.op is op.SUB and not args[1] & _RANK)) and not args[0] & args[
-        1
-    ] & _RANK
+    is_added = is_sum or (instr.op is op.SUB and not args[1] & _RANK)
+    is_term = is_added and not args[0] & args[1] & _RANK
     is_multiple = instr.op is op.MUL and not any(isinstance(x, Const) for x in instr.args)
     is_step = is_multiple or (is_sum and flags & (_RANK | _TRIP | _SHARE))
-    return (_SKEWED if flags & (_RANK | _TRIP) and not is_term else 0) | (
-        _NO_STEP if flags & _SIZE and not is_step else 0
-    )
+    skew = _SKEWED if flags & (_RANK | _TRIP) and not is_term else 0
+    return skew | (_NO_STEP if flags & _SIZE and not is_step else 0)
 
 
 def _is_floor_division(instr: Instr) -> bool:

@@ -50,6 +50,11 @@ def packed_strides(shape: Shape, item_size: int) -> Shape:
     return tuple(reversed(strides))
 
 
+def is_packed(shape: Shape, strides: Shape, item_size: int) -> bool:
+    axes = zip(shape, strides, packed_strides(shape, item_size), strict=True)
+    return all(extent == 1 or stride == packed for extent, stride, packed in axes)
+
+
 def _step_of(dtype: Any) -> int:
     """Structs that hold arrays must not overlap, or one's numbers would be another's address."""
     return int(dtype._size_ if holds_arrays(dtype) else dtype._numpy_.alignment)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from treadle._arrays.constructor import AnyArray
-from treadle._arrays.layout import packed_strides
+from treadle._arrays.layout import is_packed, packed_strides
 from treadle._arrays.memory import (
     Memory,
     Shape,
@@ -86,10 +86,7 @@ class View:
 
     @property
     def is_packed(self) -> bool:
-        axes = zip(
-            self.shape, self.strides, packed_strides(self.shape, self.dtype.itemsize), strict=True
-        )
-        return all(extent == 1 or stride == packed for extent, stride, packed in axes)
+        return is_packed(self.shape, self.strides, self.dtype.itemsize)
 
     @property
     def is_whole(self) -> bool:

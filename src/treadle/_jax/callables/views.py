@@ -8,7 +8,7 @@ import numpy as np
 from jax import lax
 
 from treadle._arrays import array
-from treadle._arrays.layout import MAX_EXTENT, packed_strides
+from treadle._arrays.layout import MAX_EXTENT, is_packed, packed_strides
 from treadle._arrays.memory import repeats_cells
 from treadle._jax import primitive
 from treadle._jax.carriers import carrier_of, is_narrowed
@@ -33,8 +33,7 @@ class Cells(NamedTuple):
 
     @property
     def is_packed(self) -> bool:
-        axes = zip(self.shape, self.strides, packed_strides(self.shape, 1), strict=True)
-        return all(extent == 1 or stride == packed for extent, stride, packed in axes)
+        return is_packed(self.shape, self.strides, 1)
 
 
 class _Box(NamedTuple):
