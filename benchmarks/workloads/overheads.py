@@ -1,9 +1,6 @@
 """What an engine costs when the kernel itself costs next to nothing."""
 
-import json
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Sequence
@@ -13,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.language import ENGINE, wp
+from benchmarks.scripts import report_of
 from benchmarks.workload import Trial, Workload
 from benchmarks.workloads import saxpy
 
@@ -57,16 +55,9 @@ class FirstResult(Workload):
 
         def measure() -> float:
             with tempfile.TemporaryDirectory(prefix="treadle-benchmarks-") as cache:
-                script = subprocess.run(
-                    [sys.executable, "-m", "benchmarks.first_result", ENGINE.package, str(size)],
-                    cwd=Path(__file__).parents[2],
-                    env=environment | ENGINE.environment(Path(cache)),
-                    capture_output=True,
-                    text=True,
-                )
-            if script.returncode:
-                raise RuntimeError(f"the script exited with {script.returncode}:\n{script.stderr}")
-            report.update(json.loads(script.stdout.splitlines()[-1]))
+                command = "-m", "benchmarks.first_result", ENGINE.package, str(size)
+                variables = environment | ENGINE.environment(Path(cache))
+                report.update(report_of(*command, cwd=Path(__file__).parents[2], env=variables))
             return report["seconds"]
 
         return Trial(measure, lambda: [np.array(report["answer"])])
