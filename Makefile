@@ -15,8 +15,9 @@ EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=
 	native native-offline standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
-# Whole programs, which take long to compile: the examples, and a sample from each fuzzer.
-PROGRAMS := tests/test_examples.py tests/fuzz/test_fuzzer.py tests/host_fuzz
+# Whole programs, which take long to compile: examples, benchmarks, and a sample from each fuzzer.
+PROGRAMS := tests/test_examples.py tests/test_benchmark_programs.py tests/fuzz/test_fuzzer.py \
+	tests/host_fuzz
 
 test: lint native standin
 	$(BIN)/python -m pytest -n auto $(addprefix --ignore=,$(PROGRAMS)) $(ARGS)

@@ -42,6 +42,8 @@ class Outcome:
     excused_fault: str | None = None
     """What is wrong with a peer's answer, where the workload lets its time stand."""
     remark: str = ""
+    cost: float | None = None
+    """Its time over that of its own baseline, such as a gradient's forward pass."""
 
     @property
     def seconds(self) -> float | None:
@@ -117,8 +119,8 @@ def compare(
             outcomes[worker].times += times
     for worker, answers in take_turns(_answers):
         check(worker, answers)
-    for worker, remark in take_turns(_remark):
-        outcomes[worker].remark = remark
+    for worker, (remark, cost) in take_turns(_remark):
+        outcomes[worker].remark, outcomes[worker].cost = remark, cost
     return {worker.engine.name: outcome for worker, outcome in outcomes.items()}
 
 
@@ -134,8 +136,8 @@ def _warm_up(name: str, size: int) -> Sequence[np.ndarray]:
     return _trial.answers()
 
 
-def _remark() -> str:
-    return _trial.remark()
+def _remark() -> tuple[str, float | None]:
+    return _trial.remark(), _trial.cost()
 
 
 def _measure(seconds: float) -> list[float]:

@@ -35,7 +35,7 @@ def preamble(engines: Sequence[Engine], method: Method, explanation: str | None 
             "Each engine has its own process. After a warm-up they take turns "
             f"({method.rounds} each), repeating the workload for {method.turn_seconds:g} s a turn, "
             "and the best time counts. Outputs are zeroed before each run, off the clock. "
-            "The first and last answers are checked against NumPy."
+            "The first and last answers are checked against a reference in float64."
         ),
     }
     if engines[0].on_gpu:

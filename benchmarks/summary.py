@@ -1,24 +1,44 @@
-"""The twelve kinds of kernel in a few figures."""
+"""The twelve kinds of kernel, and the eight kinds of gradient, in a few figures."""
 
-from collections.abc import Iterator, Sequence
-from statistics import geometric_mean
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from statistics import fmean, geometric_mean
 
 from benchmarks.engines import Engine
 from benchmarks.report import Results, line, ratio, times
-from benchmarks.workloads import COMPUTE_BOUND, TWELVE
+from benchmarks.workloads import COMPUTE_BOUND, EIGHT, TWELVE
 
 
 def summary(results: Results, engines: Sequence[Engine]) -> str | None:
-    """None unless all twelve were run and every answer was right."""
-    if not all(name in results for name in TWELVE):
-        return None
-    if any(outcome.fault for name in TWELVE for outcome in results[name].values()):
-        return None
-    rows = list(_rows(results, engines))
-    return "\n".join([line("THE TWELVE", ["geo. mean", "worst"]), *rows]) if rows else None
+    """Leaves out a group unless all of it was run and every answer was right."""
+    tables = []
+    for title, names, rows_of in [
+        ("THE TWELVE", TWELVE, _kernel_rows),
+        ("THE EIGHT GRADIENTS", EIGHT, _gradient_rows),
+    ]:
+        if not all(engines[0].name in results.get(name, ()) for name in names):
+            continue
+        if any(outcome.fault for name in names for outcome in results[name].values()):
+            continue
+        if rows := list(rows_of(results, engines)):
+            tables.append("\n".join([line(title, ["geo. mean", "worst"]), *rows]))
+    return "\n\n".join(tables) or None
 
 
-def _rows(results: Results, engines: Sequence[Engine]) -> Iterator[str]:
+def _mean_and_worst(label: str, figures: Mapping[str, float], worst_of: Callable = min) -> str:
+    worst = worst_of(figures, key=figures.get)
+    return line(label, [times(geometric_mean(figures.values())), times(figures[worst])], worst)
+
+
+def _gradient_rows(results: Results, engines: Sequence[Engine]) -> Iterator[str]:
+    own, *others = (engine.name for engine in engines)
+    if "jax" in others:
+        yield _mean_and_worst("vs jax", {n: ratio(results[n], own, ["jax"]) for n in EIGHT})
+    costs = {name: results[name][own].cost for name in EIGHT}
+    arithmetic = f"; the arithmetic mean is {times(fmean(costs.values()))}"
+    yield _mean_and_worst("times the forward", costs, max) + arithmetic
+
+
+def _kernel_rows(results: Results, engines: Sequence[Engine]) -> Iterator[str]:
     own, *others = (engine.name for engine in engines)
     peers = [engine.name for engine in engines[1:] if engine.is_peer]
 
@@ -31,9 +51,7 @@ def _rows(results: Results, engines: Sequence[Engine]) -> Iterator[str]:
     if len(peers) > 1:
         rivalries["vs the fastest peer"] = peers
     for label, rivals in rivalries.items():
-        ratios = against(rivals)
-        worst = min(ratios, key=ratios.get)
-        yield line(label, [times(geometric_mean(ratios.values())), times(ratios[worst])], worst)
+        yield _mean_and_worst(label, against(rivals))
 
     if own == "treadle" and "unsafe" in others:
         slowdowns = {name: 1 / speed for name, speed in against(["unsafe"]).items()}

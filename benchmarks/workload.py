@@ -23,6 +23,8 @@ class Trial(NamedTuple):
     """The results of the latest run."""
     remark: Callable[[], str] = str
     """Anything else that the runs so far have measured."""
+    cost: Callable[[], float | None] = lambda: None
+    """Its best time over that of its baseline, if it has one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -113,6 +115,37 @@ class Launch(Workload):
 
     def seeded_problem(self, size: int) -> Problem:
         return self.problem(np.random.default_rng(0), size)
+
+
+def against(trial: Trial, baseline: Trial, name: str, decimals: int = 1) -> Trial:
+    """Times the two in turn, and remarks on the ratio of their best times."""
+    times, baseline_times = [], []
+
+    def measure() -> float:
+        # Twice each, so that neither is timed only after the other has emptied the caches.
+        baseline_times.extend(baseline.measure() for _ in range(2))
+        times.append(min(trial.measure() for _ in range(2)))
+        return times[-1]
+
+    def cost() -> float:
+        return min(times) / min(baseline_times)
+
+    return Trial(measure, trial.answers, lambda: f"{cost():.{decimals}f}× {name}", cost)
+
+
+def jitted(function: Callable, arguments: Sequence[Any]) -> Trial:
+    import jax
+
+    function, arguments, result = jax.jit(function), jax.device_put(arguments), None
+
+    def measure() -> float:
+        nonlocal result
+        result = None  # Freed off the clock.
+        start = time.perf_counter()
+        result = jax.block_until_ready(function(*arguments))
+        return time.perf_counter() - start
+
+    return Trial(measure, lambda: [np.asarray(leaf) for leaf in jax.tree.leaves(result)])
 
 
 def kernel_arguments(

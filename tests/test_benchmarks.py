@@ -21,24 +21,18 @@ from benchmarks.report import Table
 from benchmarks.scaling import SCALES
 from benchmarks.summary import summary
 from benchmarks.workload import Launch, Problem
-from benchmarks.workloads import SECTIONS, TWELVE, WORKLOADS
-from benchmarks.workloads.gradients import Gradient
+from benchmarks.workloads import EIGHT, SECTIONS, TWELVE, WORKLOADS
+from support.benchmarks import SLOW_TO_COMPILE, fault_of
 
 QUICK = ["--small", "--rounds", "1", "--seconds", "0"]
 ONCE = Method(rounds=1, turn_seconds=0, small=True)
 
 
-def fault_of(workload, prepare, exact_sums=True):
-    trial = prepare(workload.small_size)
-    trial.measure()
-    if isinstance(workload, Launch | Gradient):
-        trial.measure()  # What accumulates must not carry over from one run to the next.
-    expected = workload.expected(workload.small_size)
-    return find_fault(trial.answers(), expected, workload.tolerance, exact_sums)
-
-
 # The humanoids need MuJoCo Warp, and are checked by `make test-mujoco`.
-@pytest.mark.parametrize("name", [name for name in WORKLOADS if name != "humanoids"])
+ELSEWHERE = {"humanoids", *SLOW_TO_COMPILE}
+
+
+@pytest.mark.parametrize("name", [name for name in WORKLOADS if name not in ELSEWHERE])
 def test_treadle_agrees_with_numpy(name):
     workload = WORKLOADS[name]
     assert fault_of(workload, workload.prepare) is None
@@ -149,6 +143,21 @@ def test_summary_has_means_and_worst_rows():
     ]
 
 
+def made_up_gradients():
+    """JAX takes four times as long, but wins one row. Another costs far more than its forward."""
+    results = {name: {"treadle": Outcome([1], cost=2), "jax": Outcome([4])} for name in EIGHT}
+    results["train-dense"]["jax"].times, results["train-loop"]["treadle"].cost = [0.25], 10
+    return results
+
+
+def test_summary_compares_gradients_with_jax_and_with_their_forward_passes():
+    rows = summary(made_up_gradients(), made_up_results()[1]).splitlines()[1:]
+    assert [" ".join(row.split()) for row in rows] == [
+        "vs jax 2.83× 0.25× train-dense",
+        "times the forward 2.45× 10.0× train-loop; the arithmetic mean is 3.00×",
+    ]
+
+
 def test_there_is_no_summary_of_a_wrong_answer_or_of_fewer_rows():
     results, engines = made_up_results()
     assert summary({name: results[name] for name in TWELVE[1:]}, engines) is None
@@ -236,7 +245,7 @@ class WrongWorker(SimpleNamespace):
     __hash__ = object.__hash__
 
     def call(self, function, *arguments):
-        replies = {"_measure": [1.0], "_remark": ""}
+        replies = {"_measure": [1.0], "_remark": ("", None)}
         return replies.get(function.__name__, [np.zeros(64), np.zeros(64)])
 
 

@@ -12,7 +12,7 @@ from benchmarks.workload import Launch, Problem, Trial
 from benchmarks.workloads.particle_to_grid import spline_weights_twin
 from benchmarks.workloads.quaternions import applied, product
 
-_UNCHECKED = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
+UNCHECKED = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 
 
 def prepare(launch: Launch, problem: Problem) -> Trial:
@@ -105,15 +105,15 @@ def dot(x, y, total):
 
 
 def histogram(bins, weights, totals):
-    return [totals.at[bins].add(weights, **_UNCHECKED)]
+    return [totals.at[bins].add(weights, **UNCHECKED)]
 
 
 def spring_forces(position, ends, rest_length, stiffness, force):
     a, b = ends.T
-    d = position.at[b].get(**_UNCHECKED) - position.at[a].get(**_UNCHECKED)
+    d = position.at[b].get(**UNCHECKED) - position.at[a].get(**UNCHECKED)
     length = _length(d.T)
     f = d * (stiffness * (length - rest_length) / length)[:, None]
-    return [force.at[a].add(f, **_UNCHECKED).at[b].subtract(f, **_UNCHECKED)]
+    return [force.at[a].add(f, **UNCHECKED).at[b].subtract(f, **UNCHECKED)]
 
 
 def transfer(position, velocity, mass, grid_mass, grid_momentum):
@@ -127,7 +127,7 @@ def transfer(position, velocity, mass, grid_mass, grid_momentum):
         a, b, c = offset
         weight = weights[a, 0] * weights[b, 1] * weights[c, 2]
         node = ((i + a) * ny + j + b) * nz + k + c
-        return grid.at[node].add(weight[:, None] * load, **_UNCHECKED), None
+        return grid.at[node].add(weight[:, None] * load, **UNCHECKED), None
 
     offsets = np.indices((3, 3, 3)).reshape(3, -1).T
     grid, _ = lax.scan(add_offset, jnp.zeros((grid_mass.size, 4)), offsets)

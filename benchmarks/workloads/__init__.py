@@ -30,6 +30,7 @@ from benchmarks.workloads import (
     sph,
     springs,
     stencil,
+    training,
     transcendental,
     whole_steps,
 )
@@ -55,6 +56,7 @@ SECTIONS = {
     "physics": [humanoids.WORKLOAD],
     "checking": [permutation.WORKLOAD],
     "gradient": gradients.WORKLOADS,
+    "training": training.WORKLOADS,
     "long-gradient": long_product.WORKLOADS,
     "scratch": scratch.WORKLOADS,
     "overhead": overheads.WORKLOADS,
@@ -69,5 +71,6 @@ TWELVE = (
     *(workload.name for workload in SECTIONS["compute"]),
     *("dot", "histogram-64k", "springs", "particle-to-grid", "compaction"),
 )
+EIGHT = tuple(workload.name for workload in SECTIONS["training"])
 COMPUTE_BOUND = ("transcendental", "nbody", "mandelbrot", "quaternions")
 WORKLOADS = {workload.name: workload for section in SECTIONS.values() for workload in section}

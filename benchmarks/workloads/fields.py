@@ -3,7 +3,6 @@
 Both versions' answers are checked.
 """
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +10,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.language import wp
-from benchmarks.workload import Trial, Workload, uniform, widened
-from benchmarks.workloads.gradients import against
+from benchmarks.workload import Trial, Workload, against, jitted, uniform, widened
 from treadle import fields
 
 I, J = fields.Dimension("I"), fields.Dimension("J")  # noqa: E741
@@ -113,21 +111,6 @@ def mesh_problem(n: int) -> list[fields.Field]:
     ]
 
 
-def _jitted(function: Callable, arguments: Sequence[Any]) -> Trial:
-    import jax
-
-    function, arguments, result = jax.jit(function), jax.device_put(arguments), None
-
-    def measure() -> float:
-        nonlocal result
-        result = None  # Freed off the clock.
-        start = time.perf_counter()
-        result = jax.block_until_ready(function(*arguments))
-        return time.perf_counter() - start
-
-    return Trial(measure, lambda: [np.asarray(leaf) for leaf in jax.tree.leaves(result)])
-
-
 @dataclass(frozen=True, kw_only=True)
 class OverFields(Workload):
     """A jitted function of fields, timed in turn with one of their arrays."""
@@ -141,8 +124,8 @@ class OverFields(Workload):
 
     def prepare(self, size: int) -> Trial:
         arguments = self.problem(size)
-        labelled = _jitted(self.labelled, arguments)
-        plain = _jitted(self.plain, [field.ndarray for field in arguments])
+        labelled = jitted(self.labelled, arguments)
+        plain = jitted(self.plain, [field.ndarray for field in arguments])
         trial = against(labelled, plain, f"the time of {self.baseline}", decimals=2)
         return trial._replace(answers=lambda: [*labelled.answers(), *plain.answers()])
 

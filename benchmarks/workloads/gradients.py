@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.answers import Tolerance
 from benchmarks.language import ENGINE, wp
-from benchmarks.workload import Launch, Trial, Workload, kernel_arguments, uniform, widened
+from benchmarks.workload import Launch, Trial, Workload, against, kernel_arguments, uniform, widened
 from benchmarks.workloads import nbody, springs, stencil
 
 
@@ -34,22 +34,6 @@ def taped(kernel: Any, dim: Any, inputs: list[Any], output: Any, weights: np.nda
         return time.perf_counter() - start
 
     return Trial(measure, lambda: [output.numpy(), *(each.grad.numpy() for each in variables)])
-
-
-def against(trial: Trial, baseline: Trial, name: str, decimals: int = 1) -> Trial:
-    """Times the two in turn, and remarks on the ratio of their best times."""
-    times, baseline_times = [], []
-
-    def measure() -> float:
-        # Twice each, so that neither is timed only after the other has emptied the caches.
-        baseline_times.extend(baseline.measure() for _ in range(2))
-        times.append(min(trial.measure() for _ in range(2)))
-        return times[-1]
-
-    def remark() -> str:
-        return f"{min(times) / min(baseline_times):.{decimals}f}× {name}"
-
-    return Trial(measure, trial.answers, remark)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -12,8 +12,8 @@ import numpy as np
 from benchmarks.answers import Tolerance
 from benchmarks.language import ENGINE, wp
 from benchmarks.memory import peak_growth
-from benchmarks.workload import Trial, Workload, uniform, widened
-from benchmarks.workloads.gradients import against, taped
+from benchmarks.workload import Trial, Workload, against, uniform, widened
+from benchmarks.workloads.gradients import taped
 
 _THREADS = 64
 
