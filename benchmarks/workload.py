@@ -117,6 +117,15 @@ class Launch(Workload):
         return self.problem(np.random.default_rng(0), size)
 
 
+def timed(run: Callable[[], object]) -> Callable[[], float]:
+    def measure() -> float:
+        start = time.perf_counter()
+        run()
+        return time.perf_counter() - start
+
+    return measure
+
+
 def against(trial: Trial, baseline: Trial, name: str, decimals: int = 1) -> Trial:
     """Times the two in turn, and remarks on the ratio of their best times."""
     times, baseline_times = [], []

@@ -2,11 +2,15 @@
 
 from benchmarks.answers import find_fault
 from benchmarks.workload import Launch
-from benchmarks.workloads import EIGHT
+from benchmarks.workloads import SECTIONS
 from benchmarks.workloads.gradients import Gradient
 
 # These are left to `make test-programs`.
-SLOW_TO_COMPILE = EIGHT
+SLOW_TO_COMPILE = [
+    workload.name
+    for section in ("training", "irregular", "scatter-sizes")
+    for workload in SECTIONS[section]
+]
 
 
 def fault_of(workload, prepare, exact_sums=True):
