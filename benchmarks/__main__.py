@@ -14,7 +14,7 @@ from benchmarks.report import Results, Table, preamble
 from benchmarks.scaling import scaling_lines
 from benchmarks.summary import summary
 from benchmarks.workload import Launch, Workload
-from benchmarks.workloads import SECTIONS, TWELVE
+from benchmarks.workloads import EIGHT, SECTIONS, TWELVE
 
 Sections = dict[str, list[Workload]]
 
@@ -32,7 +32,8 @@ ON_CPU = Suite("benchmarks", SECTIONS, ENGINES, DEFAULT_ENGINES)
 def main(arguments: Sequence[str] | None = None, suite: Suite = ON_CPU) -> int:
     parser = _parser(suite)
     options = parser.parse_args(arguments)
-    names = options.names or (["twelve"] if options.scaling or options.chart else [])
+    usual = ["twelve", "training"] if options.chart else ["twelve"] if options.scaling else []
+    names = options.names or usual
     try:
         engines = _select_engines(options.engines or _installed_defaults(suite), suite.engines)
         sections = _select_workloads(names, suite.sections)
@@ -59,7 +60,7 @@ def main(arguments: Sequence[str] | None = None, suite: Suite = ON_CPU) -> int:
     if options.chart and not faults:
         from benchmarks.chart import write_chart
 
-        write_chart(options.chart, {n: results[n] for n in results if n in TWELVE}, engines)
+        write_chart(options.chart, results, engines)
     return 1 if faults else 0
 
 
@@ -104,8 +105,13 @@ def _check(
         return
     if options.chart.suffix not in (".svg", ".png") or not options.chart.parent.is_dir():
         raise ValueError(f"--chart needs an SVG or PNG in a folder that exists: {options.chart}")
-    if len(others) == len(chosen) or not any(engine.is_peer for engine in engines[1:]):
-        raise ValueError("--chart needs one of the twelve, and a peer among the engines")
+    drawn = [workload for workload in chosen if workload.name in (*TWELVE, *EIGHT)]
+    peers = {engine.package for engine in engines[1:] if engine.is_peer}
+    if not any(engines[0].package in each.packages and peers & {*each.packages} for each in drawn):
+        raise ValueError(
+            "--chart needs one of the twelve or a training row, and a peer among the engines "
+            "that runs it"
+        )
     if not importlib.util.find_spec("matplotlib"):
         raise ValueError("--chart needs matplotlib, which `make bench` installs")
 
@@ -137,7 +143,7 @@ def _parser(suite: Suite) -> argparse.ArgumentParser:
     add("--seconds", type=float, default=0.2, help="the length of a turn (default: %(default)s)")
     add("--small", action="store_true", help="use tiny sizes, only to check the answers")
     either = parser.add_mutually_exclusive_group().add_argument
-    either("--chart", type=Path, metavar="PATH", help="draw the twelve against the peers")
+    either("--chart", type=Path, metavar="PATH", help="draw the twelve and the training rows")
     either(
         "--scaling", action="store_true", help="time the twelve out of cache, and ten times that"
     )

@@ -174,6 +174,14 @@ def test_chart_names_every_row_and_peer_and_repeats(tmp_path):
     assert paths[0].read_bytes() == paths[1].read_bytes()
 
 
+def test_chart_shows_gradients_and_their_costs_below_the_kernels(tmp_path):
+    results, engines = made_up_results()
+    write_chart(tmp_path / "chart.svg", results | made_up_gradients(), engines)
+    labels = re.findall(r">([^<]+)</text>", (tmp_path / "chart.svg").read_text())
+    assert set(labels) >= {*TWELVE, *EIGHT, "Value and gradient", "2.0", "10.0", "2.4"}
+    assert (labels.count("geometric mean"), labels.count("jax.numpy")) == (2, 1)
+
+
 @pytest.mark.parametrize(("writers", "bypass_caches"), [(1, False), (3, False), (2, True)])
 def test_streaming_loop_moves_every_byte_that_it_counts(writers, bypass_caches):
     streams = machine.aligned_ones(6, 5, 16)
