@@ -10,14 +10,15 @@ BUILD := $(VENV)/build
 CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
-.PHONY: test test-standin test-gpu test-versions test-gt4py test-mujoco fuzz fuzz-host lint demo \
+.PHONY: test test-standin test-gpu test-versions test-gt4py test-mujoco fuzz fuzz-host fuzz-schedules \
+	lint demo \
 	bench bench-gpu test-docs test-programs test-sweep test-memory test-sanitizers test-aarch64 \
 	native native-offline standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
 # Whole programs, which take long to compile: examples, benchmarks, and a sample from each fuzzer.
 PROGRAMS := tests/test_examples.py tests/test_benchmark_programs.py tests/fuzz/test_fuzzer.py \
-	tests/host_fuzz
+	tests/host_fuzz tests/schedule_fuzz
 
 test: lint native standin
 	$(BIN)/python -m pytest -n auto $(addprefix --ignore=,$(PROGRAMS)) $(ARGS)
@@ -41,6 +42,9 @@ lint: $(VENV)/.extra-dev
 
 fuzz: $(VENV)/.extra-dev native standin
 	PYTHONPATH=tests $(BIN)/python -m fuzz $(ARGS)
+
+fuzz-schedules: $(VENV)/.extra-dev native
+	PYTHONPATH=tests $(BIN)/python -m schedule_fuzz $(ARGS)
 
 fuzz-host: $(VENV)/.extra-dev native standin
 	PYTHONPATH=tests $(BIN)/python -m host_fuzz $(ARGS)

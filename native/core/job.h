@@ -99,7 +99,7 @@ class JobWorker : Worker {
   }
 
   void append(std::string& out, int64_t index) const {
-    const auto describe = [&] { return describe_thread(job_.plan, job_.args, thread); };
+    const auto describe = [&] { return describe_thread(job_.plan, job_.args, thread, job_.step.axes); };
     append_site(out, job_.plan.sites[index], values, describe);
   }
 

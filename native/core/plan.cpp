@@ -8,6 +8,7 @@
 #include "core/job.h"
 #include "core/profile.h"
 #include "core/ready_thread.h"
+#include "core/reordering.h"
 #include "core/shares.h"
 
 namespace treadle {
@@ -151,18 +152,26 @@ std::optional<Failure> run_step(const Plan& plan, const Step& step, const uint64
 
 }  // namespace
 
-std::optional<Failure> run_steps(const Plan& plan, const uint64_t* args, size_t words) noexcept {
+std::optional<Failure> run_steps(const Plan& plan, const uint64_t* args, size_t words,
+                                 const Unset* unset) noexcept {
   try {
     const int64_t threads = count_threads(args, plan.rank);
-    if (threads == 0) return std::nullopt;
     if (threads < 0) {
       return Failure{"ValueError", "kernel `" + plan.name + "`: launched 2**63 threads or more"};
     }
     const bool is_timed = is_profiling();
     const int64_t start = is_timed ? now_ns() : 0;
-    for (const Step& step : plan.steps) {
-      if (auto failure = run_step(plan, step, args, words, threads)) return failure;
+    const auto run = [&](const Step& step, const uint64_t* args, size_t words, int64_t threads) {
+      return run_step(plan, step, args, words, threads);
+    };
+    std::optional<Failure> failure;
+    if (!plan.reordering || !run_reordered(plan, args, words, unset, run, failure)) {
+      if (threads == 0) return std::nullopt;
+      for (auto step = plan.steps.begin(); step != plan.steps.end() && !failure; ++step) {
+        failure = run(*step, args, words, threads);
+      }
     }
+    if (failure) return failure;
     if (is_timed) note_launch(plan.name, kOnCpu, now_ns() - start);
     return std::nullopt;
   } catch (const std::bad_alloc&) {
@@ -172,12 +181,14 @@ std::optional<Failure> run_steps(const Plan& plan, const uint64_t* args, size_t 
   }
 }
 
-std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args, size_t words) noexcept {
-  return on_ready_thread([&] { return run_steps(plan, args, words); });
+std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args, size_t words,
+                                const Unset* unset) noexcept {
+  return on_ready_thread([&] { return run_steps(plan, args, words, unset); });
 }
 
 bool is_brief(const Plan& plan, const uint64_t* args) noexcept {
   const int64_t threads = count_threads(args, plan.rank);
+  if (plan.reordering) return threads <= 0;
   return threads <= 0 || std::all_of(plan.steps.begin(), plan.steps.end(),
                                      [&](const Step& step) { return is_brief(step, threads); });
 }

@@ -1,6 +1,7 @@
 // A compiled launch, and the one runner that Python and XLA both hand it to.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -23,6 +24,18 @@ struct Step {
   std::vector<SinkSpec> sinks;
   std::optional<Slots> slots;  // Present if only its counters keep the serial axes in order.
   mutable Pace pace;
+  // In a reordering, for each of the step's own axes: the launch's, or -1 if it is none of them.
+  std::vector<int> axes = {};
+};
+
+// The same launch as steps with extents of their own. core/reordering.h runs it.
+struct Reordering {
+  using Planner = void (*)(const uint64_t* args, int32_t workers, uint64_t* results);
+
+  Planner planner;
+  int facts;  // How many words the planner gives the steps.
+  std::vector<Step> steps;
+  std::vector<int> fillable;  // The first argument word of each array that the steps may fill.
 };
 
 // A check or a print in a kernel. In `text`, {0} stands for a value and {thread} for the thread.
@@ -45,7 +58,12 @@ struct Plan {
   bool for_gpu = false;           // Then it is a cuda::Plan, and `run_plan` is not for it.
   // For a whole trace under XLA, which has no steps or axes: this runs on the call's words.
   std::shared_ptr<const Graph> graph = nullptr;
+  std::optional<Reordering> reordering = std::nullopt;
 };
+
+// For each of a reordering's fillable arrays, its bytes if they are still to be zeroed, or else 0.
+constexpr size_t kMostFillable = 32;
+using Unset = std::array<size_t, kMostFillable>;
 
 struct Failure {
   std::string exception;  // The name of a Python builtin class.
@@ -55,10 +73,12 @@ struct Failure {
 // `args` holds `words` words: the launch's `rank` extents, then the parameters. Needs no lock, and
 // may be called from any number of threads. Of several failed checks, returns the lowest chunk's.
 // The failure is empty if this thread's Interruption stopped the launch.
-std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args, size_t words) noexcept;
+std::optional<Failure> run_plan(const Plan& plan, const uint64_t* args, size_t words,
+                                const Unset* unset = nullptr) noexcept;
 
 // The same, for a caller that is inside `on_ready_thread`.
-std::optional<Failure> run_steps(const Plan& plan, const uint64_t* args, size_t words) noexcept;
+std::optional<Failure> run_steps(const Plan& plan, const uint64_t* args, size_t words,
+                                 const Unset* unset = nullptr) noexcept;
 
 // Whether the launch is sure to end within a few microseconds.
 bool is_brief(const Plan& plan, const uint64_t* args) noexcept;

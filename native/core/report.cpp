@@ -127,12 +127,15 @@ void append_site(std::string& out, const Site& site, const uint64_t* values,
   }
 }
 
-std::string describe_thread(const Plan& plan, const uint64_t* extents, int64_t thread) {
-  int64_t coordinates[kMaxRank];
-  for (int axis = plan.rank - 1; axis >= 0; --axis) {
-    const auto extent = static_cast<int64_t>(extents[axis]);
-    const int known = axis - plan.rank + static_cast<int>(plan.first_thread.size());
-    coordinates[axis] = thread % extent + (known < 0 ? 0 : plan.first_thread[known]);
+std::string describe_thread(const Plan& plan, const uint64_t* extents, int64_t thread,
+                            const std::vector<int>& axes) {
+  int64_t coordinates[kMaxRank] = {};
+  for (int own = (axes.empty() ? plan.rank : static_cast<int>(axes.size())) - 1; own >= 0; --own) {
+    const auto extent = static_cast<int64_t>(extents[own]);
+    if (const int axis = axes.empty() ? own : axes[own]; axis >= 0) {
+      const int known = axis - plan.rank + static_cast<int>(plan.first_thread.size());
+      coordinates[axis] = thread % extent + (known < 0 ? 0 : plan.first_thread[known]);
+    }
     thread /= extent;
   }
   const std::string own =

@@ -149,7 +149,8 @@ int64_t read_extent(AttributeReader& attribute, const xla::CallFrame& frame) {
 
 // Appends one parameter's descriptor, and gives its array the values that it starts with.
 void prepare_parameter(AttributeReader& attribute, BufferReader& operands, BufferReader& results,
-                       const CallBuffers& buffers, Words& words) {
+                       const CallBuffers& buffers, XlaCall& call) {
+  Words& words = call.words;
   const auto source = static_cast<XlaSource>(attribute.number());
   const size_t ndim = attribute.number();
   const size_t element_size = attribute.number();
@@ -170,7 +171,14 @@ void prepare_parameter(AttributeReader& attribute, BufferReader& operands, Buffe
     }
     case XlaSource::zeroed_result: {
       const xla::Buffer& result = results.take(ndim);
-      buffers.zero(result.data, describe(result, ndim, element_size, words));
+      const int word = static_cast<int>(words.size());
+      const size_t size = describe(result, ndim, element_size, words);
+      if (call.unset) {
+        const std::vector<int>& fillable = call.plan->reordering->fillable;
+        const auto found = std::find(fillable.begin(), fillable.end(), word);
+        if (found != fillable.end()) return void((*call.unset)[found - fillable.begin()] = size);
+      }
+      buffers.zero(result.data, size);
       return;
     }
     case XlaSource::raw_result:
@@ -183,7 +191,8 @@ void prepare_parameter(AttributeReader& attribute, BufferReader& operands, Buffe
 std::optional<Failure> launch_on_cpu(const xla::CallFrame& frame) {
   const XlaCall call(frame, HostBuffers());
   if (call.plan->graph) return run_graph(*call.plan->graph, call.words.data());
-  return run_plan(*call.plan, call.words.data(), call.words.size());
+  const Unset* unset = call.unset ? &*call.unset : nullptr;
+  return run_plan(*call.plan, call.words.data(), call.words.size(), unset);
 }
 
 // XLA drops support for an interface version after a year, although the structs that we use do not
@@ -214,6 +223,7 @@ XlaCall::XlaCall(const xla::CallFrame& frame, const CallBuffers& buffers) {
     throw Refusal{"kernel `" + plan->name + "` was compiled for another platform"};
   }
 
+  if (plan->reordering) unset.emplace();
   uint64_t* extents = words.append(plan->rank);
   const int64_t* batch = results.peek(plan->batch_axes).extents;
   for (int axis = 0; axis < plan->rank; ++axis) {
@@ -221,7 +231,7 @@ XlaCall::XlaCall(const xla::CallFrame& frame, const CallBuffers& buffers) {
         checked_extent(axis < plan->batch_axes ? batch[axis] : read_extent(attribute, frame));
   }
   for (uint32_t left = attribute.number(); left > 0; --left) {
-    prepare_parameter(attribute, operands, results, buffers, words);
+    prepare_parameter(attribute, operands, results, buffers, *this);
   }
   spare_result = results.spare();
 }

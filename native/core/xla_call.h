@@ -89,6 +89,7 @@ struct XlaCall {
 
   const Plan* plan;
   Words words;
+  std::optional<Unset> unset;  // The results that are left for the plan's reordering to zero.
   const xla::Buffer* spare_result;  // The first that no parameter takes, if any.
 };
 

@@ -7,6 +7,7 @@
 
 #include <algorithm>
 #include <memory_resource>
+#include <numeric>
 #include <unordered_map>
 
 #include "python/cuda.h"
@@ -46,10 +47,11 @@ int pack_extents(nb::handle dim, uint64_t* out) {
 class Launcher {
  public:
   Launcher(std::vector<Parameter> parameters, std::vector<std::pair<int, int>> watched_pairs,
-           uint64_t short_row_limit, nb::object fallback)
+           uint64_t short_row_limit, double large_launch, nb::object fallback)
       : parameters_(std::move(parameters)),
         watched_pairs_(std::move(watched_pairs)),
         short_row_limit_(short_row_limit),
+        large_launch_(large_launch),
         fallback_(std::move(fallback)) {
     for (const Parameter& parameter : parameters_) {
       offsets_.push_back(word_count_);
@@ -84,10 +86,10 @@ class Launcher {
   }
 
  protected:
-  // A byte each for the rank, short rows (on a GPU, a lone thread), every parameter's layout and
-  // every watched pair.
+  // A byte each for the rank, short rows (on a GPU, a lone thread), a large launch, every
+  // parameter's layout and every watched pair.
   using Variant = std::string;
-  static constexpr size_t kFirstLayout = 2;
+  static constexpr size_t kFirstLayout = 3;
 
   struct Prepared {
     std::byte room[1024];  // So that most launches allocate nothing.
@@ -171,7 +173,8 @@ class Launcher {
     };
     const bool short_rows = rank > 1 && args[rank - 1] < short_row_limit_;
     const bool lone = on_gpu && std::all_of(args, args + rank, [](uint64_t n) { return n == 1; });
-    Variant variant{static_cast<char>(rank), on_gpu ? lone : short_rows};
+    const double threads = std::accumulate(args, args + rank, 1.0, std::multiplies<double>());
+    Variant variant{static_cast<char>(rank), on_gpu ? lone : short_rows, threads >= large_launch_};
     for (size_t index = 0; index < parameters_.size(); ++index) {
       char layout = 0;
       if (const ArrayParameter* parameter = array_at(index)) {
@@ -201,13 +204,14 @@ class Launcher {
     for (const auto& pair : watched_pairs_) {
       if (variant[at++]) overlaps.append(pair);
     }
-    return call_python(fallback_.attr("plan"), int{variant[0]}, variant[1] != 0,
+    return call_python(fallback_.attr("plan"), int{variant[0]}, variant[1] != 0, variant[2] != 0,
                        nb::tuple(layouts), nb::tuple(overlaps));
   }
 
   const std::vector<Parameter> parameters_;
   const std::vector<std::pair<int, int>> watched_pairs_;
   const uint64_t short_row_limit_;
+  const double large_launch_;
   const nb::object fallback_;
   std::vector<int> offsets_;  // Of each parameter's words, from the end of the extents.
   int word_count_ = 0;
@@ -219,7 +223,7 @@ class CudaLauncher : public Launcher {
  public:
   CudaLauncher(std::vector<Parameter> parameters, std::vector<std::pair<int, int>> watched_pairs,
                nb::object fallback)
-      : Launcher(std::move(parameters), std::move(watched_pairs), 0, std::move(fallback)) {}
+      : Launcher(std::move(parameters), std::move(watched_pairs), 0, 0, std::move(fallback)) {}
 
   void launch(nb::handle dim, nb::handle inputs, nb::handle outputs, cuda::Stream& stream) {
     Prepared call;
@@ -263,9 +267,9 @@ void bind_launcher(nb::module_& m) {
   static const PyType_Slot slots[] = {
       {Py_tp_traverse, reinterpret_cast<void*>(Launcher::traverse<Launcher>)}, {0, nullptr}};
   nb::class_<Launcher>(m, "Launcher", nb::type_slots(slots))
-      .def(nb::init<std::vector<Parameter>, std::vector<std::pair<int, int>>, uint64_t,
+      .def(nb::init<std::vector<Parameter>, std::vector<std::pair<int, int>>, uint64_t, double,
                     nb::object>(),
-           "parameters"_a, "watched_pairs"_a, "short_row_limit"_a, "fallback"_a)
+           "parameters"_a, "watched_pairs"_a, "short_row_limit"_a, "large_launch"_a, "fallback"_a)
       .def("launch", &Launcher::launch, "dim"_a.none(), "inputs"_a.none(), "outputs"_a.none())
       .def("prepare", [](Launcher& self, nb::handle dim, nb::handle arguments) {
         return self.prepared(dim, arguments, kHost);

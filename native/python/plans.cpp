@@ -73,13 +73,28 @@ void init_slots(Slots* self, uintptr_t count_entry, std::vector<Counter> counter
 }
 
 void init_step(Step* self, uintptr_t entry, int granule, float cost, int serial_axes,
-               std::vector<SinkSpec> sinks, bool has_loops, std::optional<Slots> slots) {
+               std::vector<SinkSpec> sinks, bool has_loops, std::optional<Slots> slots,
+               std::vector<int> axes) {
   require(entry != 0, "`entry` must be the address of a function");
   require(granule > 0, "`granule` must be positive");
   require(cost >= 0, "`cost` must not be negative");
   require(serial_axes >= 0, "`serial_axes` must not be negative");
   new (self) Step{reinterpret_cast<Entry>(entry), granule, serial_axes, has_loops,
-                  std::move(sinks), std::move(slots), Pace(std::max(cost, kLeastNsPerThread))};
+                  std::move(sinks), std::move(slots), Pace(std::max(cost, kLeastNsPerThread)),
+                  std::move(axes)};
+}
+
+void init_reordering(Reordering* self, uintptr_t planner, int facts, std::vector<Step> steps,
+                     std::vector<int> fillable) {
+  require(planner != 0, "`planner` must be the address of a function");
+  require(facts >= 0, "`facts` must not be negative");
+  require(fillable.size() <= kMostFillable, "`fillable` must have at most 32 arrays");
+  for (const Step& step : steps) {
+    require(!step.axes.empty() && step.axes.size() <= kMaxRank, "a step must have 1 to 12 axes");
+    require(step.serial_axes == 0 && !step.slots, "a reordered step cannot run in order");
+  }
+  new (self) Reordering{reinterpret_cast<Reordering::Planner>(planner), facts, std::move(steps),
+                        std::move(fillable)};
 }
 
 void init_site(Site* self, std::string exception, std::string text, std::string formats) {
@@ -94,16 +109,21 @@ void init_site(Site* self, std::string exception, std::string text, std::string 
 }
 
 void init_plan(Plan* self, std::string name, int rank, int batch_axes, std::vector<Step> steps,
-               std::vector<Site> sites, nb::object keep_alive, std::vector<int> first_thread) {
+               std::vector<Site> sites, nb::object keep_alive, std::vector<int> first_thread,
+               std::optional<Reordering> reordering) {
   require(1 <= rank && rank <= kMaxRank, "`rank` must be from 1 to 12");
   require(0 <= batch_axes && batch_axes <= rank, "`batch_axes` must be from 0 to the rank");
   for (const Step& step : steps) {
     require(step.serial_axes <= rank, "`serial_axes` must not exceed the rank");
   }
+  for (size_t k = 0; reordering && k < reordering->steps.size(); ++k) {
+    for (int axis : reordering->steps[k].axes) require(axis < rank, "`axes` must be the launch's");
+  }
   // Only the Python object's destructor, which holds the GIL, ever drops this reference.
   std::shared_ptr<PyObject> code(keep_alive.release().ptr(), Py_DecRef);
   new (self) Plan{std::move(name), rank, batch_axes, std::move(steps), std::move(sites), code,
                   std::move(first_thread)};
+  self->reordering = std::move(reordering);
 }
 
 void run_words(const Plan& plan, nb::bytes words) {
@@ -198,11 +218,14 @@ void bind_plans(nb::module_& m) {
   nb::class_<Slots>(m, "Slots").def("__init__", init_slots, "count_entry"_a, "counters"_a);
   nb::class_<Step>(m, "Step").def("__init__", init_step, "entry"_a, "granule"_a, "cost"_a,
                                   "serial_axes"_a, "sinks"_a, "has_loops"_a = true,
-                                  "slots"_a = nb::none());
+                                  "slots"_a = nb::none(), "axes"_a = std::vector<int>());
+  nb::class_<Reordering>(m, "Reordering")
+      .def("__init__", init_reordering, "planner"_a, "facts"_a, "steps"_a, "fillable"_a);
   nb::class_<Site>(m, "Site").def("__init__", init_site, "exception"_a, "text"_a, "formats"_a);
   nb::class_<Plan>(m, "Plan")
       .def("__init__", init_plan, "name"_a, "rank"_a, "batch_axes"_a, "steps"_a, "sites"_a,
-           "keep_alive"_a.none(), "first_thread"_a = std::vector<int>())
+           "keep_alive"_a.none(), "first_thread"_a = std::vector<int>(),
+           "reordering"_a = nb::none())
       .def("run", run_words, "words"_a);
   m.def("register_plan", register_plan, "key"_a, "plan"_a);
 }

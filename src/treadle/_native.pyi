@@ -88,6 +88,7 @@ class Step:
         sinks: Sequence[Sink],
         has_loops: bool = True,
         slots: Slots | None = None,
+        axes: Sequence[int] = (),
     ) -> None: ...
 
 @final
@@ -101,6 +102,14 @@ class Site:
     def __init__(self, exception: str, text: str, formats: str) -> None: ...
 
 @final
+class Reordering:
+    """Steps with extents of their own, which a compiled planner may choose instead of a plan's."""
+
+    def __init__(
+        self, planner: int, facts: int, steps: Sequence[Step], fillable: Sequence[int]
+    ) -> None: ...
+
+@final
 class Plan:
     def __init__(
         self,
@@ -111,6 +120,7 @@ class Plan:
         sites: Sequence[Site],
         keep_alive: object,
         first_thread: Sequence[int] = (),
+        reordering: Reordering | None = None,
     ) -> None: ...
     def run(self, words: bytes) -> None:
         """Runs on the launch's extents and then the parameters, all as 64-bit words."""
@@ -153,6 +163,7 @@ class _Fallback(Protocol):
         self,
         rank: int,
         short_rows: bool,
+        large: bool,
         layouts: tuple[int, ...],
         overlaps: tuple[tuple[int, int], ...],
     ) -> Plan: ...
@@ -204,6 +215,7 @@ class Launcher:
         parameters: Sequence[ArrayParameter | ValueParameter],
         watched_pairs: Sequence[tuple[int, int]],
         short_row_limit: int,
+        large_launch: int,
         fallback: _Fallback,
     ) -> None: ...
     def launch(self, dim: object, inputs: object, outputs: object) -> None: ...
@@ -336,7 +348,12 @@ class _CudaFallback(Protocol):
     def arguments(self, inputs: object, outputs: object) -> list[object]: ...
     def convert(self, index: int, argument: object, ordinal: int) -> object: ...
     def plan(
-        self, rank: int, lone: bool, layouts: tuple[int, ...], overlaps: tuple[tuple[int, int], ...]
+        self,
+        rank: int,
+        lone: bool,
+        large: bool,
+        layouts: tuple[int, ...],
+        overlaps: tuple[tuple[int, int], ...],
     ) -> CudaPlan: ...
 
 @final

@@ -54,7 +54,7 @@ def override(module: str, options: dict[str, Any]) -> None:
 
 @contextlib.contextmanager
 def forcing(strategy: str) -> Iterator[None]:
-    """For tests: atomics become "records" where they can, or all run "ordered"."""
+    """For tests: atomics become "records" or are "reordered" where they can, or run "ordered"."""
     before = in_force.forced
     change(forced=strategy)
     try:

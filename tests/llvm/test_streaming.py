@@ -9,7 +9,8 @@ import treadle as wp
 from treadle import _settings
 from treadle._llvm import jit
 from treadle._pipeline import executable
-from treadle._pipeline.stages import Schedule
+from treadle._pipeline.emission import emit
+from treadle._pipeline.stages import scheduled
 from treadle._pipeline.variant import usual_variant
 
 COUNT = 2051
@@ -51,7 +52,7 @@ def test_only_an_array_that_is_not_read_goes_past_the_cache():
 
     def assembly(kernel):
         program, settings = kernel._program(), executable.code_options(_settings.in_force)
-        unit = Schedule(program, usual_variant(program), settings).emit()
+        unit = emit(scheduled(program, usual_variant(program), settings)).direct
         return jit.assembly(unit.module.text(), settings.target)
 
     assert "movnt" in assembly(copied)

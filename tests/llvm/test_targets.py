@@ -14,7 +14,9 @@ from support.oracle import assert_same_bits
 from treadle._llvm import jit
 from treadle._llvm.target import Target, host_target
 from treadle._pipeline import executable
-from treadle._pipeline.stages import CodeOptions, Schedule
+from treadle._pipeline.emission import emit
+from treadle._pipeline.schedule import CodeOptions
+from treadle._pipeline.stages import scheduled
 from treadle._pipeline.variant import usual_variant
 
 X86 = "x86_64-unknown-linux-gnu"
@@ -67,7 +69,7 @@ def dot(x: wp.array[float], y: wp.array[float], total: wp.array[float]):
 @functools.cache
 def assembly(kernel, target):
     program, settings = kernel._program(), CodeOptions(target, None, check_bounds=True, forced=None)
-    unit = Schedule(program, usual_variant(program), settings).emit()
+    unit = emit(scheduled(program, usual_variant(program), settings)).direct
     return jit.assembly(unit.module.text(), target).splitlines()
 
 

@@ -17,7 +17,8 @@ class Recorder:
     def __init__(self):
         self.variants = []
 
-    def plan(self, *variant):
+    def plan(self, rank, short_rows, large, *arrays):
+        variant = rank, short_rows, *arrays
         self.variants.append(variant)
         return _native.Plan("nothing", variant[0], 0, [], [], None)
 
@@ -31,7 +32,7 @@ def make_launcher(views, written=True):
     parameters = [_native.ArrayParameter(ARRAY_TYPE, v.ndim, written, v.dtype, ()) for v in views]
     pairs = list(itertools.combinations(range(len(views)), 2))
     recorder = Recorder()
-    return _native.Launcher(parameters, pairs, 16, recorder), recorder.variants
+    return _native.Launcher(parameters, pairs, 16, 512, recorder), recorder.variants
 
 
 def variant(dim, *views, written=True):

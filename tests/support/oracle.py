@@ -33,18 +33,21 @@ def settings(**values):
             setattr(wp.config, name, value)
 
 
-def interpret(kernel, dim, args):
-    """As `wp.launch`, on the IR that the front end made. Arguments must not overlap."""
-    program = kernel._program()
+def interpreted_arguments(kernel, args):
     values = []
-    for (_, type), value in zip(program.parameters, args, strict=True):
+    for (_, type), value in zip(kernel._program().parameters, args, strict=True):
         if isinstance(type, ArrayType):
             words = np.frombuffer(as_argument(value, type)._descriptor, np.int64).tolist()
             shape, strides = words[1 : 1 + type.ndim], words[1 + type.ndim :]
             values.append(interpreter.Memory(words[0], tuple(shape), tuple(strides)))
         else:
             values += [part.number for part in coerce(lift(value), type).parts]
-    plain = set()
+    return values
+
+
+def interpret(kernel, dim, args):
+    """As `wp.launch`, on the IR that the front end made. Arguments must not overlap."""
+    program, values, plain = kernel._program(), interpreted_arguments(kernel, args), set()
     for position in program.written:
         mask = sum(
             1 << k for k, owner in enumerate(owners(program.parameters)) if owner == position

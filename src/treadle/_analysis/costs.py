@@ -1,7 +1,7 @@
 """Whether SIMD code for a kernel would spend its time computing, or moving data."""
 
+from treadle._analysis.access.lanes import CONSECUTIVE, UNIFORM, VARYING, Lanes
 from treadle._analysis.effects import LOCAL, effects_of
-from treadle._analysis.lanes import CONSECUTIVE, UNIFORM, VARYING, Lanes
 from treadle._ir import ops
 from treadle._ir.arithmetic import Arithmetic
 from treadle._ir.nodes import Function, Instr, Region

@@ -12,7 +12,8 @@ _STACK_BUDGET = 1 << 20
 
 
 def _size(allocation: Instr) -> int:
-    if allocation.attr == ops.UNBOUNDED:
+    # An uncleared array was given its length by a budget of its own.
+    if allocation.attr == ops.UNBOUNDED or isinstance(allocation.attr, ops.Uncleared):
         return 0
     return int(math.prod(allocation.attr) * allocation.results[0].type.element_size)
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Sequence
 
+from treadle._analysis.access.ownership import owned_axes
+from treadle._analysis.access.targets import Group
 from treadle._analysis.effects import LOCAL, effects_of
-from treadle._analysis.ownership import owned_axes
-from treadle._analysis.targets import Group
 from treadle._analysis.typical_thread import Access, Linear, accesses_of_typical_thread
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from treadle._analysis.scopes import Scopes
-from treadle._analysis.targets import Group, Target, is_float_sum, targets_of
+from treadle._analysis.access.scopes import Scopes
+from treadle._analysis.access.targets import Group, Target, is_float_sum, targets_of
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr, Region
 from treadle._ir.ops import Update
@@ -33,6 +33,8 @@ class Strategy(NamedTuple):
     reason: str
     # For partials: the loop during which the address holds still, or None for a whole row.
     scope: Instr | None = None
+    # With no scope: how many leading launch axes the address follows, if that is known.
+    axes: int | None = None
     # The types of the ordered sums that must be rounded into the cell first.
     settles: tuple[Scalar, ...] = ()
 
@@ -80,6 +82,17 @@ def choose_strategies(kernel: Function, groups: Sequence[Group], launch: LaunchF
         chosen.why_scalar = chosen.why_uncounted = "float sums meet other atomics in one array"
     if ordered:
         _order(chosen, ordered, targets, scopes, launch)
+    return chosen
+
+
+def for_helpers(kernel: Function) -> dict[Instr, Strategy]:
+    """For sums in the functions that a kernel calls, whose cells their arguments give."""
+    chosen = {}
+    for function in kernel.reachable()[:-1]:
+        for instr, loops in Scopes(function, None).loops_around.items():
+            if instr.op is ops.ACCUMULATE:
+                method, scope = (Method.PARTIALS, loops[0]) if loops else (Method.RECORDS, None)
+                chosen[instr] = Strategy(method, "a sum in registers may have rounded", scope)
     return chosen
 
 
@@ -139,7 +152,8 @@ def _deferred(atomic: Instr, scopes: Scopes, launch: LaunchFacts) -> Strategy:
     if level > len(loops) or launch.forced == "records":
         return Strategy(Method.RECORDS, "a cell may get several contributions")
     if level == 0:
-        return Strategy(Method.PARTIALS, "neighbouring threads share the cell")
+        axes = scopes.leading_axes(ops.place_of(atomic).operands)
+        return Strategy(Method.PARTIALS, "neighbouring threads share the cell", None, axes)
     return Strategy(Method.PARTIALS, "the cell is the same throughout a loop", loops[level - 1])
 
 

@@ -8,7 +8,7 @@ one launch records the last thread to store to each cell, and in the next only t
 import math
 from collections.abc import Collection, Hashable, Sequence
 
-from treadle._analysis.ownership import displacement
+from treadle._analysis.access.ownership import displacement
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.aliases import is_array
 from treadle._autodiff.forward import refusal

@@ -31,13 +31,21 @@ class Shadowing(Rewriter):
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         if instr.regions:
             return self._control(instr, args)
-        results = super().instruction(instr, args)
+        attr = instr.attr
+        if isinstance(attr, ops.Elastic) and self.has_shadow(instr.results[0]):
+            # Transposed, the shadow is added to, so it must start as zeros.
+            attr = tuple(attr)
+            results: Sequence[Value] = self.builder.emit(
+                instr.op, (), [instr.results[0].type], attr
+            )
+        else:
+            results = super().instruction(instr, args)
         if results and is_array(result := instr.results[0]) and self.has_shadow(result):
             operands = [
                 self.shadow(x) if is_array(x) else y for x, y in zip(instr.args, args, strict=True)
             ]
             type = self.shadow_type(result)
-            (self.shadows[result],) = self.builder.emit(instr.op, operands, [type], instr.attr)
+            (self.shadows[result],) = self.builder.emit(instr.op, operands, [type], attr)
         return results
 
     def _control(self, instr: Instr, args: list[Value]) -> Sequence[Value]:

@@ -17,10 +17,10 @@ from treadle._autodiff.claims import is_store
 from treadle._autodiff.cotangents import Cotangent, summed
 from treadle._autodiff.forward import refusal
 from treadle._autodiff.recording import is_linear, record
-from treadle._autodiff.reversal import Checkpoints
+from treadle._autodiff.reversal import backwards, repeat
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
-from treadle._ir.builder import FALSE, TRUE, ZERO, Builder
+from treadle._ir.builder import FALSE, TRUE, Builder
 from treadle._ir.nodes import Const, Function, Instr, Region, Value
 from treadle._ir.ops import Update
 from treadle._ir.rewriter import Rewriter, builder_like, fresh
@@ -287,15 +287,17 @@ class _Transposer:
         params = [body.params[k + 1] for k in linear]
         return [found.pop(x, Cotangent.none(x)).applied(self.builder) for x in params], found
 
+    def _added(self, total: Value, seen: Value, more: Cotangent) -> list[Value]:
+        """A loop's total for an outer value, and whether any trip has added to it."""
+        amount = summed(self.builder, Cotangent(total), more).value
+        return [amount, self.builder.apply(op.OR, seen, more.guard)]
+
     def _carry_totals(self, copy: Region, outer: Cotangents) -> list[Value]:
         """Has a loop sum the cotangents of outer values. Gives the sums' first values."""
-        for value, (amount, guard) in outer.items():
+        for value, cotangent in outer.items():
             total, seen = Value(value.type), Value(BOOL)
             copy.params += [total, seen]
-            copy.yields += [
-                summed(self.builder, Cotangent(total), Cotangent(amount, guard)).value,
-                self.builder.apply(op.OR, seen, guard),
-            ]
+            copy.yields += self._added(total, seen, cotangent)
         return [part for value in outer for part in Cotangent.none(value)]
 
     def _give_totals(self, outer: Cotangents, results: Sequence[Value]) -> None:
@@ -325,38 +327,62 @@ class _Transposer:
         self, loop: Instr, args: list[Value], linear: list[int], last: list[Value]
     ) -> list[Value]:
         builder, (body,), trips = self.builder, loop.regions, self.coefficients.trips[loop]
-        kept = self._state_needed(loop)
+        kept, read = self._state_needed(loop)
+        outer, reached = self._outer_values(body), set[Value]()
 
-        def arguments(trip: Value, state: Sequence[Value]) -> list[Value]:
-            known = dict(zip(kept, state, strict=True))
+        def arguments(trip: Value, parts: Sequence[int], state: Sequence[Value]) -> list[Value]:
+            known = dict(zip(parts, state, strict=True))
             return [trip, *[known.get(k, first) for k, first in enumerate(args[2:])]]
 
         def advance(trip: Value, state: list[Value]) -> list[Value]:
-            following = self.coefficients.splice(body, arguments(trip, state))
+            following = self.coefficients.splice(body, arguments(trip, kept, state))
             return [following[k + 1] for k in kept]
 
-        stack = (
-            Checkpoints(builder, trips.type, [args[k + 2] for k in kept], advance) if kept else None
-        )
-        with builder.region(fresh([trips, ZERO, *last])) as copy:
-            undone, depth, *after = copy.params
-            trip = builder.apply(op.SUB, builder.apply(op.SUB, trips, Const(trips.type, 1)), undone)
-            state, depth = stack.state_at(trip, depth) if stack else ([], depth)
-            before, outer = self._iteration(loop, arguments(trip, state), linear, after)
-            copy.yields = [TRUE, depth, *before]
-            starts = self._carry_totals(copy, outer)
-        results = builder.loop(trips, TRUE, [ZERO, *last, *starts], copy)
-        self._give_totals(outer, results)
-        return results[1 : 1 + len(last)]
+        def undo(trip: Value, state: list[Value], carried: list[Value]) -> list[Value]:
+            after, totals = carried[: len(last)], carried[len(last) :]
+            before, found = self._iteration(loop, arguments(trip, read, state), linear, after)
+            reached.update(found)
+            for value, total, seen in zip(outer, totals[::2], totals[1::2], strict=True):
+                before += self._added(total, seen, found.get(value) or Cotangent.none(value))
+            return before
 
-    def _state_needed(self, loop: Instr) -> list[int]:
-        """The carried coefficients that the linear instructions depend on."""
+        def undo_last(undone: Value, carried: list[Value]) -> list[Value]:
+            final = builder.apply(op.SUB, trips, Const(trips.type, 1))
+            return undo(builder.apply(op.SUB, final, undone), [], carried)
+
+        carried = [*last, *[part for value in outer for part in Cotangent.none(value)]]
+        if read:
+            first, remembered = [args[k + 2] for k in kept], list(map(kept.index, read))
+            results = backwards(builder, trips, first, advance, remembered, carried, undo)
+        else:
+            results = repeat(builder, trips, carried, undo_last)
+        totals = results[len(last) :]
+        for value, *parts in zip(outer, totals[::2], totals[1::2], strict=True):
+            if value in reached:
+                self.give(value, Cotangent(*parts))
+        return results[: len(last)]
+
+    def _outer_values(self, body: Region) -> list[Value]:
+        """The linear values from outside that a loop uses."""
+        regions = [body, *[inner for instr in body.walk() for inner in instr.regions]]
+        instrs = [instr for region in regions for instr in region.instrs]
+        own = {*[x for r in regions for x in r.params], *[x for i in instrs for x in i.results]}
+        used = [*[x for i in instrs for x in i.args], *[x for r in regions for x in r.yields]]
+        return [
+            x
+            for x in dict.fromkeys(used)
+            if x not in own and not is_array(x) and x in self.activity
+        ]
+
+    def _state_needed(self, loop: Instr) -> tuple[list[int], list[int]]:
+        """The carried coefficients that the linear instructions depend on, and those they read."""
         (body,) = loop.regions
         carried = body.params[1:]
         edges: dict[Value | Instr, list[Value | Instr]] = {
             param: [following] for param, following in zip(carried, body.yields[1:], strict=True)
         }
-        needed = needed_by(body, [instr for instr in body.walk() if instr in self._linear], edges)
+        linear = [instr for instr in body.walk() if instr in self._linear]
+        needed, read = needed_by(body, linear, edges), needed_by(body, linear)
         changing = [
             k for k, param in enumerate(carried) if param in needed and edges[param] != [param]
         ]
@@ -364,4 +390,5 @@ class _Transposer:
             raise refusal(
                 loop, "which array a variable holds changes from one iteration to the next"
             )
-        return [k for k in changing if carried[k] not in self.activity]
+        kept = [k for k in changing if carried[k] not in self.activity]
+        return kept, [k for k in kept if carried[k] in read]

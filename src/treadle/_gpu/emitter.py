@@ -7,8 +7,8 @@ It also carries the runtime's words to functions that stay calls. Without those 
 from collections.abc import Sequence
 from typing import Any
 
+from treadle._analysis.access.lanes import UNIFORM, Lanes
 from treadle._analysis.effects import LOCAL, OUTSIDE, Effects
-from treadle._analysis.lanes import UNIFORM, Lanes
 from treadle._gpu import calling, instructions
 from treadle._gpu.routines import status
 from treadle._ir import ops

@@ -6,7 +6,7 @@ The threads of the grid stride over a launch's, so a grid of any size covers a l
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from treadle._analysis.lanes import Lanes
+from treadle._analysis.access.lanes import Lanes
 from treadle._gpu import calling
 from treadle._gpu.emitter import FLAT_THREAD, HANDLES, STATUS, TOKEN, WORKER_SIZE, GpuEmitter
 from treadle._gpu.kernel_emitter import KernelEmitter

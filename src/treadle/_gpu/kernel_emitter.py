@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from treadle._analysis.access.lanes import UNIFORM, Lanes
 from treadle._analysis.effects import effects_of
-from treadle._analysis.lanes import UNIFORM, Lanes
 from treadle._gpu import calling
 from treadle._gpu.emitter import GpuEmitter
 from treadle._gpu.instructions import device_operation, shared_memory

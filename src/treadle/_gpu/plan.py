@@ -8,8 +8,8 @@ Only the kernel is always there. Every size follows from the arguments, before a
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
+from treadle._analysis.access.scopes import Scopes
 from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, positions
-from treadle._analysis.scopes import Scopes
 from treadle._diagnostics import CompileError
 from treadle._gpu.routines import last_store, limbs, slots
 from treadle._gpu.sizes import Sizes

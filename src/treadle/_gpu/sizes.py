@@ -5,7 +5,7 @@ import itertools
 import operator
 from collections.abc import Sequence
 
-from treadle._analysis.ranges import Ranges
+from treadle._analysis.access.ranges import Ranges
 from treadle._gpu.words import Word, Words
 from treadle._ir import arithmetic as op
 from treadle._ir import ops

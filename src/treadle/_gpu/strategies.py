@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 
 from treadle._analysis import strategies as shared
+from treadle._analysis.access.scopes import Scopes
+from treadle._analysis.access.targets import Group, Target, is_float_sum, targets_of
 from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of
-from treadle._analysis.scopes import Scopes
-from treadle._analysis.targets import Group, Target, is_float_sum, targets_of
 from treadle._autodiff.aliases import OUTSIDE as ANY_ADDRESS
 from treadle._autodiff.aliases import Aliases
 from treadle._diagnostics import CompileError

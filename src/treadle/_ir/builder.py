@@ -93,6 +93,8 @@ class Builder:
             return [self.view(args[0], args[1:])]
         if op is ops.INDEX:
             return [self.index(args[0], args[1:], attr)]
+        if op is ops.USUALLY and isinstance(args[0], Const):
+            return [args[0]]
         if op is ops.CHECK and args[0] == TRUE:
             return []
         if op in ops.ACCESSES and (view := args[0].source) and view.op is ops.VIEW:
@@ -183,7 +185,7 @@ class Builder:
                 return source.args[2 + axis]
             if source.op is ops.WRAP:
                 return source.args[1 + axis]
-            if source.op is ops.ALLOCATE:
+            if source.op is ops.ALLOCATE and not isinstance(source.attr, ops.Elastic):
                 return Const(I32, source.attr[axis])
         return self._once((ops.SHAPE, array, axis), ops.SHAPE, (array,), (I32,), axis)[0]
 

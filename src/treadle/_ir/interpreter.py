@@ -188,7 +188,7 @@ class Machine:
             return [handle_table.address() + handle_table.offset_of(args[0])]
         if op is ops.OPAQUE:
             return []
-        if op is ops.LANE_MIN:
+        if op in (ops.LANE_MIN, ops.USUALLY):
             return args
         if op is ops.PRINT:
             print(_Formatter().format(instr.attr, *args), end="")

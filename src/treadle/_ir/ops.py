@@ -16,6 +16,9 @@ from treadle._ir.scalars import Scalar
 # value = select(condition, a, b), for arrays too
 SELECT = Op("select", Effect.PURE)
 
+# condition = usually(condition): itself, and a bet that it holds away from a launch's edges
+USUALLY = Op("usually", Effect.PURE)
+
 # *values = if(condition), with two regions
 IF = Op("if", Effect.PURE)
 
@@ -116,6 +119,23 @@ class Shared(tuple[int, ...]):
 
     def __repr__(self) -> str:
         return f"shared {tuple(self)}"
+
+
+class Elastic(tuple[int, ...]):
+    """The shape of a local array of one axis that may be made longer, as only `shape` will tell.
+
+    Each of its elements is stored before it is loaded.
+    """
+
+    def __repr__(self) -> str:
+        return f"elastic {tuple(self)}"
+
+
+class Uncleared(tuple[int, ...]):
+    """The shape of a local array that starts undefined."""
+
+    def __repr__(self) -> str:
+        return f"uncleared {tuple(self)}"
 
 
 class Source(enum.Enum):

@@ -60,6 +60,8 @@ def _is_well_typed(instr: Instr) -> bool:
         return isinstance(first, Buffer) and _is_valid_access(instr)
     if op is ops.SELECT:
         return args == [BOOL, *results, *results]
+    if op is ops.USUALLY:
+        return args == results == [BOOL]
     if op is ops.IF:
         return args == [BOOL] and [_types(arm.yields) for arm in instr.regions] == [results] * 2
     if op is ops.LOOP:

@@ -18,6 +18,7 @@ from treadle._jax.launch import JaxLaunch
 from treadle._jax.shapes import Shape
 from treadle._jax.signature import Role
 from treadle._passes.inline import flattened
+from treadle._passes.overwrite import with_lone_sums_stored
 from treadle._pipeline import Program
 from treadle._pipeline.derivatives import Setting, forward, reverse
 from treadle._pipeline.memo import memoised
@@ -143,6 +144,14 @@ def _only_for(program: Program, wanted: frozenset[int]) -> Program:
         return program.remade(program.parameters, function)
 
 
+@memoised
+def _for_zeros(program: Program, zeroed: frozenset[int], rank: int) -> Program:
+    with room_to_recurse():
+        function = with_lone_sums_stored(program.function, zeroed, rank)
+        is_same = function is program.function
+        return program if is_same else program.remade(program.parameters, function)
+
+
 def _run(
     bind: Bind,
     original: JaxLaunch,
@@ -156,6 +165,8 @@ def _run(
         return list(contents)
     roles = tuple(_role(program, index, each) for index, each in enumerate(contents))
     shapes = [x.shape for x, role in zip(contents, roles, strict=True) if role is Role.OUTPUT]
+    zeroed = frozenset(index for index, role in enumerate(roles) if role is Role.OUTPUT)
+    program = _for_zeros(program, zeroed, len(extents))
     launch = JaxLaunch(
         program, roles, extents, tuple(shapes), settings=original.settings, mapped=original.mapped
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from treadle._analysis.lanes import UNIFORM
+from treadle._analysis.access.lanes import UNIFORM
 from treadle._ir.scalars import BOOL, I32, I64
 from treadle._llvm.llvm import Writer
 from treadle._llvm.operands import Operand, WrappedIndex

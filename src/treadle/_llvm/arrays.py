@@ -3,7 +3,8 @@
 import math
 from collections.abc import Sequence
 
-from treadle._analysis.lanes import UNIFORM, VARYING, Spread
+from treadle._analysis.access.lanes import UNIFORM, VARYING, Spread
+from treadle._ir import ops
 from treadle._ir.scalars import I32, I64
 from treadle._llvm.llvm import Writer
 from treadle._llvm.operands import Array, Operand, uniform
@@ -52,8 +53,9 @@ def local(w: Writer, element_size: int, shape: Sequence[int]) -> Array:
     body, stride = w.body, element_size * w.lanes
     size = stride * math.prod(shape)
     memory = body.reserve(size)
-    arguments = [f"ptr {memory}", "i8 0", f"i64 {size}", "i1 false"]
-    body.intrinsic("memset.p0.i64", "void", arguments, "ptr, i8, i64, i1")
+    if not isinstance(shape, ops.Uncleared):
+        arguments = [f"ptr {memory}", "i8 0", f"i64 {size}", "i1 false"]
+        body.intrinsic("memset.p0.i64", "void", arguments, "ptr, i8, i64, i1")
     spread = Spread(element_size, True) if w.lanes > 1 else UNIFORM
     return Array(
         Operand(I64, spread, body.value(f"ptrtoint ptr {memory} to i64")),

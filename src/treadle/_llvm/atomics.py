@@ -10,7 +10,7 @@ import math
 from collections.abc import Sequence
 from typing import Protocol
 
-from treadle._analysis.lanes import UNIFORM, VARYING
+from treadle._analysis.access.lanes import UNIFORM, VARYING
 from treadle._ir import arithmetic
 from treadle._ir.ops import Update
 from treadle._ir.scalars import BOOL, F64, I32, I64, Number, Scalar, scalar_type

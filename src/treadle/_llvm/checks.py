@@ -6,7 +6,7 @@ function gives up at once.
 
 from collections.abc import Sequence
 
-from treadle._analysis.lanes import UNIFORM, Spread
+from treadle._analysis.access.lanes import UNIFORM, Spread
 from treadle._diagnostics import Span
 from treadle._ir import arithmetic
 from treadle._ir.ops import Failure

@@ -9,8 +9,8 @@ from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from treadle._analysis.lanes import UNIFORM, VARYING, Lanes, Spread
-from treadle._analysis.ownership import coordinate
+from treadle._analysis.access.lanes import UNIFORM, VARYING, Lanes, Spread
+from treadle._analysis.access.ownership import coordinate
 from treadle._analysis.strategies import Method, Strategy
 from treadle._diagnostics import Span
 from treadle._ir import arithmetic, handle_table, ops
@@ -128,6 +128,9 @@ class Emitter:
         return layout.unpack(
             [self.body.value(f"select {test}, {t} {x}, {t} {y}") for t, x, y in choices]
         )
+
+    def _usually(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
+        return args
 
     def _if(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
         (condition,), w = args, self.w
@@ -358,7 +361,7 @@ class Emitter:
 
     def _widened_index(self, value: Value, index: Operand) -> Operand:
         """In 64 bits if it can be, so that LLVM keeps one counter for all addresses in a row."""
-        if value not in self.threads.linear:
+        if value not in self.threads.linear or not index.spread.exact:
             return index
         one, step, narrow = self.one, str(index.spread.step), self.threads.coordinates[-1].text
         start = one.binary("sub", I32, index.text, one.binary("mul", I32, narrow, step))

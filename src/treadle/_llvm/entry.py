@@ -8,10 +8,11 @@ checks (`_passes/interior.py`), and the rest run the kernel as it is.
 """
 
 import dataclasses
+import itertools
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from treadle._analysis.lanes import CONSECUTIVE, UNIFORM, VARYING, Lanes
+from treadle._analysis.access.lanes import CONSECUTIVE, UNIFORM, VARYING, Lanes
 from treadle._analysis.strategies import carried_over
 from treadle._ir import ops
 from treadle._ir.nodes import Buffer, Function, Instr, Value
@@ -74,6 +75,38 @@ def argument(
     return Array(address, extents if layout.conforms else shape, strides, layout.conforms)
 
 
+def _read_words(
+    one: Writer, rank: int, params: Sequence[Value], layouts: Sequence[ArrayLayout]
+) -> tuple[list[Operand], list[Held]]:
+    """The extents and the arguments. Parameters past those that have layouts are scalars."""
+    words = (one.advance("%args", 8 * k) for k in range(1 << 31))
+    extents = [uniform(I32, one.load(I32, next(words))) for _ in range(rank)]
+    padded = itertools.chain(layouts, itertools.repeat(ArrayLayout()))
+    return extents, [
+        argument(one, param, layout, extents, lambda type: one.load(type, next(words)))
+        for param, layout in zip(params, padded, strict=False)
+    ]
+
+
+def write_planner(
+    unit: Unit, name: str, planner: Function, rank: int, layouts: Sequence[ArrayLayout]
+) -> None:
+    """A function that stores each of its results in a word. Its last parameter is no argument."""
+    body = Body(unit.module)
+    one = body.at(1)
+    extents, arguments = _read_words(one, rank, planner.body.params[:-1], layouts)
+    emitter = Emitter(unit, body, Lanes.of_scalar(planner), Threads((), extents))
+    results = emitter.region(planner.body, [*arguments, uniform(I32, "%workers")], None)
+    for k, result in enumerate(results):
+        assert isinstance(result, Operand)
+        type, text = result.type, result.text
+        if type.size < I64.size:
+            type, text = I64, one.cast("zext", type, text, I64)
+        one.store(type, text, one.advance("%results", 8 * k))
+    body.do("ret void")
+    body.finish(f"void @{name}(ptr noalias %args, i32 %workers, ptr noalias %results)")
+
+
 def _size(kernel: Function) -> int:
     return kernel.size + _ATOMIC_SIZE * sum(instr.op in ops.ATOMICS for instr in kernel.body.walk())
 
@@ -112,13 +145,7 @@ class _Entry:
 
     def write(self, name: str, layouts: Sequence[ArrayLayout]) -> None:
         one, body = self.one, self.body
-        words = (one.advance("%args", 8 * k) for k in range(1 << 31))
-        self.extents = [uniform(I32, one.load(I32, next(words))) for _ in range(self.rank)]
-        pairs = zip(self.kernel.body.params, layouts, strict=True)
-        self.arguments = [
-            argument(one, param, layout, self.extents, lambda type: one.load(type, next(words)))
-            for param, layout in pairs
-        ]
+        self.extents, self.arguments = _read_words(one, self.rank, self.kernel.body.params, layouts)
         word = self.rank
         for held in self.arguments:
             if isinstance(held, Array):
@@ -219,10 +246,15 @@ class _Entry:
         limits = emitter.region(self.limits.body, self.arguments, None)
         return [limit.text for limit in limits if isinstance(limit, Operand)]
 
-    def _flush(self) -> None:
+    def _flush(self, moves: Sequence[str] = (), is_last: str = "true") -> None:
+        """`moves` says for each outer axis whether its coordinate is about to change."""
         for instr, partials in self.partials.items():
-            if self.unit.strategies[instr].scope is None:
-                partials.flush()
+            strategy = self.unit.strategies[instr]
+            if strategy.scope is None:
+                is_due = "true" if strategy.axes is None else is_last
+                if strategy.axes and is_last != "true":
+                    is_due = self.one.binary("or", BOOL, is_last, moves[strategy.axes - 1])
+                self.body.either(is_due, partials.flush)
 
     def _rows(self, start: list[str]) -> None:
         one = self.one
@@ -243,14 +275,15 @@ class _Entry:
                 return []
 
             self._groups(first, stop, [], run, self._clear_stretch(leading))
-            self._flush()
-            following, carry = [], "true"
+            following, moves, carry = [], list[str](), "true"
             for text, extent in zip(outer[::-1], self.extents[-2::-1], strict=True):
+                moves.insert(0, carry)
                 moved = one.binary("add", I32, text, one.cast("zext", BOOL, carry, I32))
                 carry = one.binary("icmp eq", I32, moved, extent.text)
                 following.append(one.select(I32, carry, "0", moved))
             flat = one.binary("add", I64, origin, stop)
             again = one.binary("icmp slt", I64, flat, "%end") if outer else "false"
+            self._flush(moves, one.negate(again) if outer else "true")
             return again, [flat, *following[::-1], "0"]
 
         self.body.repeat("true", ["i64", *["i32"] * self.rank], ["%begin", *start], row)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from treadle._analysis.lanes import UNIFORM, VARYING, Spread
+from treadle._analysis.access.lanes import UNIFORM, VARYING, Spread
 from treadle._ir.nodes import Buffer, Const, Type
 from treadle._ir.scalars import BOOL, I32, I64, Scalar
 from treadle._llvm.llvm import Writer, literal, type_text

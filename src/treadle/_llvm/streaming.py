@@ -12,9 +12,9 @@ from collections.abc import Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from treadle._analysis.access.forms import as_sum, unchecked
+from treadle._analysis.access.lanes import Lanes
 from treadle._analysis.effects import effects_of
-from treadle._analysis.lanes import Lanes
-from treadle._analysis.ownership import as_sum
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr, Region, Value
 from treadle._ir.scalars import F64, I32, Scalar
@@ -82,11 +82,8 @@ def walks_of(kernel: Function, facts: Lanes) -> frozenset[Instr]:
         if instr.op in (ops.LOAD, ops.STORE):
             array, _, indices = ops.place_of(instr)
             if axes := [axis for axis, index in enumerate(indices) if facts.of(index).step]:
-                index = indices[axes[0]]
-                raw = (
-                    index.source.args[0] if index.source and index.source.op is ops.INDEX else index
-                )
-                walks.setdefault((array, *indices[: axes[0]], as_sum(raw)[0]), instr)
+                base, _ = as_sum(unchecked(indices[axes[0]]))
+                walks.setdefault((array, *indices[: axes[0]], base), instr)
     return frozenset(walks.values())
 
 

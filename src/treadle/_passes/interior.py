@@ -6,13 +6,22 @@
 There an index that follows the thread's coordinate needs no check and no wrapping, a clamp or a
 periodic remainder does nothing, and a test for the border has one outcome. The copy does just what
 the kernel does for the threads in the stretch, whose ends a second function computes.
+
+That holds in counted loops too, where the stretch must suit every trip.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from treadle._analysis.edges import Odds, Slopes, argument_loads, odds_of_less, usual_outcomes
-from treadle._analysis.ownership import as_sum
+from treadle._analysis.access.edges import (
+    Odds,
+    Slopes,
+    argument_loads,
+    odds_of_less,
+    usual_outcomes,
+)
+from treadle._analysis.access.forms import factors_of
+from treadle._analysis.access.nest import is_counted
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import ZERO
@@ -59,27 +68,54 @@ class _Stretch:
         return self._kernel.with_body(self._builder.finish([self._first, self._stop]))
 
     def _origin(self, value: Value) -> Value:
-        """What it is in the first thread of the row."""
+        """What it is in the first thread of the row, at the first trip of any loop."""
         if isinstance(value, Const):
             return value
+        if value in self._slopes.counts:
+            return ZERO
         if value not in self._origins:
             instr = value.source
             assert instr is not None
             if instr.op is ops.TID and instr.attr == self._axis:
                 return ZERO
+            if factors_of(instr) and value.type is I32:
+                return self._sum_at_origin(value)
             args, types = list(map(self._origin, instr.args)), [x.type for x in instr.results]
             results = self._builder.emit(instr.op, args, types, instr.attr)
             self._origins.update(zip(instr.results, results, strict=True))
         return self._origins[value]
 
-    def _start(self, value: Value, plus: int = 0) -> Value:
-        start = self._builder.convert(self._origin(value), I64)
-        return self._builder.apply(op.ADD, start, _wide(plus))
+    def _sum_at_origin(self, value: Value) -> Value:
+        """By its form, since terms that cancel there need not be known before the row."""
+        builder, form = self._builder, self._slopes.forms.of(value)
+        if value in form.terms:
+            assert value.source is not None
+            return builder.emit(value.source.op, list(map(self._origin, value.source.args)))[0]
+        total: Value = Const(I32, form.constant)
+        for atom, factor in form.terms.items():
+            if atom != self._axis:
+                term = builder.tid(atom) if isinstance(atom, int) else self._origin(atom)
+                total = builder.apply(
+                    op.ADD, total, builder.apply(op.MUL, term, Const(I32, factor))
+                )
+        return total
+
+    def _start(self, value: Value, plus: int = 0, sign: int = 1) -> Value:
+        """Its greatest value in the row's first thread, or its least if `sign` is negative."""
+        apply, convert = self._builder.apply, self._builder.convert
+        start = apply(op.ADD, convert(self._origin(value), I64), _wide(plus))
+        for count, factor in self._slopes.sweeps(value):
+            if factor * sign > 0:
+                trips = convert(convert(self._origin(count), U32), I64)
+                last = apply(op.MAX, apply(op.SUB, trips, _wide(1)), _wide(0))
+                start = apply(op.ADD, start, apply(op.MUL, last, _wide(factor)))
+        return start
 
     def _between(self, low: Value, value: Value, high: Value) -> None:
         """Keeps the threads in which `low <= value <= high`."""
-        apply, step, start = self._builder.apply, self._slopes.step(value), self._start(value)
-        below, above = apply(op.SUB, low, start), apply(op.SUB, high, start)
+        apply, step = self._builder.apply, self._slopes.step(value)
+        below = apply(op.SUB, low, self._start(value, sign=-1))
+        above = apply(op.SUB, high, self._start(value))
         if not step:
             holds = apply(op.AND, apply(op.LE, below, _wide(0)), apply(op.LE, _wide(0), above))
             return self._only_if(holds)
@@ -96,15 +132,18 @@ class _Stretch:
     def _only_if(self, holds: Value) -> None:
         self._stop = self._builder.select(holds, self._stop, _wide(0))
 
+    def holds(self, condition: Value) -> None:
+        self._only_if(self._origin(condition))
+
     def within(self, index: Value, extent: Value) -> None:
-        if self._slopes.step(index):
+        if not self._slopes.is_fixed(index):
             return self._between(_wide(0), index, self._start(extent, -1))
         index, extent = self._origin(index), self._builder.apply(op.MAX, self._origin(extent), ZERO)
         unsigned = [self._builder.convert(value, U32) for value in (index, extent)]
         self._only_if(self._builder.apply(op.LT, *unsigned))
 
     def less(self, a: Value, b: Value, or_equal: bool) -> None:
-        if self._slopes.step(b):
+        if self._slopes.is_fixed(a):
             self._between(self._start(a, int(not or_equal)), b, _wide(I32.highest))
         else:
             self._between(_wide(I32.lowest), a, self._start(b, -int(not or_equal)))
@@ -135,6 +174,7 @@ class _Specialise(Rewriter):
         self.linear: set[Value] = set()
         # In an arm that may be skipped, an index may well be out of range.
         self._open_arms = 0
+        self._counts: dict[Region, Value] = {}
 
     def region(self, original: Region) -> Region:
         self._open_arms += 1
@@ -142,10 +182,25 @@ class _Specialise(Rewriter):
         self._open_arms -= 1
         return copy
 
+    def loop(self, instr: Instr, args: list[Value], kept: Iterable[int]) -> list[Value]:
+        if is_counted(instr) and self._slopes.is_fixed(args[0]):
+            self._counts[instr.regions[0]] = args[0]
+        return super().loop(instr, args, kept)
+
+    def splice(self, region: Region, arguments: Sequence[Value] = ()) -> list[Value]:
+        if region in self._counts:
+            self._slopes.enter(arguments[0], self._counts[region])
+        return super().splice(region, arguments)
+
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
+        if instr.op is ops.USUALLY:
+            return args
         if not self._open_arms and (simpler := self._in_the_stretch(instr, args)):
             return [simpler]
         results = super().instruction(instr, args)
+        if instr.op in ops.ACCESSES and not self._open_arms:
+            indices = args[2 : 2 + args[0].type.ndim]
+            self.linear.update(index for index in indices if self._slopes.step(index) == 1)
         if instr in self._arguments:
             self._slopes.fix(results)
         elif instr.op in (*ops.ATOMICS, ops.LOOP) and self.builder.latest is not None:
@@ -161,26 +216,49 @@ class _Specialise(Rewriter):
             return None
         if kind is ops.INDEX:
             return self._index(args[0], args[1 + instr.attr.axis])
-        if len(args) != 2 or slopes.of(args[1]) is None or all(map(slopes.step, args)):
+        if kind is op.ABS and slopes.step(args[0]) > 0 and self._is_near_the_start(args[0]):
+            self.stretch.less(ZERO, args[0], or_equal=True)
+            return args[0]
+        if len(args) != 2 or slopes.of(args[1]) is None or not any(map(slopes.is_fixed, args)):
             return None
         if instr in self._outcomes:
             return self._comparison(instr, *args)
-        if kind in (op.MIN, op.MAX) and any(map(slopes.step, args)):
-            moving, bound = args if slopes.step(args[0]) else args[::-1]
+        if not any(map(slopes.step, args)):
+            return None
+        moving, bound = args if slopes.step(args[0]) else args[::-1]
+        if kind in (op.MIN, op.MAX):
             a, b = (moving, bound) if kind is op.MIN else (bound, moving)
             if odds_of_less(slopes, a, b) >= Odds.LIKELY:
                 self.stretch.less(a, b, or_equal=True)
                 return moving
         if kind is op.REM and slopes.step(args[0]) == 1:
             return self._remainder(*args)
+        if kind is op.AND and slopes.step(moving) == 1 and self._may_be_mask(bound):
+            period = self.builder.apply(op.ADD, bound, Const(I32, 1))
+            if wrapped := self._remainder(moving, period):
+                overlap = self.builder.apply(op.AND, period, bound)
+                self.stretch.holds(self.builder.apply(op.EQ, overlap, ZERO))
+            return wrapped
         return None
 
+    def _is_near_the_start(self, value: Value) -> bool:
+        """Whether it is a coordinate, give or take a border."""
+        form = self._slopes.forms.of(value)
+        are_variables = all(isinstance(x, int) or x in self._slopes.counts for x in form.terms)
+        return are_variables and abs(form.constant) <= _SHORTEST_PERIOD
+
+    def _may_be_mask(self, value: Value) -> bool:
+        """As in `(k + 1) & (n - 1)`."""
+        form = self._slopes.forms.of(value)
+        return form.constant == -1 if form.terms else not form.constant + 1 & form.constant
+
     def _index(self, index: Value, extent: Value) -> Value | None:
-        counts_from_the_end = isinstance(index, Const) and index.number < 0
-        if counts_from_the_end or not self._slopes.is_fixed(extent):
+        slopes, form = self._slopes, self._slopes.forms.of(index)
+        counts_from_the_end = form.constant < 0 and all(x in slopes.counts for x in form.terms)
+        if counts_from_the_end or not slopes.is_fixed(extent):
             return None
         self.stretch.within(index, extent)
-        if self._slopes.step(index):
+        if slopes.step(index) == 1 or (slopes.step(index) and not slopes.sweeps(index)):
             self.linear.add(index)
         return index
 
@@ -194,19 +272,17 @@ class _Specialise(Rewriter):
 
     def _remainder(self, dividend: Value, period: Value) -> Value | None:
         """For `(k + 1) % n` and `(k - 1 + n) % n`. A bare `k % n` would wrap all along the row."""
-        base, distance = as_sum(dividend)
+        form, whole = map(self._slopes.forms.of, (dividend, period))
         if isinstance(period, Const):
             if period.number < _SHORTEST_PERIOD:
                 return None
-            is_raised = distance > period.number // 2
+            is_raised = form.constant > period.number // 2
         else:
-            is_raised = bool(
-                base.source and base.source.op is op.ADD and period in base.source.args
-            )
+            is_raised = bool(whole.terms) and whole.terms.items() <= form.terms.items()
         if is_raised:
             self.stretch.less(ZERO, dividend, or_equal=True)  # Else the sum has overflowed.
             dividend = self.builder.apply(op.SUB, dividend, period)
-        elif not distance:
+        elif not (form.constant or self._slopes.sweeps(dividend)):
             return None
         self.stretch.within(dividend, period)
         return dividend

@@ -11,7 +11,7 @@ The starts are constants, so they cancel, and a field costs no more than an arra
 import functools
 from collections.abc import Callable, Sequence
 
-from treadle._analysis.ownership import as_sum
+from treadle._analysis.access.forms import as_sum
 from treadle._diagnostics import CompileError
 from treadle._ir import ops
 from treadle._ir.arithmetic import ADD

@@ -10,7 +10,7 @@ launch ends, so that moving them changes nothing.
 
 from collections.abc import Collection, Hashable, Sequence
 
-from treadle._analysis.ownership import as_sum
+from treadle._analysis.access.forms import as_sum
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import ZERO

@@ -2,10 +2,18 @@
 
 from treadle._pipeline.executable import Executable, compile_program
 from treadle._pipeline.program import Parameter, Program
-from treadle._pipeline.variant import CONFORMS, SELF_OVERLAPPING, STRIDED, Variant, short_row_limit
+from treadle._pipeline.variant import (
+    CONFORMS,
+    LARGE_LAUNCH,
+    SELF_OVERLAPPING,
+    STRIDED,
+    Variant,
+    short_row_limit,
+)
 
 __all__ = [
     "CONFORMS",
+    "LARGE_LAUNCH",
     "SELF_OVERLAPPING",
     "STRIDED",
     "Executable",

@@ -1,11 +1,12 @@
 """How launches ask for machine code: from Python, from JAX, and from an exported program."""
 
+import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from treadle._pipeline.executable import Executable, compile_program, compiled_variants
 from treadle._pipeline.program import Program
-from treadle._pipeline.variant import CONFORMS, Variant, short_row_limit
+from treadle._pipeline.variant import CONFORMS, LARGE_LAUNCH, Variant, short_row_limit
 from treadle._profiling import compile_timer
 from treadle._settings import Settings
 from treadle._stacks import on_large_stack
@@ -42,6 +43,7 @@ class DenseLaunch(NamedTuple):
     row: int | None  # The last extent, if there are several.
     conforming: tuple[bool, ...]  # Whether each parameter has the launch's shape.
     lone: bool  # Whether each batch member has just one thread.
+    large: bool = True
 
     @staticmethod
     def of(program: Program, extents: _Shape, shapes: Iterable[_Shape | None]) -> "DenseLaunch":
@@ -51,12 +53,13 @@ class DenseLaunch(NamedTuple):
             int(extents[-1]) if len(extents) > 1 else None,
             tuple(shape == extents for shape in shapes),
             all(extent == 1 for extent in extents[program.batch_axes :]),
+            not isinstance(threads := math.prod(extents), int) or threads >= LARGE_LAUNCH,
         )
 
     def cpu_variant(self, settings: Settings) -> Variant:
         short_rows = self.row is not None and self.row < short_row_limit(settings)
         layouts = tuple(CONFORMS if short_rows and each else 0 for each in self.conforming)
-        return Variant(self.rank, short_rows, layouts, ())
+        return Variant(self.rank, short_rows, layouts, (), large=self.large)
 
     def gpu_variant(self) -> Variant:
         layouts = tuple(CONFORMS if each else 0 for each in self.conforming)

@@ -12,15 +12,14 @@ from treadle._llvm import cache, jit
 from treadle._llvm.emitter import Unit
 from treadle._llvm.streaming import cache_bytes
 from treadle._llvm.target import host_target
+from treadle._pipeline.emission import emit
 from treadle._pipeline.linking import link
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Program, hashed
-from treadle._pipeline.stages import CodeOptions, Schedule, dump
+from treadle._pipeline.schedule import CodeOptions
+from treadle._pipeline.stages import dump, scheduled
 from treadle._pipeline.variant import Variant
 from treadle._settings import Settings
-
-# Only a first guess: the runtime times any launch that is not tiny.
-_NANOSECONDS_PER_INSTRUCTION = 0.3
 
 
 class Executable(NamedTuple):
@@ -44,6 +43,8 @@ def compiled_variants(program: Program) -> list[Variant]:
 
 
 def compile_program(program: Program, variant: Variant, settings: Settings) -> Executable:
+    if not program.sums:
+        variant = variant._replace(large=True)  # Its size changes nothing.
     executables, request = _executables(program), (variant, code_options(settings))
     if request not in executables:
         with room_to_recurse():
@@ -68,21 +69,13 @@ def _executable(program: Program, variant: Variant, settings: CodeOptions) -> Ex
 
 def _compile(program: Program, variant: Variant, settings: CodeOptions) -> tuple[Any, bytes]:
     """A description for `with_names`, in JSON's types, and the object code."""
-    schedule = Schedule(program, variant, settings)
-    unit = schedule.emit()
+    schedule = scheduled(program, variant, settings)
+    unit, _, description = emit(schedule)
     text = unit.module.text()
     dump("llvm", functools.partial(str, text))
     dump("assembly", functools.partial(jit.assembly, text, settings.target))
-    description = {
-        "lanes": schedule.lanes,
-        "cost": _NANOSECONDS_PER_INSTRUCTION * schedule.size / schedule.lanes,
-        "serial_axes": schedule.strategies.serial_axes,
-        "has_loops": schedule.has_loops,
-        "counters": schedule.counters(),
-        "sinks": list(unit.sinks),
-        "sites": described_sites(program, unit),
-    }
-    is_crowded = any(map(is_too_crowded_to_optimise, schedule.kernel.reachable()))
+    description["sites"] = described_sites(program, unit)
+    is_crowded = any(map(is_too_crowded_to_optimise, schedule.direct.kernel.reachable()))
     assemble = jit.unoptimised_object_code if is_crowded else jit.object_code
     return description, assemble(text, settings.target)
 

@@ -3,46 +3,76 @@
 import linecache
 
 from treadle import _settings
+from treadle._analysis.access.targets import is_float_sum
 from treadle._analysis.strategies import LOCAL_ARRAY, OBSERVED
-from treadle._analysis.targets import is_float_sum
 from treadle._diagnostics import Span
 from treadle._frontend.lowering import room_to_recurse
+from treadle._llvm.emitter import Unit
+from treadle._passes.reorder.jobs import Gather
+from treadle._pipeline.emission import emit
 from treadle._pipeline.executable import code_options, compiled_variants
-from treadle._pipeline.program import Program
-from treadle._pipeline.stages import Schedule
+from treadle._pipeline.program import Program, owners
+from treadle._pipeline.schedule import Schedule, ScheduledStep
+from treadle._pipeline.stages import scheduled
 from treadle._pipeline.variant import usual_variant
 
 _NO_LINE = ("", 0)
 
 
+Notes = dict[tuple[str, int], dict[str, None]]
+
+
 def explain(program: Program) -> str:
     variant = compiled_variants(program)[-1:] or [usual_variant(program)]
     with room_to_recurse():
-        schedule = Schedule(program, variant[0], code_options(_settings.in_force))
-        remarks = schedule.emit().remarks
-    lines = [_heading(schedule), *_summary(schedule)]
-    notes: dict[tuple[str, int], dict[str, None]] = {}
+        schedule = scheduled(program, variant[0], code_options(_settings.in_force))
+        direct, reordered, _ = emit(schedule)
+    lines = [_heading(schedule)]
+    for number, (step, unit) in enumerate(zip(schedule.reordered, reordered, strict=True), 1):
+        lines += [f"step {number}: {_purpose(schedule, step)}", *_step(schedule, step, unit)]
+    if reordered:
+        lines.append("or, if that order does not suit the arguments, in one step")
+    return "\n".join([*lines, *_step(schedule, schedule.direct, direct)])
+
+
+def _purpose(schedule: Schedule, step: ScheduledStep) -> str:
+    if step.job is None:
+        return f"each thread, with the lanes along axis {step.axes[-1]}"
+    program = schedule.program
+    names = [f"`{program.parameters[owners(program.parameters)[k]].name}`" for k in step.arrays]
+    if isinstance(step.job, Gather):
+        return f"each cell of {' and '.join(names)} gathers its terms"
+    return f"the sums into {' and '.join(names)}, with their loops outside the threads"
+
+
+def _step(schedule: Schedule, step: ScheduledStep, unit: Unit) -> list[str]:
+    notes: Notes = {}
 
     def note(span: Span | None, text: str) -> None:
         notes.setdefault(span[:2] if span else _NO_LINE, {})[text] = None
 
-    for atomic, strategy in schedule.strategies.of.items():
-        is_exact = (
-            is_float_sum(atomic)
-            and program.exact
-            and strategy.reason not in (OBSERVED, LOCAL_ARRAY)
-        )
-        what = f"{'exact ' if is_exact else ''}atomic {atomic.attr.value}"
-        order = ", in thread order" if atomic in schedule.strategies.ordered else ""
-        note(atomic.span, f"{what}{order}: {strategy.method.value}, because {strategy.reason}")
-    for span, text in remarks:
+    exact = "exact " if schedule.program.exact else ""
+    if isinstance(step.job, Gather):
+        for site in (site for source in step.job.sources for site in source.sites):
+            note(site.span, f"{exact}atomic add: summed in registers, by the cell's own thread")
+    else:
+        for atomic, strategy in step.strategies.of.items():
+            is_exact = is_float_sum(atomic) and strategy.reason not in (OBSERVED, LOCAL_ARRAY)
+            what = f"{exact if is_exact else ''}atomic {atomic.attr.value}"
+            order = ", in thread order" if atomic in step.strategies.ordered else ""
+            note(atomic.span, f"{what}{order}: {strategy.method.value}, because {strategy.reason}")
+    if schedule.reordering and step is schedule.reordered[0]:
+        for span in schedule.reordering.staged:
+            note(span, "a value is kept in scratch memory for the later steps")
+    for span, text in unit.remarks:
         if span:
             note(span, text)
+    lines = _summary(step)
     for (file, line), texts in sorted(notes.items()):
         source = linecache.getline(file, line).strip()
         lines.append(f"{file}:{line}: {source}" if line else "added by the compiler:")
         lines += [f"    {text}" for text in texts]
-    return "\n".join(lines)
+    return lines
 
 
 def _heading(schedule: Schedule) -> str:
@@ -56,17 +86,17 @@ def _heading(schedule: Schedule) -> str:
     return f"kernel `{schedule.program.name}` ({mode}), with {', '.join(facts)}"
 
 
-def _summary(schedule: Schedule) -> list[str]:
-    strategies, lanes = schedule.strategies, schedule.lanes
+def _summary(step: ScheduledStep) -> list[str]:
+    strategies, lanes = step.strategies, step.width.lanes
     simd = "not vectorised" if lanes == 1 else f"vectorised, {lanes} lanes"
     culprits = sorted({atomic.span.line for atomic in strategies.ordered if atomic.span})
     where = f"{'lines' if len(culprits) > 1 else 'line'} {', '.join(map(str, culprits))}"
     if not strategies.serial_axes:
         sharing = "runs in parallel"
-    elif schedule.counting:
+    elif step.counting:
         sharing = f"runs in parallel: the slots of {where} are counted first"
     else:
-        whole = strategies.serial_axes == schedule.variant.rank
+        whole = strategies.serial_axes == len(step.axes)
         extent = "on one core" if whole else f"along its last {strategies.serial_axes} of the axes"
-        sharing = f"runs in order {extent}, for {where}: {schedule.why_uncounted}"
-    return [f"  {simd}: {schedule.why_these_lanes}", f"  {sharing}"]
+        sharing = f"runs in order {extent}, for {where}: {strategies.why_uncounted}"
+    return [f"  {simd}: {step.width.reason}", f"  {sharing}"]

@@ -5,9 +5,9 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from treadle._analysis.access.ownership import filled
 from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, positions
 from treadle._analysis.observation import observes
-from treadle._analysis.ownership import filled
 from treadle._diagnostics import Span, message_text
 from treadle._frontend.lowering import room_to_recurse
 from treadle._frontend.values import part_types
@@ -145,7 +145,7 @@ class Program:
         self.written, self.used, self.filled = origin.written, origin.used, origin.filled
         self.accessed = origin.accessed
         self.spans, self.prints = origin.spans, ops.PRINT in origin.function.ops
-        self.indirection = origin.indirection
+        self.indirection, self.sums = origin.indirection, ops.ACCUMULATE in origin.function.ops
         self.reach = origin.widest_reach() if reach is None else reach
         self.code_digest = hashed(origin.digest, history, sorted(self.reach))
         self.first_thread, self.is_derivative, self.block_size = origin.purpose

@@ -1,12 +1,21 @@
-"""The list of passes, and the choices between them and the back end."""
+"""The list of passes. From top to bottom, this is all that happens between derivatives and LLVM.
 
-import dataclasses
+| For | Passes |
+|---|---|
+| Every device | `checked_for_finite` on request, `inlined`, `without_dead_code` |
+| A launch on the CPU | `lengthened`, `watched` on request, `reordered` |
+| Each of its steps | `unrolled`, `widened`, `counting_slice`, `outlined` |
+
+Each builds its result with a `Builder`, which numbers values and folds constants. The emitter then
+asks `interior` for a second copy of a step, to run away from the edges.
+"""
+
 import functools
 import os
 import sys
-from typing import NamedTuple
 
-from treadle._analysis.effects import OUTSIDE, effects_of
+from treadle._analysis.access.lanes import Lanes
+from treadle._analysis.access.nest import Nest
 from treadle._analysis.local_arrays import check_lifetimes
 from treadle._analysis.races import may_race
 from treadle._analysis.strategies import (
@@ -16,44 +25,33 @@ from treadle._analysis.strategies import (
     Strategy,
     carried_over,
     choose_strategies,
+    for_helpers,
 )
-from treadle._analysis.targets import Group
 from treadle._diagnostics import CompileError
 from treadle._ir import ops
-from treadle._ir.nodes import Function, Instr
+from treadle._ir.nodes import Function, Instr, Value
 from treadle._ir.ops import Update
 from treadle._ir.printer import to_text
 from treadle._ir.verifier import verify
-from treadle._llvm import abi
-from treadle._llvm.emitter import Unit
-from treadle._llvm.entry import ArrayLayout, write_entry
-from treadle._llvm.llvm import Module
-from treadle._llvm.operands import piece_types
-from treadle._llvm.target import Target
 from treadle._passes.counting import counting_slice
 from treadle._passes.dead_code import without_dead_code
 from treadle._passes.finite import checked_for_finite
 from treadle._passes.inline import inlined, with_accesses_inlined
+from treadle._passes.lengthen import lengthened
 from treadle._passes.outline import FOR_CPU, outlined
+from treadle._passes.reorder.jobs import Gather
+from treadle._passes.reorder.steps import Setting, Step, reordered
+from treadle._passes.unroll import unrolled
 from treadle._passes.watch import Naming, watched
 from treadle._passes.widen import widened
-from treadle._pipeline.program import INDIRECT, Program, owners
-from treadle._pipeline.variant import CONFORMS, SELF_OVERLAPPING, STRIDED, Variant
-from treadle._pipeline.widths import Width, best_width, needs_one_lane, total_size
+from treadle._pipeline.layouts import array_layouts, sharing_groups
+from treadle._pipeline.program import Program, owners
+from treadle._pipeline.schedule import CodeOptions, Schedule, ScheduledStep
+from treadle._pipeline.variant import Variant
+from treadle._pipeline.widths import Width, best_width, needs_one_lane, width_of_gather
 
-PASSES = (inlined, without_dead_code)
-
-
-class CodeOptions(NamedTuple):
-    """All besides the program and the variant that shapes the code."""
-
-    target: Target
-    lanes: int | None
-    check_bounds: bool
-    forced: str | None
-    check_races: bool = False
-    verify_fp: bool = False
-    cache_bytes: int = 0
+# What a SIMD group's loops may keep for their reversal. It fits in a core's second cache.
+_LOOP_STATE_BYTES = 384 << 10
 
 
 def dump(stage: str, text: "functools.partial[str]", asked_as: str = "") -> None:
@@ -76,42 +74,136 @@ def optimised(program: Program, verify_fp: bool = False) -> Function:
             raise CompileError("`func_grad` gives a derivative for reverse mode only", instr.span)
     if verify_fp:
         function = _inspected("checked", checked_for_finite(function, program.is_derivative))
-    for run in PASSES:
+    for run in (inlined, without_dead_code):
         function = _inspected(run.__name__, run(function))
     check_lifetimes(function)
     return function
 
 
-def sharing_groups(program: Program, variant: Variant, for_races: bool = False) -> list[Group]:
-    """The written arrays, each joined with those that overlap it."""
-    sets = {position: frozenset([position]) for position in sorted(program.all_written)}
-    overlaps = {*variant.overlaps, *[(INDIRECT, position) for position in program.reach]}
-    # Whatever overlaps an array whose address is followed can be reached through that address too.
-    overlaps |= {
-        (INDIRECT, x) for pair in variant.overlaps if program.reach & {*pair} for x in pair
-    }
-    for pair in (x for x in program.pairs_that_matter(for_races) if x in overlaps):
-        joined = frozenset(pair).union(*[sets.get(position, ()) for position in pair])
-        sets.update(dict.fromkeys(joined, joined))
-    owner_of = owners(program.parameters)
-    return [
-        Group(
-            sum(1 << position for position, owner in enumerate(owner_of) if owner in members)
-            | (OUTSIDE if INDIRECT in members else 0),
-            program.observes(members),
-            len(members) > 1
-            or any(k == INDIRECT or variant.layouts[k] & SELF_OVERLAPPING for k in members),
+def scheduled(program: Program, variant: Variant, options: CodeOptions) -> Schedule:
+    kernel = optimised(program, options.verify_fp)
+    widest = options.lanes or 2 * options.target.lanes
+    kernel = _changed("lengthened", kernel, lengthened(kernel, _LOOP_STATE_BYTES // max(widest, 8)))
+    if options.check_races and not program.is_derivative:
+        kernel = _inspected("watched", _watched(program, variant, kernel))
+    scheduler = _Scheduler(program, variant, options)
+    direct, reordering = scheduler.direct(kernel), None
+    if not direct.strategies.serial_axes and options.forced in (None, "reordered"):
+        dense = [k for k, layout in enumerate(direct.layouts) if not layout.is_strided]
+        lanes = options.lanes or options.target.lanes
+        setting = Setting(scheduler.groups, dense, scheduler.launch, lanes, variant.large)
+        reordering = reordered(kernel, setting)
+    if reordering:
+        _inspected("reordered", reordering.planner)
+    steps = list(map(scheduler.reordered, reordering.steps if reordering else ()))
+    return Schedule(program, variant, options, direct, reordering, steps)
+
+
+def _watched(program: Program, variant: Variant, kernel: Function) -> Function:
+    flat, groups = with_accesses_inlined(kernel), sharing_groups(program, variant, for_races=True)
+    names = [program.parameters[owner].name for owner in owners(program.parameters)]
+    naming = Naming(names, variant.rank, program.first_thread)
+    accesses = may_race(flat, groups, variant.rank)
+    return watched(flat, accesses, naming) if accesses else kernel
+
+
+class _Scheduler:
+    def __init__(self, program: Program, variant: Variant, options: CodeOptions) -> None:
+        self._program, self._options = program, options
+        self._layouts, self.groups = (
+            array_layouts(program, variant),
+            sharing_groups(program, variant),
         )
-        for members in dict.fromkeys(sets.values())
-    ]
+        self.launch = LaunchFacts(
+            variant.rank, program.batch_axes, not variant.short_rows, program.exact, options.forced
+        )
+
+    def direct(self, kernel: Function) -> ScheduledStep:
+        step = self._step(Step(kernel, tuple(range(self.launch.rank))), self.launch)
+        strategies = step.strategies
+        if not strategies.serial_axes or strategies.why_uncounted:
+            return step
+        written = sum(group.arrays for group in self.groups)
+        if not (counting := counting_slice(step.kernel, strategies.ordered, written)):
+            strategies.why_uncounted = (
+                "what a thread takes depends on an atomic's result, or on what the launch writes"
+            )
+        return step._replace(counting=counting)
+
+    def reordered(self, step: Step) -> ScheduledStep:
+        launch = self.launch._replace(rank=len(step.axes), in_rows=True)
+        _inspected("reordered", step.kernel)
+        scheduled = self._step(step, launch._replace(batch_axes=0) if step.job else launch)
+        # Its extents are not the launch's, so no array has their shape.
+        return scheduled._replace(layouts=[x._replace(conforms=False) for x in self._layouts])
+
+    def _step(self, step: Step, launch: LaunchFacts) -> ScheduledStep:
+        kernel = step.kernel
+        if launch.in_rows and self._options.lanes != 1 and ops.LOOP in kernel.ops:
+            nest, lanes = Nest(kernel, launch.rank), Lanes.in_rows(kernel, launch.rank)
+            kernel = _changed("unrolled", kernel, unrolled(nest, lanes, self._dense(kernel)))
+        if isinstance(step.job, Gather):
+            strategies = Strategies(for_helpers(kernel))
+            width = _given_width(self._options) or width_of_gather(step, self._options.target.lanes)
+        else:
+            strategies = choose_strategies(kernel, self.groups, launch)
+            if (wider := widened(kernel, self._dense_records(kernel, strategies))) is not kernel:
+                kernel = _inspected("widened", wider)
+                strategies = choose_strategies(kernel, self.groups, launch)
+            if ops.WATCH in kernel.ops:
+                strategies.serial_axes = launch.rank
+                strategies.why_scalar = strategies.why_uncounted = "it is checked for races"
+            shape = launch.rank, launch.in_rows
+            width = _width(self._program, self._options, kernel, shape, strategies)
+        parts = step.axes, launch.in_rows, self._layouts, width, strategies, step.job, step.arrays
+        return ScheduledStep(kernel, *parts)
+
+    def _dense(self, kernel: Function) -> set[Value]:
+        pairs = zip(kernel.body.params, self._layouts, strict=False)
+        return {param for param, layout in pairs if not layout.is_strided}
+
+    def _dense_records(self, kernel: Function, strategies: Strategies) -> set[Instr]:
+        """The atomics on dense parameters that get no other kind."""
+        kinds: dict[Value, set[object]] = {}
+        for atomic, strategy in strategies.of.items():
+            kinds.setdefault(atomic.args[0], set()).add((atomic.attr, strategy.method))
+        uniform = {array for array, each in kinds.items() if each == {(Update.ADD, Method.RECORDS)}}
+        chosen = uniform & self._dense(kernel)
+        return {atomic for atomic in strategies.of if atomic.args[0] in chosen}
 
 
-def array_layouts(program: Program, variant: Variant) -> list[ArrayLayout]:
-    flags = [variant.layouts[owner] for owner in owners(program.parameters)]
-    return [ArrayLayout(bool(each & STRIDED), bool(each & CONFORMS)) for each in flags]
+def _changed(stage: str, before: Function, after: Function) -> Function:
+    return before if after is before else _inspected(stage, after)
 
 
-def _outlined(
+def _given_width(options: CodeOptions) -> Width | None:
+    return Width(options.lanes, "`config.lanes` says so") if options.lanes else None
+
+
+def _width(
+    program: Program,
+    options: CodeOptions,
+    kernel: Function,
+    shape: tuple[int, bool],
+    strategies: Strategies,
+) -> Width:
+    has_tiles = bool(program.block_size)
+    if reason := strategies.why_scalar or needs_one_lane(kernel, has_tiles):
+        return Width(1, reason)
+    methods = {strategy.method for strategy in strategies.of.values()}
+    return _given_width(options) or best_width(
+        kernel, *shape, options.target.lanes, has_tiles, methods
+    )
+
+
+def width_of_counting(schedule: Schedule) -> Width:
+    step = schedule.direct
+    assert step.counting is not None
+    shape, strategies = (len(step.axes), step.in_rows), Strategies(step.strategies.of)
+    return _width(schedule.program, schedule.options, step.counting, shape, strategies)
+
+
+def in_small_functions(
     kernel: Function, strategies: dict[Instr, Strategy]
 ) -> tuple[Function, dict[Instr, Strategy]]:
     """It comes last, since a call would hide from the analyses which cells a thread owns."""
@@ -123,106 +215,4 @@ def _outlined(
     smaller, originals = outlined(kernel, FOR_CPU, movable)
     if smaller is kernel:
         return kernel, strategies
-    return _inspected("outlined", smaller), carried_over(strategies, originals)
-
-
-class Schedule:
-    """How one variant of a program is going to run."""
-
-    def __init__(self, program: Program, variant: Variant, settings: CodeOptions) -> None:
-        self.program, self.variant, self.settings = program, variant, settings
-        self.kernel = optimised(program, settings.verify_fp)
-        self.size = total_size(self.kernel)
-        self.has_loops = ops.LOOP in self.kernel.ops
-        groups = sharing_groups(program, variant)
-        launch = LaunchFacts(
-            variant.rank, program.batch_axes, not variant.short_rows, program.exact, settings.forced
-        )
-        if settings.check_races and not program.is_derivative:
-            self.kernel = _inspected("watched", self._watched())
-        strategies = choose_strategies(self.kernel, groups, launch)
-        if (wider := widened(self.kernel, self._dense_records(strategies))) is not self.kernel:
-            self.kernel = _inspected("widened", wider)
-            strategies = choose_strategies(self.kernel, groups, launch)
-        if ops.WATCH in self.kernel.ops:
-            strategies.serial_axes = variant.rank
-            strategies.why_scalar = strategies.why_uncounted = "it is checked for races"
-        self.strategies = strategies
-        self.lanes, self.why_these_lanes = self._choose_lanes(self.kernel, strategies.why_scalar)
-        self.counting: Function | None = None
-        if strategies.serial_axes and not strategies.why_uncounted:
-            written = sum(group.arrays for group in groups)
-            self.counting = counting_slice(self.kernel, strategies.ordered, written)
-        self.why_uncounted = (
-            strategies.why_uncounted
-            or "what a thread takes depends on an atomic's result, or on what the launch writes"
-        )
-
-    def _watched(self) -> Function:
-        program, rank = self.program, self.variant.rank
-        kernel = with_accesses_inlined(self.kernel)
-        names = [program.parameters[owner].name for owner in owners(program.parameters)]
-        accesses = may_race(kernel, sharing_groups(program, self.variant, for_races=True), rank)
-        return (
-            watched(kernel, accesses, Naming(names, rank, program.first_thread))
-            if accesses
-            else self.kernel
-        )
-
-    def _dense_records(self, strategies: Strategies) -> set[Instr]:
-        """The atomics on dense parameters that get no other kind."""
-        pairs = zip(self.kernel.body.params, owners(self.program.parameters), strict=True)
-        dense = {param for param, owner in pairs if not self.variant.layouts[owner] & STRIDED}
-        kinds: dict[object, set[object]] = {}
-        for atomic, strategy in strategies.of.items():
-            kinds.setdefault(atomic.args[0], set()).add((atomic.attr, strategy.method))
-        uniform = {array for array, each in kinds.items() if each == {(Update.ADD, Method.RECORDS)}}
-        return {atomic for atomic in strategies.of if atomic.args[0] in dense & uniform}
-
-    def _choose_lanes(self, kernel: Function, why_scalar: str | None) -> Width:
-        has_tiles, settings = bool(self.program.block_size), self.settings
-        if reason := why_scalar or needs_one_lane(kernel, has_tiles):
-            return Width(1, reason)
-        if settings.lanes:
-            return Width(settings.lanes, "`config.lanes` says so")
-        methods = {strategy.method for strategy in self.strategies.of.values()}
-        return best_width(kernel, self.variant, settings.target.lanes, has_tiles, methods)
-
-    def counters(self) -> list[abi.Counter]:
-        effects, counters, word = effects_of(self.kernel), [], self.variant.rank
-        for param in self.kernel.body.params:
-            for atomic in self.strategies.ordered if self.counting else ():
-                if effects.roots_of(atomic.args[0]) & effects.roots_of(param):
-                    size, ndim = param.type
-                    counters.append(abi.Counter(word, ndim, size, ops.moved_type(atomic).size))
-                    break
-            word += len(piece_types(param.type))
-        return counters
-
-    def emit(self) -> Unit:
-        variant, settings = self.variant, self.settings
-        shape = (variant.rank, not variant.short_rows, array_layouts(self.program, variant))
-        kernel, strategies = _outlined(self.kernel, self.strategies.of)
-        unit = Unit(
-            settings.target,
-            self.lanes,
-            settings.check_bounds,
-            self.program.exact,
-            strategies,
-            Module(0 if settings.target.has_mask_registers else settings.target.lanes),
-            settings.cache_bytes,
-        )
-        write_entry(unit, abi.ENTRY, kernel, *shape)
-        if self.counting:
-            plain = Strategy(Method.IN_LANE_ORDER, "the counters are private")
-            atomics = [instr for instr in self.counting.body.walk() if instr.op in ops.ATOMICS]
-            kernel, strategies = _outlined(self.counting, dict.fromkeys(atomics, plain))
-            counting = dataclasses.replace(
-                unit,
-                lanes=self._choose_lanes(self.counting, None).lanes,
-                strategies=strategies,
-                remarks={},
-                check_bounds=True,
-            )
-            write_entry(counting, abi.COUNT_ENTRY, kernel, *shape)
-        return unit
+    return _inspected("outlined", smaller), strategies | carried_over(strategies, originals)

@@ -16,6 +16,9 @@ CONFORMS = 2
 SELF_OVERLAPPING = 4
 """The array is written, and two indices may name the same bytes."""
 
+LARGE_LAUNCH = 512
+"""With fewer threads, summing in another order seldom repays the time to compile it."""
+
 
 class Variant(NamedTuple):
     """`layouts` has a sum of flags for each parameter; `overlaps` pairs those that share bytes."""
@@ -25,6 +28,7 @@ class Variant(NamedTuple):
     layouts: tuple[int, ...]
     overlaps: tuple[tuple[int, int], ...]
     lone: bool = False  # For a GPU: each batch member has just one thread.
+    large: bool = True  # For the CPU: it has `LARGE_LAUNCH` threads or more.
 
 
 def short_row_limit(settings: Settings) -> int:

@@ -9,7 +9,7 @@ from treadle._analysis.local_arrays import has_growing_arrays, local_bytes
 from treadle._analysis.strategies import Method
 from treadle._ir import ops
 from treadle._ir.nodes import Function
-from treadle._pipeline.variant import Variant
+from treadle._passes.reorder.steps import Step
 
 # Past this many instructions, SIMD code takes too long to compile for what it gains.
 _LARGEST_VECTORISED = 6000
@@ -48,18 +48,18 @@ def needs_one_lane(kernel: Function, has_tiles: bool) -> str | None:
 
 
 def best_width(
-    kernel: Function, variant: Variant, native: int, has_tiles: bool, methods: set[Method]
+    kernel: Function, rank: int, in_rows: bool, native: int, has_tiles: bool, methods: set[Method]
 ) -> Width:
     """`native` lanes fill a register. `methods` are those of the kernel's atomics."""
-    size, in_rows = total_size(kernel), not variant.short_rows
+    size = total_size(kernel)
     if size > _LARGEST_VECTORISED:
         return Width(1, f"its {size} instructions would be slow to compile as SIMD code")
     if max(map(most_live_values, kernel.reachable())) > _MOST_LIVE_VECTORS:
         return Width(1, "it holds too many values at once")
-    if not has_tiles and mostly_gathers(kernel, variant.rank, in_rows):
+    if not has_tiles and mostly_gathers(kernel, rank, in_rows):
         return Width(1, "its loops move more data lane by lane than they compute with")
     # With more axes, rows may be too short for a wider group.
-    if variant.rank == 1 and kernel.size <= _LARGEST_INTERLEAVED and not has_tiles:
+    if rank == 1 and kernel.size <= _LARGEST_INTERLEAVED and not has_tiles:
         work = intensity(kernel)
         if work >= _VERY_INTENSE and kernel.size <= _LARGEST_DOUBLED and 4 * native <= _MOST_LANES:
             return Width(4 * native, "four registers' worth hides the latency of its arithmetic")
@@ -70,6 +70,12 @@ def best_width(
             return Width(2 * native, "two registers' worth keeps its loops busy")
         if methods == {Method.RECORDS} and 2 * native <= _MOST_SCATTERING_LANES:
             return Width(2 * native, "two registers' worth halves the work of noting its sums")
+    return Width(native, "that fills a register")
+
+
+def width_of_gather(step: Step, native: int) -> Width:
+    if step.has_long_sums and step.kernel.size <= _LARGEST_DOUBLED:
+        return Width(2 * native, "two registers' worth keeps its sums busy")
     return Width(native, "that fills a register")
 
 

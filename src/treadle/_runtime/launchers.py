@@ -15,7 +15,7 @@ from treadle._devices import loans
 from treadle._devices.devices import CPU, Device, gpu_at, gpus_in_use
 from treadle._gpu import linking
 from treadle._kernel import Kernel
-from treadle._pipeline import Program, Variant, short_row_limit
+from treadle._pipeline import LARGE_LAUNCH, Program, Variant, short_row_limit
 from treadle._pipeline.compiling import compiled_for_cpu, compiled_for_gpu
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import INDIRECT
@@ -73,7 +73,7 @@ def _native_launcher(program: Program, settings: Settings, for_gpu: bool) -> Any
     if for_gpu:
         return _native.CudaLauncher(parameters, pairs, _GpuFallback(program, settings))
     fallback = _CpuFallback(program, settings)
-    return _native.Launcher(parameters, pairs, short_row_limit(settings), fallback)
+    return _native.Launcher(parameters, pairs, short_row_limit(settings), LARGE_LAUNCH, fallback)
 
 
 # For a program that is no kernel's own, such as a derivative, or that was recorded.
@@ -225,16 +225,22 @@ class _CpuFallback(_Fallback):
         self,
         rank: int,
         short_rows: bool,
+        large: bool,
         layouts: tuple[int, ...],
         overlaps: tuple[tuple[int, int], ...],
     ) -> _native.Plan:
-        variant = Variant(rank, short_rows, layouts, overlaps)
+        variant = Variant(rank, short_rows, layouts, overlaps, large=large)
         return compiled_for_cpu(self._program, variant, self._settings).plan
 
 
 class _GpuFallback(_Fallback):
     def plan(
-        self, rank: int, lone: bool, layouts: tuple[int, ...], overlaps: tuple[tuple[int, int], ...]
+        self,
+        rank: int,
+        lone: bool,
+        large: bool,
+        layouts: tuple[int, ...],
+        overlaps: tuple[tuple[int, int], ...],
     ) -> _native.CudaPlan:
         variant = Variant(rank, False, layouts, overlaps, lone)
         return linking.link(compiled_for_gpu(self._program, variant, self._settings))

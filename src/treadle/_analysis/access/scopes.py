@@ -20,6 +20,17 @@ class Scopes:
     def level(self, values: Sequence[Value]) -> int:
         return max((self._levels[v] for v in values if not isinstance(v, Const)), default=0)
 
+    def leading_axes(self, values: Sequence[Value]) -> int:
+        """For values of level 0: they change only with this many of the launch's first axes."""
+        axes, seen, pending = 0, set(), list(values)
+        while pending:
+            if (instr := pending.pop().source) and instr not in seen:
+                seen.add(instr)
+                pending += instr.args
+                if instr.op is ops.TID and instr.attr < (self._row_axis or 0):
+                    axes = max(axes, instr.attr + 1)
+        return axes
+
     def _survey(self, region: Region, loops: tuple[Instr, ...]) -> None:
         here = len(loops) + 1
         self._levels.update(dict.fromkeys(region.params if loops else (), here))

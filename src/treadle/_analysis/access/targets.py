@@ -3,10 +3,11 @@
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from treadle._analysis.access.forms import form_of, unchecked
+from treadle._analysis.access.ownership import owned_axes
 from treadle._analysis.effects import LOCAL, effects_of, positions
-from treadle._analysis.ownership import owned_axes
 from treadle._ir import ops
-from treadle._ir.nodes import Const, Function, Instr, Value
+from treadle._ir.nodes import Function, Instr, Value
 from treadle._ir.ops import Update
 
 
@@ -81,9 +82,8 @@ def _accesses_by_group(kernel: Function, groups: Sequence[Group]) -> dict[Group,
 
 
 def _fixed_position(index: Value) -> int | None:
-    if index.source and index.source.op is ops.INDEX:
-        index = index.source.args[0]
-    return index.number if isinstance(index, Const) and index.number >= 0 else None
+    form = form_of(unchecked(index))
+    return form.constant if not form.terms and form.constant >= 0 else None
 
 
 def _parts_of_element(atomics: list[Instr]) -> list[Hashable]:

@@ -4,10 +4,12 @@ Only active lanes count. So a counter in a loop that lanes leave at different ti
 inside the loop, and varies only after it.
 """
 
+import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from treadle._analysis.ranges import Ranges
+from treadle._analysis.access.forms import factors_of
+from treadle._analysis.access.ranges import Ranges
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.nodes import Buffer, Const, Function, Instr, Region, Value
@@ -69,6 +71,12 @@ class Lanes:
     @classmethod
     def of_scalar(cls, function: Function) -> "Lanes":
         return cls(function, [UNIFORM] * len(function.body.params), (), {})
+
+    @classmethod
+    def in_rows(cls, kernel: Function, rank: int, along: int = -1) -> "Lanes":
+        """For lanes that lie along one of the launch's axes."""
+        axes = [CONSECUTIVE if axis == along % rank else UNIFORM for axis in range(rank)]
+        return cls(kernel, [UNIFORM] * len(kernel.body.params), axes, {})
 
     def of(self, value: Value) -> Spread:
         return self._spreads.get(value, UNIFORM)
@@ -144,13 +152,9 @@ def _of_integers(instr: Instr, args: Sequence[Spread]) -> Spread:
     if isinstance(kind, op.Conversion):
         # Lanes that wrapped in the narrow type are not neighbours in the wide one.
         return Spread(steps[0], exact and instr.results[0].type.bits <= instr.args[0].type.bits)
-    if kind in (op.ADD, op.SUB, op.NEG):
-        return _stepping(int(kind.meaning(I32, *steps)), exact)
+    if factors := factors_of(instr):
+        return _stepping(sum(map(operator.mul, steps, factors)), exact)
     constants = [arg.number for arg in instr.args if isinstance(arg, Const)]
-    if kind is op.MUL and constants:
-        return _stepping(sum(steps) * constants[0], exact)
-    if kind is op.SHL and constants and not steps[1] and 0 <= constants[0] < 32:
-        return _stepping(steps[0] << constants[0], exact)
     # Clamping, wrapping round, and splitting a flat index into a row and a column.
     if kind in (op.MIN, op.MAX):
         return _blend(*args)

@@ -7,6 +7,8 @@ import enum
 from collections import Counter
 from collections.abc import Iterable
 
+from treadle._analysis.access.forms import Forms
+from treadle._analysis.access.nest import is_counted
 from treadle._analysis.effects import effects_of
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
@@ -36,43 +38,59 @@ class Slopes:
     """For the values that are known before a row starts: how they grow along each axis.
 
     Along the last axis that is exact, but for wrapping. Along the others it is zero for a value
-    that is no linear function of the coordinate.
+    that is no linear function of the coordinate. A value may also *sweep*: grow with the counter of
+    a loop whose trips are the same all along the row.
     """
 
     def __init__(self, rank: int, params: list[Value]) -> None:
-        self._flat = (0,) * rank
-        self._known: dict[Value, Slope | None] = dict.fromkeys(params, self._flat)
+        self.forms, self._rank = Forms(), rank
+        self._is_fixed = dict.fromkeys(params, True)
+        self.counts: dict[Value, Value] = {}
 
     def fix(self, values: Iterable[Value]) -> None:
-        self._known.update(dict.fromkeys(values, self._flat))
+        self._is_fixed.update(dict.fromkeys(values, True))
+
+    def enter(self, counter: Value, count: Value) -> None:
+        """For a loop that makes `count` trips."""
+        if self.is_fixed(count):
+            self.counts[counter] = count
 
     def of(self, value: Value) -> Slope | None:
-        if isinstance(value, Const):
-            return self._flat
-        if value not in self._known:
-            self._known[value] = self._infer(value.source) if value.source else None
-        return self._known[value]
+        if value.type is not I32:
+            return (0,) * self._rank if self._is_fixed_atom(value) else None
+        terms = self.forms.of(value).terms
+        for atom, factor in terms.items():
+            if isinstance(atom, int) or atom in self.counts:
+                if abs(factor) > _STEEPEST:
+                    return None
+            elif not self._is_fixed_atom(atom):
+                return None
+        return tuple(terms.get(axis, 0) for axis in range(self._rank))
+
+    def sweeps(self, value: Value) -> list[tuple[Value, int]]:
+        """The count of each loop that it grows in, and by how much at each trip."""
+        terms = self.forms.of(value).terms.items()
+        return [(self.counts[x], k) for x, k in terms if isinstance(x, Value) and x in self.counts]
 
     def is_fixed(self, value: Value) -> bool:
-        """Whether it is the same all along a row."""
-        return (slope := self.of(value)) is not None and not slope[-1]
+        """Whether it is the same all along a row, and throughout any loop."""
+        return self.of(value) is not None and not (self.step(value) or self.sweeps(value))
 
     def step(self, value: Value) -> int:
         """From one thread of a row to the next, or zero if that is not known."""
-        return (self.of(value) or self._flat)[-1]
+        return (self.of(value) or (0,))[-1]
 
-    def _infer(self, instr: Instr) -> Slope | None:
-        kind, args = instr.op, instr.args
-        if kind is ops.TID:
-            return tuple(int(axis == instr.attr) for axis in range(len(self._flat)))
-        if not (isinstance(kind, op.Arithmetic | op.Conversion) or kind in _HOISTED):
-            return None
-        slopes = [slope for arg in args if (slope := self.of(arg)) is not None]
-        if len(slopes) < len(args):
-            return None
-        if instr.results[0].type is I32 and (linear := _linear(instr, slopes)):
-            return linear if max(map(abs, linear)) <= _STEEPEST else None
-        return None if any(slope[-1] for slope in slopes) else self._flat
+    def _is_fixed_atom(self, value: Value) -> bool:
+        if isinstance(value, Const):
+            return True
+        if value not in self._is_fixed:
+            instr = value.source
+            self._is_fixed[value] = (
+                instr is not None
+                and (isinstance(instr.op, op.Arithmetic | op.Conversion) or instr.op in _HOISTED)
+                and all(map(self.is_fixed, instr.args))
+            )
+        return self._is_fixed[value]
 
 
 def argument_loads(kernel: Function, rank: int) -> set[Instr]:
@@ -89,20 +107,13 @@ def argument_loads(kernel: Function, rank: int) -> set[Instr]:
     return loads
 
 
-def _linear(instr: Instr, slopes: list[Slope]) -> Slope | None:
-    kind = instr.op
-    if kind in (op.ADD, op.SUB, op.NEG):
-        return tuple(int(kind.meaning(I32, *each)) for each in zip(*slopes, strict=True))
-    factors = [arg.number for arg in instr.args if isinstance(arg, Const)]
-    if kind is op.MUL and factors:
-        return tuple(sum(each) * factors[0] for each in zip(*slopes, strict=True))
-    return None
-
-
 def odds_of_less(slopes: Slopes, a: Value, b: Value) -> Odds:
     """For `a < b`, where at most one of them changes along a row."""
     left, right = slopes.of(a), slopes.of(b)
     if left is None or right is None or a.type is not I32 or (left[-1] and right[-1]):
+        return Odds.HOPELESS
+    # A loop may be as long as the row, unless it only moves a window about the thread.
+    if any(slopes.sweeps(x) and not any(slope) for x, slope in ((a, left), (b, right))):
         return Odds.HOPELESS
     gaps = [y - x for x, y in zip(left, right, strict=True) if x != y]
     if not gaps:
@@ -117,6 +128,8 @@ def _odds(slopes: Slopes, comparison: Instr, holds: bool) -> Odds:
     a, b = comparison.args
     if comparison.op in (op.LT, op.LE):
         return odds_of_less(slopes, a, b) if holds else odds_of_less(slopes, b, a)
+    if slopes.sweeps(a) or slopes.sweeps(b):
+        return Odds.HOPELESS
     is_comparable = max(odds_of_less(slopes, a, b), odds_of_less(slopes, b, a))
     return Odds.SURE if is_comparable and holds == (comparison.op is op.NE) else Odds.HOPELESS
 
@@ -159,6 +172,11 @@ def usual_outcomes(kernel: Function, rank: int) -> dict[Instr, bool]:
     """The comparisons to bet on. A poor bet needs most of the kernel's work to hang on it."""
     slopes, outcomes = Slopes(rank, kernel.body.params), dict[Instr, bool]()
     slopes.fix(value for load in argument_loads(kernel, rank) for value in load.results)
+    for instr in kernel.body.walk():
+        if instr.op is ops.LOOP and is_counted(instr):
+            slopes.enter(instr.regions[0].params[0], instr.args[0])
+        elif instr.op is ops.USUALLY:
+            outcomes.update(_demands(instr.args[0], True) or ())
     choices = [instr for instr in kernel.body.walk() if instr.op in (ops.IF, ops.SELECT)]
     work = Counter[tuple[Value, bool]]()
     for instr in choices:

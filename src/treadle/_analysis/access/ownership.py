@@ -2,34 +2,19 @@
 
 from collections.abc import Iterable
 
+from treadle._analysis.access.forms import form_of, unchecked
 from treadle._analysis.effects import effects_of
 from treadle._ir import arithmetic, ops
 from treadle._ir.builder import TRUE, ZERO
-from treadle._ir.nodes import Const, Function, Instr, Region, Value
-
-
-def as_sum(value: Value) -> tuple[Value, int]:
-    """An integer as another one and a constant to add."""
-    constant = 0
-    while (source := value.source) and source.op in (arithmetic.ADD, arithmetic.SUB):
-        a, b = source.args
-        if isinstance(b, Const):
-            value, constant = a, constant + (b.number if source.op is arithmetic.ADD else -b.number)
-        elif isinstance(a, Const) and source.op is arithmetic.ADD:
-            value, constant = b, constant + a.number
-        else:
-            break
-    return value, value.type.cast(constant)
+from treadle._ir.nodes import Function, Instr, Region, Value
 
 
 def displacement(index: Value) -> tuple[int, int] | None:
     """The launch axis whose coordinate this index follows one to one, and at what distance."""
-    distance = 0
-    if (check := index.source) and check.op is ops.INDEX:
-        index, distance = as_sum(check.args[0])
-        if distance < 0 and not check.attr.along:
-            return None  # It may wrap round to another thread's cell.
-    return (index.source.attr, distance) if index.source and index.source.op is ops.TID else None
+    form, check = form_of(unchecked(index)), index.source
+    if form.constant < 0 and check and check.op is ops.INDEX and not check.attr.along:
+        return None  # It may wrap round to another thread's cell.
+    return (axis, form.constant) if isinstance(axis := form.lone_atom, int) else None
 
 
 def coordinate(index: Value) -> int | None:

@@ -1,0 +1,211 @@
+"""The step in which each thread is a cell, and collects that cell's terms.
+
+    sum = the cell's value + the terms from the stretches
+    if a stray may reach the cell: sum += the terms from strays
+    if the sum is sure to be exact: store it
+    else: accumulate all the terms, as the kernel would have
+
+Away from the edges only the first line and the store are left.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Sequence
+
+from treadle._ir import arithmetic as op
+from treadle._ir import ops
+from treadle._ir.builder import FALSE, TRUE
+from treadle._ir.nodes import Const, Function, Value
+from treadle._ir.ops import Place, Update
+from treadle._ir.scalars import I32, I64, scalar_type
+from treadle._passes.dead_code import without_dead_code
+from treadle._passes.reorder.evaluate import all_of, is_within
+from treadle._passes.reorder.frames import Facts, Frame
+from treadle._passes.reorder.jobs import Component, Gather
+from treadle._passes.reorder.planner import Box
+from treadle._passes.reorder.points import Among, Points, State, only_if, usually
+from treadle._passes.reorder.replay import Terms
+from treadle._passes.reorder.running_sums import RunningSum, running_sum
+from treadle._passes.reorder.slices import Slice
+
+
+class GatherWriter:
+    def __init__(
+        self,
+        facts: Facts,
+        gather: Gather,
+        box: Box,
+        slices: Sequence[Slice],
+        fillable: Sequence[Value],
+        exact: bool,
+    ) -> None:
+        self._facts, self._gather, self._box, self._exact = facts, gather, box, exact
+        self._slices, self._fillable, self._rank = slices, fillable, len(box.spans)
+        self._parts_of = {site: x for each in gather.sources for site, x in each.sites.items()}
+        self._runs = _runs_of(gather.components)
+        self._where: dict[Component, slice] = {}  # In the state of all the sums.
+        self._adders: dict[tuple[Component, ...], Function] = {}
+
+    def kernel(self) -> Function:
+        frame = Frame(self._facts)
+        builder, spans = frame.builder, self._box.spans
+        cell = [
+            builder.apply(op.ADD, frame.fact(x.first), builder.tid(k)) for k, x in enumerate(spans)
+        ]
+        starts: dict[Component, Value] = {}
+        for run in self._runs:
+            starts.update(zip(run, self._starts(frame, run, cell), strict=True))
+        state: State = []
+        for part, start in starts.items():
+            own = self._sum(frame, part).start(start)
+            self._where[part] = slice(len(state), len(state) + len(own))
+            state += own
+        state = self._visit(frame, cell, [Among.STRETCH] * self._rank, state, self._added)
+        for axis in range(self._rank):
+            state = self._with_strays(frame, axis, cell, state)
+        sums = {part: (self._sum(frame, part), state[where]) for part, where in self._where.items()}
+        is_sure = all_of(builder, [each.is_exact(own) for each, own in sums.values()])
+        if is_sure != TRUE:
+            settle = functools.partial(frame.call, self._settling(cell, state), [*cell, *state])
+            (is_sure,) = only_if(builder, builder.negate(is_sure), [TRUE], settle)
+        for run in self._runs:
+            results = [
+                builder.select(is_sure, sums[x][0].result(sums[x][1]), starts[x]) for x in run
+            ]
+            self._store(frame, run, cell, [starts[part] for part in run], results)
+        return without_dead_code(frame.finish(self._facts.nest.kernel.name))
+
+    def _sum(self, frame: Frame, part: Component) -> RunningSum:
+        return running_sum(frame.builder, part.type, self._exact)
+
+    def _place(self, frame: Frame, part: Component, cell: Sequence[Value]) -> Place:
+        evaluator, moving = frame.evaluator(), iter(cell)
+        indices = [evaluator.of(index) if index else next(moving) for index in part.fixed]
+        return Place(evaluator.of(part.array), Const(I32, part.offset), indices)
+
+    def _is_unset(self, frame: Frame, array: Value) -> Value:
+        if array not in self._fillable:
+            return FALSE
+        apply, bit = frame.builder.apply, Const(I64, 1 << self._fillable.index(array))
+        return apply(op.EQ, apply(op.AND, frame.unset, bit), bit)
+
+    def _starts(self, frame: Frame, run: Sequence[Component], cell: Sequence[Value]) -> State:
+        builder, first = frame.builder, run[0]
+        load = functools.partial(
+            builder.load, self._place(frame, first, cell), first.type, len(run)
+        )
+        is_set = builder.negate(self._is_unset(frame, first.array))
+        return only_if(builder, is_set, [Const(first.type, 0)] * len(run), load)
+
+    def _store(
+        self,
+        frame: Frame,
+        run: Sequence[Component],
+        cell: Sequence[Value],
+        starts: Sequence[Value],
+        results: Sequence[Value],
+    ) -> None:
+        """Leaves alone a cell that gets nothing, as another launch may be using it."""
+        builder, bits = frame.builder, scalar_type("u", run[0].type.bits)
+        place, is_unset = self._place(frame, run[0], cell), self._is_unset(frame, run[0].array)
+        with builder.only_if(is_unset):
+            builder.store(place, results)
+        with builder.only_if(builder.negate(is_unset)):
+            same = [
+                builder.apply(op.EQ, *[builder.convert(x, bits, op.BITCAST) for x in pair])
+                for pair in zip(starts, results, strict=True)
+            ]
+            with builder.only_if(builder.negate(all_of(builder, same))):
+                builder.store(place, results)
+
+    def _visit(
+        self,
+        frame: Frame,
+        cell: Sequence[Value],
+        among: Sequence[Among],
+        state: State,
+        take: Callable[[Frame, State, Terms], State],
+    ) -> State:
+        for source, slice in zip(self._gather.sources, self._slices, strict=True):
+            points = Points(frame, self._box, source, slice, functools.partial(take, frame))
+            state = points.visit(cell, among, state)
+        return state
+
+    def _added(self, frame: Frame, state: State, terms: Terms) -> State:
+        state = list(state)
+        for site, values in terms.items():
+            for part, value in zip(self._parts_of[site], values, strict=True):
+                where = self._where[part]
+                state[where] = self._sum(frame, part).add(state[where], value)
+        return state
+
+    def _with_strays(self, frame: Frame, axis: int, cell: Sequence[Value], state: State) -> State:
+        """Adds the points whose last stray coordinate is on this axis."""
+        if not any(source.maps[axis].has_strays for source in self._gather.sources):
+            return state
+        inner, rank, span = Frame(self._facts, [*cell, *state]), self._rank, self._box.spans[axis]
+        among = [*[Among.ALL] * axis, Among.STRAYS, *[Among.STRETCH] * (rank - axis - 1)]
+        after = self._visit(inner, inner.own[:rank], among, inner.own[rank:], self._added)
+        call = functools.partial(
+            frame.call, without_dead_code(inner.finish("strays", after)), [*cell, *state]
+        )
+        builder, first, stop = (
+            frame.builder,
+            frame.fact(span.clear_first),
+            frame.fact(span.clear_stop),
+        )
+        is_clear = usually(builder, is_within(builder, first, cell[axis], stop))
+        return only_if(builder, builder.negate(is_clear), state, call)
+
+    def _settling(self, cell: Sequence[Value], state: State) -> Function:
+        """For sums that may have rounded. Says whether they stand, and else redoes them."""
+        frame = Frame(self._facts, [*cell, *state])
+        builder, cell, state = frame.builder, frame.own[: self._rank], frame.own[self._rank :]
+        tests = []
+        for part, where in self._where.items():
+            each, own = self._sum(frame, part), state[where]
+            is_close = each.rounds_alike(own, frame.fact(self._box.terms))
+            tests.append(builder.apply(op.OR, each.is_exact(own), is_close))
+        nest, is_sure = frame.nest, all_of(builder, tests)
+        looped = {
+            x for each in self._gather.sources if each.free_variables(nest) for x in each.sites
+        }
+
+        def record(frame: Frame, state: State, terms: Terms) -> State:
+            for site, values in terms.items():
+                parts = self._parts_of[site]
+                if site in looped:
+                    self._accumulate(frame, parts[0], cell, values)
+                else:
+                    frame.call(self._adder(parts, cell, values), [*cell, *values])
+            return state
+
+        with builder.only_if(builder.negate(is_sure)):
+            self._visit(frame, cell, [Among.ALL] * self._rank, [], record)
+        return without_dead_code(frame.finish("settle", [is_sure]))
+
+    def _accumulate(
+        self, frame: Frame, first: Component, cell: Sequence[Value], values: Sequence[Value]
+    ) -> None:
+        operands = [*self._place(frame, first, cell).operands, *values]
+        frame.builder.emit(ops.ACCUMULATE, operands, (), Update.ADD)
+
+    def _adder(
+        self, parts: Sequence[Component], cell: Sequence[Value], values: Sequence[Value]
+    ) -> Function:
+        """A record takes much code, so sites share it."""
+        if (key := tuple(parts)) not in self._adders:
+            frame = Frame(self._facts, [*cell, *values])
+            self._accumulate(frame, parts[0], frame.own[: self._rank], frame.own[self._rank :])
+            self._adders[key] = frame.finish("add")
+        return self._adders[key]
+
+
+def _runs_of(components: Sequence[Component]) -> list[list[Component]]:
+    """Those that lie side by side in one element."""
+    runs: list[list[Component]] = []
+    for element in dict.fromkeys(part[:2] for part in components):
+        parts = sorted((x for x in components if x[:2] == element), key=lambda x: x.offset)
+        places = itertools.groupby(enumerate(parts), lambda x: x[1].offset - x[0] * x[1].type.size)
+        runs += [[part for _, part in run] for _, run in places]
+    return runs

@@ -1,0 +1,133 @@
+"""Chooses the order, and puts its steps and its planner together."""
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from treadle._analysis.access.nest import Nest, Variable
+from treadle._analysis.access.targets import Group, targets_of
+from treadle._analysis.effects import LOCAL, effects_of
+from treadle._analysis.strategies import LaunchFacts, choose_strategies
+from treadle._diagnostics import Span
+from treadle._ir import ops
+from treadle._ir.nodes import Function, Instr
+from treadle._passes.dead_code import without_dead_code
+from treadle._passes.reorder.axes import best_order, renumbered
+from treadle._passes.reorder.frames import Facts, Frame
+from treadle._passes.reorder.gather import GatherWriter
+from treadle._passes.reorder.jobs import Gather, Job, Source, jobs_in, joined
+from treadle._passes.reorder.maps import Maps
+from treadle._passes.reorder.planner import Planner
+from treadle._passes.reorder.replay import Replay, without_sums
+from treadle._passes.reorder.slices import Slice, Slicer
+
+# With these, threads are ordered, or reach memory that is no parameter's.
+_UNSUITABLE = {ops.FETCH, ops.PRINT, ops.WATCH, ops.DEVICE, ops.WRAP, ops.UNWRAP}
+# A larger kernel gains too little to be worth compiling twice.
+_LARGEST = 3000
+
+
+class Step(NamedTuple):
+    kernel: Function
+    axes: tuple[int, ...]  # For each of its own, the launch's axis, or -1 if it is none.
+    job: Job | None = None  # The first has none.
+    arrays: tuple[int, ...] = ()  # The positions of the parameters that it sums into.
+    has_long_sums: bool = False
+
+
+class Reordering(NamedTuple):
+    planner: Function
+    steps: list[Step]
+    facts: int  # How many the planner yields.
+    fillable: list[int]  # Positions of parameters.
+    staged: list[Span | None]
+
+
+class Setting(NamedTuple):
+    groups: Sequence[Group]
+    dense: Collection[int]  # The positions of parameters whose last axis is.
+    launch: LaunchFacts
+    lanes: int
+    is_large: bool
+
+
+def reordered(kernel: Function, setting: Setting) -> Reordering | None:
+    """For a kernel whose threads may run in any order, and whose atomics have been inlined."""
+    launch = setting.launch
+    if kernel.ops & _UNSUITABLE or kernel.size > _LARGEST:
+        return None
+    nest, params = Nest(kernel, launch.rank), kernel.body.params
+    order = best_order(nest, {params[k] for k in setting.dense}, launch.batch_axes)
+    if is_turned := order != tuple(range(launch.rank)):
+        nest = Nest(renumbered(kernel, [order.index(k) for k in range(launch.rank)]), launch.rank)
+    planner = Planner(nest, launch.forced == "reordered")
+    planner.step_over(range(launch.rank))
+    if is_turned:
+        planner.require_long(launch.rank - 1, setting.lanes)
+    steps = []
+    if (setting.is_large or launch.forced) and (is_turned or launch.in_rows):
+        steps = _with_sums_apart(nest, planner, setting)
+    if not (steps or is_turned):
+        return None
+    steps = steps or [Step(nest.kernel, tuple(range(launch.rank)))]
+    return Reordering(
+        without_dead_code(renumbered(planner.finish(), order)),
+        [step._replace(axes=tuple(order[k] if k >= 0 else k for k in step.axes)) for step in steps],
+        len(planner.facts.values),
+        [nest.kernel.body.params.index(array) for array in planner.fillable],
+        [value.source.span for value in planner.facts.planes if value.source],
+    )
+
+
+def _with_sums_apart(nest: Nest, planner: Planner, setting: Setting) -> list[Step]:
+    kernel, launch, maps = nest.kernel, setting.launch._replace(in_rows=True), Maps(nest)
+    strategies = choose_strategies(kernel, setting.groups, launch).of
+    targets = targets_of(kernel, setting.groups, launch.rank, launch.batch_axes)
+    slicer = Slicer(nest, sum(group.arrays for group in setting.groups))
+    jobs = jobs_in(nest, maps, targets, strategies)
+    jobs = joined(nest, [job for job in jobs if all(map(slicer.slice_of, job.sources))])
+    sources = [source for job in jobs for source in job.sources]
+    if not jobs or not (staging := slicer.best_staging(sources, launch.forced == "reordered")):
+        return []
+    planner.require_trips(sources)
+    planner.require_no_wrapping(
+        x for x in nest.around if x.op is ops.INDEX and any(x in each for each in staging.slices)
+    )
+    # The variant tells only which arrays overlap those that get atomics.
+    stored = effects_of(kernel).by(ops.STORE) & LOCAL - 1
+    planner.require_apart(stored, slicer.arrays_read(staging.slices) | nest.scalar_arguments)
+    planner.stage(staging.staged)
+    boxes = []
+    for job in jobs:
+        if isinstance(job, Gather):
+            boxes.append(planner.box_for(job, maps, setting.lanes))
+        else:
+            planner.step_over(_swept(nest, job.sources[0]))
+    sites: set[Instr] = {site for source in sources for site in source.sites}
+    steps = [Step(without_sums(planner.facts, sites), tuple(range(nest.rank)))]
+    remaining = iter(staging.slices)
+    for job in jobs:
+        slices = [next(remaining) for _ in job.sources]
+        targeted = {site.args[0] for source in job.sources for site in source.sites}
+        arrays = tuple(k for k, param in enumerate(kernel.body.params) if param in targeted)
+        if isinstance(job, Gather):
+            box = boxes.pop(0)
+            writer = GatherWriter(planner.facts, job, box, slices, planner.fillable, launch.exact)
+            has_long_sums = any(source.free_variables(nest) for source in job.sources)
+            steps.append(Step(writer.kernel(), (-1,) * len(box.spans), job, arrays, has_long_sums))
+        else:
+            axes = tuple(x if isinstance(x, int) else -1 for x in _swept(nest, job.sources[0]))
+            steps.append(Step(_sweep(planner.facts, job.sources[0], slices[0]), axes, job, arrays))
+    return steps
+
+
+def _swept(nest: Nest, source: Source) -> list[Variable]:
+    """The loops go outside the launch's last two axes, so that a cell lasts for a whole plane."""
+    variables, inner = nest.variables_within(source.loops), max(nest.rank - 2, 0)
+    return [*variables[:inner], *variables[nest.rank :], *variables[inner : nest.rank]]
+
+
+def _sweep(facts: Facts, source: Source, slice: Slice) -> Function:
+    frame = Frame(facts)
+    point = {x: frame.builder.tid(axis) for axis, x in enumerate(_swept(facts.nest, source))}
+    Replay(frame, source, slice, point).terms()
+    return without_dead_code(frame.finish(facts.nest.kernel.name))

@@ -1,0 +1,50 @@
+"""How one variant of a program runs on the CPU. Since sums are exact, no choice changes a bit."""
+
+from typing import NamedTuple
+
+from treadle._analysis.strategies import Strategies
+from treadle._ir.nodes import Function
+from treadle._llvm.entry import ArrayLayout
+from treadle._llvm.target import Target
+from treadle._passes.reorder.jobs import Job
+from treadle._passes.reorder.steps import Reordering
+from treadle._pipeline.program import Program
+from treadle._pipeline.variant import Variant
+from treadle._pipeline.widths import Width
+
+
+class CodeOptions(NamedTuple):
+    """All besides the program and the variant that shapes the code."""
+
+    target: Target
+    lanes: int | None
+    check_bounds: bool
+    forced: str | None
+    check_races: bool = False
+    verify_fp: bool = False
+    cache_bytes: int = 0
+
+
+class ScheduledStep(NamedTuple):
+    """One pass over a nest of axes. Cores share all of them, and lanes lie along the last."""
+
+    kernel: Function
+    axes: tuple[int, ...]  # For each, the launch's axis, or -1 if it is none of those.
+    in_rows: bool  # Otherwise the lanes run on from one row into the next.
+    layouts: list[ArrayLayout]
+    width: Width
+    strategies: Strategies
+    job: Job | None = None
+    arrays: tuple[int, ...] = ()  # The positions of the parameters that the job sums into.
+    counting: Function | None = None  # Counts slots ahead, for threads that take them in order.
+
+
+class Schedule(NamedTuple):
+    """The `reordered` steps run if the reordering's planner says so, and else the `direct` one."""
+
+    program: Program
+    variant: Variant
+    options: CodeOptions
+    direct: ScheduledStep
+    reordering: Reordering | None
+    reordered: list[ScheduledStep]
