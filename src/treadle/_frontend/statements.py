@@ -298,14 +298,14 @@ class Statements(TileVariables):
     def _over_query(self, node: ast.For | ast.While, state: str, target: ast.expr) -> None:
         """A loop over the library struct in the variable `state`, which yields runs of positions.
 
-        Its `_refill_` says whether any are left. `_share_` gives a range of them, and whether that
-        is this thread's to take now. `_take_` consumes one position, and gives its item.
+        Its `_has_more_` says whether any may be left. `_share_` gives a range of them, and whether
+        that is this thread's to take now. `_take_` consumes one position, and gives its item.
         """
         place = Variable(lambda: self.variables[state], lambda value: self.bind(state, value))
         query, changes = place.type, self._changes(node, state)
 
-        def refill() -> Operand:
-            return self.call(query._refill_, [place])
+        def has_more() -> Operand:
+            return self.call(query._has_more_, [place])
 
         def stretch(_: Value) -> Value:
             is_mine, *bounds = self.call(query._share_, [place])
@@ -321,9 +321,9 @@ class Statements(TileVariables):
                 lambda: self.run_time_loop(positions.count, TRUE, changes, body),
                 lambda: None,
             )
-            return typed(self.branch(self.flag(STOPPED), lambda: scalar(FALSE), refill)).value
+            return typed(self.branch(self.flag(STOPPED), lambda: scalar(FALSE), has_more)).value
 
-        self.run_time_loop(Const(U64, NO_TRIP_LIMIT), refill().value, changes, stretch)
+        self.run_time_loop(Const(U64, NO_TRIP_LIMIT), has_more().value, changes, stretch)
         self._after_loop(node.orelse)
 
     def _unrolls(self, node: ast.For, iteration: Iteration, count: int) -> bool:

@@ -38,6 +38,9 @@ Point: Any = vector(3, Float)
 _FARTHEST_CELL = 2.0**52
 # A cell's width is kept within these, so that its inverse is finite and not zero.
 _WIDTHS_32, _WIDTHS_64 = (2.0**-126, 2.0**126), (2.0**-1022, 2.0**1022)
+# These stand for the position of a lane whose run has ended. The next run in its row comes before
+# any other lane's points, and the next row after all of them.
+_NEEDS_RUN, _NEEDS_ROW = -1, 2**31 - 1
 
 Integers: Any = ArrayType(int32, 1)
 
@@ -197,18 +200,27 @@ def _open_next_run(query: InOut[Any]) -> None:
 
 
 @builtin
-def _refill(query: InOut[Any]) -> Any:
-    while (query._position >= query._end) & (query._cell.z < query._high.z):
-        _open_next_run(query)
-    return query._position < query._end
+def _has_more(query: Any) -> Any:
+    return (query._position < query._end) | (query._cell.z < query._high.z)
 
 
 @builtin
-def _share(query: Any) -> Any:
-    """The lanes that are furthest behind go on, until one's run ends or they catch up another."""
-    start = lane_min(query._position)
-    is_mine = query._position == start
-    return is_mine, start, lane_min(where(is_mine, query._end, query._position))
+def _share(query: InOut[Any]) -> Any:
+    """The lanes that are furthest behind go on, until one's run ends or they catch up another.
+
+    Opening a run costs the same for one lane as for all, so lanes start each row of cells together.
+    """
+    is_idle, is_within_row = query._position >= query._end, query._cell.x != query._low.x
+    need = where(is_within_row, _NEEDS_RUN, _NEEDS_ROW)
+    start = lane_min(where(is_idle, need, query._position))
+    if (start == _NEEDS_RUN) | (start == _NEEDS_ROW):
+        if is_idle & (need == start):
+            _open_next_run(query)
+        start = lane_min(where(query._position < query._end, query._position, _NEEDS_ROW))
+    is_busy = query._position < query._end
+    is_mine = is_busy & (query._position == start)
+    stop = where(is_mine, query._end, where(is_busy, query._position, _NEEDS_ROW))
+    return is_mine, start, lane_min(stop)
 
 
 @builtin
@@ -220,7 +232,9 @@ def _take(query: InOut[Any], position: Any) -> Any:
 @builtin
 def hash_grid_query_next(query: InOut[Query], index: InOut[int32]) -> bool:
     """Set `index` to a search's next point, and say whether there was one."""
-    found = _refill(query)
+    while (query._position >= query._end) & _has_more(query):
+        _open_next_run(query)
+    found = query._position < query._end
     if found:
         index = _take(query, query._position)  # noqa: F841
     return found
@@ -228,7 +242,7 @@ def hash_grid_query_next(query: InOut[Query], index: InOut[int32]) -> bool:
 
 for _type in _QUERIES.values():
     _type._next_ = hash_grid_query_next
-    _type._refill_, _type._share_, _type._take_ = _refill, _share, _take
+    _type._has_more_, _type._share_, _type._take_ = _has_more, _share, _take
 
 
 @builtin
