@@ -5,7 +5,7 @@ import pytest
 
 import treadle as wp
 from support.threads import using_threads
-from treadle._algorithms.scan import BLOCK, FEWEST_BLOCKS, FEWEST_THREADS
+from treadle._algorithms.scan import BLOCK, FEWEST_BLOCKS, FEWEST_BLOCKS_IN_LANES, FEWEST_THREADS
 from treadle.utils import array_scan, array_scan_temp_storage_size
 
 
@@ -39,6 +39,37 @@ def test_floats_repeat_on_any_number_of_threads_and_never_step_back():
         np.testing.assert_array_equal(scanned(threads, True), sums)
         np.testing.assert_array_equal(scanned(threads, False)[1:], sums[:-1])
     assert (np.diff(sums) >= 0).all()
+
+
+@pytest.mark.parametrize("kind", ["i4", "i8", "f4", "f8"])
+@pytest.mark.parametrize("inclusive", [True, False])
+def test_dense_arrays_get_the_bits_of_strided_ones(kind, inclusive):
+    rng = np.random.default_rng(2)
+    for count in (BLOCK + 8, FEWEST_BLOCKS_IN_LANES * BLOCK, 37 * BLOCK + 3):
+        if kind[0] == "i":  # Large enough to wrap.
+            numbers = np.frombuffer(rng.bytes(2 * count * int(kind[1])), kind)
+        else:
+            numbers = (rng.normal(size=2 * count) * 2.0 ** rng.integers(40, size=2 * count)).astype(
+                kind
+            )
+        strided = wp.array(numbers)[::2]
+        dense, out = strided.contiguous(), wp.empty(count, strided.dtype)
+        array_scan(strided, strided, inclusive)
+        array_scan(dense, out, inclusive)
+        array_scan(dense, dense, inclusive)
+        assert out.numpy().tobytes() == dense.numpy().tobytes() == strided.numpy().tobytes()
+
+
+@pytest.mark.parametrize("dtype", [int, float])
+def test_a_long_scan_starts_afresh_at_each_replay(dtype):
+    values = wp.ones(FEWEST_BLOCKS_IN_LANES * BLOCK + 3, dtype)
+    out = wp.empty_like(values)
+    with wp.ScopedCapture() as capture:
+        array_scan(values, out)
+    for term in (2, 3):
+        values.fill_(term)
+        wp.capture_launch(capture.graph)
+        np.testing.assert_array_equal(out.numpy(), values.numpy().cumsum())
 
 
 def test_small_float32_terms_are_not_lost():
