@@ -4,11 +4,16 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle._algorithms.sort import LONGEST_FOR_INSERTION, LONGEST_FOR_ONE_THREAD
+from treadle._algorithms.sort import LONGEST_FOR_INSERTION, LONGEST_FOR_ONE_THREAD, LONGEST_SEGMENT
 from treadle.utils import radix_sort_pairs, segmented_sort_pairs
 
 COUNTS = [0, 1, LONGEST_FOR_INSERTION, LONGEST_FOR_INSERTION + 1, 3000]
-COUNTS += [LONGEST_FOR_ONE_THREAD, LONGEST_FOR_ONE_THREAD + 1001]
+COUNTS += [
+    LONGEST_FOR_ONE_THREAD,
+    LONGEST_FOR_ONE_THREAD + 1,
+    LONGEST_SEGMENT,
+    LONGEST_SEGMENT + 1001,
+]
 
 
 def with_scratch(numbers, dtype=None):
@@ -41,6 +46,37 @@ def test_only_the_bits_in_the_range_count(begin, end):
         radix_sort_pairs(keys, values, count, begin, end)
         fields = (numbers.astype(np.int64) + 2**31 >> begin) % 2 ** (end - begin)
         np.testing.assert_array_equal(values.numpy()[:count], np.argsort(fields, kind="stable"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "lowest", "span"),
+    [
+        ("i4", 7, 1),
+        ("i4", -1, 2),
+        ("i4", -300, 70_000),
+        ("i8", 2**40 - 100, 257),
+        ("u4", 2**32 - 9, 9),
+    ],
+)
+def test_keys_that_lie_close_together_sort_across_a_carry(kind, lowest, span):
+    for count in (3001, LONGEST_FOR_ONE_THREAD + 3):
+        numbers = np.random.default_rng(0).integers(lowest, lowest + span, count).astype(kind)
+        for begin in (0, 3):
+            keys, values = with_scratch(numbers), with_scratch(np.arange(count, dtype=np.int32))
+            radix_sort_pairs(keys, values, count, begin)
+            order = np.argsort(numbers >> begin, kind="stable")
+            np.testing.assert_array_equal(values.numpy()[:count], order)
+
+
+def test_a_graph_sorts_keys_that_lie_wider_than_those_it_was_captured_with():
+    count = LONGEST_FOR_ONE_THREAD + 3
+    keys, values = wp.zeros(2 * count, dtype=int), wp.zeros(2 * count, dtype=int)
+    with wp.ScopedCapture() as capture:
+        radix_sort_pairs(keys, values, count)
+    numbers = drawn("i4", count)
+    wp.copy(keys, with_scratch(numbers))
+    wp.capture_launch(capture.graph)
+    np.testing.assert_array_equal(keys.numpy()[:count], np.sort(numbers))
 
 
 def test_special_floats_have_a_place_and_values_may_be_vectors():

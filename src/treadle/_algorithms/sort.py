@@ -3,6 +3,8 @@
 Keys and values are moved as raw bits, between the two halves of their arrays. A short range is
 sorted by one thread. A long one is cut into blocks, and each pass counts every block's digits,
 scans the counts, and lets every block move its pairs to the places that it was given.
+
+Digits are taken from a key's distance above the lowest key, so keys that lie close need few passes.
 """
 
 # Kernel bodies follow the kernel language's type rules.
@@ -24,62 +26,87 @@ from treadle._kernel import Kernel, kernel
 from treadle._launch import launch_beside
 from treadle._library.arrays import zeros
 from treadle._library.handles import raise_unless
-from treadle._types import float32, float64, int32, int64, type_name, uint32, uint64
+from treadle._types import float32, float64, int32, int64, type_name, uint32, uint64, vector
 
-BLOCK = 1 << 15
 LONGEST_FOR_INSERTION = 48
-LONGEST_FOR_ONE_THREAD = 2 * BLOCK
+# A range is shared among threads if it is longer: one of many segments, or the only one.
+LONGEST_SEGMENT, LONGEST_FOR_ONE_THREAD = 1 << 16, 1 << 15
+_LONGEST_BLOCK, _FEWEST_BLOCKS = 1 << 15, 8
+# Each value of a digit is a stream of stores. Many streams pay only while they fit in the cache.
+_WIDEST_DIGIT, _WIDEST_SHARED_DIGIT = 11, 8
+# Pairs are loaded this many at a time, or each load would wait to learn where the last store went.
+_BATCH = 4
 
 # A GPU wants many more threads, each with less memory. A stable sort has only one result.
-_GPU_BLOCK = 256
-_WIDEST_DIGIT, _WIDEST_GPU_DIGIT = 11, 6
+_GPU_BLOCK, _WIDEST_GPU_DIGIT = 256, 6
 _WORDS: dict[int, Any] = {4: uint32, 8: uint64}
 
 
 class _Kernels(NamedTuple):
     sort_segments: Kernel
+    find_extremes: Kernel
     count_digits: Kernel
     move_blocks: Kernel
+    bring_back: Kernel
+
+
+@func
+def _take(counters: Any, digit: int) -> Any:
+    old = counters[digit]
+    counters[digit] = old + 1
+    return uint32(old)
 
 
 @functools.cache
-def _kernels(key_type: Any, value_size: int, block_size: int, widest: int) -> _Kernels:
+def _kernels(key_type: Any, value_size: int, widest: int) -> _Kernels:
     most_digits = 1 << widest
     Key, Value = _WORDS[key_type._size_], _WORDS[value_size]
+    Keys, Values, Places = (vector(_BATCH, each) for each in (Key, Value, uint32))
     top = 8 * key_type._size_ - 1
     # Flipping these bits makes unsigned order agree with the order of the key's own type.
     flipped_always = 0 if key_type is Key else 1 << top
     flipped_if_negative = (1 << top) - 1 if key_type in (float32, float64) else 0
 
     @func
-    def field(key: Key, shift: int, width: int) -> Any:
+    def field(key: Key, base: Key, shift: int, width: int) -> Any:
         ordered = key ^ flipped_always ^ ((key >> top) * flipped_if_negative)
-        return (ordered >> Key(shift)) & (~Key(0) >> Key(top + 1 - width))
+        return ((ordered - base) >> Key(shift)) & (~Key(0) >> Key(top + 1 - width))
 
     @func
-    def tally(keys: Any, begin: int, count: int, shift: int, width: int, counts: Any) -> None:
-        for i in range(begin, begin + count):
-            digit = int(field(keys[i], shift, width))
-            counts[digit] = counts[digit] + 1
+    def digit_of(key: Key, which: Any) -> Any:
+        # The second mask changes nothing, but proves that a table's index is in bounds.
+        return int(field(key, *which)) & (most_digits - 1)
 
     @func
-    def move(
-        keys: Any, values: Any, begin: int, count: int, shift: int, width: int, places: Any
-    ) -> None:
-        for i in range(begin, begin + count):
-            key, value = keys[i], values[i]
-            digit = int(field(key, shift, width))
-            place = places[digit]
-            places[digit] = place + 1
-            keys[place], values[place] = key, value
+    def tally(keys: Any, begin: int, count: int, which: Any, counts: Any) -> None:
+        batch = Keys()
+        for i in range(begin, begin + count - _BATCH + 1, _BATCH):
+            for k in range(_BATCH):
+                batch[k] = keys[uint32(i + k)]
+            for k in range(_BATCH):
+                _take(counts, digit_of(batch[k], which))
+        for i in range(begin + count - count % _BATCH, begin + count):
+            _take(counts, digit_of(keys[i], which))
 
     @func
-    def insertion_sort(
-        keys: Any, values: Any, begin: int, count: int, shift: int, width: int
-    ) -> None:
+    def move(keys: Any, values: Any, begin: int, count: int, which: Any, places: Any) -> None:
+        batch, carried, targets = Keys(), Values(), Places()
+        for i in range(begin, begin + count - _BATCH + 1, _BATCH):
+            for k in range(_BATCH):
+                batch[k], carried[k] = keys[uint32(i + k)], values[uint32(i + k)]
+            for k in range(_BATCH):
+                targets[k] = _take(places, digit_of(batch[k], which))
+            for k in range(_BATCH):
+                keys[targets[k]], values[targets[k]] = batch[k], carried[k]
+        for i in range(begin + count - count % _BATCH, begin + count):
+            place = _take(places, digit_of(keys[i], which))
+            keys[place], values[place] = keys[i], values[i]
+
+    @func
+    def insertion_sort(keys: Any, values: Any, begin: int, count: int, which: Any) -> None:
         for i in range(begin + 1, begin + count):
             key, value, place = keys[i], values[i], i
-            while place > begin and field(keys[place - 1], shift, width) > field(key, shift, width):
+            while place > begin and field(keys[place - 1], *which) > field(key, *which):
                 keys[place], values[place] = keys[place - 1], values[place - 1]
                 place -= 1
             keys[place], values[place] = key, value
@@ -97,33 +124,59 @@ def _kernels(key_type: Any, value_size: int, block_size: int, widest: int) -> _K
     ) -> None:
         begin = starts[wp.tid()]
         count = ends[wp.tid()] - begin
-        places = zeros(most_digits, int)
+        places, whole = zeros(most_digits, int), (Key(0), begin_bit, end_bit - begin_bit)
         if count <= LONGEST_FOR_INSERTION:
-            insertion_sort(keys, values, begin, count, begin_bit, end_bit - begin_bit)
+            insertion_sort(keys, values, begin, count, whole)
         elif count <= longest:
+            lowest, highest = ~Key(0), Key(0)
+            for i in range(begin, begin + count):
+                number = field(keys[uint32(i)], *whole)
+                lowest, highest = min(lowest, number), max(highest, number)
             source, target = begin, begin + half
-            step = wp.where(count > most_digits, widest, min(widest, 8))
-            for shift in range(begin_bit, end_bit, step):
+            step, shift = wp.where(count > most_digits, widest, min(widest, 8)), begin_bit
+            left = highest - lowest
+            while left != 0:
                 width = min(step, end_bit - shift)
+                which = (lowest << Key(begin_bit), shift, width)
                 for digit in range(1 << width):
                     places[digit] = 0
-                tally(keys, source, count, shift, width, places)
+                tally(keys, source, count, which, places)
                 place = target
                 for digit in range(1 << width):
                     places[digit], place = place, place + places[digit]
-                move(keys, values, source, count, shift, width, places)
-                source, target = target, source
+                move(keys, values, source, count, which, places)
+                source, target, shift, left = target, source, shift + step, left >> Key(step)
             if source != begin:
                 for k in range(count):
                     keys[begin + k], values[begin + k] = keys[source + k], values[source + k]
 
     @kernel
+    def find_extremes(keys: array[Key], shift: int, width: int, extremes: array[Key]) -> None:
+        number = field(keys[wp.tid()], Key(0), shift, width) << Key(shift)
+        wp.atomic_min(extremes, 0, number)
+        wp.atomic_max(extremes, 1, number)
+
+    @func
+    def is_needed(extremes: Any, shift: int) -> Any:
+        """Whether the pass at this shift can change the order."""
+        return (extremes[1] - extremes[0]) >> Key(shift) != 0
+
+    @kernel
     def count_digits(
-        keys: array[Key], source: int, count: int, shift: int, width: int, table: array2d[int]
+        keys: array[Key],
+        source: int,
+        count: int,
+        block_size: int,
+        extremes: array[Key],
+        shift: int,
+        width: int,
+        table: array2d[int],
     ) -> None:
         block = wp.tid()
         counts, skipped = zeros(most_digits, int), block * block_size
-        tally(keys, source + skipped, min(block_size, count - skipped), shift, width, counts)
+        if is_needed(extremes, shift):
+            length = min(block_size, count - skipped)
+            tally(keys, source + skipped, length, (extremes[0], shift, width), counts)
         for digit in range(1 << width):
             table[digit, block] = counts[digit]
 
@@ -134,17 +187,39 @@ def _kernels(key_type: Any, value_size: int, block_size: int, widest: int) -> _K
         source: int,
         target: int,
         count: int,
+        block_size: int,
+        extremes: array[Key],
         shift: int,
         width: int,
         table: array2d[int],
     ) -> None:
         block = wp.tid()
         places, skipped = zeros(most_digits, int), block * block_size
-        for digit in range(1 << width):
-            places[digit] = target + table[digit, block]
-        move(keys, values, source + skipped, min(block_size, count - skipped), shift, width, places)
+        if is_needed(extremes, shift):
+            for digit in range(1 << width):
+                places[digit] = target + table[digit, block]
+            length = min(block_size, count - skipped)
+            move(keys, values, source + skipped, length, (extremes[0], shift, width), places)
 
-    return _Kernels(sort_segments, count_digits, move_blocks)
+    @kernel
+    def bring_back(
+        keys: array[Key],
+        values: array[Value],
+        begin: int,
+        half: int,
+        extremes: array[Key],
+        begin_bit: int,
+        end_bit: int,
+        step: int,
+    ) -> None:
+        """An odd number of passes leaves the pairs in the scratch."""
+        i, passes = begin + wp.tid(), int(0)
+        for shift in range(begin_bit, end_bit, step):
+            passes += int(is_needed(extremes, shift))
+        if passes % 2 == 1:
+            keys[i], values[i] = keys[half + i], values[half + i]
+
+    return _Kernels(sort_segments, find_extremes, count_digits, move_blocks, bring_back)
 
 
 class _Pairs:
@@ -161,10 +236,13 @@ class _Pairs:
         if np.may_share_memory(self.keys, self.values):
             raise RuntimeError("`keys` and `values` overlap; give each its own memory")
         self.half, self.bits = half, bits
-        self.block, self.widest, self.longest = BLOCK, _WIDEST_DIGIT, LONGEST_FOR_ONE_THREAD
-        if keys.device.is_cuda:
-            self.block, self.widest, self.longest = _GPU_BLOCK, _WIDEST_GPU_DIGIT, 16 * _GPU_BLOCK
-        self.kernels = _kernels(keys.dtype, values.dtype._size_, self.block, self.widest)
+        self.is_on_gpu = keys.device.is_cuda
+        widest = _WIDEST_GPU_DIGIT if self.is_on_gpu else _WIDEST_DIGIT
+        self.kernels = _kernels(keys.dtype, values.dtype._size_, widest)
+
+    def longest(self, on_cpu: int) -> int:
+        """The most pairs that one thread should sort."""
+        return 16 * _GPU_BLOCK if self.is_on_gpu else on_cpu
 
     def sort_short(self, starts: Memory, ends: Memory, longest: int) -> None:
         """Gives each range to one thread, but leaves out those that are longer than `longest`."""
@@ -172,22 +250,33 @@ class _Pairs:
         launch_beside(self.kernels.sort_segments, len(starts), (*arguments, starts, ends))
 
     def sort_long(self, begin: int, end: int) -> None:
-        keys, values, count = self.keys, self.values, end - begin
-        blocks = operands.block_count(count, self.block)
-        passes = operands.block_count(len(self.bits), self.widest)
-        step = operands.block_count(len(self.bits), passes)
+        """The kernels skip needless passes themselves, so that a graph can sort any keys."""
+        keys, values, bits, count = self.keys, self.values, self.bits, end - begin
+        kernels, device = self.kernels, device_of(keys)
+        if self.is_on_gpu:
+            block, widest = _GPU_BLOCK, _WIDEST_GPU_DIGIT
+        else:
+            share = operands.block_count(count, _FEWEST_BLOCKS)
+            block, widest = min(share, _LONGEST_BLOCK), _WIDEST_SHARED_DIGIT
+        blocks = operands.block_count(count, block)
+        step = operands.block_count(len(bits), operands.block_count(len(bits), widest))
+
+        extremes = moves.scratch((2,), keys.dtype, device=device)
+        moves.fill(extremes, np.array([np.iinfo(keys.dtype).max, 0], keys.dtype))
+        launch_beside(
+            kernels.find_extremes, count, (keys[begin:end], bits.start, len(bits), extremes)
+        )
         source, target = begin, begin + self.half
-        for shift in self.bits[::step]:
-            width = min(step, self.bits.stop - shift)
-            table = moves.scratch((1 << width, blocks), np.int32, device=device_of(keys))
-            digits = (count, shift, width, table)
-            launch_beside(self.kernels.count_digits, blocks, (keys, source, *digits))
+        for shift in bits[::step]:
+            width = min(step, bits.stop - shift)
+            table = moves.scratch((1 << width, blocks), np.int32, device=device)
+            digits = (count, block, extremes, shift, width, table)
+            launch_beside(kernels.count_digits, blocks, (keys, source, *digits))
             scan(table.reshape(-1, 1), table.reshape(-1, 1), int32, inclusive=False)
-            launch_beside(self.kernels.move_blocks, blocks, (keys, values, source, target, *digits))
+            launch_beside(kernels.move_blocks, blocks, (keys, values, source, target, *digits))
             source, target = target, source
-        if source != begin:
-            for each in (keys, values):
-                moves.copy(each[begin:end], each[source : source + count])
+        passes = (extremes, bits.start, bits.stop, step)
+        launch_beside(kernels.bring_back, count, (keys, values, begin, self.half, *passes))
 
 
 def _words(name: str, elements: array, half: int) -> Memory:
@@ -231,7 +320,7 @@ def radix_sort_pairs(
         )
     pairs = _Pairs(keys, values, count, bits)
     with recording.operation("`radix_sort_pairs`", (keys, values), (keys, values)):
-        if bits and count > pairs.longest:
+        if bits and count > pairs.longest(LONGEST_FOR_ONE_THREAD):
             pairs.sort_long(0, count)
         elif bits:
             ends = moves.scratch((2,), np.int32, device=keys.device)
@@ -283,8 +372,9 @@ def segmented_sort_pairs(
             return pairs.sort_short(starts, ends, count)
         firsts, lasts = [moves.on_host(each, "`segmented_sort_pairs`") for each in (starts, ends)]
         _check_segments(firsts, lasts, count)
-        pairs.sort_short(starts, ends, pairs.longest)
-        for segment in np.flatnonzero(lasts - firsts > pairs.longest):
+        longest = pairs.longest(LONGEST_SEGMENT)
+        pairs.sort_short(starts, ends, longest)
+        for segment in np.flatnonzero(lasts - firsts > longest):
             pairs.sort_long(int(firsts[segment]), int(lasts[segment]))
 
 
