@@ -24,7 +24,7 @@ constexpr int kMostRetainedStates = 16;
 // Rough costs of merging, in nanoseconds, and the least that is worth another thread.
 constexpr int64_t kRecordCost = 2;
 constexpr int64_t kDensePageCost = 1500;
-constexpr int64_t kThreadCost = 20000;
+constexpr int64_t kThreadCost = 4000;
 
 bool is_float(Scalar type) {
   return type == Scalar::f16 || type == Scalar::f32 || type == Scalar::f64;
@@ -117,6 +117,7 @@ struct Sums::State {
   std::vector<int> table_of_sink;      // -1 for an ordered sink.
   int worker_count = 0;
   BlockPool pool;
+  InPlaceArrays in_place;
   std::vector<std::unique_ptr<WorkerScratch>> workers;
   std::atomic<bool> failed{false};
 
@@ -168,6 +169,9 @@ struct Sums::State {
         table_of_sink.push_back(-1);
         continue;
       }
+      if (const Pages array = pages_for_window(spec, args); is_large(array, count)) {
+        in_place.declare(array);
+      }
       const Method* method = &method_for(spec);
       const size_t table = std::find(methods.begin(), methods.end(), method) - methods.begin();
       if (table == methods.size()) methods.push_back(method);
@@ -181,6 +185,7 @@ struct Sums::State {
       workers[w]->arena.reset();
       workers[w]->sinks = nullptr;
     }
+    in_place.clear();
     pool.take_all_back();
     pool.shrink_to(kMostRetainedBytes);
     methods.clear();
@@ -213,8 +218,8 @@ struct Sums::State {
                   arena.array<char>(slots * size_of(spec.value)), {}};
       worker.keepers[s] = spec.word < 0
                               ? nullptr
-                              : arena.make<WindowKeeper>(worker.tables[table_of_sink[s]], spec,
-                                                         args, threads, sinks[s].window);
+                              : arena.make<WindowKeeper>(worker.tables[table_of_sink[s]], in_place,
+                                                         spec, args, threads, sinks[s].window);
     }
     return worker.sinks = sinks;
   }
@@ -231,6 +236,7 @@ struct Sums::State {
   // Makes a task of each distinct page. The first layer's index grows to serve the whole table.
   void group_pages(size_t table) {
     PageIndex* index = nullptr;
+    const bool has_remainders = methods[table] == &float_sum_method(Scalar::f32);
     for_each_layer(table, [&](Layer& layer) {
       for (Page* page = layer.pages(); page != nullptr; page = page->next_in_layer) {
         if (Page* first = index == nullptr ? nullptr : index->find(page->number)) {
@@ -238,6 +244,7 @@ struct Sums::State {
           continue;
         }
         if (index != nullptr) index->insert(page);
+        if (has_remainders) page->remainders = in_place.remainders_of(page->number);
         tasks[task_count++] = {page, methods[table]};
       }
       if (index == nullptr) index = &layer.index();
@@ -317,8 +324,9 @@ void Sums::drain(int worker, int64_t sink) noexcept {
   WorkerScratch& scratch = *state_->workers[worker];
   Sink& records = scratch.sinks[sink];
   WindowKeeper* const keeper = scratch.keepers[sink];
-  if (const int queued = static_cast<int>(std::exchange(records.window.queued, 0))) {
-    state_->unless_failed([&] { keeper->add_queue(queued); });
+  if (records.window.queued == kQueueLength) {
+    state_->unless_failed([&] { keeper->add_queue(); });
+    records.window.queued = 0;  // Even after a failure, or compiled code would overrun the queue.
   }
   const int count = static_cast<int>(std::exchange(records.count, 0));
   if (count == 0) return;
@@ -340,7 +348,7 @@ void Sums::close(int worker) noexcept {
   state_->unless_failed([&] {
     state_->workers[worker]->ordered->settle_all();
     for (size_t sink = 0; sink < state_->specs->size(); ++sink) {
-      if (WindowKeeper* keeper = state_->workers[worker]->keepers[sink]) keeper->hand_over_errors();
+      if (WindowKeeper* keeper = state_->workers[worker]->keepers[sink]) keeper->close();
     }
     for (size_t t = 0; t < state_->methods.size(); ++t) {
       Table& table = state_->workers[worker]->tables[t];

@@ -15,7 +15,9 @@ constexpr int64_t kSinkSlack = 64;
 // The values that a sink of bundles holds. Compiled code drains before it lacks room for another.
 constexpr int64_t kBundledValues = 4096;
 constexpr int kWidestInWindow = 16;
-constexpr int kQueueLength = 256;
+constexpr int kQueueLength = 512;
+// The values from one plane of a queue to the next. Not a power of two, as for a sink.
+constexpr int kPlanePitch = 4 * kQueueLength + 16;
 
 enum class Scalar : uint8_t { i8, u8, i16, u16, i32, u32, i64, u64, f16, f32, f64 };
 // The last two are for float adds that other atomics must see: sums/ordered.h.
@@ -37,13 +39,14 @@ struct SinkSpec {
 // It covers the elements that lie less than `size` bytes past `start`, which counts from the
 // array's address, modulo 2^32.
 //
-// Compiled code queues each element's offset from `start`, and its values. One or two lie together;
-// more are padded to fours with -0.0, and each four go to their own plane of kQueueLength. It
-// drains the sink when the queue is full and, while the window is open, after records that miss it.
+// Compiled code queues each element's offset from `start`, and its values. Each four of those go to
+// their own plane, and so do the last one or two. Three are padded to four with -0.0. It drains the
+// sink when the queue is full, and when more records than `patience` have missed the window.
 struct Window {
   uint32_t start = 0;
   uint32_t size = 0;  // Zero, or nearly a page at least.
-  int64_t queued = 0;
+  int32_t queued = 0;
+  int32_t patience = 0;
   uint32_t* offsets = nullptr;
   void* values = nullptr;
 };

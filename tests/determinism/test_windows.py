@@ -53,7 +53,7 @@ def test_float_sums_are_exact(pattern):
     check(scalars, COUNT, [cells, x, start], wanted, ways=WIDTHS)
 
 
-@pytest.mark.parametrize("length", [3, 4, 7, 9, 16])
+@pytest.mark.parametrize("length", [3, 4, 5, 6, 7, 9, 14, 16])
 def test_vectors_leave_their_neighbours_alone(length):
     vector = wp.types.vector(length, float)
 

@@ -18,9 +18,6 @@ constexpr int kFewestToFold = 4 * kLanes;
 constexpr int kFewestToSplit = kRun;
 constexpr int kErrorsPerBatch = 1024;
 
-// Two doubles in one register, and anywhere in an array of doubles.
-typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
-
 struct Halves {
   double upper, lower;
 };

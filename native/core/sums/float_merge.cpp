@@ -21,13 +21,19 @@ struct Leftover {
   double term;
 };
 
-// Adds a block of terms, replaces them with their errors, and tells which of those matter.
-Mask add_block(double* __restrict sums, double* __restrict terms) {
+// Calls `visit` with the first cell of each.
+template <class Visit>
+void for_each_block(Mask blocks, Visit visit) {
+  for_each_bit(blocks, [&](int block) { visit(block * kBlock); });
+}
+
+// Adds a block of terms, and tells which of the `errors` matter.
+Mask add_block(double* __restrict sums, const double* terms, double* __restrict errors) {
   Mask inexact = 0;
   for (int i = 0; i < kBlock; ++i) {
     const auto [sum, error] = two_sum(sums[i], terms[i]);
     sums[i] = sum;
-    terms[i] = error;
+    errors[i] = error;
     inexact |= bit_if(is_lost(error), i);
   }
   return inexact;
@@ -61,6 +67,13 @@ void round_block(const Cell* starts, const double* high, const double* low,
   uint64_t low_bits = 0;
   if (low != nullptr) for_block(count, [&](int i) { low_bits |= bit_cast<uint64_t>(low[i]); });
   if (bit_cast<double>(low_bits) == 0) {
+    uint64_t doubts = 0;
+    for_block(count, [&](int i) {
+      const auto start = static_cast<double>(starts[i]);
+      results[i] = static_cast<Cell>(start + high[i]);
+      doubts |= -uint64_t{may_round(start, high[i])};
+    });
+    if (std::is_same_v<Cell, double> || doubts == 0) return;
     for_block(count, [&](int i) {
       results[i] = round_once<Cell>(two_sum(static_cast<double>(starts[i]), high[i]));
     });
@@ -84,22 +97,24 @@ class PageSum {
   void merge() {
     start();
     for (const Page* page = &first_; page != nullptr; page = page->sibling) add(*page);
+    if constexpr (std::is_same_v<Cell, float>) {
+      if (first_.remainders != nullptr) add_remainders();
+    }
     if (unlikely(!leftovers_.empty())) write_cells_with_leftovers();
     write_cells();
   }
 
  private:
   void start() {
-    bool dense = false;
     int64_t records = 0;
     for (const Page* page = &first_; page != nullptr; page = page->sibling) {
       records += page->capacity;
-      dense |= page->accumulators != nullptr;
+      if (page->accumulators != nullptr) blocks_ |= page->blocks;
       if (high_ == nullptr && (page->terms == Terms::floats || page->terms == Terms::doubles)) {
         high_ = static_cast<double*>(page->accumulators);
       }
     }
-    sweep_ = dense || records > kFewRecords;
+    sweep_ = blocks_ != 0 || records > kFewRecords;
     if (high_ == nullptr) high_ = cleared(space_.high);
   }
 
@@ -126,7 +141,8 @@ class PageSum {
     if (page.terms == Terms::split_doubles) return add_split(page);
     page.terms == Terms::floats ? add_records<float>(page) : add_records<double>(page);
     if (page.accumulators != nullptr && page.accumulators != high_) {
-      add_accumulators(static_cast<double*>(page.accumulators));
+      const auto* const terms = static_cast<const double*>(page.accumulators);
+      for_each_block(page.blocks, [&](int start) { add_terms(start, terms + start); });
     }
   }
 
@@ -136,11 +152,14 @@ class PageSum {
       double before[kBlock];
       Value terms[kBlock];
       double* const high = high_;
+      Mask blocks = 0;
       for (int i = 0; i < count; ++i) {
         const Record<Value> record = records[i];
         terms[i] = record.value;
+        blocks |= Mask{1} << record.offset / kBlock;
         before[i] = std::exchange(high[record.offset], high[record.offset] + record.value);
       }
+      blocks_ |= blocks;
       for_each_bit(inexact_additions(before, terms, count),
                    [&](int i) { add_low(records[i].offset, two_sum(before[i], terms[i]).error); });
       prefetch_cells(kCacheLine * 4);
@@ -167,10 +186,6 @@ class PageSum {
     leftovers_.push_back({offset, scale, term});
   }
 
-  void add_accumulators(double* terms) {
-    for (int start = 0; start < kPageCells; start += kBlock) add_terms(start, terms + start);
-  }
-
   void add_split(const Page& page) {
     const auto* const halves = static_cast<const double*>(page.accumulators);
     for (int start = 0; start < kPageCells; start += kBlock) {
@@ -184,11 +199,13 @@ class PageSum {
     }
   }
 
-  // Adds a block of terms to the cells from `start` on, and overwrites them.
-  void add_terms(int start, double* terms) {
-    if (add_block(high_ + start, terms) == 0) return;
+  // Adds a block of terms to the cells from `start` on.
+  void add_terms(int start, const double* terms) {
+    double errors[kBlock], rest[kBlock];
+    if (add_block(high_ + start, terms, errors) == 0) return;
     if (low_ == nullptr) start_low();
-    for_each_bit(add_block(low_ + start, terms), [&](int i) { keep(start + i, 0, terms[i]); });
+    const Mask inexact = add_block(low_ + start, errors, rest);
+    for_each_bit(inexact, [&](int i) { keep(start + i, 0, rest[i]); });
   }
 
   [[gnu::noinline]] void add_huge(const Page& page) {
@@ -198,6 +215,29 @@ class PageSum {
     for (int offset = 0; terms != nullptr && offset < kPageCells; ++offset) {
       if (was_hit(terms[offset])) keep(offset, kHugeScale, terms[offset]);
     }
+  }
+
+  // A cell that was summed in place has been rounded, and needs its remainder back if it gets more.
+  void add_remainders() {
+    const auto add = [this](int offset) {
+      const int32_t remainder = std::exchange(first_.remainders[offset], 0);
+      if (remainder == 0) return;
+      const double term = with_remainder(cells_[offset], remainder) - cells_[offset];
+      const auto [sum, error] = two_sum(high_[offset], term);
+      high_[offset] = sum;
+      if (is_lost(error)) add_low(offset, error);
+    };
+    if (!sweep_) return for_each_recorded_offset(add);
+    for (size_t k = 0, count = leftovers_.size(); k < count; ++k) add(leftovers_[k].offset);
+    for_each_block(blocks_, [&](int start) {
+      for_each_bit(hits_from(start), [&](int i) { add(start + i); });
+    });
+  }
+
+  Mask hits_from(int start) const {
+    Mask hit = 0;
+    for (int i = 0; i < kBlock; ++i) hit |= bit_if(was_hit(high_[start + i]), i);
+    return hit;
   }
 
   // Writing one cell leaves its sums at -0.0, so that a second visit changes nothing.
@@ -224,16 +264,15 @@ class PageSum {
       std::copy_n(offsets + kBlock, count, offsets);
     };
     if (sweep_) {
-      for (int start = 0; start < kPageCells; start += kBlock) {
-        Mask hit = 0;
-        for (int i = 0; i < kBlock; ++i) hit |= bit_if(was_hit(high_[start + i]), i);
+      for_each_block(blocks_, [&](int start) {
+        const Mask hit = hits_from(start);
         if (hit == kWholeBlock) {
           write_consecutive(start);
         } else if (hit != 0) {
           count += list_bits(hit, start, offsets + count);
           write_a_block_if_full();
         }
-      }
+      });
     } else {
       for_each_recorded_offset([&](int offset) {
         offsets[count++] = offset;
@@ -270,6 +309,7 @@ class PageSum {
   MergeSpace& space_;
   double* high_ = nullptr;
   double* low_ = nullptr;
+  Mask blocks_ = 0;  // Those that may have been hit.
   bool sweep_ = false;
   size_t prefetched_ = 0;
   std::vector<Leftover> leftovers_;

@@ -57,6 +57,11 @@ Cell round_once(RoundedSum value) {
   }
 }
 
+// The double that a cell holds together with its remainder: sums/in_place.h.
+inline double with_remainder(float cell, int32_t remainder) {
+  return bit_cast<double>(bit_cast<int64_t>(double{cell}) + remainder);
+}
+
 // IEEE binary16, for which C++17 has no type.
 class Half {
  public:

@@ -33,12 +33,11 @@ class Layer {
     return map_densely(targets, width, kShape<Op>);
   }
 
-  // Makes a page dense, in memory that has no overhang. Such a layer takes no records.
-  template <class Op>
-  void adopt(uint64_t number, typename Op::Accumulator* accumulators) {
+  // Takes a dense page, in memory that has no overhang. Such a layer takes no records.
+  void adopt(uint64_t number, void* accumulators, Mask blocks) {
     Page& page = page_numbered(number);
-    if (std::exchange(page.accumulators, accumulators) != nullptr) return;
-    with_best_simd([accumulators] { std::fill_n(accumulators, kPageCells, Op::kIdentity); });
+    page.accumulators = accumulators;
+    page.blocks = blocks;
     ++dense_pages_;
   }
 

@@ -13,8 +13,22 @@ namespace treadle::sums {
 constexpr int kPageBits = 12;
 constexpr int kPageCells = 1 << kPageBits;
 constexpr uint64_t kNoPage = ~uint64_t{0};
+static_assert(kPageCells == 64 * kBlock, "a mask has a bit for each block of a page");
+constexpr Mask kAllBlocks = ~Mask{0};
 // Accumulators past the end of a dense page, for the last components of a record that straddles.
 constexpr int kOverhang = 15;
+
+struct Pages {
+  uint64_t first = 0, end = 0;
+
+  uint64_t size() const { return end - first; }
+  bool has(Pages other) const { return first <= other.first && other.end <= end; }
+  bool overlaps(Pages other) const { return first < other.end && other.first < end; }
+  // With any that lie between.
+  Pages joined(Pages other) const {
+    return size() == 0 ? other : Pages{std::min(first, other.first), std::max(end, other.end)};
+  }
+};
 
 // Never faults, so it may name memory that is not ours.
 inline void prefetch(uintptr_t start, size_t bytes) {
@@ -43,6 +57,7 @@ enum class Terms : uint8_t { floats, doubles, scaled_doubles, split_doubles };
 struct Page {
   uint64_t number = kNoPage;
   void* accumulators = nullptr;
+  Mask blocks = kAllBlocks;  // Those of the accumulators that may have been hit.
   Chunk* chunk = nullptr;  // The newest; all others are full.
   int room = 0;            // For more records in that chunk.
   int capacity = 0;        // Of all chunks.
@@ -50,6 +65,7 @@ struct Page {
   Page* next_in_bucket = nullptr;
   Page* next_in_layer = nullptr;
   Page* sibling = nullptr;  // The same page in another layer; set for the merge.
+  int32_t* remainders = nullptr;  // Of sums in place, if there are any; likewise.
 
   template <class Cell>
   Cell* cells() const {

@@ -1,29 +1,19 @@
 // As in float_drain.cpp, the first loop only adds and takes notes, and errors are found afterwards.
 #include "core/sums/queue.h"
 
-#include "core/sums/float_drain.h"
 #include "core/sums/inexact_flag.h"
 
 namespace treadle::sums {
 namespace {
 
-// Offsets are loaded this many at a time: in many virtual machines, a load may not pass a store
-// whose address is unknown.
-constexpr int kRun = 8;
-constexpr int kRunsAhead = 2;  // How early scattered accumulators are fetched.
+constexpr int kRun = 8;  // Offsets are loaded this many at a time.
 
 // Neighbouring threads often hit rows that overlap, and each would wait for the other's store. So
-// the queue is taken as a square, column by column.
-constexpr int kSide = 16;
-static_assert(kSide * kSide == kQueueLength);
+// the queue is taken as a table, column by column. Four columns make a block.
+constexpr int kRows = 16, kColumns = kQueueLength / kRows;
+constexpr int kBlockColumns = kBlock / kRows, kBlocks = kQueueLength / kBlock;
 
-// Keeps the compiler from putting a load off until its use.
-size_t load_now(size_t offset) {
-  asm("" : "+r"(offset));
-  return offset;
-}
-
-typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
+typedef uint64_t Masks __attribute__((vector_size(sizeof(Quad))));
 
 // `Size` float32 values, widened.
 template <int Size>
@@ -47,106 +37,187 @@ struct Wide<4> {
   static void load(const float* v, Type& wide) { wide = Quad{v[0], v[1], v[2], v[3]}; }
 };
 
-// `Size` values are added by one instruction, and an element has `Parts` of those.
-template <int Size, int Parts>
+// Sets the lanes for which `may_round` holds.
+void mark_inexact(Masks& inexact, const Quad& a, const Quad& b) {
+  const Quad sum = a + b;
+  inexact |= Masks(sum - a != b) | Masks(sum - b != a);
+}
+
+// An element has `Quads` planes of four values, and then one of `Rest` values unless that is 0.
+// If not `ByColumns`, the queue is taken in order, and a block's rows lie end to end.
+template <int Quads, int Rest, bool ByColumns>
 class QueueAdder {
  public:
   QueueAdder(const FloatQueue& queue, Errors& errors) : queue_(queue), errors_(errors) {}
 
   bool add_and_search() {
-    const auto add = [this] { add_runs(0, kQueueLength, [](int, auto&, auto&, auto&) {}); };
+    Notes notes[kBlocks];
+    const auto add = [&] {
+      for (int block = 0; block < kBlocks; ++block) add_block<false>(block, notes[block], nullptr);
+    };
     if (!might_round(add)) return false;
     bool found = false;
-    for (int start = 0; start < Parts * kPlane; start += kBlock) {
-      const Mask inexact = inexact_additions(before_ + start, queue_.values + start, kBlock);
-      for_each_bit(inexact, [&](int i) { keep_error(start + i); });
-      found |= inexact != 0;
+    for (int block = 0; block < kBlocks; ++block) {
+      for (int plane = 0; plane < Quads; ++plane) found |= search<4>(block, notes[block], plane);
+      if constexpr (Rest > 0) found |= search<Rest>(block, notes[block], Quads);
     }
     return found;
   }
 
-  // Cheaper than a search, if that could seldom be skipped.
+  // Cheaper than a search, if that could seldom be skipped. Its notes also stay in the first cache.
   bool add_and_test() {
-    typedef uint64_t Masks __attribute__((vector_size(sizeof(Quad))));
-    static_assert(Size == 4);
+    Notes notes;
     bool found = false;
-    for (int first = 0; first < kQueueLength; first += kBlock) {
-      Masks suspects = {}, inexact = {};  // A bit for each turn; the last is lowest.
-      add_runs(first, first + kBlock, [&](int part, auto& a, auto& b, auto& sum) {
-        if (part == 0) inexact = Masks{};
-        inexact |= Masks(sum - a != b) | Masks(sum - b != a);  // As in `may_round`.
-        if (part == Parts - 1) suspects = suspects + suspects - inexact;
-      });
-      for (int k = 0; k < Size; ++k) {
-        found |= suspects[k] != 0;
-        for_each_bit(suspects[k], [&](int bit) {
-          const int at = position_of(first + kBlock - 1 - bit) * Size + k;
-          for (int part = 0; part < Parts; ++part) keep_error(part * kPlane + at);
-        });
+    for (int block = 0; block < kBlocks; ++block) {
+      Masks suspects = {};
+      add_block<true>(block, notes, &suspects);
+      if constexpr (Rest > 0) found |= search<Rest>(block, notes, Quads);
+      uint16_t list[4 * kBlock + 4];
+      int count = 0;
+      for (int k = 0; k < 4; ++k) count += list_bits(suspects[k], k * kBlock, list + count);
+      found |= count > 0;
+      for (int i = 0; i < count; ++i) {
+        const unsigned turn = kBlock - 1 - list[i] % kBlock, k = list[i] / kBlock;
+        for (int plane = 0; plane < Quads; ++plane) {
+          keep_error<4>(block, notes, plane, turn % kRows, turn / kRows * 4 + k);
+        }
       }
     }
     return found;
   }
 
  private:
-  using Sums = typename Wide<Size>::Type;
-  static constexpr int kPlane = Size * kQueueLength;
-  static constexpr int kStep = Size == 1 ? 1 : kSide;
+  static constexpr int kWidth = 4 * Quads + Rest, kStep = ByColumns ? kColumns : 1;
 
-  static unsigned position_of(unsigned turn) {
-    return Size == 1 ? turn % kQueueLength : turn % kSide * kSide + turn / kSide % kSide;
+  // Where a row of a block starts in the queue.
+  static size_t position_of(int block, size_t row) {
+    if (ByColumns) return row * kColumns + block * kBlockColumns;
+    return block * kBlock + row * kBlockColumns;
   }
 
-  // Calls `each(part, before, terms, sum)` for each addition.
-  template <class Each>
-  void add_runs(int first, int end, Each each) {
+  // What a block's accumulators held, by plane, then by row, and then as the queue has them.
+  struct alignas(kCacheLine) Notes {
+    double before[kWidth * kBlock];
+
+    template <int Size>
+    double* row(int plane, size_t row) {
+      return before + 4 * plane * kBlock + row * kBlockColumns * Size;
+    }
+  };
+
+  template <int Size>
+  const float* terms_in(int block, int plane, size_t row) const {
+    return queue_.values + plane * kPlanePitch + position_of(block, row) * Size;
+  }
+
+  // With `Tests`, each place in a quad gets a bit for each turn in `suspects`. The last is lowest.
+  template <bool Tests>
+  void add_block(int block, Notes& notes, Masks* suspects) {
     char* const sums = reinterpret_cast<char*>(queue_.sums);
     const uint32_t* const offsets = queue_.offsets;
     const float* const values = queue_.values;
     const bool is_scattered = queue_.is_scattered;
-    for (int turn = first; turn < end; turn += kRun) {
-      const size_t start = position_of(turn), soon = position_of(turn + kRunsAhead * kRun);
-      for (int k = 0; is_scattered && k < kRun; ++k) {
-        const char* const row = sums + 2 * size_t{offsets[soon + k * kStep]};
-        for (int at = 0; at < Parts * Size; at += 8) __builtin_prefetch(row + 8 * at, 1);
-        if (Size > 2) __builtin_prefetch(row + 8 * (Parts * Size - 1), 1);
-      }
+    Masks all = {};
+#pragma GCC unroll 1
+    for (size_t turn = 0; turn < kBlock; turn += kRun) {
+      const size_t row = ByColumns ? turn % kRows : turn / kBlockColumns;
+      const size_t column = ByColumns ? turn / kRows : 0;
+      const size_t start = position_of(block, row) + column, noted = row * kBlockColumns + column;
+      const size_t soon =
+          ByColumns ? row * kColumns + (start + 1) % kColumns : (start + kRows) % kQueueLength;
+      if (is_scattered) prefetch_run(sums, offsets + soon);
       size_t found[kRun];
 #pragma GCC unroll 8
       for (int k = 0; k < kRun; ++k) found[k] = load_now(offsets[start + k * kStep]);
 #pragma GCC unroll 8
       for (int k = 0; k < kRun; ++k) {
+        double* const cells = reinterpret_cast<double*>(sums + 2 * found[k]);
+        const size_t at = start + k * kStep, note = noted + k * (ByColumns ? kBlockColumns : 1);
+        Masks inexact = {};
 #pragma GCC unroll 4
-        for (int part = 0; part < Parts; ++part) {
-          const size_t at = part * kPlane + (start + k * kStep) * Size;
-          Sums& cells = reinterpret_cast<Sums*>(sums + 2 * found[k])[part];
+        for (int plane = 0; plane < Quads; ++plane) {
+          Quad terms;
+          Wide<4>::load(values + plane * kPlanePitch + at * 4, terms);
+          const Quad before = quad_at(cells + 4 * plane);
+          quad_at(cells + 4 * plane) = before + terms;
+          quad_at(notes.before + 4 * (plane * kBlock + note)) = before;
+          if (Tests) mark_inexact(inexact, before, terms);
+        }
+        all = all + all - inexact;
+        if constexpr (Rest > 0) {
+          using Sums = typename Wide<Rest>::Type;
           Sums terms;
-          Wide<Size>::load(values + at, terms);
-          const Sums before = cells, sum = before + terms;
-          cells = sum;
-          *reinterpret_cast<Sums*>(before_ + at) = before;
-          each(part, before, terms, sum);
+          Wide<Rest>::load(values + Quads * kPlanePitch + at * Rest, terms);
+          const Sums before = *reinterpret_cast<Sums*>(cells + 4 * Quads);
+          *reinterpret_cast<Sums*>(cells + 4 * Quads) = before + terms;
+          *reinterpret_cast<Sums*>(notes.before + 4 * Quads * kBlock + Rest * note) = before;
         }
       }
     }
+    if (Tests) *suspects = all;
   }
 
-  void keep_error(int at) {
-    const uint64_t cell = queue_.first_cell + queue_.offsets[at % kPlane / Size] / sizeof(float);
-    errors_.keep(cell + at / kPlane * Size + at % Size, before_[at], queue_.values[at]);
+  static void prefetch_run(const char* sums, const uint32_t* offsets) {
+#pragma GCC unroll 8
+    for (int k = 0; k < kRun; ++k) {
+      const char* const row = sums + 2 * size_t{offsets[k * kStep]};
+      for (int at = 0; at < kWidth; at += 8) __builtin_prefetch(row + 8 * at, 1);
+      if (kWidth > 2 && kWidth % 8 != 1) __builtin_prefetch(row + 8 * (kWidth - 1), 1);
+    }
   }
 
-  const FloatQueue& queue_;
+  template <int Size>
+  bool search(int block, Notes& notes, int plane) {
+    Masks suspects = {};  // For each place in a quad, a bit for each quad. The last is lowest.
+    for (int row = 0; row < kRows; ++row) {
+      for (int at = 0; at < kBlockColumns * Size; at += 4) {
+        Masks inexact = {};
+        Quad terms;
+        Wide<4>::load(terms_in<Size>(block, plane, row) + at, terms);
+        mark_inexact(inexact, quad_at(notes.template row<Size>(plane, row) + at), terms);
+        suspects = suspects + suspects - inexact;
+      }
+    }
+    constexpr int quads = kRows * Size, together = kBlock / quads;
+    bool found = false;
+    for (int first = 0; first < 4; first += together) {
+      Mask mask = 0;
+      for (int k = 0; k < together; ++k) mask |= suspects[first + k] << k * quads;
+      found |= mask != 0;
+      for_each_bit(mask, [&](unsigned bit) {
+        const unsigned quad = quads - 1 - bit % quads;
+        keep_error<Size>(block, notes, plane, quad / Size, quad % Size * 4 + first + bit / quads);
+      });
+    }
+    return found;
+  }
+
+  // For the value that lies `at` places into a row of the block.
+  template <int Size>
+  void keep_error(int block, Notes& notes, int plane, size_t row, size_t at) {
+    const uint32_t offset = queue_.offsets[position_of(block, row) + at / Size];
+    const double before = notes.template row<Size>(plane, row)[at];
+    errors_.keep(queue_.first_cell + offset / sizeof(float) + 4 * plane + at % Size,
+                 two_sum(before, terms_in<Size>(block, plane, row)[at]).error);
+  }
+
+  const FloatQueue queue_;
   Errors& errors_;
-  alignas(kCacheLine) double before_[Parts * kPlane];
 };
 
-template <int Size, int Parts>
+// Single values are quicker to take in order, unless a sample shows that they often share a cell.
+bool has_repeats(const uint32_t* offsets) {
+  int repeats = 0;
+  for (int r = 0; r < kRows; ++r) repeats += offsets[r] == offsets[r + 1];
+  return repeats > kRows / 2;
+}
+
+template <int Width, bool ByColumns = true>
 bool add(const FloatQueue& queue, bool expects_errors, Errors& errors) {
   bool found;
   with_best_simd([&] {
-    QueueAdder<Size, Parts> adder(queue, errors);
-    if constexpr (Size == 4) {
+    QueueAdder<Width / 4, Width % 4, ByColumns> adder(queue, errors);
+    if constexpr (Width >= 4) {
       if (expects_errors || !kHasInexactFlag) return void(found = adder.add_and_test());
     }
     found = adder.add_and_search();
@@ -154,30 +225,17 @@ bool add(const FloatQueue& queue, bool expects_errors, Errors& errors) {
   return found;
 }
 
+template <size_t... Less>
+constexpr auto adders_by_width(std::index_sequence<Less...>) {
+  return std::array{add<padded_width(Less + 1)>...};
+}
+
 }  // namespace
 
-void Errors::keep(uint64_t cell, double before, double term) {
-  cells_[count_] = cell;
-  values_[count_] = two_sum(before, term).error;
-  count_ += is_lost(values_[count_]);
-  if (unlikely(count_ == kCapacity)) hand_over();
-}
-
-[[gnu::noinline]] void Errors::hand_over() {
-  if (count_ == 0) return;
-  add_errors(table_, level_, {cells_, std::exchange(count_, 0), 0, kNoPage}, values_);
-}
-
 bool add_float_queue(const FloatQueue& queue, bool expects_errors, Errors& errors) {
-  static_assert(kWidestInWindow == 16);
-  switch (padded_width(queue.width)) {
-    case 1: return add<1, 1>(queue, expects_errors, errors);
-    case 2: return add<2, 1>(queue, expects_errors, errors);
-    case 4: return add<4, 1>(queue, expects_errors, errors);
-    case 8: return add<4, 2>(queue, expects_errors, errors);
-    case 12: return add<4, 3>(queue, expects_errors, errors);
-    default: return add<4, 4>(queue, expects_errors, errors);
-  }
+  static constexpr auto adders = adders_by_width(std::make_index_sequence<kWidestInWindow>{});
+  if (queue.width == 1 && !has_repeats(queue.offsets)) return add<1, false>(queue, false, errors);
+  return adders[queue.width - 1](queue, expects_errors, errors);
 }
 
 void add_integer_queue(const uint32_t* offsets, const uint32_t* values, uint32_t* sums) {

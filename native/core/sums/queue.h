@@ -1,30 +1,20 @@
 // Adds a window's queue (core/worker.h) to its accumulators.
 #pragma once
 
-#include "core/sums/method.h"
+#include "core/sums/errors.h"
 
 namespace treadle::sums {
 
 // The values that the queue holds for an element of `width` cells.
-constexpr int padded_width(int width) { return width <= 2 ? width : (width + 3) / 4 * 4; }
+constexpr int padded_width(int width) { return width + (width % 4 == 3); }
 
-// What additions to the accumulators have lost, on its way to the layer below theirs.
-class Errors {
- public:
-  Errors(Table& table, Level& level) : table_(table), level_(level) {}
+// The values of one element in the plane that starts with its component `first`.
+constexpr int size_in_plane(int width, int first) {
+  return std::min(padded_width(width) - first, 4);
+}
 
-  void keep(uint64_t cell, double before, double term);
-  void hand_over();
-
- private:
-  static constexpr int kCapacity = 256;
-
-  Table& table_;
-  Level& level_;
-  int count_ = 0;
-  uint64_t cells_[kCapacity];
-  double values_[kCapacity];
-};
+// Where that plane starts among the queue's values.
+constexpr int start_of_plane(int first) { return first / 4 * kPlanePitch; }
 
 struct FloatQueue {
   const uint32_t* offsets;

@@ -34,12 +34,29 @@ void with_best_simd(Body body) {
 // Four values in one register or two, and anywhere in an array of their type.
 typedef float FloatQuad __attribute__((vector_size(16), aligned(4), may_alias));
 typedef double Quad __attribute__((vector_size(32), aligned(8), may_alias));
+// Likewise, two.
+typedef double Pair __attribute__((vector_size(16), aligned(8), may_alias));
 
 inline const FloatQuad& quad_at(const float* values) {
   return *reinterpret_cast<const FloatQuad*>(values);
 }
 inline FloatQuad& quad_at(float* values) { return *reinterpret_cast<FloatQuad*>(values); }
+inline const Quad& quad_at(const double* values) { return *reinterpret_cast<const Quad*>(values); }
 inline Quad& quad_at(double* values) { return *reinterpret_cast<Quad*>(values); }
+
+// For four lanes of 0 or -1.
+template <class Lanes>
+bool any_lane(const Lanes& lanes) {
+  typedef int64_t Two __attribute__((vector_size(16)));
+  Two halves[2];
+  std::memcpy(halves, &lanes, sizeof halves);
+  const Two both = halves[0] | halves[1];
+#ifdef __SSE2__
+  return __builtin_ia32_movmskpd(Pair(both)) != 0;
+#else
+  return (both[0] | both[1]) != 0;
+#endif
+}
 
 // Picks from the elements of two quads, numbered straight through.
 template <int... Picks>
@@ -63,6 +80,13 @@ To bit_cast(From from) {
   To to;
   std::memcpy(&to, &from, sizeof to);
   return to;
+}
+
+// Keeps the compiler from putting a load off until its use. In many virtual machines a load may not
+// pass a store whose address is unknown, so addresses are best loaded several at a time.
+inline size_t load_now(size_t value) {
+  asm("" : "+r"(value));
+  return value;
 }
 
 inline bool likely(bool condition) { return __builtin_expect(condition, true); }

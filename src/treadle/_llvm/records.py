@@ -100,8 +100,7 @@ class Records:
         offsets = window.offsets(address.as_offsets(), mask)
 
         def miss() -> None:
-            limit = self._one.select(I64, window.is_open(), "0", str(_FULL))
-            passed = ["ptr %worker", f"i64 {number}", f"i64 {limit}"]
+            passed = ["ptr %worker", f"i64 {number}", f"i64 {window.patience()}"]
             name, active = _appender(w, type, len(values)), mask or w.constant(BOOL, True)
             w.body.do(
                 self._call(f"void {name}", passed, active, address.as_integers(), type, values)

@@ -12,7 +12,7 @@ from treadle._llvm.llvm import Writer
 from treadle._llvm.shuffles import BLOCK
 
 # Inactive lanes add nothing to cells of their own, so that none waits for another.
-_IDLE_SPACING = 32
+_IDLE_SPACING = 16
 
 
 def can_queue(w: Writer, type: Scalar, width: int) -> bool:
@@ -28,8 +28,9 @@ class Window:
         # Volatile, so that each use loads it straight into the kind of register that it needs.
         return self._one.load(type, self._one.advance(self._header, offset), volatile=True)
 
-    def is_open(self) -> str:
-        return self._one.binary("icmp ne", I32, self._field(I32, abi.WINDOW_SIZE), "0")
+    def patience(self) -> str:
+        """How many records may miss the window before the sink is drained, as an i64."""
+        return self._one.cast("zext", I32, self._field(I32, abi.PATIENCE), I64)
 
     def offsets(self, in_array: str, mask: str | None) -> str:
         """From the window's start. Those of inactive lanes are inside it, if it is open."""
@@ -37,8 +38,8 @@ class Window:
         offsets = w.binary("sub", I32, in_array, w.splat(I32, self._field(I32, abi.WINDOW_START)))
         if mask is None:
             return offsets
-        queued = self._one.cast("trunc", I64, self._field(I64, abi.QUEUED), I32)
-        positions = w.binary("add", I32, w.splat(I32, queued), w.steps(I32, 1))
+        queued = w.splat(I32, self._field(I32, abi.QUEUED))
+        positions = w.binary("add", I32, queued, w.steps(I32, 1))
         idle = w.binary("mul", I32, positions, w.constant(I32, _IDLE_SPACING))
         return w.select(I32, mask, offsets, idle)
 
@@ -50,26 +51,30 @@ class Window:
     def queue(self, type: Scalar, offsets: str, values: Sequence[str], mask: str | None) -> str:
         """Says whether the queue is now full."""
         w, one, nothing = self._w, self._one, self._w.constant(type, -0.0 if type is F32 else 0)
-        queued = self._field(I64, abi.QUEUED)
+        queued = one.cast("zext", I32, self._field(I32, abi.QUEUED), I64)
         places, planes = (
             w.body.value(f"load ptr, ptr {one.advance(self._header, field)}")
             for field in (abi.QUEUE_OFFSETS, abi.QUEUE_VALUES)
         )
         terms = [w.select(type, mask, value, nothing) if mask else value for value in values]
-        if len(terms) <= 2:
-            start = one.element(planes, queued, len(terms) * type.size)
-            w.body.at(len(terms) * w.lanes).store(type, w.interleave(type, terms), start)
-        else:
+        if len(terms) % BLOCK == BLOCK - 1:
+            terms.append(nothing)
+        order = list(range(w.lanes))
+        if len(terms) >= BLOCK:
             # Rows stay in the order that transposing leaves them in, which no sum can notice.
-            order = [lane for first in range(BLOCK) for lane in range(first, w.lanes, BLOCK)]
-            offsets = w.shuffle(I32, offsets, "poison", order)
-            start = one.element(planes, queued, BLOCK * type.size)
-            for first in range(0, len(terms), BLOCK):
-                four = [*terms[first:], *[nothing] * BLOCK][:BLOCK]
-                for k, rows in enumerate(shuffles.transposed(w, type, four)):
-                    position = first * abi.QUEUE_LENGTH + k * w.lanes
-                    w.store(type, rows, one.advance(start, position * type.size))
+            order.sort(key=lambda lane: lane % BLOCK)
+        offsets = w.shuffle(I32, offsets, "poison", order)
+        for first in range(0, len(terms), BLOCK):
+            some = terms[first : first + BLOCK]
+            plane = one.advance(planes, first // BLOCK * abi.PLANE_PITCH * type.size)
+            start = one.element(plane, queued, len(some) * type.size)
+            if len(some) == BLOCK:
+                for k, rows in enumerate(shuffles.transposed(w, type, some)):
+                    w.store(type, rows, one.advance(start, k * w.lanes * type.size))
+            else:
+                rows = w.interleave(type, [w.shuffle(type, x, "poison", order) for x in some])
+                w.body.at(len(some) * w.lanes).store(type, rows, start)
         w.store(I32, offsets, one.element(places, queued, I32.size))
         queued = one.binary("add", I64, queued, str(w.lanes))
-        one.store(I64, queued, one.advance(self._header, abi.QUEUED))
+        one.store(I32, one.cast("trunc", I64, queued, I32), one.advance(self._header, abi.QUEUED))
         return one.binary("icmp eq", I64, queued, str(abi.QUEUE_LENGTH))
