@@ -45,6 +45,8 @@ struct Job {
     if (!step.sinks.empty()) sums.emplace(step.sinks, args, threads, workers);
   }
 
+  int rank() const { return step.axes.empty() ? plan.rank : static_cast<int>(step.axes.size()); }
+
   // The threads in each stretch that has to run in order.
   int64_t serial_block() const {
     return count_threads(args + plan.rank - step.serial_axes, step.serial_axes);

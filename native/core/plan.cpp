@@ -24,6 +24,8 @@ constexpr uint32_t kProbeFraction = 16;
 constexpr double kSlowProbeNs = 50'000;
 // SIMD groups this slow are split among threads that would otherwise have nothing to do.
 constexpr double kSlowGroupNs = 200'000;
+// Whole rows are dealt out only if each worker gets this many lots of them, to even out the work.
+constexpr int64_t kLeastRowUnits = 4;
 
 bool is_brief(const Step& step, int64_t threads) {
   return !step.has_loops && expected_ns(step, threads) < kBriefNs;
@@ -65,6 +67,11 @@ class Scheduler {
  private:
   int64_t choose_unit() const {
     const Step& step = job_.step;
+    if (step.rows > 1) {
+      const int64_t rows = step.rows * static_cast<int64_t>(job_.args[job_.rank() - 1]);
+      const int64_t units = job_.threads / rows;
+      if (units >= kLeastRowUnits * job_.workers && units < INT32_MAX) return rows;
+    }
     const int64_t block = job_.serial_block();
     const int64_t unit = block < step.granule ? std::lcm(block, step.granule) : block;
     const int64_t units = divide_up(job_.threads, unit);

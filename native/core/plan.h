@@ -26,6 +26,7 @@ struct Step {
   mutable Pace pace;
   // In a reordering, for each of the step's own axes: the launch's, or -1 if it is none of them.
   std::vector<int> axes = {};
+  int rows = 1;  // It is fastest on chunks that are a multiple of this many whole rows.
 };
 
 // The same launch as steps with extents of their own. core/reordering.h runs it.

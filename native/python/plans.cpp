@@ -74,14 +74,15 @@ void init_slots(Slots* self, uintptr_t count_entry, std::vector<Counter> counter
 
 void init_step(Step* self, uintptr_t entry, int granule, float cost, int serial_axes,
                std::vector<SinkSpec> sinks, bool has_loops, std::optional<Slots> slots,
-               std::vector<int> axes) {
+               std::vector<int> axes, int rows) {
+  require(rows > 0, "`rows` must be positive");
   require(entry != 0, "`entry` must be the address of a function");
   require(granule > 0, "`granule` must be positive");
   require(cost >= 0, "`cost` must not be negative");
   require(serial_axes >= 0, "`serial_axes` must not be negative");
   new (self) Step{reinterpret_cast<Entry>(entry), granule, serial_axes, has_loops,
                   std::move(sinks), std::move(slots), Pace(std::max(cost, kLeastNsPerThread)),
-                  std::move(axes)};
+                  std::move(axes), rows};
 }
 
 void init_reordering(Reordering* self, uintptr_t planner, int facts, std::vector<Step> steps,
@@ -218,7 +219,8 @@ void bind_plans(nb::module_& m) {
   nb::class_<Slots>(m, "Slots").def("__init__", init_slots, "count_entry"_a, "counters"_a);
   nb::class_<Step>(m, "Step").def("__init__", init_step, "entry"_a, "granule"_a, "cost"_a,
                                   "serial_axes"_a, "sinks"_a, "has_loops"_a = true,
-                                  "slots"_a = nb::none(), "axes"_a = std::vector<int>());
+                                  "slots"_a = nb::none(), "axes"_a = std::vector<int>(),
+                                  "rows"_a = 1);
   nb::class_<Reordering>(m, "Reordering")
       .def("__init__", init_reordering, "planner"_a, "facts"_a, "steps"_a, "fillable"_a);
   nb::class_<Site>(m, "Site").def("__init__", init_site, "exception"_a, "text"_a, "formats"_a);

@@ -89,6 +89,7 @@ class Step:
         has_loops: bool = True,
         slots: Slots | None = None,
         axes: Sequence[int] = (),
+        rows: int = 1,
     ) -> None: ...
 
 @final

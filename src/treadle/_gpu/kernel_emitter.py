@@ -17,10 +17,11 @@ from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr
 from treadle._ir.ops import Failure
 from treadle._ir.scalars import BOOL, I32, I64, U64, Scalar, scalar_type
-from treadle._llvm.atomics import Partials, update_in_place
+from treadle._llvm.atomics import update_in_place
 from treadle._llvm.emitter import Threads, Unit
 from treadle._llvm.llvm import Body
 from treadle._llvm.operands import Array, Held, Operand, uniform
+from treadle._llvm.partials import Partials
 
 # With more sums than this, they all call one copy of the routine.
 _MOST_INLINED_SUMS = 6

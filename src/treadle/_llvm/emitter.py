@@ -17,15 +17,16 @@ from treadle._ir import arithmetic, handle_table, ops
 from treadle._ir.arithmetic import Arithmetic, Conversion
 from treadle._ir.nodes import Const, Effect, Function, Instr, Region, Value
 from treadle._ir.ops import Update
-from treadle._ir.scalars import BOOL, I32, I64, U64
+from treadle._ir.scalars import BOOL, F32, F64, I32, I64, U64
 from treadle._llvm import abi, arrays
 from treadle._llvm.addresses import Address
-from treadle._llvm.atomics import Partials, take_slots, update_in_lane_order, update_in_place
+from treadle._llvm.atomics import take_slots, update_in_lane_order, update_in_place
 from treadle._llvm.checks import Checks
 from treadle._llvm.growing import Growing, Heap
 from treadle._llvm.llvm import Body, Module, type_text
 from treadle._llvm.memory import Memory
 from treadle._llvm.operands import Array, Held, Layout, Operand, constant, pieces, uniform
+from treadle._llvm.partials import Partials
 from treadle._llvm.records import Records
 from treadle._llvm.streaming import prefetch
 from treadle._llvm.target import Target
@@ -450,6 +451,10 @@ def _is_cheap(arm: Region) -> bool:
             arithmetic.REM,
             arithmetic.SQRT,
         )
+        is_costly |= instr.op is arithmetic.CONVERT and (
+            instr.args[0].type,
+            instr.results[0].type,
+        ) == (F64, F32)
         if position >= _SPECULATED or is_costly or instr.op.effect is not Effect.PURE:
             return False
     return True

@@ -8,6 +8,7 @@ checks (`_passes/interior.py`), and the rest run the kernel as it is.
 """
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
@@ -18,13 +19,14 @@ from treadle._ir import ops
 from treadle._ir.nodes import Buffer, Function, Instr, Value
 from treadle._ir.scalars import BOOL, I32, I64, U8, Scalar
 from treadle._llvm import abi
-from treadle._llvm.atomics import Partials
 from treadle._llvm.emitter import Emitter, Threads, Unit
 from treadle._llvm.growing import Heap
 from treadle._llvm.llvm import Body, Writer
 from treadle._llvm.operands import Array, Held, Operand, pieces, uniform
+from treadle._llvm.partials import Partials
 from treadle._llvm.streaming import Streams, streams_of, walks_of
-from treadle._passes.interior import interior
+from treadle._passes.interior import Interior, interior
+from treadle._passes.jam import jammed
 
 # Up to this size a kernel is written twice.
 _DUPLICATED = 1200
@@ -43,16 +45,32 @@ class _Version(NamedTuple):
     linear: Collection[Value] = ()
 
 
-def write_entry(
-    unit: Unit,
-    name: str,
-    kernel: Function,
-    rank: int,
-    in_rows: bool,
-    layouts: Sequence[ArrayLayout],
-) -> None:
-    """`layouts` has an entry for each of the kernel's IR parameters."""
-    _Entry(unit, kernel, rank, in_rows or unit.lanes == 1).write(name, layouts)
+class Traversal(NamedTuple):
+    """How the entry goes through a launch. `layouts` has an entry for each of the kernel's
+    arrays."""
+
+    rank: int
+    in_rows: bool
+    layouts: Sequence[ArrayLayout]
+    rows_at_once: int = 1
+
+
+def write_entry(unit: Unit, name: str, kernel: Function, traversal: Traversal) -> None:
+    rank, in_rows, layouts, rows_at_once = traversal
+    _Entry(unit, kernel, rank, in_rows or unit.lanes == 1, rows_at_once).write(name, layouts)
+
+
+def interior_of(kernel: Function, rank: int, in_rows: bool, lanes: int) -> Interior | None:
+    """The copy for the middle of a row, if the kernel gets one."""
+    return _interior(kernel, rank) if in_rows and _is_duplicated(kernel, lanes) else None
+
+
+_interior = functools.lru_cache(maxsize=8)(interior)
+
+
+def _is_duplicated(kernel: Function, lanes: int) -> bool:
+    atomics = sum(instr.op in ops.ATOMICS for instr in kernel.body.walk())
+    return lanes > 1 and kernel.size + _ATOMIC_SIZE * atomics <= _DUPLICATED
 
 
 def argument(
@@ -107,12 +125,10 @@ def write_planner(
     body.finish(f"void @{name}(ptr noalias %args, i32 %workers, ptr noalias %results)")
 
 
-def _size(kernel: Function) -> int:
-    return kernel.size + _ATOMIC_SIZE * sum(instr.op in ops.ATOMICS for instr in kernel.body.walk())
-
-
 class _Entry:
-    def __init__(self, unit: Unit, kernel: Function, rank: int, in_rows: bool) -> None:
+    def __init__(
+        self, unit: Unit, kernel: Function, rank: int, in_rows: bool, rows_at_once: int
+    ) -> None:
         self.unit, self.kernel, self.rank, self.in_rows = unit, kernel, rank, in_rows
         self.body = Body(unit.module)
         self.w, self.one = self.body.at(unit.lanes), self.body.at(1)
@@ -126,16 +142,23 @@ class _Entry:
             )
 
         self.general = self.unmasked = version(unit, kernel)
-        self.is_duplicated = unit.lanes > 1 and _size(kernel) <= _DUPLICATED
+        self.is_duplicated = _is_duplicated(kernel, unit.lanes)
         self.limits: Function | None = None
         self.streams, self.is_streaming = Streams(), "false"
-        if self.is_duplicated and in_rows:
-            inner = interior(kernel, rank)
+        self.rows_at_once, self.jammed = 1, self.general
+        if inner := interior_of(kernel, rank, in_rows, unit.lanes):
             unit.strategies = unit.strategies | carried_over(unit.strategies, inner.originals)
             self.unmasked = version(dataclasses.replace(unit, remarks={}), inner.kernel)
             self.unmasked = self.unmasked._replace(linear=inner.linear)
             self.limits = inner.limits
-            if unit.cache_bytes:
+            if rows_at_once > 1:
+                several, self.rows_at_once = jammed(inner, rank, rows_at_once), rows_at_once
+                strategies = unit.strategies | {
+                    x: unit.strategies[y] for x, y in several.originals.items()
+                }
+                own = dataclasses.replace(unit, strategies=strategies, remarks={})
+                self.jammed = version(own, several.kernel)
+            elif unit.cache_bytes:
                 self.streams = streams_of(inner.kernel, inner.linear)
         self.prefetched = walks_of(self.unmasked.kernel, self.unmasked.facts)
         self.partials: dict[Instr, Partials] = {}
@@ -161,16 +184,24 @@ class _Entry:
         start.append(one.cast("trunc", I64, rest, I32))
         (self._rows if self.in_rows else self._across_rows)(start[::-1])
         self._leave(0)
-        body.finish(f"i32 @{name}(ptr noalias %args, i64 %begin, i64 %end, ptr %worker)")
+        # Otherwise LLVM may spill registers across cache lines.
+        aligned = f" alignstack({4 * self.unit.target.lanes})" if self.unit.lanes > 1 else ""
+        body.finish(f"i32 @{name}(ptr noalias %args, i64 %begin, i64 %end, ptr %worker){aligned}")
 
     def _leave(self, status: int) -> None:
         self.heap.release()
         self.body.either(self.is_streaming, lambda: self.body.do("fence seq_cst"))
         self.body.do(f"ret i32 {status}")
 
-    def _group(self, threads: Threads, mask: str | None, flat: Callable[[], str]) -> None:
+    def _group(
+        self,
+        threads: Threads,
+        mask: str | None,
+        flat: Callable[[], str],
+        version: _Version | None = None,
+    ) -> None:
         one, body = self.one, self.body
-        unit, kernel, facts, linear = self.unmasked if mask is None else self.general
+        unit, kernel, facts, linear = version or (self.unmasked if mask is None else self.general)
         threads = threads._replace(
             linear=linear,
             prefetched=self.prefetched,
@@ -260,7 +291,7 @@ class _Entry:
         one = self.one
 
         def row(state: list[str]) -> tuple[str, list[str]]:
-            flat, *outer, column = state
+            flat, *outer, column = state[: self.rank + 1]
             first = one.cast("zext", I32, column, I64)
             origin = one.binary("sub", I64, flat, first)
             length = one.cast("zext", I32, self.extents[-1].text, I64)
@@ -268,13 +299,24 @@ class _Entry:
 
             leading = [uniform(I32, text) for text in outer]
 
-            def run(position: str, state: list[str], mask: str | None) -> list[str]:
+            def group(position: str, mask: str | None, version: _Version | None = None) -> None:
                 inner = Operand(I32, self.along, one.cast("trunc nuw nsw", I64, position, I32))
                 threads = Threads([*leading, inner], self.extents, column=position)
-                self._group(threads, mask, lambda: one.binary("add", I64, origin, position))
+                self._group(
+                    threads, mask, lambda: one.binary("add", I64, origin, position), version
+                )
+
+            def run(position: str, state: list[str], mask: str | None) -> list[str]:
+                group(position, mask)
                 return []
 
-            self._groups(first, stop, [], run, self._clear_stretch(leading))
+            clear, done = self._clear_stretch(leading), state[self.rank + 1 :]
+            if done:
+                done = self._rows_together(done, flat, leading, first, group)
+                self._around(first, stop, done[1:], lambda a, b: self._groups(a, b, [], run, clear))
+                done[0] = one.binary("sub", I64, done[0], "1")
+            else:
+                self._groups(first, stop, [], run, clear)
             following, moves, carry = [], list[str](), "true"
             for text, extent in zip(outer[::-1], self.extents[-2::-1], strict=True):
                 moves.insert(0, carry)
@@ -284,9 +326,73 @@ class _Entry:
             flat = one.binary("add", I64, origin, stop)
             again = one.binary("icmp slt", I64, flat, "%end") if outer else "false"
             self._flush(moves, one.negate(again) if outer else "true")
-            return again, [flat, *following[::-1], "0"]
+            return again, [flat, *following[::-1], "0", *done]
 
-        self.body.repeat("true", ["i64", *["i32"] * self.rank], ["%begin", *start], row)
+        done = ["0"] * (3 if self.rows_at_once > 1 else 0)
+        types = ["i64", *["i32"] * self.rank, *["i64"] * len(done)]
+        self.body.repeat("true", types, ["%begin", *start, *done], row)
+
+    def _rows_together(
+        self,
+        done: Sequence[str],
+        flat: str,
+        leading: Sequence[Operand],
+        first: str,
+        group: Callable[[str, None, _Version], None],
+    ) -> list[str]:
+        """Where it can, runs the groups that are clear in this row and the next few, all at once.
+
+        `done` is a number of rows from this one on, and the stretch of them that has been run.
+        """
+        one, rows, lanes = self.one, self.rows_at_once, self.unit.lanes
+        length = one.cast("zext", I32, self.extents[-1].text, I64)
+
+        def together() -> list[str]:
+            low, high = "0", length
+            for k in range(rows):
+                row = uniform(I32, one.binary("add", I32, leading[-1].text, str(k)))
+                start, stop = self._clear_stretch([*leading[:-1], row])
+                low, high = (
+                    one.intrinsic("smax", I64, low, start),
+                    one.intrinsic("smin", I64, high, stop),
+                )
+            low = one.binary("and", I64, one.binary("add", I64, low, str(lanes - 1)), str(-lanes))
+            high = one.intrinsic("smax", I64, low, one.binary("and", I64, high, str(-lanes)))
+
+            def iteration(state: list[str]) -> tuple[str, list[str]]:
+                group(state[0], None, self.jammed)
+                following = one.binary("add nsw", I64, state[0], str(lanes))
+                return one.binary("icmp slt", I64, following, high), [following]
+
+            self.body.repeat(one.binary("icmp slt", I64, low, high), ["i64"], [low], iteration)
+            return [str(rows), low, high]
+
+        def afresh() -> list[str]:
+            end = one.binary("add", I64, flat, one.binary("mul", I64, length, str(rows)))
+            left = one.binary("sub", I32, self.extents[-2].text, leading[-1].text)
+            fit = one.both(
+                one.binary("icmp sle", I64, end, "%end"),
+                one.binary("icmp sge", I32, left, str(rows)),
+            )
+            are_whole = one.both(fit, one.binary("icmp eq", I64, first, "0"))
+            return self.body.either(are_whole, together, lambda: ["1", "0", "0"], ["i64"] * 3)
+
+        is_spent = one.binary("icmp eq", I64, done[0], "0")
+        return self.body.either(is_spent, afresh, lambda: done, ["i64"] * 3)
+
+    def _around(
+        self, first: str, stop: str, gap: Sequence[str], cover: Callable[[str, str], None]
+    ) -> None:
+        """Covers what lies before a gap and what lies after it, with one copy of the code."""
+        one = self.one
+
+        def part(state: list[str]) -> tuple[str, list[str]]:
+            is_before, start, end = state
+            cover(start, end)
+            return is_before, ["false", one.intrinsic("smax", I64, first, gap[1]), stop]
+
+        before = ["true", first, one.intrinsic("smin", I64, gap[0], stop)]
+        self.body.repeat("true", ["i1", "i64", "i64"], before, part)
 
     def _across_rows(self, start: list[str]) -> None:
         def run(position: str, state: list[str], mask: str | None) -> list[str]:

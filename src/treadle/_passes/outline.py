@@ -18,7 +18,7 @@ from treadle._analysis.liveness import MOST_OPTIMISED, most_live_values
 from treadle._analysis.local_arrays import has_growing_arrays
 from treadle._ir import ops
 from treadle._ir.builder import Builder
-from treadle._ir.nodes import Const, Function, Instr, Region, Value
+from treadle._ir.nodes import Const, Effect, Function, Instr, Region, Value, own_effect
 from treadle._ir.rewriter import Rewriter, builder_like, fresh
 
 
@@ -58,6 +58,25 @@ def outlined(kernel: Function, sizes: Sizes, movable: Collection[Instr] = ()) ->
             outliner.hoist_coordinates(function)
             remade[function] = outliner.function(function)
     return Outlined(remade.get(kernel, kernel), originals)
+
+
+def with_loops_apart(kernel: Function) -> Outlined:
+    """Each outermost loop that writes nothing becomes a call.
+
+    LLVM then gives it all the registers. Among cold code it spills a loop's own running values.
+    """
+    originals: dict[Instr, Instr] = {}
+    loops = [x for x in kernel.body.instrs if x.op is ops.LOOP and x.results]
+    stretches: dict[Instr, Sequence[Instr]] = {
+        loop: [loop]
+        for loop in loops
+        if all(own_effect(x) < Effect.WRITES for x in loop.regions[0].walk())
+    }
+    outliner = _Outliner(
+        builder_like(kernel), _Job(stretches, Counter(_uses(kernel.body)), {}, originals)
+    )
+    outliner.hoist_coordinates(kernel)
+    return Outlined(outliner.function(kernel), originals)
 
 
 def _stretches_of(

@@ -39,6 +39,7 @@ def emit(schedule: Schedule) -> Emitted:
         atomics = [instr for instr in step.counting.body.walk() if instr.op in ops.ATOMICS]
         counting = step._replace(
             kernel=step.counting,
+            traversal=step.traversal._replace(rows_at_once=1),
             width=width_of_counting(schedule),
             strategies=dataclasses.replace(step.strategies, of=dict.fromkeys(atomics, plain)),
         )
@@ -47,7 +48,11 @@ def emit(schedule: Schedule) -> Emitted:
     description = {**_described(step, direct), "counters": _counters(step), "reordering": None}
     if reordering := schedule.reordering:
         write_planner(
-            blank, PLANNER, reordering.planner, len(step.axes), schedule.reordered[0].layouts
+            blank,
+            PLANNER,
+            reordering.planner,
+            len(step.axes),
+            schedule.reordered[0].traversal.layouts,
         )
         words = _first_words(step)
         description["reordering"] = {
@@ -63,7 +68,7 @@ def _write(blank: Unit, name: str, step: ScheduledStep) -> Unit:
     unit = dataclasses.replace(
         blank, lanes=step.width.lanes, strategies=strategies, sinks={}, remarks={}
     )
-    write_entry(unit, name, kernel, len(step.axes), step.in_rows, step.layouts)
+    write_entry(unit, name, kernel, step.traversal)
     return unit
 
 
@@ -72,6 +77,7 @@ def _described(step: ScheduledStep, unit: Unit) -> dict[str, Any]:
         "axes": step.axes,
         "lanes": unit.lanes,
         "cost": _NANOSECONDS_PER_INSTRUCTION * total_size(step.kernel) / unit.lanes,
+        "rows": step.traversal.rows_at_once,
         "serial_axes": step.strategies.serial_axes,
         "has_loops": ops.LOOP in step.kernel.ops,
         "sinks": list(unit.sinks),

@@ -99,4 +99,7 @@ def _summary(step: ScheduledStep) -> list[str]:
         whole = strategies.serial_axes == len(step.axes)
         extent = "on one core" if whole else f"along its last {strategies.serial_axes} of the axes"
         sharing = f"runs in order {extent}, for {where}: {strategies.why_uncounted}"
-    return [f"  {simd}: {step.width.reason}", f"  {sharing}"]
+    lines = [f"  {simd}: {step.width.reason}", f"  {sharing}"]
+    if (rows := step.traversal.rows_at_once) > 1:
+        lines.append(f"  {rows} rows at once, whose loops share loads")
+    return lines

@@ -34,4 +34,6 @@ def link(blueprint: Any, code: bytes) -> _native.Plan:
 def _step(entry: int, described: Any, slots: _native.Slots | None = None) -> _native.Step:
     sinks = [_native.Sink(*sink) for sink in described["sinks"]]
     pace = described["lanes"], described["cost"], described["serial_axes"]
-    return _native.Step(entry, *pace, sinks, described["has_loops"], slots, described["axes"])
+    return _native.Step(
+        entry, *pace, sinks, described["has_loops"], slots, described["axes"], described["rows"]
+    )

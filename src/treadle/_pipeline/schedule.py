@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from treadle._analysis.strategies import Strategies
 from treadle._ir.nodes import Function
-from treadle._llvm.entry import ArrayLayout
+from treadle._llvm.entry import Traversal
 from treadle._llvm.target import Target
 from treadle._passes.reorder.jobs import Job
 from treadle._passes.reorder.steps import Reordering
@@ -30,8 +30,7 @@ class ScheduledStep(NamedTuple):
 
     kernel: Function
     axes: tuple[int, ...]  # For each, the launch's axis, or -1 if it is none of those.
-    in_rows: bool  # Otherwise the lanes run on from one row into the next.
-    layouts: list[ArrayLayout]
+    traversal: Traversal
     width: Width
     strategies: Strategies
     job: Job | None = None

@@ -7,7 +7,8 @@
 | Each of its steps | `unrolled`, `widened`, `counting_slice`, `outlined` |
 
 Each builds its result with a `Builder`, which numbers values and folds constants. The emitter then
-asks `interior` for a second copy of a step, to run away from the edges.
+asks `interior` for a copy of a step to run away from the edges, and `jammed` for one of several
+rows.
 """
 
 import functools
@@ -33,10 +34,12 @@ from treadle._ir.nodes import Function, Instr, Value
 from treadle._ir.ops import Update
 from treadle._ir.printer import to_text
 from treadle._ir.verifier import verify
+from treadle._llvm.entry import Traversal, interior_of
 from treadle._passes.counting import counting_slice
 from treadle._passes.dead_code import without_dead_code
 from treadle._passes.finite import checked_for_finite
 from treadle._passes.inline import inlined, with_accesses_inlined
+from treadle._passes.jam import rows_worth_jamming
 from treadle._passes.lengthen import lengthened
 from treadle._passes.outline import FOR_CPU, outlined
 from treadle._passes.reorder.jobs import Gather
@@ -48,10 +51,10 @@ from treadle._pipeline.layouts import array_layouts, sharing_groups
 from treadle._pipeline.program import Program, owners
 from treadle._pipeline.schedule import CodeOptions, Schedule, ScheduledStep
 from treadle._pipeline.variant import Variant
-from treadle._pipeline.widths import Width, best_width, needs_one_lane, width_of_gather
+from treadle._pipeline.widths import Width, best_width, needs_one_lane, room_for, width_of_gather
 
-# What a SIMD group's loops may keep for their reversal. It fits in a core's second cache.
-_LOOP_STATE_BYTES = 384 << 10
+# What a thread's loops may keep for their reversal. A group's share fits a core's second cache.
+_LOOP_STATE_BYTES = 12 << 10
 
 
 def dump(stage: str, text: "functools.partial[str]", asked_as: str = "") -> None:
@@ -82,14 +85,13 @@ def optimised(program: Program, verify_fp: bool = False) -> Function:
 
 def scheduled(program: Program, variant: Variant, options: CodeOptions) -> Schedule:
     kernel = optimised(program, options.verify_fp)
-    widest = options.lanes or 2 * options.target.lanes
-    kernel = _changed("lengthened", kernel, lengthened(kernel, _LOOP_STATE_BYTES // max(widest, 8)))
+    kernel = _changed("lengthened", kernel, lengthened(kernel, _LOOP_STATE_BYTES))
     if options.check_races and not program.is_derivative:
         kernel = _inspected("watched", _watched(program, variant, kernel))
     scheduler = _Scheduler(program, variant, options)
     direct, reordering = scheduler.direct(kernel), None
     if not direct.strategies.serial_axes and options.forced in (None, "reordered"):
-        dense = [k for k, layout in enumerate(direct.layouts) if not layout.is_strided]
+        dense = [k for k, layout in enumerate(direct.traversal.layouts) if not layout.is_strided]
         lanes = options.lanes or options.target.lanes
         setting = Setting(scheduler.groups, dense, scheduler.launch, lanes, variant.large)
         reordering = reordered(kernel, setting)
@@ -135,7 +137,8 @@ class _Scheduler:
         _inspected("reordered", step.kernel)
         scheduled = self._step(step, launch._replace(batch_axes=0) if step.job else launch)
         # Its extents are not the launch's, so no array has their shape.
-        return scheduled._replace(layouts=[x._replace(conforms=False) for x in self._layouts])
+        layouts = [layout._replace(conforms=False) for layout in self._layouts]
+        return scheduled._replace(traversal=scheduled.traversal._replace(layouts=layouts))
 
     def _step(self, step: Step, launch: LaunchFacts) -> ScheduledStep:
         kernel = step.kernel
@@ -144,7 +147,8 @@ class _Scheduler:
             kernel = _changed("unrolled", kernel, unrolled(nest, lanes, self._dense(kernel)))
         if isinstance(step.job, Gather):
             strategies = Strategies(for_helpers(kernel))
-            width = _given_width(self._options) or width_of_gather(step, self._options.target.lanes)
+            native = self._options.target.lanes
+            width = _given_width(self._options) or width_of_gather(kernel, step.job, native)
         else:
             strategies = choose_strategies(kernel, self.groups, launch)
             if (wider := widened(kernel, self._dense_records(kernel, strategies))) is not kernel:
@@ -155,8 +159,27 @@ class _Scheduler:
                 strategies.why_scalar = strategies.why_uncounted = "it is checked for races"
             shape = launch.rank, launch.in_rows
             width = _width(self._program, self._options, kernel, shape, strategies)
-        parts = step.axes, launch.in_rows, self._layouts, width, strategies, step.job, step.arrays
-        return ScheduledStep(kernel, *parts)
+        rows = self._rows_at_once(kernel, launch, width, strategies, may_fail=not step.job)
+        traversal = Traversal(launch.rank, launch.in_rows, self._layouts, rows)
+        return ScheduledStep(kernel, step.axes, traversal, width, strategies, step.job, step.arrays)
+
+    def _rows_at_once(
+        self,
+        kernel: Function,
+        launch: LaunchFacts,
+        width: Width,
+        strategies: Strategies,
+        may_fail: bool,
+    ) -> int:
+        own = [strategies.of[x] for x in kernel.body.walk() if x.op in ops.ATOMICS]
+        is_free = not strategies.serial_axes and all(x.method is not Method.PARTIALS for x in own)
+        if not is_free or ops.LOOP not in kernel.ops or ops.LANE_MIN in kernel.ops:
+            return 1
+        inner = interior_of(kernel, launch.rank, launch.in_rows, width.lanes)
+        # A check could not tell in which of the rows it failed.
+        if not inner or (may_fail and inner.kernel.ops & {ops.INDEX, ops.CHECK}):
+            return 1
+        return rows_worth_jamming(inner.kernel, launch.rank, room_for(width, self._options.target))
 
     def _dense(self, kernel: Function) -> set[Value]:
         pairs = zip(kernel.body.params, self._layouts, strict=False)
@@ -199,7 +222,7 @@ def _width(
 def width_of_counting(schedule: Schedule) -> Width:
     step = schedule.direct
     assert step.counting is not None
-    shape, strategies = (len(step.axes), step.in_rows), Strategies(step.strategies.of)
+    shape, strategies = step.traversal[:2], Strategies(step.strategies.of)
     return _width(schedule.program, schedule.options, step.counting, shape, strategies)
 
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from treadle._analysis.access.lanes import UNIFORM, Lanes
 from treadle._analysis.costs import intensity, mostly_gathers
 from treadle._analysis.effects import LOCAL, effects_of
 from treadle._analysis.liveness import most_live_values
@@ -9,7 +10,9 @@ from treadle._analysis.local_arrays import has_growing_arrays, local_bytes
 from treadle._analysis.strategies import Method
 from treadle._ir import ops
 from treadle._ir.nodes import Function
-from treadle._passes.reorder.steps import Step
+from treadle._ir.scalars import F32
+from treadle._llvm.target import Target
+from treadle._passes.reorder.jobs import Gather
 
 # Past this many instructions, SIMD code takes too long to compile for what it gains.
 _LARGEST_VECTORISED = 6000
@@ -22,6 +25,8 @@ _LARGEST_INTERLEAVED = 400
 # The operations for each number moved that make it so, and that repay doubling again.
 _INTENSE, _VERY_INTENSE = 6, 16
 _MOST_LANES = 32
+# A recurrence gains up to this size, and from four registers' worth if it has this few values.
+_LARGEST_RECURRENCE, _MOST_QUADRUPLED = 600, 3
 # Past this, the pointers of lanes that gather and scatter no longer fit in registers.
 _MOST_SCATTERING_LANES = 16
 # Past this, a whole group's local arrays would crowd the cache.
@@ -65,6 +70,10 @@ def best_width(
             return Width(4 * native, "four registers' worth hides the latency of its arithmetic")
         if work >= _INTENSE:
             return Width(2 * native, "two registers' worth hides the latency of its arithmetic")
+    if rank == 1 and not has_tiles and (chain := _recurrence_in(kernel)):
+        if chain <= _MOST_QUADRUPLED and 4 * native <= _MOST_LANES:
+            return Width(4 * native, "four registers' worth hides the latency of its recurrence")
+        return Width(2 * native, "two registers' worth hides the latency of its recurrence")
     if in_rows and size <= _LARGEST_DOUBLED and not has_tiles:
         if ops.LOOP in kernel.ops:
             return Width(2 * native, "two registers' worth keeps its loops busy")
@@ -73,10 +82,39 @@ def best_width(
     return Width(native, "that fills a register")
 
 
-def width_of_gather(step: Step, native: int) -> Width:
-    if step.has_long_sums and step.kernel.size <= _LARGEST_DOUBLED:
-        return Width(2 * native, "two registers' worth keeps its sums busy")
-    return Width(native, "that fills a register")
+def _recurrence_in(kernel: Function) -> int:
+    """The most floats that a loop carries, if one's trips wait on each other, and else zero.
+
+    That is, if an add is not all that lies between a carried value and its next. The lanes must
+    stay together in it, and the kernel must be small enough to compile so wide.
+    """
+    if ops.LOOP not in kernel.ops or ops.FETCH in kernel.ops or kernel.size > _LARGEST_RECURRENCE:
+        return 0
+    lanes, most, has_chain = Lanes.in_rows(kernel, 1), 0, False
+    for loop in (instr for instr in kernel.body.walk() if instr.op is ops.LOOP):
+        (body,) = loop.regions
+        if lanes.diverges(loop):
+            continue
+        carried = {x for x in body.params if x.type is F32 and lanes.of(x) != UNIFORM}
+        made = {x.source for x in body.yields}
+        has_chain |= any(x not in made and not carried.isdisjoint(x.args) for x in body.walk())
+        most = max(most, len(carried))
+    return most if has_chain else 0
+
+
+def width_of_gather(kernel: Function, gather: Gather, native: int) -> Width:
+    # With more axes, rows may be too short for a wider group.
+    has_long_rows = len(gather.sources[0].maps) <= 2
+    is_straight = all(instr.op is not ops.LOOP for instr in kernel.body.walk())
+    if has_long_rows and is_straight and len(gather.components) == 1:
+        return Width(2 * native, "two registers' worth hides the latency of its sum")
+    return Width(native, "its sums fill the registers")
+
+
+def room_for(width: Width, target: Target) -> int:
+    """How many bytes of each thread half of the SIMD registers hold. Operands need the rest."""
+    registers = 16 if target.has_mask_registers or target.triple.startswith("aarch64") else 8
+    return registers * target.lanes * 4 // width.lanes
 
 
 def total_size(kernel: Function) -> int:

@@ -65,14 +65,24 @@ class GatherWriter:
             state = self._with_strays(frame, axis, cell, state)
         sums = {part: (self._sum(frame, part), state[where]) for part, where in self._where.items()}
         is_sure = all_of(builder, [each.is_exact(own) for each, own in sums.values()])
+        results = {part: each.result(own) for part, (each, own) in sums.items()}
+
+        def second_chance() -> State:
+            terms = frame.fact(self._box.terms)
+            tests = [(x.is_exact(own), x.rounds_alike(own, terms)) for x, own in sums.values()]
+            return [all_of(builder, [builder.apply(op.OR, *pair) for pair in tests])]
+
+        def redo() -> State:
+            frame.call(self._redoing(cell), cell)
+            return [starts[part] for part in results]
+
         if is_sure != TRUE:
-            settle = functools.partial(frame.call, self._settling(cell, state), [*cell, *state])
-            (is_sure,) = only_if(builder, builder.negate(is_sure), [TRUE], settle)
+            # Apart from the call, so that the sums' states need not outlive one.
+            (is_sure,) = only_if(builder, builder.negate(is_sure), [TRUE], second_chance)
+            kept = only_if(builder, builder.negate(is_sure), list(results.values()), redo)
+            results = dict(zip(results, kept, strict=True))
         for run in self._runs:
-            results = [
-                builder.select(is_sure, sums[x][0].result(sums[x][1]), starts[x]) for x in run
-            ]
-            self._store(frame, run, cell, [starts[part] for part in run], results)
+            self._store(frame, run, cell, [starts[x] for x in run], [results[x] for x in run])
         return without_dead_code(frame.finish(self._facts.nest.kernel.name))
 
     def _sum(self, frame: Frame, part: Component) -> RunningSum:
@@ -157,16 +167,10 @@ class GatherWriter:
         is_clear = usually(builder, is_within(builder, first, cell[axis], stop))
         return only_if(builder, builder.negate(is_clear), state, call)
 
-    def _settling(self, cell: Sequence[Value], state: State) -> Function:
-        """For sums that may have rounded. Says whether they stand, and else redoes them."""
-        frame = Frame(self._facts, [*cell, *state])
-        builder, cell, state = frame.builder, frame.own[: self._rank], frame.own[self._rank :]
-        tests = []
-        for part, where in self._where.items():
-            each, own = self._sum(frame, part), state[where]
-            is_close = each.rounds_alike(own, frame.fact(self._box.terms))
-            tests.append(builder.apply(op.OR, each.is_exact(own), is_close))
-        nest, is_sure = frame.nest, all_of(builder, tests)
+    def _redoing(self, cell: Sequence[Value]) -> Function:
+        """For sums that may have rounded."""
+        frame = Frame(self._facts, cell)
+        nest, cell = frame.nest, frame.own
         looped = {
             x for each in self._gather.sources if each.free_variables(nest) for x in each.sites
         }
@@ -180,9 +184,8 @@ class GatherWriter:
                     frame.call(self._adder(parts, cell, values), [*cell, *values])
             return state
 
-        with builder.only_if(builder.negate(is_sure)):
-            self._visit(frame, cell, [Among.ALL] * self._rank, [], record)
-        return without_dead_code(frame.finish("settle", [is_sure]))
+        self._visit(frame, cell, [Among.ALL] * self._rank, [], record)
+        return without_dead_code(frame.finish("redo"))
 
     def _accumulate(
         self, frame: Frame, first: Component, cell: Sequence[Value], values: Sequence[Value]

@@ -62,6 +62,7 @@ class Span(NamedTuple):
 class Box(NamedTuple):
     spans: list[Span]
     stretches: dict[AxisMap, Stretch]
+    maps_along: list[int]  # How many different maps each axis has.
     terms: Value  # The most that a cell can have, as a float64.
 
 
@@ -148,7 +149,7 @@ class Planner:
                 self._filled = apply(op.OR, self._filled, bit)
                 self.fillable.append(array)
         self.facts.add(terms, *itertools.chain(*spans, *stretches.values()))
-        return Box(spans, stretches, terms)
+        return Box(spans, stretches, list(map(len, columns)), terms)
 
     def _require(self, *conditions: Value) -> None:
         self._applies = all_of(self.builder, [self._applies, *conditions])

@@ -63,7 +63,7 @@ class Points:
         take: Callable[[State, Terms], State],
     ) -> None:
         self._frame, self._source, self._slice, self._take = frame, source, slice, take
-        self._builder = frame.builder
+        self._builder, self._box = frame.builder, box
         self._stretches = [Stretch(*map(frame.fact, box.stretches[x])) for x in source.maps]
         self._coordinates: dict[int, Value] = {}
 
@@ -80,7 +80,9 @@ class Points:
         for axis in range(len(maps)):
             if axis not in looped:
                 self._coordinates[axis], is_inside = self._in_stretch(axis, cell[axis])
-                bets.append(is_inside)
+                # Where there is one stretch and nothing else, the box lies within it.
+                if maps[axis].has_strays or self._box.maps_along[axis] > 1:
+                    bets.append(is_inside)
 
         def along(axes: Sequence[int], state: State) -> State:
             if not axes:

@@ -4,7 +4,6 @@ A sum's state is a list of values. In the rare case that it cannot be sure, the 
 general way, as records.
 """
 
-import math
 from collections.abc import Sequence
 
 from treadle._ir import arithmetic as op
@@ -63,9 +62,10 @@ class _InFloat64(RunningSum):
 
     def is_exact(self, state: Sequence[Value]) -> Value:
         convert, (_, size, least) = self.builder.convert, state
+        # With a cap on the least, magnitudes that have overflowed fail too.
+        least = self.apply(op.MIN, least, Const(U32, (127 + 99) << 23))
         ratio = self.apply(op.SUB, convert(size, I32, op.BITCAST), convert(least, I32))
-        is_narrow = self.apply(op.LT, ratio, Const(I32, 28 << 23))
-        return all_of(self.builder, [is_narrow, self.apply(op.LT, size, Const(F32, math.inf))])
+        return self.apply(op.LT, ratio, Const(I32, 28 << 23))
 
     def rounds_alike(self, state: Sequence[Value], terms: Value) -> Value:
         """Ziv's test. Each add, and this test's own, is off by 2**-53 of the magnitudes at most."""

@@ -31,7 +31,6 @@ class Step(NamedTuple):
     axes: tuple[int, ...]  # For each of its own, the launch's axis, or -1 if it is none.
     job: Job | None = None  # The first has none.
     arrays: tuple[int, ...] = ()  # The positions of the parameters that it sums into.
-    has_long_sums: bool = False
 
 
 class Reordering(NamedTuple):
@@ -112,8 +111,7 @@ def _with_sums_apart(nest: Nest, planner: Planner, setting: Setting) -> list[Ste
         if isinstance(job, Gather):
             box = boxes.pop(0)
             writer = GatherWriter(planner.facts, job, box, slices, planner.fillable, launch.exact)
-            has_long_sums = any(source.free_variables(nest) for source in job.sources)
-            steps.append(Step(writer.kernel(), (-1,) * len(box.spans), job, arrays, has_long_sums))
+            steps.append(Step(writer.kernel(), (-1,) * len(box.spans), job, arrays))
         else:
             axes = tuple(x if isinstance(x, int) else -1 for x in _swept(nest, job.sources[0]))
             steps.append(Step(_sweep(planner.facts, job.sources[0], slices[0]), axes, job, arrays))
