@@ -20,6 +20,32 @@ def test_every_width_gives_the_interpreter_s_bits():
     assert np.isfinite(out).all() and out.any()
 
 
+def test_tiles_inside_an_array_share_a_launch_with_those_across_each_edge():
+    @wp.kernel
+    def copies(
+        a: wp.array2d[float],
+        corners: wp.array[wp.vec2i],
+        loaded: wp.array3d[float],
+        stored: wp.array3d[float],
+    ):
+        i = wp.tid()
+        corner = corners[i]
+        wp.tile_store(loaded[i], wp.tile_load(a, (2, 3), (corner[0], corner[1])))
+        wp.tile_store(stored[i], wp.tile_ones((2, 3)), (corner[0], corner[1]))
+
+    # Each corner that is just outside comes after enough inside ones to fill a SIMD group.
+    outside = [(-1, 0), (0, -1), (4, 4), (3, 5), (2**31 - 1, 0), (0, -(2**31))]
+    corners = [x for last in outside for x in [(0, 0), (3, 4)] * 17 + [last]]
+    a, count = normal(5, 7), len(corners)
+    outputs = [np.zeros((count, *shape), np.float32) for shape in ((2, 3), a.shape)]
+    *_, loaded, stored = run_all(copies, count, a, np.array(corners, np.int32), *outputs)
+    for (top, left), tile, marks in zip(corners, loaded, stored, strict=True):
+        cells = {(top + i, left + j): tile[i, j] for i, j in np.ndindex(2, 3)}
+        inside = cells.keys() & set(np.ndindex(a.shape))
+        assert cells == {cell: a[cell] if cell in inside else 0 for cell in cells}
+        assert set(map(tuple, np.argwhere(marks))) == inside
+
+
 def test_a_tile_prints_row_by_row(capfd):
     @wp.kernel
     def show():

@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from treadle._diagnostics import CompileError
@@ -23,11 +23,11 @@ from treadle._frontend.values import (
     scalar,
 )
 from treadle._ir import arithmetic as op
-from treadle._ir import blocks
-from treadle._ir.builder import TRUE, ZERO
-from treadle._ir.nodes import Value
+from treadle._ir import blocks, ops
+from treadle._ir.builder import FALSE, TRUE, ZERO
+from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import Place, Subscript, Update
-from treadle._ir.scalars import U32
+from treadle._ir.scalars import I32, U32
 from treadle._library.tiles.arguments import axis_of, check_storage, constant, offsets_of, shape_of
 from treadle._types import ArrayType, bool_, int32, type_name
 
@@ -77,14 +77,53 @@ def _cells(
             yield at, Cell(builder, tile.dtype, Place(a.value, ZERO, checked))
 
 
+def _all_fit(tile: Tile, offsets: Sequence[Value], shape: Sequence[Value]) -> Value:
+    """Whether the tiles of all the blocks in a SIMD group lie wholly inside their arrays."""
+    builder, fits = tile.builder, TRUE
+    for start, extent, length in zip(offsets, shape, tile.shape, strict=True):
+        for low, high in ((ZERO, start), (start, tile.team.plus(extent, -length))):
+            fits = builder.apply(op.AND, fits, builder.apply(op.LE, low, high))
+    (least,) = builder.emit(ops.LANE_MIN, [builder.convert(fits, I32)], [I32])
+    return builder.apply(op.NE, least, ZERO)
+
+
+def _visit(
+    caller: Caller,
+    action: Callable[[list[Value], Cell], None],
+    a: Operand,
+    tile: Tile,
+    offset: Operand,
+    skips: Any,
+    through: Any = None,
+) -> None:
+    """Acts on each of `_cells`. Tiles that are clear of every edge get loops with no tests."""
+    builder, team, array = caller.builder, tile.team, _array(a, tile)
+    offsets, all_fit = offsets_of(caller, offset, len(tile.shape)), FALSE
+    # A fixed offset gives all lanes the same tests, which cost too little to repay a second copy.
+    moves = not all(isinstance(x, Const) for x in offsets)
+    if moves and team.size == 1 and not team.is_probe and through is None:
+        all_fit = _all_fit(tile, offsets, arrays.extents(builder, array))
+        with builder.only_if(all_fit), team.each(*tile.shape) as at:
+            place = Place(array.value, ZERO, list(map(team.plus, offsets, at)))
+            action(at, Cell(builder, tile.dtype, place))
+    with (
+        builder.only_if(builder.negate(all_fit)),
+        _cells(caller, array, tile, offset, skips, through) as (at, cell),
+    ):
+        action(at, cell)
+
+
 def _zeros(caller: Caller, dtype: Any, shape: Operand) -> Tile:
     return Tile(caller.builder, caller.library("tile_zeros", shape, dtype))
 
 
 def _load(caller: Caller, a: Operand, shape: Operand, *where: Any) -> Typed:
     made = _zeros(caller, _array(a).type.dtype, shape_of(shape))
-    with _cells(caller, a, made, *where) as (at, cell):
+
+    def read(at: list[Value], cell: Cell) -> None:
         made[at] = cell.read()
+
+    _visit(caller, read, a, made, *where)
     return made.operand
 
 
@@ -121,8 +160,7 @@ def tile_load_indexed(
 
 def _store(caller: Caller, a: Operand, t: Operand, *where: Any) -> None:
     source = as_tile(caller.builder, t, "`t`")
-    with _cells(caller, a, source, *where) as (at, cell):
-        cell.write(source[at])
+    _visit(caller, lambda at, cell: cell.write(source[at]), a, source, *where)
 
 
 @intrinsic
