@@ -8,6 +8,7 @@ import threading
 import traceback
 import warnings
 from typing import NamedTuple
+from unittest import mock
 
 from fuzz.cases import Skip
 from fuzz.runner import FAILED, PASSED, SKIPPED, Outcome, Worker, in_workers
@@ -19,6 +20,7 @@ from host_fuzz.generator import generate
 from host_fuzz.programs import Program
 from host_fuzz.shrinker import shrink
 from support import standin
+from treadle._trace import fuse
 
 
 class Failure(NamedTuple):
@@ -36,7 +38,9 @@ class Failure(NamedTuple):
 def compare(comparison, program):
     """In this process. A race, and a fall-back to the callback, are warnings, so those fail too."""
     try:
-        with wp.ScopedDevice("cpu"), warnings.catch_warnings():
+        # The launches are small, and would never be fused.
+        fusing = mock.patch.object(fuse, "_FEWEST_THREADS", 1 if program.seed % 2 else 1 << 16)
+        with wp.ScopedDevice("cpu"), warnings.catch_warnings(), fusing:
             warnings.simplefilter("error", RuntimeWarning)
             COMPARISONS[comparison].check(program)
     except Skip as reason:

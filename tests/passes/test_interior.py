@@ -26,6 +26,11 @@ BODIES = {
     "steep": """
         if 3 * k + 1 < n:
             out[i, k] = u[i, 3 * k + 1] + u[i, n - 1 - 2 * k]""",
+    "masked": "out[i, k] = u[i, (k + 1) & (n - 1)] + u[i, wp.abs(k - 2)]",
+    "a window": """
+        for step in range(17):
+            out[i, k] += u[i, (k + step - 1 + n) % n] * u[0, k]
+            out[i, k] += u[i, wp.max(k - step, 0)]""",
     "in a loop": """
         for step in range(40):
             out[i, k] += u[i, k - 1] * float(step)""",

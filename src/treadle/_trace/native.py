@@ -2,7 +2,8 @@
 
 `laid_out` leaves only what the runner has: launches, copies that do not overlap, dense clears,
 branches and loops. It moves temporaries into a workspace and constants into a pool. `linked` then
-compiles each launch for the very layout of its arguments, as an eager launch would.
+compiles each launch for the very layout of its arguments, as an eager launch would. On the
+CPU it first fuses what it can.
 """
 
 import math
@@ -18,6 +19,7 @@ from treadle._arrays.memory import ALIGNMENT, Memory
 from treadle._frontend.values import part_types
 from treadle._runtime.launchers import native_launcher_of
 from treadle._trace.building import for_each_number
+from treadle._trace.fuse import fused
 from treadle._trace.nodes import (
     Allocate,
     Branch,
@@ -129,7 +131,8 @@ class _Linker:
 
     def block(self, steps: Sequence[Step]) -> _native.Graph:
         graph = _native.Graph()
-        for step in steps:
+        # What a call from XLA has written is thrown away if it fails.
+        for step in steps if self._for_gpu else fused(steps, bool(self._bases)):
             match step:
                 case Launch():
                     self._launch(step, graph)

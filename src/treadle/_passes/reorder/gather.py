@@ -168,7 +168,11 @@ class GatherWriter:
         return only_if(builder, builder.negate(is_clear), state, call)
 
     def _redoing(self, cell: Sequence[Value]) -> Function:
-        """For sums that may have rounded."""
+        """For sums that may have rounded.
+
+        The step stores to these cells too. That is safe because a helper's sums get no window, so
+        the runtime leaves the array alone until the merge.
+        """
         frame = Frame(self._facts, cell)
         nest, cell = frame.nest, frame.own
         looped = {
