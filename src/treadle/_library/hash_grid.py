@@ -226,7 +226,8 @@ def _share(query: InOut[Any]) -> Any:
 @builtin
 def _take(query: InOut[Any], position: Any) -> Any:
     query._position = position + 1
-    return query._order[uint32(position)]
+    # The mask changes nothing, but shows that the index needs no wrapping where it is used.
+    return query._order[uint32(position)] & 0x7FFFFFFF
 
 
 @builtin
