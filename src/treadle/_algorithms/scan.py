@@ -37,7 +37,7 @@ FEWEST_THREADS, FEWEST_BLOCKS = 4, 32
 # The bytes in a run, where each lane has its own block, and where lanes take neighbouring runs.
 _RUN_IN_BLOCK, _RUN_IN_ORDER = 16, 32
 # Any fewer would leave too many lanes idle.
-FEWEST_BLOCKS_IN_LANES = 12
+FEWEST_BLOCKS_IN_LANES = 16
 
 
 class _Kernels(NamedTuple):
@@ -186,7 +186,7 @@ def scan(values: Memory, out: Memory, scalar: Any, inclusive: bool) -> None:
         # Slots are counted ahead on other cores only if the launch leaves its terms alone.
         if scalar in (int32, int64) and not np.may_share_memory(values, out):
             return _scan_by_slots(values, out, scalar, inclusive)
-        if blocks >= FEWEST_BLOCKS_IN_LANES:
+        if count >= FEWEST_BLOCKS_IN_LANES * BLOCK:
             return _scan_blocks_in_lanes(values, out, scalar, inclusive)
     is_worth_sharing = config.num_threads >= FEWEST_THREADS and blocks >= FEWEST_BLOCKS
     if blocks == 1 or (moves.is_at_hand(out) and not is_worth_sharing):
