@@ -85,9 +85,10 @@ WindowKeeper::WindowKeeper(Table& table, InPlaceArrays& in_place, const SinkSpec
 
 bool WindowKeeper::take(const Batch& batch) {
   const Targets& targets = batch.targets;
-  // Twice their worth, so that a window opens before the records would make other pages dense.
-  credit_ += 2 * targets.count * width_;
   seen_ += targets.count * width_;
+  // Only unexpected values suggest that more will come. They count twice, so that a window opens
+  // before the records would make other pages dense.
+  if (seen_ > expected_) credit_ += 2 * targets.count * width_;
   const Pages wanted{targets.first_page, targets.first_page + targets.pages};
   const bool is_sample = window_.size == 0 && targets.count > window_.patience;
   // With bounds checks off, records may lie outside the array.
@@ -123,8 +124,10 @@ bool WindowKeeper::move_over(Pages wanted, bool is_sample) {
 // Beyond the cache, lists beat accumulators unless one miss serves several values.
 bool WindowKeeper::prefers_lists(Pages wanted) const {
   const uint64_t values = std::max(expected_, seen_) * table_.workers;
+  // Single values may fill lists of nearly twice the array's size.
+  const uint64_t cells = width_ == 1 ? array_.size() * kPageCells : 0;
   return width_ <= 2 && wanted.size() > widest_span(table_.workers) &&
-         values <= kAllowedBytes / 2 / sizeof(Record<float>);
+         values <= std::max(kAllowedBytes / 2 / sizeof(Record<float>), cells + cells / 16);
 }
 
 bool WindowKeeper::start_binning(Pages wanted) {
