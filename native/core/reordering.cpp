@@ -11,6 +11,8 @@
 namespace treadle {
 namespace {
 
+constexpr uint64_t kMostRetainedBytes = uint64_t{256} << 20;
+
 enum Result { kApplies, kScratchBytes, kFilled, kFirstExtent };
 
 // Gives the bits of the arrays that stay unset.
@@ -20,7 +22,8 @@ uint64_t zero_unless_filled(const Reordering& order, const uint64_t* args, const
   for (size_t k = 0; k < order.fillable.size(); ++k) {
     if (unset[k] == 0) continue;
     left |= filled & uint64_t{1} << k;
-    if (left >> k == 0) HostBuffers().zero(reinterpret_cast<void*>(args[order.fillable[k]]), unset[k]);
+    void* const array = reinterpret_cast<void*>(args[order.fillable[k]]);
+    if (left >> k == 0) HostBuffers().zero(array, unset[k]);
   }
   return left;
 }
@@ -61,6 +64,8 @@ bool run_reordered(const Plan& plan, const uint64_t* args, size_t words, const U
     if ((failure = run(step, own.data() + start, own.size() - start, threads))) break;
     extents += rank;
   }
+  scratch.reset();
+  if (results[kScratchBytes] > kMostRetainedBytes) sums::Loan::release_idle();
   return true;
 }
 

@@ -135,7 +135,7 @@ class _Fallback(launchers._GpuFallback):
     def plan(self, rank, lone, large, layouts, overlaps):
         variant = Variant(rank, False, layouts, overlaps, lone)
         record.ptx.append(compile_for_gpu(self._program, variant, self._settings).ptx)
-        return super().plan(rank, lone, layouts, overlaps)
+        return super().plan(rank, lone, large, layouts, overlaps)
 
 
 def is_refusal(error):

@@ -118,7 +118,7 @@ def write_planner(
     for k, result in enumerate(results):
         assert isinstance(result, Operand)
         type, text = result.type, result.text
-        if type.size < I64.size:
+        if type.size < I64.size and not type.is_float:
             type, text = I64, one.cast("zext", type, text, I64)
         one.store(type, text, one.advance("%results", 8 * k))
     body.do("ret void")

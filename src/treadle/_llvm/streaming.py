@@ -26,6 +26,7 @@ from treadle._llvm.operands import Operand
 _SHORTEST_ROW = 2048
 # A core gathers only so many lines at once.
 _MOST_STREAMS = 4
+_MOST_WALKS = 8
 _LINE, _LEAD = 64, 2560
 
 
@@ -84,6 +85,9 @@ def walks_of(kernel: Function, facts: Lanes) -> frozenset[Instr]:
             if axes := [axis for axis, index in enumerate(indices) if facts.of(index).step]:
                 base, _ = as_sum(unchecked(indices[axes[0]]))
                 walks.setdefault((array, *indices[: axes[0]], base), instr)
+    if len(walks) > _MOST_WALKS:
+        # Most are rows of a stencil that other threads have just fetched.
+        return frozenset({access.args[0]: access for access in walks.values()}.values())
     return frozenset(walks.values())
 
 

@@ -10,7 +10,8 @@ the kernel does for the threads in the stretch, whose ends a second function com
 That holds in counted loops too, where the stretch must suit every trip.
 """
 
-from collections.abc import Iterable, Sequence
+import contextlib
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from treadle._analysis.access.edges import (
@@ -132,6 +133,15 @@ class _Stretch:
     def _only_if(self, holds: Value) -> None:
         self._stop = self._builder.select(holds, self._stop, _wide(0))
 
+    @contextlib.contextmanager
+    def unless_zero(self, count: Value) -> Iterator[None]:
+        """What a loop asks for does not matter if it makes no trips."""
+        first, stop = self._first, self._stop
+        yield
+        is_idle = self._builder.apply(op.EQ, self._origin(count), ZERO)
+        self._first = self._builder.select(is_idle, first, self._first)
+        self._stop = self._builder.select(is_idle, stop, self._stop)
+
     def holds(self, condition: Value) -> None:
         self._only_if(self._origin(condition))
 
@@ -183,9 +193,11 @@ class _Specialise(Rewriter):
         return copy
 
     def loop(self, instr: Instr, args: list[Value], kept: Iterable[int]) -> list[Value]:
-        if is_counted(instr) and self._slopes.is_fixed(args[0]):
-            self._counts[instr.regions[0]] = args[0]
-        return super().loop(instr, args, kept)
+        if not (is_counted(instr) and self._slopes.is_fixed(args[0])):
+            return super().loop(instr, args, kept)
+        self._counts[instr.regions[0]] = args[0]
+        with self.stretch.unless_zero(args[0]):
+            return super().loop(instr, args, kept)
 
     def splice(self, region: Region, arguments: Sequence[Value] = ()) -> list[Value]:
         if region in self._counts:

@@ -40,7 +40,8 @@ def unrolled(nest: Nest, lanes: Lanes, dense: Collection[Value]) -> Function:
 def _is_simple(loop: Instr) -> bool:
     inner = list(loop.regions[0].walk())
     only_reads = all(own_effect(x) < Effect.WRITES and x.op is not ops.LOOP for x in inner)
-    return only_reads and len(inner) <= _LARGEST_BODY
+    # A check may be all that keeps a later trip's index in range.
+    return only_reads and all(x.op is not ops.CHECK for x in inner) and len(inner) <= _LARGEST_BODY
 
 
 def _walks(nest: Nest, lanes: Lanes, dense: Collection[Value], loop: Instr) -> list[Instr]:

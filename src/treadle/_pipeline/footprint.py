@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from treadle._analysis.access.forms import form_of, unchecked
 from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, positions
 from treadle._frontend.lowering import room_to_recurse
-from treadle._ir import arithmetic, ops
-from treadle._ir.nodes import Const, Function, Instr, Value
+from treadle._ir import ops
+from treadle._ir.nodes import Function, Instr, Value
 from treadle._ir.ops import Update
 from treadle._ir.scalars import I32
 from treadle._pipeline.memo import memoised
@@ -57,20 +58,16 @@ def written_indices(program: Program, position: int) -> dict[int, set[FixedIndex
         return {}
 
     def fixed(value: Value) -> FixedIndex | None:
-        if isinstance(value, Const):
-            return None, value.number
-        if value in owner_of:
-            return (
-                (owner_of[value], 0) if program.parameters[owner_of[value]].type is int32 else None
-            )
-        if (source := value.source) and source.op is ops.INDEX:
-            return None if source.attr.along else fixed(source.args[0])
-        if source and source.op in (arithmetic.ADD, arithmetic.SUB) and value.type is I32:
-            first, second = source.args
-            if isinstance(second, Const) and (base := fixed(first)):
-                sign = 1 if source.op is arithmetic.ADD else -1
-                return base[0], base[1] + sign * second.number
-        return None
+        is_along_a_field = value.source and value.source.op is ops.INDEX and value.source.attr.along
+        form = form_of(unchecked(value))
+        if is_along_a_field or unchecked(value).type is not I32:
+            return None
+        if not form.terms:
+            return None, form.constant
+        owner = owner_of.get(form.lone_atom) if isinstance(form.lone_atom, Value) else None
+        if owner is None or program.parameters[owner].type is not int32:
+            return None
+        return owner, form.constant
 
     columns = zip(*[map(fixed, ops.place_of(write).indices) for write in writes], strict=True)
     return {axis: {x for x in each if x} for axis, each in enumerate(columns) if all(each)}

@@ -51,7 +51,15 @@ from treadle._pipeline.layouts import array_layouts, sharing_groups
 from treadle._pipeline.program import Program, owners
 from treadle._pipeline.schedule import CodeOptions, Schedule, ScheduledStep
 from treadle._pipeline.variant import Variant
-from treadle._pipeline.widths import Width, best_width, needs_one_lane, room_for, width_of_gather
+from treadle._pipeline.widths import (
+    Width,
+    best_width,
+    needs_one_lane,
+    room_for,
+    width_of_gather,
+    width_of_sweep,
+    within_stack,
+)
 
 # What a thread's loops may keep for their reversal. A group's share fits a core's second cache.
 _LOOP_STATE_BYTES = 12 << 10
@@ -159,6 +167,8 @@ class _Scheduler:
                 strategies.why_scalar = strategies.why_uncounted = "it is checked for races"
             shape = launch.rank, launch.in_rows
             width = _width(self._program, self._options, kernel, shape, strategies)
+            if step.job and not self._options.lanes:
+                width = width_of_sweep(step.job, width, self._options.target.lanes)
         rows = self._rows_at_once(kernel, launch, width, strategies, may_fail=not step.job)
         traversal = Traversal(launch.rank, launch.in_rows, self._layouts, rows)
         return ScheduledStep(kernel, step.axes, traversal, width, strategies, step.job, step.arrays)
@@ -214,9 +224,10 @@ def _width(
     if reason := strategies.why_scalar or needs_one_lane(kernel, has_tiles):
         return Width(1, reason)
     methods = {strategy.method for strategy in strategies.of.values()}
-    return _given_width(options) or best_width(
+    width = _given_width(options) or best_width(
         kernel, *shape, options.target.lanes, has_tiles, methods
     )
+    return within_stack(width, kernel)
 
 
 def width_of_counting(schedule: Schedule) -> Width:

@@ -12,7 +12,7 @@ from treadle._ir import ops
 from treadle._ir.nodes import Function
 from treadle._ir.scalars import F32
 from treadle._llvm.target import Target
-from treadle._passes.reorder.jobs import Gather
+from treadle._passes.reorder.jobs import Gather, Sweep
 
 # Past this many instructions, SIMD code takes too long to compile for what it gains.
 _LARGEST_VECTORISED = 6000
@@ -31,8 +31,8 @@ _LARGEST_RECURRENCE, _MOST_QUADRUPLED = 600, 3
 _MOST_SCATTERING_LANES = 16
 # Past this, a whole group's local arrays would crowd the cache.
 _MOST_LOCAL_BYTES = 4096
-# All lanes walk their tiles together, so those gain from SIMD even beyond the first cache.
-_MOST_TILE_BYTES = 48 * 1024
+# All lanes walk their tiles together, so those gain from SIMD even beyond the cache.
+_MOST_TILE_BYTES, _MOST_GROUP_BYTES = 256 << 10, 1 << 20
 
 
 class Width(NamedTuple):
@@ -50,6 +50,13 @@ def needs_one_lane(kernel: Function, has_tiles: bool) -> str | None:
     if local_bytes(kernel) > (_MOST_TILE_BYTES if has_tiles else _MOST_LOCAL_BYTES):
         return "its local arrays are large"
     return None
+
+
+def within_stack(width: Width, kernel: Function) -> Width:
+    room = max(_MOST_GROUP_BYTES // max(local_bytes(kernel), 1), 1)
+    if width.lanes <= room:
+        return width
+    return Width(1 << (room.bit_length() - 1), "the tiles of more would crowd the stack")
 
 
 def best_width(
@@ -70,12 +77,14 @@ def best_width(
             return Width(4 * native, "four registers' worth hides the latency of its arithmetic")
         if work >= _INTENSE:
             return Width(2 * native, "two registers' worth hides the latency of its arithmetic")
-    if rank == 1 and not has_tiles and (chain := _recurrence_in(kernel)):
+    # Lanes that walk their own stretches of memory together have less in common if there are more.
+    walks_together = {ops.LOOP, ops.LANE_MIN} <= kernel.ops
+    if rank == 1 and not has_tiles and not walks_together and (chain := _recurrence_in(kernel)):
         if chain <= _MOST_QUADRUPLED and 4 * native <= _MOST_LANES:
             return Width(4 * native, "four registers' worth hides the latency of its recurrence")
         return Width(2 * native, "two registers' worth hides the latency of its recurrence")
     if in_rows and size <= _LARGEST_DOUBLED and not has_tiles:
-        if ops.LOOP in kernel.ops:
+        if ops.LOOP in kernel.ops and (methods or not walks_together):
             return Width(2 * native, "two registers' worth keeps its loops busy")
         if methods == {Method.RECORDS} and 2 * native <= _MOST_SCATTERING_LANES:
             return Width(2 * native, "two registers' worth halves the work of noting its sums")
@@ -103,12 +112,19 @@ def _recurrence_in(kernel: Function) -> int:
 
 
 def width_of_gather(kernel: Function, gather: Gather, native: int) -> Width:
-    # With more axes, rows may be too short for a wider group.
-    has_long_rows = len(gather.sources[0].maps) <= 2
+    # With more axes, rows may be too short for a wider group. Loops are better run for several
+    # rows.
     is_straight = all(instr.op is not ops.LOOP for instr in kernel.body.walk())
-    if has_long_rows and is_straight and len(gather.components) == 1:
+    if len(gather.sources[0].maps) <= (2 if is_straight else 1) and len(gather.components) == 1:
         return Width(2 * native, "two registers' worth hides the latency of its sum")
     return Width(native, "its sums fill the registers")
+
+
+def width_of_sweep(sweep: Sweep, usual: Width, native: int) -> Width:
+    terms = sum(len(ops.values_of(site)) for site in sweep.sources[0].sites)
+    if usual.lanes == native and terms == 1:
+        return Width(2 * native, "two registers' worth hides the latency of its sum")
+    return usual
 
 
 def room_for(width: Width, target: Target) -> int:

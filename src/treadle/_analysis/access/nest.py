@@ -26,6 +26,18 @@ def is_counted(loop: Instr) -> bool:
     return loop.args[0].type is I32 and loop.args[1] == loop.regions[0].yields[0] == TRUE
 
 
+def scalar_argument_loads(kernel: Function) -> list[Instr]:
+    """Under JAX a scalar argument is an array without axes, which the kernel loads as it starts."""
+    effects = effects_of(kernel)
+    written = effects.by(ops.STORE, *ops.ATOMICS)
+    return [
+        load
+        for load in kernel.body.instrs
+        if load.op is ops.LOAD and not load.args[0].type.ndim and load.args[0].source is None
+        if isinstance(load.args[1], Const) and not effects.roots_of(load.args[0]) & written
+    ]
+
+
 def sources_of(value: Value) -> Sequence[Value]:
     """What a value is chosen or computed from. That of a loop has none here."""
     instr = value.source
@@ -46,8 +58,7 @@ class Nest:
         self._variables: dict[Value, frozenset[Variable]] = dict.fromkeys(
             kernel.body.params, frozenset()
         )
-        self.scalar_arguments = 0  # A mask of those that travel in arrays.
-        self._written = effects_of(kernel).by(ops.STORE, *ops.ATOMICS)
+        self.argument_loads = scalar_argument_loads(kernel)
         self._survey(kernel.body, ())
 
     def variables(self, *values: Value) -> frozenset[Variable] | None:
@@ -107,14 +118,7 @@ class Nest:
         if kind is ops.TID:
             return frozenset([instr.attr] if instr.attr < self.rank else [])
         if kind is ops.LOAD:
-            # Under JAX a scalar argument is an array without axes.
-            array, offset, indices = ops.place_of(instr)
-            is_argument = array in self.kernel.body.params and isinstance(offset, Const)
-            roots = effects_of(self.kernel).roots_of(array)
-            if indices or not is_argument or roots & self._written:
-                return None
-            self.scalar_arguments |= roots
-            return frozenset()
+            return frozenset() if instr in self.argument_loads else None
         is_total = kind in _TOTAL or isinstance(kind, op.Arithmetic | op.Conversion)
         if is_total or (kind is ops.INDEX and instr.args[0].type is I32):
             return self.variables(*sources_of(result))

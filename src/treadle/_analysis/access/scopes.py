@@ -6,6 +6,7 @@ threads, 2 and up in nested loops.
 
 from collections.abc import Sequence
 
+from treadle._analysis.access.nest import scalar_argument_loads
 from treadle._ir import ops
 from treadle._ir.nodes import Const, Effect, Function, Instr, Region, Value
 
@@ -15,6 +16,7 @@ class Scopes:
         self._row_axis = row_axis
         self._levels: dict[Value, int] = dict.fromkeys(kernel.body.params, 0)
         self.loops_around: dict[Instr, tuple[Instr, ...]] = {}
+        self._arguments = scalar_argument_loads(kernel)
         self._survey(kernel.body, ())
 
     def level(self, values: Sequence[Value]) -> int:
@@ -41,6 +43,8 @@ class Scopes:
                 self._survey(inner, (*loops, instr) if op is ops.LOOP else loops)
             if op is ops.TID:
                 level = int(self._row_axis in (None, instr.attr))
+            elif instr in self._arguments:
+                level = 0
             elif op is ops.INDEX or (op.effect is Effect.PURE and not instr.regions):
                 level = here if op is ops.CALL else self.level(instr.args)
             else:

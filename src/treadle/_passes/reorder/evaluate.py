@@ -12,10 +12,14 @@ from treadle._ir.scalars import I32
 
 
 class Arguments(NamedTuple):
-    """What stands for a kernel's parameters and its launch's extents."""
+    """What stands for a kernel's parameters and its launch's extents.
+
+    `scalars` has the results of `Nest.argument_loads`, if those are at hand.
+    """
 
     params: Sequence[Value]
     extents: Sequence[Value]
+    scalars: Mapping[Value, Value] = {}
 
 
 class Evaluator:
@@ -34,6 +38,7 @@ class Evaluator:
         self.builder, self._nest, self._variables = builder, nest, variables
         self._extents = arguments.extents
         self._known = dict(zip(nest.kernel.body.params, arguments.params, strict=True))
+        self._known.update(arguments.scalars)
 
     def count(self, variable: Variable) -> Value:
         """How many values it takes."""

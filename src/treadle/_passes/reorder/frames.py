@@ -20,11 +20,13 @@ from treadle._passes.reorder.evaluate import Arguments, Evaluator
 class Facts:
     """Values of the planner. All must be known before the first `Frame` is made."""
 
-    def __init__(self, nest: Nest, extents: Sequence[Value]) -> None:
-        self.nest, self.extents = nest, extents
+    def __init__(
+        self, nest: Nest, extents: Sequence[Value], scalars: Mapping[Value, Value]
+    ) -> None:
+        self.nest, self.extents, self.scalars = nest, extents, scalars
         self.values: dict[Value, None] = {}
         self.planes: dict[Value, Value] = {}  # Where each staged value starts in the scratch.
-        self.add(*extents)
+        self.add(*extents, *scalars.values())
 
     def add(self, *values: Value) -> None:
         self.values.update({value: None for value in values if not isinstance(value, Const)})
@@ -41,7 +43,8 @@ class Frame:
         self._scratch, self.unset = Value(I64), Value(I64)
         self.usual = [*params, self._scratch, self.unset, *self._facts]
         self.builder = Builder([*self.own, *self.usual])
-        self.arguments = Arguments(params, list(map(self.fact, facts.extents)))
+        scalars = {original: self.fact(value) for original, value in facts.scalars.items()}
+        self.arguments = Arguments(params, list(map(self.fact, facts.extents)), scalars)
 
     def fact(self, value: Value) -> Value:
         return value if isinstance(value, Const) else self._copies[value]

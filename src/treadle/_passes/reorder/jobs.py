@@ -71,7 +71,11 @@ def jobs_in(
     for target in targets:
         sites = [atomic for atomics in target.classes for atomic in atomics]
         if _is_plain_sum(nest, target, sites) and _is_slow(nest, target, sites, strategies):
-            if job := _gather(nest, maps, sites) or _sweep(nest, sites):
+            sweep = _sweep(nest, sites)
+            # A sweep is best if its cells last for whole planes of the launch.
+            if sweep and nest.rank > 1 and nest.rank - 2 not in (_variables(nest, sites) or ()):
+                jobs.append(sweep)
+            elif job := _gather(nest, maps, sites) or sweep:
                 jobs.append(job)
     return jobs
 
@@ -141,12 +145,16 @@ def _has_short_rows(nest: Nest, gather: Gather) -> bool:
     return all(pivot is None or nest.is_short(pivot) for pivot in pivots)
 
 
+def _variables(nest: Nest, sites: Sequence[Instr]) -> frozenset[Variable] | None:
+    return nest.variables(*[x for site in sites for x in ops.place_of(site).operands])
+
+
 def _sweep(nest: Nest, sites: Sequence[Instr]) -> Sweep | None:
     loops, *others = {nest.loops_around(site) for site in sites}
-    variables = nest.variables(*[x for site in sites for x in ops.place_of(site).operands])
+    variables = _variables(nest, sites)
     if others or not loops or variables is None or nest.rank - 1 in variables:
         return None
-    if nest.rank + len(loops) > _MOST_AXES:
+    if nest.rank + len(loops) + 1 > _MOST_AXES:
         return None
     return Sweep([Source(loops, (), {site: [] for site in sites})])
 

@@ -28,6 +28,9 @@ _MOST_STRAYS = 64
 # Coordinates stay this far from overflowing.
 _FARTHEST = 1 << 30
 _MOST_STAGED_THREADS = 2.0**40
+# Beyond this many bytes, a thread may stage only twice what an element of each target holds.
+_MODEST_SCRATCH = 64 << 20
+_BLOCK_THREADS = 1 << 13
 # How many of a gather's terms take as long as one record.
 _ADVANTAGE = 4.0
 # Staged arrays start this far apart in their pages, so as not to compete for sets of the cache.
@@ -74,7 +77,8 @@ class Planner:
         self.extents = [builder.emit(ops.EXTENT, (), [I32], k)[0] for k in range(nest.rank)]
         self._arguments = Arguments(params, self.extents)
         self._evaluator = Evaluator(builder, nest, self._arguments)
-        self.facts = Facts(nest, self.extents)
+        scalars = [value for load in nest.argument_loads for value in load.results]
+        self.facts = Facts(nest, self.extents, {x: self._evaluator.of(x) for x in scalars})
         # The arrays that steps can fill, so that they need no zeroing.
         self.fillable: list[Value] = []
         self._applies: Value = TRUE
@@ -88,6 +92,28 @@ class Planner:
 
     def step_over(self, variables: Iterable[Variable]) -> None:
         self._step_extents += map(self._evaluator.count, variables)
+
+    def sweep_over(self, source: Source) -> Value:
+        """Gives the length of a block, along the outer one of the launch's last two axes.
+
+        All trips of the loops visit one block before the next, while it is in the cache.
+        """
+        apply, split = self.builder.apply, max(self._nest.rank - 2, 0)
+        length: Value = Const(I32, _BLOCK_THREADS)
+        for extent in self.extents[split + 1 :]:
+            length = apply(op.MAX, apply(op.DIV, length, extent), Const(I32, 1))
+        length = apply(op.MIN, length, self.extents[split])
+        blocks = apply(op.DIV, apply(op.SUB, self.extents[split], Const(I32, 1)), length)
+        counters = self._nest.variables_within(source.loops)[self._nest.rank :]
+        self._step_extents += [*self.extents[:split], apply(op.ADD, blocks, Const(I32, 1))]
+        self._step_extents += [
+            *map(self._evaluator.count, counters),
+            length,
+            *self.extents[split + 1 :],
+        ]
+        self._require(apply(op.LE, self.extents[split], Const(I32, _FARTHEST)))
+        self.facts.add(length)
+        return length
 
     def require_long(self, axis: int, least: int) -> None:
         self._prefer(self.builder.apply(op.LE, Const(I32, least), self.extents[axis]))
@@ -114,7 +140,7 @@ class Planner:
             (a, b), (c, d) = (self._bytes_of(params[k]) for k in pair)
             self._require(apply(op.OR, apply(op.LE, b, c), apply(op.LE, d, a)))
 
-    def stage(self, values: Sequence[Value]) -> None:
+    def stage(self, values: Sequence[Value], targets: Iterable[Value]) -> None:
         apply, threads = self.builder.apply, self._product(self.extents)
         for value in values:
             self._require(apply(op.LT, threads, Const(F64, _MOST_STAGED_THREADS)))
@@ -123,6 +149,8 @@ class Planner:
             size = apply(op.MUL, self.builder.convert(threads, I64), Const(I64, value.type.size))
             pages = apply(op.AND, apply(op.ADD, size, Const(I64, 4095)), Const(I64, -4096))
             self._scratch = apply(op.ADD, self._scratch, apply(op.ADD, pages, Const(I64, _SKEW)))
+        if sum(x.type.size for x in values) > 2 * sum(x.type.element_size for x in targets):
+            self._prefer(apply(op.LE, self._scratch, Const(I64, _MODEST_SCRATCH)))
 
     def box_for(self, gather: Gather, maps: Maps, lanes: int) -> Box:
         builder, apply = self.builder, self.builder.apply

@@ -68,6 +68,7 @@ class Replay(Rewriter):
         super().__init__(frame.builder)
         self._frame, self._source, self._slice, self._point = frame, source, slice, point
         self.copies.update(zip(frame.nest.kernel.body.params, frame.arguments.params, strict=True))
+        self.copies.update(frame.arguments.scalars)
         self.copies.update({x: value for x, value in point.items() if isinstance(x, Value)})
 
     def terms(self) -> Terms:
@@ -76,7 +77,7 @@ class Replay(Rewriter):
     def _run(self, region: Region) -> Terms:
         terms: Terms = {}
         for instr in region.instrs:
-            if instr in self._slice:
+            if instr in self._slice and instr not in self._frame.nest.argument_loads:
                 self.builder.span = instr.span
                 terms.update(self._step(instr))
             for result in instr.results:

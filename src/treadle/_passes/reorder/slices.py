@@ -19,7 +19,7 @@ from treadle._passes.reorder.jobs import Source
 # Rough costs, in SIMD instructions.
 _LOAD, _DIVISION, _STAGING, _REGISTER_SUM = 2, 6, 6, 12
 # For one term as a record, and if all the lanes add to one cell.
-_RECORD, _SHARED_RECORD = 50, 24
+_RECORD, _SHARED_RECORD = 40, 22
 # What one level of loops is taken to multiply the work by.
 _TRIPS = 32
 # For each thread.
@@ -145,7 +145,8 @@ class Slicer:
     def _cost_of_records(self, site: Instr) -> int:
         nest = self._nest
         is_shared = nest.rank - 1 not in (nest.variables(*ops.place_of(site).operands) or ())
-        each = _SHARED_RECORD if is_shared else _RECORD
+        shared = _SHARED_RECORD if nest.loops_around(site) else _REGISTER_SUM
+        each = shared if is_shared else _RECORD
         return int(_TRIPS ** len(nest.loops_around(site)) * each * len(ops.values_of(site)))
 
     def _cost_in_place(self, items: Iterable[Value | Instr]) -> int:
@@ -162,7 +163,12 @@ class Slicer:
         for source, slice in zip(sources, staging.slices, strict=True):
             own = sum(_cost(item) for item in slice if isinstance(item, Instr))
             own += _LOAD * len(slice.intersection(staging.staged))
-            cost += _TRIPS ** len(source.loops) * (own + _REGISTER_SUM * _terms_in(source))
+            # The sums of a vector leave too few registers for a loop.
+            is_crowded = (
+                source.free_variables(self._nest) and max(map(len, source.sites.values())) > 2
+            )
+            own += _REGISTER_SUM * _terms_in(source) * (2 if is_crowded else 1)
+            cost += _TRIPS ** len(source.loops) * own
         return cost
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from treadle._analysis.access.nest import Nest, Variable
+from treadle._analysis.access.nest import Nest
 from treadle._analysis.access.targets import Group, targets_of
 from treadle._analysis.effects import LOCAL, effects_of
 from treadle._analysis.strategies import LaunchFacts, choose_strategies
@@ -12,13 +12,13 @@ from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr
 from treadle._passes.dead_code import without_dead_code
 from treadle._passes.reorder.axes import best_order, renumbered
-from treadle._passes.reorder.frames import Facts, Frame
 from treadle._passes.reorder.gather import GatherWriter
-from treadle._passes.reorder.jobs import Gather, Job, Source, jobs_in, joined
+from treadle._passes.reorder.jobs import Gather, Job, jobs_in, joined
 from treadle._passes.reorder.maps import Maps
-from treadle._passes.reorder.planner import Planner
-from treadle._passes.reorder.replay import Replay, without_sums
-from treadle._passes.reorder.slices import Slice, Slicer
+from treadle._passes.reorder.planner import Box, Planner
+from treadle._passes.reorder.replay import without_sums
+from treadle._passes.reorder.slices import Slicer
+from treadle._passes.reorder.sweep import sweep
 
 # With these, threads are ordered, or reach memory that is no parameter's.
 _UNSUITABLE = {ops.FETCH, ops.PRINT, ops.WATCH, ops.DEVICE, ops.WRAP, ops.UNWRAP}
@@ -93,39 +93,25 @@ def _with_sums_apart(nest: Nest, planner: Planner, setting: Setting) -> list[Ste
     )
     # The variant tells only which arrays overlap those that get atomics.
     stored = effects_of(kernel).by(ops.STORE) & LOCAL - 1
-    planner.require_apart(stored, slicer.arrays_read(staging.slices) | nest.scalar_arguments)
-    planner.stage(staging.staged)
-    boxes = []
-    for job in jobs:
-        if isinstance(job, Gather):
-            boxes.append(planner.box_for(job, maps, setting.lanes))
-        else:
-            planner.step_over(_swept(nest, job.sources[0]))
+    planner.require_apart(stored, slicer.arrays_read(staging.slices))
     sites: set[Instr] = {site for source in sources for site in source.sites}
+    planner.stage(staging.staged, {site.args[0] for site in sites})
+    sizes = [
+        planner.box_for(job, maps, setting.lanes)
+        if isinstance(job, Gather)
+        else planner.sweep_over(job.sources[0])
+        for job in jobs
+    ]
     steps = [Step(without_sums(planner.facts, sites), tuple(range(nest.rank)))]
     remaining = iter(staging.slices)
-    for job in jobs:
+    for job, size in zip(jobs, sizes, strict=True):
         slices = [next(remaining) for _ in job.sources]
         targeted = {site.args[0] for source in job.sources for site in source.sites}
         arrays = tuple(k for k, param in enumerate(kernel.body.params) if param in targeted)
-        if isinstance(job, Gather):
-            box = boxes.pop(0)
-            writer = GatherWriter(planner.facts, job, box, slices, planner.fillable, launch.exact)
-            steps.append(Step(writer.kernel(), (-1,) * len(box.spans), job, arrays))
+        if isinstance(size, Box):
+            assert isinstance(job, Gather)
+            writer = GatherWriter(planner.facts, job, size, slices, planner.fillable, launch.exact)
+            steps.append(Step(writer.kernel(), (-1,) * len(size.spans), job, arrays))
         else:
-            axes = tuple(x if isinstance(x, int) else -1 for x in _swept(nest, job.sources[0]))
-            steps.append(Step(_sweep(planner.facts, job.sources[0], slices[0]), axes, job, arrays))
+            steps.append(Step(*sweep(planner.facts, job.sources[0], slices[0], size), job, arrays))
     return steps
-
-
-def _swept(nest: Nest, source: Source) -> list[Variable]:
-    """The loops go outside the launch's last two axes, so that a cell lasts for a whole plane."""
-    variables, inner = nest.variables_within(source.loops), max(nest.rank - 2, 0)
-    return [*variables[:inner], *variables[nest.rank :], *variables[inner : nest.rank]]
-
-
-def _sweep(facts: Facts, source: Source, slice: Slice) -> Function:
-    frame = Frame(facts)
-    point = {x: frame.builder.tid(axis) for axis, x in enumerate(_swept(facts.nest, source))}
-    Replay(frame, source, slice, point).terms()
-    return without_dead_code(frame.finish(facts.nest.kernel.name))
