@@ -15,8 +15,10 @@ constexpr int64_t kSinkSlack = 64;
 // The values that a sink of bundles holds. Compiled code drains before it lacks room for another.
 constexpr int64_t kBundledValues = 4096;
 constexpr int kWidestInWindow = 16;
-constexpr int kQueueLength = 512;
-// The values from one plane of a queue to the next. Not a power of two, as for a sink.
+// The runtime takes every 44th row in turn. With a power of two, those would often come from one
+// statement in neighbouring groups, and so wait for each other.
+constexpr int kQueueLength = 16 * 44;
+// The values from one plane of a queue to the next, with a cache line to spare.
 constexpr int kPlanePitch = 4 * kQueueLength + 16;
 
 enum class Scalar : uint8_t { i8, u8, i16, u16, i32, u32, i64, u64, f16, f32, f64 };

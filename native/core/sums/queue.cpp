@@ -12,6 +12,7 @@ constexpr int kRun = 8;  // Offsets are loaded this many at a time.
 // the queue is taken as a table, column by column. Four columns make a block.
 constexpr int kRows = 16, kColumns = kQueueLength / kRows;
 constexpr int kBlockColumns = kBlock / kRows, kBlocks = kQueueLength / kBlock;
+static_assert(kQueueLength % kBlock == 0);
 
 typedef uint64_t Masks __attribute__((vector_size(sizeof(Quad))));
 

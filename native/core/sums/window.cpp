@@ -22,7 +22,8 @@ constexpr int64_t kPriceInPlace = kPageCells / 4;
 constexpr uint64_t kCachedPages = 12;  // In a core's own cache.
 constexpr int kWaryQueues = 4;
 constexpr uint32_t kIdleSpacing = 16;
-static_assert(kQueueLength * kIdleSpacing <= kPageBytes / 2, "any window has these cells");
+static_assert(kQueueLength * kIdleSpacing <= kPageBytes - kWidestInWindow * kCellBytes,
+              "any window has these cells");
 constexpr uint32_t kMinusZero = 0x80000000;
 
 // Past the allowance, all workers' strips of doubles take half as much memory as the array.

@@ -26,7 +26,7 @@ SINK_SLACK = 64
 BUNDLED_VALUES = 4096
 WINDOW_START, WINDOW_SIZE, QUEUED, PATIENCE, QUEUE_OFFSETS, QUEUE_VALUES = 24, 28, 32, 36, 40, 48
 WIDEST_IN_WINDOW = 16
-QUEUE_LENGTH = 512
+QUEUE_LENGTH = 16 * 44
 PLANE_PITCH = 4 * QUEUE_LENGTH + 16
 
 # Updates for sums that meet other atomics. Their records are drained one by one, to keep order.
