@@ -323,14 +323,14 @@ Sink* Sums::open(int worker) noexcept {
 void Sums::drain(int worker, int64_t sink) noexcept {
   WorkerScratch& scratch = *state_->workers[worker];
   Sink& records = scratch.sinks[sink];
+  const SinkSpec& spec = (*state_->specs)[sink];
   WindowKeeper* const keeper = scratch.keepers[sink];
-  if (records.window.queued == kQueueLength) {
+  if (records.window.queued == queue_length(spec.width)) {
     state_->unless_failed([&] { keeper->add_queue(); });
     records.window.queued = 0;  // Even after a failure, or compiled code would overrun the queue.
   }
   const int count = static_cast<int>(std::exchange(records.count, 0));
   if (count == 0) return;
-  const SinkSpec& spec = (*state_->specs)[sink];
   if (is_ordered(spec)) {
     return state_->unless_failed([&] { scratch.ordered->apply(spec, records, count); });
   }

@@ -15,11 +15,15 @@ constexpr int64_t kSinkSlack = 64;
 // The values that a sink of bundles holds. Compiled code drains before it lacks room for another.
 constexpr int64_t kBundledValues = 4096;
 constexpr int kWidestInWindow = 16;
-// The runtime takes every 44th row in turn. With a power of two, those would often come from one
-// statement in neighbouring groups, and so wait for each other.
-constexpr int kQueueLength = 16 * 44;
+constexpr int kLongestQueue = 16 * 44;
+// The rows in a full queue. The runtime takes them a sixteenth of that apart, and with a power of
+// two, short vectors would often come from one statement and wait for each other. For other widths
+// it matters more to leave room in the first cache.
+constexpr int queue_length(int width) {
+  return width == 1 ? 256 : width == 3 || width == 4 ? kLongestQueue : 512;
+}
 // The values from one plane of a queue to the next, with a cache line to spare.
-constexpr int kPlanePitch = 4 * kQueueLength + 16;
+constexpr int kPlanePitch = 4 * kLongestQueue + 16;
 
 enum class Scalar : uint8_t { i8, u8, i16, u16, i32, u32, i64, u64, f16, f32, f64 };
 // The last two are for float adds that other atomics must see: sums/ordered.h.

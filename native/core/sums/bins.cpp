@@ -50,7 +50,7 @@ Pages Bins::take_rows(const Window& window) {
   const uint32_t* const offsets = window.offsets;
   const size_t last_size = size_in_plane(width_, 4 * (Planes - 1));
   const size_t row_bytes = Row::bytes(width_);
-  uint32_t regions[kQueueLength];
+  uint32_t regions[kLongestQueue];
   Pages reached;
   with_best_simd([&] { reached = classify(window, regions); });
   Bin *const bins = bins_, &nowhere = bins[sums_.regions()];

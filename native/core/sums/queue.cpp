@@ -10,9 +10,7 @@ constexpr int kRun = 8;  // Offsets are loaded this many at a time.
 
 // Neighbouring threads often hit rows that overlap, and each would wait for the other's store. So
 // the queue is taken as a table, column by column. Four columns make a block.
-constexpr int kRows = 16, kColumns = kQueueLength / kRows;
-constexpr int kBlockColumns = kBlock / kRows, kBlocks = kQueueLength / kBlock;
-static_assert(kQueueLength % kBlock == 0);
+constexpr int kRows = 16, kBlockColumns = kBlock / kRows;
 
 typedef uint64_t Masks __attribute__((vector_size(sizeof(Quad))));
 
@@ -88,7 +86,10 @@ class QueueAdder {
   }
 
  private:
-  static constexpr int kWidth = 4 * Quads + Rest, kStep = ByColumns ? kColumns : 1;
+  static constexpr int kWidth = 4 * Quads + Rest, kLength = queue_length(kWidth);
+  static constexpr int kColumns = kLength / kRows, kBlocks = kLength / kBlock;
+  static constexpr int kStep = ByColumns ? kColumns : 1;
+  static_assert(kLength % kBlock == 0);
 
   // Where a row of a block starts in the queue.
   static size_t position_of(int block, size_t row) {
@@ -125,7 +126,7 @@ class QueueAdder {
       const size_t column = ByColumns ? turn / kRows : 0;
       const size_t start = position_of(block, row) + column, noted = row * kBlockColumns + column;
       const size_t soon =
-          ByColumns ? row * kColumns + (start + 1) % kColumns : (start + kRows) % kQueueLength;
+          ByColumns ? row * kColumns + (start + 1) % kColumns : (start + kRows) % kLength;
       if (is_scattered) prefetch_run(sums, offsets + soon);
       size_t found[kRun];
 #pragma GCC unroll 8
@@ -240,7 +241,7 @@ bool add_float_queue(const FloatQueue& queue, bool expects_errors, Errors& error
 }
 
 void add_integer_queue(const uint32_t* offsets, const uint32_t* values, uint32_t* sums) {
-  for (int start = 0; start < kQueueLength; start += kRun) {
+  for (int start = 0; start < queue_length(1); start += kRun) {
     size_t found[kRun];
 #pragma GCC unroll 8
     for (int k = 0; k < kRun; ++k) found[k] = load_now(offsets[start + k]);

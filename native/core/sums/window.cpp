@@ -22,7 +22,7 @@ constexpr int64_t kPriceInPlace = kPageCells / 4;
 constexpr uint64_t kCachedPages = 12;  // In a core's own cache.
 constexpr int kWaryQueues = 4;
 constexpr uint32_t kIdleSpacing = 16;
-static_assert(kQueueLength * kIdleSpacing <= kPageBytes - kWidestInWindow * kCellBytes,
+static_assert(kLongestQueue * kIdleSpacing <= kPageBytes - kWidestInWindow * kCellBytes,
               "any window has these cells");
 constexpr uint32_t kMinusZero = 0x80000000;
 
@@ -187,7 +187,7 @@ void WindowKeeper::cover(Pages wanted) {
 
 void WindowKeeper::open(Pages pages, int overhang) {
   if (window_.offsets == nullptr) {
-    window_.offsets = table_.arena.array<uint32_t>(kQueueLength);
+    window_.offsets = table_.arena.array<uint32_t>(queue_length(width_));
     window_.values = table_.arena.array<char>(start_of_plane(width_ + 3) * kCellBytes);
   }
   window_.start = static_cast<uint32_t>(pages.first * kPageBytes - address_);
@@ -225,7 +225,7 @@ void WindowKeeper::add_integers(const Batch& batch) {
 }
 
 void WindowKeeper::add_queue() {
-  const int count = window_.queued;
+  const int count = window_.queued, length = queue_length(width_);
   credit_ += count * width_;
   if (is_binning_) {
     const Pages reached = bins_->take(window_);
@@ -237,11 +237,11 @@ void WindowKeeper::add_queue() {
   window_.queued = 0;
   auto* const values = static_cast<uint32_t*>(window_.values);
   // The rest of the queue adds nothing, to cells that do not wait for each other.
-  for (int r = count; r < kQueueLength; ++r) window_.offsets[r] = r * kIdleSpacing;
-  for (int first = 0; count < kQueueLength && first < width_; first += 4) {
+  for (int r = count; r < length; ++r) window_.offsets[r] = r * kIdleSpacing;
+  for (int first = 0; count < length && first < width_; first += 4) {
     uint32_t* const plane = values + start_of_plane(first);
     const int size = size_in_plane(width_, first);
-    std::fill(plane + count * size, plane + kQueueLength * size, errors_ ? kMinusZero : 0);
+    std::fill(plane + count * size, plane + length * size, errors_ ? kMinusZero : 0);
   }
   void* const sums = accumulators_of(covered_.first);
   if (!errors_) return add_integer_queue(window_.offsets, values, static_cast<uint32_t*>(sums));

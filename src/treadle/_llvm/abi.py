@@ -26,13 +26,17 @@ SINK_SLACK = 64
 BUNDLED_VALUES = 4096
 WINDOW_START, WINDOW_SIZE, QUEUED, PATIENCE, QUEUE_OFFSETS, QUEUE_VALUES = 24, 28, 32, 36, 40, 48
 WIDEST_IN_WINDOW = 16
-QUEUE_LENGTH = 16 * 44
-PLANE_PITCH = 4 * QUEUE_LENGTH + 16
+LONGEST_QUEUE = 16 * 44
+PLANE_PITCH = 4 * LONGEST_QUEUE + 16
 
 # Updates for sums that meet other atomics. Their records are drained one by one, to keep order.
 ORDERED_ADD = "ordered_add"
 SETTLE = "settle"
 IMMEDIATE = (ORDERED_ADD, SETTLE)
+
+
+def queue_length(width: int) -> int:
+    return {1: 256, 3: LONGEST_QUEUE, 4: LONGEST_QUEUE}.get(width, 512)
 
 
 class Sink(NamedTuple):

@@ -77,4 +77,4 @@ class Window:
         w.store(I32, offsets, one.element(places, queued, I32.size))
         queued = one.binary("add", I64, queued, str(w.lanes))
         one.store(I32, one.cast("trunc", I64, queued, I32), one.advance(self._header, abi.QUEUED))
-        return one.binary("icmp eq", I64, queued, str(abi.QUEUE_LENGTH))
+        return one.binary("icmp eq", I64, queued, str(abi.queue_length(len(values))))
