@@ -57,7 +57,6 @@ from treadle._pipeline.widths import (
     needs_one_lane,
     room_for,
     width_of_gather,
-    width_of_sweep,
     within_stack,
 )
 
@@ -167,8 +166,6 @@ class _Scheduler:
                 strategies.why_scalar = strategies.why_uncounted = "it is checked for races"
             shape = launch.rank, launch.in_rows
             width = _width(self._program, self._options, kernel, shape, strategies)
-            if step.job and not self._options.lanes:
-                width = width_of_sweep(step.job, width, self._options.target.lanes)
         rows = self._rows_at_once(kernel, launch, width, strategies, may_fail=not step.job)
         traversal = Traversal(launch.rank, launch.in_rows, self._layouts, rows)
         return ScheduledStep(kernel, step.axes, traversal, width, strategies, step.job, step.arrays)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from treadle._analysis.access.lanes import UNIFORM, Lanes
+from treadle._analysis.access.targets import is_float_sum
 from treadle._analysis.costs import intensity, mostly_gathers
 from treadle._analysis.effects import LOCAL, effects_of
 from treadle._analysis.liveness import most_live_values
@@ -12,7 +13,7 @@ from treadle._ir import ops
 from treadle._ir.nodes import Function
 from treadle._ir.scalars import F32
 from treadle._llvm.target import Target
-from treadle._passes.reorder.jobs import Gather, Sweep
+from treadle._passes.reorder.jobs import Gather
 
 # Past this many instructions, SIMD code takes too long to compile for what it gains.
 _LARGEST_VECTORISED = 6000
@@ -88,6 +89,9 @@ def best_width(
             return Width(2 * native, "two registers' worth keeps its loops busy")
         if methods == {Method.RECORDS} and 2 * native <= _MOST_SCATTERING_LANES:
             return Width(2 * native, "two registers' worth halves the work of noting its sums")
+        sums = [ops.values_of(x) for x in kernel.body.walk() if is_float_sum(x)]
+        if methods == {Method.PARTIALS} and sum(map(len, sums)) == 1:
+            return Width(2 * native, "two registers' worth hides the latency of its sum")
     return Width(native, "that fills a register")
 
 
@@ -118,13 +122,6 @@ def width_of_gather(kernel: Function, gather: Gather, native: int) -> Width:
     if len(gather.sources[0].maps) <= (2 if is_straight else 1) and len(gather.components) == 1:
         return Width(2 * native, "two registers' worth hides the latency of its sum")
     return Width(native, "its sums fill the registers")
-
-
-def width_of_sweep(sweep: Sweep, usual: Width, native: int) -> Width:
-    terms = sum(len(ops.values_of(site)) for site in sweep.sources[0].sites)
-    if usual.lanes == native and terms == 1:
-        return Width(2 * native, "two registers' worth hides the latency of its sum")
-    return usual
 
 
 def room_for(width: Width, target: Target) -> int:
