@@ -49,7 +49,7 @@ class _Writer:
         self.counters, self.numbers, self.lines, self.depth = [], [], [], 1
         self.ndims = {name: rng.randint(1, max(self.rank, 2)) for name in ("x", "y", "a", "b")}
         self.has_vectors = self.real == "float" and rng.random() < 0.25
-        # Most arrays keep one variable to an axis, or no gather could be made.
+        self.has_filter = rng.random() < 0.15  # Then `a` gets only its weights' sums.
         self.columns = rng.random() < 0.15
 
     def line(self, text):
@@ -81,6 +81,9 @@ class _Writer:
             indices.append(rng.choice(kinds).format(r=r, n=n, d=rng.choice([1, 1, 2, 3])))
         return f"{array}[{', '.join(indices)}]"
 
+    def window(self):
+        return ", ".join([*["0"] * (self.ndims["x"] - 1), f"{self.threads[-1]} + tap"])
+
     def number(self, depth=0):
         rng, roll = self.rng, self.rng.random()
         if roll < 0.35 and self.numbers:
@@ -96,7 +99,7 @@ class _Writer:
         return rng.choice([*tests, f"{self.number(2)} > 0.0", f"{variable} % 2 == 0"])
 
     def add(self):
-        target = self.rng.choice("aab")
+        target = self.rng.choice("b" if self.has_filter else "aab")
         if target == "a" or not self.has_vectors:
             return self.line(f"{self.place(target)} {self.rng.choice('+-')}= {self.number()}")
         if self.rng.random() < 0.3:
@@ -140,6 +143,10 @@ class _Writer:
     def source(self):
         self.line(f"{', '.join(self.threads)} = wp.tid()")
         self.statements(self.rng.randint(1, 5))
+        if self.has_filter:
+            with self.block("for tap in range(few):", "tap"):
+                taps = self.rng.choices(["tap", "1", "tap + shift", "i"], k=self.ndims["a"] - 1)
+                self.line(f"a[{', '.join([*taps, 'tap'])}] += {self.number()} * x[{self.window()}]")
         self.add()
         types = {**dict.fromkeys([*self.ndims, "own"], self.real)}
         types["b"] = "wp.vec3" if self.has_vectors else self.real
