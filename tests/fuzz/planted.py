@@ -6,10 +6,10 @@ import time
 from unittest import mock
 
 from fuzz import runner
-from treadle._analysis import lanes
+from treadle._analysis.access import lanes
 from treadle._autodiff import transpose
 from treadle._frontend import operators, references, tiles
-from treadle._llvm import atomics
+from treadle._llvm import partials
 from treadle._pipeline import program
 
 
@@ -33,7 +33,9 @@ def in_transposer(comparison, case):
 
 def in_exact_sum(comparison, case):
     """Partial sums of float64 drop their rounding errors."""
-    with mock.patch.object(atomics, "_rounding_error", lambda w, *_: w.constant(atomics.F64, 0.0)):
+    with mock.patch.object(
+        partials, "_rounding_error", lambda w, *_: w.constant(partials.F64, 0.0)
+    ):
         return runner.compare(comparison, case)
 
 
