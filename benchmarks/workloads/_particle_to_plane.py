@@ -5,13 +5,7 @@ import itertools
 import numpy as np
 
 from benchmarks.language import wp
-
-
-@wp.func
-def spline_weights(t: float):
-    return wp.vec3(
-        0.5 * (1.5 - t) * (1.5 - t), 0.75 - (t - 1.0) * (t - 1.0), 0.5 * (t - 0.5) * (t - 0.5)
-    )
+from benchmarks.workloads.particle_to_grid import spline_weights
 
 
 @wp.kernel

@@ -11,8 +11,6 @@
 namespace treadle {
 namespace {
 
-constexpr uint64_t kMostRetainedBytes = uint64_t{256} << 20;
-
 enum Result { kApplies, kScratchBytes, kFilled, kFirstExtent };
 
 // Gives the bits of the arrays that stay unset.
@@ -65,7 +63,7 @@ bool run_reordered(const Plan& plan, const uint64_t* args, size_t words, const U
     extents += rank;
   }
   scratch.reset();
-  if (results[kScratchBytes] > kMostRetainedBytes) sums::Loan::release_idle();
+  if (results[kScratchBytes] > uint64_t{sums::kMostRetainedBytes}) sums::Loan::release_idle();
   return true;
 }
 

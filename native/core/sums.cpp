@@ -18,7 +18,6 @@ using namespace sums;
 
 namespace {
 
-constexpr int64_t kMostRetainedBytes = int64_t{256} << 20;
 constexpr int kMostRetainedStates = 16;
 
 // Rough costs of merging, in nanoseconds, and the least that is worth another thread.

@@ -14,6 +14,8 @@
 namespace treadle::sums {
 
 constexpr size_t kCacheLine = 64;
+// What may be kept for the next launch.
+constexpr int64_t kMostRetainedBytes = int64_t{256} << 20;
 
 int64_t held_bytes();
 int64_t peak_bytes();

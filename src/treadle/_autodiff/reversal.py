@@ -14,7 +14,7 @@ from collections.abc import Callable, Sequence
 
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
-from treadle._ir.builder import TRUE, ZERO, Builder
+from treadle._ir.builder import ZERO, Builder
 from treadle._ir.nodes import Buffer, Const, Value
 from treadle._ir.ops import Place
 from treadle._ir.rewriter import fresh
@@ -26,15 +26,7 @@ _SHORTEST_BLOCK = 32
 _STACK = ops.Subscript(0, "the checkpoints of this loop")
 
 Step = Callable[[Value, list[Value]], Sequence[Value]]
-
-
 Undo = Callable[[Value, list[Value], list[Value]], Sequence[Value]]
-
-
-def repeat(builder: Builder, count: Value, first: Sequence[Value], step: Step) -> list[Value]:
-    with builder.region(fresh([count, *first])) as body:
-        body.yields = [TRUE, *step(body.params[0], body.params[1:])]
-    return builder.loop(count, TRUE, first, body)
 
 
 def backwards(
@@ -77,8 +69,8 @@ def backwards(
             return undo(trip_at(start, k), parts, carried)
 
         count = builder.convert(count, I32)
-        repeat(builder, count, state, remember)
-        return repeat(builder, count, last, recall)
+        builder.repeat(count, state, remember)
+        return builder.repeat(count, last, recall)
 
     nought, one = Const(type, 0), Const(type, 1)
     if is_short:
@@ -99,7 +91,7 @@ def backwards(
 
     def skip(number: Value, state: list[Value]) -> Sequence[Value]:
         start, count = bounds(number)
-        return repeat(builder, count, state, lambda k, state: advance(trip_at(start, k), state))
+        return builder.repeat(count, state, lambda k, state: advance(trip_at(start, k), state))
 
     stack = _Checkpoints(builder, type, first, skip)
 
@@ -107,7 +99,7 @@ def backwards(
         state, depth = stack.state_at(number := apply(op.SUB, whole, undone), carried[0])
         return [depth, *block(*bounds(number), state, carried[1:])]
 
-    return repeat(builder, blocks, [ZERO, *last], step)[1:]
+    return builder.repeat(blocks, [ZERO, *last], step)[1:]
 
 
 class _Checkpoints:
@@ -151,7 +143,7 @@ class _Checkpoints:
             def step(taken: Value, state: list[Value]) -> Sequence[Value]:
                 return self.advance(apply(op.ADD, position, taken), state)
 
-            entry = [apply(op.ADD, position, steps), *repeat(builder, steps, state, step)]
+            entry = [apply(op.ADD, position, steps), *builder.repeat(steps, state, step)]
             self._keep(depth, entry)
             body.yields = [apply(op.LT, entry[0], wanted), depth, *entry]
         enter = apply(op.LT, first[1], wanted)

@@ -17,7 +17,7 @@ from treadle._autodiff.claims import is_store
 from treadle._autodiff.cotangents import Cotangent, summed
 from treadle._autodiff.forward import refusal
 from treadle._autodiff.recording import is_linear, record
-from treadle._autodiff.reversal import backwards, repeat
+from treadle._autodiff.reversal import backwards
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import FALSE, TRUE, Builder
@@ -355,7 +355,7 @@ class _Transposer:
             first, remembered = [args[k + 2] for k in kept], list(map(kept.index, read))
             results = backwards(builder, trips, first, advance, remembered, carried, undo)
         else:
-            results = repeat(builder, trips, carried, undo_last)
+            results = builder.repeat(trips, carried, undo_last)
         totals = results[len(last) :]
         for value, *parts in zip(outer, totals[::2], totals[1::2], strict=True):
             if value in reached:

@@ -6,7 +6,7 @@ that one's results. Nothing here changes a rounding.
 
 import contextlib
 import math
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 from treadle._diagnostics import Span
@@ -256,6 +256,18 @@ class Builder:
             return list(first)
         types = [value.type for value in first]
         return self._append(ops.LOOP, (count, enter, *first), types, None, (body,))
+
+    def repeat(
+        self,
+        count: Value,
+        first: Sequence[Value],
+        step: Callable[[Value, list[Value]], Sequence[Value]],
+    ) -> list[Value]:
+        """A loop of `count` trips. `step` takes a trip and its values, and gives the next
+        trip's."""
+        with self.region([Value(value.type) for value in (count, *first)]) as body:
+            body.yields = [TRUE, *step(body.params[0], body.params[1:])]
+        return self.loop(count, TRUE, first, body)
 
     def finish(self, yields: Sequence[Value] = ()) -> Region:
         self.body.yields = list(yields)

@@ -11,11 +11,8 @@ from treadle._llvm.addresses import Address
 from treadle._llvm.atomics import combine
 from treadle._llvm.llvm import Writer
 from treadle._llvm.operands import Operand
+from treadle._passes.reorder.running_sums import HIGHEST_LEAST, WIDEST_RATIO
 
-# These are float32 bits. A sum is exact if its magnitudes total under 2**28 times the least.
-_WIDEST_RATIO = 28 << 23
-# The least starts here, so that magnitudes that overflow fail that test too.
-_HIGHEST_LEAST = (127 + 99) << 23
 # Raising the total by this at each add makes up for its own rounding.
 _GROWTH = 1 + 2.0**-22
 
@@ -65,7 +62,7 @@ class Partials:
         ]
         self._bounds = []
         if self._is_sum and cell is not F64:
-            starts = (F32, w.constant(F32, 0)), (I32, w.constant(I32, _HIGHEST_LEAST))
+            starts = (F32, w.constant(F32, 0)), (I32, w.constant(I32, HIGHEST_LEAST))
             self._bounds = [
                 [w.body.allocate(w.type(t), x) for t, x in starts] for _ in range(width)
             ]
@@ -115,7 +112,7 @@ class Partials:
             least = w.intrinsic("umin", I32, w.load(I32, least_slot), below)
             # A NaN may have any sign, but then the sum is NaN whatever else is lost.
             ratio = w.binary("sub", I32, w.cast("bitcast", F32, total, I32), least)
-            tests.append(w.binary("icmp slt", I32, ratio, w.constant(I32, _WIDEST_RATIO)))
+            tests.append(w.binary("icmp slt", I32, ratio, w.constant(I32, WIDEST_RATIO)))
             alone.append((size, below))
             together.append((total, least))
 
@@ -128,7 +125,7 @@ class Partials:
             nowhere = w.constant(I64, 0)
             self._emit(addresses, [sums], w.binary("icmp ne", I64, addresses, nowhere))
             self._write([terms])
-            highest = w.constant(I32, _HIGHEST_LEAST)
+            highest = w.constant(I32, HIGHEST_LEAST)
             self._write_bounds([(x, w.intrinsic("umin", I32, y, highest)) for x, y in alone])
 
         w.body.either(w.all_of(I32, tests), go_on, restart, expected=True)
@@ -182,7 +179,7 @@ class Partials:
         self._emit(addresses, self._read(), w.binary("icmp ne", I64, addresses, nowhere))
         self._write([[self._empty] * len(row) for row in self._rows])
         self._write_bounds(
-            [(w.constant(F32, 0), w.constant(I32, _HIGHEST_LEAST))] * len(self._bounds)
+            [(w.constant(F32, 0), w.constant(I32, HIGHEST_LEAST))] * len(self._bounds)
         )
         w.store(I64, nowhere, self._addresses)
 

@@ -17,12 +17,11 @@ from typing import NamedTuple
 from treadle._analysis.access.edges import (
     Odds,
     Slopes,
-    argument_loads,
     odds_of_less,
     usual_outcomes,
 )
 from treadle._analysis.access.forms import factors_of
-from treadle._analysis.access.nest import is_counted
+from treadle._analysis.access.nest import argument_loads, is_counted
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import ZERO
@@ -177,7 +176,7 @@ class _Specialise(Rewriter):
     def __init__(self, kernel: Function, rank: int) -> None:
         super().__init__(builder_like(kernel))
         self._outcomes = usual_outcomes(kernel, rank)
-        self._arguments = argument_loads(kernel, rank)
+        self._arguments = set(argument_loads(kernel, [rank - 1]))
         self._slopes = Slopes(rank, self.builder.body.params)
         self.stretch = _Stretch(kernel, self.builder.body.params, self._slopes, rank)
         self.kept: dict[Instr, Instr] = {}

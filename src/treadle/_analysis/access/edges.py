@@ -8,8 +8,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from treadle._analysis.access.forms import Forms
-from treadle._analysis.access.nest import is_counted
-from treadle._analysis.effects import effects_of
+from treadle._analysis.access.nest import argument_loads, is_counted
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import TRUE
@@ -93,20 +92,6 @@ class Slopes:
         return self._is_fixed[value]
 
 
-def argument_loads(kernel: Function, rank: int) -> set[Instr]:
-    """The loads of scalar arguments that travel in memory. Only those have no checked index."""
-    effects, loads = effects_of(kernel), set()
-    written = effects.by(ops.STORE, *ops.ATOMICS)
-    for instr in kernel.body.instrs:
-        if instr.op is ops.LOAD and instr.args[0].source is None:
-            array, offset, indices = ops.place_of(instr)
-            axes = [x.source.attr for x in indices if x.source and x.source.op is ops.TID]
-            is_fixed = len(axes) == len(indices) and rank - 1 not in axes
-            if is_fixed and isinstance(offset, Const) and not effects.roots_of(array) & written:
-                loads.add(instr)
-    return loads
-
-
 def odds_of_less(slopes: Slopes, a: Value, b: Value) -> Odds:
     """For `a < b`, where at most one of them changes along a row."""
     left, right = slopes.of(a), slopes.of(b)
@@ -171,7 +156,7 @@ def _demands(condition: Value, holds: bool) -> list[Outcome] | None:
 def usual_outcomes(kernel: Function, rank: int) -> dict[Instr, bool]:
     """The comparisons to bet on. A poor bet needs most of the kernel's work to hang on it."""
     slopes, outcomes = Slopes(rank, kernel.body.params), dict[Instr, bool]()
-    slopes.fix(value for load in argument_loads(kernel, rank) for value in load.results)
+    slopes.fix(value for load in argument_loads(kernel, [rank - 1]) for value in load.results)
     for instr in kernel.body.walk():
         if instr.op is ops.LOOP and is_counted(instr):
             slopes.enter(instr.regions[0].params[0], instr.args[0])

@@ -3,7 +3,7 @@
 Those are the nest's *variables*. A loop is one only if every thread makes the same trips.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 from treadle._analysis.access.forms import Forms
 from treadle._analysis.effects import effects_of
@@ -26,16 +26,28 @@ def is_counted(loop: Instr) -> bool:
     return loop.args[0].type is I32 and loop.args[1] == loop.regions[0].yields[0] == TRUE
 
 
-def scalar_argument_loads(kernel: Function) -> list[Instr]:
-    """Under JAX a scalar argument is an array without axes, which the kernel loads as it starts."""
-    effects = effects_of(kernel)
+def argument_loads(kernel: Function, varying_axes: Container[int]) -> list[Instr]:
+    """The loads of scalar arguments that travel in memory, and do not change along these axes.
+
+    Only those have no checked index. A batch gives them an axis.
+    """
+    effects, loads = effects_of(kernel), []
     written = effects.by(ops.STORE, *ops.ATOMICS)
-    return [
-        load
-        for load in kernel.body.instrs
-        if load.op is ops.LOAD and not load.args[0].type.ndim and load.args[0].source is None
-        if isinstance(load.args[1], Const) and not effects.roots_of(load.args[0]) & written
-    ]
+    for instr in kernel.body.instrs:
+        if instr.op is ops.LOAD and instr.args[0].source is None:
+            array, offset, indices = ops.place_of(instr)
+            is_fixed = all(
+                x.source and x.source.op is ops.TID and x.source.attr not in varying_axes
+                for x in indices
+            )
+            if is_fixed and isinstance(offset, Const) and not effects.roots_of(array) & written:
+                loads.append(instr)
+    return loads
+
+
+def scalar_argument_loads(kernel: Function) -> list[Instr]:
+    """Those that are the same for the whole launch."""
+    return [load for load in argument_loads(kernel, ()) if not load.args[0].type.ndim]
 
 
 def sources_of(value: Value) -> Sequence[Value]:

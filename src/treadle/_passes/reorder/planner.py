@@ -84,14 +84,11 @@ class Planner:
         self._applies: Value = TRUE
         self._scratch: Value = Const(I64, 0)
         self._filled: Value = Const(I64, 0)
-        self._step_extents: list[Value] = []
+        self._step_extents = list(self.extents)  # The first step has the launch's.
 
     def finish(self) -> Function:
         results = [self._applies, self._scratch, self._filled, *self._step_extents]
         return Function("planner", self.builder.finish([*results, *self.facts.values]))
-
-    def step_over(self, variables: Iterable[Variable]) -> None:
-        self._step_extents += map(self._evaluator.count, variables)
 
     def sweep_over(self, source: Source) -> Value:
         """Gives the length of a block, along the outer one of the launch's last two axes.
@@ -119,7 +116,7 @@ class Planner:
         self._prefer(self.builder.apply(op.LE, Const(I32, least), self.extents[axis]))
 
     def require_trips(self, sources: Iterable[Source]) -> None:
-        """Each loop must run, and no index that rises with the variables may overflow."""
+        """Each loop must run, and the nest's points must be few enough to count."""
         for loop in dict.fromkeys(loop for source in sources for loop in source.loops):
             self._require(self.builder.apply(op.LT, ZERO, self._evaluator.of(loop.args[0])))
         for source in sources:
@@ -293,8 +290,8 @@ class Planner:
         return Span(*builder.loop(builder.convert(count, I32), TRUE, span, body))
 
     def _most_terms(self, gather: Gather, stretches: dict[AxisMap, Stretch]) -> Value:
-        apply, total = self.builder.apply, Const(F64, 1)
-        terms: Value = total
+        apply = self.builder.apply
+        terms: Value = Const(F64, 1)  # The cell's own value.
         for source in gather.sources:
             counts = [apply(op.ADD, stretches[map].strays, Const(I32, 1)) for map in source.maps]
             counts += map(self._evaluator.count, source.free_variables(self._nest))

@@ -8,7 +8,6 @@ from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import TRUE, ZERO, Builder
 from treadle._ir.nodes import Const, Region, Value
-from treadle._ir.rewriter import fresh
 from treadle._ir.scalars import I32
 from treadle._passes.reorder.evaluate import all_of, is_within, times
 from treadle._passes.reorder.frames import Frame
@@ -41,14 +40,6 @@ def only_if(builder: Builder, condition: Value, state: State, step: Callable[[],
     otherwise = Region()
     otherwise.yields = list(state)
     return builder.branch(condition, then, otherwise)
-
-
-def _repeat(
-    builder: Builder, count: Value, state: State, step: Callable[[Value, State], State]
-) -> State:
-    with builder.region(fresh([count, *state])) as body:
-        body.yields = [TRUE, *step(body.params[0], body.params[1:])]
-    return builder.loop(count, TRUE, state, body)
 
 
 class Points:
@@ -96,7 +87,7 @@ class Points:
                 return only_if(builder, reaches, state, lambda: along(axes[1:], state))
 
             count = builder.apply(op.ADD, stretch.strays, Const(I32, int(tries_stretch)))
-            return _repeat(builder, count, state, step)
+            return builder.repeat(count, state, step)
 
         return along(looped, state)
 
@@ -132,8 +123,8 @@ class Points:
                 return self._at(point, TRUE, state)
             variable = free[len(point)]
             count = self._frame.evaluator().count(variable)
-            return _repeat(
-                builder, count, state, lambda k, state: over({**point, variable: k}, state)
+            return builder.repeat(
+                count, state, lambda k, state: over({**point, variable: k}, state)
             )
 
         return only_if(builder, usually(builder, is_inside), state, lambda: over({}, state))

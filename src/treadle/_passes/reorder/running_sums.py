@@ -14,6 +14,10 @@ from treadle._passes.reorder.evaluate import all_of
 
 # Up to this many terms, a float32 sum of magnitudes is short of the truth by under a quarter.
 MOST_TERMS = 1 << 22
+# These are float32 bits. A sum is exact if its magnitudes total under 2**28 times the least.
+WIDEST_RATIO = 28 << 23
+# With this cap on the least, magnitudes that overflow fail that test too.
+HIGHEST_LEAST = (127 + 99) << 23
 
 
 class RunningSum:
@@ -62,10 +66,9 @@ class _InFloat64(RunningSum):
 
     def is_exact(self, state: Sequence[Value]) -> Value:
         convert, (_, size, least) = self.builder.convert, state
-        # With a cap on the least, magnitudes that have overflowed fail too.
-        least = self.apply(op.MIN, least, Const(U32, (127 + 99) << 23))
+        least = self.apply(op.MIN, least, Const(U32, HIGHEST_LEAST))
         ratio = self.apply(op.SUB, convert(size, I32, op.BITCAST), convert(least, I32))
-        return self.apply(op.LT, ratio, Const(I32, 28 << 23))
+        return self.apply(op.LT, ratio, Const(I32, WIDEST_RATIO))
 
     def rounds_alike(self, state: Sequence[Value], terms: Value) -> Value:
         """Ziv's test. Each add, and this test's own, is off by 2**-53 of the magnitudes at most."""

@@ -59,7 +59,6 @@ def reordered(kernel: Function, setting: Setting) -> Reordering | None:
     if is_turned := order != tuple(range(launch.rank)):
         nest = Nest(renumbered(kernel, [order.index(k) for k in range(launch.rank)]), launch.rank)
     planner = Planner(nest, launch.forced == "reordered")
-    planner.step_over(range(launch.rank))
     if is_turned:
         planner.require_long(launch.rank - 1, setting.lanes)
     steps = []
