@@ -13,6 +13,8 @@ _cache = tempfile.mkdtemp(prefix="treadle-tests-")
 atexit.register(shutil.rmtree, _cache, ignore_errors=True)
 os.environ["TREADLE_CACHE_DIR"] = _cache
 os.environ["TREADLE_VERIFY"] = "1"
+# Or which code a test runs would depend on the tests before it. test_drafts.py turns them on.
+os.environ["TREADLE_DRAFT_CODE"] = "0"
 # The CPU's tests and their subprocesses meet a machine with no GPU.
 os.environ["TREADLE_CUDA_DRIVER"] = os.path.join(_cache, "no-driver")
 

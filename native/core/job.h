@@ -49,7 +49,7 @@ struct Job {
 
   // The threads in each stretch that has to run in order.
   int64_t serial_block() const {
-    return count_threads(args + plan.rank - step.serial_axes, step.serial_axes);
+    return count_threads(args + plan.rank - serial_axes, serial_axes);
   }
 
   const Plan& plan;
@@ -58,6 +58,7 @@ struct Job {
   const size_t words;  // In `args`.
   const int64_t threads;
   const int workers;
+  int serial_axes = step.serial_axes;
   Interruption* const interruption = Interruption::current();
   std::optional<Sums> sums;
   Report report;

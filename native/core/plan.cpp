@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "core/job.h"
+#include "core/keys.h"
 #include "core/profile.h"
 #include "core/ready_thread.h"
 #include "core/reordering.h"
@@ -26,6 +27,8 @@ constexpr double kSlowProbeNs = 50'000;
 constexpr double kSlowGroupNs = 200'000;
 // Whole rows are dealt out only if each worker gets this many lots of them, to even out the work.
 constexpr int64_t kLeastRowUnits = 4;
+// A thread that takes less than this would not repay a look at its key.
+constexpr double kKeyedNs = 20;
 
 bool is_brief(const Step& step, int64_t threads) {
   return !step.has_loops && expected_ns(step, threads) < kBriefNs;
@@ -132,6 +135,11 @@ class Scheduler {
   const uint32_t units_;
 };
 
+bool is_worth_keys(const Job& job) {
+  return job.workers > 1 && expected_ns(job.step, job.threads) >= 2 * kShareNs &&
+         job.step.pace.ns_per_thread() * job.threads >= kKeyedNs * job.args[0];
+}
+
 void merge(Sums& sums) {
   const int parts = sums.prepare_merge();
   if (parts == 1) sums.merge();
@@ -142,6 +150,7 @@ std::optional<Failure> run_step(const Plan& plan, const Step& step, const uint64
                                 size_t words, int64_t threads) {
   Job job(plan, step, args, words, threads);
   JobWorker caller(job, 0);
+  if (step.list_keys && !(is_worth_keys(job) && has_distinct_keys(job))) job.serial_axes = plan.rank;
   if (is_brief(step, threads)) {
     caller.run(0, threads);
   } else {

@@ -27,6 +27,8 @@ struct Step {
   // In a reordering, for each of the step's own axes: the launch's, or -1 if it is none of them.
   std::vector<int> axes = {};
   int rows = 1;  // It is fastest on chunks that are a multiple of this many whole rows.
+  // If present, all axes run in order unless core/keys.h finds that they need not.
+  Entry list_keys = nullptr;
 };
 
 // The same launch as steps with extents of their own. core/reordering.h runs it.

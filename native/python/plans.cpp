@@ -74,7 +74,7 @@ void init_slots(Slots* self, uintptr_t count_entry, std::vector<Counter> counter
 
 void init_step(Step* self, uintptr_t entry, int granule, float cost, int serial_axes,
                std::vector<SinkSpec> sinks, bool has_loops, std::optional<Slots> slots,
-               std::vector<int> axes, int rows) {
+               std::vector<int> axes, int rows, uintptr_t list_keys) {
   require(rows > 0, "`rows` must be positive");
   require(entry != 0, "`entry` must be the address of a function");
   require(granule > 0, "`granule` must be positive");
@@ -82,7 +82,7 @@ void init_step(Step* self, uintptr_t entry, int granule, float cost, int serial_
   require(serial_axes >= 0, "`serial_axes` must not be negative");
   new (self) Step{reinterpret_cast<Entry>(entry), granule, serial_axes, has_loops,
                   std::move(sinks), std::move(slots), Pace(std::max(cost, kLeastNsPerThread)),
-                  std::move(axes), rows};
+                  std::move(axes), rows, reinterpret_cast<Entry>(list_keys)};
 }
 
 void init_reordering(Reordering* self, uintptr_t planner, int facts, std::vector<Step> steps,
@@ -92,7 +92,8 @@ void init_reordering(Reordering* self, uintptr_t planner, int facts, std::vector
   require(fillable.size() <= kMostFillable, "`fillable` must have at most 32 arrays");
   for (const Step& step : steps) {
     require(!step.axes.empty() && step.axes.size() <= kMaxRank, "a step must have 1 to 12 axes");
-    require(step.serial_axes == 0 && !step.slots, "a reordered step cannot run in order");
+    require(step.serial_axes == 0 && !step.slots && !step.list_keys,
+            "a reordered step cannot run in order");
   }
   new (self) Reordering{reinterpret_cast<Reordering::Planner>(planner), facts, std::move(steps),
                         std::move(fillable)};
@@ -220,7 +221,7 @@ void bind_plans(nb::module_& m) {
   nb::class_<Step>(m, "Step").def("__init__", init_step, "entry"_a, "granule"_a, "cost"_a,
                                   "serial_axes"_a, "sinks"_a, "has_loops"_a = true,
                                   "slots"_a = nb::none(), "axes"_a = std::vector<int>(),
-                                  "rows"_a = 1);
+                                  "rows"_a = 1, "list_keys"_a = 0);
   nb::class_<Reordering>(m, "Reordering")
       .def("__init__", init_reordering, "planner"_a, "facts"_a, "steps"_a, "fillable"_a);
   nb::class_<Site>(m, "Site").def("__init__", init_site, "exception"_a, "text"_a, "formats"_a);

@@ -90,7 +90,7 @@ from treadle._devices.streams import (
 )
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Function, func
-from treadle._frontend.rules import adjoint, func_grad, func_replay
+from treadle._frontend.rules import adjoint, func_grad, func_jvp, func_replay
 from treadle._geometry.hash_grid import HashGrid
 from treadle._jax.api import (
     JaxCallableGraphMode,
@@ -103,6 +103,7 @@ from treadle._kernel import Kernel, kernel, overload
 from treadle._launch import Launch, get_suggested_block_size, launch, launch_tiled
 from treadle._library.custom_gradients import grad
 from treadle._options import get_module_options, set_module_options
+from treadle._pipeline.drafts import finish_compiling
 from treadle._profiling import profile
 from treadle._runtime.stepping import debug_thread
 from treadle._trace.control import capture_if, capture_while, is_conditional_graph_supported
@@ -114,6 +115,7 @@ from treadle._trace.graphs import (
     capture_end,
     capture_launch,
 )
+from treadle._trace.rules import custom_jvp
 from treadle._trace.tape import Tape
 from treadle._types import (
     Float,
@@ -213,6 +215,7 @@ __all__ = [
     "capture_if",
     "capture_launch",
     "capture_while",
+    "custom_jvp",
     "clear_jax_callable_graph_cache",
     "clear_kernel_cache",
     "clone",
@@ -236,6 +239,7 @@ __all__ = [
     "float16",
     "float32",
     "float64",
+    "finish_compiling",
     "force_load",
     "from_dlpack",
     "from_jax",
@@ -246,6 +250,7 @@ __all__ = [
     "full_like",
     "func",
     "func_grad",
+    "func_jvp",
     "func_native",
     "func_replay",
     "get_cuda_device",

@@ -60,6 +60,7 @@ from treadle._arrays import clone as clone
 from treadle import config as config
 from treadle._compat.constants import constant as constant
 from treadle._arrays import copy as copy
+from treadle._trace.rules import custom_jvp as custom_jvp
 from treadle._runtime.stepping import debug_thread as debug_thread
 from treadle.integrations._jax_arrays import device_from_jax as device_from_jax
 from treadle.integrations._torch_tensors import device_from_torch as device_from_torch
@@ -74,6 +75,7 @@ from treadle.integrations._torch_tensors import dtype_to_torch as dtype_to_torch
 from treadle._arrays import empty as empty
 from treadle._arrays import empty_like as empty_like
 from treadle import fields as fields
+from treadle._pipeline.drafts import finish_compiling as finish_compiling
 from treadle._compat.modules import force_load as force_load
 from treadle._arrays import from_dlpack as from_dlpack
 from treadle.integrations._jax_arrays import from_jax as from_jax
@@ -84,6 +86,7 @@ from treadle._arrays import full as full
 from treadle._arrays import full_like as full_like
 from treadle._frontend.function import func as func
 from treadle._frontend.rules import func_grad as func_grad
+from treadle._frontend.rules import func_jvp as func_jvp
 from treadle._compat.native import func_native as func_native
 from treadle._frontend.rules import func_replay as func_replay
 from treadle._devices.devices import get_cuda_device as get_cuda_device
@@ -125,6 +128,7 @@ from treadle._devices.devices import set_device as set_device
 from treadle._options import set_module_options as set_module_options
 from treadle._devices.streams import set_stream as set_stream
 from treadle._frontend.statics import static as static
+from treadle._library.custom_gradients import stop_gradient as stop_gradient
 from treadle.integrations._torch_tensors import stream_from_torch as stream_from_torch
 from treadle.integrations._torch_tensors import stream_to_torch as stream_to_torch
 from treadle._types import struct as struct

@@ -76,7 +76,8 @@ class Step:
 
     `granule` is the size of a SIMD group, and `cost` a first guess at nanoseconds for one thread.
     The last `serial_axes` launch axes run in order on one worker. Without `has_loops`, the time
-    that a thread takes must not depend much on the arguments.
+    that a thread takes must not depend much on the arguments. With `list_keys`, all axes run
+    in order unless the keys that it lists are distinct.
     """
 
     def __init__(
@@ -90,6 +91,7 @@ class Step:
         slots: Slots | None = None,
         axes: Sequence[int] = (),
         rows: int = 1,
+        list_keys: int = 0,
     ) -> None: ...
 
 @final

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Self
 
-from treadle import _native
+from treadle import _native, _progress
 from treadle._scopes import Scope, Undo
 
 _Totals = dict[tuple[str, str], tuple[int, int]]
@@ -29,14 +29,16 @@ def _row_name(kernel: str) -> str:
 @contextlib.contextmanager
 def compile_timer(kernel: str, has_compiled: Callable[[], bool] = lambda: True) -> Iterator[None]:
     """Charges the block to compiling `kernel`, unless an enclosing one is charged already, or
-    `has_compiled` then says that the code was at hand."""
+    `has_compiled` then says that the code was at hand. A terminal shows it if it takes long."""
     if not _compile_logs or _is_timing.get():
-        yield
+        with _progress.shown(_row_name(kernel)):
+            yield
         return
     start = time.perf_counter()
     try:
         _is_timing.set(True)
-        yield
+        with _progress.shown(_row_name(kernel)):
+            yield
     finally:
         _is_timing.set(False)
         milliseconds = 1e3 * (time.perf_counter() - start)

@@ -59,6 +59,12 @@ cache_max_bytes: int
 With 0, the cache is neither read nor written.
 """
 
+draft_code: bool
+"""Whether a program that would wait for seconds starts on unoptimised code (`TREADLE_DRAFT_CODE`).
+
+Optimised code takes over as it becomes ready. `finish_compiling` waits for that.
+"""
+
 enable_backward: bool
 """With False, a tape skips kernels, with a warning. JAX differentiates them regardless."""
 
@@ -72,11 +78,15 @@ max_unroll: int
 version: str = _inert.WARP_VERSION
 """The release of Warp whose interface Treadle follows. Treadle's own is `treadle.__version__`."""
 
+quiet: bool
+"""With True, a long compile shows no progress on a terminal."""
+
+log_level: int
+"""Above `LOG_INFO`, it has the effect of `quiet`."""
+
 # The most used of Warp's settings that have no effect here. `_inert.SETTINGS` has them all.
 kernel_cache_dir: str | None
-log_level: int
 mode: str
-quiet: bool
 verbose: bool
 
 __all__ = [
@@ -87,6 +97,7 @@ __all__ = [
     "deterministic",
     "deterministic_debug",
     "deterministic_max_records",
+    "draft_code",
     "enable_backward",
     "enable_cpu_blocks",
     "lanes",
@@ -183,6 +194,12 @@ _SETTINGS = {
         check=lambda name, value: _integer(name, value, 0, _sys.maxsize),
         variable="TREADLE_CACHE_MAX_BYTES",
         parse=int,
+    ),
+    "draft_code": _Setting(
+        default=lambda: True,
+        check=_flag,
+        variable="TREADLE_DRAFT_CODE",
+        parse=lambda text: {"0": False, "1": True}.get(text, text),
     ),
     "enable_backward": _Setting(default=lambda: True, check=_flag),
     "max_unroll": _Setting(

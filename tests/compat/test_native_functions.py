@@ -1,5 +1,7 @@
 """`func_native` compiles simple C with C's meaning, and refuses the rest."""
 
+from typing import Any
+
 import numpy as np
 import pytest
 
@@ -80,3 +82,25 @@ def test_code_that_no_kernel_reaches_is_not_looked_at():
     out = np.zeros(1, np.int32)
     wp.launch_tiled(call, 1, [out], block_dim=4)
     assert out[0] == 1
+
+
+@pytest.mark.parametrize("block_dim", [1, 4])
+def test_each_thread_stores_to_a_tile_without_waiting(block_dim):
+    @wp.func_native("t.data(wp::tile_coord(i + 1)) = v * 2;")
+    def put(t: Any, i: int, v: int): ...
+
+    @wp.func_native("WP_TILE_SYNC();")
+    def wait(): ...
+
+    @wp.kernel
+    def fill(out: wp.array[float]):
+        _, lane = wp.tid()
+        t = wp.tile_zeros(7, float, storage="shared")
+        for i in range(lane, 6, wp.block_dim()):
+            put(t, i, i + 10)
+        wait()
+        wp.tile_store(out, t)
+
+    out = wp.zeros(7)
+    wp.launch_tiled(fill, 1, [out], block_dim=block_dim)
+    assert out.numpy().tolist() == [0, 20, 22, 24, 26, 28, 30]

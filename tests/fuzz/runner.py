@@ -16,13 +16,13 @@ from typing import NamedTuple
 from unittest import mock
 
 import numpy as np
-from llvmlite import binding
 
 from fuzz import mutator, oracles
 from fuzz.cases import Case, Skip
 from fuzz.features import FEATURES, features_of
 from fuzz.generator import generate
 from fuzz.shrinker import shrink
+from treadle import config
 from treadle._diagnostics import CompileError
 from treadle._llvm import cache, jit
 from treadle._llvm.target import host_target
@@ -55,21 +55,10 @@ class Failure(NamedTuple):
 _trial = functools.lru_cache(maxsize=1)(oracles.Trial)
 
 
-@functools.cache
-def _quick_machine(target, level):
-    jit._llvm()
-    options = {"opt": level, "reloc": "pic", "codemodel": "small"}
-    triple = binding.Target.from_triple(target.triple)
-    return triple.create_target_machine(target.cpu, target.features, **options)
-
-
 def _unoptimised_code(text, target):
-    # At level 0, which users never get, LLVM aborts on a call that gives an AVX-512 mask.
-    machine = _quick_machine(target, 1 if re.search(r"call fastcc \{[^}]* x i1>", text) else 0)
-    header = f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n'
-    module = binding.parse_assembly(header + text, binding.create_context())
-    module.verify()
-    return machine.emit_object(module)
+    """Half of it is as in a draft, which leaves out the shortcuts."""
+    assemble = jit.draft_object_code if len(text) % 2 else jit.unoptimised_object_code
+    return assemble(text, target)
 
 
 def compare(comparison, case):
@@ -105,6 +94,7 @@ def compare(comparison, case):
 
 
 def _serve(connection, compare):
+    config.draft_code = False  # Or most kernels would be gone before they were optimised.
     # The compiler makes many objects that live long, which the collector would walk over and over.
     gc.freeze()
     gc.set_threshold(100_000)

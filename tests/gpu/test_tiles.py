@@ -51,7 +51,15 @@ def squares(x: wp.array2d[float], out: wp.array2d[float]):
     wp.tile_store(out[wp.tid()], t * t)
 
 
-@pytest.mark.parametrize("kernel", [softmax, relaxation, squares], ids=lambda kernel: kernel.key)
+@wp.kernel
+def solved(x: wp.array2d[float], out: wp.array2d[float]):
+    row, _ = wp.tid()
+    t = wp.tile_load(x[row], SIZE)
+    factor = wp.tile_cholesky(wp.tile_diag_add(wp.tile_full((SIZE, SIZE), 0.5, float), t))
+    wp.tile_store(out[row], wp.tile_cholesky_solve(factor, t) * wp.tile_max(t)[0])
+
+
+@pytest.mark.parametrize("kernel", [softmax, relaxation, squares, solved], ids=lambda x: x.key)
 def test_a_tape_gives_the_cpu_s_gradient(kernel):
     gradients = [taped(kernel, rows(), rows()[::-1], device) for device in ("cuda:0", "cpu")]
     np.testing.assert_array_equal(*gradients)

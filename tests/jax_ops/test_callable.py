@@ -432,3 +432,35 @@ def test_a_tracer_in_a_closure_is_refused_and_does_not_lose_its_derivative():
 
     with pytest.raises(TypeError, match="traced JAX value.*pass them as arguments"):
         jax.grad(loss)(2.0)
+
+
+@pytest.mark.parametrize(("has_side_effect", "is_kept"), [(None, True), (False, False)])
+def test_a_function_that_prints_is_kept_unless_it_says_otherwise(has_side_effect, is_kept, capfd):
+    @wp.kernel
+    def loud(x: Floats, out: Floats):
+        wp.printf("loud\n")
+        out[0] = x[0]
+
+    def function(x: Floats, out: Floats):
+        wp.launch(loud, 1, [x, out])
+
+    f = wp.jax_callable(function, has_side_effect=has_side_effect)
+    assert jax.jit(f)(jnp.ones(1))[0] == 1
+    jax.jit(lambda x: f(x) and x)(jnp.ones(1))
+    jax.effects_barrier()
+    assert capfd.readouterr().out.count("loud") == 1 + is_kept
+
+
+@both_paths
+def test_a_python_integer_stays_whole_until_a_launch_takes_it(mode):
+    @wp.kernel
+    def fill(value: int, out: Ints):
+        out[wp.tid()] = value
+
+    def bits_of(x: Ints, mask: int, shift: int, out: Ints):
+        wp.launch(fill, len(x), [mask >> shift, out])
+
+    f, x = wp.jax_callable(bits_of, graph_mode=mode), jnp.zeros(2, jnp.int32)
+    assert f(x, 5 << 40, 40)[0].tolist() == [5, 5]
+    with pytest.raises(Exception, match="parameter `value`: 5497558138880 does not fit in int32"):
+        jax.block_until_ready(f(x, 5 << 40, 0))

@@ -20,7 +20,8 @@ WITHOUT_SLOPES = """
     argmax argmin bit_and bit_count bit_or bit_xor block_dim cast expect_eq expect_near expect_neq
     hash_grid_point_id hash_grid_query hash_grid_query_next identity intersect_tri_tri invert
     isfinite isinf isnan len lower_bound lshift nonzero poisson print printf quat_identity
-    rand_init randi randn randu rshift static tid transform_expand transform_identity unot
+    rand_init randi randn randu rshift static stop_gradient tid transform_expand
+    transform_identity unot
 """
 # These move numbers through memory. The tests of atomics and of tiles differentiate them.
 IN_MEMORY = ("atomic_", "tile", "untile")

@@ -19,9 +19,9 @@ def test_a_launch_has_a_thread_for_each_block():
 def test_only_a_value_that_is_costly_and_outlives_a_barrier_is_spilled():
     function = softmax._folded(ROWS_ARE_BLOCKS)._program().function
     assert ops.DEVICE not in function.ops
-    # The threads' tile, its strands, their total, and the weights. The indices are made again.
+    # The threads' tile, its total, its strands, and the weights. The indices are made again.
     sizes = [instr.attr for instr in function.body.walk() if instr.op is ops.ALLOCATE]
-    assert sizes == [(SIZE,), (SIZE,), (1,), (SIZE,)]
+    assert sizes == [(SIZE,), (1,), (SIZE,), (SIZE,)]
 
 
 def test_work_for_the_first_thread_needs_no_loop():

@@ -47,7 +47,7 @@ def compare(seed, compiled=True):
             config["check_bounds"] = rng.random() < 0.8
         forcing = _settings.forcing(forced) if forced else contextlib.nullcontext()
         no_cache = mock.patch.multiple(cache, fetch=lambda key: None, store=lambda *entry: None)
-        with forcing, no_cache, settings(**config):
+        with forcing, no_cache, settings(draft_code=False, **config):
             actual, _ = _outcome(lambda args: wp.launch(kernel, extents, args), arguments)
         _assert_same(actual, expected, f"{forced}, {config}; {context}")
     return how

@@ -24,6 +24,11 @@ REFUSED = (
         "test_reverse_mode_is_the_transpose_of_forward_mode",
     ),
     *_in(
+        "autodiff/test_memory.py",
+        "test_a_thread_that_reads_back_a_shared_cell_gets_its_own_tangent",
+        "test_a_thread_that_takes_a_slot_reads_back_its_own_cell_or_is_refused",
+    ),
+    *_in(
         "determinism/test_explain.py",
         "test_it_describes_the_arguments_of_the_last_compiled_launch",
     ),
@@ -40,6 +45,11 @@ REFUSED = (
     *_in(
         "determinism/test_known_pitfalls.py",
         "test_a_counting_pass_does_not_skip_a_store",
+    ),
+    *_in(
+        "determinism/test_loaded_indices.py",
+        "test_an_index_out_of_range_is_the_kernel_s_own_error",
+        "test_the_result_is_that_of_thread_order",
     ),
     *_in(
         "determinism/test_other_atomics.py",
@@ -83,6 +93,8 @@ CPU_ONLY = {
         "on a GPU, other threads go on after a failure"
     ),
     "llvm/test_streaming.py": "a GPU's stores do not go past the cache",
+    "llvm/test_local_arrays.py::test_memory_at_an_address": "it maps pages of the host's memory",
+    "autodiff/test_forward_rules.py::test_an_exported": "the calls that stage cannot be exported",
     "determinism/test_windows.py": "a GPU has no windows",
     "determinism/test_indirect_arrays.py::test_the_race_checker": "races are checked on the CPU",
     **dict.fromkeys(

@@ -60,18 +60,3 @@ def test_a_tape_differentiates_a_tiled_launch():
     expected = jax.grad(loss(theirs), (0, 1))(x.numpy(), w.numpy())
     for actual, wanted in zip((x, w), expected, strict=True):
         np.testing.assert_allclose(actual.grad.numpy(), wanted, rtol=1e-4, atol=1e-4)
-
-
-@pytest.mark.parametrize("name", ["tile_cholesky", "tile_scan_inclusive"])
-def test_other_operations_say_that_they_have_no_derivative(name):
-    operation = getattr(wp, name)
-
-    @wp.kernel
-    def apply(a: wp.array2d[float], out: wp.array2d[float]):
-        wp.tile_store(out, operation(wp.tile_load(a, (2, 2))))
-
-    call = wp.jax_kernel(apply, launch_dims=1, output_dims=(2, 2))
-    with pytest.raises(
-        wp.CompileError, match=rf"transformations.py:\d+:\d+: .*`{name}` is not diff"
-    ):
-        jax.grad(lambda a: call(a)[0].sum())(jnp.eye(2))

@@ -9,6 +9,8 @@ from treadle._ir.scalars import F32
 
 # What one level of loops is taken to multiply the work by.
 _TRIPS = 8
+# Elements with more components move lane by lane, even where they are consecutive.
+_WIDEST_SHUFFLED = 4
 
 
 def intensity(kernel: Function) -> float:
@@ -36,21 +38,26 @@ def mostly_gathers(kernel: Function, rank: int, in_rows: bool) -> bool:
         effects_of(kernel),
     )
 
-    def gain(instr: Instr) -> int:
+    def gain(instr: Instr, diverges: bool) -> int:
         if instr.op is ops.CALL:
             return int(instr.attr.size)
         if instr.op in ops.ACCESSES and effects.roots_of(instr.args[0]) != LOCAL:
-            if any(facts.of(x) == VARYING for x in ops.place_of(instr).operands):
-                return -(len(instr.results) or len(ops.values_of(instr)))
+            spreads = set(map(facts.of, ops.place_of(instr).operands))
+            count = len(instr.results) or len(ops.values_of(instr))
+            if diverges and count > _WIDEST_SHUFFLED and spreads != {UNIFORM}:
+                return -2 * count  # Each lane's address is masked too, and idle lanes pay in full.
+            if VARYING in spreads:
+                return -count
         is_on_floats = isinstance(instr.op, Arithmetic) and instr.args[0].type.is_float
         return int(is_on_floats and facts.of(instr.results[0]) != UNIFORM)
 
-    def total(region: Region, in_loop: bool) -> int:
+    def total(region: Region, in_loop: bool, diverges: bool) -> int:
         gained = 0
         for instr in region.instrs:
             is_loop = instr.op is ops.LOOP
-            inner = sum(total(each, in_loop or is_loop) for each in instr.regions)
-            gained += inner * (_TRIPS if is_loop else 1) + gain(instr) * in_loop
+            inside = in_loop or is_loop, diverges or (is_loop and facts.diverges(instr))
+            inner = sum(total(each, *inside) for each in instr.regions)
+            gained += inner * (_TRIPS if is_loop else 1) + gain(instr, diverges) * in_loop
         return gained
 
-    return total(kernel.body, False) < 0
+    return total(kernel.body, False, False) < 0

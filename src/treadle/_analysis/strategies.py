@@ -5,19 +5,21 @@ kernel whose atomics have all been inlined.
 """
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from treadle._analysis.access.ownership import moves_on_each_trip
 from treadle._analysis.access.scopes import Scopes
 from treadle._analysis.access.targets import Group, Target, is_float_sum, targets_of
 from treadle._ir import ops
-from treadle._ir.nodes import Function, Instr, Region
+from treadle._ir.nodes import Function, Instr, Region, Value
 from treadle._ir.ops import Update
 from treadle._ir.scalars import Scalar
 
 OBSERVED = "the array is read or stored to after an atomic"
 LOCAL_ARRAY = "the array is local"
+_KEYED = "only the launch can tell whether threads share cells"
 
 
 class Method(enum.Enum):
@@ -58,12 +60,16 @@ class Strategies:
     why_uncounted: str | None = None
 
 
-def choose_strategies(kernel: Function, groups: Sequence[Group], launch: LaunchFacts) -> Strategies:
-    chosen = Strategies()
+def choose_strategies(
+    kernel: Function, groups: Sequence[Group], launch: LaunchFacts, keys: Collection[Value] = ()
+) -> Strategies:
+    """With `keys`, as in `owned_axes`, the order holds only if they differ as they are taken to.
+    The code is right all the same if the whole launch runs in order."""
+    chosen = Strategies(why_scalar=_KEYED, why_uncounted=_KEYED) if keys else Strategies()
     if not kernel.ops & ops.ATOMICS:
         return chosen
     scopes = Scopes(kernel, launch.rank - 1 if launch.in_rows else None)
-    targets = targets_of(kernel, groups, launch.rank, launch.batch_axes)
+    targets = targets_of(kernel, groups, launch.rank, launch.batch_axes, keys)
     private = Strategy(Method.IN_PLACE, LOCAL_ARRAY)
     chosen.of = {instr: private for instr in kernel.body.walk() if instr.op in ops.ATOMICS}
     ordered: list[tuple[Target, list[Instr]]] = []
@@ -73,7 +79,11 @@ def choose_strategies(kernel: Function, groups: Sequence[Group], launch: LaunchF
                 chosen.of.update(_in_order(target, atomics, reason, launch))
                 if target.owned_axes < launch.rank:
                     ordered.append((target, atomics))
-            elif target.owned_axes == launch.rank and not needs_merging(kernel, atomics, launch):
+            elif (
+                target.owned_axes == launch.rank
+                and not keys
+                and not needs_merging(kernel, atomics, launch)
+            ):
                 alone = Strategy(Method.IN_PLACE, "each thread has its own cells")
                 chosen.of.update(dict.fromkeys(atomics, alone))
             else:
@@ -141,7 +151,11 @@ def needs_merging(kernel: Function, atomics: Sequence[Instr], launch: LaunchFact
         total = 0
         for instr in region.instrs:
             inner = max(map(most, instr.regions), default=0)
-            total += 1 if instr in sums else inner * (2 if instr.op is ops.LOOP else 1)
+            if inner and instr.op is ops.LOOP:
+                inside = sums.intersection(instr.regions[0].walk())
+                if len(inside) > 1 or not moves_on_each_trip(inside.pop(), instr):
+                    inner *= 2
+            total += 1 if instr in sums else inner
         return total
 
     return launch.forced == "records" or (launch.exact and bool(sums) and most(kernel.body) > 1)

@@ -107,6 +107,16 @@ class Contents(Views):
             return self
         return self._clone(requires_grad, target)
 
+    def _without_derivative_(self) -> Self:
+        """A copy, for `stop_gradient`."""
+        with recording.paused():
+            made = self._allocate(self.shape, self.dtype, False, self.device)
+            if (capture := recording.capture()) and capture.is_symbolic:
+                capture.custom(lambda: copy(made, self), lambda: None, (), (), ())
+            else:
+                copy(made, self)
+        return made
+
 
 def _filling(target: Storage, values: Memory) -> AbstractContextManager[None]:
     return (

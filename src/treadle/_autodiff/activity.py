@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 
-from treadle._autodiff.aliases import Aliases, flows, is_array, is_float
+from treadle._analysis.aliases import Aliases, flows, is_array, is_float
 from treadle._autodiff.rules import differentiable_operands
 from treadle._ir import ops
 from treadle._ir.nodes import Const, Function, Instr, Value
@@ -49,6 +49,8 @@ class Activity:
             if ops.moved_type(instr).is_float:
                 self._connect(ops.values_of(instr), instr.args[:1])
                 self._connect(instr.args[:1], instr.results)
+        elif instr.op is ops.CALL and instr.attr.rule.is_detached:
+            return
         elif instr.op in (ops.CALL, ops.PULLBACK):
             # Which arrays a hand-written rule touches is its own business.
             operands = (

@@ -3,14 +3,19 @@
 Equal values may have different tangents, so a kernel that is free of races does not make a
 derivative that is. Forward mode runs such stores in order. Reverse mode needs them independent:
 one launch records the last thread to store to each cell, and in the next only that one does.
+
+That will not do if a thread reads back what it has stored, since its own store then counts too.
+Such threads are undone one at a time, from the last to the first.
 """
 
 import math
 from collections.abc import Collection, Hashable, Sequence
 
+from treadle._analysis.access.forms import form_of, unchecked
 from treadle._analysis.access.ownership import displacement
+from treadle._analysis.aliases import is_array
+from treadle._analysis.effects import in_order
 from treadle._autodiff.activity import Activity
-from treadle._autodiff.aliases import is_array
 from treadle._autodiff.forward import refusal
 from treadle._autodiff.shadowing import Shadowing
 from treadle._ir import arithmetic as op
@@ -56,6 +61,59 @@ def contested(
 
 def linear_stores(function: Function, activity: Activity) -> list[Instr]:
     return [x for x in function.body.walk() if is_store(x) and activity.moves(x)]
+
+
+def must_take_turns(function: Function, activity: Activity, stores: Collection[Instr]) -> bool:
+    """Whether threads must be undone from the last to the first, for these contested stores."""
+    read_back = _read_back(function, activity, stores)
+    if not any(x.op is ops.FETCH and not activity.moves(x) for x in function.body.walk()):
+        return bool(read_back)
+    # Slots are handed out from the first thread to the last, so that order cannot be reversed.
+    for store in read_back:
+        if not _is_at_a_slot(store):
+            reason = "threads that take slots may share this cell, and its array is then read"
+            hint = "keep the value in a variable, or read the array in a later launch"
+            raise refusal(store, reason, hint)
+    return False
+
+
+def _read_back(function: Function, activity: Activity, stores: Collection[Instr]) -> list[Instr]:
+    """Those of the stores after which a thread may load from the same array."""
+    of, unread, found = activity.aliases.of, dict[Hashable, list[Instr]](), list[Instr]()
+    for group in in_order(function.body):
+        for store in filter(stores.__contains__, group):
+            unread.setdefault(of(store.args[0]), []).append(store)
+        for load in (instr for instr in group if instr.op is ops.LOAD):
+            found += unread.pop(of(load.args[0]), ())
+    return found
+
+
+def _is_at_a_slot(store: Instr) -> bool:
+    array, _, indices = ops.place_of(store)
+    while array.source and array.source.op is ops.VIEW:
+        array, *outer = array.source.args
+        indices = [*outer, *indices]
+    terms = (term for index in indices for term in form_of(unchecked(index)).terms)
+    return any(isinstance(x, Value) and x.source and x.source.op is ops.FETCH for x in terms)
+
+
+def last_thread_first(transpose: Function, activity: Activity, busy: Sequence[int]) -> Function:
+    """Has the threads that may share a cell take turns, in reverse order."""
+    stores = contested(transpose, activity, busy, linear_stores(transpose, activity))
+    stored = {activity.aliases.of(store.args[0]) for store in stores}
+    accesses = [x for x in transpose.body.walk() if x.op in ops.ACCESSES]
+    accesses = [x for x in accesses if activity.aliases.of(x.args[0]) in stored]
+    axes = [axis for axis in busy if contested(transpose, activity, [axis], accesses)]
+
+    class Mirror(Rewriter):
+        def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
+            builder, results = self.builder, super().instruction(instr, args)
+            if instr.op is not ops.TID or instr.attr not in axes:
+                return results
+            (extent,) = builder.emit(ops.EXTENT, (), [I32], instr.attr)
+            return [builder.apply(op.SUB, builder.apply(op.SUB, extent, Const(I32, 1)), *results)]
+
+    return Mirror(builder_like(transpose)).function(in_thread_order(transpose, set(stores)))
 
 
 def in_thread_order(function: Function, stores: Collection[Instr]) -> Function:

@@ -9,8 +9,8 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from treadle._analysis.aliases import Aliases, flows, is_float
 from treadle._autodiff.activity import Activity
-from treadle._autodiff.aliases import Aliases, flows, is_float
 from treadle._autodiff.rules import differentiable_operands
 from treadle._ir import arithmetic as op
 from treadle._ir import ops

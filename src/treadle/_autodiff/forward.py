@@ -10,8 +10,10 @@ left but those that carry a derivative rule.
 
 from collections.abc import Collection, Hashable, Sequence
 
+from treadle._analysis.aliases import OUTSIDE, is_array, is_float
 from treadle._autodiff.activity import Activity
-from treadle._autodiff.aliases import OUTSIDE, is_array, is_float
+from treadle._autodiff.linearity import checked_linear
+from treadle._autodiff.pruning import pruned
 from treadle._autodiff.rules import RULES, Tangent, first_wins, or_zero, plus
 from treadle._autodiff.shadowing import Shadowing
 from treadle._diagnostics import CompileError
@@ -78,9 +80,18 @@ def _check_reach(function: Function, activity: Activity) -> None:
             bits.add(instr.results[0])
         elif not instr.regions and not bits.isdisjoint(instr.args):
             if instr.op is op.BITCAST and is_float(instr.results[0]):
-                hint = "give the function a rule with `@wp.func_grad`"
+                hint = "give the function a rule with `@wp.func_jvp` or `@wp.func_grad`"
                 raise refusal(instr, "a float is rebuilt from the bits of another", hint)
             bits.update(instr.results)
+
+
+def _users_rule(call: Instr, rule: Function) -> Function:
+    name = call.attr.name
+    if any(map(is_array, call.args)) or ops.WRAP in call.attr.ops | rule.ops:
+        raise refusal(call, f"`{name}` has a `func_jvp`, and reaches memory by an id or an address")
+    if ops.DEVICE in rule.ops:
+        raise refusal(call, f"the `func_jvp` of `{name}` has tile operations across a block")
+    return checked_linear(rule, len(call.args), call.attr.rule.written_at)
 
 
 class _Forward(Shadowing):
@@ -166,15 +177,14 @@ class _Forward(Shadowing):
                     instr.results, builder.emit(ops.PULLBACK, operands, types, rule.adjoint())
                 )
             return results
-        results = builder.call(callee, args)
+        results = builder.call(pruned(callee, ()) if ops.PRINT in callee.ops else callee, args)
         totals: list[Tangent] = [None] * len(results)
         for positions, make in rule.tangents:
             originals = instr.args[positions]
             if any(arg in self.shadows for arg in originals):
                 tangents = [or_zero(self.shadows.get(arg), arg) for arg in originals]
-                terms = Rewriter(builder).splice(
-                    flattened(make()).body, [*args, *results, *tangents]
-                )
+                linear = _users_rule(instr, make()) if rule.written_at else flattened(make())
+                terms = Rewriter(builder).splice(linear.body, [*args, *results, *tangents])
                 totals = [plus(builder, *pair) for pair in zip(totals, terms, strict=True)]
         self._set(instr.results, totals)
         return results

@@ -1,7 +1,7 @@
 """The gradient of a helper function by its arguments, for use inside a kernel."""
 
+from treadle._analysis.aliases import Aliases, is_float
 from treadle._autodiff.activity import Activity
-from treadle._autodiff.aliases import Aliases, is_float
 from treadle._autodiff.forward import with_tangents
 from treadle._autodiff.poles import without_poles
 from treadle._autodiff.pruning import pruned
@@ -22,6 +22,7 @@ def gradient(function: Function) -> Function:
     flat = without_poles(with_split_values(flat, Activity(flat, Aliases(flat), inputs)))
     params, floats = flat.body.params, list(filter(is_float, flat.body.params))
     forward = with_tangents(flat, Activity(flat, Aliases(flat), floats))
+    forward = flattened(forward, keep_tiles=False)
     tangents = range(len(params), len(forward.body.params))
     reverse = pruned(transposed(pruned(forward, ()), tangents), ())
     builder: Builder = builder_like(function)

@@ -8,14 +8,14 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
 from typing import NamedTuple
 
-from treadle._autodiff.aliases import flows, is_float
+from treadle._analysis.aliases import flows, is_float
 from treadle._autodiff.rules import differentiable_operands
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr, Value
 from treadle._ir.scalars import F16
 
-# The library's functions. No user's function has a rule for its tangent.
+# The library's functions.
 _LENGTH, _AXIS = "polar_length", "polar_axis"
 _DIRECTIONS = ("polar_direction", "polar_gradient", _AXIS)
 PRODUCTS = (op.MUL, op.FMA, op.DIV)
@@ -32,8 +32,9 @@ class Source(NamedTuple):
 
 
 def _builtin_name(instr: Instr) -> str | None:
-    is_builtin = instr.op is ops.CALL and instr.attr.rule and instr.attr.rule.tangents
-    return instr.attr.name if is_builtin else None
+    if not (instr.op is ops.CALL and instr.attr.rule and instr.attr.rule.tangents):
+        return None
+    return "a user's function" if instr.attr.rule.written_at else str(instr.attr.name)
 
 
 def _unwidened(value: Value) -> Value:

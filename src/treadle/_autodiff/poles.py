@@ -24,8 +24,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from treadle._analysis.aliases import Aliases
 from treadle._autodiff.activity import Activity
-from treadle._autodiff.aliases import Aliases
 from treadle._autodiff.forward import with_tangents
 from treadle._autodiff.polar_forms import NONLINEAR, PRODUCTS, PolarForms, Source, each_site
 from treadle._autodiff.rules import RULES, first_wins, or_zero

@@ -4,11 +4,12 @@ Unlike ordinary dead code, this includes stores that nothing reads afterwards, p
 the function that was differentiated has seen to those.
 """
 
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
-from treadle._autodiff.aliases import Aliases, is_array
+from treadle._analysis.aliases import Aliases, is_array
+from treadle._analysis.effects import in_order
 from treadle._ir import ops
-from treadle._ir.nodes import Effect, Function, Instr, Region, Value
+from treadle._ir.nodes import Effect, Function, Instr, Value
 from treadle._passes.dead_code import needed_by, reduced_to
 
 
@@ -25,7 +26,7 @@ def pruned(
     aliases = Aliases(function, overlaps)
     edges: dict[Value | Instr, list[Value | Instr]] = {}
     latest: dict[Hashable, Instr] = {}
-    for group in _in_order(function.body):
+    for group in in_order(function.body):
         # Whatever shares a loop may come before anything else in it.
         for instr in group:
             for array in map(aliases.of, _written(instr)):
@@ -49,24 +50,15 @@ def pruned(
     return reduced_to(function, needed_by(function.body, roots, edges), demote=False)
 
 
-def _in_order(region: Region) -> Iterator[list[Instr]]:
-    for instr in region.instrs:
-        if instr.op is ops.LOOP:
-            yield list(instr.regions[0].walk())
-        elif instr.op is ops.IF:
-            for arm in instr.regions:
-                yield from _in_order(arm)
-        else:
-            yield [instr]
-
-
 def _written(instr: Instr) -> Sequence[Value]:
     if instr.op is ops.PULLBACK:
         return list(filter(is_array, instr.args[len(instr.args) // 2 :]))
+    if instr.op is ops.CALL and instr.attr.effect is Effect.WRITES:
+        return list(filter(is_array, instr.args))
     return instr.args[:1] if instr.op in ops.ACCESSES and instr.op.effect is Effect.WRITES else ()
 
 
 def _read(instr: Instr) -> Sequence[Value]:
-    if instr.op is ops.PULLBACK:
+    if instr.op in (ops.PULLBACK, ops.CALL):
         return list(filter(is_array, instr.args))
     return instr.args[:1] if instr.op in (ops.LOAD, ops.FETCH) else ()

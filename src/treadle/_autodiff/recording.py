@@ -5,12 +5,15 @@ are pure. So the stores that they depend on are run once, first, and every load 
 one is written to a log; the linear function then reads the log instead.
 
 An access in a loop has a log that grows, and a position that is carried like any other variable.
+A load that follows the last store to a local array needs none: the array itself is kept.
 """
 
 from collections.abc import Sequence
 
+from treadle._analysis.aliases import is_array
+from treadle._analysis.effects import in_loops
 from treadle._autodiff.activity import Activity
-from treadle._autodiff.aliases import is_array
+from treadle._autodiff.settled import settled_loads
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import ZERO, Builder
@@ -39,10 +42,11 @@ def record(
     written = {aliases.of(x.args[0]) for x in accesses if x.op is not ops.LOAD}
     if not written:
         return function, []
+    settled, kept = settled_loads(function, activity)
     sites = [x for x in accesses if x.results and aliases.of(x.args[0]) in written]
-    loops = [instr for instr in function.body.walk() if instr.op is ops.LOOP]
-    repeated = {inner for loop in loops for inner in loop.regions[0].walk()}
-    logs = {}
+    sites = [site for site in sites if site not in settled]
+    repeated = in_loops(function.body)
+    logs = {x: builder.emit(x.op, (), [x.results[0].type], x.attr)[0] for x in kept}
     for site in sites:
         type = Buffer(ops.moved_type(site).size * len(site.results), 1)
         shape = ops.UNBOUNDED if site in repeated else (1,)
@@ -100,6 +104,8 @@ class _Recorder(_Logging):
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         if instr.regions:
             return self.control(instr, args)
+        if instr.op is ops.ALLOCATE and instr in self.logs:
+            return [self.logs[instr]]
         if is_linear(instr, self.activity):
             return [Const(result.type, 0) for result in instr.results]
         results = super().instruction(instr, args)
@@ -112,6 +118,8 @@ class _Player(_Logging):
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         if instr.regions:
             return self.control(instr, args)
+        if instr.op is ops.ALLOCATE and instr in self.logs:
+            return [self.logs[instr]]
         if instr in self.logs:
             return self.builder.load(
                 self.next_entry(instr), ops.moved_type(instr), len(instr.results)

@@ -5,7 +5,7 @@ An array's companion has its shape, and is viewed and sliced alongside it.
 
 from collections.abc import Sequence
 
-from treadle._autodiff.aliases import is_array
+from treadle._analysis.aliases import is_array
 from treadle._ir import ops
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Const, Instr, Region, Type, Value

@@ -17,8 +17,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from treadle._analysis.aliases import is_float
 from treadle._autodiff.activity import Activity
-from treadle._autodiff.aliases import is_float
 from treadle._autodiff.factors import (
     Factors,
     differentiated_operands,

@@ -9,8 +9,8 @@ order among threads. `%final` is the array as the launch leaves it.
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+from treadle._analysis.aliases import is_array
 from treadle._autodiff.activity import Activity
-from treadle._autodiff.aliases import is_array
 from treadle._autodiff.shadowing import Shadowing
 from treadle._ir import arithmetic as op
 from treadle._ir import ops

@@ -11,11 +11,12 @@ instructions backwards. What is added to a linear value without being one is tak
 
 from collections.abc import Callable, Sequence
 
+from treadle._analysis.aliases import Aliases, flows, is_array
 from treadle._autodiff.activity import Activity
-from treadle._autodiff.aliases import Aliases, flows, is_array
 from treadle._autodiff.claims import is_store
 from treadle._autodiff.cotangents import Cotangent, summed
 from treadle._autodiff.forward import refusal
+from treadle._autodiff.hoisting import with_allocations_hoisted
 from treadle._autodiff.recording import is_linear, record
 from treadle._autodiff.reversal import backwards
 from treadle._ir import arithmetic as op
@@ -43,6 +44,7 @@ def transposed(
             function, Aliases(function, overlaps), [function.body.params[k] for k in linear]
         )
 
+    function = with_allocations_hoisted(function)
     builder = builder_like(function)
     pure, logs = record(builder, function, activity_in(function))
     arguments, seeds = [*builder.body.params, *logs], fresh(function.body.yields)

@@ -1,5 +1,7 @@
 """Warp's settings, options and arguments that Treadle accepts, and that have no effect here.
 
+Only `quiet` and `log_level` are read, by `_progress.py`.
+
 This is plain data and imports nothing, so any layer may read it.
 """
 

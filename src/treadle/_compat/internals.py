@@ -5,6 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from treadle import _types, types
+from treadle._arrays import array
 from treadle._devices import recording
 from treadle._trace.tape import Tape
 
@@ -37,11 +38,16 @@ class _Runtime:
         setattr(self, name, value)
 
 
+def _matches_array_class(annotation: object, kind: type) -> bool:
+    return kind is array and isinstance(annotation, _types.ArrayType | array)
+
+
 def install(package: ModuleType) -> None:
     tables = ModuleType("warp._src.types")
     vars(tables).update(
         {name: getattr(types, name) for name in types.__all__},
         type_scalar_type=lambda dtype: getattr(dtype, "_wp_scalar_type_", dtype),
+        matches_array_class=_matches_array_class,
         int_types=_types.INT_TYPES,
         float_types=_types.FLOAT_TYPES,
         scalar_types=(*_types.INT_TYPES, *_types.FLOAT_TYPES),

@@ -14,6 +14,7 @@ from treadle._gpu import linking
 from treadle._kernel import Kernel
 from treadle._llvm import cache
 from treadle._pipeline.compiling import compiled_for_cpu, compiled_for_gpu
+from treadle._pipeline.drafts import finish_compiling
 from treadle._pipeline.variant import usual_variant
 
 __all__ = ["Module", "clear_kernel_cache", "force_load", "get_module", "load_module"]
@@ -79,6 +80,7 @@ def _load(kernels: Iterable[Kernel], devices: _Devices) -> None:
         except CompileError as error:
             message = f"kernel `{kernel.key}` does not compile, so its launch will fail: {error}"
             warnings.warn(message, RuntimeWarning, stacklevel=3)
+    finish_compiling()
 
 
 def load_module(

@@ -46,6 +46,16 @@ class Capture(Protocol):
 
     def loop(self, condition: _Memory, body: _Body) -> None: ...
 
+    def custom(
+        self,
+        work: _Body,
+        rule: _Body,
+        sources: Sequence[Any],
+        targets: Sequence[Any],
+        tangents: Sequence[Any],
+    ) -> None:
+        """Takes the `work` and its derivative, if it is symbolic. The rest are arrays."""
+
     def host_access(self, what: str) -> None:
         """`what`, such as "`.numpy()`", needs values that do not exist yet. This raises."""
 

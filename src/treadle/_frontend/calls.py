@@ -1,5 +1,6 @@
 """Calls of functions, intrinsics and types, and the operators that become calls."""
 
+import ast
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
@@ -11,6 +12,7 @@ from treadle._frontend.function import Definition, Function, Intrinsic
 from treadle._frontend.overloads import Mismatch, bind, refusal, resolve
 from treadle._frontend.prelude import Prelude
 from treadle._frontend.references import Argument, Reference, read
+from treadle._frontend.source import text_of
 from treadle._frontend.tiles import Team, ThreadBlock
 from treadle._frontend.values import (
     Operand,
@@ -21,6 +23,7 @@ from treadle._frontend.values import (
     flatten,
     is_composite,
     is_scalar,
+    is_struct_type,
     is_tile,
     machine_type,
     made_tuple,
@@ -82,11 +85,17 @@ class Caller(Frame):
         self.prelude = prelude
         self.in_kernel = in_kernel
         self._specialise = specialise
-        # The source text of the current call's first argument, for messages.
-        self.subject = "the array"
+        self.first_argument: ast.expr | None = None  # Of the current call.
         # Whether that call is a whole statement, so that nothing uses its result.
         self.is_discarded = False
         self.block_of_threads = ThreadBlock()
+        # Whether it has learnt nothing from Python but what its dotted names mean: `sharing.py`.
+        self.is_repeatable = True
+
+    @property
+    def subject(self) -> str:
+        """What messages call that argument."""
+        return text_of(self.first_argument) if self.first_argument else "the array"
 
     def team(self) -> Team:
         self.block_of_threads.matters = True
@@ -94,7 +103,7 @@ class Caller(Frame):
 
     def apart(self, builder: Builder) -> "Caller":
         """A caller for another function that is part of the same compilation."""
-        builder.span = self.builder.span
+        builder.span, self.is_repeatable = self.builder.span, False
         return Caller(builder, self.prelude, self._specialise)
 
     def call(
@@ -133,6 +142,8 @@ class Caller(Frame):
         if type and not is_generic(type) and not isinstance(type, ArrayType):
             if type in SCALAR_TYPES:  # As in Warp, `float(7 / 2)` converts the integer 3.
                 values = [int(x) if isinstance(x, Quotient) else x for x in values]
+            if is_struct_type(type):  # Its defaults may come from factories.
+                self.is_repeatable = False
             return construct(self.builder, type, values, named)
         if callable(callee) and hasattr(callee, "__name__"):
             raise CompileError(

@@ -16,6 +16,7 @@ from treadle._frontend.overloads import resolve
 from treadle._frontend.prelude import Prelude
 from treadle._frontend.python_floats import as_read
 from treadle._frontend.references import Argument, Reference, Variable, read
+from treadle._frontend.source import dotted_name, text_of
 from treadle._frontend.statics import names_in, static
 from treadle._frontend.values import (
     Operand,
@@ -85,6 +86,10 @@ _UNSUPPORTED = {
 }
 
 
+_UNDEFINED = object()
+_VISITORS = {kind: f"visit_{kind.__name__}" for kind in vars(ast).values() if type(kind) is type}
+
+
 class Dialect(NamedTuple):
     """The options that shape the IR of a user's functions."""
 
@@ -120,6 +125,7 @@ class Expressions(Caller):
         # turns out shorter, the bounds check raises.
         self._slice_lengths: dict[Value, int] = {}
         self.free_names = self.source.free_names()
+        self._meanings: dict[str, object] = {}  # Of the free names that have been looked up.
         # The literals that gave variables their types, for messages.
         self.starts: dict[str, int | float] = {}
 
@@ -146,13 +152,19 @@ class Expressions(Caller):
         return self.at(node, self._dispatch)
 
     def _dispatch(self, node: ast.AST) -> Operand:
-        kind = type(node).__name__
-        if method := getattr(self, f"visit_{kind}", None):
+        if method := getattr(self, _VISITORS.get(type(node), ""), None):
             return method(node)
+        kind = type(node).__name__
         raise CompileError(f"kernels cannot use {_UNSUPPORTED.get(kind, f'`{kind.lower()}`')}")
 
     def evaluate(self, node: ast.expr) -> Operand:
-        return self.at(node, lambda node: read(self._dispatch(node)))
+        # A third of all nodes are variables, which neither make instructions nor fail.
+        if type(node) is ast.Name and type(variable := self.variables.get(node.id)) is Typed:
+            return variable
+        return self.at(node, self._read)
+
+    def _read(self, node: ast.AST) -> Operand:
+        return read(self._dispatch(node))
 
     def condition(self, node: ast.expr) -> Value:
         value: Value = self.at(node, lambda n: operators.truth(self.builder, self.evaluate(n)))
@@ -175,12 +187,16 @@ class Expressions(Caller):
                 f"`{name}` is used before it is assigned",
                 hint="give it a value first; code that a constant rules out assigns nothing",
             )
-        if name in self.free_names:
-            return lift(self.free_names[name])
-        if name in self.prelude.names:
-            return lift(self.prelude.names[name])
+        if (meaning := self._free(name)) is not _UNDEFINED:
+            return lift(meaning)
         known = [*self.source.assignments, *self.free_names]
         raise CompileError(f"`{name}` is not defined", hint=suggest(name, known))
+
+    def _free(self, name: str) -> object:
+        if name not in self._meanings:
+            scope = self.free_names if name in self.free_names else self.prelude.names
+            self._meanings[name] = scope.get(name, _UNDEFINED)
+        return self._meanings[name]
 
     def _binder(self, name: str) -> Callable[[Operand], None]:
         return lambda value: self.bind(name, value)
@@ -191,21 +207,25 @@ class Expressions(Caller):
             return getattr(self._peek(node.value), node.attr, None)
         if not isinstance(node, ast.Name):
             return None
-        scopes = (self.variables, self.free_names, self.prelude.names)
-        found = next((scope[node.id] for scope in scopes if node.id in scope), None)
-        return None if isinstance(found, Unusable) else found
+        found = self.variables[node.id] if node.id in self.variables else self._free(node.id)
+        return None if found is _UNDEFINED or isinstance(found, Unusable) else found
 
     def visit_Attribute(self, node: ast.Attribute) -> Operand:
-        if isinstance(member := self._peek(node.value), enum.Enum):  # As an operand it is a number.
-            return references.attribute(self.builder, member, node.attr, self.prelude)
-        return references.attribute(self.builder, self.visit(node.value), node.attr, self.prelude)
+        base = self._peek(node.value)
+        if not isinstance(base, enum.Enum):  # As an operand it is a number.
+            base = self.visit(node.value)
+        if not isinstance(base, Reference | Typed):
+            path = dotted_name(node)
+            self.is_repeatable &= bool(path) and path[0] not in self.source.assignments
+        return references.attribute(self.builder, base, node.attr, self.prelude)
 
     def visit_Subscript(self, node: ast.Subscript) -> Operand:
         base, index = self.visit(node.value), self.evaluate(node.slice)
+        self.is_repeatable &= isinstance(base, (Reference, Typed, tuple))
         indices = index if isinstance(index, tuple) else (index,)
         if any(map(is_tile, indices)):
             return self.library("tile_slice_indexed", base, indices)
-        result = references.subscript(self.builder, base, indices, _text(node.value))
+        result = references.subscript(self.builder, base, indices, text_of(node.value))
         if is_array(result) and (kept := [each for each in indices if isinstance(each, slice)]):
             start, stop, step = (
                 constant_of(x or 0) for x in (kept[0].start, kept[0].stop, kept[0].step)
@@ -268,7 +288,7 @@ class Expressions(Caller):
         if any(keyword.arg is None for keyword in node.keywords):
             raise CompileError("kernels cannot use `**` unpacking")
         keywords = {str(keyword.arg): self._argument(keyword.value) for keyword in node.keywords}
-        self.subject = _text(node.args[0]) if node.args else "the array"
+        self.first_argument = node.args[0] if node.args else None
         self.is_discarded = node is self._statement
         return self.call(callee, args, keywords)
 
@@ -280,6 +300,7 @@ class Expressions(Caller):
         return self.at(node, compile)
 
     def _static(self, expression: ast.expr) -> Operand:
+        self.is_repeatable &= self.definition.statics.has_result(expression)
         constants = {}
         for name in names_in(expression) & self.variables.keys():
             operand = self.variables[name]
@@ -295,7 +316,7 @@ class Expressions(Caller):
         return self.unary(SYMBOLS[type(node.op)], self.evaluate(node.operand))
 
     def overloaded(self, name: str, *operands: Operand) -> Operand:
-        function = self.free_names.get(name)
+        function, self.is_repeatable = self.free_names.get(name), False
         if self.definition.in_library or not isinstance(function, Function):
             return None
         try:
@@ -376,10 +397,6 @@ class Expressions(Caller):
             lambda: self.evaluate(node.body),
             lambda: self.evaluate(node.orelse),
         )
-
-
-def _text(node: ast.expr) -> str:
-    return node.id if isinstance(node, ast.Name) else ast.unparse(node)
 
 
 def _constants(operand: Operand) -> list[Const]:

@@ -38,7 +38,7 @@ class Definition:
             raise TypeError(f"expected a function written with `def`, not {function!r}")
         self.source = (Source if in_library else source_class)(function, scope)
         if isinstance(self.source, KeptSource):
-            self.source.rules = lambda: (self.adjoint, self.replay)
+            self.source.rules = lambda: (self.jvp, self.adjoint, self.replay)
         self.statics = Statics(self.source)
         self.in_library = in_library
         self.inline = inline
@@ -46,9 +46,11 @@ class Definition:
         # For a decomposition such as `svd3`: see `rules.decomposition`.
         self.vectors: Sequence[int | None] | None = None
         self.split_forms: tuple[Definition, Definition] | None = None
+        self.jvp: Definition | None = None
         self.adjoint: Definition | None = None
         self.replay: Definition | None = None
-        # The library depends on nothing that users can change, so its IR is kept for good.
+        # The library depends on nothing that users can change, so its IR is kept for good. For a
+        # user's function, this belongs to `sharing.py`.
         self.specialisations: dict[Hashable, Any] = {}
 
     @cached_property

@@ -1,7 +1,10 @@
 """Finds, from syntax alone, the variables whose values may linger from one iteration to another."""
 
 import ast
+import functools
 from collections.abc import Iterable, Sequence
+
+from treadle._frontend.source import walk
 
 
 def rebound(nodes: Iterable[ast.AST]) -> set[str]:
@@ -16,12 +19,13 @@ def rebound(nodes: Iterable[ast.AST]) -> set[str]:
     return names
 
 
+@functools.lru_cache(maxsize=64)
 def lingering(function: ast.FunctionDef) -> set[str]:
     """The names that may be read unassigned, or as an earlier iteration or loop left them."""
     found: set[str] = set()
 
     def reads(node: ast.AST, fresh: set[str]) -> None:
-        found.update(x.id for x in ast.walk(node) if isinstance(x, ast.Name) and x.id not in fresh)
+        found.update(x.id for x in walk([node]) if isinstance(x, ast.Name) and x.id not in fresh)
 
     def block(statements: Sequence[ast.stmt], fresh: set[str]) -> set[str]:
         for node in statements:
@@ -29,7 +33,7 @@ def lingering(function: ast.FunctionDef) -> set[str]:
                 reads(node.test, fresh)
                 fresh = block(node.body, fresh) & block(node.orelse, fresh)
             elif isinstance(node, ast.For | ast.While):
-                fresh = fresh - rebound(ast.walk(node))
+                fresh = fresh - rebound(walk([node]))
                 reads(node.iter if isinstance(node, ast.For) else node.test, fresh)
                 block(node.body, fresh)
                 block(node.orelse, fresh)

@@ -1,6 +1,8 @@
 """Compiles whole functions: a kernel, and each helper once for each set of argument types."""
 
 import ast
+import dataclasses
+import functools
 import gc
 import sys
 from collections.abc import Hashable, Mapping, Sequence
@@ -9,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from treadle._diagnostics import CompileError
-from treadle._frontend import python_floats, storage
+from treadle._frontend import python_floats, sharing, storage
 from treadle._frontend.calls import Caller, Specialisation
 from treadle._frontend.expressions import Dialect
 from treadle._frontend.frame import RESULT, RETURNED
@@ -17,6 +19,7 @@ from treadle._frontend.function import Definition
 from treadle._frontend.host import to_python
 from treadle._frontend.prelude import Prelude
 from treadle._frontend.rules import rule_for
+from treadle._frontend.sharing import Helper, Setting
 from treadle._frontend.statements import Statements
 from treadle._frontend.tiles import ThreadBlock
 from treadle._frontend.values import (
@@ -41,6 +44,7 @@ from treadle._ir.scalars import I64
 from treadle._locks import compiling
 from treadle._passes.dead_code import without_dead_code
 from treadle._scopes import Scope, Undo
+from treadle._stacks import with_room_for_frames
 from treadle._types import ArrayType, float64, type_of
 
 _RECURSION_ROOM = 50_000
@@ -82,6 +86,7 @@ class room_to_recurse(Scope[None]):
             compiling.release()
 
 
+@with_room_for_frames
 def lower_kernel(
     prelude: Prelude,
     definition: Definition,
@@ -151,33 +156,101 @@ def _key(operand: Operand) -> Hashable:
     return Identity(operand)
 
 
+@dataclasses.dataclass
+class _Open:
+    """What the function that is being lowered has depended on so far."""
+
+    callees: dict[Hashable, Helper] = dataclasses.field(default_factory=dict)
+    is_repeatable: bool = True
+
+
 class _Compilation:
-    """The helpers of one kernel. They are not shared, as each kernel reads globals afresh."""
+    """The helpers of one kernel. Another kernel's serve where `sharing.py` allows it."""
 
     def __init__(
         self, prelude: Prelude, dialect: Dialect, block: ThreadBlock | None = None
     ) -> None:
         self._prelude = prelude
         self._dialect, self._block = dialect, block or ThreadBlock()
-        self._done: dict[Hashable, Specialisation] = {}
+        self._setting = Setting(Identity(prelude), dialect, (self._block.size, self._block.threads))
+        self._done: dict[Hashable, Helper] = {}
         self._open: list[tuple[Hashable, ...]] = []
+        self._innermost = _Open()
+        self._fingerprint = functools.cache(sharing.fingerprint_of)
         self._builder: Builder | None = None
 
     def specialise(self, definition: Definition, arguments: dict[str, Operand]) -> Specialisation:
-        key = (definition, *map(_key, arguments.values()))
-        done = definition.specialisations if definition.in_library else self._done
-        if key not in done:
-            self._check_call(definition, key)
-            fresh = {
-                name: refill(operand, (Value(part.type) for part in flatten(operand)))
-                for name, operand in arguments.items()
-            }
-            self._open.append(key)
-            try:
-                done[key] = self.lower(definition, fresh, in_kernel=False)
-            finally:
-                self._open.pop()
-        return done[key]
+        key, caller = (definition, *map(_key, arguments.values())), self._innermost
+        try:
+            if definition.in_library:
+                if key not in definition.specialisations:
+                    definition.specialisations[key] = self._lower_call(key, arguments, _Open())
+                specialisation: Specialisation = definition.specialisations[key]
+                return specialisation
+            if key not in self._done and not self._adopt(sharing.offered(key, self._setting)):
+                self._done[key] = self._helper(key, arguments)
+        except CompileError:
+            caller.is_repeatable = False  # It may try other types, for a reason that is not noted.
+            raise
+        helper = caller.callees[key] = self._done[key]
+        self._block.matters |= helper.uses_block
+        return helper.specialisation
+
+    def _adopt(self, helper: Helper | None) -> bool:
+        """Takes another kernel's helper and its callees, if they are what this one would make."""
+        if helper is None:
+            return False
+        if helper.key in self._done:
+            return self._done[helper.key] is helper
+        if self._fingerprint(helper.key[0]) != helper.fingerprint:
+            return False
+        self._check_call(helper.key[0], helper.key)
+        self._open.append(helper.key)
+        try:
+            if not all(map(self._adopt, helper.callees)):
+                return False
+        finally:
+            self._open.pop()
+        self._done[helper.key] = helper
+        return True
+
+    def _helper(self, key: tuple[Any, ...], arguments: dict[str, Operand]) -> Helper:
+        fingerprint, own, block = self._fingerprint(key[0]), _Open(), self._block
+        mattered, block.matters = block.matters, False
+        try:
+            specialisation, uses_block = self._lower_call(key, arguments, own), block.matters
+        finally:
+            block.matters |= mattered
+        callees = list(own.callees.values())
+        is_shared = (
+            fingerprint is not None
+            and own.is_repeatable
+            and all(callee.fingerprint is not None for callee in callees)
+            and sharing.are_unchanging(arguments.values())
+            and sharing.fingerprint_of(key[0]) == fingerprint  # Another thread may have assigned.
+        )
+        helper = Helper(
+            key, specialisation, fingerprint if is_shared else None, callees, uses_block
+        )
+        if is_shared:
+            sharing.offer(helper, self._setting)
+        return helper
+
+    def _lower_call(
+        self, key: tuple[Any, ...], arguments: dict[str, Operand], own: _Open
+    ) -> Specialisation:
+        self._check_call(key[0], key)
+        fresh = {
+            name: refill(operand, (Value(part.type) for part in flatten(operand)))
+            for name, operand in arguments.items()
+        }
+        caller, self._innermost = self._innermost, own
+        self._open.append(key)
+        try:
+            return self.lower(key[0], fresh, in_kernel=False)
+        finally:
+            self._open.pop()
+            self._innermost = caller
 
     def _check_call(self, definition: Definition, key: Hashable) -> None:
         name, is_deepest = definition.source.name, len(self._open) >= limits.CALL_DEPTH
@@ -214,6 +287,7 @@ class _Compilation:
             body.at(source.tree, lambda _: body.block(statements))
         finally:
             self._builder = caller
+        self._innermost.is_repeatable &= body.is_repeatable
         result = materialised(body.variables.get(RESULT, (None,)))
         if body.flag(RETURNED) != TRUE and result[0] is not None:
             raise CompileError(

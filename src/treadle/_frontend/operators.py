@@ -126,6 +126,10 @@ def mismatch(symbol: str, a: Operand, b: Operand) -> CompileError:
 
 def align(symbol: str, *operands: Operand) -> tuple[Any, list[Sequence[Value]]]:
     """The type of a component-wise operation, and each operand's components, scalars repeated."""
+    if len(operands) == 2:
+        a, b = operands
+        if isinstance(a, Typed) and isinstance(b, Typed) and a.type is b.type and is_scalar(a):
+            return a.type, [a.parts, b.parts]
     values = [x for x in operands if not is_literal(x)]
     if not values:
         values = [typed(max(operands, key=lambda x: isinstance(x, float)))]

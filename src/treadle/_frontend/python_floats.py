@@ -49,7 +49,7 @@ def as_variables(builder: Builder, arguments: Mapping[str, Operand]) -> Argument
 
 
 def as_read(variable: Operand) -> Typed:
-    return variable if isinstance(variable, Weak) else typed(variable)
+    return variable if type(variable) in (Typed, Weak) else typed(variable)
 
 
 def with_all_digits(
@@ -110,7 +110,8 @@ def for_call(
             error._add_caller(definition.source.name, call_site)
         raise
     # A rule that is written by hand takes each argument with one type.
-    is_ruled_out = (definition.adjoint or definition.replay) and chosen.keys() != arguments.keys()
+    has_rule = definition.jvp or definition.adjoint or definition.replay
+    is_ruled_out = has_rule and chosen.keys() != arguments.keys()
     return arguments if is_ruled_out else chosen
 
 

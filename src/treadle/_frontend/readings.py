@@ -4,7 +4,6 @@ A new `max_unroll`, new argument types or a helper's new derivative all lower a 
 of them may give it later values of its globals.
 """
 
-import ast
 import contextvars
 import copy
 from collections import ChainMap
@@ -62,23 +61,17 @@ class KeptSource(Source):
         if self in kept:
             return ChainMap({name: _as_read(x) for name, x in kept[self].items()}, present)  # type: ignore[arg-type]
         if self not in new:
-            paths = _dotted_names(self.nodes).items()
-            free = [(name, rest) for name, rest in paths if name not in self.assignments]
+            free = _as_tree(self.dotted_names).items()
             new[self] = {name: _read(present[name], rest) for name, rest in free if name in present}
         return present
 
 
-def _dotted_names(nodes: Iterable[ast.AST]) -> _Paths:
+def _as_tree(names: Iterable[tuple[str, ...]]) -> _Paths:
     paths: _Paths = {}
-    for node in nodes:
-        attributes = []
-        while isinstance(node, ast.Attribute):
-            attributes.append(node.attr)
-            node = node.value
-        if isinstance(node, ast.Name):
-            place = paths.setdefault(node.id, {})
-            for attribute in reversed(attributes):
-                place = place.setdefault(attribute, {})
+    for parts in names:
+        place = paths
+        for part in parts:
+            place = place.setdefault(part, {})
     return paths
 
 

@@ -1,4 +1,4 @@
-"""Derivative rules written by hand: the library's forward ones, and users' reverse ones."""
+"""Derivative rules written by hand: the library's, and users' forward and reverse ones."""
 
 import ast
 import copy
@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
-from treadle._diagnostics import CompileError
+from treadle._diagnostics import CompileError, Span
 from treadle._frontend.function import Definition, Function, registrations
 from treadle._frontend.overloads import matches
 from treadle._frontend.readings import KeptSource
@@ -21,7 +21,9 @@ from treadle._frontend.values import (
     machine_type,
     unknown,
 )
-from treadle._ir import nodes
+from treadle._ir import nodes, ops
+from treadle._ir.builder import Builder
+from treadle._ir.rewriter import Rewriter, fresh
 from treadle._locks import cached_property
 from treadle._types import canonical_type, float64, int32, is_generic
 from treadle._types.composites import interned
@@ -97,13 +99,15 @@ def _is_loose(pattern: Any) -> bool:
 
 
 def _forward_definition(forward: object, rule: Definition, what: str) -> list[Definition]:
-    """The overloads whose parameters the rule's start with."""
+    """The overloads whose parameters the rule's start with. A `func_jvp` has them twice over."""
     if not isinstance(forward, Function) or forward._definitions[0].in_library:
         raise TypeError(f"`{what}` takes a function made with `@wp.func`, not {forward!r}")
     given = [rule.patterns[name] for name in rule.signature.parameters]
 
     def fits(definition: Definition) -> bool:
         own = [definition.patterns[name] for name in definition.signature.parameters]
+        if what == "func_jvp" and len(own := own * 2) != len(given):
+            return False
         pairs = zip(own, given, strict=False)
         return len(own) <= len(given) and all(
             a is b or _is_loose(a) or _is_loose(b) for a, b in pairs
@@ -111,10 +115,10 @@ def _forward_definition(forward: object, rule: Definition, what: str) -> list[De
 
     found = list(filter(fits, forward._definitions))
     if not found:
-        raise CompileError(
-            f"the parameters of `{rule.source.name}` must start with those of `{forward.key}`",
-            rule.source.span(rule.source.tree),
-        )
+        problem = f"the parameters of `{rule.source.name}` must start with those of `{forward.key}`"
+        if what == "func_jvp":
+            problem += ", and go on with a tangent of the same type for each"
+        raise CompileError(problem, rule.source.span(rule.source.tree))
     most = max(len(each.signature.parameters) for each in found)
     return [each for each in found if len(each.signature.parameters) == most]
 
@@ -126,12 +130,24 @@ def _register(
         if what == "func_replay":
             definition.replay = Definition(rule, scope)
             continue
+        if what == "func_jvp":
+            definition.jvp = Definition(rule, scope)
+            continue
         definition.adjoint = adjoint = Definition(rule, scope, source_class=_AdjointSource)
         names = list(adjoint.signature.parameters)[: len(definition.signature.parameters)]
         adjoint.in_out = tuple(map(adjoint_name, names))
     # Kernels that were compiled before must not keep their old derivatives.
     registrations.count += 1
     return Function((Definition(rule, scope),))
+
+
+def func_jvp(forward_fn: Callable[..., Any]) -> Callable[[Callable[..., Any]], Function]:
+    """Replace a function's derivative, in every mode and order.
+
+    The decorated function takes the same arguments, then a tangent for each. It returns the tangent
+    of each result, and must be linear in the tangents. It takes the place of any `func_grad`.
+    """
+    return lambda rule: _register(forward_fn, rule, sys._getframe(1).f_locals, "func_jvp")
 
 
 def func_grad(forward_fn: Callable[..., Any]) -> Callable[[Callable[..., None]], Function]:
@@ -169,7 +185,7 @@ def rule_for(
     lower: Callable[[Definition, dict[str, Operand]], nodes.Function],
 ) -> nodes.Rule | None:
     """A function's rules for some argument types. Each is compiled when it is first needed."""
-    if not (definition.tangent_rules or definition.adjoint or definition.replay):
+    if not (definition.tangent_rules or definition.jvp or definition.adjoint or definition.replay):
         return None
     operands = list(arguments.values())
 
@@ -194,6 +210,9 @@ def rule_for(
         named = dict(zip(other.signature.parameters, given, strict=True))
         return functools.cache(lambda: lower(other, named))
 
+    if rule := definition.jvp:
+        make = compiled(rule, *operands, gives=result)
+        return _forward_rule(definition.source.name, make, rule.source.span(rule.source.tree))
     tangents, start = [], 0
     for name, operand in arguments.items():
         positions = slice(start, start := start + len(flatten(operand)))
@@ -217,6 +236,38 @@ def rule_for(
     pairs = [(definition.patterns[name], x) for name, x in wide.items() if isinstance(x, Typed)]
     if definition.in_library and all(matches(pattern, x.type, None) for pattern, x in pairs):
         return found._replace(widened=later(definition, *wide.values()))
+    return found
+
+
+def _forward_rule(name: str, make: Callable[[], nodes.Function], where: Span) -> nodes.Rule:
+    """A user's rule in the form of the library's, which take the function's results too."""
+
+    @functools.cache
+    def tangent() -> nodes.Function:
+        body = make().body
+        if any(isinstance(x.type, nodes.Buffer) for x in (*body.params, *body.yields)):
+            problem = f"`{name}` takes or gives an array or a tile, so it cannot have a `func_jvp`"
+            raise CompileError(
+                problem, where, "load the numbers outside it, or use `@wp.func_grad`"
+            )
+        count = len(body.params) // 2
+        args, results, changes = map(fresh, (body.params[:count], body.yields, body.params[count:]))
+
+        class Reusing(Rewriter):
+            """A rule that calls its own function on the same arguments does not run it again."""
+
+            def instruction(self, instr: nodes.Instr, given: list[nodes.Value]) -> Any:
+                rule = instr.attr.rule if instr.op is ops.CALL else None
+                if rule is found and given == args:
+                    return results
+                return super().instruction(instr, given)
+
+        builder = Builder([*args, *results, *changes])
+        floats = [x if x.type.is_float else nodes.Const(x.type, 0) for x in changes]
+        yields = Reusing(builder).splice(body, [*args, *floats])
+        return nodes.Function(f"the tangent of {name}", builder.finish(yields))
+
+    found = nodes.Rule([(slice(None), tangent)], written_at=where)
     return found
 
 

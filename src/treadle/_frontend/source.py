@@ -4,14 +4,17 @@ import ast
 import builtins
 import functools
 import linecache
+import re
 import sys
 import types
 from collections import ChainMap, Counter
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeVar
 
 from treadle._diagnostics import CompileError, Span
 from treadle._locks import cached_property
+
+Node = TypeVar("Node", bound=ast.AST)
 
 
 class Source:
@@ -33,7 +36,9 @@ class Source:
             raise CompileError("a lambda cannot be compiled", hint="write it with `def`")
         lines = self._lines or _lines_of(self.function)
         code = self.function.__code__
-        tree = _definitions("".join(lines)).get((code.co_name, code.co_firstlineno))
+        key = code.co_name, code.co_firstlineno
+        tree = _definitions(*_excerpt(lines, code)).get(key)
+        tree = tree or _definitions("".join(lines)).get(key)
         if tree is None:
             raise CompileError(
                 f"Python kept no source for `{self.name}` ({self.file}:{code.co_firstlineno})",
@@ -47,20 +52,31 @@ class Source:
         """Every node of the body."""
         return walk(self.tree.body)
 
+    def nodes_of(self, kind: type[Node]) -> list[Node]:
+        return [node for node in self.nodes if type(node) is kind]
+
     @cached_property
     def gives_value(self) -> bool:
-        return any(isinstance(node, ast.Return) and node.value for node in self.nodes)
+        return any(node.value for node in self.nodes_of(ast.Return))
 
     @cached_property
     def assignments(self) -> Counter[str]:
         """How often each local name is assigned. A loop or an update counts as many times."""
         counts = Counter(argument.arg for argument in self.arguments)
-        for node in self.nodes:
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                counts[node.id] += 1
-            elif isinstance(node, ast.AugAssign) and isinstance(node.target, ast.Name):
-                counts[node.target.id] += 1
+        targets = [node for node in self.nodes_of(ast.Name) if type(node.ctx) is ast.Store]
+        targets += [x.target for x in self.nodes_of(ast.AugAssign) if type(x.target) is ast.Name]
+        counts.update(target.id for target in targets)
         return counts
+
+    @cached_property
+    def dotted_names(self) -> list[tuple[str, ...]]:
+        """Each use of a free name, with the attributes that follow it."""
+        attributes, local = self.nodes_of(ast.Attribute), self.assignments
+        continued = {node.value for node in attributes}
+        names = [node for node in self.nodes_of(ast.Name) if node.id not in local]
+        whole = [node for node in (*names, *attributes) if node not in continued]
+        paths = dict.fromkeys(map(dotted_name, whole))
+        return [path for path in paths if path and path[0] not in local]
 
     @property
     def arguments(self) -> list[ast.arg]:
@@ -68,7 +84,7 @@ class Source:
 
     def span(self, node: Any) -> Span:
         end = node.end_col_offset if node.end_lineno == node.lineno else sys.maxsize
-        return Span(self.file, node.lineno, node.col_offset, end)
+        return tuple.__new__(Span, (self.file, node.lineno, node.col_offset, end))  # For speed.
 
     def argument_span(self, name: str) -> Span:
         return self.span(next((a for a in self.arguments if a.arg == name), self.tree))
@@ -97,17 +113,32 @@ class Source:
             ) from None
 
 
+def dotted_name(node: ast.AST) -> tuple[str, ...]:
+    """The parts of `a.b.c`. Any other expression has none."""
+    attributes: tuple[str, ...] = ()
+    while isinstance(node, ast.Attribute):
+        attributes, node = (node.attr, *attributes), node.value
+    return (node.id, *attributes) if isinstance(node, ast.Name) else ()
+
+
+def text_of(node: ast.expr) -> str:
+    return ".".join(dotted_name(node)) or ast.unparse(node)
+
+
 def walk(roots: Iterable[ast.AST]) -> list[ast.AST]:
     """What `ast.walk` gives for each root in turn, without its three layers of generators."""
     found = []
     for root in roots:
         nodes = [root]
         for node in nodes:
+            if type(node) is ast.Name:
+                nodes.append(node.ctx)
+                continue
             for field in node._fields:
                 child = getattr(node, field, None)
                 if isinstance(child, ast.AST):
                     nodes.append(child)
-                elif isinstance(child, list):
+                elif child and type(child) is list:
                     nodes += [item for item in child if isinstance(item, ast.AST)]
         found += nodes
     return found
@@ -156,11 +187,29 @@ def _command_lines(code: types.CodeType) -> list[str]:
     return []
 
 
-@functools.lru_cache(maxsize=64)
-def _definitions(text: str) -> dict[tuple[str, int], ast.FunctionDef]:
-    """Every function in a file, by name and by its first line, which a decorator's counts as."""
+def _excerpt(lines: Sequence[str], code: types.CodeType) -> tuple[str, int]:
+    """Text that ends where a function seems to, and the number of lines before it.
+
+    A large file's tree is slow to make, and slows every later collection. If the text ends too
+    soon, that is within a string or brackets, so it does not parse.
+    """
+    start = code.co_firstlineno - 1
+    if start >= len(lines):
+        return "", 0
+    indent = len(lines[start]) - len(lines[start].lstrip())
+    next_statement = re.compile(rf"[ \t]{{0,{indent}}}[^\s#]")
+    end = max([start + 1, *[line for _, _, line in code.co_lines() if line]])
+    while end < len(lines) and not next_statement.match(lines[end]):
+        end += 1
+    text = "".join(lines[start:end])
+    return ("if True:\n" + text, start - 1) if indent else (text, start)
+
+
+@functools.lru_cache(maxsize=256)
+def _definitions(text: str, skipped: int = 0) -> dict[tuple[str, int], ast.FunctionDef]:
+    """Every function in a text, by name and by its first line, which a decorator's counts as."""
     try:
-        pending: list[ast.AST] = [ast.parse(text)]
+        pending: list[ast.AST] = [ast.parse("\n" * skipped + text)]
     except SyntaxError:
         return {}
     found = {}

@@ -14,7 +14,7 @@ from treadle._frontend.iteration import Iteration, iterate, over_range
 from treadle._frontend.lingering import rebound
 from treadle._frontend.overloads import matches
 from treadle._frontend.references import Reference, Variable, read
-from treadle._frontend.source import walk
+from treadle._frontend.source import text_of, walk
 from treadle._frontend.statics import is_static_call, names_in
 from treadle._frontend.tile_variables import Changes, TileVariables
 from treadle._frontend.values import (
@@ -121,6 +121,7 @@ class Statements(TileVariables):
             self.assign(node.target, conform(value, type, f"`{ast.unparse(node.target)}`"))
 
     def _annotation(self, node: ast.expr) -> Any:
+        self.is_repeatable = False
         try:
             return canonical_type(self.definition.statics.evaluate(node, {}))
         except CompileError:
@@ -175,7 +176,9 @@ class Statements(TileVariables):
         if isinstance(place.type, TileType):
             self.library("tile_update", "", place.read(), value)
             return
-        if not isinstance(value, Typed) or value.type is not place.type:
+        if is_literal(value) and fits(value, place.type):  # With no message to prepare.
+            value = coerce(value, place.type)
+        elif not isinstance(value, Typed) or value.type is not place.type:
             value = coerce(value, place.type, f"a value for `{ast.unparse(node)}`")
         place.write(value)
         if any(is_tile(self.variables[name]) for name in self._holder(node)):
@@ -250,7 +253,7 @@ class Statements(TileVariables):
         if isinstance(items, Typed) and hasattr(items.type, "_next_"):
             self.bind(state := f"<query {id(node)}>", items)
             return self._over_query(node, state, node.target)
-        name = ast.unparse(node.iter)
+        name = text_of(node.iter)
         iteration: Iteration = self.at(node.iter, lambda _: iterate(self.builder, items, name))
         count = iteration.known_count
 
@@ -362,9 +365,10 @@ class Statements(TileVariables):
         header = loop.target if isinstance(loop, ast.For) else loop.test
         nodes = walk([header, *loop.body])
         for node in nodes:
-            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
-                names[node.id] = None
-            elif isinstance(getattr(node, "ctx", None), ast.Store):
+            if type(node) is ast.Name:
+                if type(node.ctx) is ast.Store:
+                    names[node.id] = None
+            elif type(getattr(node, "ctx", None)) is ast.Store:
                 names.update(dict.fromkeys(self._holder(node)))
             elif isinstance(node, ast.Call) and self._may_write_arguments(node.func):
                 for argument in (*node.args, *[keyword.value for keyword in node.keywords]):

@@ -44,8 +44,8 @@ class Statics:
     def _capture(self) -> None:
         source = self._source
         free = source.free_names()
-        for node in source.nodes:
-            if isinstance(node, ast.Call) and is_static_call(node) and node.args:
+        for node in source.nodes_of(ast.Call):
+            if is_static_call(node) and node.args:
                 expression, names = node.args[0], names_in(node.args[0])
                 self._scope.update({name: _snapshot(free[name]) for name in names if name in free})
                 if not any(name in source.assignments for name in names):
@@ -53,6 +53,13 @@ class Statics:
                         self._results[expression] = _snapshot(self.evaluate(expression, {}))
                     except CompileError:
                         continue  # It may sit in an arm that is never compiled.
+
+    def results(self) -> list[Any]:
+        """Of the expressions that were evaluated when the function was defined."""
+        return list(self._results.values())
+
+    def has_result(self, expression: ast.expr) -> bool:
+        return expression in self._results
 
     def evaluate(self, expression: ast.expr, constants: Mapping[str, Any]) -> Any:
         """`constants` are the function's own variables that are known at compile time."""

@@ -9,6 +9,7 @@ An operand is one of four things.
 
 import enum
 import functools
+import types
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeGuard
 
@@ -126,8 +127,11 @@ def part_types(type: Any) -> tuple[nodes.Type, ...]:
     return (machine_type(type),) * length
 
 
+_LITERAL_TYPES = frozenset({int, float, Quotient})
+
+
 def is_literal(operand: Operand) -> TypeGuard[int | float]:
-    return type(operand) in (int, float, Quotient)
+    return type(operand) in _LITERAL_TYPES
 
 
 def is_kind(type: Any, family: type) -> bool:
@@ -151,7 +155,9 @@ def members(value: Typed) -> dict[str, Typed]:
 
 
 def is_scalar(operand: Operand) -> bool:
-    return is_literal(operand) or (isinstance(operand, Typed) and operand.type in _MACHINE_TYPES)
+    if isinstance(operand, Typed):
+        return operand.type in _MACHINE_TYPES
+    return type(operand) in _LITERAL_TYPES
 
 
 def is_composite(operand: Operand, family: type = Composite) -> TypeGuard[Typed]:
@@ -187,9 +193,12 @@ def unknown(type: Any) -> Typed:
     return Typed(type, [Value(part) for part in part_types(type)])
 
 
+_AS_THEY_ARE = frozenset({int, float, str, type, types.ModuleType})
+
+
 def lift(value: object) -> Operand:
     """The operand for a Python object."""
-    if isinstance(value, Quotient):
+    if isinstance(value, Quotient) or _CLASS(value) in _AS_THEY_ARE:
         return value
     if isinstance(value, bool | np.bool_):
         return scalar(Const(BOOL, bool(value)))
@@ -241,6 +250,8 @@ def default_type(operand: Operand) -> Any:
 
 
 def typed(operand: Operand) -> Typed:
+    if _CLASS(operand) is Typed:
+        return operand
     if type := default_type(operand):
         return coerce(operand, type)
     raise CompileError(f"expected a value, not {describe(operand)}")
@@ -349,6 +360,8 @@ def static_equal(a: object, b: object) -> bool:
 
 def unify(a: Operand, b: Operand) -> tuple[Operand, Operand] | None:
     """Two operands in one form, so that control flow can choose between them."""
+    if _CLASS(a) is _CLASS(b) is Typed and a.type is b.type:
+        return a, b
     if isinstance(a, tuple) and isinstance(b, tuple):
         pairs = [pair for x, y in zip(a, b, strict=False) if (pair := unify(x, y))]
         if not len(a) == len(b) == len(pairs):

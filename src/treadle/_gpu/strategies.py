@@ -8,9 +8,9 @@ from typing import NoReturn
 from treadle._analysis import strategies as shared
 from treadle._analysis.access.scopes import Scopes
 from treadle._analysis.access.targets import Group, Target, is_float_sum, targets_of
-from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of
-from treadle._autodiff.aliases import OUTSIDE as ANY_ADDRESS
-from treadle._autodiff.aliases import Aliases
+from treadle._analysis.aliases import OUTSIDE as ANY_ADDRESS
+from treadle._analysis.aliases import Aliases
+from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, in_order
 from treadle._diagnostics import CompileError
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr, Op
@@ -90,6 +90,9 @@ def choose_strategies(
             elif shared.is_counter(target) and not target.is_plainly_accessed:
                 chosen.of.update(dict.fromkeys(atomics, Method.SLOTS))
                 chosen.apart_axes = min(chosen.apart_axes, target.owned_axes)
+            elif is_derivative and _is_read_back(kernel, target, atomics):
+                # Where threads store equal values, each must still get its own tangent.
+                _explain(target, atomics, shared.OBSERVED, hint)
             elif not observed and _are_ordered_stores(kernel, target, atomics):
                 chosen.of.update(dict.fromkeys(atomics, Method.LAST))
             else:
@@ -160,24 +163,31 @@ def _explain(target: Target, atomics: Sequence[Instr], reason: str, hint: str) -
     refuse(culprit, reason, hint)
 
 
+def _reached(kernel: Function, instr: Instr, *kinds: Op) -> int:
+    effects = effects_of(kernel)
+    if instr.op is ops.CALL:
+        return effects.through(effects_of(instr.attr).by(*kinds), instr.args)
+    return effects.roots_of(instr.args[0]) if instr.op in kinds else 0
+
+
+def _is_read_back(kernel: Function, target: Target, atomics: Sequence[Instr]) -> bool:
+    is_written = False
+    for together in in_order(kernel.body):
+        is_written |= not set(atomics).isdisjoint(together)
+        if is_written and any(
+            _reached(kernel, instr, ops.LOAD) & target.group.arrays for instr in together
+        ):
+            return True
+    return False
+
+
 def _read_late(kernel: Function, groups: Sequence[Group], slots: Sequence[Instr]) -> int:
     """The written arrays that the slots depend on, unless a thread reads before it writes."""
-    effects, scopes = effects_of(kernel), Scopes(kernel, None)
-    needed = needed_by(kernel.body, slots)
-
-    def reached(instr: Instr, *kinds: Op) -> int:
-        if instr.op is ops.CALL:
-            return effects.through(effects_of(instr.attr).by(*kinds), instr.args)
-        return effects.roots_of(instr.args[0]) if instr.op in kinds else 0
-
-    written = late = 0
-    for outermost in kernel.body.walk():
-        if scopes.loops_around[outermost]:
-            continue
-        together = [*outermost.regions[0].walk()] if outermost.op is ops.LOOP else [outermost]
+    needed, written, late = needed_by(kernel.body, slots), 0, 0
+    for together in in_order(kernel.body):
         for instr in together:
-            written |= reached(instr, ops.STORE, *ops.ATOMICS)
+            written |= _reached(kernel, instr, ops.STORE, *ops.ATOMICS)
         changed = sum(group.arrays for group in groups if group.arrays & written) | LOCAL
         for instr in together:
-            late |= reached(instr, ops.LOAD) & changed if instr in needed else 0
+            late |= _reached(kernel, instr, ops.LOAD) & changed if instr in needed else 0
     return late

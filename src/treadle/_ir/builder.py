@@ -133,11 +133,15 @@ class Builder:
     def apply(self, op: Arithmetic, *args: Value) -> Value:
         type = args[0].type
         result_type = BOOL if op.compares else type
-        numbers = [arg.number for arg in args if isinstance(arg, Const)]
-        if len(numbers) == len(args):
-            return Const(result_type, op.meaning(type, *numbers))
-        if numbers and (simpler := simplified(op, args)):
-            return simpler
+        numbers = []
+        for arg in args:
+            if isinstance(arg, Const):
+                numbers.append(arg.number)
+        if numbers:
+            if len(numbers) == len(args):
+                return Const(result_type, op.meaning(type, *numbers))
+            if simpler := simplified(op, args):
+                return simpler
         return self._once((op, *args), op, args, (result_type,))[0]
 
     def convert(self, value: Value, target: Any, op: Conversion = math_ops.CONVERT) -> Value:

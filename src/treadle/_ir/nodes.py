@@ -41,20 +41,21 @@ class Value:
 class Const(Value):
     """A number, valid in any region. The zero of a `Buffer` is the absent array, of shape 0."""
 
-    __slots__ = ("key", "number")
+    __slots__ = ("_hash", "key", "number")
 
     def __init__(self, type: Type, number: Number) -> None:
         self.type = type
         self.source = None
-        self.number: Any = type.cast(number) if isinstance(type, Scalar) else 0
+        self.number: Any = (number := type.cast(number) if isinstance(type, Scalar) else 0)
         # By text, so that -0.0 is not 0.0 and NaN is itself.
-        self.key = (type, self.number.hex() if isinstance(self.number, float) else self.number)
+        self.key = key = (type, number.hex() if isinstance(number, float) else number)
+        self._hash = hash(key)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Const) and self.key == other.key
 
     def __hash__(self) -> int:
-        return hash(self.key)
+        return self._hash
 
 
 class Effect(enum.IntEnum):
@@ -109,7 +110,10 @@ class Instr:
     ) -> None:
         self.op = op
         self.args = args
-        self.results = [Value(type, self) for type in result_types]
+        if len(result_types) == 1:
+            self.results = [Value(result_types[0], self)]
+        else:
+            self.results = [Value(type, self) for type in result_types]
         self.attr = attr
         self.regions = regions
         self.span = span
@@ -131,7 +135,8 @@ class Rule(NamedTuple):
     """A derivative that is written by hand. Its functions are compiled only when asked for.
 
     Each of `tangents` is for some of the arguments: from all arguments, the results and the
-    tangents of those, it gives the results' tangents. `adjoint` takes the arguments, the results'
+    tangents of those, it gives the results' tangents. It runs after the function, and updates the
+    tangents of any tiles that the function has updated. `adjoint` takes the arguments, the results'
     cotangents and the arguments' cotangents, and gives the last, updated.
     """
 
@@ -147,6 +152,16 @@ class Rule(NamedTuple):
     is_own_transpose: bool = False
     # It takes an id, and gives the parts of the resource with this layout.
     resource: Any = None
+    # What takes its place where one thread does the work of a whole block.
+    folded: Function | None = None
+    # Where a user wrote `tangents`. Unlike the library's, they are checked to be linear.
+    written_at: Span | None = None
+    # Its results have no derivative.
+    is_detached: bool = False
+
+    def by_users(self) -> list[Function]:
+        makers = [make for _, make in self.tangents if self.written_at]
+        return [make() for make in (*makers, self.adjoint, self.replay) if make]
 
 
 class Function:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from treadle._ir import ops
+from treadle._ir.arithmetic import Arithmetic
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Const, Function, Instr, Region, Value
 
@@ -27,12 +28,17 @@ class Rewriter:
             # The library has no spans of its own, so its errors point at the user's call.
             self.builder.span = instr.span or enclosing
             results = self.instruction(instr, self.values(instr.args))
-            self.copies.update(zip(instr.results, results, strict=True))
+            if len(results) == 1 == len(instr.results):
+                self.copies[instr.results[0]] = results[0]
+            else:
+                self.copies.update(zip(instr.results, results, strict=True))
         self.builder.span = enclosing
         return self.values(region.yields)
 
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         builder = self.builder
+        if isinstance(instr.op, Arithmetic):
+            return [builder.apply(instr.op, *args)]
         if not instr.regions:
             return builder.emit(instr.op, args, [v.type for v in instr.results], instr.attr)
         if instr.op is ops.LOOP:

@@ -23,6 +23,8 @@ class Scalar:
 
     def cast(self, number: Number) -> Number:
         """A conversion: floats round to even, integers wrap, and float to integer saturates."""
+        if self.is_integer and type(number) is int and self.lowest <= number <= self.highest:
+            return number
         if self.is_float:
             return self._round(number)
         if self.kind == "b":
@@ -39,7 +41,7 @@ class Scalar:
                 # Keep a sticky bit, or the stop at float64 would round twice.
                 sticky = bool(number & (1 << excess) - 1)
                 number = (number >> excess | sticky) << excess
-            return float(self.unpack(self.pack(float(number))))
+            return float(self._format.unpack(self._format.pack(float(number)))[0])
         except OverflowError:
             return math.inf if number > 0 else -math.inf
 

@@ -98,7 +98,7 @@ def jax_callable(
     stage_out_argnames: Iterable[str] | None = None,
     graph_cache_max: int | None = 32,
     module_preload_mode: JaxModulePreloadMode = JaxModulePreloadMode.CURRENT_DEVICE,
-    has_side_effect: bool = False,
+    has_side_effect: bool | None = None,
 ) -> Callable[..., list[Any]]:
     """Make a Python function that launches kernels into a function of JAX arrays.
 
@@ -117,7 +117,8 @@ def jax_callable(
         stage_in_argnames, stage_out_argnames: Accepted as in Warp; nothing is staged.
         graph_cache_max: How many traces to keep, or None for all.
         module_preload_mode: Accepted as in Warp; it changes nothing.
-        has_side_effect: Whether to run the function even if its results are not used.
+        has_side_effect: Whether to run the function even if its results are not used. By default,
+            it is if a kernel prints.
     """
     if isinstance(func, Kernel) or not callable(func):
         raise TypeError(
@@ -136,9 +137,8 @@ def jax_callable(
     check_vmap_method(vmap_method)
     signature = signature_of(func, num_outputs, in_out_argnames, sys._getframe(1).f_locals)
     may_trace = graph_mode != JaxCallableGraphMode.NONE
-    return JaxCallable(
-        func, signature, output_dims, may_trace, graph_cache_max, bool(has_side_effect)
-    )
+    effect = None if has_side_effect is None else bool(has_side_effect)
+    return JaxCallable(func, signature, output_dims, may_trace, graph_cache_max, effect)
 
 
 def clear_jax_callable_graph_cache(callable: Callable[..., list[Any]] | None = None) -> None:

@@ -11,16 +11,14 @@ from typing import Any, NamedTuple
 import jax
 from jax.interpreters import ad
 
-from treadle._autodiff.pruning import pruned
 from treadle._frontend.lowering import room_to_recurse
 from treadle._jax.carriers import carrier_of, keeping
 from treadle._jax.launch import JaxLaunch
 from treadle._jax.shapes import Shape
 from treadle._jax.signature import Role
-from treadle._passes.inline import flattened
 from treadle._passes.overwrite import with_lone_sums_stored
 from treadle._pipeline import Program
-from treadle._pipeline.derivatives import Setting, forward, reverse
+from treadle._pipeline.derivatives import Setting, forward, only_for, reverse
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.ties import Ties, ties_of
 from treadle._profiling import compile_timer
@@ -113,7 +111,7 @@ def transpose(
             )
     if wanted and seeds & launch.program.used:
         with compile_timer(launch.program.name):
-            program = _only_for(launch.program, seeds & launch.program.written)
+            program = only_for(launch.program, seeds & launch.program.written)
             adjoint = reverse(program, wanted, wanted, _setting(launch))
         contents = _at_start(launch, operands)
         for index in adjoint.linear:
@@ -132,16 +130,6 @@ def transpose(
         _as_tangent(changes.get(index), unknown[index]) if index in unknown else None
         for index in launch.operands
     ]
-
-
-@memoised
-def _only_for(program: Program, wanted: frozenset[int]) -> Program:
-    """Drops the other results: a cotangent of zeros would cost time, and turn infinities to NaN."""
-    if wanted == program.written:
-        return program
-    with room_to_recurse():
-        function = pruned(flattened(program.function), sorted(wanted))
-        return program.remade(program.parameters, function)
 
 
 @memoised

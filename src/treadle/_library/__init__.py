@@ -12,6 +12,7 @@ from treadle._library.atomics import (
     atomic_sub,
     atomic_xor,
 )
+from treadle._library.custom_gradients import stop_gradient
 from treadle._library.decompositions import eig3, qr3, svd2, svd3
 from treadle._library.diagnostics import expect_eq, expect_near, expect_neq, print, printf
 from treadle._library.elementary import (
@@ -440,6 +441,7 @@ __all__ = [
     "sqrt",
     "static",
     "step",
+    "stop_gradient",
     "sub",
     "svd2",
     "svd3",

@@ -7,6 +7,7 @@ from treadle._ir.ops import Failure
 
 ENTRY = "treadle_entry"
 COUNT_ENTRY = "treadle_count"
+KEYS_ENTRY = "treadle_keys"
 HANDLES = "treadle_handles"
 NOTE_ACCESS, FORGET_ACCESSES = "treadle_note_access", "treadle_forget_accesses"
 

@@ -5,17 +5,27 @@ from collections.abc import Sequence
 from treadle._analysis.access.lanes import UNIFORM
 from treadle._ir.scalars import BOOL, I32, I64
 from treadle._llvm.llvm import Writer
-from treadle._llvm.operands import Operand, WrappedIndex
+from treadle._llvm.operands import Operand, WrappedIndex, uniform
 
 
 class Address:
-    """`base` plus, for each term, an index times a stride in bytes."""
+    """`base` plus, for each term, an index times a stride in bytes.
+
+    An element's components lie `pitch` times their size apart.
+    """
 
     space = 0
     """LLVM's number for the kind of memory, if that is known and the target has several."""
 
-    def __init__(self, w: Writer, base: Operand, terms: Sequence[tuple[Operand, Operand]]) -> None:
-        self._w, self._one, self._base = w, w.body.at(1), base
+    def __init__(
+        self,
+        w: Writer,
+        base: Operand,
+        terms: Sequence[tuple[Operand, Operand]],
+        pitch: int = 1,
+        is_local: bool = False,
+    ) -> None:
+        self._w, self._one, self._base, self.pitch = w, w.body.at(1), base, pitch
         self._terms = [
             (index, stride)
             for index, stride in terms
@@ -31,7 +41,13 @@ class Address:
         self.is_exact = base.spread.exact and all(
             index.spread.exact and stride.spread == UNIFORM for index, stride in self._moving
         )
+        # Whether even the cells of inactive lanes are there, and no other group's.
+        self.is_private = is_local and not self._moving
         self.step = self._find_step()
+
+    def component(self, k: int, size: int) -> "Address":
+        distance = uniform(I32, str(k * size * self.pitch)), uniform(I64, "1")
+        return Address(self._w, self._base, [*self._terms, distance], is_local=self.is_private)
 
     def _find_step(self) -> int | None:
         """The likely distance in bytes from one lane to the next."""
@@ -125,6 +141,21 @@ class Address:
             else:
                 fixed = one.binary("add", I32, fixed, bytes)
         return w.binary("add", I32, moving, w.splat(I32, fixed))
+
+    def in_each_lane(self, mask: str | None) -> list[str]:
+        """Each lane's pointer. An inactive lane gets that of the last active one.
+
+        What differs between lanes is kept apart from the rest, so that it can leave a loop.
+        """
+        w, one, is_shared = self._w, self._one, self._base.spread == UNIFORM
+        own = Address(w, uniform(I64, "0") if is_shared else self._base, self._moving).as_integers()
+        if mask is not None:
+            own = w.select(I64, mask, own, w.splat(I64, w.lane(I64, own, w.last_lane(mask))))
+        fixed = [term for term in self._terms if term not in self._moving]
+        shared = Address(one, self._base if is_shared else uniform(I64, "0"), fixed).first()
+        start = one.body.value(f"ptrtoint ptr {shared} to i64")
+        sums = [one.binary("add", I64, start, w.lane(I64, own, k)) for k in range(w.lanes)]
+        return [one.body.value(f"inttoptr i64 {each} to ptr") for each in sums]
 
     def as_integers(self) -> str:
         """Each lane's address, as a vector of i64."""

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 
 from treadle._analysis.access.lanes import UNIFORM, VARYING, Spread
-from treadle._ir import ops
 from treadle._ir.scalars import I32, I64
 from treadle._llvm.llvm import Writer
 from treadle._llvm.operands import Array, Operand, uniform
@@ -48,15 +47,18 @@ def window(w: Writer, array: Array, start: Operand, layout: Sequence[Operand]) -
     return Array(_address_at(w, array, [start]), list(shape), strides)
 
 
-def local(w: Writer, element_size: int, shape: Sequence[int]) -> Array:
-    """The lanes' arrays are interleaved, so that one index for all of them is one wide access."""
+def local(
+    w: Writer, element_size: int, shape: Sequence[int], word_size: int, is_zeroed: bool
+) -> Array:
+    """The lanes' arrays are interleaved, `word_size` bytes at a time, so that one index for all of
+    them is one wide access."""
     body, stride = w.body, element_size * w.lanes
     size = stride * math.prod(shape)
     memory = body.reserve(size)
-    if not isinstance(shape, ops.Uncleared):
+    if is_zeroed:
         arguments = [f"ptr {memory}", "i8 0", f"i64 {size}", "i1 false"]
         body.intrinsic("memset.p0.i64", "void", arguments, "ptr, i8, i64, i1")
-    spread = Spread(element_size, True) if w.lanes > 1 else UNIFORM
+    spread = Spread(word_size, True) if w.lanes > 1 else UNIFORM
     return Array(
         Operand(I64, spread, body.value(f"ptrtoint ptr {memory} to i64")),
         [uniform(I32, str(extent)) for extent in shape],

@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 
 from treadle._analysis.access.lanes import UNIFORM, VARYING, Lanes, Spread
 from treadle._analysis.access.ownership import coordinate
+from treadle._analysis.local_layouts import overwritten, word_sizes
 from treadle._analysis.strategies import Method, Strategy
 from treadle._diagnostics import Span
 from treadle._ir import arithmetic, handle_table, ops
 from treadle._ir.arithmetic import Arithmetic, Conversion
+from treadle._ir.identities import as_shift
 from treadle._ir.nodes import Const, Effect, Function, Instr, Region, Value
 from treadle._ir.ops import Update
 from treadle._ir.scalars import BOOL, F32, F64, I32, I64, U64
@@ -33,7 +35,6 @@ from treadle._llvm.target import Target
 
 # An arm with no effects and at most this many instructions is cheaper to run than to test for.
 _SPECULATED = 12
-_BYTES = uniform(I64, "1")
 
 
 @dataclass
@@ -91,6 +92,9 @@ class Emitter:
         self.heap = heap or Heap(body)
         self._unflushed: dict[Instr | None, list[Partials]] = {}
         self._held: dict[Value, Any] = {}
+        self._word_sizes = word_sizes(facts.function) if unit.lanes > 1 else {}
+        self._overwritten: set[Instr] = set()
+        self._masks: dict[Value, str | None] = {}  # The lanes for which each local array was made.
 
     def get(self, value: Value) -> Any:
         return constant(value) if isinstance(value, Const) else self._held[value]
@@ -99,6 +103,7 @@ class Emitter:
         """`mask` is None if all lanes are active."""
         held = self._held
         held.update(zip(region.params, arguments, strict=True))
+        self._overwritten |= overwritten(region)
         for instr in region.instrs:
             args = [self.get(arg) for arg in instr.args]
             if isinstance(instr.op, Arithmetic | Conversion):
@@ -114,6 +119,8 @@ class Emitter:
 
     def _arithmetic(self, instr: Instr, args: list[Operand]) -> Operand:
         op, result = instr.op, instr.results[0]
+        if shift := as_shift(instr):
+            op, args = arithmetic.SHR, [self.get(shift[0]), self.get(Const(result.type, shift[1]))]
         spread = self.facts.of(result)
         w = self.one if spread.exact else self.w
         operands = [arg.as_spread(w, spread) for arg in args]
@@ -285,7 +292,11 @@ class Emitter:
     def _allocate(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
         if instr.attr == ops.UNBOUNDED:
             return [self.heap.allocate(instr.results[0].type.element_size)]
-        return [arrays.local(self.w, instr.results[0].type.element_size, instr.attr)]
+        size = instr.results[0].type.element_size
+        word_size = self._word_sizes.get(instr.results[0], size)
+        is_zeroed = not isinstance(instr.attr, ops.Uncleared) and instr not in self._overwritten
+        self._masks[instr.results[0]] = mask
+        return [arrays.local(self.w, size, instr.attr, word_size, is_zeroed)]
 
     def _wrap(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
         ndim = instr.results[0].type.ndim
@@ -358,7 +369,12 @@ class Emitter:
         if flat and array.conforms:
             if list(map(coordinate, ops.place_of(instr).indices)) == list(range(ndim)):
                 terms = [(flat, array.strides[-1])]
-        return Address(self.w, array.address, [*terms, (offset, _BYTES)]), rest[ndim:]
+        pitch = self.w.lanes if instr.args[0] in self._word_sizes else 1
+        if pitch > 1:  # Then it is dense, even if each lane has chosen its own.
+            terms[-1] = terms[-1][0], uniform(I64, str(pitch * instr.args[0].type.element_size))
+        terms.append((offset, uniform(I64, str(pitch))))
+        is_local = instr.args[0] in self._masks
+        return Address(self.w, array.address, terms, pitch, is_local), rest[ndim:]
 
     def _widened_index(self, value: Value, index: Operand) -> Operand:
         """In 64 bits if it can be, so that LLVM keeps one counter for all addresses in a row."""
@@ -401,6 +417,8 @@ class Emitter:
         bypasses = self.threads.is_streaming if instr in self.threads.bypassing else "false"
         if instr in self.threads.prefetched:
             self.body.either(bypasses, lambda: None, lambda: prefetch(self.w, address))
+        if address.is_private and self._masks[instr.args[0]] == mask:
+            mask = None  # No other lane has this array.
         self.memory.store(address, values, mask, bypasses)
         return []
 

@@ -260,6 +260,7 @@ class _Entry:
         def both(state: list[str]) -> list[str]:
             """As many whole groups as lie ahead in the clear, and then one of the others."""
             enter = one.binary("icmp sge", I64, state[0], clear[0]) if clear else "true"
+            enter = self.body.shortcut(enter)
             end = one.intrinsic("smin", I64, stop, clear[1]) if clear else stop
             after = sweep(enter, one.binary("sub", I64, end, str(w.lanes - 1)), state, unmasked)
             return self.body.either(

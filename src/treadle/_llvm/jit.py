@@ -1,16 +1,23 @@
-"""Runs LLVM: from text to an object file, and from an object file to a function in memory."""
+"""Runs LLVM: from text to an object file, and from an object file to a function in memory.
 
+Several threads may do so at once, each with a context and a target machine of its own. Each must
+hold `compiling` or be a job of `background.py`, so that a fork or an exit can wait for it.
+"""
+
+import contextlib
 import functools
 import itertools
+import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from treadle import _native
 from treadle._diagnostics import InternalError
 from treadle._ir import handle_table
 from treadle._llvm import abi, half
-from treadle._llvm.target import Target
+from treadle._llvm.llvm import SHORTCUT
+from treadle._llvm.target import Target, host_target
 from treadle._locks import compiling
 
 # A linker never forgets a library's name and tables, so each one gives way to another, and goes
@@ -18,8 +25,39 @@ from treadle._locks import compiling
 _LIBRARIES_PER_LINKER = 64
 
 _library_numbers = itertools.count()
-# What `Library` objects have let go of. Only a thread that holds `compiling` may call LLVM.
+# What `Library` objects have let go of. Only a thread that holds `_linking` may use a linker.
 _dropped: list[tuple[Any, Any]] = []
+_linking = threading.RLock()
+
+# The calls that take long. They touch nothing but their arguments.
+_LONG_CALLS = (
+    "LLVMPY_ParseAssembly",
+    "LLVMPY_VerifyModule",
+    "LLVMPY_RunNewModulePassManager",
+    "LLVMPY_TargetMachineEmitToMemory",
+)
+
+
+class _ThisThread(threading.local):
+    owns_its_objects = False
+
+
+_this_thread = _ThisThread()
+
+
+class _LockForOthers:
+    """llvmlite has one lock for all calls. Its other users, such as Numba, still take it."""
+
+    def __init__(self, lock: Any) -> None:
+        self._lock = lock
+
+    def __enter__(self) -> None:
+        if not _this_thread.owns_its_objects:
+            self._lock.__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        if not _this_thread.owns_its_objects:
+            self._lock.__exit__(*exception)
 
 
 @functools.cache
@@ -28,64 +66,99 @@ def _llvm() -> Any:
 
     binding.initialize_all_targets()
     binding.initialize_all_asmprinters()
+    if host_target().has_mask_registers or not host_target().triple.startswith("x86"):
+        # Unoptimised code would get other instruction selectors. With AVX-512 that one aborts on a
+        # call that returns a mask, and AArch64's has never been tested with our vectors.
+        binding.set_option("treadle", "-fast-isel=false")
+        binding.set_option("treadle", "-global-isel=false")
+    for name in _LONG_CALLS:
+        with contextlib.suppress(AttributeError):  # In another llvmlite, threads just take turns.
+            call = getattr(binding.ffi.lib, name)
+            call._lock = _LockForOthers(call._lock)
     return binding
 
 
-@functools.cache
-def _machine(target: Target, level: int = 2) -> Any:
-    return (
+def prepare() -> None:
+    """Loads LLVM, which must be done before two threads use it."""
+    with compiling:
         _llvm()
-        .Target.from_triple(target.triple)
-        .create_target_machine(
+
+
+@contextlib.contextmanager
+def _parsed(text: str, target: Target, level: int) -> Iterator[tuple[Any, Any]]:
+    """A module and a target machine. They are freed here, and not by some thread's collector."""
+    llvm, text = _llvm(), half.with_conversions(text, target)
+    with contextlib.ExitStack() as objects:
+        objects.callback(setattr, _this_thread, "owns_its_objects", False)
+        _this_thread.owns_its_objects = True
+        machine = llvm.Target.from_triple(target.triple).create_target_machine(
             target.cpu, target.features, opt=level, reloc="pic", codemodel="small"
         )
-    )
+        objects.enter_context(machine)
+        context = objects.enter_context(llvm.create_context())
+        header = f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n'
+        try:
+            module = objects.enter_context(llvm.parse_assembly(header + text, context))
+            module.verify()
+        except RuntimeError as error:
+            raise InternalError(f"LLVM refused the generated code: {error}") from None
+        yield module, machine
 
 
-def _parsed(text: str, target: Target) -> Any:
-    llvm, machine, text = _llvm(), _machine(target), half.with_conversions(text, target)
-    header = f'target triple = "{target.triple}"\ntarget datalayout = "{machine.target_data}"\n'
-    try:
-        module = llvm.parse_assembly(header + text, llvm.create_context())
-        module.verify()
-    except RuntimeError as error:
-        raise InternalError(f"LLVM refused the generated code: {error}") from None
-    return module
+def _optimising(passes: Any) -> Any:
+    return passes.getModulePassManager()
 
 
-def _optimised(text: str, target: Target) -> Any:
-    llvm, machine, module = _llvm(), _machine(target), _parsed(text, target)
+def _pruning(passes: Any) -> Any:
+    manager = _llvm().create_new_module_pass_manager()
+    manager.add_sccp_pass()
+    manager.add_simplify_cfg_pass()
+    manager.add_global_dead_code_eliminate_pass()
+    return manager
+
+
+def _run(module: Any, machine: Any, pipeline: Callable[[Any], Any]) -> None:
+    llvm = _llvm()
     options = llvm.create_pipeline_tuning_options(speed_level=2)
     # The code is vectorised and unrolled already.
     options.loop_vectorization = options.slp_vectorization = False
     options.loop_interleaving = options.loop_unrolling = False
-    passes = llvm.create_pass_builder(machine, options)
-    manager = passes.getModulePassManager()
-    try:
-        manager.run(module, passes)
-    finally:
-        # llvmlite's `close` finds an empty method of the same name first, and so frees nothing.
-        llvm.newpassmanagers.NewPassManager._dispose(manager)
-        manager.detach()
-    return module
+    with options, llvm.create_pass_builder(machine, options) as passes:
+        manager = pipeline(passes)
+        try:
+            manager.run(module, passes)
+        finally:
+            # llvmlite's `close` finds an empty method of the same name first, and frees nothing.
+            llvm.newpassmanagers.NewPassManager._dispose(manager)
+            manager.detach()
 
 
 def object_code(text: str, target: Target) -> bytes:
-    with compiling:
-        code: bytes = _machine(target).emit_object(_optimised(text, target))
+    with _parsed(text, target, level=2) as (module, machine):
+        _run(module, machine, _optimising)
+        code: bytes = machine.emit_object(module)
     return code
 
 
 def unoptimised_object_code(text: str, target: Target) -> bytes:
     """In a time that is linear in the text, whatever that holds."""
-    with compiling:
-        code: bytes = _machine(target, level=0).emit_object(_parsed(text, target))
+    with _parsed(text, target, level=0) as (module, machine):
+        code: bytes = machine.emit_object(module)
+    return code
+
+
+def draft_object_code(text: str, target: Target) -> bytes:
+    """Unoptimised, and without the code that only shortcuts lead to."""
+    with _parsed(text.replace(SHORTCUT, "false"), target, level=0) as (module, machine):
+        _run(module, machine, _pruning)
+        code: bytes = machine.emit_object(module)
     return code
 
 
 def assembly(text: str, target: Target) -> str:
-    with compiling:
-        listing: str = _machine(target).emit_assembly(_optimised(text, target))
+    with compiling, _parsed(text, target, level=2) as (module, machine):
+        _run(module, machine, _optimising)
+        listing: str = machine.emit_assembly(module)
     return listing
 
 
@@ -113,7 +186,7 @@ def _unload_dropped() -> None:
 
 
 def load(code: bytes, symbols: Iterable[str]) -> Library:
-    with compiling:
+    with _linking:
         _unload_dropped()
         builder = _llvm().JITLibraryBuilder().add_object_img(code).add_current_process()
         builder.import_symbol(abi.HANDLES, handle_table.address())

@@ -8,6 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from treadle._ir.scalars import BOOL, F16, F32, F64, I32, I64, Number, Scalar
 
 _FLOAT_NAMES = {16: "half", 32: "float", 64: "double"}
+SHORTCUT = "true ; shortcut"
 
 
 @functools.cache
@@ -132,6 +133,10 @@ class Body:
     def fork(self, condition: str, yes: str, no: str, expected: bool | None = None) -> None:
         weights = "" if expected is None else f", !prof !{int(not expected)}"
         self.do(f"br i1 {condition}, label {yes}, label {no}{weights}")
+
+    def shortcut(self, condition: str) -> str:
+        """A condition that only picks faster code for the same work. A draft takes it as false."""
+        return self.value(f"and i1 {condition}, {SHORTCUT}")
 
     def either(
         self,

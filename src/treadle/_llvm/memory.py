@@ -47,6 +47,11 @@ class Memory:
         if address.is_uniform:
             first = address.first()
             return [w.load(type, w.advance(first, k * type.size)) for k in range(count)]
+        if address.pitch > 1 and count > 1:
+            parts = [address.component(k, type.size) for k in range(count)]
+            return [self.load(part, type, 1, mask)[0] for part in parts]
+        if address.is_private and address.step == count * type.size:
+            mask = None
 
         def scattered() -> list[str]:
             return self._scattered.load(address, type, count, mask)
@@ -74,9 +79,18 @@ class Memory:
             for k, scalar in enumerate(scalars):
                 one.store(type, scalar, one.advance(first, k * type.size))
             return
+        if address.pitch > 1 and len(values) > 1:
+            for k, value in enumerate(values):
+                self.store(address.component(k, type.size), [value], mask)
+            return
         type, vectors = _as_stored(w, type, [value.vector(w) for value in values])
-
         count = len(vectors)
+        is_whole = address.is_private and address.step == count * type.size
+        if mask and is_whole and not self._target.has_mask_registers:
+            # Unless they are frozen, LLVM makes a masked store again, which is far dearer.
+            olds = [w.unary("freeze", type, x) for x in self.load(address, type, count, None)]
+            pairs = zip(vectors, olds, strict=True)
+            vectors, mask = [w.select(type, mask, new, old) for new, old in pairs], None
 
         def scattered() -> None:
             self._scattered.store(address, type, vectors, mask)

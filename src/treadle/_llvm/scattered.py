@@ -23,6 +23,9 @@ class Scattered:
         if count == 1 and mask is None and (spacing := address.spacing()):
             pointers = self._evenly(address.first(), spacing)
             return [w.from_scalars(type, [self._one.load(type, pointer) for pointer in pointers])]
+        if count == 1 and self._goes_lane_by_lane(address):
+            pointers = address.in_each_lane(mask)
+            return [w.from_scalars(type, [self._one.load(type, pointer) for pointer in pointers])]
         if count == 1 or w.lanes < BLOCK:
             return [self._gather(address, type, k * type.size, mask) for k in range(count)]
         at, columns = self._pointers(address, mask, is_load=True), [""] * count
@@ -40,6 +43,14 @@ class Scattered:
         self, address: Address, type: Scalar, vectors: Sequence[str], mask: str | None
     ) -> None:
         w, count = self._w, len(vectors)
+        if count == 1 and self._goes_lane_by_lane(address):
+            (value,) = vectors
+            if mask is not None:
+                last = w.splat(type, w.lane(type, value, w.last_lane(mask)))
+                value = w.select(type, mask, value, last)
+            for lane, pointer in enumerate(address.in_each_lane(mask)):
+                self._one.store(type, w.lane(type, value, lane), pointer)
+            return
         if count == 1 or w.lanes < BLOCK:
             for k, value in enumerate(vectors):
                 self._scatter(address, type, k * type.size, value, mask)
@@ -51,6 +62,11 @@ class Scattered:
             for lane, pointer in enumerate(at(start * type.size)):
                 row = shuffles.block_of(w, type, stacked[lane % BLOCK], lane // BLOCK, narrow.lanes)
                 narrow.store(type, row, pointer)
+
+    def _goes_lane_by_lane(self, address: Address) -> bool:
+        """Without mask registers, only gathers by 32-bit indices are worth an instruction."""
+        lone = address.lone_index()
+        return not self._target.has_mask_registers and not (lone and lone[1] in ("4", "8"))
 
     def _evenly(self, first: str, spacing: str) -> list[str]:
         one = self._one

@@ -8,10 +8,12 @@ That also holds through calls: a helper that fetches is copied without the resul
 ignores. Since it makes a float sum exact, only the front end asks for it, once and for all.
 """
 
+import functools
 from collections.abc import Mapping, Sequence
 
 from treadle._ir import ops
-from treadle._ir.nodes import Const, Effect, Function, Instr, Region, Value, own_effect
+from treadle._ir.arithmetic import Arithmetic
+from treadle._ir.nodes import Const, Effect, Function, Instr, Region, Type, Value, own_effect
 from treadle._ir.ops import Update
 from treadle._ir.rewriter import Rewriter, builder_like
 
@@ -60,13 +62,16 @@ def needed_by(
     live: set[Value | Instr] = set()
     while pending:
         item = pending.pop()
-        if isinstance(item, Const) or item in live:
+        if type(item) is Const or item in live:
             continue
         live.add(item)
-        pending += extra.get(item, ())
-        pending += edges.get(item, ())
+        if item in extra:
+            pending += extra[item]
+        if item in edges:
+            pending += edges[item]
         if isinstance(item, Value):
-            pending += [item.source] if item.source else []
+            if item.source:
+                pending.append(item.source)
         elif item.op is ops.LOOP:
             pending += [*item.args[:2], item.regions[0].yields[0]]
         else:
@@ -84,14 +89,16 @@ class _Sweep(Rewriter):
         live = self.live
         if instr not in live:
             return _zeros(instr.results)
+        if isinstance(instr.op, Arithmetic):
+            return [self.builder.apply(instr.op, *args)]
         if instr.op is ops.LOOP:
             carried = instr.regions[0].params[1:]
             return self.loop(instr, args, [k for k, value in enumerate(carried) if value in live])
         if instr.op is ops.IF and not isinstance(args[0], Const):
             arms = [self.region(arm) for arm in instr.regions]
             for arm in arms:
-                pairs = zip(instr.results, arm.yields, _zeros(arm.yields), strict=True)
-                arm.yields = [value if result in live else zero for result, value, zero in pairs]
+                pairs = zip(instr.results, arm.yields, strict=True)
+                arm.yields = [value if x in live else _zero(value.type) for x, value in pairs]
             return self.builder.branch(args[0], *arms)
         if instr.op is ops.FETCH and instr.attr not in (Update.EXCHANGE, Update.CAS):
             if self.demote and live.isdisjoint(instr.results):
@@ -108,4 +115,9 @@ class _Sweep(Rewriter):
 
 def _zeros(values: Sequence[Value]) -> list[Value]:
     """Stand-ins for dead values, which only other dead code sees."""
-    return [Const(value.type, 0) for value in values]
+    return [_zero(value.type) for value in values]
+
+
+@functools.lru_cache(maxsize=256)
+def _zero(type: Type) -> Const:
+    return Const(type, 0)

@@ -95,16 +95,17 @@ class _Ranked(Rewriter):
         if blocks.is_device(instr, blocks.RANK):
             return [self._rank]
         if instr.op is ops.CALL:
-            callee = instr.attr
+            callee = (instr.attr.rule and instr.attr.rule.folded) or instr.attr
             if ops.DEVICE in callee.ops or any(isinstance(x.type, Buffer) for x in instr.results):
-                if callee.rule and (callee.rule.adjoint or callee.rule.replay):
-                    self._refuse_derivative(callee.name, args)
+                if callee.rule and callee.rule.by_users():
+                    kind = "func_jvp" if callee.rule.written_at else "func_grad"
+                    self._refuse_derivative(f"{kind}({callee.name})", args)
                 return _Ranked(self.builder, self._rank, ()).splice(callee.body, args)
         return super().instruction(instr, args)
 
     def _refuse_derivative(self, name: str, args: Sequence[Value]) -> None:
         """Inlining loses the user's rule, and another derivative must not take its place."""
-        builder, title = self.builder, f"func_grad({name}) across a block"
+        builder, title = self.builder, f"{name} across a block"
         for value in args:
             if isinstance(value.type, Buffer):
                 builder.emit(ops.OPAQUE, [value], (), title)

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from treadle._diagnostics import CompileError
 from treadle._ir import limits, ops
 from treadle._ir.builder import Builder
-from treadle._ir.nodes import Function, Instr, Value
+from treadle._ir.nodes import Buffer, Function, Instr, Value
 from treadle._ir.rewriter import Rewriter, builder_like
 from treadle._passes.dead_code import without_dead_code
 
@@ -29,16 +29,22 @@ def with_accesses_inlined(kernel: Function) -> Function:
     return _with_inlined(kernel, chosen, {})
 
 
-def flattened(function: Function, keep_adjoints: bool = True, replay: bool = False) -> Function:
+def flattened(
+    function: Function, keep_adjoints: bool = True, replay: bool = False, keep_tiles: bool = True
+) -> Function:
     """Without calls, but for those that have a derivative rule.
 
-    With `replay`, a function that has a replay and no adjoint gives way to its replay.
+    With `replay`, a function that has a replay and no adjoint gives way to its replay. Without
+    `keep_tiles`, forward rules do not keep a call that takes arrays, so its accesses can be seen.
     """
     plain: dict[Function, Function] = {}
     kept: dict[Function, Function] = {}
     for callee in function.reachable():
         rule = callee.rule
-        if rule and (rule.tangents or (rule.adjoint and keep_adjoints)):
+        may_stay = keep_tiles or not any(isinstance(x.type, Buffer) for x in callee.body.params)
+        if rule and (
+            (rule.tangents and may_stay) or rule.is_detached or (rule.adjoint and keep_adjoints)
+        ):
             kept[callee] = callee
         else:
             plain[callee] = flattened(rule.replay()) if replay and rule and rule.replay else callee

@@ -13,9 +13,10 @@ from treadle._ir.scalars import F64
 _known: weakref.WeakKeyDictionary[Function, Function] = weakref.WeakKeyDictionary()
 
 
-def can_be_widened(function: Function) -> bool:
+def can_be_widened(function: Function, within: tuple[Function, ...] = ()) -> bool:
     """Not if it has arrays or effects, or works on the bits of floats."""
-    if function.rule and function.rule.widened:
+    # A user's rule may call its own function.
+    if function in within or (function.rule and function.rule.widened):
         return True
     if function.effect is Effect.WRITES or function.ops & ops.ACCESSES:
         return False
@@ -24,8 +25,8 @@ def can_be_widened(function: Function) -> bool:
     has_bits = any(instr.op is arithmetic.BITCAST for instr in function.body.walk())
     if has_bits or (function.rule and function.rule.decomposition):
         return False
-    adjoints = [function.rule.adjoint()] if function.rule and function.rule.adjoint else []
-    return all(map(can_be_widened, [*function.calls, *adjoints]))
+    rules = function.rule._replace(replay=None).by_users() if function.rule else []
+    return all(can_be_widened(each, (*within, function)) for each in (*function.calls, *rules))
 
 
 def in_float64(function: Function) -> Function:

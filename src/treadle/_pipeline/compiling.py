@@ -4,7 +4,12 @@ import math
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from treadle._pipeline.executable import Executable, compile_program, compiled_variants
+from treadle._pipeline.executable import (
+    Executable,
+    compile_program,
+    compiled_variants,
+    start_program,
+)
 from treadle._pipeline.program import Program
 from treadle._pipeline.variant import CONFORMS, LARGE_LAUNCH, Variant, short_row_limit
 from treadle._profiling import compile_timer
@@ -22,6 +27,13 @@ def compiled_for_cpu(program: Program, variant: Variant, settings: Settings) -> 
     known = len(compiled_variants(program))
     with compile_timer(program.name, lambda: len(compiled_variants(program)) > known):
         return compile_program(program, variant, settings)
+
+
+@on_large_stack
+def start_for_cpu(program: Program, variant: Variant, settings: Settings) -> None:
+    """So that LLVM works on several kernels at once, ahead of their `compiled_for_cpu`."""
+    with compile_timer(program.name, lambda: variant not in compiled_variants(program)):
+        start_program(program, variant, settings)
 
 
 @on_large_stack

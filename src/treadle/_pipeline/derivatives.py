@@ -8,10 +8,17 @@ which parameters share memory; their tangents must share it likewise.
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from treadle._analysis.aliases import Aliases
 from treadle._analysis.effects import LOCAL, effects_of, positions
 from treadle._autodiff.activity import Activity
-from treadle._autodiff.aliases import Aliases
-from treadle._autodiff.claims import Claims, contested, in_thread_order, linear_stores
+from treadle._autodiff.claims import (
+    Claims,
+    contested,
+    in_thread_order,
+    last_thread_first,
+    linear_stores,
+    must_take_turns,
+)
 from treadle._autodiff.forward import refusal, with_tangents
 from treadle._autodiff.poles import without_poles
 from treadle._autodiff.pruning import pruned
@@ -132,6 +139,16 @@ def forward(
 
 
 @memoised
+def only_for(program: Program, wanted: frozenset[int]) -> Program:
+    """Drops the other results: a cotangent of zeros would cost time, and turn infinities to NaN."""
+    if wanted == program.written:
+        return program
+    with room_to_recurse():
+        function = pruned(flattened(program.function), _in_ir(program, sorted(wanted)))
+        return program.remade(program.parameters, function)
+
+
+@memoised
 def reverse(
     program: Program, linear: frozenset[int], wanted: frozenset[int], setting: Setting
 ) -> Reverse:
@@ -142,15 +159,16 @@ def reverse(
     """
     with room_to_recurse():
         overlaps = pairs_in_ir(program, setting.overlaps)
-        function = flattened(program.function)
+        function = flattened(program.function, keep_tiles=False)
         _, found = activity_in(program, function, linear, setting)
         function = pruned(function, _in_ir(program, found), overlaps)
         activity, _ = activity_in(program, function, found, setting)
         _check_independence(function, activity, setting)
         stores = contested(function, activity, setting.busy_axes, linear_stores(function, activity))
         claiming, claimed, more = None, [], []
-        if stores:
-            _check_unaliased(function, stores, overlaps)
+        _check_unaliased(function, stores, overlaps)
+        takes_turns = must_take_turns(function, activity, set(stores))
+        if stores and not takes_turns:
             axes = range(setting.member_axes, len(setting.is_busy))
             claims = Claims(function, activity, stores, axes)
             params, owner_of = function.body.params, owners(program.parameters)
@@ -168,7 +186,12 @@ def reverse(
         function = transposed(function, linear_in_ir, overlaps)
         # Any print, check or store that is new comes from a user's rule, which means it to happen.
         by_rules = _written(function) - before - set(linear_in_ir)
-        function = pruned(function, [*_in_ir(program, wanted), *by_rules], overlaps, reports=True)
+        # Threads that take turns leave their cotangents for each other.
+        kept = linear_in_ir if takes_turns else _in_ir(program, wanted)
+        function = pruned(function, [*kept, *by_rules], overlaps, reports=True)
+        if takes_turns:
+            activity, _ = activity_in(program, function, found, setting)
+            function = last_thread_first(function, activity, setting.busy_axes)
         return Reverse(
             _derived(program, "the transpose", more, function),
             frozenset(found),

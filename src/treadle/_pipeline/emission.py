@@ -8,7 +8,7 @@ from treadle._analysis.strategies import Method, Strategy
 from treadle._ir import ops
 from treadle._llvm import abi
 from treadle._llvm.emitter import Unit
-from treadle._llvm.entry import write_entry, write_planner
+from treadle._llvm.entry import Traversal, write_entry, write_planner
 from treadle._llvm.llvm import Module
 from treadle._llvm.operands import piece_types
 from treadle._pipeline.linking import PLANNER, entry_of_step
@@ -44,6 +44,10 @@ def emit(schedule: Schedule) -> Emitted:
             strategies=dataclasses.replace(step.strategies, of=dict.fromkeys(atomics, plain)),
         )
         _write(dataclasses.replace(blank, check_bounds=True), abi.COUNT_ENTRY, counting)
+    if step.listing:
+        layouts = [layout._replace(conforms=False) for layout in step.traversal.layouts]
+        unit = dataclasses.replace(blank, check_bounds=True, sinks={}, remarks={})
+        write_entry(unit, abi.KEYS_ENTRY, step.listing, Traversal(1, True, layouts))
     units = [_write(blank, entry_of_step(k), x) for k, x in enumerate(schedule.reordered)]
     description = {**_described(step, direct), "counters": _counters(step), "reordering": None}
     if reordering := schedule.reordering:
@@ -79,6 +83,7 @@ def _described(step: ScheduledStep, unit: Unit) -> dict[str, Any]:
         "cost": _NANOSECONDS_PER_INSTRUCTION * total_size(step.kernel) / unit.lanes,
         "rows": step.traversal.rows_at_once,
         "serial_axes": step.strategies.serial_axes,
+        "lists_keys": step.listing is not None,
         "has_loops": ops.LOOP in step.kernel.ops,
         "sinks": list(unit.sinks),
     }

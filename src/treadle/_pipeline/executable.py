@@ -1,6 +1,8 @@
 """Compiles a program for one variant, or finds it in the cache, and makes its launch plan."""
 
 import functools
+import json
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from treadle import _native
@@ -9,17 +11,22 @@ from treadle._diagnostics import encodable, message_text
 from treadle._frontend.lowering import room_to_recurse
 from treadle._ir.ops import escaped
 from treadle._llvm import cache, jit
+from treadle._llvm.background import Job
 from treadle._llvm.emitter import Unit
 from treadle._llvm.streaming import cache_bytes
 from treadle._llvm.target import host_target
+from treadle._pipeline.drafts import Draft, draft_code, is_worth_a_draft
 from treadle._pipeline.emission import emit
-from treadle._pipeline.linking import link
+from treadle._pipeline.linking import Addresses, link, symbols_of
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Program, hashed
 from treadle._pipeline.schedule import CodeOptions
 from treadle._pipeline.stages import dump, scheduled
 from treadle._pipeline.variant import Variant
 from treadle._settings import Settings
+from treadle._stacks import with_room_for_frames
+
+_Request = tuple[Variant, CodeOptions]
 
 
 class Executable(NamedTuple):
@@ -34,7 +41,7 @@ def code_options(settings: Settings) -> CodeOptions:
 
 
 @memoised
-def _executables(program: Program) -> dict[tuple[Variant, CodeOptions], Executable]:
+def _executables(program: Program) -> dict[_Request, Executable]:
     return {}
 
 
@@ -42,42 +49,94 @@ def compiled_variants(program: Program) -> list[Variant]:
     return [variant for variant, _ in list(_executables(program))]
 
 
-def compile_program(program: Program, variant: Variant, settings: Settings) -> Executable:
+class _Code(NamedTuple):
+    """Object code, which LLVM may still be making."""
+
+    key: str
+    description: Any  # For `with_names`, in JSON's types.
+    first: Callable[[], bytes]
+    final: Callable[[], bytes] | None = None  # If the first is a draft.
+
+
+@memoised
+def _started(program: Program) -> dict[_Request, _Code]:
+    return {}
+
+
+def _request(program: Program, variant: Variant, settings: Settings) -> _Request:
     if not program.sums:
         variant = variant._replace(large=True)  # Its size changes nothing.
-    executables, request = _executables(program), (variant, code_options(settings))
+    return variant, code_options(settings)
+
+
+def compile_program(program: Program, variant: Variant, settings: Settings) -> Executable:
+    executables, request = _executables(program), _request(program, variant, settings)
     if request not in executables:
         with room_to_recurse():
             if request not in executables:
-                executables[request] = _executable(program, *request)
+                code = _started(program).pop(request, None) or _code(program, *request)
+                executables[request] = _executable(program, request[0], code)
     return executables[request]
 
 
-def _executable(program: Program, variant: Variant, settings: CodeOptions) -> Executable:
+def start_program(program: Program, variant: Variant, settings: Settings) -> None:
+    """Does Python's part of `compile_program`, and leaves LLVM's to another thread."""
+    request, started = _request(program, variant, settings), _started(program)
+    with room_to_recurse():
+        if request not in _executables(program) and request not in started:
+            started[request] = _code(program, *request, in_background=True)
+
+
+def _code(
+    program: Program, variant: Variant, options: CodeOptions, in_background: bool = False
+) -> _Code:
     # The race checker puts names and line numbers in the code.
-    digest = program.digest if settings.check_races else program.code_digest
-    shaping = program.is_derivative, settings
+    digest = program.digest if options.check_races else program.code_digest
+    shaping = program.is_derivative, options
     key = hashed(digest, tuple(variant), shaping, cache.compiler_fingerprint())
-    entry = cache.fetch(key)
-    if entry is None:
-        entry = _compile(program, variant, settings)
-        cache.store(key, *entry)
-    description, code = entry
-    blueprint = with_names(program, variant, description)
-    return Executable(link(blueprint, code), hashed(key, program.digest), blueprint)
+    if entry := cache.fetch(key):
+        return _Code(key, entry[0], lambda: entry[1])
+    description, text, is_crowded = _written(program, variant, options)
+    jit.prepare()
+
+    def final() -> bytes:
+        # An equal kernel or another process may have got there first. Its sites must be ours.
+        if (entry := cache.fetch(key)) and json.dumps(entry[0]) == json.dumps(description):
+            return entry[1]
+        assemble = jit.unoptimised_object_code if is_crowded else jit.object_code
+        cache.store(key, description, code := assemble(text, options.target))
+        return code
+
+    code = _Code(key, description, final)
+    if not is_crowded and is_worth_a_draft(text):
+        draft = functools.partial(draft_code, text, symbols_of(description), options.target)
+        code = _Code(key, description, draft, final)
+    if in_background:
+        return code._replace(first=Job(program.name, code.first, is_urgent=True).result)
+    return code
 
 
-def _compile(program: Program, variant: Variant, settings: CodeOptions) -> tuple[Any, bytes]:
-    """A description for `with_names`, in JSON's types, and the object code."""
-    schedule = scheduled(program, variant, settings)
+def _executable(program: Program, variant: Variant, code: _Code) -> Executable:
+    blueprint = with_names(program, variant, code.description)
+    library: Addresses
+    if code.final:
+        library = Draft(program.name, code.first(), symbols_of(blueprint), code.final)
+    else:
+        library = jit.load(code.first(), symbols_of(blueprint))
+    return Executable(link(blueprint, library), hashed(code.key, program.digest), blueprint)
+
+
+@with_room_for_frames
+def _written(program: Program, variant: Variant, options: CodeOptions) -> tuple[Any, str, bool]:
+    """A description, LLVM's text, and whether that is too crowded to optimise."""
+    schedule = scheduled(program, variant, options)
     unit, _, description = emit(schedule)
     text = unit.module.text()
     dump("llvm", functools.partial(str, text))
-    dump("assembly", functools.partial(jit.assembly, text, settings.target))
+    dump("assembly", functools.partial(jit.assembly, text, options.target))
     description["sites"] = described_sites(program, unit)
     is_crowded = any(map(is_too_crowded_to_optimise, schedule.direct.kernel.reachable()))
-    assemble = jit.unoptimised_object_code if is_crowded else jit.object_code
-    return description, assemble(text, settings.target)
+    return description, text, is_crowded
 
 
 def described_sites(program: Program, unit: Unit) -> list[Any]:

@@ -91,7 +91,9 @@ def _summary(step: ScheduledStep) -> list[str]:
     simd = "not vectorised" if lanes == 1 else f"vectorised, {lanes} lanes"
     culprits = sorted({atomic.span.line for atomic in strategies.ordered if atomic.span})
     where = f"{'lines' if len(culprits) > 1 else 'line'} {', '.join(map(str, culprits))}"
-    if not strategies.serial_axes:
+    if step.listing:
+        sharing = "runs in parallel if the indices that its threads load differ, and else in order"
+    elif not strategies.serial_axes:
         sharing = "runs in parallel"
     elif step.counting:
         sharing = f"runs in parallel: the slots of {where} are counted first"

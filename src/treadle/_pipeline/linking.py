@@ -1,12 +1,12 @@
-"""Makes a launch plan from object code and its blueprint.
+"""Makes a launch plan from loaded code and its blueprint.
 
 A blueprint is in JSON's types and refers to nothing in this process, so the cache can hold it.
 """
 
-from typing import Any
+from typing import Any, Protocol
 
 from treadle import _native
-from treadle._llvm import abi, jit
+from treadle._llvm import abi
 
 PLANNER = "treadle_planner"
 
@@ -15,14 +15,27 @@ def entry_of_step(number: int) -> str:
     return f"treadle_step{number}"
 
 
-def link(blueprint: Any, code: bytes) -> _native.Plan:
-    counters = [_native.Counter(*counter) for counter in blueprint["counters"]]
-    symbols = [abi.ENTRY, abi.COUNT_ENTRY] if counters else [abi.ENTRY]
+class Addresses(Protocol):
+    """Those of some code's symbols. It keeps the code in memory."""
+
+    def __getitem__(self, symbol: str) -> int: ...
+
+
+def symbols_of(blueprint: Any) -> list[str]:
+    symbols = [abi.ENTRY, abi.COUNT_ENTRY] if blueprint["counters"] else [abi.ENTRY]
+    if blueprint["lists_keys"]:
+        symbols.append(abi.KEYS_ENTRY)
     if order := blueprint["reordering"]:
         symbols += [PLANNER, *map(entry_of_step, range(len(order["steps"])))]
-    library, reordering = jit.load(code, symbols), None
+    return symbols
+
+
+def link(blueprint: Any, library: Addresses) -> _native.Plan:
+    counters = [_native.Counter(*counter) for counter in blueprint["counters"]]
+    order, reordering = blueprint["reordering"], None
     slots = _native.Slots(library[abi.COUNT_ENTRY], counters) if counters else None
-    direct = _step(library[abi.ENTRY], blueprint, slots)
+    list_keys = library[abi.KEYS_ENTRY] if blueprint["lists_keys"] else 0
+    direct = _step(library[abi.ENTRY], blueprint, slots, list_keys)
     if order:
         steps = [_step(library[entry_of_step(k)], each) for k, each in enumerate(order["steps"])]
         reordering = _native.Reordering(library[PLANNER], order["facts"], steps, order["fillable"])
@@ -31,9 +44,10 @@ def link(blueprint: Any, code: bytes) -> _native.Plan:
     return _native.Plan(*launch, [direct], sites, library, blueprint["first_thread"], reordering)
 
 
-def _step(entry: int, described: Any, slots: _native.Slots | None = None) -> _native.Step:
+def _step(
+    entry: int, described: Any, slots: _native.Slots | None = None, list_keys: int = 0
+) -> _native.Step:
     sinks = [_native.Sink(*sink) for sink in described["sinks"]]
     pace = described["lanes"], described["cost"], described["serial_axes"]
-    return _native.Step(
-        entry, *pace, sinks, described["has_loops"], slots, described["axes"], described["rows"]
-    )
+    shape = described["axes"], described["rows"]
+    return _native.Step(entry, *pace, sinks, described["has_loops"], slots, *shape, list_keys)

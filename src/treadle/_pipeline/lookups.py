@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from treadle._autodiff.aliases import flows
+from treadle._analysis.aliases import flows
 from treadle._frontend.lowering import room_to_recurse
 from treadle._frontend.values import part_types
 from treadle._ir import ops

@@ -54,8 +54,7 @@ def _with_custom_rules(kernel: Function) -> list[Function]:
     for function in found:
         for callee in function.reachable():
             if callee.rule:
-                rules = [make() for make in (callee.rule.adjoint, callee.rule.replay) if make]
-                found += [rule for rule in rules if rule not in found]
+                found += [rule for rule in callee.rule.by_users() if rule not in found]
     return found
 
 

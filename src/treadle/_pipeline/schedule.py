@@ -36,6 +36,7 @@ class ScheduledStep(NamedTuple):
     job: Job | None = None
     arrays: tuple[int, ...] = ()  # The positions of the parameters that the job sums into.
     counting: Function | None = None  # Counts slots ahead, for threads that take them in order.
+    listing: Function | None = None  # Lists keys. Unless they are distinct, all runs in order.
 
 
 class Schedule(NamedTuple):

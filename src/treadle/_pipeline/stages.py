@@ -4,7 +4,7 @@
 |---|---|
 | Every device | `checked_for_finite` on request, `inlined`, `without_dead_code` |
 | A launch on the CPU | `lengthened`, `watched` on request, `reordered` |
-| Each of its steps | `unrolled`, `widened`, `counting_slice`, `outlined` |
+| Each of its steps | `unrolled`, `widened`, `counting_slice` or `key_slice`, `outlined` |
 
 Each builds its result with a `Builder`, which numbers values and folds constants. The emitter then
 asks `interior` for a copy of a step to run away from the edges, and `jammed` for one of several
@@ -40,6 +40,7 @@ from treadle._passes.dead_code import without_dead_code
 from treadle._passes.finite import checked_for_finite
 from treadle._passes.inline import inlined, with_accesses_inlined
 from treadle._passes.jam import rows_worth_jamming
+from treadle._passes.keys import key_slice, possible_keys
 from treadle._passes.lengthen import lengthened
 from treadle._passes.outline import FOR_CPU, outlined
 from treadle._passes.reorder.jobs import Gather
@@ -97,7 +98,8 @@ def scheduled(program: Program, variant: Variant, options: CodeOptions) -> Sched
         kernel = _inspected("watched", _watched(program, variant, kernel))
     scheduler = _Scheduler(program, variant, options)
     direct, reordering = scheduler.direct(kernel), None
-    if not direct.strategies.serial_axes and options.forced in (None, "reordered"):
+    may_need_order = direct.strategies.serial_axes or direct.listing
+    if not may_need_order and options.forced in (None, "reordered"):
         dense = [k for k, layout in enumerate(direct.traversal.layouts) if not layout.is_strided]
         lanes = options.lanes or options.target.lanes
         setting = Setting(scheduler.groups, dense, scheduler.launch, lanes, variant.large)
@@ -123,6 +125,7 @@ class _Scheduler:
             array_layouts(program, variant),
             sharing_groups(program, variant),
         )
+        self._written = sum(group.arrays for group in self.groups)
         self.launch = LaunchFacts(
             variant.rank, program.batch_axes, not variant.short_rows, program.exact, options.forced
         )
@@ -130,14 +133,27 @@ class _Scheduler:
     def direct(self, kernel: Function) -> ScheduledStep:
         step = self._step(Step(kernel, tuple(range(self.launch.rank))), self.launch)
         strategies = step.strategies
-        if not strategies.serial_axes or strategies.why_uncounted:
+        if not strategies.serial_axes:
             return step
-        written = sum(group.arrays for group in self.groups)
-        if not (counting := counting_slice(step.kernel, strategies.ordered, written)):
+        if not strategies.why_uncounted:
+            if counting := counting_slice(step.kernel, strategies.ordered, self._written):
+                return step._replace(counting=counting)
             strategies.why_uncounted = (
                 "what a thread takes depends on an atomic's result, or on what the launch writes"
             )
-        return step._replace(counting=counting)
+        return self._keyed(step)
+
+    def _keyed(self, step: ScheduledStep) -> ScheduledStep:
+        """Spares a scalar step its order, if a loaded index can give each thread its own cells."""
+        kernel, launch, ordered = step.kernel, self.launch, step.strategies.ordered
+        if ops.WATCH in kernel.ops or step.width.lanes > 1 or not ordered:
+            return step
+        for keys in possible_keys(kernel, ordered[0], self._written):
+            strategies = choose_strategies(kernel, self.groups, launch, keys)
+            if strategies.serial_axes < step.strategies.serial_axes == launch.rank:
+                listing = _inspected("keys", key_slice(kernel, keys, self._written))
+                return step._replace(strategies=strategies, listing=listing)
+        return step
 
     def reordered(self, step: Step) -> ScheduledStep:
         launch = self.launch._replace(rank=len(step.axes), in_rows=True)

@@ -4,6 +4,8 @@ The native launcher takes scalars, composites and arrays. A kernel with structs 
 in front of it, so that ordinary launches pay nothing for them.
 """
 
+import contextlib
+import contextvars
 import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -16,7 +18,7 @@ from treadle._devices.devices import CPU, Device, gpu_at, gpus_in_use
 from treadle._gpu import linking
 from treadle._kernel import Kernel
 from treadle._pipeline import LARGE_LAUNCH, Program, Variant, short_row_limit
-from treadle._pipeline.compiling import compiled_for_cpu, compiled_for_gpu
+from treadle._pipeline.compiling import compiled_for_cpu, compiled_for_gpu, start_for_cpu
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import INDIRECT
 from treadle._runtime import reach, read_only
@@ -78,6 +80,21 @@ def _native_launcher(program: Program, settings: Settings, for_gpu: bool) -> Any
 
 # For a program that is no kernel's own, such as a derivative, or that was recorded.
 launcher_of, native_launcher_of = memoised(_for_program), memoised(_native_launcher)
+
+
+class _NoPlanYet(Exception):
+    """Gets out of a native launcher that has named the variant which it needs."""
+
+
+_only_starting = contextvars.ContextVar("only_starting", default=False)
+
+
+def start_compiling(launcher: Any, extents: Sequence[int], arguments: Sequence[Any]) -> None:
+    """Sets LLVM to work on what a CPU's native launcher would need for a launch, if anything."""
+    context = contextvars.copy_context()
+    context.run(_only_starting.set, True)
+    with contextlib.suppress(_NoPlanYet):
+        context.run(launcher.prepare, extents, arguments)
 
 
 class _Flattening:
@@ -230,6 +247,10 @@ class _CpuFallback(_Fallback):
         overlaps: tuple[tuple[int, int], ...],
     ) -> _native.Plan:
         variant = Variant(rank, short_rows, layouts, overlaps, large=large)
+        if _only_starting.get():
+            _only_starting.set(False)  # A signal handler may launch meanwhile.
+            start_for_cpu(self._program, variant, self._settings)
+            raise _NoPlanYet
         return compiled_for_cpu(self._program, variant, self._settings).plan
 
 

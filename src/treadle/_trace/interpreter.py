@@ -11,6 +11,7 @@ import numpy as np
 
 from treadle._arrays import array, holdings, moves
 from treadle._arrays.memory import Memory, allocate, at_address, device_of, view_at
+from treadle._devices import recording
 from treadle._runtime.calls import Call
 from treadle._runtime.deferred import Deferred
 from treadle._scopes import Scope, Undo
@@ -19,6 +20,7 @@ from treadle._trace.nodes import (
     Branch,
     Buffer,
     Copy,
+    Custom,
     Fill,
     HostCall,
     Launch,
@@ -112,6 +114,12 @@ class _Interpreter(Scope["_Interpreter"]):
                 branch(self._memory(condition), *arms)
             case Loop(condition, body):
                 loop(self._memory(condition), functools.partial(self.block, body))
+            case Custom(body, rule, sources, targets, tangents) if capture := recording.capture():
+                blocks = [functools.partial(self.block, block) for block in (body, rule)]
+                arrays = [[view.array for view in each] for each in (sources, targets, tangents)]
+                capture.custom(blocks[0], blocks[1], arrays[0], arrays[1], arrays[2])
+            case Custom(body):
+                self.block(body)
             case HostCall(_, sources, targets, function):
                 assert function
                 function(*map(self._memory, [*sources, *targets]))

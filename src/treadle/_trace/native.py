@@ -17,7 +17,8 @@ from treadle import _native, _settings
 from treadle._arrays import elementwise
 from treadle._arrays.memory import ALIGNMENT, Memory
 from treadle._frontend.values import part_types
-from treadle._runtime.launchers import native_launcher_of
+from treadle._pipeline import Program
+from treadle._runtime.launchers import native_launcher_of, start_compiling
 from treadle._trace.building import for_each_number
 from treadle._trace.fuse import fused
 from treadle._trace.nodes import (
@@ -112,7 +113,8 @@ def linked(
     steps: Sequence[Step], bases: Mapping[Buffer, int], for_gpu: bool = False
 ) -> _native.Graph:
     """`bases` has, for each buffer that is not bound, which of a call's words is its address."""
-    return _Linker(bases, for_gpu).block(steps)
+    linker = _Linker(bases, for_gpu)
+    return linker.block(steps if for_gpu else linker.started(steps))
 
 
 class _Argument:
@@ -128,11 +130,29 @@ class _Linker:
     def __init__(self, bases: Mapping[Buffer, int], for_gpu: bool) -> None:
         self._bases, self._for_gpu = bases, for_gpu
         self._starts = {buffer: (k + 1) * _APART for k, buffer in enumerate(bases)}
+        # A long trace repeats its launches. Any other variant among those compiles as it is linked.
+        self._met: set[tuple[Program, tuple[int, ...]]] = set()
+
+    def started(self, steps: Sequence[Step]) -> list[Step]:
+        """The steps as a CPU runs them. LLVM works on each launch while Python writes the next."""
+        joined: list[Step] = []
+        # What a call from XLA has written is thrown away if it fails.
+        for step in fused(steps, bool(self._bases)):
+            match step:
+                case Launch() if (like := (step.program, tuple(step.extents))) not in self._met:
+                    self._met.add(like)
+                    launcher = native_launcher_of(step.program, step.settings, False)
+                    start_compiling(launcher, step.extents, self._arguments(step)[0])
+                case Branch(flag, on_true, on_false):
+                    step = Branch(flag, self.started(on_true), self.started(on_false))
+                case Loop(flag, body):
+                    step = Loop(flag, self.started(body))
+            joined.append(step)
+        return joined
 
     def block(self, steps: Sequence[Step]) -> _native.Graph:
         graph = _native.Graph()
-        # What a call from XLA has written is thrown away if it fails.
-        for step in steps if self._for_gpu else fused(steps, bool(self._bases)):
+        for step in steps:
             match step:
                 case Launch():
                     self._launch(step, graph)
@@ -158,7 +178,8 @@ class _Linker:
             return _ABSOLUTE, address + view.offset
         return self._bases[view.buffer], view.offset
 
-    def _launch(self, step: Launch, graph: _native.Graph) -> None:
+    def _arguments(self, step: Launch) -> tuple[list[Any], dict[int, tuple[int, int]]]:
+        """And, for each word that is an address which a call supplies, its base and offset."""
         word, values, places = len(step.extents), [], {}
         for argument, (_, type) in zip(step.arguments, step.program.parameters, strict=True):
             if isinstance(argument, View):
@@ -172,6 +193,10 @@ class _Linker:
             word += (
                 1 + 2 * (type.ndim or 0) if isinstance(type, ArrayType) else len(part_types(type))
             )
+        return values, places
+
+    def _launch(self, step: Launch, graph: _native.Graph) -> None:
+        values, places = self._arguments(step)
         launcher = native_launcher_of(step.program, step.settings, self._for_gpu)
         plan, packed = launcher.prepare(step.extents, values)
         words = memoryview(bytearray(packed)).cast("Q")

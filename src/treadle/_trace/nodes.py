@@ -202,6 +202,21 @@ class Loop:
 
 
 @dataclass(eq=False, slots=True)
+class Custom:
+    """Runs the body, whose forward derivative is the `rule`. That would run after the body.
+
+    There is one of `tangents` for each source and then each target, and each starts as zeros. The
+    rule writes only those and its own temporaries. The body allocates nothing that outlives it.
+    """
+
+    body: list[Step]
+    rule: list[Step]
+    sources: Sequence[View]
+    targets: Sequence[View]
+    tangents: Sequence[View]
+
+
+@dataclass(eq=False, slots=True)
 class HostCall:
     """Python's work on whole arrays. `function` takes the memory of `sources` and then `targets`.
 
@@ -217,12 +232,14 @@ class HostCall:
     pullback: Callable[..., object] | None = None
 
 
-Step = Allocate | Fill | Copy | Launch | Branch | Loop | HostCall | Rewind
+Step = Allocate | Fill | Copy | Launch | Branch | Loop | Custom | HostCall | Rewind
 
 
 def blocks_of(step: Step) -> Sequence[list[Step]]:
     if type(step) is Branch:
         return step.on_true, step.on_false
+    if type(step) is Custom:
+        return step.body, step.rule
     return (step.body,) if type(step) is Loop else ()
 
 
@@ -242,6 +259,8 @@ def reads(step: Step) -> Sequence[View]:
         return (step.source,)
     if isinstance(step, Branch | Loop):
         return (step.condition,)
+    if type(step) is Custom:
+        return *step.sources, *step.targets, *step.tangents
     return step.sources if type(step) is HostCall else ()
 
 
@@ -251,7 +270,7 @@ def writes(step: Step) -> Sequence[View]:
         return [step.views[k] for k in step.program.written if k in step.views]
     if isinstance(step, Copy | Fill):
         return (step.target,)
-    return step.targets if type(step) is HostCall else ()
+    return step.targets if isinstance(step, Custom | HostCall) else ()
 
 
 def buffers_in(step: Step) -> set[Buffer]:
@@ -264,6 +283,10 @@ def written_in(steps: Iterable[Step]) -> dict[Buffer, None]:
     return {view.buffer: None for step in walk(steps) for view in writes(step)}
 
 
+def allocated_in(steps: Iterable[Step]) -> set[Buffer]:
+    return {step.buffer for step in walk(steps) if type(step) is Allocate}
+
+
 def rewritten(steps: Iterable[Step], rewrite: Callable[[Step], Iterable[Step]]) -> list[Step]:
     """Replaces each step, after those of its blocks."""
     made: list[Step] = []
@@ -272,6 +295,9 @@ def rewritten(steps: Iterable[Step], rewrite: Callable[[Step], Iterable[Step]]) 
             step = Branch(step.condition, *[rewritten(arm, rewrite) for arm in blocks_of(step)])
         elif type(step) is Loop:
             step = Loop(step.condition, rewritten(step.body, rewrite))
+        elif type(step) is Custom:
+            body, rule = [rewritten(block, rewrite) for block in blocks_of(step)]
+            step = dataclasses.replace(step, body=body, rule=rule)
         made += rewrite(step)
     return made
 
@@ -303,6 +329,9 @@ def with_views(steps: Iterable[Step], new: Callable[[View], View]) -> list[Step]
         if type(step) is HostCall:
             sources, targets = list(map(new, step.sources)), list(map(new, step.targets))
             return [dataclasses.replace(step, sources=sources, targets=targets)]
+        if type(step) is Custom:
+            views = [list(map(new, each)) for each in (step.sources, step.targets, step.tangents)]
+            return [Custom(step.body, step.rule, *views)]
         assert isinstance(step, Branch | Loop)
         return [dataclasses.replace(step, condition=new(step.condition))]
 

@@ -8,6 +8,7 @@ from treadle._trace.nodes import (
     Branch,
     Buffer,
     Copy,
+    Custom,
     Fill,
     HostCall,
     Launch,
@@ -38,7 +39,7 @@ class _Printer:
             yield indent + self._heading(step)
             for position, block in enumerate(blocks_of(step)):
                 if position and block:
-                    yield f"{indent}else:"
+                    yield indent + ("rule:" if type(step) is Custom else "else:")
                 yield from self.block(block, indent + "  ")
 
     def _heading(self, step: Step) -> str:
@@ -65,11 +66,14 @@ class _Printer:
                 return f"if {self._shown(condition)}:"
             case Loop(condition):
                 return f"while {self._shown(condition)}:"
+            case Custom(_, _, sources, targets, tangents):
+                listed = self._operands(sources, targets)
+                return f"custom ({listed}) with tangents ({', '.join(map(self._shown, tangents))}):"
             case HostCall(name, sources, targets):
-                listed = ", ".join(
-                    [*map(self._shown, sources), *["&" + self._shown(x) for x in targets]]
-                )
-                return f"host {name} ({listed})"
+                return f"host {name} ({self._operands(sources, targets)})"
+
+    def _operands(self, sources: Sequence[View], targets: Sequence[View]) -> str:
+        return ", ".join([*map(self._shown, sources), *["&" + self._shown(x) for x in targets]])
 
     def _name(self, buffer: Buffer) -> str:
         number = self._numbers.setdefault(buffer, len(self._numbers))

@@ -8,6 +8,7 @@
 A buffer is *live* where a later step may see its contents.
 """
 
+import dataclasses
 from collections.abc import Iterable, Sequence
 
 from treadle._trace.nodes import (
@@ -15,14 +16,15 @@ from treadle._trace.nodes import (
     Branch,
     Buffer,
     Copy,
+    Custom,
     Fill,
     HostCall,
     Launch,
     Loop,
     Step,
+    allocated_in,
     buffers_in,
     reads,
-    walk,
     writes,
 )
 
@@ -61,10 +63,19 @@ def _block(steps: Sequence[Step], live: set[Buffer], used: set[Buffer], keeps: b
             # Whatever the body mentions may be read by a later trip, unless each trip makes it
             # anew.
             live.add(step.condition.buffer)
-            made = {each.buffer for each in walk(step.body) if type(each) is Allocate}
+            made = allocated_in(step.body)
             inside = live | (buffers_in(step) - made)
             step, is_needed = Loop(step.condition, _block(step.body, inside, used, keeps)), True
             live |= inside
+        elif type(step) is Custom:
+            if is_needed := any(view.buffer in live for view in step.targets):
+                live |= {view.buffer for view in step.tangents}
+            rule = _block(step.rule, live, used, keeps=False) if is_needed else []
+            body = _block(step.body, live, used, keeps)
+            step, is_needed = (
+                dataclasses.replace(step, body=body, rule=rule),
+                is_needed or any(body),
+            )
         else:
             is_needed = any(view.buffer in live for view in writes(step)) or type(step) is HostCall
             is_needed = is_needed or (type(step) is Launch and (keeps or has_effect(step)))

@@ -1,16 +1,18 @@
 """Turns what host code asks for into steps. Graphs, tapes and `jax_callable` add their policies."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from treadle._arrays import array
 from treadle._arrays.memory import Memory
+from treadle._devices import recording
 from treadle._runtime.calls import Call
 from treadle._runtime.deferred import Deferred
 from treadle._runtime.launchers import hold_arguments
 from treadle._runtime.resources import Members, Resource
 from treadle._trace.addresses import AddressMap, view_of
-from treadle._trace.nodes import Allocate, Branch, Copy, Fill, Launch, Loop, Step, View
+from treadle._trace.nodes import Allocate, Branch, Copy, Custom, Fill, Launch, Loop, Step, View
+from treadle._trace.rule_checks import check_rule
 
 _Body = Callable[[], object]
 
@@ -73,6 +75,24 @@ class Recorder:
 
     def loop(self, condition: Memory, body: _Body) -> None:
         self.emit(Loop(self.view(condition), self.nested(body)))
+
+    def custom(
+        self,
+        work: _Body,
+        rule: _Body,
+        sources: Sequence[array],
+        targets: Sequence[array],
+        tangents: Sequence[array],
+    ) -> None:
+        start = len(self.steps)
+        work()
+        body = [step for step in self.steps[start:] if type(step) is not Allocate]
+        self.steps[start:] = [step for step in self.steps[start:] if type(step) is Allocate]
+        with recording.paused():
+            derivative = self.nested(rule)
+        views = [list(map(self.view_of_array, each)) for each in (sources, targets, tangents)]
+        check_rule(derivative, views[2])
+        self.emit(Custom(body, derivative, *views))
 
     def nested(self, body: _Body) -> list[Step]:
         enclosing, self.steps, self.depth = self.steps, [], self.depth + 1

@@ -19,6 +19,7 @@ from treadle._trace.adjoints import is_sparse, temporary, written_part
 from treadle._trace.cotangents import has_floats
 from treadle._trace.interpreter import bound_memory
 from treadle._trace.nodes import (
+    Allocate,
     Copy,
     Derivative,
     Fill,
@@ -30,6 +31,7 @@ from treadle._trace.nodes import (
     writes,
 )
 from treadle._trace.recorder import Recorder
+from treadle._trace.rule_checks import check_linear, check_rule
 
 
 class TapeRecorder(Recorder):
@@ -42,11 +44,14 @@ class TapeRecorder(Recorder):
         self._reads, self._precautions = rewinds.Reads(), rewinds.Precautions()
         # The number of steps, just after a launch for which the user may call `record_launch`.
         self._claimable: int | None = None
+        self._is_in_rule = False
 
     def _saved(self, views: Iterable[View]) -> list[Rewind]:
         return [rewinds.saved(x) for x in views if x.size and self._reads.meet(bound_memory(x))]
 
     def expose(self, memory: Memory) -> None:
+        if self._is_in_rule:
+            raise ValueError("the rule of a `custom_jvp` cannot read arrays in Python")
         if memory.flags.writeable and self._reads.meet(memory):
             self.emit(self._precautions.take(self.view(memory)))
 
@@ -125,6 +130,37 @@ class TapeRecorder(Recorder):
         self.kept.append(views)
         self.entries.append(backward)
         self.emit(HostCall("a `record_func`", (), (), pullback=backward))
+
+    def record_custom(
+        self,
+        work: Callable[[], object],
+        rule: Callable[[], object],
+        sources: Sequence[array],
+        targets: Sequence[array],
+        tangents: Sequence[array],
+    ) -> None:
+        """The rule runs on zeros, between copies that only the tape believes in: from each source
+        to its tangent, and from the other tangents to their targets. It is linear, so its
+        derivative there is its transpose."""
+        views = list(map(self.view_of_array, tangents))
+        self.steps += map(Copy, views, map(self.view_of_array, sources))
+        start = len(self.steps)
+        work()
+        self.steps[start:] = [
+            step if type(step) in (Allocate, Rewind) else HostCall("`work`", (), writes(step))
+            for step in self.steps[start:]
+        ]
+        stretch, start = self.steps[start:], len(self.steps)
+        was_in_rule, self._is_in_rule = self._is_in_rule, True
+        try:
+            rule()
+        finally:
+            self._is_in_rule = was_in_rule
+        seen = [x for step in stretch for x in writes(step)]
+        seen += map(self.view_of_array, [*sources, *targets])
+        check_rule(self.steps[start:], views, others={view.buffer for view in seen})
+        check_linear(self.steps[start:], views[: len(sources)], views[len(sources) :])
+        self.steps += map(Copy, map(self.view_of_array, targets), views[len(sources) :])
 
     def operating(
         self,

@@ -5,6 +5,7 @@ _DIAGNOSTICS = "library/test_diagnostics.py"
 _FUNCTIONS = "frontend/test_functions.py"
 
 ELSEWHERE = {
+    "stop_gradient": "autodiff/test_stop_gradient.py::test_it_keeps_values_and_costs_nothing",
     **{
         f"atomic_{name}": f"{_ATOMICS}::test_an_atomic_update_is_numpys_unbuffered_one"
         for name in ("add", "sub", "min", "max", "and", "or", "xor", "exch")

@@ -62,7 +62,7 @@ class Lanes:
         axes: Sequence[Spread],
         callees: "dict[tuple[Function, tuple[Spread, ...]], Lanes]",
     ) -> None:
-        self.ranges = Ranges(function)
+        self.function, self.ranges = function, Ranges(function)
         self._axes, self._callees = axes, callees
         self._spreads = dict(zip(function.body.params, arguments, strict=True))
         if any(spread != UNIFORM for spread in (*arguments, *axes)):

@@ -1,12 +1,12 @@
 """Which array cells belong to one thread alone."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from treadle._analysis.access.forms import form_of, unchecked
 from treadle._analysis.effects import effects_of
 from treadle._ir import arithmetic, ops
 from treadle._ir.builder import TRUE, ZERO
-from treadle._ir.nodes import Function, Instr, Region, Value
+from treadle._ir.nodes import Const, Function, Instr, Region, Value
 
 
 def displacement(index: Value) -> tuple[int, int] | None:
@@ -23,19 +23,38 @@ def coordinate(index: Value) -> int | None:
     return None if distance else axis
 
 
-def owned_axes(accesses: Iterable[Instr], array: Value, rank: int) -> int:
+def owned_axes(
+    accesses: Iterable[Instr], array: Value, rank: int, keys: Collection[Value] = ()
+) -> int:
     """How many leading launch axes keep threads apart in all these accesses to a parameter.
 
-    Threads that differ along one of those axes never touch the same cell.
+    Threads that differ along one of those axes never touch the same cell. `keys` are one value,
+    which is taken to differ between threads that differ along the first axis.
     """
-    shared: set[tuple[int, tuple[int, int] | None]] | None = None
+
+    def follows(index: Value) -> tuple[int, int | None] | None:
+        return (0, None) if unchecked(index) in keys else displacement(index)
+
+    shared: set[tuple[int, tuple[int, int | None] | None]] | None = None
     for access in accesses:
         if access.op is ops.CALL or access.args[0] is not array:
             return 0
-        pairs = set(enumerate(map(displacement, ops.place_of(access).indices)))
+        pairs = set(enumerate(map(follows, ops.place_of(access).indices)))
         shared = pairs if shared is None else shared & pairs
     axes = {followed[0] for _, followed in shared or () if followed}
     return next((axis for axis in range(rank) if axis not in axes), rank)
+
+
+def moves_on_each_trip(access: Instr, loop: Instr) -> bool:
+    """Whether one of its indices is the loop's counter, counting up or down, and never wraps."""
+    count, counter = loop.args[0], loop.regions[0].params[0]
+    if not isinstance(count, Const) or count.number < 0:
+        return False
+    return any(
+        (terms == {counter: 1} and constant >= 0)
+        or (terms == {counter: -1} and constant >= count.number - 1)
+        for terms, constant in (form_of(unchecked(x)) for x in ops.place_of(access).indices)
+    )
 
 
 def filled(kernel: Function) -> list[Value]:

@@ -1,6 +1,6 @@
 """Sorts a kernel's accesses by the memory that they may reach."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from treadle._analysis.access.forms import form_of, unchecked
@@ -36,7 +36,11 @@ def is_float_sum(atomic: Instr) -> bool:
 
 
 def targets_of(
-    kernel: Function, groups: Sequence[Group], rank: int, batch_axes: int
+    kernel: Function,
+    groups: Sequence[Group],
+    rank: int,
+    batch_axes: int,
+    keys: Collection[Value] = (),
 ) -> list[Target]:
     effects, targets = effects_of(kernel), []
     for group, accesses in _accesses_by_group(kernel, groups).items():
@@ -45,7 +49,7 @@ def targets_of(
         classes, owned = [atomics] if atomics else [], batch_axes
         if is_alone:
             array = kernel.body.params[group.arrays.bit_length() - 1]
-            owned = max(owned, owned_axes(accesses, array, rank))
+            owned = max(owned, owned_axes(accesses, array, rank, keys))
             if atomics and all(atomic.args[0] is array for atomic in atomics):
                 classes = _apart(atomics)
         is_loaded = bool(effects.by(ops.LOAD) & group.arrays)

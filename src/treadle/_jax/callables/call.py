@@ -52,7 +52,7 @@ def lower(
     if function.has_effect and sharding.count_devices(context) > 1:
         again = functools.partial(context.primitive.bind, function=function)
         return sharding.lower_on_every_device(again, context, operands)
-    steps, results = coalesced(function.steps, function.arguments, function.results)
+    steps, results = coalesced(function.running, function.arguments, function.results)
     inspected("coalesce", steps, function.arguments)
     changing = {*written_in(steps), *results}
     avals: dict[Buffer, Any] = dict(zip(results, context.avals_out, strict=True))

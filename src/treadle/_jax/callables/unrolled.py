@@ -3,11 +3,14 @@
 The state maps each buffer to its present value, whose type is the carrier of the buffer's.
 """
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import jax
 import numpy as np
 from jax import lax
+from jax.custom_derivatives import SymbolicZero
 
 from treadle._jax import carriers, primitive
 from treadle._jax.callables import guards, views
@@ -23,12 +26,16 @@ from treadle._trace.nodes import (
     Branch,
     Buffer,
     Copy,
+    Custom,
     Fill,
     Launch,
     Loop,
     Step,
     View,
+    allocated_in,
+    buffers_in,
     walk,
+    writes,
     written_in,
 )
 from treadle._trace.prune import has_effect
@@ -95,6 +102,8 @@ class _Unrolling:
                     self._branch(step, state)
                 case Loop():
                     self._loop(step, state)
+                case Custom():
+                    self._custom(step, state)
 
     def _opaque(self, value: Any) -> Any:
         message = (
@@ -164,7 +173,7 @@ class _Unrolling:
             step.extents,
             tuple(output_shapes),
             self._function.settings,
-            has_side_effect=self._function.keeps_launches or has_effect(step),
+            has_side_effect=self._function.has_side_effect or has_effect(step),
         )
         results = dict(zip(launch.results, primitive.bind(launch, operands), strict=True))
         # Windows' arrays come last, and may have other arguments in their gaps.
@@ -212,7 +221,54 @@ class _Unrolling:
         guarded = [guards.without_reverse_mode(value, message) for value in values]
         state.update(zip(carried, guarded, strict=True))
 
+    def _custom(self, step: Custom, state: State) -> None:
+        # In the state's order, so that the program's text is the same in every process.
+        mentioned = buffers_in(step)
+        given = [x for x, value in state.items() if x in mentioned and value is not None]
+        changed = _changed_by(dataclasses.replace(step, rule=[]))
+        function = self._function
 
-def _changed_by(step: Branch | Loop) -> list[Buffer]:
-    made = {each.buffer for each in walk([step]) if type(each) is Allocate}
+        # JAX may call these long after this returns, so they must hold none of its tracers.
+        @jax.custom_jvp
+        def run(values: list[Any]) -> list[Any]:
+            inner, unrolling = dict(zip(given, values, strict=True)), _Unrolling(function, values)
+            unrolling.block(step.body, inner)
+            return unrolling._carry(inner, changed)
+
+        def jvp(primals: Any, tangents: Any) -> tuple[list[Any], list[Any]]:
+            results = run(*primals)
+            after = dict(zip([*given, *changed], [*primals[0], *results], strict=True))
+            pairs = zip(given, tangents[0], strict=True)
+            changes = {
+                x: t for x, t in pairs if t.dtype.kind == "f" and type(t) is not SymbolicZero
+            }
+            _Unrolling(function, primals[0])._apply_rule(step, after, changes)
+            zeros = [SymbolicZero(jax.typeof(result).to_tangent_aval()) for result in results]
+            return results, list(map(changes.get, changed, zeros))
+
+        run.defjvp(jvp, symbolic_zeros=True)
+        state.update(zip(changed, run([state[x] for x in given]), strict=True))
+
+    def _apply_rule(self, step: Custom, state: State, changes: State) -> None:
+        """Takes the tangents in `changes` from before the body to after it. It omits zeros."""
+        pairs = zip(step.sources, step.tangents, strict=False)
+        seeds = [(source, tangent) for source, tangent in pairs if source.buffer in changes]
+        for source, tangent in seeds:
+            self._write(state, tangent, self._read(changes, source))
+        for view in (view for each in walk([*step.body, step]) for view in writes(each)):
+            if view.is_whole:
+                changes.pop(view.buffer, None)
+            elif view.buffer in changes and view.size:
+                self.block([Fill(view, np.zeros((), view.dtype))], changes)
+        if seeds:
+            self.block(step.rule, state)
+            for target, tangent in zip(
+                step.targets, step.tangents[len(step.sources) :], strict=True
+            ):
+                if state.get(tangent.buffer) is not None:
+                    self._write(changes, target, self._read(state, tangent))
+
+
+def _changed_by(step: Branch | Loop | Custom) -> list[Buffer]:
+    made = allocated_in([step])
     return [buffer for buffer in written_in([step]) if buffer not in made]

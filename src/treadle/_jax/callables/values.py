@@ -73,6 +73,10 @@ class TracedValue(Deferred):
             return self._computed(_conversion(own, type), type, self)
         self._needs_value()
 
+    def _without_derivative_(self) -> "TracedValue":
+        with recording.replaced_by(self._tracer):
+            return TracedValue(self._cell._without_derivative_(), self._name, self._tracer)
+
     def _combined(self, name: str, is_reflected: bool, other: Any) -> Any:
         if isinstance(other, array):
             return NotImplemented

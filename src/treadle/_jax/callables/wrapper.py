@@ -30,7 +30,9 @@ from treadle._jax.wrapper import check_vmap_method, python_signature
 from treadle._pipeline import Parameter
 from treadle._runtime.resources import Resource, alive
 from treadle._settings import Settings
+from treadle._trace.nodes import written_in
 from treadle._types import (
+    INT_TYPES,
     SCALAR_TYPES,
     ArrayType,
     canonical_type,
@@ -61,7 +63,7 @@ class JaxCallable:
         output_dims: Any,
         may_trace: bool,
         graph_cache_max: int | None,
-        has_side_effect: bool,
+        has_side_effect: bool | None,
     ) -> None:
         self._declared, self._function = declared, taking_leaves(function, declared)
         self._rebound = rebound_results(function, declared)
@@ -147,13 +149,15 @@ class JaxCallable:
             return operand, Placeholder(operand.shape[: type.ndim])
         if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value)):
             return to_operand(value, type, blame), Placeholder(None)
+        # A number is not cut to its annotation, as it would not be if Python called the function.
+        if type in INT_TYPES and value.__class__ is int:
+            return None, value
         try:
             converted = as_value(value, type)
         except COMPLAINTS as error:
             raise restated(error, blame) from None
         if type not in SCALAR_TYPES:
             return None, copy.copy(converted)
-        # Not rounded to the annotation, as it would not be if Python called the function.
         return None, _number(value, converted)
 
     def _compile(self, passed: list[Any], stated: ShapesByName, old: _Compiled | None) -> _Compiled:
@@ -183,7 +187,7 @@ class JaxCallable:
         run: Any
         if made.refusal:
             why = NeedsHost(
-                made.refusal.reason, made.refusal.has_side_effect or self._has_side_effect
+                made.refusal.reason, made.refusal.has_side_effect or bool(self._has_side_effect)
             )
             run = functools.partial(call_back, self._function, signature, given, why)
         else:
@@ -224,13 +228,17 @@ def _run_trace(whole: TracedFunction, made: Recording, *operands: Any) -> list[A
     """There is an operand for each passed parameter: None if it is static or absent."""
     given = jax.tree.leaves(operands)
     values = dict(zip(whole.arguments, given, strict=False))
-    function = whole.only_for((True,) * len(whole.results))
+    # XLA would have to copy an in-out argument that the call passed on unchanged.
+    written = written_in(whole.steps)
+    function = whole.only_for(tuple(x in written or x not in values for x in whole.results))
     for buffer in function.arguments:
         if buffer is made.clock:
             values[buffer] = outside.read_clock(function.name, made.fixes_id, given)
         elif buffer in made.outside:
             values[buffer] = outside.read(function.name, made.outside[buffer], given)
-    return call.bind(function, [values[buffer] for buffer in function.arguments])
+    results = call.bind(function, [values[buffer] for buffer in function.arguments])
+    values.update(zip(function.results, results, strict=True))
+    return [values[buffer] for buffer in whole.results]
 
 
 def _is_current(made: Recording) -> bool:

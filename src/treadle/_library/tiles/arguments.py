@@ -9,7 +9,6 @@ from treadle._frontend.calls import Caller
 from treadle._frontend.tiles import Tile
 from treadle._frontend.values import Operand, constant_of, describe, is_composite, lift, scalar
 from treadle._ir import arithmetic as op
-from treadle._ir import ops
 from treadle._ir.nodes import Const, Value
 from treadle._ir.scalars import I32, I64
 from treadle._types import SCALAR_TYPES, ArrayType, canonical_type, is_generic
@@ -79,8 +78,3 @@ def require_scalars(name: str, tile: Tile, types: Sequence[Any] = SCALAR_TYPES) 
     if tile.dtype not in types:
         kind = "scalars" if types is SCALAR_TYPES else "floats"
         raise CompileError(f"`{name}` needs a tile of {kind}, not {tile.type}")
-
-
-def without_derivative(name: str, *tiles: Tile) -> None:
-    for tile in tiles:
-        tile.builder.emit(ops.OPAQUE, (tile.buffer,), (), name)

@@ -4,6 +4,7 @@ Each result adds its terms in the order of their index, so neither the team nor 
 loop changes a bit.
 """
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
@@ -13,12 +14,14 @@ from treadle._diagnostics import CompileError
 from treadle._frontend import intrinsic
 from treadle._frontend.calls import Caller
 from treadle._frontend.operators import multiply_add
-from treadle._frontend.tiles import Index, Team, Tile, as_tile, number
+from treadle._frontend.tiles import LARGEST_TILE, Index, Team, Tile, as_tile, number
 from treadle._frontend.values import Operand, Typed, is_tile, machine_type, scalar, zero
 from treadle._ir import arithmetic as op
+from treadle._ir import ops
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Const, Value
-from treadle._library.tiles.arguments import choice, constant, require_scalars, without_derivative
+from treadle._library.tiles.arguments import choice, constant, require_scalars
+from treadle._library.tiles.derivatives import with_rule
 from treadle._types import FLOAT_TYPES
 
 # A lone thread keeps this many sums in registers, so that each load serves several.
@@ -111,7 +114,6 @@ def _triangle(caller: Caller, name: str, operand: Operand, fill_mode: Operand = 
     square = _floats(caller, name, operand, "the matrix")
     if len(square.shape) != 2 or square.shape[0] != square.shape[1]:
         raise CompileError(f"`{name}` needs a square tile, not the shape {square.shape}")
-    without_derivative(name, square)
     return (
         square
         if choice(fill_mode, "fill_mode", "lower", "upper") == "lower"
@@ -155,11 +157,63 @@ def _factor(a: Tile, clears: bool) -> None:
             a[j, j] = scalar(root)
 
 
+def _factor_tangent(factor: Tile, change: Tile, clears: bool) -> None:
+    """Solves `dA = dL @ transpose(L) + L @ transpose(dL)` for `dL`, a column at a time."""
+    apply, team, size = factor.builder.apply, factor.team, factor.shape[0]
+    # With rows of an odd length, a column does not fall into a few sets of the cache.
+    fits = size * (size | 1) * factor.dtype._size_ <= LARGEST_TILE
+    products = team.new(factor.dtype, (size, size | 1 if fits else size))
+
+    def remaining(i: Value, j: Value) -> Typed:
+        known = apply(op.ADD, products[i, j].value, products[j, i].value)
+        return scalar(apply(op.SUB, change[i, j].value, known))
+
+    with team.loop(size) as j:
+        root = factor[j, j].value
+        diagonal = scalar(apply(op.DIV, remaining(j, j).value, apply(op.ADD, root, root)))
+        change[j, j] = diagonal
+        with team.each(team.plus(size - 1, j, -1)) as (below,):
+            i = team.plus(team.plus(j, 1), below)
+            rest = _less_product(team, remaining(i, j), factor[i, j], diagonal)
+            change[i, j] = scalar(apply(op.DIV, rest.value, root))
+            if clears:
+                change[j, i] = zero(change.dtype)
+        _add_outer_product(products, change, factor, j)
+
+
+def _add_outer_product(total: Tile, left: Tile, right: Tile, k: Value) -> None:
+    """Of two tiles' columns `k`, below the diagonal.
+
+    It is written for its transpose, which only loads from `total` and sums in registers.
+    """
+    builder, team, last = total.builder, total.team, left.shape[0] - 1
+    start, count = team.plus(k, 1), team.plus(last, k, -1)
+    runs = builder.apply(op.DIV, team.plus(count, _COLUMNS - 1), number(_COLUMNS))
+    with team.loop(runs) as run:
+        scales = []
+        for step in range(_COLUMNS):
+            i = team.plus(team.plus(start, run, _COLUMNS), step)
+            row = builder.apply(op.MIN, i, number(last))
+            nought = zero(left.dtype).value
+            scales.append((row, builder.select(team.less(last, i), nought, left[row, k].value)))
+        with team.loop(count) as below:
+            j = team.plus(start, below)
+            for row, scale in scales:
+                term = builder.apply(op.MUL, scale, right[j, k].value)
+                place = total.place([row, j]).operands
+                builder.emit(ops.ACCUMULATE, [*place, term], (), ops.Update.ADD)
+
+
+def _cholesky(a: Tile, clears: bool) -> None:
+    run, tangent = (functools.partial(f, clears=clears) for f in (_factor, _factor_tangent))
+    with_rule("the Cholesky factor", run, tangent, a)
+
+
 @intrinsic
 def tile_cholesky(caller: Caller, A: Any, fill_mode: str = "lower") -> Any:
     """The triangular factor of a positive definite tile, of which only that triangle is read."""
     made = as_tile(caller.builder, A, "`A`").copy().operand
-    _factor(_triangle(caller, "tile_cholesky", made, fill_mode), clears=True)
+    _cholesky(_triangle(caller, "tile_cholesky", made, fill_mode), clears=True)
     return made
 
 
@@ -169,7 +223,7 @@ def tile_cholesky_inplace(
 ) -> None:
     """As `tile_cholesky`, in place. With `zero_opposite` it clears the other triangle."""
     clears = constant(zero_opposite, "`zero_opposite`")
-    _factor(_triangle(caller, "tile_cholesky_inplace", A, fill_mode), clears)
+    _cholesky(_triangle(caller, "tile_cholesky_inplace", A, fill_mode), clears)
 
 
 def _reversed(tile: Tile, axes: int) -> Tile:
@@ -188,6 +242,20 @@ def _substitute(lower: Tile, x: Tile) -> None:
             x[i, c] = _less_product(team, x[i, c], lower[i, k], x[k, c])
 
 
+def _substitute_tangent(lower: Tile, x: Tile, d_lower: Tile, dx: Tile) -> None:
+    """Solves `L @ dx = dy - dL @ x`, a row at a time."""
+    # A second substitution overwrites `x`, and reverse mode would log each load of it.
+    team, (size, width), x = x.team, x.shape, x.copy()
+    with team.loop(size) as i, team.each(width) as (c,):
+
+        def step(k: Value, total: Typed) -> Typed:
+            total = _less_product(team, total, lower[i, k], dx[k, c])
+            return _less_product(team, total, x[k, c], d_lower[i, k])
+
+        rest = _less_product(team, team.fold(i, dx[i, c], step), x[i, c], d_lower[i, i])
+        dx[i, c] = scalar(team.builder.apply(op.DIV, rest.value, lower[i, i].value))
+
+
 def _solve(
     caller: Caller, name: str, matrix: Operand, y: Operand, steps: str, mode: Operand
 ) -> Any:
@@ -198,14 +266,14 @@ def _solve(
     )
     if given.dtype is not lower.dtype or len(given.shape) > 2 or given.shape[0] != lower.shape[0]:
         raise CompileError(f"`{name}` cannot take {matrix.type} and {given.type}")
-    without_derivative(name, given)
     result = given if name.endswith("inplace") else given.copy()
     lower = lower.apart_from(result)
     x = result.view((), (*result.shape, 1)[:2], (*result.strides, 1)[:2])
+    substitute = functools.partial(with_rule, "a substitution", _substitute, _substitute_tangent)
     if "f" in steps:
-        _substitute(lower, x)
+        substitute(lower, x)
     if "b" in steps:
-        _substitute(_reversed(lower.transposed(), 2), _reversed(x, 1))
+        substitute(_reversed(lower.transposed(), 2), _reversed(x, 1))
     return result.operand
 
 

@@ -4,6 +4,7 @@ A whole tile is reduced in 32 strands, of every 32nd element, which are then com
 to the last. Along an axis, and in a scan, elements are combined from the first to the last.
 """
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,21 +17,24 @@ from treadle._ir import arithmetic as op
 from treadle._ir import blocks
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Value
-from treadle._library.tiles.arguments import axis_of, require_scalars, without_derivative
-from treadle._types import int32
+from treadle._library.tiles.arguments import axis_of, require_scalars
+from treadle._library.tiles.derivatives import with_rule
+from treadle._library.tiles.ties import reduction_tangent, scan_tangent
+from treadle._types import FLOAT_TYPES, Vector, int32
 
 _STRANDS = 32
+_EXTREMA = {"min": op.MIN, "max": op.MAX}
 
 Combine = Callable[[Any, Any], Any]
 
 
 def _in_strands(
-    like: Tile, types: list[Any], item: Callable[[Value], Any], combine: Combine
-) -> list[Tile]:
-    """Items and results are tuples of values of `types`. Each result comes in a tile of one."""
+    like: Tile, results: list[Tile], item: Callable[[Value], Any], combine: Combine
+) -> None:
+    """An item is a tuple with a value for each of `results`, which are tiles of one."""
     team, count = like.team, like.type.size
     width = min(count, _STRANDS)
-    strands, results = ([team.new(type, (n,)) for type in types] for n in (width, 1))
+    strands = [team.new(result.dtype, (width,)) for result in results]
     with team.each(width) as (first,):
         more = team.builder.apply(op.DIV, team.plus(count - 1, first, -1), number(width))
         rest = team.plus(first, width)
@@ -53,30 +57,52 @@ def _in_strands(
             found = combine(found, found)
         for result, value in zip(results, found, strict=True):
             result[0] = team.marked(blocks.REDUCED, value)
-    return results
 
 
-def _reduced(source: Tile, combine: Combine, axis: Operand = None) -> Typed:
+def _reduce(source: Tile, made: Tile, combine: Combine, along: int | None) -> None:
     def checked(a: Typed, b: Typed) -> Typed:
         return coerce(combine(a, b), source.dtype, "the result of combining two elements")
 
-    if axis is None:
+    if along is None:
         flat = source.flat()
-        results = _in_strands(
-            flat, [flat.dtype], lambda k: (flat[k],), lambda a, b: (checked(*a, *b),)
-        )
-        return results[0].operand
-    along, team = axis_of(axis, source), source.team
-    shape = source.shape[:along] + source.shape[along + 1 :]
-    made = team.new(source.dtype, shape or (1,))
+        return _in_strands(flat, [made], lambda k: (flat[k],), lambda a, b: (checked(*a, *b),))
+    team, last = source.team, len(source.shape) - 1
     with team.each(*made.shape) as at:
 
         def item(k: Any) -> Typed:
-            return source[[*at[:along], k, *at[along : len(shape)]]]
+            return source[[*at[:along], k, *at[along:last]]]
 
         count = source.shape[along] - 1
         found = team.fold(count, item(0), lambda k, x: checked(x, item(team.plus(k, 1))))
-        made[at] = team.marked(blocks.REDUCED, found) if along == len(shape) else found
+        made[at] = team.marked(blocks.REDUCED, found) if along == last else found
+
+
+def _is_float_extremum(source: Tile, combine: Combine | op.Arithmetic) -> bool:
+    scalar_type = getattr(source.dtype, "_wp_scalar_type_", None)
+    return isinstance(combine, op.Arithmetic) and scalar_type in FLOAT_TYPES
+
+
+def _on(tile: Tile, combine: Combine | op.Arithmetic) -> Combine:
+    """An arithmetic operation applies to each component."""
+    if not isinstance(combine, op.Arithmetic):
+        return combine
+    apply = functools.partial(tile.builder.apply, combine)
+    return lambda a, b: Typed(a.type, list(map(apply, a.parts, b.parts)))
+
+
+def _reduced(source: Tile, combine: Combine | op.Arithmetic, axis: Operand = None) -> Typed:
+    """`combine` may be `MIN` or `MAX`, whose ties share the derivative evenly."""
+    along = None if axis is None else axis_of(axis, source)
+    shape = () if along is None else source.shape[:along] + source.shape[along + 1 :]
+    made = source.team.new(source.dtype, shape or (1,))
+
+    def run(source: Tile, made: Tile) -> None:
+        _reduce(source, made, _on(source, combine), along)
+
+    if _is_float_extremum(source, combine):
+        with_rule("an extremum", run, functools.partial(reduction_tangent, along), source, made)
+    else:
+        run(source, made)
     return made.operand
 
 
@@ -84,14 +110,9 @@ def _adding(caller: Caller) -> Combine:
     return lambda a, b: caller.binary("+", a, b)
 
 
-def _calling(caller: Caller, name: str) -> Combine:
-    return lambda a, b: caller.library(name, a, b)
-
-
 def _scalars(caller: Caller, name: str, a: Operand) -> Tile:
     source = as_tile(caller.builder, a, "`a`")
     require_scalars(name, source)
-    without_derivative(name, source)
     return source
 
 
@@ -105,7 +126,11 @@ def tile_sum(caller: Caller, a: Any, axis: Any = None) -> Any:
 def tile_reduce(caller: Caller, op: Any, a: Any, axis: Any = None) -> Any:
     """As `tile_sum`, with a function of two elements in place of `+`."""
     source = as_tile(caller.builder, a, "`a`")
-    without_derivative("tile_reduce", source)
+    has_extrema = source.dtype in FLOAT_TYPES or getattr(source.dtype, "_family_", None) is Vector
+    for name, extremum in _EXTREMA.items():
+        is_it = caller.prelude.meaning(op) is caller.prelude.names[name]
+        if is_it and has_extrema and _is_float_extremum(source, extremum):
+            return _reduced(source, extremum, axis)
     return _reduced(source, lambda a, b: caller.call(op, (a, b)), axis)
 
 
@@ -126,20 +151,21 @@ def tile_dot(caller: Caller, a: Any, b: Any) -> Any:
             total = operators.multiply_add(builder, *pair, total)
         return (scalar(total),)
 
-    types = [first.dtype._wp_scalar_type_]
-    return _in_strands(first, types, item, lambda a, b: (caller.binary("+", *a, *b),))[0].operand
+    made = first.team.new(first.dtype._wp_scalar_type_, (1,))
+    _in_strands(first, [made], item, lambda a, b: (caller.binary("+", *a, *b),))
+    return made.operand
 
 
 @intrinsic
 def tile_min(caller: Caller, a: Any) -> Any:
     """The least element, as a tile of one. NaN is ignored."""
-    return _reduced(_scalars(caller, "tile_min", a), _calling(caller, "min"))
+    return _reduced(_scalars(caller, "tile_min", a), op.MIN)
 
 
 @intrinsic
 def tile_max(caller: Caller, a: Any) -> Any:
     """The greatest element, as a tile of one. NaN is ignored."""
-    return _reduced(_scalars(caller, "tile_max", a), _calling(caller, "max"))
+    return _reduced(_scalars(caller, "tile_max", a), op.MAX)
 
 
 def _comes_first(builder: Builder, a: Any, b: Any, descending: bool = False) -> Value:
@@ -166,7 +192,9 @@ def _position_of_best(caller: Caller, name: str, a: Operand) -> Typed:
     def better(a: Any, b: Any) -> Any:
         return _chosen(builder, _comes_first(builder, a, b, name == "tile_argmax"), a, b)
 
-    return _in_strands(flat, [flat.dtype, int32], lambda k: (flat[k], scalar(k)), better)[1].operand
+    best, position = (flat.team.new(dtype, (1,)) for dtype in (flat.dtype, int32))
+    _in_strands(flat, [best, position], lambda k: (flat[k], scalar(k)), better)
+    return position.operand
 
 
 @intrinsic
@@ -181,10 +209,8 @@ def tile_argmax(caller: Caller, a: Any) -> Any:
     return _position_of_best(caller, "tile_argmax", a)
 
 
-def _scanned(source: Tile, combine: Combine, is_inclusive: bool = True) -> Typed:
-    team, items = source.team, source.flat()
-    made = team.new(source.dtype, source.shape)
-    results = made.flat()
+def _scan(items: Tile, results: Tile, combine: Combine, is_inclusive: bool) -> None:
+    team = items.team
 
     def step(k: Value, before: Typed) -> Typed:
         after: Typed = combine(before, items[team.plus(k, 1)])
@@ -192,8 +218,20 @@ def _scanned(source: Tile, combine: Combine, is_inclusive: bool = True) -> Typed
         return after
 
     with team.each(1):
-        results[0] = items[0] if is_inclusive else zero(source.dtype)
+        results[0] = items[0] if is_inclusive else zero(items.dtype)
         team.fold(items.shape[0] - 1, items[0], step)
+
+
+def _scanned(source: Tile, combine: Combine | op.Arithmetic, is_inclusive: bool = True) -> Typed:
+    items, made = source.flat(), source.team.new(source.dtype, source.shape)
+
+    def run(items: Tile, results: Tile) -> None:
+        _scan(items, results, _on(items, combine), is_inclusive)
+
+    if _is_float_extremum(source, combine):
+        with_rule("a running extremum", run, scan_tangent, items, made.flat())
+    else:
+        run(items, made.flat())
     return made.operand
 
 
@@ -212,13 +250,13 @@ def tile_scan_exclusive(caller: Caller, a: Any) -> Any:
 @intrinsic
 def tile_scan_max_inclusive(caller: Caller, a: Any) -> Any:
     """The greatest up to each element, in row-major order."""
-    return _scanned(_scalars(caller, "tile_scan_max_inclusive", a), _calling(caller, "max"))
+    return _scanned(_scalars(caller, "tile_scan_max_inclusive", a), op.MAX)
 
 
 @intrinsic
 def tile_scan_min_inclusive(caller: Caller, a: Any) -> Any:
     """The least up to each element, in row-major order."""
-    return _scanned(_scalars(caller, "tile_scan_min_inclusive", a), _calling(caller, "min"))
+    return _scanned(_scalars(caller, "tile_scan_min_inclusive", a), op.MIN)
 
 
 def _sorting_order(keys: Tile) -> Tile:
@@ -259,7 +297,6 @@ def tile_sort(caller: Caller, keys: Any, values: Any) -> None:
         raise CompileError(
             f"`tile_sort` needs tiles of one shape, not {first.shape} and {second.shape}"
         )
-    without_derivative("tile_sort", first, second)
     ordered, payload = first.copy(), second.copy().flat()
     order = _sorting_order(ordered.flat())
     order = order.view((), ordered.shape, ordered.strides)
