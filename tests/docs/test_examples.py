@@ -6,9 +6,11 @@ from docs import examples
 from docs.pages import PAGES, ROOT, Page
 from support import standin
 
-ON_CUDA, ON_OLDER_JAX = "docs/cuda.md", "docs/older-jax.md"
+ON_CUDA = "docs/cuda.md"
+# `make test-versions` and `make test-mujoco` run these.
+ELSEWHERE = "docs/older-jax.md", "docs/mjx.md"
 ON_THE_CPU = [
-    page for page in PAGES if page.blocks("python") and page.name not in (ON_CUDA, ON_OLDER_JAX)
+    page for page in PAGES if page.blocks("python") and page.name not in (ON_CUDA, *ELSEWHERE)
 ]
 
 
