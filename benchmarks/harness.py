@@ -15,6 +15,7 @@ import numpy as np
 from benchmarks.answers import find_fault
 from benchmarks.engines import Engine, current_engine
 from benchmarks.gpu.workloads import WORKLOADS as GPU_WORKLOADS
+from benchmarks.language import wp
 from benchmarks.workload import Trial, Workload
 from benchmarks.workloads import WORKLOADS
 
@@ -133,6 +134,8 @@ def _warm_up(name: str, size: int) -> Sequence[np.ndarray]:
     global _trial
     _trial = (GPU_WORKLOADS if current_engine().on_gpu else WORKLOADS)[name].prepare(size)
     _trial.measure()
+    if current_engine().package == "treadle":
+        wp.finish_compiling()  # A large program starts on drafts.
     return _trial.answers()
 
 

@@ -29,7 +29,7 @@ ONCE = Method(rounds=1, turn_seconds=0, small=True)
 
 
 # The humanoids need MuJoCo Warp, and are checked by `make test-mujoco`.
-ELSEWHERE = {"humanoids", *SLOW_TO_COMPILE}
+ELSEWHERE = {*[x.name for x in (*SECTIONS["physics"], *SECTIONS["first-step"])], *SLOW_TO_COMPILE}
 
 
 @pytest.mark.parametrize("name", [name for name in WORKLOADS if name not in ELSEWHERE])

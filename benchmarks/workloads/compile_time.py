@@ -171,9 +171,9 @@ def _compile_and_run(lines: int) -> dict:
     with tempfile.TemporaryDirectory(prefix="treadle-benchmarks-") as folder:
         Path(folder, "solver.py").write_text(f"import {ENGINE.package} as wp\n{generate(lines)}")
         Path(folder, "main.py").write_text(script)
-        environment = (
-            os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | ENGINE.environment(Path(folder))
-        )
+        # A draft would leave the optimiser off the clock.
+        settings = {"PYTHONDONTWRITEBYTECODE": "", "TREADLE_DRAFT_CODE": "0"}
+        environment = os.environ | settings | ENGINE.environment(Path(folder))
         return report_of(Path(folder, "main.py"), env=environment)
 
 
