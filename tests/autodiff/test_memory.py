@@ -26,27 +26,51 @@ def test_a_thread_that_reads_back_a_shared_cell_gets_its_own_tangent(jacobian):
         np.testing.assert_array_equal(got, wanted)
 
 
-@pytest.mark.parametrize("is_shared", [False, True])
-def test_a_thread_that_takes_a_slot_reads_back_its_own_cell_or_is_refused(is_shared):
-    @wp.kernel
-    def tripled(
-        x: wp.array[float], cells: wp.array2d[float], count: wp.array[int], out: wp.array[float]
-    ):
-        i = wp.tid()
-        slot = wp.atomic_add(count, 0, 1)
-        row = cells[i // 3] if wp.static(is_shared) else cells[slot]
-        row[0] = x[i] * x[i]  # Equal squares, so there is no race.
-        for k in range(len(x)):
-            if k == i:
-                out[slot] = 3.0 * row[0]
+@wp.kernel
+def tripled_through_cells(
+    x: wp.array[float],
+    counter_of: wp.array[int],
+    by_slot: int,
+    by_thread: int,
+    cells: wp.array2d[wp.vec2],
+    counts: wp.array[int],
+    out: wp.array[float],
+):
+    i = wp.tid()
+    slot = wp.atomic_add(counts, counter_of[i], 1)
+    row = cells[by_slot * slot + by_thread * i]
+    row[0][1] = x[i] * x[i]
+    for k in range(len(x)):
+        if k == i:
+            out[i] = 3.0 * row[0][1] + row[0][0]  # Nobody stores the first component.
 
-    f = wp.jax_kernel(tripled, 3, output_dims={"cells": (3, 1), "count": 1, "out": 3})
-    x, jacobian = jnp.array([2.0, -2.0, 2.0]), jax.jacrev(lambda x: f(x)[2])
-    if is_shared:
-        with pytest.raises(wp.CompileError, match="threads that take slots may share this cell"):
-            jacobian(x)
-    else:
-        np.testing.assert_array_equal(jacobian(x), np.diag(6 * x))
+
+def _tripled(counter_of, by_slot, by_thread):
+    dims = {"cells": (5, 1), "counts": 3, "out": 3}
+    f = wp.jax_kernel(tripled_through_cells, 3, output_dims=dims)
+    return lambda x: f(x, jnp.array(counter_of), by_slot, by_thread)[2]
+
+
+EQUAL_SQUARES = np.float32([2.0, -2.0, 2.0])  # So threads that share a cell do not race.
+
+
+@pytest.mark.parametrize(
+    "indexing", [([0, 0, 0], 1, 0), ([0, 0, 0], 1, 1), ([0, 0, 0], 0, 1), ([0, 1, 2], 1, 1)]
+)
+def test_a_thread_that_takes_a_slot_reads_back_its_own_cell(indexing):
+    f, x = _tripled(*indexing), EQUAL_SQUARES
+    np.testing.assert_array_equal(jax.jacrev(f)(x), np.diag(6 * x))
+    np.testing.assert_array_equal(jax.hessian(lambda x: f(x).sum())(x), 6 * np.eye(3))
+
+
+@pytest.mark.parametrize("indexing", [([0, 0, 0], 0, 0), ([0, 0, 0], 1, -1), ([0, 1, 0], 1, 0)])
+def test_threads_that_take_slots_and_read_back_one_cell_have_only_forward_mode(indexing):
+    f, x = _tripled(*indexing), EQUAL_SQUARES
+    np.testing.assert_array_equal(jax.jacfwd(f)(x), np.diag(6 * x))
+    gradient = jax.grad(lambda x: f(x).sum())
+    for derivative in gradient, jax.jit(jax.jacfwd(gradient)), jax.jit(jax.jacrev(gradient)):
+        with pytest.raises(Exception, match="reads a cell to which another thread stores"):
+            jax.block_until_ready(derivative(x))
 
 
 @wp.kernel

@@ -241,7 +241,7 @@ def _check_derivatives(trial):
         rng, step = np.random.default_rng(case.seed), 1e-6
         v, w = ([rng.normal(size=launch.args[k].shape) for k in launch.active] for _ in range(2))
         tangents, cotangents = _flat(launch.jvp(v)), _flat(launch.vjp(w))
-    except wp.CompileError as error:
+    except (wp.CompileError, ValueError) as error:
         if "differentiate" not in str(error):
             raise
         raise Skip("its derivative is refused") from None

@@ -26,7 +26,8 @@ REFUSED = (
     *_in(
         "autodiff/test_memory.py",
         "test_a_thread_that_reads_back_a_shared_cell_gets_its_own_tangent",
-        "test_a_thread_that_takes_a_slot_reads_back_its_own_cell_or_is_refused",
+        "test_a_thread_that_takes_a_slot_reads_back_its_own_cell",
+        "test_threads_that_take_slots_and_read_back_one_cell_have_only_forward_mode",
     ),
     *_in(
         "determinism/test_explain.py",

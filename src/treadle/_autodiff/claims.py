@@ -5,18 +5,20 @@ derivative that is. Forward mode runs such stores in order. Reverse mode needs t
 one launch records the last thread to store to each cell, and in the next only that one does.
 
 That will not do if a thread reads back what it has stored, since its own store then counts too.
-Such threads are undone one at a time, from the last to the first.
+Such threads are undone one at a time, from the last to the first. But slots are handed out from
+the first to the last, so a kernel that takes them uses claims anyway, and raises if a thread reads
+back a cell that another has claimed.
 """
 
 import math
 from collections.abc import Collection, Hashable, Sequence
 
-from treadle._analysis.access.forms import form_of, unchecked
 from treadle._analysis.access.ownership import displacement
 from treadle._analysis.aliases import is_array
 from treadle._analysis.effects import in_order
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.forward import refusal
+from treadle._autodiff.guards import guard
 from treadle._autodiff.shadowing import Shadowing
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
@@ -25,6 +27,13 @@ from treadle._ir.nodes import Buffer, Const, Function, Instr, Type, Value
 from treadle._ir.ops import Place, Update
 from treadle._ir.rewriter import Rewriter, builder_like, fresh
 from treadle._ir.scalars import I32, I64
+
+_NOBODY = Const(I64, 0)
+_OVERWRITTEN = ops.Failure(
+    "ValueError",
+    "this cannot be differentiated in reverse mode: the kernel takes slots, and reads a cell to "
+    "which another thread stores; keep the value in a variable, or read it in a later launch",
+)
 
 
 def is_store(instr: Instr) -> bool:
@@ -63,38 +72,17 @@ def linear_stores(function: Function, activity: Activity) -> list[Instr]:
     return [x for x in function.body.walk() if is_store(x) and activity.moves(x)]
 
 
-def must_take_turns(function: Function, activity: Activity, stores: Collection[Instr]) -> bool:
-    """Whether threads must be undone from the last to the first, for these contested stores."""
-    read_back = _read_back(function, activity, stores)
-    if not any(x.op is ops.FETCH and not activity.moves(x) for x in function.body.walk()):
-        return bool(read_back)
-    # Slots are handed out from the first thread to the last, so that order cannot be reversed.
-    for store in read_back:
-        if not _is_at_a_slot(store):
-            reason = "threads that take slots may share this cell, and its array is then read"
-            hint = "keep the value in a variable, or read the array in a later launch"
-            raise refusal(store, reason, hint)
-    return False
-
-
-def _read_back(function: Function, activity: Activity, stores: Collection[Instr]) -> list[Instr]:
-    """Those of the stores after which a thread may load from the same array."""
-    of, unread, found = activity.aliases.of, dict[Hashable, list[Instr]](), list[Instr]()
+def read_back(function: Function, activity: Activity, stores: Collection[Instr]) -> set[Instr]:
+    """The active loads that may follow one of the stores, to the same array."""
+    of, stored, loads = activity.aliases.of, set[Hashable](), set[Instr]()
     for group in in_order(function.body):
-        for store in filter(stores.__contains__, group):
-            unread.setdefault(of(store.args[0]), []).append(store)
-        for load in (instr for instr in group if instr.op is ops.LOAD):
-            found += unread.pop(of(load.args[0]), ())
-    return found
+        stored.update(of(instr.args[0]) for instr in group if instr in stores)
+        loads.update(x for x in group if x.op is ops.LOAD and of(x.args[0]) in stored)
+    return set(filter(activity.moves, loads))
 
 
-def _is_at_a_slot(store: Instr) -> bool:
-    array, _, indices = ops.place_of(store)
-    while array.source and array.source.op is ops.VIEW:
-        array, *outer = array.source.args
-        indices = [*outer, *indices]
-    terms = (term for index in indices for term in form_of(unchecked(index)).terms)
-    return any(isinstance(x, Value) and x.source and x.source.op is ops.FETCH for x in terms)
+def takes_slots(function: Function, activity: Activity) -> bool:
+    return any(x.op is ops.FETCH and not activity.moves(x) for x in function.body.walk())
 
 
 def last_thread_first(transpose: Function, activity: Activity, busy: Sequence[int]) -> Function:
@@ -132,18 +120,16 @@ class Claims:
     """Each array that has contested stores gets another, which holds its cells' last writers.
 
     That has an int64 for each element, or, if elements are stored in parts, for each `unit` bytes.
-    A writer is numbered by its place along `axes`, which must tell apart all that can share a cell.
+    Writers are numbered from 1 by their places along `axes`, which must tell apart all that can
+    share a cell.
     """
 
     def __init__(
         self, function: Function, activity: Activity, stores: Sequence[Instr], axes: range
     ) -> None:
-        self.function, self.aliases, self.stores, self.axes = (
-            function,
-            activity.aliases,
-            set(stores),
-            axes,
-        )
+        self.function, self.aliases, self.axes = function, activity.aliases, axes
+        self.stores = set(stores)
+        self.loads = read_back(function, activity, self.stores)
         self.units: dict[Hashable, int] = {}
         for store in stores:
             (array, offset, _), type = ops.place_of(store), ops.moved_type(store)
@@ -189,7 +175,7 @@ class _Stores(Shadowing):
             (extent,) = builder.emit(ops.EXTENT, (), [I32], axis)
             thread = builder.apply(op.MUL, thread, builder.convert(extent, I64))
             thread = builder.apply(op.ADD, thread, builder.convert(builder.tid(axis), I64))
-        self.thread = thread
+        self.thread = builder.apply(op.ADD, thread, Const(I64, 1))
 
     def has_shadow(self, value: Value) -> bool:
         return self.claims.covers(value)
@@ -200,6 +186,9 @@ class _Stores(Shadowing):
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         if instr.op is ops.SHAPE and self.claiming and instr.args[0] in self.shadows:
             return [self.builder.shape(self.shadows[instr.args[0]], instr.attr)]
+        if instr in self.claims.loads and not self.claiming:
+            loaded = enumerate(super().instruction(instr, args))
+            return [self._guarded(instr, args, value, k * value.type.size) for k, value in loaded]
         if instr not in self.claims.stores:
             return super().instruction(instr, args)
         builder, type = self.builder, ops.moved_type(instr)
@@ -207,13 +196,24 @@ class _Stores(Shadowing):
         count = max(unit // type.size, 1)
         for k in range(start, len(args), count):
             offset = builder.apply(op.ADD, args[1], Const(I32, (k - start) * type.size))
-            scaled = builder.apply(
-                op.MUL, builder.apply(op.DIV, offset, Const(I32, unit)), Const(I32, I64.size)
-            )
-            writer = Place(self.shadow(instr.args[0]), scaled, args[2:start])
+            writer = self._writer(instr.args[0], offset, args[2:start])
             if self.claiming:
                 builder.emit(ops.ACCUMULATE, [*writer.operands, self.thread], (), Update.MAX)
                 continue
             with builder.only_if(builder.apply(op.EQ, *builder.load(writer, I64), self.thread)):
                 builder.store(Place(args[0], offset, args[2:start]), args[k : k + count])
         return [Const(type, 0)] * len(instr.results)
+
+    def _writer(self, array: Value, offset: Value, indices: Sequence[Value]) -> Place:
+        units = self.builder.apply(op.DIV, offset, Const(I32, self.claims.unit(array)))
+        scaled = self.builder.apply(op.MUL, units, Const(I32, I64.size))
+        return Place(self.shadow(array), scaled, indices)
+
+    def _guarded(self, load: Instr, args: list[Value], value: Value, past: int) -> Value:
+        """`value` was loaded from `past` bytes after the load's place."""
+        builder = self.builder
+        offset = builder.apply(op.ADD, args[1], Const(I32, past))
+        (writer,) = builder.load(self._writer(load.args[0], offset, args[2:]), I64)
+        is_other = [builder.apply(op.NE, writer, each) for each in (_NOBODY, self.thread)]
+        refusing = guard(value.type, _OVERWRITTEN, is_tangent=True)
+        return builder.call(refusing, [value, builder.apply(op.AND, *is_other)])[0]

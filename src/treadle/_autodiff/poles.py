@@ -27,14 +27,14 @@ from typing import NamedTuple
 from treadle._analysis.aliases import Aliases
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.forward import with_tangents
+from treadle._autodiff.guards import guard
 from treadle._autodiff.polar_forms import NONLINEAR, PRODUCTS, PolarForms, Source, each_site
 from treadle._autodiff.rules import RULES, first_wins, or_zero
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import FALSE, Builder
-from treadle._ir.nodes import Const, Function, Instr, Region, Rule, Value
+from treadle._ir.nodes import Const, Function, Instr, Region, Value
 from treadle._ir.rewriter import Rewriter, builder_like, fresh
-from treadle._ir.scalars import BOOL, Scalar
 from treadle._passes.dead_code import without_dead_code
 
 _POLES, _RISING = (-2, -1), (1, 2)
@@ -76,24 +76,6 @@ def _renamed(function: Function) -> Function:
     if rule and (widened := rule.widened):
         rule = rule._replace(widened=functools.cache(lambda: _renamed(widened())))
     return Function(f"mended {function.name}", function.body, function.inline, rule)
-
-
-@functools.cache
-def _refusing(type: Scalar, is_tangent: bool = False) -> Function:
-    """Gives back its first operand. Its derivatives raise where the second is true."""
-
-    def tangent() -> Function:
-        builder = Builder([Value(each) for each in (type, BOOL, type, type)])
-        _, is_refused, _, change = builder.body.params
-        checked = builder.call(_refusing(type, is_tangent=True), [change, is_refused])
-        return Function("the tangent of a stored axis", builder.finish(checked))
-
-    builder = Builder([value := Value(type), is_refused := Value(BOOL)])
-    if is_tangent:
-        builder.check(builder.negate(is_refused), _PARTED)
-    tangents = [(slice(0, 1), functools.cache(tangent))]
-    rule = Rule(tangents, keeps_precision=True, is_own_transpose=is_tangent)
-    return Function("stored axis", builder.finish([value]), True, rule)
 
 
 def _is_pole(instr: Instr, operands: Sequence[_Series]) -> bool:
@@ -148,7 +130,7 @@ class _Mender(Rewriter):
         """Whoever multiplies a stored axis by its stored angle would get the slope 0 at rest."""
         for site in each_site(self.forms.parted.get(original, 0)):
             at_zero = self.series.get((original, site), _CONSTANT).at_zero
-            (value,) = self.builder.call(_refusing(value.type), [value, at_zero])
+            (value,) = self.builder.call(guard(value.type, _PARTED), [value, at_zero])
         return value
 
     def _powers(self, value: Value, site: int) -> tuple[int, ...]:

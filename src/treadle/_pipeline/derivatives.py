@@ -17,7 +17,8 @@ from treadle._autodiff.claims import (
     in_thread_order,
     last_thread_first,
     linear_stores,
-    must_take_turns,
+    read_back,
+    takes_slots,
 )
 from treadle._autodiff.forward import refusal, with_tangents
 from treadle._autodiff.poles import without_poles
@@ -167,7 +168,8 @@ def reverse(
         stores = contested(function, activity, setting.busy_axes, linear_stores(function, activity))
         claiming, claimed, more = None, [], []
         _check_unaliased(function, stores, overlaps)
-        takes_turns = must_take_turns(function, activity, set(stores))
+        reads_back = bool(read_back(function, activity, set(stores)))
+        takes_turns = reads_back and not takes_slots(function, activity)
         if stores and not takes_turns:
             axes = range(setting.member_axes, len(setting.is_busy))
             claims = Claims(function, activity, stores, axes)
