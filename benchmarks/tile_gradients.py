@@ -3,7 +3,7 @@
 Usage: python -m benchmarks.tile_gradients
 """
 
-import time
+import timeit
 
 import jax
 import numpy as np
@@ -27,13 +27,15 @@ def solver(size: int):
 
 
 def milliseconds(function, *arguments) -> float:
-    """The processor's time, which other processes disturb less than the clock's."""
-    compiled, times = jax.jit(function), []
-    for _ in range(50):
-        start = time.process_time()
+    """By the clock: processor time counts XLA's threads only at the scheduler's ticks."""
+    compiled = jax.jit(function)
+
+    def call() -> None:
         jax.block_until_ready(compiled(*arguments))
-        times.append(time.process_time() - start)
-    return 1000 * min(times)
+
+    call()
+    wp.finish_compiling()
+    return 1000 * min(timeit.repeat(call, number=1, repeat=200))
 
 
 def main() -> None:
