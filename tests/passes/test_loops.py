@@ -1,5 +1,7 @@
 """The passes that reshape loops: unrolling, jamming, and room for their reversal."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -52,6 +54,51 @@ def test_a_walk_along_each_threads_row_loads_four_at_once():
 def test_an_unrolled_walk_reports_the_first_index_past_its_row(columns):
     with pytest.raises(IndexError, match=f"index {columns} is out of bounds"):
         wp.launch(row_sums, 21, [numbers(21, columns), 12, numbers(21)])
+
+
+def tile_copier(dtype, shape):
+    @wp.kernel
+    def copy(a: wp.array3d[dtype], step: int, b: wp.array3d[dtype]):
+        i = wp.tid()
+        wp.tile_store(b[i], wp.tile_load(a[i], shape, offset=(0, i * step)))
+
+    return copy
+
+
+def test_a_tile_moves_four_elements_of_a_row_at_once():
+    args = numbers(21, 3, 9), 0, numbers(21, 3, 9)
+    kernel = schedule_of(tile_copier(float, (3, 9)), (21,), args).direct.kernel
+    shared = [x for x in kernel.body.walk() if x.op in ops.ACCESSES and not x.args[0].source]
+    wide = [x.op for x in shared if len(x.results or ops.values_of(x)) == 4]
+    assert wide == [ops.LOAD, ops.STORE]
+
+
+@pytest.mark.parametrize(("dtype", "width"), [(wp.float32, 4), (wp.float64, 7), (wp.int32, 9)])
+def test_a_tile_that_moves_in_runs_stops_at_the_edges(dtype, width):
+    kernel, numpy_type = tile_copier(dtype, (3, width)), wp.dtype_to_numpy(dtype)
+    for columns, room, step in itertools.product((width - 1, 40), (width - 1, width + 2), (0, 2)):
+        for gap in (1, 2):  # With a gap between its elements, a row has no runs.
+            a = (100 * numbers(21, 3, columns * gap)).astype(numpy_type)[..., ::gap]
+            b = np.full((21, 4, room * gap), 7, numpy_type)[..., ::gap]
+            expected, padded = b.copy(), np.pad(a, [(0, 0), (0, 0), (0, 60)])
+            for i in range(21):
+                expected[i, :3, :width] = padded[i, :, i * step :][:, : min(width, room)]
+            wp.launch_tiled(kernel, 21, [a, step, b], block_dim=1)
+            np.testing.assert_array_equal(b, expected)
+
+
+def test_only_the_blocks_that_store_a_tile_change_their_rows():
+    @wp.kernel
+    def double_some(chosen: wp.array[wp.bool], a: wp.array2d[float]):
+        i = wp.tid()
+        if chosen[i]:
+            wp.tile_store(a[i], 2.0 * wp.tile_load(a[i], 8))
+
+    a, chosen = numbers(37, 10), numbers(37) > 0
+    expected = a.copy()
+    expected[chosen, :8] *= 2
+    wp.launch_tiled(double_some, 37, [chosen, a], block_dim=1)
+    np.testing.assert_array_equal(a, expected)
 
 
 def test_jammed_rows_share_their_loads():

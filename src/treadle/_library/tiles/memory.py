@@ -24,12 +24,26 @@ from treadle._frontend.values import (
 )
 from treadle._ir import arithmetic as op
 from treadle._ir import blocks, ops
-from treadle._ir.builder import FALSE, TRUE, ZERO
+from treadle._ir.builder import TRUE, ZERO, Builder
 from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import Place, Subscript, Update
 from treadle._ir.scalars import I32, U32
 from treadle._library.tiles.arguments import axis_of, check_storage, constant, offsets_of, shape_of
-from treadle._types import ArrayType, bool_, int32, type_name
+from treadle._types import (
+    ArrayType,
+    bool_,
+    float32,
+    float64,
+    int32,
+    int64,
+    type_name,
+    uint32,
+    uint64,
+)
+
+# What `_passes/unroll.py` can move between an array's row and a tile as one access.
+_RUN = 4
+_MOVED_IN_RUNS = (float32, float64, int32, uint32, int64, uint64)
 
 
 def _array(a: Operand, tile: Tile | None = None) -> Typed:
@@ -77,13 +91,17 @@ def _cells(
             yield at, Cell(builder, tile.dtype, Place(a.value, ZERO, checked))
 
 
-def _all_fit(tile: Tile, offsets: Sequence[Value], shape: Sequence[Value]) -> Value:
-    """Whether the tiles of all the blocks in a SIMD group lie wholly inside their arrays."""
+def _fits(tile: Tile, offsets: Sequence[Value], shape: Sequence[Value]) -> Value:
+    """Whether a tile lies wholly inside its array."""
     builder, fits = tile.builder, TRUE
     for start, extent, length in zip(offsets, shape, tile.shape, strict=True):
         for low, high in ((ZERO, start), (start, tile.team.plus(extent, -length))):
             fits = builder.apply(op.AND, fits, builder.apply(op.LE, low, high))
-    (least,) = builder.emit(ops.LANE_MIN, [builder.convert(fits, I32)], [I32])
+    return fits
+
+
+def _in_all_lanes(builder: Builder, holds: Value) -> Value:
+    (least,) = builder.emit(ops.LANE_MIN, [builder.convert(holds, I32)], [I32])
     return builder.apply(op.NE, least, ZERO)
 
 
@@ -98,19 +116,25 @@ def _visit(
 ) -> None:
     """Acts on each of `_cells`. Tiles that are clear of every edge get loops with no tests."""
     builder, team, array = caller.builder, tile.team, _array(a, tile)
-    offsets, all_fit = offsets_of(caller, offset, len(tile.shape)), FALSE
-    # A fixed offset gives all lanes the same tests, which cost too little to repay a second copy.
+    offsets = offsets_of(caller, offset, len(tile.shape))
+
+    def with_tests() -> None:
+        with _cells(caller, array, tile, offset, skips, through) as (at, cell):
+            action(at, cell)
+
+    # At a fixed offset all lanes make the same tests, so only moving runs at once repays a copy.
     moves = not all(isinstance(x, Const) for x in offsets)
-    if moves and team.size == 1 and not team.is_probe and through is None:
-        all_fit = _all_fit(tile, offsets, arrays.extents(builder, array))
-        with builder.only_if(all_fit), team.each(*tile.shape) as at:
-            place = Place(array.value, ZERO, list(map(team.plus, offsets, at)))
-            action(at, Cell(builder, tile.dtype, place))
-    with (
-        builder.only_if(builder.negate(all_fit)),
-        _cells(caller, array, tile, offset, skips, through) as (at, cell),
-    ):
-        action(at, cell)
+    has_runs = tile.shape[-1] >= _RUN and tile.dtype in _MOVED_IN_RUNS
+    if not (moves or has_runs) or team.size > 1 or team.is_probe or through:
+        return with_tests()
+    fits = _fits(tile, offsets, arrays.extents(builder, array))
+    condition = _in_all_lanes(builder, fits) if moves else fits
+    with builder.region() as inside, team.each(*tile.shape) as at:
+        place = Place(array.value, ZERO, list(map(team.plus, offsets, at)))
+        action(at, Cell(builder, tile.dtype, place))
+    with builder.region() as at_an_edge:
+        with_tests()
+    builder.branch(condition, inside, at_an_edge)
 
 
 def _zeros(caller: Caller, dtype: Any, shape: Operand) -> Tile:
