@@ -3,12 +3,11 @@
 Usage: python -m benchmarks.tile_gradients
 """
 
-import timeit
-
 import jax
 import numpy as np
 
 import treadle as wp
+from benchmarks.workload import jitted
 
 BLOCKS = 128
 
@@ -27,15 +26,10 @@ def solver(size: int):
 
 
 def milliseconds(function, *arguments) -> float:
-    """By the clock: processor time counts XLA's threads only at the scheduler's ticks."""
-    compiled = jax.jit(function)
-
-    def call() -> None:
-        jax.block_until_ready(compiled(*arguments))
-
-    call()
+    measure = jitted(function, arguments).measure
+    measure()
     wp.finish_compiling()
-    return 1000 * min(timeit.repeat(call, number=1, repeat=200))
+    return 1000 * min(measure() for _ in range(200))
 
 
 def main() -> None:

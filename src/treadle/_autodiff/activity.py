@@ -17,29 +17,30 @@ class Activity:
         for instr in function.body.walk():
             self._link(instr)
         self._active: set[Hashable] = set()
-        pending = [self._node(seed) for seed in seeds]
+        pending = [self.node(seed) for seed in seeds]
         while pending:
             if (node := pending.pop()) not in self._active:
                 self._active.add(node)
                 pending += self._edges.get(node, ())
 
     def __contains__(self, value: Value) -> bool:
-        return not isinstance(value, Const) and self._node(value) in self._active
+        return not isinstance(value, Const) and self.node(value) in self._active
 
     def moves(self, access: Instr) -> bool:
         """Whether an access moves active values."""
         return access.args[0] in self and ops.moved_type(access).is_float
 
-    def _node(self, value: Value) -> Hashable:
+    def node(self, value: Value) -> Hashable:
+        """A scalar stands for itself, and an array for all that may alias it."""
         return self.aliases.of(value) if is_array(value) else value
 
     def _connect(self, sources: Iterable[Value], targets: Iterable[Value]) -> None:
         """Through a node of their own, so that many to many costs their sum."""
         hub = object()
-        self._edges[hub] = [self._node(x) for x in targets if is_array(x) or is_float(x)]
+        self._edges[hub] = [self.node(x) for x in targets if is_array(x) or is_float(x)]
         for source in sources:
             if not isinstance(source, Const):
-                self._edges.setdefault(self._node(source), []).append(hub)
+                self._edges.setdefault(self.node(source), []).append(hub)
 
     def _link(self, instr: Instr) -> None:
         if instr.regions:

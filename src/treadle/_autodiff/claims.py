@@ -121,15 +121,19 @@ class Claims:
 
     That has an int64 for each element, or, if elements are stored in parts, for each `unit` bytes.
     Writers are numbered from 1 by their places along `axes`, which must tell apart all that can
-    share a cell.
+    share a cell. `loads` are those that read the stores back.
     """
 
     def __init__(
-        self, function: Function, activity: Activity, stores: Sequence[Instr], axes: range
+        self,
+        function: Function,
+        activity: Activity,
+        stores: Sequence[Instr],
+        loads: Collection[Instr],
+        axes: range,
     ) -> None:
         self.function, self.aliases, self.axes = function, activity.aliases, axes
-        self.stores = set(stores)
-        self.loads = read_back(function, activity, self.stores)
+        self.stores, self.loads = set(stores), loads
         self.units: dict[Hashable, int] = {}
         for store in stores:
             (array, offset, _), type = ops.place_of(store), ops.moved_type(store)

@@ -77,11 +77,8 @@ def _offsets(rule: Function, activity: Activity) -> set[Hashable]:
     """The values, and the sets of arrays, that may not be zero when all tangents are."""
     found: set[Hashable] = {x for x in rule.body.params if x not in activity}
 
-    def node(value: Value) -> Hashable:
-        return activity.aliases.of(value) if is_array(value) else value
-
     def has_offset(value: Value) -> bool:
-        return bool(value.number) if isinstance(value, Const) else node(value) in found
+        return bool(value.number) if isinstance(value, Const) else activity.node(value) in found
 
     def targets(instr: Instr) -> Sequence[Value]:
         if instr.regions:
@@ -102,5 +99,5 @@ def _offsets(rule: Function, activity: Activity) -> set[Hashable]:
     while known != len(found):
         known = len(found)
         for instr in rule.body.walk():
-            found.update(map(node, targets(instr)))
+            found.update(map(activity.node, targets(instr)))
     return found | {x for x in rule.body.yields if has_offset(x)}

@@ -215,6 +215,11 @@ class Builder:
     def check(self, condition: Value, failure: ops.Failure, *values: Value) -> None:
         self.emit(ops.CHECK, (condition, *values), (), failure)
 
+    def in_all_lanes(self, condition: Value) -> Value:
+        """Whether it holds for all the threads that happen to run together: see `LANE_MIN`."""
+        (least,) = self.emit(ops.LANE_MIN, [self.convert(condition, I32)], [I32])
+        return self.apply(math_ops.NE, least, ZERO)
+
     def load(self, place: Place, type: Scalar, count: int = 1) -> list[Value]:
         return self.emit(ops.LOAD, place.operands, (type,) * count)
 

@@ -117,10 +117,7 @@ class _Widen(Rewriter):
                 is_next = builder.apply(op.EQ, distance, Const(I32, position))
                 in_a_row = builder.apply(op.AND, in_a_row, is_next)
             # Asked of the whole group, so that neither arm needs a mask.
-            fits = builder.convert(in_a_row, I32)
-            are_adjacent = builder.apply(
-                op.NE, builder.emit(ops.LANE_MIN, (fits,), (I32,))[0], ZERO
-            )
+            are_adjacent = builder.in_all_lanes(in_a_row)
             with builder.region() as together:
                 values = [value for operands in each for value in operands[start:]]
                 builder.emit(ops.ACCUMULATE, [*each[0][:start], *values], (), instr.attr)

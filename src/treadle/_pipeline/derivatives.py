@@ -166,13 +166,14 @@ def reverse(
         activity, _ = activity_in(program, function, found, setting)
         _check_independence(function, activity, setting)
         stores = contested(function, activity, setting.busy_axes, linear_stores(function, activity))
-        claiming, claimed, more = None, [], []
-        _check_unaliased(function, stores, overlaps)
-        reads_back = bool(read_back(function, activity, set(stores)))
-        takes_turns = reads_back and not takes_slots(function, activity)
+        claiming, claimed, more, loads = None, [], [], set[Instr]()
+        if stores:
+            _check_unaliased(function, stores, overlaps)
+            loads = read_back(function, activity, set(stores))
+        takes_turns = bool(loads) and not takes_slots(function, activity)
         if stores and not takes_turns:
             axes = range(setting.member_axes, len(setting.is_busy))
-            claims = Claims(function, activity, stores, axes)
+            claims = Claims(function, activity, stores, loads, axes)
             params, owner_of = function.body.params, owners(program.parameters)
             for k in claims.arrays:
                 size, ndim = claims.type_for(params[k])

@@ -23,27 +23,16 @@ from treadle._frontend.values import (
     scalar,
 )
 from treadle._ir import arithmetic as op
-from treadle._ir import blocks, ops
-from treadle._ir.builder import TRUE, ZERO, Builder
+from treadle._ir import blocks
+from treadle._ir.builder import TRUE, ZERO
 from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import Place, Subscript, Update
-from treadle._ir.scalars import I32, U32
+from treadle._ir.scalars import U32
 from treadle._library.tiles.arguments import axis_of, check_storage, constant, offsets_of, shape_of
-from treadle._types import (
-    ArrayType,
-    bool_,
-    float32,
-    float64,
-    int32,
-    int64,
-    type_name,
-    uint32,
-    uint64,
-)
+from treadle._types import SCALAR_TYPES, ArrayType, bool_, int32, type_name
 
-# What `_passes/unroll.py` can move between an array's row and a tile as one access.
+# `_passes/unroll.py` moves this many scalars of a row at once, if they have 32 bits or more.
 _RUN = 4
-_MOVED_IN_RUNS = (float32, float64, int32, uint32, int64, uint64)
 
 
 def _array(a: Operand, tile: Tile | None = None) -> Typed:
@@ -100,11 +89,6 @@ def _fits(tile: Tile, offsets: Sequence[Value], shape: Sequence[Value]) -> Value
     return fits
 
 
-def _in_all_lanes(builder: Builder, holds: Value) -> Value:
-    (least,) = builder.emit(ops.LANE_MIN, [builder.convert(holds, I32)], [I32])
-    return builder.apply(op.NE, least, ZERO)
-
-
 def _visit(
     caller: Caller,
     action: Callable[[list[Value], Cell], None],
@@ -124,11 +108,11 @@ def _visit(
 
     # At a fixed offset all lanes make the same tests, so only moving runs at once repays a copy.
     moves = not all(isinstance(x, Const) for x in offsets)
-    has_runs = tile.shape[-1] >= _RUN and tile.dtype in _MOVED_IN_RUNS
+    has_runs = tile.shape[-1] >= _RUN and tile.dtype in SCALAR_TYPES and tile.dtype._size_ >= 4
     if not (moves or has_runs) or team.size > 1 or team.is_probe or through:
         return with_tests()
     fits = _fits(tile, offsets, arrays.extents(builder, array))
-    condition = _in_all_lanes(builder, fits) if moves else fits
+    condition = builder.in_all_lanes(fits) if moves else fits
     with builder.region() as inside, team.each(*tile.shape) as at:
         place = Place(array.value, ZERO, list(map(team.plus, offsets, at)))
         action(at, Cell(builder, tile.dtype, place))
