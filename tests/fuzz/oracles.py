@@ -242,7 +242,9 @@ def _check_derivatives(trial):
         v, w = ([rng.normal(size=launch.args[k].shape) for k in launch.active] for _ in range(2))
         tangents, cotangents = _flat(launch.jvp(v)), _flat(launch.vjp(w))
     except (wp.CompileError, ValueError) as error:
-        if "differentiate" not in str(error):
+        # Of the refusals at a launch, only that of a shared cell is expected here.
+        expected = "differentiate" if isinstance(error, wp.CompileError) else "takes slots"
+        if expected not in str(error):
             raise
         raise Skip("its derivative is refused") from None
     behind, here, ahead = (_flat(launch.value([k * step * x for x in v])) for k in (-1, 0, 1))
