@@ -19,7 +19,7 @@ void settle_loans(const std::vector<AddressRange>& written) {
   for (const auto& [low, high] : lent) {
     for (const auto& [start, end] : written) {
       if (start >= high || low >= end) continue;
-      call_python(nb::borrow(wait_for_borrowers));
+      call_python(nb::borrow(wait_for_borrowers), written);
       return;
     }
   }

@@ -205,8 +205,10 @@ def copy_bytes(target: int, source: int, size: int, /) -> None:
     """Between addresses, on all cores. The two must not overlap."""
 
 def are_same_bytes(first: int, second: int, size: int, /) -> bool: ...
-def set_loans(ranges: Sequence[tuple[int, int]], wait: Callable[[], object]) -> None:
-    """A launch or a graph calls `wait` before it writes in a range: a start and an end."""
+def set_loans(
+    ranges: Sequence[tuple[int, int]], wait: Callable[[Sequence[tuple[int, int]]], object]
+) -> None:
+    """Before a launch or a graph writes in a range, it calls `wait` with all that it writes."""
 
 def settle_loans(written: Sequence[tuple[int, int]]) -> None: ...
 

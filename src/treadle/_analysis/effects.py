@@ -34,6 +34,7 @@ class Effects:
     # integers, and OUTSIDE if there is no telling.
     pointers: int = 0
     follows_held_arrays: bool = False
+    follows_resources: bool = False
     wraps_holders: bool = False
     # The same, for each integer that may be an address.
     _origins: dict[Value, int] = field(default_factory=dict)
@@ -149,6 +150,7 @@ def _survey_wrap(wrap: Instr, effects: Effects) -> int:
     effects.wraps_holders |= wrap.attr is ops.Source.HOLDER
     if wrap.attr not in (ops.Source.INTEGER, ops.Source.HOLDER):
         effects.follows_held_arrays |= wrap.attr is ops.Source.HELD
+        effects.follows_resources |= wrap.attr is ops.Source.RESOURCE
         return OUTSIDE
     origin = _origin(wrap.args[0], effects) or OUTSIDE
     if origin == LOCAL:
@@ -162,6 +164,7 @@ def _survey_call(call: Instr, effects: Effects) -> None:
     effects.exposed |= effects.through(callee.exposed, call.args)
     effects.escaped |= effects.through(callee.escaped, call.args)
     effects.follows_held_arrays |= callee.follows_held_arrays
+    effects.follows_resources |= callee.follows_resources
     effects.wraps_holders |= callee.wraps_holders
     effects.pointers |= effects.through(callee.pointers, call.args)
     for position in positions(callee.pointers & callee._integer_parameters):

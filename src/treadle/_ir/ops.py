@@ -144,6 +144,7 @@ class Source(enum.Enum):
     HELD = "held"  # An array that an element of another array holds.
     INTEGER = "integer"
     HOLDER = "holder"  # An integer too, but the elements hold arrays.
+    RESOURCE = "resource"  # An array that a resource shares with its user, as a mesh does points.
 
     def __repr__(self) -> str:
         return self.value

@@ -1,6 +1,7 @@
 """JAX runs a program some time after its call, so what it reads from outside is on loan to it."""
 
 import contextlib
+import sys
 import threading
 from collections.abc import Iterable
 
@@ -17,15 +18,21 @@ def lent(addresses: tuple[int, int]) -> Loan:
 
 def table_loan(programs: Iterable[Program]) -> Loan | None:
     """For programs that may look in the handle table."""
-    if not any(ops.RECORD in program.function.ops for program in programs):
+    looking = [program for program in programs if ops.RECORD in program.function.ops]
+    if not looking:
         return None
-    return lent((handle_table.address(), handle_table.address() + len(handle_table.memory)))
+    table = handle_table.address(), handle_table.address() + len(handle_table.memory)
+    is_shared = any(x.indirection and x.indirection.in_resources for x in looking)
+    return Loan([table], _wait_for_programs, of_resources=is_shared)
 
 
 def _wait_for_programs() -> None:
     """A program whose results have all been dropped may still be running, but nobody can tell."""
     # On one of XLA's own threads this is a callback, and would wait for itself.
     if isinstance(threading.current_thread(), threading._DummyThread):
+        return
+    # JAX has shut its back ends down by now, and starting them again would hang.
+    if sys.is_finalizing():
         return
     for result in jax.live_arrays():  # type: ignore[no-untyped-call]
         with contextlib.suppress(Exception):  # Whoever uses a failed result will hear of it.

@@ -4,6 +4,9 @@ A resource's *layout* is a struct of scalars and of arrays with one axis. `resou
 gives that struct. As compiled, it reads the id's record in the handle table. A tape or JAX instead
 has the launch take the arrays as arguments, which `_runtime/resolving.py` arranges.
 
+Users may also hold a resource's arrays of floats, and those of integers that its layout lists in
+`SHARED`. For an array that is borrowed from the user, `LENGTHS` names the field with its length.
+
 An id is a generation times `RECORDS`, plus an index into the table. The record there starts with
 the id of its present owner, so an id that is stale or made up matches nothing.
 """
@@ -42,8 +45,9 @@ _OUTGROWN = (
     "its `reserve` first, or record the launch again"
 )
 _REBUILT = (
-    "the object with the id {0} has been built again since JAX was called with it; pass the object "
-    "itself in place of its id, or build it inside a `jax_callable`"
+    "the object with the id {0} has been built again since JAX was called with it, or its arrays "
+    "may have changed; pass the object itself in place of its id, or build it inside a "
+    "`jax_callable`"
 )
 
 
@@ -57,6 +61,11 @@ def record_type(layout: Any) -> Any:
 
 def arrays_of(layout: Any) -> dict[str, ArrayType]:
     return {name: f.type for name, f in layout._fields_.items() if isinstance(f.type, ArrayType)}
+
+
+def shared_arrays(layout: Any) -> list[str]:
+    arrays, named = arrays_of(layout).items(), getattr(layout, "SHARED", ())
+    return [name for name, type in arrays if name in named or type.dtype._numpy_.kind == "f"]
 
 
 def array_word(distance: int, length: int) -> int:
@@ -98,33 +107,34 @@ def _capacity(word: Any) -> Any:
 
 @intrinsic
 def _assembled(caller: Caller, layout: Any, record: Any, array_for: Any, *given: Any) -> Any:
-    """The record's scalars, and `array_for(word, dtype, one of the given)` for each array."""
+    """The record's scalars, and each array from `array_for(layout, name, record, a given)`."""
     fields, arrays, parts = members(record), arrays_of(layout), list[Any]()
     sources = dict(zip(arrays, given if len(given) > 1 else given * len(arrays), strict=True))
     for name in layout._fields_:
         value = fields[name]
         if name in arrays:
-            value = caller.call(array_for, (value, arrays[name].dtype, sources[name]))
+            value = caller.call(array_for, (layout, name, record, sources[name]))
         parts += value.parts
     return Typed(layout, parts)
 
 
 @intrinsic
-def _array_at(caller: Caller, word: Any, dtype: Any, record_address: Any) -> Any:
+def _array_at(caller: Caller, layout: Any, name: str, record: Any, record_address: Any) -> Any:
     builder, shift = caller.builder, Const(I64, _LOG_BITS)
+    word, type = members(record)[name], arrays_of(layout)[name]
     distance = builder.apply(op.SHR, builder.convert(word.value, I64), shift)
     address = builder.apply(op.ADD, builder.convert(record_address.value, I64), distance)
-    words = [address, caller.call(_capacity, (word,)).value, Const(I64, dtype._size_)]
-    # Integers are a resource's own. Floats may be the user's, and so also be an argument.
-    source = ops.Source.INTEGER if dtype._numpy_.kind == "f" else None
-    return Typed(
-        ArrayType(dtype, 1), [storage.array_at(builder, ArrayType(dtype, 1), words, source)]
-    )
+    length = caller.call(_capacity, (word,)).value
+    if field := getattr(layout, "LENGTHS", {}).get(name):
+        length = builder.apply(op.MIN, length, builder.convert(members(record)[field].value, I64))
+    words = [address, length, Const(I64, type.dtype._size_)]
+    source = ops.Source.RESOURCE if name in shared_arrays(layout) else None
+    return Typed(type, [storage.array_at(builder, type, words, source)])
 
 
 @intrinsic
-def _array_given(caller: Caller, word: Any, dtype: Any, given: Any) -> Any:
-    id, array = given
+def _array_given(caller: Caller, layout: Any, name: str, record: Any, given: Any) -> Any:
+    word, (id, array) = members(record)[name], given
     is_there = caller.call(_fits, (word, scalar(caller.builder.shape(array.value, 0)), id)).value
     absent = Const(array.value.type, 0)
     return Typed(array.type, [caller.builder.select(is_there, array.value, absent)])

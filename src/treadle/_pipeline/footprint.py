@@ -40,7 +40,8 @@ def footprint(program: Program) -> Footprint:
     read = {owner_of[position] for position in positions(mask & LOCAL - 1)}
     if any(x.op is ops.CALL and x.attr.rule and x.attr.rule.adjoint for x in instrs):
         read |= {k for k in program.used if isinstance(program.parameters[k].type, ArrayType)}
-    is_outside = bool(effects.by(*ops.ACCESSES) & OUTSIDE) and program.indirection is not None
+    is_followed = bool(effects.pointers or effects.follows_held_arrays)
+    is_outside = bool(effects.by(*ops.ACCESSES) & OUTSIDE) and is_followed
     holds = any(holds_arrays(program.parameters[k].type.dtype) for k in read)
     return Footprint(frozenset(read), is_outside, holds)
 

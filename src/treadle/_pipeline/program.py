@@ -46,6 +46,7 @@ class Indirection(NamedTuple):
     holders: frozenset[int]  # In whatever these parameters hold.
     anywhere: bool
     wraps_holders: bool  # Whether structs at an address may lead to further arrays.
+    in_resources: bool  # In what resources share with their users.
 
 
 def _with_custom_rules(kernel: Function) -> list[Function]:
@@ -102,7 +103,7 @@ class _Origin:
 
     def _indirection(self, parameters: Sequence[Parameter]) -> Indirection | None:
         effects = effects_of(self.function)
-        if not (effects.pointers or effects.follows_held_arrays):
+        if not (effects.pointers or effects.follows_held_arrays or effects.follows_resources):
             return None
         holders = [k for k in self.accessed if holds_arrays(parameters[k].type.dtype)]
         return Indirection(
@@ -110,13 +111,14 @@ class _Origin:
             frozenset(holders if effects.follows_held_arrays else ()),
             bool(effects.pointers & OUTSIDE),
             effects.follows_held_arrays and effects.wraps_holders,
+            effects.follows_resources,
         )
 
     def widest_reach(self) -> frozenset[int]:
         """The parameters that those arrays may overlap, for any arguments that lie apart."""
         if (indirection := self.indirection) is None:
             return frozenset()
-        is_unknown = indirection.anywhere or indirection.holders
+        is_unknown = indirection.anywhere or indirection.holders or indirection.in_resources
         if is_unknown or not indirection.pointers <= self.accessed:
             return self.accessed
         return indirection.pointers

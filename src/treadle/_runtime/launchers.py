@@ -21,7 +21,7 @@ from treadle._pipeline import LARGE_LAUNCH, Program, Variant, short_row_limit
 from treadle._pipeline.compiling import compiled_for_cpu, compiled_for_gpu, start_for_cpu
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import INDIRECT
-from treadle._runtime import reach, read_only
+from treadle._runtime import reach, read_only, sharing
 from treadle._runtime.arguments import (
     arguments_for,
     blame,
@@ -173,6 +173,8 @@ def assumptions_of(
     program: Program, arguments: Sequence[Any], settings: Settings, device: Device
 ) -> Assumptions:
     exposed = [arguments[k] for k in read_only.exposed_parameters(program)]
+    if INDIRECT in program.all_written and program.indirection and program.indirection.in_resources:
+        exposed += sharing.read_only()
     if at_stake := reach.at_stake(program, settings.check_races):
         program = program.reaching(reach.overlapped(program, arguments, at_stake, device))
     return Assumptions(program, read_only.boundaries(exposed) if exposed else [])

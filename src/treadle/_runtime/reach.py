@@ -13,6 +13,7 @@ from treadle._devices.devices import Device
 from treadle._pipeline import Program
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import INDIRECT
+from treadle._runtime import sharing
 from treadle._runtime.arguments import convert_argument
 from treadle._types import ArrayType
 from treadle._types.conversion import COMPLAINTS
@@ -31,7 +32,7 @@ def overlapped(
 ) -> frozenset[int]:
     """Those of the `candidates` that such an array may overlap."""
     assert program.indirection
-    pointers, holders, _, wraps_holders = program.indirection
+    pointers, holders, _, wraps_holders, in_resources = program.indirection
     memories: dict[int, Memory] = {}
     addresses: list[int] = []
     for k in pointers | holders | program.accessed:
@@ -62,6 +63,7 @@ def overlapped(
     for k in candidates & memories.keys():
         low, high = bounds(memories[k])
         is_followed = any(allocations[j][0] < high and low < allocations[j][1] for j in followed)
-        if is_followed or holdings.holds_any_of(holding, low, high):
+        is_shared = in_resources and sharing.meets(low, high)
+        if is_followed or is_shared or holdings.holds_any_of(holding, low, high):
             found.add(k)
     return frozenset(found)

@@ -14,7 +14,7 @@ import numpy as np
 from treadle import _library
 from treadle._analysis.effects import OUTSIDE, effects_of
 from treadle._arrays import array, holdings
-from treadle._arrays.memory import Memory, borrow
+from treadle._arrays.memory import Memory, borrow, on_gpu
 from treadle._devices.devices import Device
 from treadle._frontend import builtin
 from treadle._frontend.lowering import lower_call, room_to_recurse
@@ -37,7 +37,7 @@ from treadle._types.structs import holds_arrays
 _Table: Any = ArrayType(int64, 1)
 _WRITES = (ops.STORE, *ops.ATOMICS)
 _REFUSAL = ops.Failure(
-    "ValueError", "this writes to an array that is read-only; give the struct a copy of it"
+    "ValueError", "this writes to an array that is read-only; give its holder a copy of it"
 )
 
 
@@ -61,6 +61,8 @@ def boundaries(arguments: Iterable[Any]) -> list[int]:
     for argument in arguments:
         if isinstance(argument, array):
             memories.append(argument._memory)
+        elif on_gpu(argument):
+            memories.append(argument)
         elif (memory := _borrowed(argument)) is not None:
             memories.append(memory)
     return holdings.read_only_boundaries(memories)

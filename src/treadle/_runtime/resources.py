@@ -1,23 +1,24 @@
 """Objects that kernels reach through an id, such as hash grids.
 
 A resource is a record of scalars, and arrays. Builds reuse them, and only growth replaces an array.
+It may also *borrow* arrays that stay the user's, as a mesh does its points.
 """
 
 import sys
 import weakref
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
 
 from treadle._arrays import array, moves
-from treadle._arrays.memory import Memory, address_of, before_writing
-from treadle._devices import recording
+from treadle._arrays.memory import Memory, address_of, before_writing, bounds
+from treadle._devices import loans, recording
 from treadle._devices.devices import Device
 from treadle._imports import when_jax_is_imported
 from treadle._ir.handle_table import CLOCK
-from treadle._library.handles import RecordWords, array_word, arrays_of, record_type
-from treadle._runtime import table
+from treadle._library.handles import RecordWords, array_word, arrays_of, record_type, shared_arrays
+from treadle._runtime import sharing, table
 from treadle._types.jax_values import StandIn
 
 alive: weakref.WeakValueDictionary[int, "Resource"] = weakref.WeakValueDictionary()
@@ -51,6 +52,11 @@ class Resource(StandIn):
         self._outgrown: list[array] = []  # A graph or a tape may put these back in the record.
         alive[self._entry.id] = self
 
+    @classmethod
+    def _blank(cls, constants: tuple[Any, ...]) -> Self:
+        """One that holds nothing yet, for the contents of a JAX value."""
+        return cls(*constants)
+
     @property
     def id(self) -> Any:
         """What kernels take, as a `uint64`. Building again does not change it."""
@@ -73,12 +79,12 @@ class Resource(StandIn):
     def _named_by(self, record: Memory) -> Members:
         """A graph may have built in arrays that have been replaced since it was captured."""
         start, arrays = address_of(self._entry.record), dict(self._members.arrays)
-        for name in arrays if self._outgrown else ():
+        for name, present in arrays.items() if self._outgrown else ():
             (word,) = table.field(record, record_type(self.LAYOUT), name)
             matching = (
                 x
-                for x in self._outgrown
-                if array_word(address_of(x._memory) - start, len(x)) == word
+                for x in (present, *self._outgrown)
+                if x is not None and array_word(address_of(x._memory) - start, len(x)) == word
             )
             arrays[name] = next(matching, arrays[name])
         return self._members._replace(arrays=arrays)
@@ -89,11 +95,11 @@ class Resource(StandIn):
                 dtype = arrays_of(self.LAYOUT)[name].dtype
                 self._room[name] = array._over(table.block(length, dtype, self.device), dtype)
 
-    def _room_for(self, lengths: Mapping[str, int]) -> Members:
-        """Arrays for a build to write, of at least these lengths."""
+    def _room_for(self, lengths: Mapping[str, int], **borrowed: array) -> Members:
+        """Arrays for a build to write, of at least these lengths. `borrowed` ones are dense."""
         if recording.is_symbolic():
             tracer: Any = recording.capture()
-            members: Members = tracer.room_for(self, lengths)
+            members: Members = tracer.room_for(self, lengths, borrowed)
             return members
         self._reserve(lengths)
         before_writing(self._entry.on_host)
@@ -101,25 +107,41 @@ class Resource(StandIn):
             capture.keep(self)  # A graph advances the clock of each resource that it keeps.
         else:
             self._entry.advance_clock()
-        return Members(self._members.record, self._members.arrays | self._room)
+        return Members(self._members.record, self._members.arrays | self._room | borrowed)
 
     def _publish(self, members: Members, used: Mapping[str, Any], **scalars: Any) -> None:
         """Sets the record. Of the arrays it names only those that are `used`."""
+        fixed = {} if members.record is self._members.record else self._fixed
+        unused = {name: 0 for name in members.arrays if name not in used}
+        self._name_arrays(members, used)
+        self._set(members, **(fixed | unused | {"kind": self.LAYOUT.KIND} | scalars))
+
+    def _name_arrays(self, members: Members, names: Iterable[str]) -> None:
+        """Puts these arrays in the record, and leaves the rest of it as it is."""
         record, is_own = members.record._memory, members.record is self._members.record
         if is_own:
-            replaced = self._members.arrays.items()
-            self._outgrown += [
-                x for k, x in replaced if x is not None and x is not members.arrays[k]
-            ]
-            self._members = members
-        words = dict.fromkeys(members.arrays, 0)
-        for name in used:
+            self._adopt(members)
+        for name in names:
             memory = members.arrays[name]._memory  # type: ignore[union-attr]
             distance = address_of(memory) - address_of(record) if is_own else 0
-            words[name] = array_word(distance, len(memory))
-        self._set(
-            members, **({} if is_own else self._fixed), **words, kind=self.LAYOUT.KIND, **scalars
-        )
+            self._set(members, **{name: array_word(distance, len(memory)) if len(memory) else 0})
+
+    def _adopt(self, members: Members) -> None:
+        is_captured = self.device._taker() is not None
+        for name, old in self._members.arrays.items():
+            new = members.arrays[name]
+            # A borrowed array can come back only by a graph, so one each frame does not pile up.
+            kept = [old, new] if is_captured else [old] if name in self._room else []
+            for each in kept if old is not new else ():
+                if each is not None and not any(each is x for x in self._outgrown):
+                    self._outgrown.append(each)
+        self._members = members
+        self._share([*[members.arrays[k] for k in shared_arrays(self.LAYOUT)], *self._outgrown])
+
+    def _share(self, arrays: Iterable[array | None]) -> None:
+        memories = [x._memory for x in arrays if x is not None and shared_arrays(self.LAYOUT)]
+        sharing.share(self._entry.id, memories)
+        loans.share(self._entry.id, list(map(bounds, memories)), self._entry.note_write)
 
     def _field(self, members: Members, name: str) -> Memory:
         record = members.record._memory[0].view(np.uint8)
@@ -176,7 +198,8 @@ class Resource(StandIn):
             if self._room:
                 before_writing(self._entry.on_host)
             self._entry.release()
+            self._share([])
 
     def __reduce__(self) -> NoReturn:
         name = self.LAYOUT.NAME
-        raise TypeError(f"a {name} cannot be copied or pickled; build another from the points")
+        raise TypeError(f"a {name} cannot be copied or pickled; build another")

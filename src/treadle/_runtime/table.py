@@ -76,6 +76,11 @@ class Entry:
             _store(self._clock, now)
             _store(self.record[BUILT_AT:].view(np.uint64), now)
 
+    def note_write(self) -> None:
+        """A write to what a resource shares is as good as a build."""
+        with recording.replaced_by(None):
+            self.advance_clock()
+
     def mark_moved(self) -> None:
         """Until its record is next set, kernels refuse an id whose contents JAX holds."""
         kind = field(self.on_host, self._type, "kind")

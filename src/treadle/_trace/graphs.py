@@ -14,6 +14,7 @@ from treadle._arrays.memory import Memory, address_of, bounds
 from treadle._devices import loans, recording, streams
 from treadle._devices.devices import Device, DeviceLike, Gpu, get_device
 from treadle._devices.streams import Stream
+from treadle._pipeline.program import INDIRECT
 from treadle._runtime import read_only
 from treadle._runtime.calls import Call
 from treadle._runtime.launchers import Assumptions, assumptions_of
@@ -97,7 +98,8 @@ class Graph:
 
     @functools.cached_property
     def _written(self) -> list[tuple[int, int]]:
-        if any(type(x) is Launch and x.program.indirection for x in walk(self._steps)):
+        programs = [x.program for x in walk(self._steps) if type(x) is Launch]
+        if any(x.indirection and INDIRECT in x.all_written for x in programs):
             return [(0, 2**64 - 1)]
         records = [bounds(resource._entry.on_host) for resource in self._resources]
         return [*records, *[bounds(bound_memory(x.whole())) for x in written_in(self._steps)]]

@@ -122,9 +122,11 @@ class Recorder:
     def reserve(self, size: int) -> Memory | None:
         return self.outer.reserve(size) if self.outer else None
 
-    def room_for(self, resource: Resource, lengths: Mapping[str, int]) -> Members:
+    def room_for(
+        self, resource: Resource, lengths: Mapping[str, int], borrowed: Mapping[str, array]
+    ) -> Members:
         assert self.outer
-        return self.outer.room_for(resource, lengths)
+        return self.outer.room_for(resource, lengths, borrowed)
 
     def with_host_data(self, call: Call) -> Call:
         """The launch as it must be recorded, if it takes other libraries' arrays."""

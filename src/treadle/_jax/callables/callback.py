@@ -58,7 +58,7 @@ def call_back(
 
 def _argument(type: Any, role: Role, given: Any, value: Any) -> Any:
     if isinstance(given, Outline):
-        resource = given.type(*given.constants)
+        resource = given.type._blank(given.constants)
         resource._load(value)
         return resource
     if not isinstance(given, Placeholder):

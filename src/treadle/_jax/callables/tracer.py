@@ -167,7 +167,7 @@ class _Tracer(Recorder):
         return made
 
     def _resource(self, outline: Outline, name: str) -> Resource:
-        resource = outline.type(*outline.constants)
+        resource = outline.type._blank(outline.constants)
         dtypes = RecordWords, *[type.dtype for type in arrays_of(resource.LAYOUT).values()]
         pairs = zip(outline.shapes, dtypes, strict=True)
         operands: list[Any] = [
@@ -272,14 +272,19 @@ class _Tracer(Recorder):
         members = self._bound.get(resource)
         return bool(members and self.view_of_array(members.record).buffer not in self._expired)
 
-    def room_for(self, resource: Resource, lengths: Mapping[str, int]) -> Members:
+    def room_for(
+        self, resource: Resource, lengths: Mapping[str, int], borrowed: Mapping[str, array]
+    ) -> Members:
         name, members = resource.LAYOUT.NAME, self._bound.get(resource)
         if members is None and resource.id in self._in_table:
             self.refuse(f"it uses a `{name}` before it builds it", has_side_effect=True)
         if members is not None and self._holds(resource):
             held = {key: -1 if x is None else len(x) for key, x in members.arrays.items()}
             if all(length <= held[key] for key, length in lengths.items()):
-                return members
+                if self.depth and any(members.arrays[k] is not x for k, x in borrowed.items()):
+                    self.refuse(f"a branch or a loop gives a `{name}` another array")
+                self._bound[resource] = members._replace(arrays={**members.arrays, **borrowed})
+                return self._bound[resource]
             if self.depth:
                 self.refuse(f"a branch or a loop makes a `{name}` larger")
         with recording.replaced_by(self):
@@ -288,6 +293,7 @@ class _Tracer(Recorder):
                 k: array._allocate((lengths[k],), x.dtype, False) if k in lengths else None
                 for k, x in types
             }
+            arrays |= borrowed
             self._bound[resource] = Members(array._allocate((1,), RecordWords, True), arrays)
         return self._bound[resource]
 
