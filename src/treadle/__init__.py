@@ -32,6 +32,7 @@ from treadle._compat.devices import (
     get_cuda_toolkit_version,
     init,
     is_cpu_available,
+    is_cubql_available,
     is_mempool_enabled,
     is_mempool_supported,
 )
@@ -48,8 +49,6 @@ from treadle._compat.log_levels import LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNI
 from treadle._compat.modules import Module, clear_kernel_cache, force_load, get_module, load_module
 from treadle._compat.native import func_native
 from treadle._compat.placeholders import (
-    Bvh,
-    Mesh,
     Texture1D,
     Texture2D,
     Texture3D,
@@ -91,7 +90,9 @@ from treadle._devices.streams import (
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Function, func
 from treadle._frontend.rules import adjoint, func_grad, func_jvp, func_replay
+from treadle._geometry.bvh import Bvh
 from treadle._geometry.hash_grid import HashGrid
+from treadle._geometry.mesh import Mesh
 from treadle._jax.api import (
     JaxCallableGraphMode,
     JaxModulePreloadMode,
@@ -276,6 +277,7 @@ __all__ = [
     "int64",
     "is_conditional_graph_supported",
     "is_cpu_available",
+    "is_cubql_available",
     "is_cuda_available",
     "is_device_available",
     "is_mempool_enabled",

@@ -6,6 +6,7 @@ __all__ = [
     "get_cuda_toolkit_version",
     "init",
     "is_cpu_available",
+    "is_cubql_available",
     "is_mempool_enabled",
     "is_mempool_supported",
 ]
@@ -33,3 +34,8 @@ def is_cpu_available() -> bool:
 def get_cuda_toolkit_version() -> tuple[int, int] | None:
     """None, since Treadle uses no CUDA toolkit."""
     return None
+
+
+def is_cubql_available() -> bool:
+    """Whether a tree may be given the constructor "cubql". It may: one builder serves for all."""
+    return True

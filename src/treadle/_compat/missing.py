@@ -9,8 +9,6 @@ from typing import NoReturn
 # What is missing, and patterns for the public names that belong to it. The first match counts.
 _MISSING = {
     "this operation on tiles": "tile_* Tile TileStack",
-    "meshes": "MeshQuery* mesh_*",
-    "bounding volume hierarchies": "BvhQuery* bvh_* is_cubql_available",
     "volumes": "Volume volume_*",
     "textures": "Texture* texture_* GLTextureResource",
     "indexed arrays": "indexedarray indexedarray[1-4]d",

@@ -7,7 +7,7 @@ from treadle._frontend.calls import Caller, intrinsic
 from treadle._frontend.prelude import means_in_kernels
 from treadle._types import Struct, struct, uint64
 
-__all__ = ["Bvh", "Mesh", "Texture1D", "Texture2D", "Texture3D", "bfloat16", "handle"]
+__all__ = ["Texture1D", "Texture2D", "Texture3D", "bfloat16", "handle"]
 
 handle = uint64
 """The type of an id such as `HashGrid.id`."""
@@ -50,8 +50,6 @@ def _unsupported(name: str, feature: str) -> Any:
     return means_in_kernels(refuse_in_kernels)(made)
 
 
-Mesh = _unsupported("Mesh", "meshes")
-Bvh = _unsupported("Bvh", "bounding volume hierarchies")
 Texture1D = _unsupported("Texture1D", "textures")
 Texture2D = _unsupported("Texture2D", "textures")
 Texture3D = _unsupported("Texture3D", "textures")

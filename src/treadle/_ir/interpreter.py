@@ -190,6 +190,8 @@ class Machine:
             return []
         if op in (ops.LANE_MIN, ops.USUALLY):
             return args
+        if op is ops.PREFETCH:
+            return args[1:]
         if op is ops.PRINT:
             print(_Formatter().format(instr.attr, *args), end="")
             return []

@@ -68,6 +68,10 @@ RECORD = Op("record", Effect.PURE)
 # this one alone. It may steer the order of their work, but no result. Not pure, so it never moves.
 LANE_MIN = Op("lane_min", Effect.READS)
 
+# index = prefetch(array, index): a hint that this element of an array with one axis may be loaded
+# soon. The index need not be in range. It is handed back so that the hint dies with its last use.
+PREFETCH = Op("prefetch", Effect.READS)
+
 # *results = device(*operands) {name}: one of a GPU's own, such as a shuffle, or one of those in
 # `blocks.py`. It has no meaning for threads that run one after another, so only a GPU runs it.
 DEVICE = Op("device", Effect.WRITES)

@@ -95,6 +95,8 @@ def _is_well_typed(instr: Instr) -> bool:
         return args == results == [U64]
     if op is ops.LANE_MIN:
         return args == results == [I32]
+    if op is ops.PREFETCH:
+        return isinstance(first, Buffer) and first.ndim == 1 and args[1:] == results == [I32]
     if op is ops.WATCH:
         return isinstance(first, Buffer) and args[-2:] == [U64, BOOL] and results == [U64]
     if op is ops.OPAQUE:

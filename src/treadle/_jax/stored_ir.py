@@ -61,6 +61,7 @@ OPERATIONS = {
     "unwrap": _Form(ops.UNWRAP),
     "record": _Form(ops.RECORD),
     "lane_min": _Form(ops.LANE_MIN),
+    "prefetch": _Form(ops.PREFETCH),
     "opaque": _Form(ops.OPAQUE),
     "print": _Form(ops.PRINT),
     "index": _Form(ops.INDEX, _read_subscript, _write_subscript),

@@ -28,7 +28,7 @@ from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import FALSE, ZERO
 from treadle._ir.nodes import Buffer, Const, Value
-from treadle._ir.scalars import F64
+from treadle._ir.scalars import F64, I32
 from treadle._types import SCALAR_TYPES, Float, Int, Vector, canonical_type, int32, type_name
 
 _KINDS = {"f": "floats", "iu": "integers", "iuf": "numbers", "biuf": "numbers"}
@@ -216,6 +216,12 @@ def cast(caller: Caller, a: Any, dtype: Any) -> Any:
 def lane_min(caller: Caller, x: Any) -> Any:
     """The least of an int32 among the threads that run together. No result may depend on it."""
     return scalar(caller.builder.emit(ops.LANE_MIN, x.parts, (x.value.type,))[0])
+
+
+@intrinsic
+def prefetch(caller: Caller, array: Any, index: Any) -> Any:
+    """Gives `index`, an int32. If that is used, its element starts on the way to the cache."""
+    return scalar(caller.builder.emit(ops.PREFETCH, (array.value, index.value), (I32,))[0])
 
 
 @intrinsic

@@ -317,11 +317,22 @@ class Emitter:
         self.unit.module.declarations[abi.HANDLES] = f"@{abi.HANDLES} = external global i8"
         return self.body.value(f"ptrtoint ptr @{abi.HANDLES} to i64")
 
+    def _prefetch(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
+        array, index = args
+        self.memory.prefetch(Address(self.w, array.address, [(index, array.strides[0])]))
+        (result,) = instr.results
+        is_alike = self.facts.of(result) == index.spread
+        return [index if is_alike else Operand(I32, VARYING, index.vector(self.w))]
+
     def _lane_min(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
         (value,), w = args, self.w
         if value.spread == UNIFORM:
             return [value]
         lanes, type = value.vector(w), w.type(I32)
+        if (source := instr.args[0].source) and source.op is arithmetic.CONVERT:
+            if source.args[0].type is BOOL:  # A vote needs no reduction.
+                dissent = w.both(mask, w.binary("icmp eq", I32, lanes, w.constant(I32, 0)))
+                return [uniform(I32, self.one.select(I32, w.any(dissent), "0", "1"))]
         if mask is not None:
             lanes = w.select(I32, mask, lanes, w.constant(I32, I32.highest))
         name = f"vector.reduce.smin.v{w.lanes}i32"

@@ -13,7 +13,7 @@ from treadle._llvm.llvm import Writer
 from treadle._llvm.operands import Operand, Slots
 from treadle._llvm.scattered import Scattered
 from treadle._llvm.shuffles import BLOCK
-from treadle._llvm.streaming import store_past_cache
+from treadle._llvm.streaming import prefetch_line, store_past_cache
 from treadle._llvm.target import Target
 
 # The widest spacing, in scalars, at which shuffling a wide vector beats moving lane by lane.
@@ -66,6 +66,13 @@ class Memory:
             [w.type(type)] * count,
             expected=True,
         )
+
+    def prefetch(self, address: Address) -> None:
+        """Inactive lanes take part too, since no address can make it fail."""
+        if not self._target.triple.startswith("nvptx"):
+            is_one = address.is_uniform
+            for pointer in [address.first()] if is_one else self._scattered.in_all_lanes(address):
+                prefetch_line(self._w, pointer)
 
     def store(
         self, address: Address, values: Sequence[Operand], mask: str | None, streams: str = "false"

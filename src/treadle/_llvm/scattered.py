@@ -63,6 +63,9 @@ class Scattered:
                 row = shuffles.block_of(w, type, stacked[lane % BLOCK], lane // BLOCK, narrow.lanes)
                 narrow.store(type, row, pointer)
 
+    def in_all_lanes(self, address: Address) -> list[str]:
+        return self._pointers(address, None, is_load=True)(0)
+
     def _goes_lane_by_lane(self, address: Address) -> bool:
         """Without mask registers, only gathers by 32-bit indices are worth an instruction."""
         lone = address.lone_index()

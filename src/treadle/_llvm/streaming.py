@@ -102,9 +102,12 @@ def prefetch(w: Writer, address: Address) -> None:
     """For a later group. If the lanes' spacing is not a constant, they are taken to lie close."""
     step = address.step or (4 if address.step is None and address.is_exact else 0)
     for offset in range(0, min(abs(step), _LINE) * w.lanes, _LINE):
-        pointer = w.advance(address.first(), (_LEAD + offset) * (1 if step > 0 else -1))
-        arguments = [f"ptr {pointer}", "i32 0", "i32 3", "i32 1"]
-        w.body.intrinsic("prefetch.p0", "void", arguments, "ptr, i32, i32, i32")
+        prefetch_line(w, w.advance(address.first(), (_LEAD + offset) * (1 if step > 0 else -1)))
+
+
+def prefetch_line(w: Writer, pointer: str) -> None:
+    arguments = [f"ptr {pointer}", "i32 0", "i32 3", "i32 1"]
+    w.body.intrinsic("prefetch.p0", "void", arguments, "ptr, i32, i32, i32")
 
 
 def store_past_cache(w: Writer, type: Scalar, vector: str, pointer: str, alignment: int) -> None:

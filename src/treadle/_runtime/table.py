@@ -171,9 +171,13 @@ def _gpu_block(gpu: Gpu, size: int) -> Memory:
 
 def _map(size: int) -> mmap.mmap:
     try:
-        return mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
+        mapping = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
     except OSError as error:
         raise MemoryError(f"cannot allocate {size:,} bytes: {error.strerror}") from None
+    # Queries jump about, and would miss the TLB at each step. Not every system has huge pages.
+    with contextlib.suppress(OSError):
+        mapping.madvise(mmap.MADV_HUGEPAGE)
+    return mapping
 
 
 def _retire(memory: mmap.mmap) -> None:

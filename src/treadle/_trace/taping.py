@@ -73,7 +73,7 @@ class TapeRecorder(Recorder):
         )
         written = [k for k in step.program.written if k in step.views]
         saves = self._saved(
-            written_part(step, k) for k in written if self._reads.meet(call.values[k]._memory)
+            written_part(step, k) for k in written if self._reads.meet(resolved.values[k]._memory)
         )
         try:
             # Work that runs later must check that its resources still have the same arrays.

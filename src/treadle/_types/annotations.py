@@ -56,6 +56,8 @@ def canonical_type(annotation: object) -> Any:
         return annotation
     if isinstance(annotation, ArrayType | CompositePattern | TileType) or is_wildcard(annotation):
         return annotation
+    if isinstance(annotation, type) and "_as_annotation_" in vars(annotation):
+        return vars(annotation)["_as_annotation_"]
     array_type = getattr(annotation, "_array_type_", None)
     return array_type if isinstance(array_type, ArrayType) else canonical_scalar(annotation)
 

@@ -1,0 +1,213 @@
+"""`Bvh`, and what it has in common with `Mesh`."""
+
+# Kernels are checked by Treadle's own compiler.
+# mypy: disable-error-code="valid-type, no-untyped-def, operator, index, arg-type"
+
+import operator
+from collections.abc import Mapping
+from typing import Any, Self
+
+from treadle._arrays import array, moves
+from treadle._devices import recording
+from treadle._devices.devices import Device, get_device
+from treadle._frontend import builtin
+from treadle._geometry import fitting, trees
+from treadle._kernel import kernel
+from treadle._launch import launch_beside
+from treadle._library.custom_gradients import stop_gradient
+from treadle._library.meshes.layout import (
+    MOST_ITEMS,
+    Integers,
+    Points,
+    Slots,
+    Tree,
+)
+from treadle._library.primitives import isnan, tid
+from treadle._runtime.resources import Members, Resource
+from treadle._types import int32, type_name, uint32
+from treadle._types.named import vec3
+
+__all__ = ["Bvh"]
+
+_CONSTRUCTORS = ("sah", "median", "lbvh", "cubql")
+
+
+def _lengths_for(count: int) -> dict[str, int]:
+    return {"slots": max(2 * count, 2), "nodes": count, "starts": sum(fitting.tiers(count)) + 1}
+
+
+class Hierarchy(Resource):
+    """A tree over `_count` items. A subclass says how to find their boxes."""
+
+    LAYOUT = Tree
+    _count = 0
+    groups: array | None = None
+
+    def _start(self, device: Device, is_mesh: bool) -> None:
+        super().__init__(device, (is_mesh,), is_mesh=is_mesh)
+
+    @classmethod
+    def _blank(cls, constants: tuple[Any, ...]) -> Self:
+        made = object.__new__(cls)
+        made._start(get_device(), *constants)
+        return made
+
+    def _write_centres(self, centres: array) -> None:
+        raise NotImplementedError
+
+    def _fit(self, members: Members) -> None:
+        raise NotImplementedError
+
+    def _lengths(self) -> dict[str, int]:
+        lengths = _lengths_for(self._count)
+        return lengths if self.groups is None else lengths | {"groups": self._count}
+
+    def _lengths_in_use(self, record: Any) -> Mapping[str, int]:
+        count, points = int(record["count"]), int(record["point_count"])
+        of_mesh = {"points": points, "velocities": points, "indices": 3 * count}
+        return _lengths_for(count) | of_mesh | {"groups": count, "moments": max(2 * count, 2)}
+
+    def _build(self, borrowed: Mapping[str, array], **scalars: int) -> None:
+        lengths = self._lengths()
+        with self._changing("build"):
+            members = self._room_for(lengths, **borrowed)
+            # It is empty until it is whole, in case the build is interrupted or fails.
+            self._publish(members, lengths | dict(borrowed), count=0, **scalars)
+            if self._count:
+                memory = moves.scratch((self._count, 3), "float32", device=self.device)
+                self._write_centres(centres := array._over(memory, vec3))
+                trees.link(centres, self.groups, members.arrays)
+                self._fit(members)
+            self._set(members, count=self._count)
+
+    def _changing(self, what: str) -> Any:
+        """A tape sees the work inside as one step, which passes on no derivative."""
+        self._refuse_if_jax_value()
+        own = self._current()
+        changed = [own.record, *[own.arrays[k] for k in self._lengths()]]
+        name = f"a {what} of a `{type(self).__name__}`"
+        return recording.operation(name, (), [x for x in changed if x is not None])
+
+    def _is_new_to_trace(self) -> bool:
+        """A trace cannot change arrays from outside, so it builds a tree of its own."""
+        capture: Any = recording.capture()
+        return recording.is_symbolic() and self not in capture.bound
+
+    def _refit(self, **borrowed: array) -> None:
+        with self._changing("refit"):
+            members = self._room_for({}, **borrowed)
+            self._name_arrays(members, borrowed)
+            self._set(members, kind=Tree.KIND)
+            if self._count:
+                self._fit(members)
+
+    def _checked(self, name: str, value: Any, dtype: Any, length: int | None = None) -> array:
+        """Errors about arrays are RuntimeErrors, as Warp's are."""
+        name = f"the `{name}` of a {type(self).__name__}"
+        if not isinstance(value, array):
+            raise TypeError(f"{name} must be a `wp.array`, not {type(value).__name__}")
+        if value.dtype is not dtype or value.ndim != 1 or not value.is_contiguous:
+            raise RuntimeError(
+                f"{name} should be a contiguous array of {type_name(dtype)} with one axis, not one "
+                f"of {type_name(value.dtype)} with the shape {value.shape} and the strides "
+                f"{value.strides}"
+            )
+        if length is not None and len(value) != length:
+            raise RuntimeError(f"{name} must have the shape ({length},), not {value.shape}")
+        if hasattr(self, "device") and value.device is not self.device:
+            raise RuntimeError(
+                f"{name} must be on the same device as its other arrays; move it from "
+                f'{value.device} with .to("{self.device}")'
+            )
+        return value
+
+    def _take_items(self, count: int, groups: Any) -> None:
+        if count > MOST_ITEMS:
+            raise ValueError(f"a tree can have {MOST_ITEMS:,} items, not {count:,}; split it")
+        self._count = count
+        self.groups = None if groups is None else self._checked("groups", groups, int32, count)
+
+
+def check_options(constructor: Any, leaf_size: Any, leaf_size_name: str) -> None:
+    """There is one builder, and no result depends on it. So these are only checked."""
+    if (
+        constructor is not None
+        and str(getattr(constructor, "name", constructor)).lower() not in _CONSTRUCTORS
+    ):
+        raise ValueError(
+            f"Unknown BVH constructor {constructor!r}; use None, or one of {_CONSTRUCTORS}"
+        )
+    if leaf_size is not None and operator.index(leaf_size) < 1:
+        raise ValueError(f"{leaf_size_name} must be greater than or equal to 1, not {leaf_size}")
+
+
+@kernel
+def _find_centres(centres: Points, lowers: Points, uppers: Points):
+    centres[tid()] = stop_gradient(trees.centre_of(lowers[tid()], uppers[tid()]))
+
+
+@builtin
+def _fit_leaf(slots: Any, number: Any, item: Any, boxes: Any) -> None:
+    low, high = stop_gradient((boxes[0][uint32(item)], boxes[1][uint32(item)]))
+    fitting.set_box_if(~isnan(low) & ~isnan(high), slots, number, low, high)
+
+
+@kernel
+def _fit_blocks(
+    slots: Slots, nodes: Integers, starts: Integers, count: int32, lowers: Points, uppers: Points
+):
+    fitting.for_leaves(slots, count, tid(), _fit_leaf, (lowers, uppers))
+    fitting.for_nodes(slots, nodes, starts, tid(), fitting.join_boxes, 0)
+
+
+class Bvh(Hierarchy):
+    """Finds the boxes that touch a shape. Kernels take its `id`, and call `bvh_query_aabb` and kin.
+
+    Args:
+        lowers, uppers: Arrays of `vec3`, with the corners of each item's box. Queries see them as
+            they were at the last build or refit. A box with a NaN is never found.
+        constructor, leaf_size: They have no effect, since there is one builder.
+        groups: An int32 for each item, by which a query can be kept to one group.
+    """
+
+    def __init__(
+        self,
+        lowers: array,
+        uppers: array,
+        constructor: Any = None,
+        groups: array | None = None,
+        leaf_size: int = 1,
+    ) -> None:
+        check_options(constructor, leaf_size, "leaf_size")
+        self.lowers, self.uppers = self._checked("lowers", lowers, vec3), uppers
+        self._start(lowers.device, is_mesh=False)
+        self._take_items(len(lowers), groups)
+        self.rebuild()
+
+    def _check_boxes(self) -> None:
+        self._refuse_if_jax_value()
+        for name in "lowers", "uppers":
+            self._checked(name, getattr(self, name), vec3, self._count)
+
+    def _write_centres(self, centres: array) -> None:
+        launch_beside(_find_centres, self._count, [centres, self.lowers, self.uppers])
+
+    def _fit(self, members: Members) -> None:
+        fitting.run(members.arrays, self._count, (_fit_blocks, [self.lowers, self.uppers]))
+
+    def refit(self) -> None:
+        """Take the boxes from `lowers` and `uppers` again, and keep the tree's shape."""
+        self._check_boxes()
+        if self._is_new_to_trace():
+            self._build({})
+        else:
+            self._refit()
+
+    def rebuild(self, constructor: Any = None) -> None:
+        """As `refit`, with a new shape. Queries are then faster if the items have moved far."""
+        check_options(constructor, None, "leaf_size")
+        self._check_boxes()
+        self._build({})
+
+    def __repr__(self) -> str:
+        return "<Bvh as a JAX value>" if self._leaves else f"<Bvh of {self._count:,} boxes>"
