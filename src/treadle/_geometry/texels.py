@@ -1,7 +1,7 @@
 """Moves a texture's texels in and out of its storage, and makes its mip levels."""
 
 # Kernels are checked by Treadle's own compiler.
-# mypy: disable-error-code="valid-type, no-untyped-def, operator, index"
+# mypy: disable-error-code="valid-type, no-untyped-def, operator, index, attr-defined"
 
 import functools
 import math
@@ -86,7 +86,7 @@ def layout_of(name: str, data: Any, ndim: int) -> Layout:
         )
     is_number = numbers.kind in "biuf" and numbers.itemsize <= 8
     dtype = scalar_from_numpy(numbers.newbyteorder("=")) if is_number else numbers
-    depth, height, width, channels, *_ = *[1] * (3 - ndim), *shape, 1
+    depth, height, width, channels = [*[1] * (3 - ndim), *shape, 1][:4]
     return Layout(depth, height, width, channels, dtype)
 
 

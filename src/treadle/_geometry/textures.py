@@ -5,7 +5,7 @@ Being structs, they need nothing special to be arguments, members, elements or p
 
 import enum
 import itertools
-from typing import Any, ClassVar, NoReturn, Self
+from typing import Any, ClassVar, NoReturn
 
 from treadle._arrays import array, as_argument, copy
 from treadle._arrays.memory import address_of
@@ -85,8 +85,10 @@ class Texture(Texels):
         surface_access, cuda_array: For CUDA's texture hardware, which Treadle does not use.
     """
 
+    key: ClassVar[str]
     _axes_: ClassVar[int] = 0
     _static_fields_ = _SETTINGS
+    _is_optional_ = True  # A texture that is None, or a member that is not set, samples as zero.
 
     def __init__(
         self,
@@ -109,7 +111,7 @@ class Texture(Texels):
         surface_access: bool = False,
         cuda_array: int = 0,
     ) -> None:
-        if ndim not in _BY_AXES:
+        if ndim not in (1, 2, 3):
             raise ValueError(f"`ndim` must be 1, 2, or 3, not {ndim!r}")
         if type(self) is Texture:
             object.__setattr__(self, "__class__", _BY_AXES[ndim])
@@ -154,11 +156,6 @@ class Texture(Texels):
         cls.key = cls.__name__
         means_in_kernels(_refuse_in_kernels)(cls)
         pytrees.register(cls)
-
-    @classmethod
-    def _blank_(cls) -> Self:
-        """A struct's member before it is set. Its samples are zero."""
-        return cls._zeros_()
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name in _SETTINGS and self._held() is not None and value != vars(self)[name]:
@@ -217,6 +214,11 @@ class Texture(Texels):
     def copy_from(self, src: Any) -> None:
         """Set the texels from a texture or a contiguous array of the same shape and type."""
         level = self._level_to_copy("src", src)
+        if not level._writable:
+            raise ValueError(
+                "the texels are a JAX array, which cannot change; make another texture, or fill "
+                "this one as an in-out argument of a `jax_callable`"
+            )
         if isinstance(src, Texture):
             copy(level, src._level_to_copy("dst", self))
         else:
@@ -255,7 +257,8 @@ class Texture(Texels):
         """Warp's programs may call this. The texels go when nothing holds them any more."""
 
     def __repr__(self) -> str:
-        contents = self._layout().described(self.ndim) if self.dtype else "no texels"
+        is_made = vars(self).get("_kind")
+        contents = self._layout().described(self.ndim) if is_made else "no texels"
         return f"<{type(self).__name__} with {contents}>"
 
 

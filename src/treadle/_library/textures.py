@@ -14,7 +14,8 @@ from typing import Any
 from treadle._diagnostics import CompileError
 from treadle._frontend import builtin, intrinsic
 from treadle._frontend.calls import Caller
-from treadle._frontend.values import default_type, describe, is_kind
+from treadle._frontend.values import coerce, default_type, describe, is_kind
+from treadle._ir.nodes import Const
 from treadle._library.custom_gradients import stop_gradient
 from treadle._library.elementary import float_remainder
 from treadle._library.primitives import floor, fma, max, min, where
@@ -56,19 +57,19 @@ _Words: Any = ArrayType(int32, 1)
 class Texels:
     """What a kernel knows of a texture. Its public subclasses say how many axes they have."""
 
-    width: int32
-    height: int32
-    depth: int32
-    num_channels: int32
-    num_mip_levels: int32
-    filter_mode: int32
-    mip_filter_mode: int32
-    address_mode_u: int32
-    address_mode_v: int32
-    address_mode_w: int32
+    width: int
+    height: int
+    depth: int
+    num_channels: int
+    num_mip_levels: int
+    filter_mode: int
+    mip_filter_mode: int
+    address_mode_u: int
+    address_mode_v: int
+    address_mode_w: int
     normalized_coords: bool
-    _kind: int32
-    _bits: int32  # Of one channel.
+    _kind: int
+    _bits: int  # Of one channel.
     _floats: _Floats
     _quads: _Quads
     _words: _Words
@@ -97,6 +98,7 @@ def _position(tex: Any, coordinate: Any, mode: Any, base: Any, extent: Any, is_l
         coordinate = float_remainder(fixed, period) + (coordinate - fixed)
     x = fma(coordinate, scale, where(is_linear, -0.5, 0.0))
     if not is_periodic:
+        # Beyond these, both texels are off the edge. A NaN ends at the upper one.
         x = max(min(x, 2.0 * float32(extent)), -2.0)
     return int32(floor(x)), x - floor(x)
 
@@ -123,6 +125,7 @@ def _pair(index: Any, mode: Any, extent: Any, stride: Any) -> Any:
 
 @builtin
 def _floats_at(tex: Any, first: Any, channels: Any) -> Any:
+    """A channel that the texture lacks repeats its last, until `_sample` clears it."""
     texel = vec4()
     for channel in range(min(channels, 2)):
         texel[channel] = tex._floats[uint32(first + min(channel, tex.num_channels - 1))]
@@ -144,7 +147,8 @@ def _integers_at(tex: Any, first: Any, channels: Any) -> Any:
         number = first + min(channel, tex.num_channels - 1)
         if channel == 0 or ((channel * bits) & 31) == 0:
             word = tex._words[uint32(number >> (2 - (bits >> 4)))]
-        value = max((word << (32 - bits - ((number * bits) & 31)) >> (32 - bits)) & mask, least)
+        at_top = word << (32 - bits - ((number * bits) & 31))
+        value = max((at_top >> (32 - bits)) & mask, least)
         texel[channel] = float32(value)
         if (bits == 32) & (tex._kind == UNSIGNED):
             texel[channel] = float32(uint32(value))
@@ -159,6 +163,7 @@ def _blend(a: Any, b: Any, t: Any) -> Any:
 
 @builtin
 def _texel(tex: Any, read: Any, channels: Any, place: Any) -> Any:
+    """A *place* is the position of a texel's first number, and whether the texel is there."""
     return where(place[1], read(tex, place[0], channels), vec4())
 
 
@@ -261,14 +266,15 @@ def _check_texture(caller: Caller, tex: Any, axes: int) -> None:
 
 
 @intrinsic
-def _is_negative_literal(caller: Caller, lod: Any) -> Any:
-    return int(isinstance(lod, int | float) and lod < 0)
+def _is_negative_constant(caller: Caller, lod: Any) -> Any:
+    value = coerce(lod, float32, "`lod`").value
+    return int(isinstance(value, Const) and value.number < 0)
 
 
 @builtin
 def _sample(tex: Any, point: Any, axes: Any, dtype: Any, lod: Any) -> Any:
     _check_texture(tex, axes)
-    if _is_negative_literal(lod):
+    if _is_negative_constant(lod):  # The usual call gets no code for other levels.
         value = _in_level(tex, point, _channels_in(dtype), axes, int32(0), int32(0))
     else:
         value = _across_levels(tex, point, _channels_in(dtype), axes, lod)
