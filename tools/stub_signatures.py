@@ -18,7 +18,19 @@ _SCATTER = [
     for indices in _INDICES
 ]
 
+_SAMPLE = [
+    f"(tex: Texture{axes}D, {point}, dtype: type[T], lod: float = -1.0) -> T"
+    for axes, point in [
+        (1, "u: float"),
+        (2, "uv: vec2"),
+        (2, "u: float, v: float"),
+        (3, "uvw: vec3"),
+        (3, "u: float, v: float, w: float"),
+    ]
+]
+
 SIGNATURES = {
+    "texture_sample": _SAMPLE,
     "tid": ["() -> ThreadId"],
     "abs": ["(x: Number) -> Number", "(x: C) -> C"],
     **{

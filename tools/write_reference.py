@@ -31,6 +31,7 @@ TOPICS = {
     "Atomics": "atomics",
     "Random numbers": "random sampling noise",
     "Searching and geometry": "searching hash_grid geometry",
+    "Textures": "textures",
     "Derivatives": "custom_gradients",
     "Printing and checking": "diagnostics",
     "Tiles": "tiles",

@@ -54,7 +54,7 @@ ALIASES = {
     "Scalar": ("Any", "In a generic annotation: any scalar type."),
     "handle": ("int", "The type of an id such as `HashGrid.id`: uint64."),
     **dict.fromkeys(
-        ["Bvh", "Mesh", "Texture1D", "Texture2D", "Texture3D", "bfloat16"],
+        ["Bvh", "Mesh", "bfloat16"],
         ("Any", "Only for annotations: Treadle does not support this type."),
     ),
 }
@@ -140,7 +140,7 @@ def signature_of(builtin: Any, signature: inspect.Signature, annotations: dict[s
 def signatures_of(name: str, builtin: Any) -> list[str]:
     if name in SIGNATURES:
         for text in SIGNATURES[name]:
-            check_parameters(name, text, inspect.signature(builtin))
+            check_parameters(name, text, builtin)
         return SIGNATURES[name]
     if isinstance(builtin, Function):
         return [signature_of(builtin, x.signature, x.patterns) for x in builtin._definitions]
@@ -149,10 +149,12 @@ def signatures_of(name: str, builtin: Any) -> list[str]:
     return [signature_of(builtin, signature, annotations | {"return": signature.return_annotation})]
 
 
-def check_parameters(name: str, text: str, real: inspect.Signature) -> None:
+def check_parameters(name: str, text: str, builtin: Any) -> None:
     (definition,) = ast.parse(f"def f{text}: ...").body
     assert isinstance(definition, ast.FunctionDef)
     stated = [each.arg for each in definition.args.args + definition.args.kwonlyargs]
+    overloads = [each.signature for each in getattr(builtin, "_definitions", ())]
+    real = next((x for x in overloads if list(x.parameters) == stated), inspect.signature(builtin))
     try:
         real.bind(**dict.fromkeys(stated))
     except TypeError as error:

@@ -48,13 +48,7 @@ from treadle._compat.errors import (
 from treadle._compat.log_levels import LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNING, ScopedLogLevel
 from treadle._compat.modules import Module, clear_kernel_cache, force_load, get_module, load_module
 from treadle._compat.native import func_native
-from treadle._compat.placeholders import (
-    Texture1D,
-    Texture2D,
-    Texture3D,
-    bfloat16,
-    handle,
-)
+from treadle._compat.placeholders import bfloat16, handle
 from treadle._compat.timing import ScopedTimer
 from treadle._devices.devices import (
     Device,
@@ -93,6 +87,15 @@ from treadle._frontend.rules import adjoint, func_grad, func_jvp, func_replay
 from treadle._geometry.bvh import Bvh
 from treadle._geometry.hash_grid import HashGrid
 from treadle._geometry.mesh import Mesh
+from treadle._geometry.textures import (
+    Texture,
+    Texture1D,
+    Texture2D,
+    Texture3D,
+    TextureAddressMode,
+    TextureFilterMode,
+    TextureResourceFlags,
+)
 from treadle._jax.api import (
     JaxCallableGraphMode,
     JaxModulePreloadMode,
@@ -192,9 +195,13 @@ __all__ = [
     "ScopedTimer",
     "Stream",
     "Tape",
+    "Texture",
     "Texture1D",
     "Texture2D",
     "Texture3D",
+    "TextureAddressMode",
+    "TextureFilterMode",
+    "TextureResourceFlags",
     "WarpCodegenAttributeError",
     "WarpCodegenError",
     "WarpCodegenIndexError",

@@ -11,7 +11,7 @@ MISSING = [
     ("mesh_query_ray", "meshes"),
     ("bvh_query_ray", "bounding volume hierarchies"),
     ("volume_sample_f", "volumes"),
-    ("texture_sample", "textures"),
+    ("GLTextureResource", "sharing textures with OpenGL"),
     ("indexedarray2d", "indexed arrays"),
     ("indexedfabricarray", "Fabric arrays"),
     ("sparse", "sparse matrices"),
@@ -61,7 +61,7 @@ def test_bfloat16_can_be_named_but_says_so_when_it_is_used():
         wp.zeros(1, dtype=wp.bfloat16)
 
 
-@pytest.mark.parametrize("name", ["Mesh", "Bvh", "Texture2D"])
+@pytest.mark.parametrize("name", ["Mesh", "Bvh"])
 def test_some_types_serve_only_in_annotations(name):
     kind = getattr(wp, name)
 

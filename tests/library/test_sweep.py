@@ -23,8 +23,8 @@ WITHOUT_SLOPES = """
     rand_init randi randn randu rshift static stop_gradient tid transform_expand
     transform_identity unot
 """
-# These move numbers through memory. The tests of atomics and of tiles differentiate them.
-IN_MEMORY = ("atomic_", "tile", "untile")
+# These move numbers through memory. The tests of atomics, textures and tiles differentiate them.
+IN_MEMORY = ("atomic_", "texture_", "tile", "untile")
 
 
 def is_sampled(entry, dtype):

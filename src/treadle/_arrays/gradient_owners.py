@@ -18,6 +18,11 @@ def note(owner: Any) -> None:
     _owners[id(allocation)].add(owner)
 
 
+def has_had_grad(allocation: Memory) -> bool:
+    """Views may still have one, although the array that they were made from has gone."""
+    return id(allocation) in _owners
+
+
 def owner_of(view: Any) -> Any:
     """The array that has all of this one's elements, and a `grad` that mirrors them; or None."""
     if view._grad is not None or view._is_detached or not view._memory.size:

@@ -10,7 +10,7 @@ from typing import NoReturn
 _MISSING = {
     "this operation on tiles": "tile_* Tile TileStack",
     "volumes": "Volume volume_*",
-    "textures": "Texture* texture_* GLTextureResource",
+    "sharing textures with OpenGL": "GLTextureResource",
     "indexed arrays": "indexedarray indexedarray[1-4]d",
     "Fabric arrays": "*fabricarray* FabricArray IndexedFabricArray",
     "sparse matrices": "sparse",

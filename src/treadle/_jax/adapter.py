@@ -15,7 +15,7 @@ from treadle import _settings
 from treadle._fields.field import Field
 from treadle._frontend.function import registrations
 from treadle._jax.shapes import Shape, ShapesByName, parse_output_dims
-from treadle._jax.signature import Role, Signature
+from treadle._jax.signature import Role, Signature, in_opaque_structs
 from treadle._jax.wrapper import Function, JaxKernel, python_signature, shared
 from treadle._kernel import Kernel
 from treadle._pipeline import Parameter
@@ -103,7 +103,8 @@ class AdaptedKernel:
             roles += [Role.IN_OUT if x in changing else Role.INPUT for x, _ in leaves(type, name)]
         if set(roles) <= {Role.INPUT}:
             roles[_any_result(declared, program.parameters, absent)] = Role.IN_OUT
-        flat = Signature(declared.name, program.parameters, tuple(roles))
+        shapeless = in_opaque_structs(kernel._parameters)
+        flat = Signature(declared.name, program.parameters, tuple(roles), shapeless=shapeless)
         flat.check_elements()
         stated = parse_output_dims(flat, dict(self._output_dims))
         wrapper = shared(

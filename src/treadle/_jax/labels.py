@@ -36,6 +36,7 @@ def labels_of(
         (parameter, domain)
         for parameter, shape, domain in zip(signature.passed, shapes, domains, strict=True)
         if shape is not None and isinstance(parameter.type, ArrayType)
+        if parameter.name not in signature.shapeless
     ]
     inputs = [
         (p.type.ndim, x if x is not None and x.ndim == p.type.ndim else None) for p, x in given

@@ -13,7 +13,16 @@ import numpy as np
 from treadle._fields.field import Field
 from treadle._jax.narrowing import narrow
 from treadle._runtime.arguments import convert_argument
-from treadle._types import ArrayType, Composite, ScalarValue, int64, type_name, uint64, vector
+from treadle._types import (
+    ArrayType,
+    Composite,
+    ScalarValue,
+    int64,
+    type_name,
+    type_of,
+    uint64,
+    vector,
+)
 from treadle._types.conversion import COMPLAINTS, describe, restated
 from treadle._types.jax_values import unpacking_remedy
 from treadle._types.pytrees import has_x64
@@ -37,7 +46,8 @@ def to_operand(value: Any, declared: Any, blame: str) -> Any:
     if isinstance(value, Composite | ScalarValue) or not _is_host_array(value):
         remedy = unpacking_remedy(value) or "pass a JAX or NumPy array"
         raise TypeError(f"{blame}: expected an {declared}, but got {describe(value)}; {remedy}")
-    array = np.asarray(value)
+    # One of ours is copied, since JAX may read it after it has changed.
+    array = np.array(value) if isinstance(type_of(value), ArrayType) else np.asarray(value)
     _check_array_shape(array.shape, declared, blame)
     return _from_numpy(array, dtype, blame)
 

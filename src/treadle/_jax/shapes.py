@@ -92,7 +92,8 @@ def infer_shapes(
                 f"{signature.blame(parameter)}: `output_dims` gives {stated[parameter.name]}, but "
                 f"an in-out argument keeps its shape, {shape}; leave it out of `output_dims`"
             )
-        inputs.append(shape)
+        if parameter.name not in signature.shapeless:
+            inputs.append(shape)
 
     model = launch_dims or next(iter(inputs), None)
     if model is None and signature.outputs:

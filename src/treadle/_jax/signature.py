@@ -27,6 +27,7 @@ class Signature:
     parameters: tuple[Parameter, ...]
     roles: tuple[Role, ...]
     in_out_members: frozenset[str] = frozenset()  # The dotted names of arrays in input structs.
+    shapeless: frozenset[str] = frozenset()  # Those of arrays that no shape is guessed from.
 
     @cached_property
     def passed(self) -> tuple[Parameter, ...]:
@@ -116,6 +117,17 @@ class Signature:
             f"pure outputs ({quoted(parameter.name for parameter in self.outputs)}) are returned, "
             "not passed, unless they are in `in_out_argnames`"
         )
+
+
+def in_opaque_structs(parameters: Iterable[tuple[str, Any]]) -> frozenset[str]:
+    """The leaves of textures and the like, whose shapes mean nothing to the user."""
+    found = set[str]()
+    for name, type in parameters:
+        if is_struct_type(type) and type._static_fields_:
+            found.update(leaf for leaf, _ in leaves(type, name))
+        elif is_struct_type(type):
+            found |= in_opaque_structs((f"{name}.{k}", x.type) for k, x in type._fields_.items())
+    return frozenset(found)
 
 
 def quoted(names: Iterable[str]) -> str:

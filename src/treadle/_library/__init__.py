@@ -231,6 +231,7 @@ from treadle._library.spatial import (
     transform_wrench,
     velocity_at_point,
 )
+from treadle._library.textures import texture_sample
 from treadle._library.tiles.elementwise import tile_astype, tile_axpy, tile_diag_add, tile_map
 from treadle._library.tiles.linear_algebra import (
     tile_cholesky,
@@ -548,6 +549,7 @@ __all__ = [
     "tan",
     "tanh",
     "tau",
+    "texture_sample",
     "tid",
     "tile",
     "tile_arange",

@@ -71,11 +71,11 @@ def flattened(name: str, parameters: Sequence[Parameter], arguments: Sequence[An
     for (parameter, declared), value in zip(parameters, arguments, strict=True):
         if not is_struct_type(declared):
             flat.append(value)
-        elif value is None:
+        elif value is None and not declared._is_optional_:
             flat += [None for _ in leaves(declared, "")]
         else:
             if type(value) is not declared:
-                converted(name, Parameter(parameter, declared), value)
+                value = converted(name, Parameter(parameter, declared), value)
             flat += [operator.attrgetter(path[1:])(value) for path, _ in leaves(declared, "")]
     return flat
 

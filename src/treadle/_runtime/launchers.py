@@ -115,7 +115,7 @@ class _Flattening:
             value = arguments[position]
             if type(value) is not expected:
                 try:
-                    convert_argument(value, expected, written=False)
+                    value = convert_argument(value, expected, written=False)
                 except TypeError as error:
                     raise blame(self._name, error, self._parameters[position].name) from None
             arguments[position : position + 1] = [get(value) for get in getters]

@@ -24,6 +24,7 @@ from treadle._trace.adjoints import Adjoint, temporary
 from treadle._trace.building import float_fields, for_each_number
 from treadle._trace.cotangents import Cotangents
 from treadle._trace.disguises import Disguises
+from treadle._trace.held_floats import HeldFloats
 from treadle._trace.nodes import (
     Copy,
     Derivative,
@@ -50,6 +51,8 @@ def reverse(
     """It finds every derivative, so whatever is refused is refused before a gradient changes."""
     disguises = Disguises(working := [step for step in steps if type(step) is not Rewind])
     seen = {step: disguises.as_floats(step) for step in working}
+    held = HeldFloats([*seen.values(), *[step for step in steps if type(step) is Rewind]])
+    cotangents.make_matter(held.written)
     mattering = []
     for original, step in reversed(seen.items()):
         if everything_matters or _matters(step, cotangents):
@@ -58,7 +61,9 @@ def reverse(
     disguises.refuse_lost_derivatives(list(seen.values()), cotangents)
     transposes: dict[Step, _Transpose] = {}
     for original in reversed(mattering):
-        if transpose := _transpose_of(seen[original], cotangents):
+        step = seen[original]
+        step = held.simplified(step, cotangents) if type(step) is Launch else step
+        if transpose := _transpose_of(step, cotangents):
             transposes[original] = transpose
 
     backward, finals, retained = list[Step](), dict[object, Copy](), list[Step]()

@@ -57,7 +57,7 @@ class Reads:
 
     def __init__(self) -> None:
         self._ranges, self._views = Ranges(), dict[object, View]()
-        self.holders: list[Memory] = []  # Through which they may read any other array.
+        self.holders: dict[object, Memory] = {}  # Through which they may read any other array.
 
     def add(self, views: Iterable[View]) -> None:
         for view in views:
@@ -65,12 +65,14 @@ class Reads:
                 self._ranges.add(*bounds(bound_memory(view)))
 
     def meet(self, memory: Memory) -> bool:
-        # A float that is reached by its address is refused anyway.
-        return bool(self.holders and memory.dtype.kind != "f") or self._ranges.meets(memory)
+        if self.holders and memory.dtype.kind != "f":
+            return True
+        is_held = self.holders and holdings.holds_any_of(self.holders.values(), *bounds(memory))
+        return is_held or self._ranges.meets(memory)
 
     def everything(self) -> Iterable[View]:
         """Largest first, so that views of one array are mostly saved as one."""
-        held = {id(x): x for x, _ in holdings.reachable_from(self.holders) if x.dtype.kind != "f"}
+        held = {id(x): x for x, _ in holdings.reachable_from(self.holders.values())}
         covered = Ranges()
         for view in sorted(self._views.values(), key=lambda each: -each.size):
             start, end = bounds(memory := bound_memory(view))

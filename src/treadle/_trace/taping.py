@@ -122,7 +122,7 @@ class TapeRecorder(Recorder):
             read = [view for k, view in views.items() if k in facts.read or view.array is None]
             self._reads.add([*read, *in_table])
             if facts.holds_arrays:
-                self._reads.holders += [bound_memory(view) for view in read if view.dtype.names]
+                self._reads.holders |= {x.place: bound_memory(x) for x in read if x.dtype.names}
         return resolved, step
 
     def record_function(self, backward: Callable[[], object], arrays: Sequence[array]) -> None:

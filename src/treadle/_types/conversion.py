@@ -48,12 +48,14 @@ def as_value(value: Any, expected: Any) -> Any:
     if issubclass(expected, StructBase):
         if type_of(value) is expected:
             return value
+        if value is None and expected._is_optional_:
+            return expected._zeros_()
         name = expected.__name__
         if type(value).__name__ == name:
             raise TypeError(f"expected {name}, but got another type of that name; define it once")
-        raise TypeError(
-            f"expected {name}, but got {describe(value)}; make one with {name}() and set its fields"
-        )
+        remedy = f"make one with {name}() and set its fields"
+        remedy = "pass one, or None" if expected._is_optional_ else remedy
+        raise TypeError(f"expected {name}, but got {describe(value)}; {remedy}")
     if issubclass(expected, Composite):
         return _composite(value, expected)
     return _scalar(value, expected)

@@ -39,20 +39,28 @@ def _child(value: Any, declared: Any, from_tree: bool) -> Any:
         if declared in (int64, uint64) and number.astype(f"{number.dtype.kind}4") != number:
             return number if has_x64() else int(number)  # `jit` refuses this, but would cut that.
         return number
-    return value.numpy() if isinstance(type_of(value), ArrayType) else value
+    # A copy, since JAX may read it after the array has changed.
+    return value.numpy().copy() if isinstance(type_of(value), ArrayType) else value
 
 
-def _flatten(instance: Any) -> tuple[list[Any], None]:
-    values, from_tree = vars(instance), instance._from_tree_
-    return [_child(values[name], f.type, from_tree) for name, f in instance._fields_.items()], None
+def _dynamic(cls: Any) -> list[str]:
+    return [name for name in cls._fields_ if name not in cls._static_fields_]
 
 
-def _flatten_with_keys(instance: Any) -> tuple[list[Any], None]:
-    keys = map(sys.modules["jax"].tree_util.GetAttrKey, instance._fields_)
-    return list(zip(keys, _flatten(instance)[0], strict=True)), None
+def _flatten(instance: Any) -> tuple[list[Any], Any]:
+    values, fields, from_tree = vars(instance), instance._fields_, instance._from_tree_
+    children = [_child(values[name], fields[name].type, from_tree) for name in _dynamic(instance)]
+    return children, tuple([values[name] for name in instance._static_fields_]) or None
 
 
-def _unflatten(cls: Any, _: None, children: Iterable[Any]) -> Any:
+def _flatten_with_keys(instance: Any) -> tuple[list[Any], Any]:
+    keys = map(sys.modules["jax"].tree_util.GetAttrKey, _dynamic(instance))
+    children, static = _flatten(instance)
+    return list(zip(keys, children, strict=True)), static
+
+
+def _unflatten(cls: Any, static: Any, children: Iterable[Any]) -> Any:
     instance = object.__new__(cls)
-    vars(instance).update(zip(cls._fields_, children, strict=True), _from_tree_=True)
+    vars(instance).update(zip(cls._static_fields_, static or (), strict=True))
+    vars(instance).update(zip(_dynamic(cls), children, strict=True), _from_tree_=True)
     return instance

@@ -65,6 +65,8 @@ class Struct(StructBase):
 
     # JAX rebuilds trees around any leaves, such as the axes for `vmap`.
     _from_tree_ = False
+    _static_fields_: ClassVar[tuple[str, ...]] = ()  # Part of a pytree's structure, not leaves.
+    _is_optional_: ClassVar[bool] = False  # Whether None stands for one that is all zeros.
 
     def __init__(self, /, *values: Any, **named: Any) -> None:
         vars(self).update({name: self._initial_(name) for name in self._fields_})
@@ -146,6 +148,8 @@ class Struct(StructBase):
 
 def blank_value(type: Any) -> Any:
     """Zero, an absent array, or a struct with its defaults."""
+    if getattr(type, "_is_optional_", False):
+        return type._zeros_()
     return None if isinstance(type, ArrayType) else type()
 
 

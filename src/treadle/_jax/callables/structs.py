@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from treadle._jax.callables.mistakes import check_returned
-from treadle._jax.signature import Role, Signature
+from treadle._jax.signature import Role, Signature, in_opaque_structs
 from treadle._pipeline import Parameter
 from treadle._runtime.deferred import Deferred
 from treadle._types import SCALAR_TYPES, ArrayType, is_struct_type, leaves
@@ -19,7 +19,8 @@ def flat_signature(declared: Signature) -> Signature:
                 roles.append(Role.IN_OUT)
             else:
                 roles.append(role if isinstance(leaf, ArrayType) else Role.INPUT)
-    return Signature(declared.name, tuple(parameters), tuple(roles))
+    shapeless = in_opaque_structs(declared.parameters)
+    return Signature(declared.name, tuple(parameters), tuple(roles), shapeless=shapeless)
 
 
 def taking_leaves(function: Callable[..., object], declared: Signature) -> Callable[..., object]:
