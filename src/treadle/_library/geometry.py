@@ -1,9 +1,9 @@
 """Queries on line segments and triangles."""
 
 from treadle._frontend import builtin
-from treadle._library import scalars
+from treadle._library import intersections, scalars
 from treadle._library.factories import matrix_from_rows, vector
-from treadle._library.primitives import max, min, where
+from treadle._library.primitives import abs, max, min, where
 from treadle._library.ranges import largest, shrinking, widened
 from treadle._library.scalars import clamp
 from treadle._library.signatures import Mat33, Vec3
@@ -11,6 +11,9 @@ from treadle._library.vectors import cross, dot, length, length_sq, norm_l1
 from treadle._types import Float
 
 __all__ = ["closest_point_edge_edge", "intersect_tri_tri"]
+
+# Once coordinates are scaled to below 2, the tolerance is at most a third of this.
+_BEYOND_TOLERANCE = 1e-3
 
 
 @builtin
@@ -55,8 +58,27 @@ def _separates(axis: Vec3, a: Mat33, b: Mat33, noise: Float) -> bool:
 
 
 @builtin
+def _are_apart(a: Mat33, b: Mat33, a_normal: Vec3, b_normal: Vec3, noise: Float) -> bool:
+    """Convex shapes that do not meet have a gap along one of these axes."""
+    if _separates(a_normal, a, b, noise) or _separates(b_normal, a, b, noise):
+        return True
+    apart = False
+    for i in range(3):
+        a_edge, b_edge = a[i] - a[i - 1], b[i] - b[i - 1]
+        apart |= _separates(cross(a_normal, a_edge), a, b, noise)
+        apart |= _separates(cross(b_normal, b_edge), a, b, noise)
+        for j in range(3):
+            apart |= _separates(cross(a_edge, b[j] - b[j - 1]), a, b, noise)
+    return apart
+
+
+@builtin
 def intersect_tri_tri(v0: Vec3, v1: Vec3, v2: Vec3, u0: Vec3, u1: Vec3, u2: Vec3) -> int:
-    """1 if two triangles touch or cross, else 0. They may lie in one plane."""
+    """1 if two triangles touch or cross, else 0. They may lie in one plane.
+
+    A corner counts as in the other's plane within the default `tol` of
+    `geometry.intersect_tri_tri`, which here shrinks for a triangle whose area is below 1/2.
+    """
     origin = widened(v0)
     a = matrix_from_rows(type(origin)(), widened(v1) - origin, widened(v2) - origin)
     b = matrix_from_rows(widened(u0) - origin, widened(u1) - origin, widened(u2) - origin)
@@ -65,14 +87,9 @@ def intersect_tri_tri(v0: Vec3, v1: Vec3, v2: Vec3, u0: Vec3, u1: Vec3, u2: Vec3
     scale = shrinking(size)
     a, b, noise = a * scale, b * scale, 4.0 * scalars.epsilon(size) * (size * scale)
     a_normal, b_normal = cross(a[1], a[2]), cross(b[1] - b[0], b[2] - b[0])
-    # Convex shapes that do not meet have a gap along one of these axes.
-    if _separates(a_normal, a, b, noise) or _separates(b_normal, a, b, noise):
+    if not _are_apart(a, b, a_normal, b_normal, noise):
+        return 1
+    heights = min(abs(b * a_normal), abs(a * b_normal - type(origin)(dot(b[0], b_normal))))
+    if min(heights) > _BEYOND_TOLERANCE:
         return 0
-    apart = False
-    for i in range(3):
-        a_edge, b_edge = a[i] - a[i - 1], b[i] - b[i - 1]
-        apart |= _separates(cross(a_normal, a_edge), a, b, noise)
-        apart |= _separates(cross(b_normal, b_edge), a, b, noise)
-        for j in range(3):
-            apart |= _separates(cross(a_edge, b[j] - b[j - 1]), a, b, noise)
-    return int(not apart)
+    return int(intersections.meet_within_scaled_tolerance(v0, v1, v2, u0, u1, u2))
