@@ -18,16 +18,18 @@ from treadle._arrays import array, as_argument, moves
 from treadle._arrays.memory import device_of
 from treadle._devices import recording
 from treadle._devices.devices import DeviceLike, get_device
+from treadle._geometry.periodic_box import MatrixWords, PeriodicBox, box_array, periodic_axes
 from treadle._kernel import kernel
 from treadle._launch import launch_beside
 from treadle._library.atomics import atomic_add
 from treadle._library.handles import raise_unless
-from treadle._library.hash_grid import Grid, Integers, cell_of, precision
+from treadle._library.hash_grid import Integers, cell_of, periodic_cell_of, precision
+from treadle._library.nearest_image import GridWithBox
 from treadle._library.primitives import cast, tid
 from treadle._runtime.deferred import Deferred
 from treadle._runtime.resources import Members, Resource
 from treadle._types import ArrayType, float32, float64, int32, uint32, uint64, vector
-from treadle._types.named import vec3i
+from treadle._types.named import mat33d, vec3i
 
 __all__ = ["HashGrid"]
 
@@ -40,6 +42,17 @@ _DIGITS = 1 << _DIGIT_BITS
 @kernel
 def _find_cells(points: ArrayType(Any, 1), shape: vec3i, width: Any, keys: Integers):
     keys[tid()] = cell_of(points[tid()], shape, width)
+
+
+@kernel
+def _find_periodic_cells(
+    points: ArrayType(Any, 1), axes: Integers, cells: Integers, keys: Integers
+):
+    words = MatrixWords()
+    for k in range(len(words)):
+        words[k] = axes[k]
+    shape = vec3i(cells[0], cells[1], cells[2])
+    keys[tid()] = periodic_cell_of(points[tid()], cast(words, mat33d), shape)
 
 
 @kernel
@@ -109,7 +122,7 @@ class HashGrid(Resource):
         dtype: The type of a coordinate: float16, float32 (the default) or float64.
     """
 
-    LAYOUT = Grid
+    LAYOUT = GridWithBox
 
     def __init__(
         self, dim_x: int, dim_y: int, dim_z: int, device: DeviceLike = None, dtype: Any = None
@@ -121,28 +134,41 @@ class HashGrid(Resource):
             raise ValueError(f"a HashGrid can have {_MOST:,} cells, not {self._cells:,}; use fewer")
         self.dtype = precision(float32 if dtype is None else dtype)
         self._working = float64 if self.dtype is float64 else float32
+        self._bits, self._lattice = 8 * self.dtype._size_, f"lattice{8 * self._working._size_}"
         constants = *shape, None, self.dtype
-        super().__init__(get_device(device), constants, bits=8 * self.dtype._size_, shape=shape)
+        super().__init__(get_device(device), constants, bits=self._bits, shape=shape)
 
     def reserve(self, num_points: int, with_groups: bool = False) -> None:
         """Make room for the results of later builds. The grid's present contents stay."""
         count = _whole("num_points", num_points, least=0)
-        self._reserve(self._lengths(count, with_groups))
+        self._reserve(self._lengths(count, with_groups, with_box=True))
 
-    def _lengths(self, count: int, with_groups: bool) -> dict[str, int]:
+    def _lengths(self, count: int, with_groups: bool, with_box: bool) -> dict[str, int]:
         lengths = {"starts": self._cells + 1, "order": count}
+        lengths |= {self._lattice: 1} if with_box else {}
         return lengths | {"groups": count} if with_groups else lengths
 
     def _lengths_in_use(self, record: Any) -> Mapping[str, int]:
-        return self._lengths(int(record["count"]), with_groups=True)
+        return self._lengths(int(record["count"]), with_groups=True, with_box=True)
 
-    def build(self, points: Any, radius: float, groups: Any = None) -> None:
+    def build(
+        self,
+        points: Any,
+        radius: float,
+        groups: Any = None,
+        *,
+        box: Any = None,
+        periodic: Any = None,
+    ) -> None:
         """Sort points into cells. Call it again whenever they have moved.
 
         Args:
             points: An array of 3-vectors of the grid's `dtype`. The grid keeps no reference to it.
             radius: The width of a cell. Queries are fastest with a radius close to this.
             groups: An int32 for each point, by which a query can be kept to one group.
+            box: Makes space repeat. It is a cube's length, three lengths, or a 3×3 matrix whose
+                rows are the box's edges. Derivatives reach it if it is an array or is traced.
+            periodic: Whether space repeats along each of those edges. By default it does.
         """
         self._refuse_if_jax_value()
         points = _flat("points", points, vector(3, self.dtype))
@@ -153,24 +179,30 @@ class HashGrid(Resource):
                 raise ValueError(
                     f"`groups` must have {count} elements, one a point, not {len(groups)}"
                 )
-        for name, given in ("points", points), ("groups", groups):
-            if (
-                given is not None
-                and given.device is not self.device
-                and not recording.is_symbolic()
-            ):
-                raise RuntimeError(
-                    f"`{name}` is on {given.device}, but the grid is on {self.device}; move it "
-                    f'with .to("{self.device}")'
-                )
-        lengths = self._lengths(count, groups is not None)
+        if box is not None:
+            box = box_array(box, points.device)
+        elif periodic is not None and periodic_axes(periodic) != vec3i():
+            raise TypeError("`periodic` needs a `box`, which says how far apart the images are")
+        self._require_here(points=points, groups=groups, box=box)
+        box = None if box is None else PeriodicBox(box, periodic_axes(periodic))
+        lengths = self._lengths(count, groups is not None, box is not None)
         with recording.operation("`HashGrid.build`", (), self._current().present()):
             members = self._room_for(lengths)
             self._set(members, count=0)  # An interrupted build leaves the grid empty.
             self._set_width(members, width)
-            parts = {name: members.arrays[name]._memory[:n] for name, n in lengths.items()}  # type: ignore[union-attr]
-            self._sort_into(parts, points, width, groups)
-            self._publish(members, lengths, count=count)
+            self._sort_into(members, points, width, groups, box)
+            self._publish(members, lengths)
+            self._set(members, bits=self._bits if box is None else -self._bits, count=count)
+        if box is not None:
+            box.describe(members.arrays[self._lattice])
+
+    def _require_here(self, **arrays: array | None) -> None:
+        for name, given in () if recording.is_symbolic() else arrays.items():
+            if given is not None and given.device is not self.device:
+                raise RuntimeError(
+                    f"`{name}` is on {given.device}, but the grid is on {self.device}; move it "
+                    f'with .to("{self.device}")'
+                )
 
     def _set_width(self, members: Members, width: Any) -> None:
         if isinstance(width, Deferred):
@@ -180,13 +212,25 @@ class HashGrid(Resource):
             self._set(members, width=width)
 
     def _sort_into(
-        self, parts: dict[str, np.ndarray], points: array, width: Any, groups: array | None
+        self,
+        members: Members,
+        points: array,
+        width: Any,
+        groups: array | None,
+        box: PeriodicBox | None,
     ) -> None:
         count = len(points)
+        lengths = self._lengths(count, groups is not None, with_box=False)
+        parts = {name: members.arrays[name]._memory[:n] for name, n in lengths.items()}  # type: ignore[union-attr]
         keys = moves.scratch((count,), np.int32, device=points.device)
         before = None if groups is None else _order_by_group(groups, keys)
-        find = _find_cells._specialised((points._array_type_, None, self._working, None))
-        launch_beside(find, count, [points, self._shape, width, keys])
+        if box is None:
+            find = _find_cells._specialised((points._array_type_, None, self._working, None))
+            launch_beside(find, count, [points, self._shape, width, keys])
+        else:
+            axes, cells = [self._field(members, name).view(np.int32) for name in ("axes", "cells")]
+            box.lay_out_cells(self._shape, width, axes, cells)
+            launch_beside(_find_periodic_cells, count, [points, axes, cells, keys])
         moves.fill(parts["starts"][:1], 0)
         _sort(keys, before, parts["starts"][1:], parts["order"])
         if groups is not None:

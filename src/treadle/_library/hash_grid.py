@@ -6,13 +6,17 @@ are neighbours in x hold one *run* of points, and the usual query reads 9 runs r
 Neighbouring threads read much the same runs. So the lanes of a SIMD group walk the union of theirs
 together, each sitting out the stretches that are not its own. Every thread sees just its own points
 in its own order, but the loop's index is equal in all lanes: loads are broadcasts, not gathers.
+
+In a periodic box, cells are slices along its edges, and a whole number of them fill it. So all the
+images of a point fall in one cell, and only the choice of a query's cells differs.
 """
 
 from typing import Any, TypeVar
 
 from treadle._frontend import InOut, builtin
 from treadle._library.handles import raise_unless, resource
-from treadle._library.primitives import floor, isnan, lane_min, max, min, where
+from treadle._library.primitives import abs, floor, isnan, lane_min, max, min, where
+from treadle._library.vectors import dot, length
 from treadle._types import (
     FLOAT_TYPES,
     ArrayType,
@@ -28,7 +32,7 @@ from treadle._types import (
     uint64,
     vector,
 )
-from treadle._types.named import vec3i, vec3ui
+from treadle._types.named import mat33d, vec3d, vec3i, vec3ui
 
 __all__ = ["HashGridQuery", "hash_grid_point_id", "hash_grid_query", "hash_grid_query_next"]
 
@@ -51,13 +55,17 @@ class Grid:
 
     KIND, NAME = 1, "HashGrid"
 
-    bits: int32  # Of a coordinate.
+    # Of a coordinate. A periodic grid negates it, so exported kernels that know no boxes refuse it.
+    bits: int32
     shape: vec3i
     count: int32
     width: float64  # Of a cell.
     starts: Integers  # Cell c holds the sorted positions from starts[c] up to starts[c + 1].
     order: Integers  # The point at each sorted position.
     groups: Integers  # Its group, if there are groups.
+    # Only for a periodic grid.
+    axes: mat33d  # Times a point, its position in cells.
+    cells: vec3i  # The part of `shape` that is in use.
 
 
 def precision(dtype: object) -> Any:
@@ -107,11 +115,15 @@ def _widened(x: Any) -> Any:
 
 
 @builtin
+def _limited(number: Any) -> Any:
+    return where(isnan(number), 0.0, min(max(number, -_FARTHEST_CELL), _FARTHEST_CELL))
+
+
+@builtin
 def _cell_number(x: Any, width: Any) -> Any:
     """Along one axis, before wrapping. It never falls as `x` rises, so no query misses a point."""
     narrowest, widest = _WIDTHS_64 if type(x) == float64 else _WIDTHS_32
-    number = float64(floor(x * (1.0 / min(max(type(x)(width), narrowest), widest))))
-    return where(isnan(number), 0.0, min(max(number, -_FARTHEST_CELL), _FARTHEST_CELL))
+    return _limited(float64(floor(x * (1.0 / min(max(type(x)(width), narrowest), widest)))))
 
 
 @builtin
@@ -129,27 +141,61 @@ def cell_of(point: Any, shape: Any, width: Any) -> Any:
 
 
 @builtin
+def periodic_cell_of(point: Any, axes: Any, cells: Any) -> Any:
+    cell = int32(0)
+    for axis in (2, 1, 0):
+        number = _limited(floor(dot(axes[axis], vec3d(point))))
+        cell = cell * cells[axis] + _wrapped(number, cells[axis])
+    return cell
+
+
+@builtin
+def _periodic_span(grid: Any, axis: Any, point: Any, max_dist: Any) -> Any:
+    """The first and the last cell that a ball touches, along one axis and before wrapping."""
+    along, wide = grid.axes[axis], vec3d(point)
+    middle, reach = dot(along, wide), float64(max_dist) * length(along)
+    # A displacement is rounded, so a point that is just too far away may seem near enough.
+    size = dot(abs(along), abs(wide)) + float64(grid.cells[axis]) + abs(reach)
+    reach += size * (2.0**-49 if type(max_dist) == float64 else 2.0**-20)
+    return _limited(floor(middle - reach)), _limited(floor(middle + reach))
+
+
+@builtin
+def check_precision(grid: Any, coordinate: Any) -> None:
+    own, bits = abs(grid.bits), int32(8 * type(coordinate)._size_)
+    complaint = "a HashGrid of float{0} cannot take a query in float{1}; convert the point"
+    raise_unless(own == bits, "TypeError", complaint, own, bits)
+
+
+@builtin
 def _begin(grid: Any, point: Any, max_dist: Any) -> Any:
     if type(max_dist) == float16:
-        query, bits = _Query16(), int32(16)
+        query = _Query16()
     elif type(max_dist) == float32:
-        query, bits = _Query32(), int32(32)
+        query = _Query32()
     else:
-        query, bits = _Query64(), int32(64)
-    complaint = "a HashGrid of float{0} cannot take a query in float{1}; convert the point"
-    raise_unless(grid.bits == bits, "TypeError", complaint, grid.bits, bits)
+        query = _Query64()
+    check_precision(grid, max_dist)
+
+    shape, low, high = grid.shape, vec3d(), vec3d()
+    if grid.bits < 0:
+        shape = grid.cells
+        for axis in range(3):
+            low[axis], high[axis] = _periodic_span(grid, axis, point, max_dist)
+    else:
+        for axis in range(3):
+            low[axis] = _cell_number(_widened(point[axis]) - _widened(max_dist), grid.width)
+            high[axis] = _cell_number(_widened(point[axis]) + _widened(max_dist), grid.width)
 
     is_empty = grid.count == 0
     for axis in range(3):
-        low = _cell_number(_widened(point[axis]) - _widened(max_dist), grid.width)
-        high = _cell_number(_widened(point[axis]) + _widened(max_dist), grid.width)
         # A box that is wider than the grid must not meet a cell twice.
-        width = int32(min(high - low + 1.0, float64(grid.shape[axis])))
-        query._low[axis] = uint32(_wrapped(low, grid.shape[axis]))
+        width = int32(min(high[axis] - low[axis] + 1.0, float64(shape[axis])))
+        query._low[axis] = uint32(_wrapped(low[axis], shape[axis]))
         query._high[axis] = query._low[axis] + uint32(width)
         is_empty |= width <= 0
     query._high.z = where(is_empty, 0, query._high.z)
-    query._cell, query._shape = query._low, vec3ui(grid.shape)
+    query._cell, query._shape = query._low, vec3ui(shape)
     query._starts, query._order, query._groups = grid.starts, grid.order, grid.groups
     return query
 
@@ -161,6 +207,7 @@ def hash_grid_query(id: uint64, point: Point, max_dist: Float, group: Any = None
     Loop over the result with `for`, or call `hash_grid_query_next`. It gives each point in the
     cells that the search touches, once and in a fixed order. Some are too far away, so test their
     distance. With `group`, a grid that was built with groups gives only the points of that group.
+    In a periodic box, distances are those of `hash_grid_displacement`.
     """
     query = _begin(resource(id, Grid), point, max_dist)
     if group is not None:
