@@ -10,7 +10,7 @@ BUILD := $(VENV)/build
 CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
-.PHONY: test test-standin test-gpu test-versions test-gt4py test-mujoco fuzz fuzz-host fuzz-schedules \
+.PHONY: test test-geometry test-standin test-gpu test-versions test-gt4py test-mujoco fuzz fuzz-host fuzz-schedules \
 	lint demo \
 	bench bench-gpu test-docs test-programs test-sweep test-memory test-sanitizers test-aarch64 \
 	native native-offline standin clean
@@ -21,7 +21,10 @@ PROGRAMS := tests/test_examples.py tests/test_benchmark_programs.py tests/fuzz/t
 	tests/host_fuzz tests/schedule_fuzz
 
 test: lint native standin
-	$(BIN)/python -m pytest -n auto $(addprefix --ignore=,$(PROGRAMS)) $(ARGS)
+	$(BIN)/python -m pytest -n auto $(addprefix --ignore=,$(PROGRAMS) tests/geometry) $(ARGS)
+
+test-geometry: $(VENV)/.extra-dev native standin
+	$(BIN)/python -m pytest -n auto tests/geometry $(ARGS)
 
 test-programs: $(VENV)/.extra-dev native standin
 	$(BIN)/python -m pytest -n auto $(PROGRAMS) $(ARGS)

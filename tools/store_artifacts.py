@@ -110,6 +110,12 @@ def count_neighbours(points: Points, counts: Ints) -> None:
     wp.launch(count_near, len(points), [GRID.id, points, counts])
 
 
+@wp.kernel
+def cast_down(id: wp.uint64, depths: Floats) -> None:
+    start = wp.vec3(0.25, 0.25, 5.0)
+    depths[0] = wp.mesh_query_ray(id, start, wp.vec3(0.0, 0.0, -1.0), 9.0).t
+
+
 def slope(x: Any, exponents: Any) -> Any:
     call = jax.vmap(wp.jax_kernel(power, output_dims=2), (0, None))
     return jax.grad(lambda x: call(x, exponents)[0].sum())(x)
@@ -132,6 +138,7 @@ PROGRAMS: dict[str, tuple[Callable[..., Any], *tuple[Any, ...]]] = {
     "trace": (wp.jax_callable(repeat), floats("3"), ints("1")),
     "overlap": (jax.vmap(wp.jax_callable(add_halves)), floats("batch, 4")),
     "grid_id": (wp.jax_kernel(count_near), ints(""), floats("40, 3")),
+    "mesh_id": (wp.jax_kernel(cast_down, launch_dims=1, output_dims=1), ints("")),
     "operations": (
         wp.jax_kernel(operations, 2, launch_dims=1, output_dims={"reals": 13, "whole": 4}),
         floats("1, 2"),

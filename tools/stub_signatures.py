@@ -31,6 +31,13 @@ _SAMPLE = [
 
 SIGNATURES = {
     "texture_sample": _SAMPLE,
+    **{
+        name: ["(query: BvhQueryTiled) -> tile[int]"]
+        for name in """
+            tile_bvh_query_next bvh_query_next_tiled tile_mesh_query_aabb_next
+            mesh_query_aabb_next_tiled
+        """.split()
+    },
     "tid": ["() -> ThreadId"],
     "abs": ["(x: Number) -> Number", "(x: C) -> C"],
     **{

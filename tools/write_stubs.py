@@ -22,6 +22,7 @@ from treadle import _library, _types
 from treadle._frontend.function import Function, Intrinsic
 from treadle._frontend.lowering import lone_caller, room_to_recurse
 from treadle._frontend.values import flatten, unknown
+from treadle._library.meshes.faces import MeshArrays
 from treadle._library.prelude import PRELUDE
 from treadle._types import ArrayType, Composite, CompositePattern, Matrix, Vector, named
 
@@ -46,17 +47,17 @@ from treadle._shapes import C, Flat, M, Matrix, Number, T, ThreadId, V, Vector
 COMPOSITES = """
     vec2 vec3 vec4 vec2i vec3i vec4i spatial_vector quat transform mat22 mat33 mat44 spatial_matrix
 """.split()
-OTHER_CLASSES = ["HashGridQuery", "tile"]
+QUERIES = "BvhQuery BvhQueryTiled HashGridQuery MeshQuery MeshQueryPoint MeshQueryRay".split()
+OTHER_CLASSES = [*QUERIES, "tile"]
 
 ALIASES = {
     "Float": ("float", "In a generic annotation: float16, float32 or float64."),
     "Int": ("int", "In a generic annotation: any integer type."),
     "Scalar": ("Any", "In a generic annotation: any scalar type."),
     "handle": ("int", "The type of an id such as `HashGrid.id`: uint64."),
-    **dict.fromkeys(
-        ["Bvh", "Mesh", "bfloat16"],
-        ("Any", "Only for annotations: Treadle does not support this type."),
-    ),
+    "bfloat16": ("Any", "Only for annotations: Treadle does not support this type."),
+    "MeshQueryAABB": ("MeshQuery", "The state of a search of a `Mesh`."),
+    "MeshQueryAABBTiled": ("BvhQueryTiled", "The state of a block's search of a `Mesh`."),
 }
 VARIABLES = {"Float": "float", "Int": "int", "Scalar": "Number", "Query": "HashGridQuery"}
 
@@ -93,8 +94,11 @@ def spelt(annotation: Any) -> str:
         return f"{origin.__name__}[{', '.join(map(spelt, typing.get_args(annotation)))}]"
     if annotation in (Vector, Matrix):
         return "Vector" if annotation is Vector else "Matrix[Any]"
-    if issubclass(annotation, wp.HashGridQuery):
-        return "HashGridQuery"
+    for name in QUERIES:
+        if issubclass(annotation, getattr(wp, name)):
+            return name
+    if issubclass(annotation, MeshArrays):
+        return "Mesh"
     assert issubclass(annotation, Composite), annotation
     component = python_type(annotation.dtype)
     return composite_name(annotation._family_, annotation._shape_, component) or "Any"

@@ -1,6 +1,6 @@
 """Compile Python kernels to SIMD code on every core, and run them inside JAX."""
 
-from treadle import _library, config, fields, optim, types, utils
+from treadle import _library, config, fields, geometry, optim, types, utils
 from treadle._algorithms.mapping import map
 from treadle._arrays import (
     array,
@@ -86,6 +86,7 @@ from treadle._frontend.function import Function, func
 from treadle._frontend.rules import adjoint, func_grad, func_jvp, func_replay
 from treadle._geometry.bvh import Bvh
 from treadle._geometry.hash_grid import HashGrid
+from treadle._geometry.iso_surfaces import MarchingCubes
 from treadle._geometry.mesh import Mesh
 from treadle._geometry.textures import (
     Texture,
@@ -185,6 +186,7 @@ __all__ = [
     "JaxModulePreloadMode",
     "Kernel",
     "Launch",
+    "MarchingCubes",
     "Mesh",
     "Module",
     "Scalar",
@@ -261,6 +263,7 @@ __all__ = [
     "func_jvp",
     "func_native",
     "func_replay",
+    "geometry",
     "get_cuda_device",
     "get_cuda_device_count",
     "get_cuda_devices",

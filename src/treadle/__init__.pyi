@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 
 from treadle._shapes import C, Flat, M, Matrix, Number, T, ThreadId, V, Vector
 
+from treadle._geometry.bvh import Bvh as Bvh
 from treadle._trace.graphs import CaptureMode as CaptureMode
 from treadle._diagnostics import CompileError as CompileError
 from treadle.config import DeterministicMode as DeterministicMode
@@ -28,6 +29,8 @@ from treadle._compat.log_levels import LOG_ERROR as LOG_ERROR
 from treadle._compat.log_levels import LOG_INFO as LOG_INFO
 from treadle._compat.log_levels import LOG_WARNING as LOG_WARNING
 from treadle._launch import Launch as Launch
+from treadle._geometry.iso_surfaces import MarchingCubes as MarchingCubes
+from treadle._geometry.mesh import Mesh as Mesh
 from treadle._compat.modules import Module as Module
 from treadle._trace.graphs import ScopedCapture as ScopedCapture
 from treadle._devices.devices import ScopedDevice as ScopedDevice
@@ -36,6 +39,13 @@ from treadle._devices.streams import ScopedStream as ScopedStream
 from treadle._compat.timing import ScopedTimer as ScopedTimer
 from treadle._devices.streams import Stream as Stream
 from treadle._trace.tape import Tape as Tape
+from treadle._geometry.textures import Texture as Texture
+from treadle._geometry.textures import Texture1D as Texture1D
+from treadle._geometry.textures import Texture2D as Texture2D
+from treadle._geometry.textures import Texture3D as Texture3D
+from treadle._geometry.textures import TextureAddressMode as TextureAddressMode
+from treadle._geometry.textures import TextureFilterMode as TextureFilterMode
+from treadle._geometry.textures import TextureResourceFlags as TextureResourceFlags
 from treadle._compat.errors import WarpCodegenAttributeError as WarpCodegenAttributeError
 from treadle._compat.errors import WarpCodegenError as WarpCodegenError
 from treadle._compat.errors import WarpCodegenIndexError as WarpCodegenIndexError
@@ -89,6 +99,7 @@ from treadle._frontend.rules import func_grad as func_grad
 from treadle._frontend.rules import func_jvp as func_jvp
 from treadle._compat.native import func_native as func_native
 from treadle._frontend.rules import func_replay as func_replay
+from treadle import geometry as geometry
 from treadle._devices.devices import get_cuda_device as get_cuda_device
 from treadle._devices.devices import get_cuda_device_count as get_cuda_device_count
 from treadle._devices.devices import get_cuda_devices as get_cuda_devices
@@ -107,6 +118,7 @@ from treadle._library.custom_gradients import grad as grad
 from treadle._compat.devices import init as init
 from treadle._trace.control import is_conditional_graph_supported as is_conditional_graph_supported
 from treadle._compat.devices import is_cpu_available as is_cpu_available
+from treadle._compat.devices import is_cubql_available as is_cubql_available
 from treadle._devices.devices import is_cuda_available as is_cuda_available
 from treadle._devices.devices import is_device_available as is_device_available
 from treadle._compat.devices import is_mempool_enabled as is_mempool_enabled
@@ -159,7 +171,12 @@ from treadle._shapes import mat22 as mat22
 from treadle._shapes import mat33 as mat33
 from treadle._shapes import mat44 as mat44
 from treadle._shapes import spatial_matrix as spatial_matrix
+from treadle._shapes import BvhQuery as BvhQuery
+from treadle._shapes import BvhQueryTiled as BvhQueryTiled
 from treadle._shapes import HashGridQuery as HashGridQuery
+from treadle._shapes import MeshQuery as MeshQuery
+from treadle._shapes import MeshQueryPoint as MeshQueryPoint
+from treadle._shapes import MeshQueryRay as MeshQueryRay
 from treadle._shapes import tile as tile
 
 Float: TypeAlias = float
@@ -170,18 +187,12 @@ Scalar: TypeAlias = Any
 """In a generic annotation: any scalar type."""
 handle: TypeAlias = int
 """The type of an id such as `HashGrid.id`: uint64."""
-Bvh: TypeAlias = Any
-"""Only for annotations: Treadle does not support this type."""
-Mesh: TypeAlias = Any
-"""Only for annotations: Treadle does not support this type."""
-Texture1D: TypeAlias = Any
-"""Only for annotations: Treadle does not support this type."""
-Texture2D: TypeAlias = Any
-"""Only for annotations: Treadle does not support this type."""
-Texture3D: TypeAlias = Any
-"""Only for annotations: Treadle does not support this type."""
 bfloat16: TypeAlias = Any
 """Only for annotations: Treadle does not support this type."""
+MeshQueryAABB: TypeAlias = MeshQuery
+"""The state of a search of a `Mesh`."""
+MeshQueryAABBTiled: TypeAlias = BvhQueryTiled
+"""The state of a block's search of a `Mesh`."""
 int8: TypeAlias = int
 """A signed 8-bit integer."""
 uint8: TypeAlias = int
@@ -330,6 +341,274 @@ TAU: float
 """The constant 6.283185307179586."""
 E: float
 """The constant 2.718281828459045."""
+
+def bvh_get_group_root(id: int, group: int) -> int:
+    """The `root` that keeps a query of a `Bvh` to one group.
+
+    For a group with no items it is -1, which queries take to mean the whole tree.
+    """
+
+def mesh_get_bvh(id: int) -> int:
+    """An id for the `bvh_query_…` builtins, whose items are the boxes round a `Mesh`'s faces."""
+
+def mesh_get_group_root(id: int, group: int) -> int:
+    """The `root` that keeps a ray to one group of a `Mesh`'s faces, or -1 if it has none."""
+
+def mesh_eval_face_normal(id: int, face: int) -> vec3:
+    """The unit normal on the side from which a face's corners run anticlockwise."""
+
+def mesh_eval_position(id: int, face: int, bary_u: float, bary_v: float) -> vec3:
+    """The point of a face at which its first two corners have the weights `bary_u` and `bary_v`."""
+
+def mesh_eval_velocity(id: int, face: int, bary_u: float, bary_v: float) -> vec3:
+    """As `mesh_eval_position`, of the velocities. A `Mesh` without them gives zero."""
+
+def mesh_get(id: int) -> Mesh:
+    """A `Mesh`'s `points`, `velocities` and `indices`, as the fields of a struct."""
+
+def mesh_get_index(id: int, index: int) -> int:
+    """A `Mesh`'s `indices[index]`."""
+
+def mesh_get_point(id: int, index: int) -> vec3:
+    """A `Mesh`'s `points[indices[index]]`."""
+
+def mesh_get_velocity(id: int, index: int) -> vec3:
+    """A `Mesh`'s `velocities[indices[index]]`, or zero if it has none."""
+
+@typing.overload
+def mesh_query_ray(id: int, start: vec3, dir: vec3, max_t: float, root: int = -1) -> MeshQueryRay:
+    """The first face that the ray `start + t * dir` meets with `0 <= t < max_t`.
+
+    No ray slips between faces that share an edge or a vertex, and ties go to the lowest face. `t`,
+    `u`, `v` and `normal` have derivatives by the ray and the mesh's points. The longer form sets
+    its arguments instead, if there is a hit, and says whether there was.
+    """
+
+@typing.overload
+def mesh_query_ray(
+    id: int,
+    start: vec3,
+    dir: vec3,
+    max_t: float,
+    t: float,
+    bary_u: float,
+    bary_v: float,
+    sign: float,
+    normal: vec3,
+    face: int,
+    root: int = -1,
+) -> bool:
+    """The first face that the ray `start + t * dir` meets with `0 <= t < max_t`.
+
+    No ray slips between faces that share an edge or a vertex, and ties go to the lowest face. `t`,
+    `u`, `v` and `normal` have derivatives by the ray and the mesh's points. The longer form sets
+    its arguments instead, if there is a hit, and says whether there was.
+    """
+
+def mesh_query_ray_anyhit(id: int, start: vec3, dir: vec3, max_t: float, root: int = -1) -> bool:
+    """Whether `mesh_query_ray` would find a hit. It stops at the first that it sees."""
+
+def mesh_query_ray_count_intersections(id: int, start: vec3, dir: vec3, root: int = -1) -> int:
+    """How many faces a ray meets with `t >= 0`. At an edge, each face that shares it counts."""
+
+@typing.overload
+def mesh_query_furthest_point_no_sign(id: int, point: vec3, min_dist: float) -> MeshQueryPoint:
+    """The furthest point of a `Mesh`, which is a vertex, if it is further than `min_dist`."""
+
+@typing.overload
+def mesh_query_furthest_point_no_sign(
+    id: int, point: vec3, min_dist: float, face: int, bary_u: float, bary_v: float
+) -> bool:
+    """The furthest point of a `Mesh`, which is a vertex, if it is further than `min_dist`."""
+
+@typing.overload
+def mesh_query_point(id: int, point: vec3, max_dist: float) -> MeshQueryPoint:
+    """As `mesh_query_point_no_sign`, with a sign from three rays along the axes.
+
+    The point is inside if two of them first meet the back of a face.
+    """
+
+@typing.overload
+def mesh_query_point(
+    id: int, point: vec3, max_dist: float, inside: float, face: int, bary_u: float, bary_v: float
+) -> bool:
+    """As `mesh_query_point_no_sign`, with a sign from three rays along the axes.
+
+    The point is inside if two of them first meet the back of a face.
+    """
+
+@typing.overload
+def mesh_query_point_no_sign(id: int, point: vec3, max_dist: float) -> MeshQueryPoint:
+    """The nearest point of a `Mesh`, if it is closer than `max_dist`.
+
+    Ties go to the lowest face, and faces with next to no area are passed over. `u` and `v` have
+    derivatives by `point` and the mesh's points. Here and in the other point queries, the longer
+    form sets its arguments instead, if there is a result, and says whether there was.
+    """
+
+@typing.overload
+def mesh_query_point_no_sign(
+    id: int, point: vec3, max_dist: float, face: int, bary_u: float, bary_v: float
+) -> bool:
+    """The nearest point of a `Mesh`, if it is closer than `max_dist`.
+
+    Ties go to the lowest face, and faces with next to no area are passed over. `u` and `v` have
+    derivatives by `point` and the mesh's points. Here and in the other point queries, the longer
+    form sets its arguments instead, if there is a result, and says whether there was.
+    """
+
+@typing.overload
+def mesh_query_point_sign_normal(
+    id: int, point: vec3, max_dist: float, epsilon: float = 0.001
+) -> MeshQueryPoint:
+    """As `mesh_query_point_no_sign`, with a sign from the angle-weighted normal there.
+
+    It is the quickest sign, and needs a closed mesh that does not cross itself. Corners count as
+    one if they are within `epsilon` times the mean edge of the nearest face.
+    """
+
+@typing.overload
+def mesh_query_point_sign_normal(
+    id: int,
+    point: vec3,
+    max_dist: float,
+    inside: float,
+    face: int,
+    bary_u: float,
+    bary_v: float,
+    epsilon: float = 0.001,
+) -> bool:
+    """As `mesh_query_point_no_sign`, with a sign from the angle-weighted normal there.
+
+    It is the quickest sign, and needs a closed mesh that does not cross itself. Corners count as
+    one if they are within `epsilon` times the mean edge of the nearest face.
+    """
+
+@typing.overload
+def mesh_query_point_sign_parity(
+    id: int, point: vec3, max_dist: float, n_sample: int = 1, perturbation_scale: float = 0.1
+) -> MeshQueryPoint:
+    """As `mesh_query_point_no_sign`, with a sign from how many faces `n_sample` rays cross.
+
+    The point is inside if that is odd for at least half of them. Their directions are fixed, and
+    within `perturbation_scale` of (1, 1, 1) on each axis.
+    """
+
+@typing.overload
+def mesh_query_point_sign_parity(
+    id: int,
+    point: vec3,
+    max_dist: float,
+    inside: float,
+    face: int,
+    bary_u: float,
+    bary_v: float,
+    n_sample: int = 1,
+    perturbation_scale: float = 0.1,
+) -> bool:
+    """As `mesh_query_point_no_sign`, with a sign from how many faces `n_sample` rays cross.
+
+    The point is inside if that is odd for at least half of them. Their directions are fixed, and
+    within `perturbation_scale` of (1, 1, 1) on each axis.
+    """
+
+@typing.overload
+def mesh_query_point_sign_winding_number(
+    id: int, point: vec3, max_dist: float, accuracy: float = 2.0, threshold: float = 0.5
+) -> MeshQueryPoint:
+    """As `mesh_query_point_no_sign`. The point is inside if its winding number is over `threshold`.
+
+    That suits meshes with holes or overlaps. Faces are summed in clusters where those are more than
+    `accuracy` radii away. Without `support_winding_number`, the sign is `mesh_query_point`'s.
+    """
+
+@typing.overload
+def mesh_query_point_sign_winding_number(
+    id: int,
+    point: vec3,
+    max_dist: float,
+    inside: float,
+    face: int,
+    bary_u: float,
+    bary_v: float,
+    accuracy: float = 2.0,
+    threshold: float = 0.5,
+) -> bool:
+    """As `mesh_query_point_no_sign`. The point is inside if its winding number is over `threshold`.
+
+    That suits meshes with holes or overlaps. Faces are summed in clusters where those are more than
+    `accuracy` radii away. Without `support_winding_number`, the sign is `mesh_query_point`'s.
+    """
+
+def bvh_query_aabb(id: int, low: vec3, high: vec3, root: int = -1) -> BvhQuery:
+    """Start a search of a `Bvh` for the items whose boxes touch the box from `low` to `high`.
+
+    Loop over the result with `for`, or call `bvh_query_next`. Each item comes once, in an order
+    that is fixed by the last build. `root` keeps the search to a group.
+    """
+
+def bvh_query_capsule(id: int, start: vec3, dir: vec3, radius: float, root: int = -1) -> BvhQuery:
+    """As `bvh_query_ray`, with each box grown by `radius` on every side."""
+
+def bvh_query_next(query: BvhQuery, index: int, max_dist: float = inf) -> bool:
+    """Set `index` to a search's next item, and say whether there was one.
+
+    A ray passes over boxes that it enters after `t = max_dist`, which may fall from call to call.
+    """
+
+def bvh_query_ray(id: int, start: vec3, dir: vec3, root: int = -1) -> BvhQuery:
+    """As `bvh_query_aabb`, along `start + t * dir` for `t >= 0`. The nearest is not first."""
+
+def bvh_query_sphere(id: int, center: vec3, radius: float, root: int = -1) -> BvhQuery:
+    """As `bvh_query_aabb`, for the boxes within `radius` of `center`."""
+
+def mesh_query_aabb(id: int, low: vec3, high: vec3) -> MeshQuery:
+    """Start a search of a `Mesh` for the faces whose boxes touch the box from `low` to `high`.
+
+    Loop over the result with `for`, or call `mesh_query_next`.
+    """
+
+def mesh_query_aabb_next(query: MeshQuery, index: int) -> bool:
+    """As `mesh_query_next`."""
+
+def mesh_query_next(query: MeshQuery, index: int) -> bool:
+    """Set `index` to a search's next face, and say whether there was one."""
+
+def mesh_query_sphere(id: int, center: vec3, radius: float) -> MeshQuery:
+    """As `mesh_query_aabb`, for the faces that themselves come within `radius` of `center`."""
+
+def bvh_query_aabb_tiled(id: int, low: vec3, high: vec3) -> BvhQueryTiled:
+    """As `bvh_query_aabb`, for a whole block, whose threads must pass the same arguments."""
+
+def bvh_query_next_tiled(query: BvhQueryTiled) -> tile[int]:
+    """A tile with the next item of a block's search for each thread, or -1 once they run out."""
+
+def bvh_query_ray_tiled(id: int, start: vec3, dir: vec3) -> BvhQueryTiled:
+    """As `bvh_query_ray`, for a whole block, whose threads must pass the same arguments."""
+
+def mesh_query_aabb_next_tiled(query: BvhQueryTiled) -> tile[int]:
+    """A tile with the next item of a block's search for each thread, or -1 once they run out."""
+
+def mesh_query_aabb_tiled(id: int, low: vec3, high: vec3) -> BvhQueryTiled:
+    """As `mesh_query_aabb`, for a whole block, whose threads must pass the same arguments."""
+
+def tile_bvh_query_aabb(id: int, low: vec3, high: vec3) -> BvhQueryTiled:
+    """As `bvh_query_aabb`, for a whole block, whose threads must pass the same arguments."""
+
+def tile_bvh_query_next(query: BvhQueryTiled) -> tile[int]:
+    """A tile with the next item of a block's search for each thread, or -1 once they run out."""
+
+def tile_bvh_query_ray(id: int, start: vec3, dir: vec3) -> BvhQueryTiled:
+    """As `bvh_query_ray`, for a whole block, whose threads must pass the same arguments."""
+
+def tile_mesh_query_aabb(id: int, low: vec3, high: vec3) -> BvhQueryTiled:
+    """As `mesh_query_aabb`, for a whole block, whose threads must pass the same arguments."""
+
+def tile_mesh_query_aabb_next(query: BvhQueryTiled) -> tile[int]:
+    """A tile with the next item of a block's search for each thread, or -1 once they run out."""
+
+def tile_query_valid(query: BvhQueryTiled) -> bool:
+    """False once a block's search has given a tile with no item."""
 
 @typing.overload
 def abs(x: Number) -> Number:
@@ -774,6 +1053,12 @@ def get_diag(mat: Matrix[T]) -> T:
 half_pi: float
 """The constant 1.5707963267948966."""
 
+def hash_grid_displacement(id: int, start: vec3, end: vec3) -> vec3:
+    """The vector from `start` to the nearest image of `end`, in a `HashGrid`'s periodic box.
+
+    It has derivatives by both points and by the box. For a grid without a box it is `end - start`.
+    """
+
 def hash_grid_point_id(id: int, index: int) -> int:
     """The point at position `index` when a `HashGrid`'s points are sorted by cell.
 
@@ -787,6 +1072,7 @@ def hash_grid_query(id: int, point: vec3, max_dist: float, group: Any = None) ->
     Loop over the result with `for`, or call `hash_grid_query_next`. It gives each point in the
     cells that the search touches, once and in a fixed order. Some are too far away, so test their
     distance. With `group`, a grid that was built with groups gives only the points of that group.
+    In a periodic box, distances are those of `hash_grid_displacement`.
     """
 
 def hash_grid_query_next(query: HashGridQuery, index: int) -> bool:
@@ -812,7 +1098,11 @@ inf: float
 """The constant inf."""
 
 def intersect_tri_tri(v0: vec3, v1: vec3, v2: vec3, u0: vec3, u1: vec3, u2: vec3) -> int:
-    """1 if two triangles touch or cross, else 0. They may lie in one plane."""
+    """1 if two triangles touch or cross, else 0. They may lie in one plane.
+
+    A corner counts as in the other's plane within the default `tol` of
+    `geometry.intersect_tri_tri`, which here shrinks for a triangle whose area is below 1/2.
+    """
 
 def inverse(a: M) -> M:
     """The inverse of a 2x2, 3x3 or 4x4 matrix; zero if it is singular."""
@@ -1348,6 +1638,53 @@ def tanh(x: float) -> float:
 
 tau: float
 """The constant 6.283185307179586."""
+
+@typing.overload
+def texture_sample(tex: Texture1D, u: float, dtype: type[T], lod: float = -1.0) -> T:
+    """The value of a texture at a point, under its filter and address modes.
+
+    The point has a coordinate for each of the texture's axes, in a vector or one by one. `dtype` is
+    `float`, `vec2` or `vec4`, for one, two or four channels. `lod` chooses among the mip levels,
+    and is clamped to those that there are.
+    """
+
+@typing.overload
+def texture_sample(tex: Texture2D, uv: vec2, dtype: type[T], lod: float = -1.0) -> T:
+    """The value of a texture at a point, under its filter and address modes.
+
+    The point has a coordinate for each of the texture's axes, in a vector or one by one. `dtype` is
+    `float`, `vec2` or `vec4`, for one, two or four channels. `lod` chooses among the mip levels,
+    and is clamped to those that there are.
+    """
+
+@typing.overload
+def texture_sample(tex: Texture2D, u: float, v: float, dtype: type[T], lod: float = -1.0) -> T:
+    """The value of a texture at a point, under its filter and address modes.
+
+    The point has a coordinate for each of the texture's axes, in a vector or one by one. `dtype` is
+    `float`, `vec2` or `vec4`, for one, two or four channels. `lod` chooses among the mip levels,
+    and is clamped to those that there are.
+    """
+
+@typing.overload
+def texture_sample(tex: Texture3D, uvw: vec3, dtype: type[T], lod: float = -1.0) -> T:
+    """The value of a texture at a point, under its filter and address modes.
+
+    The point has a coordinate for each of the texture's axes, in a vector or one by one. `dtype` is
+    `float`, `vec2` or `vec4`, for one, two or four channels. `lod` chooses among the mip levels,
+    and is clamped to those that there are.
+    """
+
+@typing.overload
+def texture_sample(
+    tex: Texture3D, u: float, v: float, w: float, dtype: type[T], lod: float = -1.0
+) -> T:
+    """The value of a texture at a point, under its filter and address modes.
+
+    The point has a coordinate for each of the texture's axes, in a vector or one by one. `dtype` is
+    `float`, `vec2` or `vec4`, for one, two or four channels. `lod` chooses among the mip levels,
+    and is clamped to those that there are.
+    """
 
 def tid() -> ThreadId:
     """This thread's position in the launch: one coordinate for each name that takes the result."""

@@ -182,6 +182,39 @@ class HashGridQuery(Generic[_Precision]):
 
     def __iter__(self) -> Iterator[int]: ...
 
+class BvhQuery:
+    """The state of a search of a `Bvh`. A loop over it gives the indices of boxes."""
+
+    def __iter__(self) -> Iterator[int]: ...
+
+class MeshQuery:
+    """The state of a search of a `Mesh`. A loop over it gives the indices of faces."""
+
+    def __iter__(self) -> Iterator[int]: ...
+
+class BvhQueryTiled:
+    """The state of a block's search of a `Bvh` or a `Mesh`."""
+
+class MeshQueryPoint:
+    """A point of a mesh, at the weights `u` and `v` on `face`. `sign` is negative inside."""
+
+    result: bool
+    sign: float
+    face: int
+    u: float
+    v: float
+
+class MeshQueryRay:
+    """A hit at `start + t * dir`, or the weights `u` and `v` on `face`. `sign` is 1 in front."""
+
+    result: bool
+    sign: float
+    face: int
+    t: float
+    u: float
+    v: float
+    normal: vec3
+
 class tile(Any, Generic[*_Parameters]):  # type: ignore[misc]
     """In a kernel, `tile(x, preserve_type=False)` is a tile of each thread's `x`, on its last axis.
 

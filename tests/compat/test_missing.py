@@ -8,8 +8,6 @@ import treadle as wp
 
 MISSING = [
     ("tile_fft", "this operation on tiles"),
-    ("mesh_query_ray", "meshes"),
-    ("bvh_query_ray", "bounding volume hierarchies"),
     ("volume_sample_f", "volumes"),
     ("GLTextureResource", "sharing textures with OpenGL"),
     ("indexedarray2d", "indexed arrays"),
@@ -37,9 +35,9 @@ def test_an_attribute_or_an_import_says_what_is_missing(name, feature):
 def test_a_kernel_says_what_is_missing_and_where():
     @wp.kernel
     def load(a: wp.array[float]):
-        wp.mesh_get(a)
+        wp.tile_fft(a)
 
-    with pytest.raises(wp.CompileError, match=r"test_missing.py:\d+:9: .* not support meshes"):
+    with pytest.raises(wp.CompileError, match=r"test_missing.py:\d+:9: .* not support this op"):
         wp.launch(load, 1, [wp.zeros(8)])
 
 
@@ -62,7 +60,7 @@ def test_bfloat16_can_be_named_but_says_so_when_it_is_used():
 
 
 @pytest.mark.parametrize("name", ["Mesh", "Bvh"])
-def test_some_types_serve_only_in_annotations(name):
+def test_resources_may_be_named_in_annotations(name):
     kind = getattr(wp, name)
 
     @wp.kernel
@@ -72,5 +70,3 @@ def test_some_types_serve_only_in_annotations(name):
     out = wp.zeros(1, int)
     wp.launch(count, 1, [None, out])
     assert out.list() == [1]
-    with pytest.raises(NotImplementedError, match=f"does not support .* `{name}`"):
-        kind(points=None)

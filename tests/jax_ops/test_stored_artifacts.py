@@ -92,6 +92,12 @@ def test_the_rarer_operations(run):
     assert whole.tolist() == [(n << 3 | n >> 1) ^ n.bit_count(), n % 5, a.view(np.int32), n]
 
 
+def test_a_kernel_reads_a_mesh_that_this_release_built(run_recent):
+    points = wp.array([[0, 0, 1], [1, 0, 1], [0, 1, 1], [0, 0, 2], [1, 0, 2], [0, 1, 2]], wp.vec3)
+    mesh = wp.Mesh(points, wp.array(np.arange(6), int))
+    assert run_recent("mesh_id", np.int32(mesh.id))[0].tolist() == [3]
+
+
 def test_a_whole_trace(run_recent):
     x = np.float32([1, 2, 3])
     assert run_recent("trace", x, np.int32([4]))[0].tolist() == [12, 8, 4]

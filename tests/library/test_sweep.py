@@ -25,6 +25,8 @@ WITHOUT_SLOPES = """
 """
 # These move numbers through memory. The tests of atomics, textures and tiles differentiate them.
 IN_MEMORY = ("atomic_", "texture_", "tile", "untile")
+# These take a resource, so its own tests differentiate them.
+WITH_RESOURCES = ("hash_grid_displacement", "bvh_", "mesh_")
 
 
 def is_sampled(entry, dtype):
@@ -49,7 +51,9 @@ def test_values_and_two_derivatives_match_mpmath(entry, dtype, tmp_path):
 def test_every_differentiable_builtin_is_swept():
     public = {name: getattr(wp, name) for name in _library.__all__}
     names = {name for name, x in public.items() if callable(x) and not isinstance(x, type)}
-    names = {name for name in names if not name.startswith((*IN_MEMORY, "sample_"))}
+    names = {
+        name for name in names if not name.startswith((*IN_MEMORY, *WITH_RESOURCES, "sample_"))
+    }
     assert names - {entry.case.name for entry in ENTRIES} == set(WITHOUT_SLOPES.split())
 
 

@@ -9,6 +9,7 @@ from support.grid_kernels import around, gather
 from support.jax_kernels import Floats, assert_same, fails_while_running
 from treadle._library.handles import record_type, resource
 from treadle._library.hash_grid import Grid
+from treadle._library.nearest_image import GridWithBox
 from treadle._runtime.resources import Resource
 
 pytestmark = pytest.mark.filterwarnings("error:.*Python callback")
@@ -181,4 +182,6 @@ def test_mistakes_with_a_resource_are_explained():
 
 def test_a_grid_s_record_is_where_exported_kernels_read_it():
     offsets = {name: field.offset for name, field in record_type(Grid)._fields_.items()}
-    assert (Grid.KIND, list(offsets.values())) == (1, [0, 8, 12, 16, 28, 32, 40, 48, 56])
+    assert (Grid.KIND, list(offsets.values())) == (1, [0, 8, 12, 16, 28, 32, 40, 48, 56, 64, 136])
+    whole = {name: field.offset for name, field in record_type(GridWithBox)._fields_.items()}
+    assert whole == offsets | {"lattice32": 152, "lattice64": 160}

@@ -15,7 +15,6 @@ _MISSING = {
     "Fabric arrays": "*fabricarray* FabricArray IndexedFabricArray",
     "sparse matrices": "sparse",
     "finite elements": "fem",
-    "geometry processing": "geometry",
     "rendering": "render RegisteredGLBuffer",
     "building C++ or CUDA code": "build_experimental ModuleBuildOptions",
     "saving or drawing graphs": "capture_save capture_load* capture_debug_dot_print",
@@ -30,10 +29,17 @@ _MISSING = {
     "CUDA activity timing": "TIMING_* timing_* TimingResult",
     "this part of CUDA": "*cuda_* Cuda* ScopedCudaProfiler",
 }
+_MISSING_GEOMETRY = {
+    "surface nets": "IsoSurfaceNets",
+    "sparse marching cubes": "sparse_marching_cubes* lipschitz_octree",
+    "editing the topology of meshes": "delaunay_* tri_tri_adjacency find_triangle_neighbor_*",
+    "oriented bounding boxes": "oriented_bounding_box* OBBMeasureType super_fibonacci",
+    "swept volumes": "swept_volume_* SweptVolume*",
+}
 
 
-def _explanation(name: str) -> str | None:
-    for feature, patterns in _MISSING.items():
+def _explanation(name: str, missing: dict[str, str] = _MISSING) -> str | None:
+    for feature, patterns in missing.items():
         if any(fnmatch.fnmatchcase(name, pattern) for pattern in patterns.split()):
             return f"Treadle does not support {feature}, so it has no `{name}`"
     return None
@@ -45,6 +51,11 @@ def refuse_attribute(name: str) -> NoReturn:
     raise AttributeError(explanation or f"module 'treadle' has no attribute {name!r}")
 
 
+def refuse_geometry_attribute(name: str) -> NoReturn:
+    explanation = _explanation(name, _MISSING_GEOMETRY)
+    raise AttributeError(explanation or f"module 'treadle.geometry' has no attribute {name!r}")
+
+
 class _Imports:
     """Asked last, so only for what does not exist. `from treadle import x` comes here too."""
 
@@ -52,8 +63,9 @@ class _Imports:
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> None:
         package, _, child = name.rpartition(".")
-        if package in ("treadle", "treadle.jax_experimental"):
-            if explanation := _explanation(child):
+        if package in ("treadle", "treadle.jax_experimental", "treadle.geometry"):
+            missing = _MISSING_GEOMETRY if package == "treadle.geometry" else _MISSING
+            if explanation := _explanation(child, missing):
                 # If it had a `name`, `from … import` would put its own message in place of ours.
                 raise ModuleNotFoundError(explanation)
 

@@ -24,7 +24,7 @@ from treadle._library.meshes.layout import (
 )
 from treadle._library.primitives import isnan, tid
 from treadle._runtime.resources import Members, Resource
-from treadle._types import int32, type_name, uint32
+from treadle._types import int32, struct, type_name, uint32, uint64
 from treadle._types.named import vec3
 
 __all__ = ["Bvh"]
@@ -160,6 +160,13 @@ def _fit_blocks(
     fitting.for_nodes(slots, nodes, starts, tid(), fitting.join_boxes, 0)
 
 
+@struct
+class _Named:
+    """What `Bvh` means as an annotation. No builtin takes or gives one."""
+
+    id: uint64
+
+
 class Bvh(Hierarchy):
     """Finds the boxes that touch a shape. Kernels take its `id`, and call `bvh_query_aabb` and kin.
 
@@ -169,6 +176,8 @@ class Bvh(Hierarchy):
         constructor, leaf_size: They have no effect, since there is one builder.
         groups: An int32 for each item, by which a query can be kept to one group.
     """
+
+    _as_annotation_ = _Named
 
     def __init__(
         self,

@@ -121,6 +121,7 @@ from treadle._library.meshes.rays import (
     mesh_query_ray_anyhit,
     mesh_query_ray_count_intersections,
 )
+from treadle._library.nearest_image import hash_grid_displacement
 from treadle._library.noise import curlnoise, noise, pnoise
 from treadle._library.operators import (
     add,
@@ -439,6 +440,7 @@ __all__ = [
     "frac",
     "get_diag",
     "half_pi",
+    "hash_grid_displacement",
     "hash_grid_point_id",
     "hash_grid_query",
     "hash_grid_query_next",

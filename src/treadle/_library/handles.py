@@ -4,8 +4,8 @@ A resource's *layout* is a struct of scalars and of arrays with one axis. `resou
 gives that struct. As compiled, it reads the id's record in the handle table. A tape or JAX instead
 has the launch take the arrays as arguments, which `_runtime/resolving.py` arranges.
 
-Users may also hold a resource's arrays of floats, and those of integers that its layout lists in
-`SHARED`. For an array that is borrowed from the user, `LENGTHS` names the field with its length.
+A layout's `SHARED` lists the arrays that users may also hold, which by default are those of floats.
+For an array that is borrowed from the user, `LENGTHS` names the field with its length.
 
 An id is a generation times `RECORDS`, plus an index into the table. The record there starts with
 the id of its present owner, so an id that is stale or made up matches nothing.
@@ -64,8 +64,8 @@ def arrays_of(layout: Any) -> dict[str, ArrayType]:
 
 
 def shared_arrays(layout: Any) -> list[str]:
-    arrays, named = arrays_of(layout).items(), getattr(layout, "SHARED", ())
-    return [name for name, type in arrays if name in named or type.dtype._numpy_.kind == "f"]
+    floats = [name for name, type in arrays_of(layout).items() if type.dtype._numpy_.kind == "f"]
+    return list(getattr(layout, "SHARED", floats))
 
 
 def array_word(distance: int, length: int) -> int:

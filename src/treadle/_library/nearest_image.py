@@ -32,7 +32,7 @@ class GridWithBox:
     """All of a `HashGrid`. Queries read only the `Grid` in it, and so have no floats to track."""
 
     KIND, NAME = Grid.KIND, Grid.NAME
-    OWNS_FLOATS = True  # No argument of a kernel can overlap them.
+    SHARED = ()
     __annotations__ = _FIELDS
 
 

@@ -1,6 +1,8 @@
 """Has a launch take the resources behind its ids as arguments, and not from the handle table.
 
 Then whatever reasons about arguments needs no special case: overlap, tapes, batches, derivatives.
+
+A lookup's layout may be just the first fields of the resource's own, with the same `KIND`.
 """
 
 from collections.abc import Collection, Mapping, Sequence
@@ -44,13 +46,14 @@ def taking_resources(
         assert lookup.rule
         layout, remaining = lookup.rule.resource, iter(given)
         every = [[next(remaining) for _ in group] for group in groups]
-        options = [x for x, its in zip(every, layouts, strict=True) if its is layout]
+        pairs, used = zip(every, layouts, strict=True), len(_parameters(layout, 0))
+        options = [x[:used] for x, its in pairs if its.KIND == layout.KIND]
 
         def among(options: list[list[Value]]) -> list[Value]:
             if not options:
                 return builder.call(lookup, [id])
             is_this = builder.apply(EQ, id, options[0][0])
-            if len(options) == 1 and layout not in in_table:
+            if len(options) == 1 and layout.KIND not in {x.KIND for x in in_table}:
                 builder.check(is_this, Failure("ValueError", handles.not_alive(layout)), id)
                 return builder.call(handles.from_arguments(PRELUDE, layout), options[0])
             with builder.region([]) as this:
@@ -87,10 +90,11 @@ def named_by(call: Call) -> tuple[list[Resource], list[Resource], set[Any]]:
         given = [call.values[k] for k in sorted(ids.parameters)]
         known = [*[int(x) for x in given if not isinstance(x, Deferred)], *sorted(ids.constants)]
         found = [x for x in map(resources.alive.get, dict.fromkeys(known)) if x is not None]
-        named += [x for x in found if x.LAYOUT is layout]
+        named += [x for x in found if x.LAYOUT.KIND == layout.KIND]
         if ids.has_others or any(isinstance(x, Deferred) for x in given):
             open_layouts.add(layout)
-            others += [x for x in resources.alive.values() if x.LAYOUT is layout and x not in found]
+            alive = resources.alive.values()
+            others += [x for x in alive if x.LAYOUT.KIND == layout.KIND and x not in found]
     return named, others, open_layouts
 
 
@@ -103,13 +107,14 @@ def for_derivative(
         return call, [], []
     named, others, in_table = named_by(call)
     chosen, left = list[Resource](), list[Resource]()
+    with_floats = {layout.KIND for layout in ids_looked_up(call.program) if _has_floats(layout)}
     for resource in *named, *others:
         if resource in traced or resource.device is call.device or resource in named:
-            is_needed = resource in traced or _has_floats(resource.LAYOUT)
+            is_needed = resource in traced or resource.LAYOUT.KIND in with_floats
             (chosen if is_needed or (takes_all_named and resource in named) else left).append(
                 resource
             )
-    in_table = {x for x in in_table | {each.LAYOUT for each in left} if not _has_floats(x)}
+    in_table = {x for x in in_table | {each.LAYOUT for each in left} if x.KIND not in with_floats}
     return resolved(call, {each: each._current() for each in chosen}, in_table), chosen, left
 
 

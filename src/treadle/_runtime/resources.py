@@ -183,7 +183,7 @@ class Resource(StandIn):
         members = self._room_for({name: len(values) for name, values in given.items()})
         for name, values in given.items():
             moves.fill(self._room[name]._memory[: len(values)], values)
-        scalars = {k: record[k] for k in self.LAYOUT._fields_ if k not in members.arrays}
+        scalars = {k: np.ravel(record[k]) for k in self.LAYOUT._fields_ if k not in members.arrays}
         self._publish(members, given, **scalars)
 
     def __init_subclass__(cls) -> None:

@@ -30,7 +30,7 @@ class MeshArrays:
 
 
 @builtin
-def mesh_get(id: uint64) -> Any:
+def mesh_get(id: uint64) -> MeshArrays:
     """A `Mesh`'s `points`, `velocities` and `indices`, as the fields of a struct."""
     mesh = mesh_of(id)
     return MeshArrays(mesh.points, mesh.velocities, mesh.indices)

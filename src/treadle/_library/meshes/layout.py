@@ -41,7 +41,7 @@ class Tree:
     """What the id of a `Mesh` or a `Bvh` stands for. A `Bvh` has none of the last four arrays."""
 
     KIND, NAME = 2, "Mesh or Bvh"
-    SHARED = ("indices",)
+    SHARED = ("points", "velocities", "indices")
     LENGTHS = {"points": "point_count", "velocities": "point_count", "indices": "index_count"}
 
     is_mesh: bool
