@@ -6,9 +6,10 @@ one is written to a log; the linear function then reads the log instead.
 
 An access in a loop has a log that grows, and a position that is carried like any other variable.
 A load that follows the last store to a local array needs none: the array itself is kept.
+A loop that only finds coefficients, such as a search with a stack, has just its results logged.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Set
 
 from treadle._analysis.aliases import is_array
 from treadle._analysis.effects import in_loops
@@ -21,6 +22,8 @@ from treadle._ir.nodes import Buffer, Const, Function, Instr, Region, Value
 from treadle._ir.ops import Place
 from treadle._ir.rewriter import Rewriter, fresh
 from treadle._ir.scalars import I32
+
+_Logs = dict[Instr | Value, Value]
 
 
 def is_linear(instr: Instr, activity: Activity) -> bool:
@@ -46,18 +49,42 @@ def record(
     sites = [x for x in accesses if x.results and aliases.of(x.args[0]) in written]
     sites = [site for site in sites if site not in settled]
     repeated = in_loops(function.body)
-    logs = {x: builder.emit(x.op, (), [x.results[0].type], x.attr)[0] for x in kept}
+    sites = list(_outermost(function.body, set(sites), activity))
+    logs: _Logs = {x: builder.emit(x.op, (), [x.results[0].type], x.attr)[0] for x in kept}
     for site in sites:
-        type = Buffer(ops.moved_type(site).size * len(site.results), 1)
-        shape = ops.UNBOUNDED if site in repeated else (1,)
-        (logs[site],) = builder.emit(ops.ALLOCATE, (), [type], shape)
+        for key, values in _entries(site):
+            type = Buffer(values[0].type.size * len(values), 1)
+            shape = ops.UNBOUNDED if site in repeated else (1,)
+            (logs[key],) = builder.emit(ops.ALLOCATE, (), [type], shape)
     positions = [site for site in sites if site in repeated]
-    _Recorder(builder, activity, logs, positions).splice(function.body, builder.body.params)
+    recorder = _Recorder(builder, activity, logs, set(sites), positions)
+    recorder.splice(function.body, builder.body.params)
     own, copies = fresh(function.body.params), fresh(logs.values())
-    player = _Player(
-        Builder([*own, *copies]), activity, dict(zip(logs, copies, strict=True)), positions
-    )
+    its_logs = dict(zip(logs, copies, strict=True))
+    player = _Player(Builder([*own, *copies]), activity, its_logs, set(sites), positions)
     return player.function(function, own), list(logs.values())
+
+
+def _outermost(region: Region, loads: Set[Instr], activity: Activity) -> Iterator[Instr]:
+    """The loads, but in place of those in a loop with nothing linear in it, that loop."""
+    for instr in region.instrs:
+        inner = [x for each in instr.regions for x in each.walk()]
+        is_whole = (
+            instr.op is ops.LOOP
+            and not loads.isdisjoint(inner)
+            and not any(is_array(x) or x in activity for x in instr.results)
+            and not any(is_linear(x, activity) for x in inner)
+        )
+        if is_whole or instr in loads:
+            yield instr
+        else:
+            for each in instr.regions:
+                yield from _outermost(each, loads, activity)
+
+
+def _entries(site: Instr) -> list[tuple[Instr | Value, Sequence[Value]]]:
+    """The key of each of a site's logs, and what goes in it. Those that nothing reads are pruned."""
+    return [(x, [x]) for x in site.results] if site.regions else [(site, site.results)]
 
 
 class _Logging(Rewriter):
@@ -67,18 +94,19 @@ class _Logging(Rewriter):
         self,
         builder: Builder,
         activity: Activity,
-        logs: dict[Instr, Value],
+        logs: _Logs,
+        sites: Set[Instr],
         growing: Sequence[Instr],
     ) -> None:
         super().__init__(builder)
-        self.activity, self.logs = activity, logs
+        self.activity, self.logs, self.sites = activity, logs, sites
         self._positions: dict[Instr, Value] = dict.fromkeys(growing, ZERO)
 
-    def next_entry(self, site: Instr) -> Place:
+    def next_entries(self, site: Instr) -> list[tuple[Place, Sequence[Value]]]:
         position = self._positions.get(site, ZERO)
         if site in self._positions:
             self._positions[site] = self.builder.apply(op.ADD, position, Const(I32, 1))
-        return Place(self.logs[site], ZERO, [position])
+        return [(Place(self.logs[key], ZERO, [position]), values) for key, values in _entries(site)]
 
     def control(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         sites = [x for region in instr.regions for x in region.walk() if x in self._positions]
@@ -102,28 +130,27 @@ class _Logging(Rewriter):
 
 class _Recorder(_Logging):
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
-        if instr.regions:
-            return self.control(instr, args)
         if instr.op is ops.ALLOCATE and instr in self.logs:
             return [self.logs[instr]]
-        if is_linear(instr, self.activity):
+        if not instr.regions and is_linear(instr, self.activity):
             return [Const(result.type, 0) for result in instr.results]
-        results = super().instruction(instr, args)
-        if instr in self.logs:
-            self.builder.store(self.next_entry(instr), results)
+        results = self.control(instr, args) if instr.regions else super().instruction(instr, args)
+        if instr in self.sites:
+            copies = dict(zip(instr.results, results, strict=True))
+            for place, values in self.next_entries(instr):
+                self.builder.store(place, [copies[x] for x in values])
         return results
 
 
 class _Player(_Logging):
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
+        if instr in self.sites:
+            entries = self.next_entries(instr)
+            return [x for at, its in entries for x in self.builder.load(at, its[0].type, len(its))]
         if instr.regions:
             return self.control(instr, args)
         if instr.op is ops.ALLOCATE and instr in self.logs:
             return [self.logs[instr]]
-        if instr in self.logs:
-            return self.builder.load(
-                self.next_entry(instr), ops.moved_type(instr), len(instr.results)
-            )
         if instr.op in ops.ACCESSES and instr.op is not ops.LOAD and not self.activity.moves(instr):
             return []
         return super().instruction(instr, args)

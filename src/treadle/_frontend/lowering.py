@@ -183,10 +183,7 @@ class _Compilation:
         key, caller = (definition, *map(_key, arguments.values())), self._innermost
         try:
             if definition.in_library:
-                if key not in definition.specialisations:
-                    definition.specialisations[key] = self._lower_call(key, arguments, _Open())
-                specialisation: Specialisation = definition.specialisations[key]
-                return specialisation
+                return definition.specialisations.get(key) or self._builtin(key, arguments)
             if key not in self._done and not self._adopt(sharing.offered(key, self._setting)):
                 self._done[key] = self._helper(key, arguments)
         except CompileError:
@@ -195,6 +192,23 @@ class _Compilation:
         helper = caller.callees[key] = self._done[key]
         self._block.matters |= helper.uses_block
         return helper.specialisation
+
+    def _builtin(self, key: tuple[Any, ...], arguments: dict[str, Operand]) -> Specialisation:
+        """It is kept for good, unless it depends on this kernel's block."""
+        specialisation, uses_block = self._lower_noting_block(key, arguments, _Open())
+        if not uses_block:
+            key[0].specialisations[key] = specialisation
+        return specialisation
+
+    def _lower_noting_block(
+        self, key: tuple[Any, ...], arguments: dict[str, Operand], own: _Open
+    ) -> tuple[Specialisation, bool]:
+        block = self._block
+        mattered, block.matters = block.matters, False
+        try:
+            return self._lower_call(key, arguments, own), block.matters
+        finally:
+            block.matters |= mattered
 
     def _adopt(self, helper: Helper | None) -> bool:
         """Takes another kernel's helper and its callees, if they are what this one would make."""
@@ -215,12 +229,8 @@ class _Compilation:
         return True
 
     def _helper(self, key: tuple[Any, ...], arguments: dict[str, Operand]) -> Helper:
-        fingerprint, own, block = self._fingerprint(key[0]), _Open(), self._block
-        mattered, block.matters = block.matters, False
-        try:
-            specialisation, uses_block = self._lower_call(key, arguments, own), block.matters
-        finally:
-            block.matters |= mattered
+        fingerprint, own = self._fingerprint(key[0]), _Open()
+        specialisation, uses_block = self._lower_noting_block(key, arguments, own)
         callees = list(own.callees.values())
         is_shared = (
             fingerprint is not None

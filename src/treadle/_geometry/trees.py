@@ -70,7 +70,8 @@ def _find_keys(
         low[k], high[k] = cast(_ordered(lows[k]), float32), cast(_ordered(highs[k]), float32)
     cells, key = int32(1 << _BITS_ALONE), uint64(0)
     if groups:
-        cells, key = 1 << _BITS_IN_GROUPS, uint64(uint32(groups[tid()]) ^ 0x80000000) << 32
+        cells = int32(1 << _BITS_IN_GROUPS)
+        key = uint64(uint32(groups[tid()]) ^ 0x80000000) << 32
     # One scale for all axes keeps the cells cubes. A conversion saturates, and makes NaN zero.
     place = (centres[tid()] - low) / max(high - low) * float32(cells)
     for k in range(3):

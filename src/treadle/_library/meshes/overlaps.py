@@ -207,5 +207,6 @@ def _take(query: InOut[Any], position: Any) -> Any:
     return query._item
 
 
+_type: Any
 for _type in BvhQuery, MeshQuery:
     _type._next_, _type._has_more_, _type._share_, _type._take_ = None, _has_more, _share, _take

@@ -228,7 +228,8 @@ def mesh_query_point_sign_winding_number(
     """As `mesh_query_point_no_sign`. The point is inside if its winding number is over `threshold`.
 
     That suits meshes with holes or overlaps. Faces are summed in clusters where those are more than
-    `accuracy` radii away. Without `support_winding_number`, the sign is `mesh_query_point`'s.
+    `accuracy` times their size away. Without `support_winding_number`, the sign is that of
+    `mesh_query_point`.
     """
     mesh, fixed = mesh_of(id), stop_gradient(point)
     found = _nearest(mesh, point, max_dist)

@@ -122,7 +122,7 @@ def _far_solid_angle(moments: Any, offset: Any) -> Any:
 
 @builtin
 def winding_number(mesh: Any, point: Any, accuracy: Any) -> Any:
-    """Boxes that are more than `accuracy` radii away count as a whole (Barill et al., 2018)."""
+    """Boxes that are more than `accuracy` diagonals away count as a whole (Barill et al., 2018)."""
     total, walk = float32(0.0), walk_from(mesh, -1, True)
     while walk.slot != walk.stop:
         number = walk.slot
@@ -130,7 +130,7 @@ def winding_number(mesh: Any, point: Any, accuracy: Any) -> Any:
         low, high = box_in(slot)
         offset, walk.slot = (low + high) * 0.5 - point, slot_after(number, slot[END])
         if low.x < INFINITY:
-            if square(offset) > square((high - low) * (0.5 * accuracy)):
+            if square(offset) > square((high - low) * accuracy):
                 total += _far_solid_angle(mesh.moments[uint32(number)], offset)
             elif slot[LINK] < 0:
                 total += _solid_angle(point, *fixed_corners(mesh, ~slot[LINK]))
