@@ -391,8 +391,11 @@ class Volume(VolumeStorage):
         return self._transform[TRANSFORM_NUMBERS:].copy().view(np.float64)
 
     def get_voxel_size(self) -> tuple[float, float, float]:
-        """The diagonal of a voxel, in the world."""
-        x, y, z = self._map()[:9].reshape(3, 3).sum(1).astype(np.float32).tolist()
+        """The diagonal of a voxel in the world, or the size that its file states."""
+        size = self._map()[:9].reshape(3, 3).sum(1)
+        if self._grids:
+            size = reading.header_of(self._grids[0])["voxel_size"]
+        x, y, z = size.astype(np.float32).tolist()
         return x, y, z
 
     def get_grid_info(self) -> GridInfo:

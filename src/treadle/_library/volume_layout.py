@@ -14,7 +14,7 @@ from typing import Any
 
 from treadle._frontend import builtin
 from treadle._library.handles import raise_unless, resource
-from treadle._library.primitives import bit_count, where
+from treadle._library.primitives import bit_count, lane_min, where
 from treadle._types import ArrayType, float32, float64, int32, int64, struct, uint32, vector
 from treadle._types.named import vec2i, vec3d, vec3f, vec3i, vec3ui, vec4d, vec4f, vec4i
 
@@ -112,7 +112,8 @@ def _comes_after(a: Any, b: Any) -> Any:
 @builtin
 def _last_up_to(ordered: Any, low: Any, high: Any, tile: Any) -> Any:
     """The last position in [low, high) that does not come after `tile`, or else `low`."""
-    while high - low > 1:
+    # Lanes that have finished idle along, which changes nothing, so that the loop needs no masks.
+    while lane_min(low - high) < -1:
         middle = low + ((high - low) >> 1)
         is_after = _comes_after(ordered[middle], tile)
         low, high = where(is_after, low, middle), where(is_after, middle, high)
