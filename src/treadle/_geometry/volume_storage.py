@@ -5,18 +5,19 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from treadle._arrays import array, moves
 from treadle._arrays.memory import Memory
 from treadle._devices import recording
-from treadle._devices.devices import Device
+from treadle._devices.devices import Device, get_device
 from treadle._geometry import volume_build as build
 from treadle._geometry.nanovdb.structures import GRID_TYPES, ON_INDEX, Contents, bit_counts
 from treadle._kernel import kernel
 from treadle._launch import launch_beside
+from treadle._library.handles import arrays_of
 from treadle._library.primitives import tid
 from treadle._library.volume_layout import (
     TILE_VOXELS,
@@ -46,7 +47,7 @@ def list_tiles(out: Triples, id: uint64):
 @kernel
 def list_voxels(out: Triples, id: uint64):
     volume = voxels_of(id)
-    tile, place = tid()  # type: ignore[misc]
+    tile, place = tid()
     if tile < volume.counts[1]:
         voxel = volume.tiles[tile] * 8 + vec3i(place >> 6, place >> 3 & 7, place & 7)
         index = index_of(volume, tile, voxel)
@@ -72,7 +73,17 @@ class Form(NamedTuple):
 class VolumeStorage(Resource):
     """Its arrays keep the lengths that its first build gives them."""
 
+    class ActiveStats(NamedTuple):
+        """What a volume has now. Leaf nodes are tiles; lower and upper nodes are the aligned cubes
+        of 128 and 4,096 voxels that hold any."""
+
+        voxel_count: int
+        leaf_node_count: int
+        lower_node_count: int
+        upper_node_count: int
+
     LAYOUT = Voxels
+    _stats: ActiveStats | None = None  # If they are known and cannot change.
     _transform: np.ndarray  # The words of the layout's array.
     _background: np.ndarray | None = None
     _lengths: dict[str, int]
@@ -80,10 +91,56 @@ class VolumeStorage(Resource):
     def _begin(self, device: Device, code: int) -> None:
         Resource.__init__(self, device, (Form(code),))
 
+    @classmethod
+    def _blank(cls, constants: tuple[Any, ...]) -> Self:
+        made = cls.__new__(cls)
+        made._begin(get_device(), constants[0].code)
+        return made
+
     @property
     def _form(self) -> Form:
         form: Form = self._constants[0]
         return form
+
+    @property
+    def dtype(self) -> Any:
+        """The type of its values, or None for an index grid."""
+        return self._form.dtype
+
+    @property
+    def is_index(self) -> bool:
+        """Whether it only numbers its voxels, for `volume_sample_index` and the like."""
+        return self.dtype is None
+
+    def get_active_stats(self) -> ActiveStats:
+        """The numbers of voxels and nodes that it has now."""
+        return self._stats or self.ActiveStats(*self._counts("counting a Volume's tiles"))
+
+    def _place_of_values(self) -> int:
+        if self.is_index:
+            raise TypeError("an index grid has no values; keep them in an array beside it")
+        return 1 + list(arrays_of(self.LAYOUT)).index(VALUES[self.dtype])
+
+    @property
+    def values(self) -> Any:
+        """The leaf that holds its values, as a pytree: a row for each of `get_voxels()`, then the
+        background, and then any uniform regions of a file. Of a live volume it is a copy."""
+        return self._flatten()[0][self._place_of_values()]
+
+    def with_values(self, values: Any) -> Self:
+        """A JAX value that is this volume, but for its `values`."""
+        leaves, place = list(self._flatten()[0]), self._place_of_values()
+        if np.shape(values) != (shape := np.shape(leaves[place])):
+            raise ValueError(f"`values` must have the shape {shape}, not {np.shape(values)}")
+        leaves[place] = values
+        return self._unflatten(self._constants, leaves)
+
+    def _refuse_capture(self) -> None:
+        if self.device.is_capturing and not recording.is_symbolic():
+            raise NotImplementedError(
+                "a non-rebuildable Volume cannot be allocated during graph capture; pass "
+                "rebuildable=True to `allocate_by_tiles`, or move it outside the capture"
+            )
 
     def _lengths_in_use(self, record: Any) -> Mapping[str, int]:
         return self._lengths
@@ -140,9 +197,9 @@ class VolumeStorage(Resource):
                 moves.fill(parts[VALUES[self._form.dtype]], self._background)
 
     def _take_contents(self, contents: Contents, counts: Sequence[int]) -> None:
+        """If it has no values, every voxel starts as the background."""
         tiles, regions = contents.origins >> 3, contents.regions
         regions = np.column_stack([regions[:, :3] >> 3, regions[:, 3] - 3])
-        self._plan(len(tiles), contents.masks is not None, len(regions))
         lows = np.concatenate([tiles, regions[:, :3]])
         highs = np.concatenate([tiles, regions[:, :3] + (1 << regions[:, 3:]) - 1])
         box = lows.min(0, initial=2**31 - 1), highs.max(0, initial=-(2**31))
@@ -152,8 +209,9 @@ class VolumeStorage(Resource):
                 moves.fill(parts["regions"], regions)
             if contents.masks is not None:
                 moves.fill(parts["ranks"][: len(tiles) * TILE_WORDS], _ranks_of(contents))
-            else:
-                moves.fill(parts[VALUES[self._form.dtype]], _values_of(contents))
+            elif self._form.dtype is not None:
+                values = self._background if contents.values is None else _values_of(contents)
+                moves.fill(parts[VALUES[self._form.dtype]], values)
             outline = [build.filled(parts["table"], each) for each in (counts, *box)]
             self._fill_table(members, build.Outline(*outline))
 

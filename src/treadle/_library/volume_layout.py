@@ -39,6 +39,7 @@ class Voxels:
     """Of the arrays of values it has only one, or none if it is an index grid."""
 
     KIND, NAME = 4, "Volume"
+    SHARED = "int32_values", "uint32_values", "int64_values"  # Users' kernels write these.
 
     counts: vec4i  # Of voxels, tiles, lower nodes and upper nodes.
     low: vec3i  # The box's first tile.

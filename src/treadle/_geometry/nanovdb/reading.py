@@ -29,6 +29,7 @@ from treadle._geometry.nanovdb.structures import (
     check_version,
     nodes_of,
     refuse,
+    tree_order,
 )
 
 SMALLEST_GRID = HEADER.itemsize + TREE.itemsize
@@ -98,7 +99,7 @@ def _differ(values: np.ndarray, background: np.ndarray) -> np.ndarray:
     """In their bits, so that NaN and -0.0 are kept."""
     bits = f"u{values.itemsize}"
     found: np.ndarray = values.view(bits) != background.view(bits)
-    return found.any(-1) if background.ndim else found
+    return np.asarray(found.any(-1)) if background.ndim else found
 
 
 class _Walk:
@@ -156,11 +157,6 @@ class _Walk:
         self.region_values.append(values)
 
 
-def _tree_order(origins: np.ndarray) -> np.ndarray:
-    keys = [origins[:, axis] >> bits for bits in (3, 7, UPPER_BITS) for axis in (2, 1, 0)]
-    return np.lexsort(keys)
-
-
 def contents_of(grid: np.ndarray) -> tuple[Contents, tuple[int, int]]:
     """Also gives the numbers of lower and upper nodes."""
     header, walk = header_of(grid), _Walk(grid)
@@ -184,7 +180,7 @@ def contents_of(grid: np.ndarray) -> tuple[Contents, tuple[int, int]]:
             refuse("two voxels have one index")
         return Contents(walk.code, origins, None, None, masks, firsts), node_counts
     regions, region_values = np.concatenate(walk.regions), np.concatenate(walk.region_values)
-    order, values = _tree_order(regions), leaves["values"][numbers]
+    order, values = tree_order(regions), leaves["values"][numbers]
     in_order = {"regions": regions[order], "region_values": region_values[order]}
     return Contents(walk.code, origins, values, walk.background, **in_order), node_counts
 

@@ -132,13 +132,13 @@ def nodes_of(code: int) -> Nodes:
     dtype = GRID_TYPES[code].dtype
     value = np.dtype("u8") if dtype is None else np.dtype((dtype._numpy_, dtype._shape_))
     moment = f"f{value.base.itemsize}"
-    statistics = {"least": value, "greatest": value, "mean": moment, "deviation": moment}
+    statistics: Any = {"least": value, "greatest": value, "mean": moment, "deviation": moment}
     union = {"names": ["value", "child"], "formats": [value, "i8"], "offsets": [0, 0]}
     slot = np.dtype({**union, "itemsize": _aligned(value.itemsize, 8)})  # type: ignore[call-overload]
 
     def inner(slots: int) -> Any:
         masks = {"active": f"{slots // 8}u1", "children": f"{slots // 8}u1"}
-        start = {"box": "(2,3)i4", "flags": "u8", **masks, **statistics}
+        start: Any = {"box": "(2,3)i4", "flags": "u8", **masks, **statistics}
         return record(last_aligned=True, **start, slots=(slot, (slots,)))
 
     start: dict[str, Any] = {"low": "3i4", "span": "3u1", "flags": "u1", "active": "64u1"}
@@ -164,6 +164,11 @@ class Contents(NamedTuple):
     # Slots with another value than the background: an origin and the logarithm of a width.
     regions: np.ndarray = np.zeros((0, 4), np.int32)
     region_values: np.ndarray | None = None
+
+
+def tree_order(origins: np.ndarray) -> np.ndarray:
+    keys = [origins[:, axis] >> bits for bits in (3, 7, UPPER_BITS) for axis in (2, 1, 0)]
+    return np.lexsort(keys)
 
 
 def bits_of(masks: np.ndarray) -> np.ndarray:

@@ -59,7 +59,7 @@ def _fill_leaves(leaves: np.ndarray, contents: Contents) -> np.ndarray:
     if contents.masks is not None:
         is_on = bits_of(contents.masks).reshape(-1, 8, 8, 8)
         for axis, others in enumerate([(2, 3), (1, 3), (1, 2)]):
-            planes = is_on.any(others)
+            planes = np.asarray(is_on.any(others))
             boxes[:, 0, axis] += planes.argmax(1)
             boxes[:, 1, axis] -= planes[:, ::-1].argmax(1)
     leaves["low"], leaves["span"] = boxes[:, 0], boxes[:, 1] - boxes[:, 0]
