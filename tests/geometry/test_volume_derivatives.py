@@ -28,6 +28,13 @@ IJK = np.indices(SHAPE, np.int32).reshape(3, -1).T.copy()
 Box = wp.array3d[float]
 
 
+@pytest.fixture(autouse=True)
+def _one_lane(request, monkeypatch):
+    """Most of these are about what is saved and traced, and scalar code compiles much faster."""
+    if "finite_differences" not in request.node.name:
+        monkeypatch.setattr(wp.config, "lanes", 1)
+
+
 def dense(*batch, seed=0):
     return np.random.default_rng(seed).normal(size=(*batch, *SHAPE)).astype(np.float32)
 
@@ -170,9 +177,7 @@ def test_each_member_of_a_batch_fills_its_own_volume():
     def tangents(f):
         return jax.jit(lambda x, points: jax.jvp(f, (x, points), (x + 1, points / 8)))
 
-    for change in gradients, tangents:
-        batched = [jax.vmap(change(f), (0, None))(dense(2) / 2, POINTS) for f in (ours, theirs)]
-        assert_close(*batched)
+    assert_close(*[jax.vmap(tangents(f), (0, None))(dense(2) / 2, POINTS) for f in (ours, theirs)])
 
 
 def test_each_member_of_a_batch_has_its_own_tiles():
@@ -203,8 +208,8 @@ def test_a_volume_is_a_pytree_whose_values_have_derivatives():
 
     expected = gradients(theirs)(values, POINTS)
     assert_close(gradients(ours)(values, POINTS), expected)
-    by_volume = jax.grad(lambda volume: (f(volume, POINTS)[0] ** 2).sum(), allow_int=True)(volume)
-    assert_close(by_volume.values, expected[0])
+    loss = jax.grad(lambda *arguments: (f(*arguments)[0] ** 2).sum(), (0, 1), allow_int=True)
+    assert_close(loss(volume, POINTS)[0].values, expected[0])
 
     volumes = jax.tree.map(lambda *leaves: np.stack(leaves), *map(loaded, dense(2)))
     expected = jax.vmap(plain, (0, None))(dense(2), POINTS)

@@ -44,9 +44,10 @@ def test_each_type_keeps_what_is_stored_in_its_tiles(background):
     np.testing.assert_array_equal(looked_up(volume, ijk), values_at(known, plain, ijk), strict=True)
 
 
-def test_tiles_that_share_a_bucket_are_all_found():
-    rng = np.random.default_rng(0)
-    present, absent = rng.integers(-(2**31), 2**31, (2, 20_000, 3)).astype(np.int32)
+@pytest.mark.parametrize("reach", [2**31, 2**13, 2**9])
+def test_tiles_that_share_a_bucket_are_all_found(reach):
+    drawn = np.unique(np.random.default_rng(0).integers(-reach, reach, (41_000, 3)), axis=0)
+    present, absent = np.random.default_rng(1).permutation(drawn)[:40_000].reshape(2, -1, 3)
     volume = wp.Volume.allocate_by_voxels(ints(present), 1.0)
     assert indices(volume, in_order(present)).tolist() == list(range(20_000))
     assert (indices(volume, absent) == -1).all()

@@ -35,7 +35,6 @@ from treadle._library.volume_layout import (
     bucket_of,
     cell_in_box,
     place_in_tile,
-    place_in_upper_node,
     region_entry,
     share_node,
     tile_of,
@@ -86,10 +85,17 @@ def _find_box(voxels: Triples, mask: Integers, low: Integers, high: Integers):
             atomic_max(high, axis, voxels[tid()][axis] >> 3)
 
 
+@func
+def _place_in_upper_node(tile: vec3i):
+    """Of 27 bits: by lower node, and then by tile, each with z the fastest axis."""
+    lower = (tile[0] >> 4 & 31) << 10 | (tile[1] >> 4 & 31) << 5 | (tile[2] >> 4 & 31)
+    return lower << 12 | (tile[0] & 15) << 8 | (tile[1] & 15) << 4 | (tile[2] & 15)
+
+
 @kernel
 def _inner_keys(voxels: Triples, keys: Keys, order: Integers):
     voxel = voxels[tid()]
-    keys[tid()] = uint64(place_in_upper_node(tile_of(voxel))) << 9 | uint64(place_in_tile(voxel))
+    keys[tid()] = uint64(_place_in_upper_node(tile_of(voxel))) << 9 | uint64(place_in_tile(voxel))
     order[tid()] = tid()
 
 

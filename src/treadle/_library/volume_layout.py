@@ -89,13 +89,6 @@ def place_in_tile(voxel: Any) -> Any:
 
 
 @builtin
-def place_in_upper_node(tile: Any) -> Any:
-    """Of 27 bits: by lower node, and then by tile, each with z the fastest axis."""
-    lower = (tile[0] >> 4 & 31) << 10 | (tile[1] >> 4 & 31) << 5 | (tile[2] >> 4 & 31)
-    return lower << 12 | (tile[0] & 15) << 8 | (tile[1] & 15) << 4 | (tile[2] & 15)
-
-
-@builtin
 def share_node(a: Any, b: Any, shift: Any) -> Any:
     """Whether two tiles lie in one aligned cube that is `1 << shift` tiles wide."""
     return ((a[0] ^ b[0]) | (a[1] ^ b[1]) | (a[2] ^ b[2])) >> shift == 0
@@ -103,10 +96,12 @@ def share_node(a: Any, b: Any, shift: Any) -> Any:
 
 @builtin
 def _comes_after(a: Any, b: Any) -> Any:
-    answer = place_in_upper_node(a) > place_in_upper_node(b)
-    for axis in (2, 1, 0):
-        mine, theirs = a[axis] >> UPPER_SHIFT, b[axis] >> UPPER_SHIFT
-        answer = where(mine == theirs, answer, mine > theirs)
+    """The largest nodes in which they differ decide, by the first axis on which those do."""
+    within_upper = where(share_node(a, b, LOWER_SHIFT), int32(0), LOWER_SHIFT)
+    shift = where(share_node(a, b, UPPER_SHIFT), within_upper, UPPER_SHIFT)
+    answer = a[2] > b[2]
+    for axis in (1, 0):
+        answer = where((a[axis] ^ b[axis]) >> shift == 0, answer, a[axis] > b[axis])
     return answer
 
 
