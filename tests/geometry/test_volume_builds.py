@@ -6,10 +6,19 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from support.volumes import fill_at_random, in_order, indices, ints, looked_up, scattered
+from support.volumes import (
+    fill_at_random,
+    in_order,
+    indices,
+    ints,
+    looked_up,
+    one_lane_but,
+    scattered,
+)
 from treadle._library.handles import record_type
 from treadle._library.volume_layout import Voxels
 
+_lanes = one_lane_but("in_order")
 Volume = wp.Volume
 ORIGIN = [[0, 0, 0]]
 

@@ -16,6 +16,7 @@ from support.volumes import (
     inside_cells,
     ints,
     looked_up,
+    one_lane_but,
     sample,
     store,
 )
@@ -26,13 +27,7 @@ SHAPE, BACKGROUND = (9, 4, 3), 0.5
 POINTS = inside_cells(0, 40, -1, 3) + np.float32([6, 0, 0])
 IJK = np.indices(SHAPE, np.int32).reshape(3, -1).T.copy()
 Box = wp.array3d[float]
-
-
-@pytest.fixture(autouse=True)
-def _one_lane(request, monkeypatch):
-    """Most of these are about what is saved and traced, and scalar code compiles much faster."""
-    if "finite_differences" not in request.node.name:
-        monkeypatch.setattr(wp.config, "lanes", 1)
+_lanes = one_lane_but("finite_differences")
 
 
 def dense(*batch, seed=0):

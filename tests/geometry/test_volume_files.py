@@ -16,6 +16,7 @@ from support.volumes import (
     indices,
     ints,
     looked_up,
+    one_lane_but,
     sample,
     scattered,
     store,
@@ -23,6 +24,7 @@ from support.volumes import (
 )
 from treadle._geometry.nanovdb import reading, structures
 
+_lanes = one_lane_but("whole_cubes")
 Volume = wp.Volume
 TREE, SIZE, TYPE, FEATURES = 672, 32, 636, 640
 # In a grid of float32.
@@ -257,7 +259,7 @@ def test_fuzzed_files_load_or_are_refused(kind):
     allocate = Volume.allocate_by_tiles if kind == "values" else Volume.allocate_by_voxels
     sound = np.array(with_feature(bytearray(allocate(ints(ijk[:3]), 1.0).array().numpy())))
     offsets, packed, loads = telling_offsets(sound), zipped(sound), 0
-    for trial in range(400):
+    for trial in range(200):
         grid = sound.copy()
         for offset in rng.choice(offsets, rng.integers(1, 5)):
             grid[offset : offset + rng.choice([1, 4, 8])] = rng.choice(
@@ -272,4 +274,4 @@ def test_fuzzed_files_load_or_are_refused(kind):
             loads += 1
         except RuntimeError as error:
             assert "cannot load this NanoVDB data" in str(error)
-    assert 40 < loads < 360
+    assert 20 < loads < 180

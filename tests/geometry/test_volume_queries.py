@@ -19,6 +19,7 @@ from support.volumes import (
     interpolated,
     ints,
     looked_up,
+    one_lane_but,
     sample,
     scattered,
     slopes,
@@ -26,6 +27,7 @@ from support.volumes import (
     values_at,
 )
 
+_lanes = one_lane_but("bucket", "gradients[1.5", "index_grid", "own_stores", "wild")
 near_and_far = pytest.mark.parametrize("is_far", [False, True], ids=["box", "hashed"])
 
 

@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 import numpy as np
+import pytest
 
 import treadle as wp
 
@@ -43,6 +44,17 @@ def lookup_index(volume: wp.uint64, ijk: Coordinates, out: wp.array[int]):
 @wp.kernel
 def sample(volume: wp.uint64, points: Points, out: Floats):
     out[wp.tid()] = wp.volume_sample_f(volume, points[wp.tid()], LINEAR)
+
+
+def one_lane_but(*names):
+    """A fixture. Scalar code compiles much faster, and most tests are about other things."""
+
+    @pytest.fixture(autouse=True)
+    def fixture(request, monkeypatch):
+        if not any(name in request.node.name for name in names):
+            monkeypatch.setattr(wp.config, "lanes", 1)
+
+    return fixture
 
 
 def ints(values):

@@ -70,13 +70,14 @@ class VolumeFiles(VolumeStorage):
         numbers, code = self._map(), self._form.code
         if self._grids:
             header = reading.header_of(self._grids[0])
-            place: Any = reading.text_of(header["name"]), *header[["size", "index", "count"]].item()
+            name = reading.text_of(header["name"])
+            size, index, count = header[["size", "index", "count"]].item()
         else:
             is_known = self._stats or not self.device.is_capturing
             counts = self.get_active_stats()[1:] if is_known else [self._tile_room] * 3
-            place = "", writing.size_of(code, counts), 0, 1
+            name, size, index, count = "", writing.size_of(code, counts), 0, 1
         placing = vec3f(*numbers[18:]), mat33f(*numbers[:9])
-        return self.GridInfo(*place, GRID_TYPES[code].name, *placing)
+        return self.GridInfo(name, size, index, count, GRID_TYPES[code].name, *placing)
 
     @classmethod
     def load_from_nvdb(cls, file_or_buffer: Any, device: DeviceLike = None) -> Self:
