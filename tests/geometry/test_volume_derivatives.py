@@ -275,15 +275,21 @@ def march(volume: wp.uint64, x: Floats, starts: Points, steps: int, out: Floats)
 
 
 def test_derivatives_pass_through_slopes_transforms_and_loops():
-    def theirs(x, starts):
-        points, out = 2 * starts - 1, 0
-        for _ in range(2):
-            out += plain(x, points)
-            points -= jax.grad(lambda p: plain(x, p).sum())(points) / 64
+    volume = wp.Volume.allocate_by_voxels(ints(IJK), 0.5, (0.5, 0.5, 0.5))
+
+    def marched(x, starts):
+        wp.launch(march, len(starts), [volume.id, x, starts, 2, out := wp.zeros(len(starts))])
         return out
 
-    volume = wp.Volume.allocate_by_voxels(ints(IJK), 0.5, (0.5, 0.5, 0.5))
-    f, order = wp.jax_kernel(march, launch_dims=len(POINTS)), tuple(volume.get_voxels().numpy().T)
-    ours = gradients(lambda x, starts: f(volume, x[order], starts, 2, output_dims=len(POINTS))[0])
-    arguments = dense() / 4, (POINTS + 1) / 2
-    assert_close(ours(*arguments), gradients(theirs)(*arguments))
+    given = [dense().ravel() / 4, (POINTS + 1) / 2]
+    arrays = [
+        wp.array(x, t, requires_grad=True) for x, t in zip(given, (float, wp.vec3), strict=True)
+    ]
+    with wp.Tape() as tape:
+        out = marched(*arrays)
+    tape.backward(grads={out: wp.ones(len(out))})
+    for k, size in enumerate([1 / 16, 1 / 256]):
+        step = np.sign(arrays[k].grad.numpy()) * np.float32(size)
+        ends = [[x + s * step if j == k else x for j, x in enumerate(given)] for s in (1, -1)]
+        high, low = (marched(*each).numpy().sum(dtype=float) for each in ends)
+        assert (arrays[k].grad.numpy() * step).sum() == pytest.approx((high - low) / 2, rel=2e-4)

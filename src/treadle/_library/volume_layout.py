@@ -39,7 +39,6 @@ class Voxels:
     """Of the arrays of values it has only one, or none if it is an index grid."""
 
     KIND, NAME = 4, "Volume"
-    SHARED = "int32_values", "uint32_values", "int64_values"  # Users' kernels write these.
 
     counts: vec4i  # Of voxels, tiles, lower nodes and upper nodes.
     low: vec3i  # The box's first tile.
@@ -69,6 +68,7 @@ class Voxels:
 VALUES: dict[Any, str] = {
     field.type.dtype: name for name, field in Voxels._fields_.items() if name.endswith("_values")
 }
+Voxels.SHARED = tuple(VALUES.values())  # Users' kernels write these, so JAX's programs must know.
 
 
 @builtin
