@@ -33,6 +33,7 @@ TOPICS = {
     "Searching and geometry": "searching hash_grid nearest_image geometry",
     "Meshes and BVHs": "meshes",
     "Textures": "textures",
+    "Volumes": "volumes",
     "Derivatives": "custom_gradients",
     "Printing and checking": "diagnostics",
     "Tiles": "tiles",
@@ -43,10 +44,12 @@ TOPIC_OF = {key: topic for topic, keys in TOPICS.items() for key in keys.split()
 # The library's shorthands, as the page's key has them.
 SPELLINGS = {
     "C": "Composite",
+    "Data": "array",
     "Flat": "Vector | Quat",
     "M": "Matrix",
     "MeshArrays": "Mesh",
     "Point": "Vec3",
+    "Position": "Vec3",
     "Query": "HashGridQuery",
     "Row": "array[Scalar]",
     "V": "Vector",

@@ -60,6 +60,7 @@ ALIASES = {
     "MeshQueryAABBTiled": ("BvhQueryTiled", "The state of a block's search of a `Mesh`."),
 }
 VARIABLES = {"Float": "float", "Int": "int", "Scalar": "Number", "Query": "HashGridQuery"}
+VARIABLES |= {"Position": "vec3"}
 
 
 def python_type(scalar: Any) -> str:

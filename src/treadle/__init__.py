@@ -97,6 +97,7 @@ from treadle._geometry.textures import (
     TextureFilterMode,
     TextureResourceFlags,
 )
+from treadle._geometry.volume import Volume
 from treadle._jax.api import (
     JaxCallableGraphMode,
     JaxModulePreloadMode,
@@ -204,6 +205,7 @@ __all__ = [
     "TextureAddressMode",
     "TextureFilterMode",
     "TextureResourceFlags",
+    "Volume",
     "WarpCodegenAttributeError",
     "WarpCodegenError",
     "WarpCodegenIndexError",

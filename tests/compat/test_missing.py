@@ -8,7 +8,6 @@ import treadle as wp
 
 MISSING = [
     ("tile_fft", "this operation on tiles"),
-    ("volume_sample_f", "volumes"),
     ("GLTextureResource", "sharing textures with OpenGL"),
     ("indexedarray2d", "indexed arrays"),
     ("indexedfabricarray", "Fabric arrays"),

@@ -26,7 +26,7 @@ WITHOUT_SLOPES = """
 # These move numbers through memory. The tests of atomics, textures and tiles differentiate them.
 IN_MEMORY = ("atomic_", "texture_", "tile", "untile")
 # These take a resource, so its own tests differentiate them.
-WITH_RESOURCES = ("hash_grid_displacement", "bvh_", "mesh_")
+WITH_RESOURCES = ("hash_grid_displacement", "bvh_", "mesh_", "volume_")
 
 
 def is_sampled(entry, dtype):

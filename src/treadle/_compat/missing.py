@@ -9,7 +9,6 @@ from typing import NoReturn
 # What is missing, and patterns for the public names that belong to it. The first match counts.
 _MISSING = {
     "this operation on tiles": "tile_* Tile TileStack",
-    "volumes": "Volume volume_*",
     "sharing textures with OpenGL": "GLTextureResource",
     "indexed arrays": "indexedarray indexedarray[1-4]d",
     "Fabric arrays": "*fabricarray* FabricArray IndexedFabricArray",

@@ -50,6 +50,11 @@ def taking_resources(
 ) -> tuple[JaxLaunch, bool]:
     """`program` is the launch's, with its by-value parameters. Those that it gains are an id and
     the leaves of each resource that is `given`, and then the clock if it still uses the table."""
+    for layout in resolving.written_layouts(program):
+        raise TypeError(
+            f"kernel `{program.name}` writes to a {layout.NAME}, but JAX arrays cannot change; "
+            f"launch it in a `jax_callable` that makes the {layout.NAME}"
+        )
     roles = list(launch.roles)
     if given:
         pairs = ids_looked_up(program).items()

@@ -19,6 +19,7 @@ from treadle._library.prelude import PRELUDE
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.lookups import ids_looked_up, with_lookups_replaced
 from treadle._pipeline.memo import memoised
+from treadle._pipeline.program import INDIRECT
 from treadle._runtime import resources
 from treadle._runtime.calls import Call
 from treadle._runtime.deferred import Deferred
@@ -65,6 +66,23 @@ def taking_resources(
         return among(options)
 
     return with_lookups_replaced(program, [x for group in groups for x in group], replace)
+
+
+def _field_count(layout: Any) -> int:
+    return len(layout._fields_)
+
+
+@memoised
+def written_layouts(program: Program) -> tuple[Any, ...]:
+    """Of the resources whose arrays it may write through their ids."""
+    if INDIRECT not in program.all_written:
+        return ()
+    own, by_length = len(program.parameters), sorted(ids_looked_up(program), key=_field_count)
+    return tuple(
+        layout
+        for layout in {x.KIND: x for x in by_length}.values()
+        if any(k >= own for k in taking_resources(program, (layout,), frozenset()).written)
+    )
 
 
 @memoised

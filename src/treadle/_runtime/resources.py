@@ -193,8 +193,9 @@ class Resource(StandIn):
             )
         )
 
-    def __del__(self) -> None:
-        if hasattr(self, "_entry"):  # The constructor may have failed.
+    def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:
+        # The constructor may have failed. As Python exits, this module's names are gone.
+        if hasattr(self, "_entry") and not is_finalizing():
             if self._room:
                 before_writing(self._entry.on_host)
             self._entry.release()

@@ -66,11 +66,13 @@ class TapeRecorder(Recorder):
     def record(self, call: Call, is_differentiated: bool, is_claimable: bool) -> None:
         """Runs the launch."""
         call = self.with_host_data(call)
-        resolved, step = (
-            self._prepared(call, Derivative.SAVED)
-            if is_differentiated
-            else (call, self.step_for(call))
-        )
+        if is_differentiated:
+            resolved, step = self._prepared(call, Derivative.SAVED)
+        else:
+            resolved = call
+            if resolving.written_layouts(call.program):
+                resolved, _, _ = resolving.for_derivative(call, self.bound, takes_all_named=True)
+            step = self.step_for(resolved)
         written = [k for k in step.program.written if k in step.views]
         saves = self._saved(
             written_part(step, k) for k in written if self._reads.meet(resolved.values[k]._memory)

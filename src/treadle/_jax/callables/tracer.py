@@ -320,6 +320,8 @@ class _Tracer(Recorder):
         )
         if not ids_looked_up(call.program):
             return call
+        for layout in resolving.written_layouts(call.program):
+            self.refuse(f"it writes a `{layout.NAME}` from outside", has_side_effect=True)
         if self._clock is None:
             self._clock = self._unallocated((1,), uint64)
         program, values = (
