@@ -7,6 +7,7 @@ returns `Any`, the compiler is asked. The rest of the package is imported from w
 
 import ast
 import inspect
+import math
 import subprocess
 import sys
 import textwrap
@@ -125,6 +126,12 @@ class Text(str):
     __repr__ = str.__str__
 
 
+def spelt_default(value: Any) -> Any:
+    if value in _types.SCALAR_TYPES:
+        return Text(value.__name__)
+    return Text("...") if value == math.inf else value
+
+
 def signature_of(builtin: Any, signature: inspect.Signature, annotations: dict[str, Any]) -> str:
     types = [spelt(annotations[name]) for name in signature.parameters]
     result = spelt(annotations["return"])
@@ -133,9 +140,7 @@ def signature_of(builtin: Any, signature: inspect.Signature, annotations: dict[s
     parameters = [
         each.replace(
             annotation=Text(type),
-            default=Text(each.default.__name__)
-            if each.default in _types.SCALAR_TYPES
-            else each.default,
+            default=spelt_default(each.default),
         )
         for each, type in zip(signature.parameters.values(), types, strict=True)
     ]

@@ -46,6 +46,7 @@ from treadle._geometry.textures import Texture3D as Texture3D
 from treadle._geometry.textures import TextureAddressMode as TextureAddressMode
 from treadle._geometry.textures import TextureFilterMode as TextureFilterMode
 from treadle._geometry.textures import TextureResourceFlags as TextureResourceFlags
+from treadle._geometry.volume import Volume as Volume
 from treadle._compat.errors import WarpCodegenAttributeError as WarpCodegenAttributeError
 from treadle._compat.errors import WarpCodegenError as WarpCodegenError
 from treadle._compat.errors import WarpCodegenIndexError as WarpCodegenIndexError
@@ -519,7 +520,8 @@ def mesh_query_point_sign_winding_number(
     """As `mesh_query_point_no_sign`. The point is inside if its winding number is over `threshold`.
 
     That suits meshes with holes or overlaps. Faces are summed in clusters where those are more than
-    `accuracy` radii away. Without `support_winding_number`, the sign is `mesh_query_point`'s.
+    `accuracy` times their size away. Without `support_winding_number`, the sign is that of
+    `mesh_query_point`.
     """
 
 @typing.overload
@@ -537,7 +539,8 @@ def mesh_query_point_sign_winding_number(
     """As `mesh_query_point_no_sign`. The point is inside if its winding number is over `threshold`.
 
     That suits meshes with holes or overlaps. Faces are summed in clusters where those are more than
-    `accuracy` radii away. Without `support_winding_number`, the sign is `mesh_query_point`'s.
+    `accuracy` times their size away. Without `support_winding_number`, the sign is that of
+    `mesh_query_point`.
     """
 
 def bvh_query_aabb(id: int, low: vec3, high: vec3, root: int = -1) -> BvhQuery:
@@ -550,7 +553,7 @@ def bvh_query_aabb(id: int, low: vec3, high: vec3, root: int = -1) -> BvhQuery:
 def bvh_query_capsule(id: int, start: vec3, dir: vec3, radius: float, root: int = -1) -> BvhQuery:
     """As `bvh_query_ray`, with each box grown by `radius` on every side."""
 
-def bvh_query_next(query: BvhQuery, index: int, max_dist: float = inf) -> bool:
+def bvh_query_next(query: BvhQuery, index: int, max_dist: float = ...) -> bool:
     """Set `index` to a search's next item, and say whether there was one.
 
     A ray passes over boxes that it enters after `t = max_dist`, which may fall from call to call.
@@ -1999,6 +2002,84 @@ def vector(*args: Any, length: Any = None, dtype: Any = None) -> Any:
 
 def velocity_at_point(qd: spatial_vector, r: vec3) -> vec3:
     """The linear velocity at the offset `r` on a body whose twist is `qd`."""
+
+def volume_index_to_world(id: int, uvw: vec3) -> vec3:
+    """Where a point of a `Volume`'s index space lies in the world."""
+
+def volume_index_to_world_dir(id: int, uvw: vec3) -> vec3:
+    """As `volume_index_to_world`, without the translation. The result is not normalised."""
+
+def volume_lookup(id: int, i: int, j: int, k: int, dtype: Any) -> Any:
+    """The value of a `Volume`'s voxel, or its background. `dtype` must be the volume's."""
+
+def volume_lookup_f(id: int, i: int, j: int, k: int) -> float:
+    """`volume_lookup` for a volume of float32."""
+
+def volume_lookup_i(id: int, i: int, j: int, k: int) -> int:
+    """`volume_lookup` for a volume of int32."""
+
+def volume_lookup_index(id: int, i: int, j: int, k: int) -> int:
+    """A voxel's index, which is its row in `Volume.get_voxels()`, or -1 if it has none."""
+
+def volume_lookup_v(id: int, i: int, j: int, k: int) -> vec3:
+    """`volume_lookup` for a volume of vec3."""
+
+def volume_sample(id: int, uvw: vec3, sampling_mode: int, dtype: Any) -> Any:
+    """A `Volume`'s value at a point of its index space. `dtype` must be the volume's.
+
+    `Volume.CLOSEST` takes the nearest voxel, with halves rounded away from zero. `Volume.LINEAR`
+    interpolates the eight round the point, and is only for floats.
+    """
+
+def volume_sample_f(id: int, uvw: vec3, sampling_mode: int) -> float:
+    """`volume_sample` for a volume of float32."""
+
+def volume_sample_grad(id: int, uvw: vec3, sampling_mode: int, grad: Any, dtype: Any) -> Any:
+    """As `volume_sample`, and sets `grad` to the gradient in index space.
+
+    That is a 3-vector for scalars, and for vectors a matrix with a row for each component. It is
+    zero for `Volume.CLOSEST`. On a face between cells it is that of the cell on the positive side.
+    """
+
+def volume_sample_grad_f(id: int, uvw: vec3, sampling_mode: int, grad: vec3) -> float:
+    """`volume_sample_grad` for a volume of float32."""
+
+def volume_sample_grad_index(
+    id: int, uvw: vec3, sampling_mode: int, voxel_data: array[Any, Any], background: Any, grad: Any
+) -> Any:
+    """As `volume_sample_index`, and sets `grad` as `volume_sample_grad` does."""
+
+def volume_sample_i(id: int, uvw: vec3) -> int:
+    """The value of the nearest voxel, in a volume of int32."""
+
+def volume_sample_index(
+    id: int, uvw: vec3, sampling_mode: int, voxel_data: array[Any, Any], background: Any
+) -> Any:
+    """As `volume_sample`, but a voxel's value is `voxel_data[its index]`, or else `background`."""
+
+def volume_sample_v(id: int, uvw: vec3, sampling_mode: int) -> vec3:
+    """`volume_sample` for a volume of vec3."""
+
+def volume_store(id: int, i: int, j: int, k: int, value: Any) -> None:
+    """Set a voxel to a value of the volume's type. Outside the volume's tiles it does nothing."""
+
+def volume_store_f(id: int, i: int, j: int, k: int, value: float) -> None:
+    """`volume_store` for a volume of float32."""
+
+def volume_store_i(id: int, i: int, j: int, k: int, value: int) -> None:
+    """`volume_store` for a volume of int32."""
+
+def volume_store_v(id: int, i: int, j: int, k: int, value: vec3) -> None:
+    """`volume_store` for a volume of vec3."""
+
+def volume_voxel_count(id: int) -> int:
+    """How many of a `Volume`'s voxels have an index, as of its last build."""
+
+def volume_world_to_index(id: int, xyz: vec3) -> vec3:
+    """Where a point of the world lies in a `Volume`'s index space."""
+
+def volume_world_to_index_dir(id: int, xyz: vec3) -> vec3:
+    """As `volume_world_to_index`, without the translation. The result is not normalised."""
 
 def where(cond: object, value_if_true: T, value_if_false: T) -> T:
     """One of two values of the same type. Unlike `x if cond else y`, both are evaluated."""

@@ -1,6 +1,8 @@
 """A mesh follows its user's arrays, and bad or extreme input is refused or survived."""
 
 import gc
+import threading
+import time
 import weakref
 
 import numpy as np
@@ -205,3 +207,28 @@ def test_the_deepest_tree_fits_the_stack():
     assert 70 < height < layout.DEEPEST
     assert hits_of(mesh, [[1, 0, 0]], [[-1, 1, 0]])["result"]
     assert nearest_to(mesh, scattered(16, size=0.5))["result"].all()
+
+
+@wp.kernel
+def read_slowly(id: wp.uint64, flags: Ints, out: Floats):
+    points = wp.mesh_get(id).points
+    flags[0] = 1
+    for _ in range(40):
+        for point in points:
+            out[0] = wp.sin(out[0]) + point.z
+    flags[0] = 2
+
+
+def test_points_outlive_their_mesh_while_another_thread_reads_them():
+    mesh, flags = mesh_from(np.ones((50_000, 3)), [0, 1, 2]), wp.zeros(1, int)
+    memory, progress = weakref.ref(mesh.points._memory), flags.numpy()
+    reader = threading.Thread(
+        target=wp.launch, args=(read_slowly, 1, [mesh.id, flags, wp.zeros(1)])
+    )
+    reader.start()
+    while reader.is_alive() and not progress[0]:
+        time.sleep(0.001)
+    del mesh
+    assert memory() is not None or progress[0] == 2
+    reader.join()
+    assert memory() is None and progress[0] == 2

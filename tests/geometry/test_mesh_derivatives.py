@@ -1,5 +1,9 @@
 """Meshes on a tape and under JAX: as ids, as values, and built inside a callable."""
 
+import subprocess
+import sys
+from pathlib import Path
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -221,3 +225,34 @@ def test_a_level_set_is_differentiated_through_its_mesh():
     found, slope = jax.jvp(reach, [0.7], [1.0])
     np.testing.assert_allclose(found, 0.7, atol=0.03)
     np.testing.assert_allclose(slope, (reach(0.7002) - reach(0.6998)) / 0.0004, atol=0.005)
+
+
+def test_a_captured_tape_follows_the_points_but_refuses_another_array():
+    mesh, starts = mesh_from(*meshes.sheet(2)), vectors([[0.3, 0.4, 5]], requires_grad=True)
+    down, out = vectors([[0, 0, -1]]), wp.zeros(1, requires_grad=True)
+    with wp.ScopedCapture() as capture:
+        with wp.Tape() as tape:
+            mesh.refit()
+            wp.launch(depths, 1, [mesh.id, starts, down, out])
+        tape.backward(out)
+    mesh.points.numpy()[:, 2] = 2 * mesh.points.numpy()[:, 0]
+    wp.capture_launch(capture.graph)
+    np.testing.assert_allclose(starts.grad.numpy(), [[-2, 0, 1]], atol=1e-6)
+    mesh.points = wp.clone(mesh.points)
+    with pytest.raises(RuntimeError, match="has been given other `points` since this graph"):
+        wp.capture_launch(capture.graph)
+
+
+def test_a_process_that_gave_jax_an_id_exits():
+    script = """if True:
+        import jax, numpy as np, treadle as wp
+        from support import meshes
+        mesh, x = meshes.mesh_from(*meshes.torus()), meshes.scattered(4)
+        call = jax.jit(lambda x: wp.jax_kernel(meshes.depths)(mesh.id, x, -x))
+        call(x)
+    """
+    folder = Path(meshes.__file__).parents[1]
+    run = subprocess.run(
+        [sys.executable, "-c", script], cwd=folder, capture_output=True, timeout=120
+    )
+    assert (run.returncode, run.stderr) == (0, b"")

@@ -8,7 +8,7 @@ from benchmarks.workloads.gradients import Gradient
 # These are left to `make test-programs`.
 SLOW_TO_COMPILE = [
     workload.name
-    for section in ("training", "irregular", "scatter-sizes")
+    for section in ("training", "irregular", "scatter-sizes", "meshes", "large-mesh")
     for workload in SECTIONS[section]
 ]
 

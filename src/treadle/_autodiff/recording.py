@@ -83,7 +83,7 @@ def _outermost(region: Region, loads: Set[Instr], activity: Activity) -> Iterato
 
 
 def _entries(site: Instr) -> list[tuple[Instr | Value, Sequence[Value]]]:
-    """The key of each of a site's logs, and what goes in it. Those that nothing reads are pruned."""
+    """The key of each of a site's logs, and what goes in it. One that is not read is pruned."""
     return [(x, [x]) for x in site.results] if site.regions else [(site, site.results)]
 
 

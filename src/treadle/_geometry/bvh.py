@@ -156,7 +156,7 @@ def _fit_leaf(slots: Any, number: Any, item: Any, boxes: Any) -> None:
 def _fit_blocks(
     slots: Slots, nodes: Integers, starts: Integers, count: int32, lowers: Points, uppers: Points
 ):
-    fitting.for_leaves(slots, count, tid(), _fit_leaf, (lowers, uppers))
+    fitting.for_leaves(slots, count, tid(), lowers, _fit_leaf, (lowers, uppers))
     fitting.for_nodes(slots, nodes, starts, tid(), fitting.join_boxes, 0)
 
 

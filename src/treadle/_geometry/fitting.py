@@ -15,6 +15,7 @@ from typing import Any
 from treadle._frontend import builtin
 from treadle._kernel import Kernel, kernel
 from treadle._launch import launch_beside
+from treadle._library.arrays import zeros
 from treadle._library.meshes.layout import (
     END,
     INFINITY,
@@ -25,7 +26,7 @@ from treadle._library.meshes.layout import (
     greater,
     lesser,
 )
-from treadle._library.primitives import cast, min, tid
+from treadle._library.primitives import cast, min, prefetch, tid
 from treadle._types import int32, uint32
 from treadle._types.named import vec3
 
@@ -47,12 +48,20 @@ def task_of(first: Any, last: Any, count: Any) -> Any:
 
 
 @builtin
-def for_leaves(slots: Any, count: Any, task: Any, visit: Any, data: Any) -> None:
-    """Calls `visit(slots, number, item, data)` for each leaf in a task of the first tier."""
-    for k in range(task << _BLOCK_BITS, min((task + 1) << _BLOCK_BITS, count)):
-        number = 2 * uint32(k) + 1
-        number += uint32(slots[number][END] != k)
-        visit(slots, number, ~slots[number][LINK], data)
+def for_leaves(slots: Any, count: Any, task: Any, by_item: Any, visit: Any, data: Any) -> None:
+    """Calls `visit(slots, number, item, data)` for each leaf in a task of the first tier.
+
+    That will read the array `by_item` in no order, so all its elements are asked for first.
+    """
+    numbers, items = zeros(1 << _BLOCK_BITS, uint32), zeros(1 << _BLOCK_BITS, int32)
+    start = task << _BLOCK_BITS
+    length = min(count - start, 1 << _BLOCK_BITS)
+    for k in range(length):
+        number = 2 * uint32(start + k) + 1
+        number += uint32(slots[number][END] != start + k)
+        numbers[k], items[k] = number, prefetch(by_item, ~slots[number][LINK])
+    for k in range(length):
+        visit(slots, numbers[k], items[k], data)
 
 
 @builtin

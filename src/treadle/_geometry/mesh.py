@@ -12,6 +12,7 @@ from treadle._geometry import fitting, trees
 from treadle._geometry.bvh import Hierarchy, check_options
 from treadle._kernel import kernel
 from treadle._launch import launch_beside
+from treadle._library.custom_gradients import stop_gradient
 from treadle._library.handles import arrays_of, raise_unless
 from treadle._library.matrices import outer
 from treadle._library.meshes.faces import MeshArrays
@@ -22,8 +23,10 @@ from treadle._library.meshes.layout import (
     Points,
     Slots,
     Tree,
+    at_vertices,
     box_in,
     box_round,
+    faces_of,
     fixed_corners,
     mesh_of,
     moments_in,
@@ -42,11 +45,11 @@ _BAD_INDEX = "face {0} of a Mesh has the index {1}, but there are {2} points"
 
 @builtin
 def _checked_corners(mesh: Any, face: Any) -> Any:
-    for k in range(3):
-        vertex = mesh.indices[3 * uint32(face) + uint32(k)]
+    vertices = faces_of(mesh)[uint32(face)]
+    for vertex in vertices:
         is_known = uint32(vertex) < uint32(mesh.points.shape[0])
         raise_unless(is_known, "IndexError", _BAD_INDEX, face, vertex, mesh.point_count)
-    return fixed_corners(mesh, face)
+    return stop_gradient(at_vertices(mesh.points, vertices))
 
 
 # These go by the id, so that a graph uses the points that the mesh has when it is replayed.
@@ -64,7 +67,8 @@ def _fit_leaf(slots: Any, number: Any, face: Any, mesh: Any) -> None:
 
 @kernel
 def _fit_blocks(slots: Slots, nodes: Integers, starts: Integers, count: int32, id: uint64):
-    fitting.for_leaves(slots, count, tid(), _fit_leaf, mesh_of(id))
+    mesh = mesh_of(id)
+    fitting.for_leaves(slots, count, tid(), faces_of(mesh), _fit_leaf, mesh)
     fitting.for_nodes(slots, nodes, starts, tid(), fitting.join_boxes, 0)
 
 
@@ -97,7 +101,8 @@ def _join_sums(slots: Any, number: Any, left: Any, moments: Any) -> None:
 def _sum_blocks(
     slots: Slots, nodes: Integers, starts: Integers, count: int32, moments: AllMoments, id: uint64
 ):
-    fitting.for_leaves(slots, count, tid(), _sum_leaf, (mesh_of(id), moments))
+    mesh = mesh_of(id)
+    fitting.for_leaves(slots, count, tid(), faces_of(mesh), _sum_leaf, (mesh, moments))
     fitting.for_nodes(slots, nodes, starts, tid(), _join_sums, moments)
 
 

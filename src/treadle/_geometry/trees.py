@@ -1,4 +1,4 @@
-"""Gives the tree of `_library/meshes/layout.py` its shape, with a thread for each slot.
+"""Gives the tree of `_library/meshes/layout.py` its shape, with a thread for each split.
 
 No thread waits for another, since the shape follows from the sorted keys alone (Karras, 2012).
 """
@@ -18,7 +18,7 @@ from treadle._geometry import fitting
 from treadle._kernel import kernel
 from treadle._launch import launch_beside
 from treadle._library.atomics import atomic_max, atomic_min
-from treadle._library.meshes.layout import Integers, Points, Slots, count_before, run_of, slot_with
+from treadle._library.meshes.layout import END, LINK, ROOT, Integers, Points, Slots, count_before
 from treadle._library.primitives import bit_count, cast, isfinite, max, min, tid, where
 from treadle._types import ArrayType, float32, int32, uint32, uint64
 from treadle._types.named import vec3
@@ -27,6 +27,8 @@ _Keys: Any = ArrayType(uint64, 1)
 # Of a cell's number along each axis. A group takes the upper half of a key.
 _BITS_ALONE, _BITS_IN_GROUPS = 21, 10
 _HEIGHT_BITS = 7
+# Most runs end within this many splits, which lanes load side by side. The others search the keys.
+_NEAR = 32
 
 
 @builtin
@@ -86,60 +88,78 @@ def _difference(keys: Any, i: Any, j: Any) -> Any:
     return bits, where(bits == 0, i ^ j, 0)
 
 
-@builtin
-def _is_less(a: Any, b: Any) -> Any:
-    return (a[0] < b[0]) | ((a[0] == b[0]) & (a[1] < b[1]))
+@kernel
+def _find_heights(keys: _Keys, count: int32, heights: Integers):
+    """For each split, the highest bit in which its two sides differ. A parent's is higher, and so
+    is the padding at each end."""
+    split = tid() - _NEAR
+    heights[tid()] = 1 << _HEIGHT_BITS
+    if (split >= 0) & (split < count - 1):
+        bits, places = _difference(keys, split, split + 1)
+        below = bits | uint64(places)
+        for shift in (1, 2, 4, 8, 16, 32):
+            below |= below >> shift
+        heights[tid()] = int32(bit_count(below)) + where(bits == 0, 0, 32)
 
 
 @builtin
-def _far_end(keys: Any, count: Any, near: Any, step: Any) -> Any:
-    """From `near`, the last position that has more in common with it than the one behind it has."""
-    behind, room = _difference(keys, near, near - step), where(step > 0, count - 1 - near, near)
-    reach, stride, is_growing = int32(0), int32(1), True
-    while stride > 0:
-        there = near + step * min(reach + stride, room)
-        is_within = (reach + stride <= room) & _is_less(_difference(keys, near, there), behind)
-        reach += where(is_within, stride, 0)
-        is_growing &= is_within
-        stride = where(is_growing, stride << 1, stride >> 1)
-    return near + step * reach
-
-
-@builtin
-def _split(keys: Any, first: Any, last: Any) -> Any:
-    """The last position that is like `first` in the highest bit at which the run differs."""
-    low, high = first, last
-    while high - low > 1:
-        middle = (low + high) >> 1
-        is_left = _is_less(_difference(keys, middle, first), _difference(keys, middle, last))
-        low, high = where(is_left, middle, low), where(is_left, high, middle)
-    return low
-
-
-@builtin
-def _height(keys: Any, split: Any) -> Any:
-    """Which bit the items on the two sides of a split first differ in. A parent's is higher."""
-    bits, places = _difference(keys, split, split + 1)
-    below = bits | uint64(places)
-    for shift in (1, 2, 4, 8, 16, 32):
-        below |= below >> shift
-    return int32(bit_count(below)) + where(bits == 0, 0, 32)
+def _near_reach(heights: Any, at: Any, step: Any) -> Any:
+    reach, is_lower = int32(0), True
+    for distance in range(1, _NEAR + 1):
+        is_lower &= heights[at + step * distance] < heights[at]
+        reach += int32(is_lower)
+    return reach
 
 
 @kernel
-def _link_slots(
-    keys: _Keys, order: Integers, count: int32, slots: Slots, turns: Integers, nodes: Integers
+def _find_near_reaches(heights: Integers, before: Integers, after: Integers):
+    """How many splits in a row, on each side of one, are lower than it, up to `_NEAR`."""
+    before[tid()] = _near_reach(heights, tid() + _NEAR, -1)
+    after[tid()] = _near_reach(heights, tid() + _NEAR, 1)
+
+
+@builtin
+def _whole_reach(keys: Any, count: Any, split: Any, step: Any, reach: Any) -> Any:
+    if reach < _NEAR:
+        return reach
+    near = split + int32(step > 0)
+    room, stride, is_growing = where(step > 0, count - 1 - near, near), int32(_NEAR), True
+    own_bits, own_places = _difference(keys, split, split + 1)
+    while stride > 0:
+        bits, places = _difference(keys, near, near + step * min(reach + stride, room))
+        is_within = (bits < own_bits) | ((bits == own_bits) & (places < own_places))
+        is_within &= reach + stride <= room
+        reach += where(is_within, stride, 0)
+        is_growing &= is_within
+        stride = where(is_growing, stride << 1, stride >> 1)
+    return reach
+
+
+@kernel
+def _link_nodes(
+    heights: Integers,
+    keys: _Keys,
+    order: Integers,
+    count: int32,
+    slots: Slots,
+    turns: Integers,
+    nodes: Integers,
 ):
-    number, end = tid() + 1, count - 1
-    if number > 1:
-        end = _far_end(keys, count, ((number + 1) >> 1) - 1, 2 * (number & 1) - 1)
-    first, last = run_of(number, end)
-    link = ~order[first]
-    if first < last:
-        split = _split(keys, first, last)
-        turn = fitting.task_of(first, last, count) << _HEIGHT_BITS | _height(keys, split)
-        link, turns[split], nodes[split] = 2 * split + 2, turn, number
-    slots[number] = slot_with(vec3(), vec3(), link, end)
+    """`turns` and `nodes` come holding the near reaches."""
+    split = tid()
+    first = split - _whole_reach(keys, count, split, -1, turns[split])
+    last = split + 1 + _whole_reach(keys, count, split, 1, nodes[split])
+    left = 2 * split + 2
+    slots[left][END], slots[left + 1][END] = first, last
+    if first == split:
+        slots[left][LINK] = ~order[split]
+    if last == split + 1:
+        slots[left + 1][LINK] = ~order[split + 1]
+    # Its parent is the lower of the two splits that bound its run.
+    is_left_child = heights[last + _NEAR] < heights[first - 1 + _NEAR]
+    number = where(is_left_child, 2 * last + 2, 2 * first + 1)
+    slots[number][LINK], nodes[split] = left, number
+    turns[split] = fitting.task_of(first, last, count) << _HEIGHT_BITS | heights[split + _NEAR]
 
 
 @kernel
@@ -166,7 +186,14 @@ def link(centres: array, groups: array | None, tree: Mapping[str, Any]) -> None:
     radix_sort_pairs(keys, order, count, end_bit=3 * _BITS_ALONE if groups is None else None)
     if groups is not None:
         launch_beside(_find_groups, count, [keys, tree["groups"]])
-    launch_beside(_link_slots, 2 * count - 1, [keys, order, count, tree["slots"], turns, nodes])
+    heights = moves.scratch((count + 2 * _NEAR,), np.int32, device=device)
+    launch_beside(_find_heights, len(heights), [keys, count, heights])
+    launch_beside(_find_near_reaches, count - 1, [heights, turns, nodes])
+    # A lone item is the root. Otherwise some node sets the link again.
+    moves.fill(tree["slots"]._memory[ROOT, LINK :: END - LINK], [~0, count - 1])
+    launch_beside(
+        _link_nodes, count - 1, [heights, keys, order, count, tree["slots"], turns, nodes]
+    )
 
     tasks = sum(fitting.tiers(count))
     radix_sort_pairs(turns, nodes, count - 1, end_bit=tasks.bit_length() + _HEIGHT_BITS)

@@ -19,7 +19,7 @@ from treadle._frontend.values import (
 )
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
-from treadle._ir.builder import Builder
+from treadle._ir.builder import ZERO, Builder
 from treadle._ir.nodes import Const, Value
 from treadle._ir.scalars import I32, I64
 from treadle._library.factories import extent
@@ -74,6 +74,16 @@ def array(caller: Caller, ptr: Any, shape: Any, dtype: Any) -> Any:
 def internal_array(caller: Caller, ptr: Any, length: Any, dtype: Any) -> Any:
     """As `array`, for Treadle's own memory, which overlaps no argument."""
     return _dense_array(caller.builder, ptr, [integer_index(caller.builder, length)], dtype, None)
+
+
+@intrinsic
+def in_groups(caller: Caller, whole: Any, count: int, dtype: Any) -> Any:
+    """A dense array with one axis, as one whose elements each hold `count` of its own."""
+    builder, type, step = caller.builder, _array_type(dtype, 1), Const(I32, count)
+    length = builder.apply(op.DIV, builder.shape(whole.value, 0), step)
+    return Typed(
+        type, builder.emit(ops.WINDOW, [whole.value, ZERO, length, step], part_types(type))
+    )
 
 
 def _dense_array(

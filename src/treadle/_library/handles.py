@@ -59,10 +59,12 @@ def record_type(layout: Any) -> Any:
     return struct(type(f"{layout.__name__}Record", (), {"__annotations__": annotations}))
 
 
+@functools.cache
 def arrays_of(layout: Any) -> dict[str, ArrayType]:
     return {name: f.type for name, f in layout._fields_.items() if isinstance(f.type, ArrayType)}
 
 
+@functools.cache
 def shared_arrays(layout: Any) -> list[str]:
     floats = [name for name, type in arrays_of(layout).items() if type.dtype._numpy_.kind == "f"]
     return list(getattr(layout, "SHARED", floats))

@@ -43,6 +43,7 @@ class Address:
         )
         # Whether even the cells of inactive lanes are there, and no other group's.
         self.is_private = is_local and not self._moving
+        self.is_local = is_local
         self.step = self._find_step()
 
     def component(self, k: int, size: int) -> "Address":
@@ -156,6 +157,20 @@ class Address:
         start = one.body.value(f"ptrtoint ptr {shared} to i64")
         sums = [one.binary("add", I64, start, w.lane(I64, own, k)) for k in range(w.lanes)]
         return [one.body.value(f"inttoptr i64 {each} to ptr") for each in sums]
+
+    def in_local_arrays(self, mask: str | None) -> list[str]:
+        """Each lane's pointer, by 32-bit sums. An inactive lane gets a spare cell on the stack."""
+        w, one, step = self._w, self._one, self._base.spread.step or 0
+        offsets = self.as_offsets()
+        if mask is not None:
+            spare = one.body.value(f"ptrtoint ptr {w.body.reserve(w.lanes * step + 8)} to i64")
+            distance = one.cast("trunc", I64, one.binary("sub", I64, spare, self._base.text), I32)
+            offsets = w.select(I32, mask, offsets, w.splat(I32, distance))
+        start = self._scalar([])
+        return [
+            one.advance(one.advance(start, k * step), one.cast("sext", I32, offset, I64))
+            for k, offset in enumerate(w.scalars(I32, offsets))
+        ]
 
     def as_integers(self) -> str:
         """Each lane's address, as a vector of i64."""

@@ -24,7 +24,7 @@ class Scattered:
             pointers = self._evenly(address.first(), spacing)
             return [w.from_scalars(type, [self._one.load(type, pointer) for pointer in pointers])]
         if count == 1 and self._goes_lane_by_lane(address):
-            pointers = address.in_each_lane(mask)
+            pointers = (address.in_local_arrays if address.is_local else address.in_each_lane)(mask)
             return [w.from_scalars(type, [self._one.load(type, pointer) for pointer in pointers])]
         if count == 1 or w.lanes < BLOCK:
             return [self._gather(address, type, k * type.size, mask) for k in range(count)]
@@ -45,10 +45,11 @@ class Scattered:
         w, count = self._w, len(vectors)
         if count == 1 and self._goes_lane_by_lane(address):
             (value,) = vectors
-            if mask is not None:
+            if mask is not None and not address.is_local:
                 last = w.splat(type, w.lane(type, value, w.last_lane(mask)))
                 value = w.select(type, mask, value, last)
-            for lane, pointer in enumerate(address.in_each_lane(mask)):
+            pointers = (address.in_local_arrays if address.is_local else address.in_each_lane)(mask)
+            for lane, pointer in enumerate(pointers):
                 self._one.store(type, w.lane(type, value, lane), pointer)
             return
         if count == 1 or w.lanes < BLOCK:

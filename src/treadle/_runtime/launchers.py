@@ -143,7 +143,7 @@ class _Holding:
         if loans.active and INDIRECT in program.all_written:
             loans.settle_all()
         try:
-            launcher.launch(dim, arguments, extra, *stream)
+            sharing.run(launcher.launch, dim, arguments, extra, *stream)
         finally:
             if self._stores_arrays:
                 hold_arguments(program, arguments)

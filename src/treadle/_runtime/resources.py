@@ -32,6 +32,21 @@ class Members(NamedTuple):
         return [self.record, *[each for each in self.arrays.values() if each is not None]]
 
 
+class Borrowings(NamedTuple):
+    """The arrays that a resource had from its user when a graph took them as arguments."""
+
+    resource: "Resource"
+    arrays: dict[str, array | None]
+
+    def check(self) -> None:
+        now = self.resource._current().arrays
+        for name in (name for name, then in self.arrays.items() if now[name] is not then):
+            raise RuntimeError(
+                f"{self.resource!r} has been given other `{name}` since this graph captured a tape "
+                "that uses it; copy into the array that it had instead, or capture again"
+            )
+
+
 class Resource(StandIn):
     """A subclass builds between `_room_for` and `_publish`, and says `_lengths_in_use`.
 
@@ -41,6 +56,7 @@ class Resource(StandIn):
 
     LAYOUT: ClassVar[Any]
     _leaves: tuple[Any, ...] | None = None
+    _changed_in: Any = None  # A weak reference to the last capture that lent it another array.
 
     def __init__(self, device: Device, constants: tuple[Any, ...], **fixed: Any) -> None:
         """`constants` are the subclass's arguments that make an empty one like this."""
@@ -74,7 +90,19 @@ class Resource(StandIn):
         if capture:
             members: Members = capture.bound.get(self, self._members)
             return members
-        return self._named_by(self._entry.record) if self.device.is_cpu else self._members
+        if self.device.is_cpu:
+            return self._named_by(self._entry.record)
+        if self._changed_in is None or self.device.is_capturing:
+            return self._members  # Asking a GPU means waiting for it.
+        return self._named_by(moves.on_host(self._entry.record, "finding a resource's arrays"))
+
+    def _expect_same_arrays(self) -> None:
+        """For a graph that takes its arrays as arguments, unless that itself assigns them."""
+        names = getattr(self.LAYOUT, "LENGTHS", ())
+        capture = self.device._taker() if names and not recording.is_symbolic() else None
+        if capture and not (self._changed_in and self._changed_in() is capture):
+            arrays = self._current().arrays
+            capture.keep(Borrowings(self, {name: arrays[name] for name in names}))
 
     def _named_by(self, record: Memory) -> Members:
         """A graph may have built in arrays that have been replaced since it was captured."""
@@ -127,11 +155,13 @@ class Resource(StandIn):
             self._set(members, **{name: array_word(distance, len(memory)) if len(memory) else 0})
 
     def _adopt(self, members: Members) -> None:
-        is_captured = self.device._taker() is not None
+        capture = self.device._taker()
         for name, old in self._members.arrays.items():
             new = members.arrays[name]
             # A borrowed array can come back only by a graph, so one each frame does not pile up.
-            kept = [old, new] if is_captured else [old] if name in self._room else []
+            if capture and old is not new and name not in self._room:
+                self._changed_in = weakref.ref(capture)
+            kept = [old, new] if capture else [old] if name in self._room else []
             for each in kept if old is not new else ():
                 if each is not None and not any(each is x for x in self._outgrown):
                     self._outgrown.append(each)

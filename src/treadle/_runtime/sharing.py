@@ -6,8 +6,8 @@ A kernel may reach it both through an id and as an argument, so launches ask wha
 import bisect
 import functools
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from treadle._arrays.memory import Memory, bounds
 
@@ -21,17 +21,31 @@ class _Index(NamedTuple):
 _by_owner: dict[int, Sequence[Memory]] = {}
 _versions = itertools.count(1)
 _version = 0
+# For each launch that is under way, what has ceased to be shared since it began.
+_running: dict[int, list[Sequence[Memory]]] = {}
 
 
 def share(owner: int, memories: Sequence[Memory]) -> None:
     """Replaces all that `owner` shares. Finalisers call it, so it takes no lock."""
     global _version
+    for kept in list(_running.values()):
+        kept.append(_by_owner.get(owner, ()))
     if memories:
         _by_owner[owner] = memories
     elif _by_owner.pop(owner, None) is None:
         return
     _version = next(_versions)
     _index.cache_clear()
+
+
+def run(launch: Callable[..., object], *arguments: Any) -> None:
+    """Another thread may meanwhile drop an array that the kernel has found, so it is kept."""
+    kept: list[Sequence[Memory]] = []
+    try:
+        _running[id(kept)] = kept
+        launch(*arguments)
+    finally:
+        _running.pop(id(kept), None)
 
 
 @functools.lru_cache(maxsize=1)

@@ -34,7 +34,7 @@ _LAST_NUMBER = 2**29 - 1
 # Each process has its own, so that an id from another is unlikely to name anything here. But the
 # ids that are made while JAX traces must repeat, or its programs would never be found in its cache.
 _BASE, _BASE_IN_TRACES = random.SystemRandom().randrange(2**29 // RECORDS) * RECORDS, 2**30
-_SMALLEST_BLOCK = 4096
+_SMALLEST_BLOCK, _HUGE_PAGE = 4096, 2 << 20
 
 _unused_ids = iter(range(RECORDS, 2 * RECORDS))
 _recycled_ids: deque[int] = deque()
@@ -175,8 +175,9 @@ def _map(size: int) -> mmap.mmap:
     except OSError as error:
         raise MemoryError(f"cannot allocate {size:,} bytes: {error.strerror}") from None
     # Queries jump about, and would miss the TLB at each step. Not every system has huge pages.
-    with contextlib.suppress(OSError):
-        mapping.madvise(mmap.MADV_HUGEPAGE)
+    if size >= _HUGE_PAGE:
+        with contextlib.suppress(OSError):
+            mapping.madvise(mmap.MADV_HUGEPAGE)
     return mapping
 
 

@@ -15,10 +15,10 @@ from treadle._devices import loans, recording, streams
 from treadle._devices.devices import Device, DeviceLike, Gpu, get_device
 from treadle._devices.streams import Stream
 from treadle._pipeline.program import INDIRECT
-from treadle._runtime import read_only
+from treadle._runtime import read_only, sharing
 from treadle._runtime.calls import Call
 from treadle._runtime.launchers import Assumptions, assumptions_of
-from treadle._runtime.resources import Resource
+from treadle._runtime.resources import Borrowings, Resource
 from treadle._scopes import Scope, Undo
 from treadle._trace import native
 from treadle._trace.addresses import view_of
@@ -57,6 +57,7 @@ class Graph:
         # For each launch that follows addresses.
         self._assumed: list[tuple[Call, Assumptions]] = []
         self._resources: list[Resource] = []  # Those that it builds.
+        self._borrowings: list[Borrowings] = []  # Of those that it takes as arguments.
         self._compiled: Any = None
         self._is_imaginary = False
 
@@ -91,6 +92,8 @@ class Graph:
     def _before_replay(self) -> None:
         for call, then in self._assumed:
             _check_assumptions(call, then)
+        for each in self._borrowings:
+            each.check()
         if loans.active and (self._resources or self.device.is_cuda):  # Otherwise the runner does.
             loans.settle(self._written)
         for resource in self._resources:
@@ -155,6 +158,7 @@ class _GraphRecorder(Recorder):
         graph = self.graph
         graph._steps, graph._kept = inspected("a capture", self.trace()), self.kept
         graph._resources = list({id(x): x for x in self.kept if isinstance(x, Resource)}.values())
+        graph._borrowings = [x for x in self.kept if isinstance(x, Borrowings)]
         return graph
 
 
@@ -296,9 +300,11 @@ def capture_launch(graph: Graph, stream: Stream | None = None) -> None:
             return _include(graph, capture)
     if graph._compiled is None:
         graph._lower()
-    if graph._assumed or graph._resources:
+    if graph._assumed or graph._resources or graph._borrowings:
         graph._before_replay()
-    graph._compiled.run()
+        sharing.run(graph._compiled.run)
+    else:
+        graph._compiled.run()
 
 
 def _launch_on_gpu(graph: Graph, stream: Stream) -> None:

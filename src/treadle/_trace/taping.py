@@ -110,6 +110,8 @@ class TapeRecorder(Recorder):
         assert call.kernel
         resolved, chosen, left = resolving.for_derivative(call, self.bound, takes_all_named=True)
         self.kept += *chosen, *left
+        for resource in chosen:
+            resource._expect_same_arrays()
         derivable = resolved
         if (folded := blocks.to_differentiate(call)) is not call:
             derivable, _, _ = resolving.for_derivative(folded, self.bound, takes_all_named=True)

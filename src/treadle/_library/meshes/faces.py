@@ -4,7 +4,7 @@ from typing import Any
 
 from treadle._frontend import builtin
 from treadle._library.handles import raise_unless
-from treadle._library.meshes.layout import Integers, Points, corners, mesh_of
+from treadle._library.meshes.layout import Integers, Points, at_vertices, corners, faces_of, mesh_of
 from treadle._library.vectors import cross, normalize
 from treadle._types import float32, int32, struct, uint32, uint64
 from treadle._types.named import vec3
@@ -60,8 +60,7 @@ def mesh_eval_velocity(id: uint64, face: int32, bary_u: float32, bary_v: float32
     mesh = _with_face(id, face)
     if mesh.velocities.shape[0] == 0:
         return vec3()
-    mesh.points = mesh.velocities
-    return _blend(*corners(mesh, face), bary_u, bary_v)
+    return _blend(*at_vertices(mesh.velocities, faces_of(mesh)[face]), bary_u, bary_v)
 
 
 @builtin

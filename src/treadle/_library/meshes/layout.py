@@ -13,15 +13,17 @@ import math
 from typing import Any
 
 from treadle._frontend import builtin
+from treadle._library.arrays import in_groups
 from treadle._library.custom_gradients import stop_gradient
 from treadle._library.handles import raise_unless, resource
 from treadle._library.primitives import cast, where
 from treadle._types import ArrayType, float32, int32, struct, uint32, uint64, vector
-from treadle._types.named import mat33, vec3
+from treadle._types.named import mat33, vec3, vec3i
 
 __all__ = ["bvh_get_group_root", "mesh_get_bvh", "mesh_get_group_root"]
 
 Slot: Any = vector(8, int32)
+_Pair: Any = vector(16, int32)
 # The bits of a run of faces' summed vector area, and of its first moment about the box's centre.
 Moments: Any = vector(12, int32)
 Slots: Any = ArrayType(Slot, 1)
@@ -135,10 +137,27 @@ def first_slot(tree: Any, root: int32) -> Any:
 
 
 @builtin
+def children(slots: Any, link: Any) -> Any:
+    """Both slots, for one address and one check."""
+    pair, left, right = in_groups(slots, 2, _Pair)[uint32(link) >> 1], Slot(), Slot()
+    for k in range(8):
+        left[k], right[k] = pair[k], pair[k + 8]
+    return left, right
+
+
+@builtin
+def faces_of(mesh: Any) -> Any:
+    return in_groups(mesh.indices, 3, vec3i)
+
+
+@builtin
+def at_vertices(values: Any, vertices: Any) -> Any:
+    return values[uint32(vertices.x)], values[uint32(vertices.y)], values[uint32(vertices.z)]
+
+
+@builtin
 def corners(mesh: Any, face: Any) -> Any:
-    first = 3 * uint32(face)
-    a, b, c = mesh.indices[first], mesh.indices[first + 1], mesh.indices[first + 2]
-    return mesh.points[uint32(a)], mesh.points[uint32(b)], mesh.points[uint32(c)]
+    return at_vertices(mesh.points, faces_of(mesh)[uint32(face)])
 
 
 @builtin

@@ -10,8 +10,11 @@ from treadle._library.meshes.layout import (
     END,
     LINK,
     box_in,
+    children,
+    faces_of,
     first_slot,
     fixed_corners,
+    run_of,
     slot_after,
 )
 from treadle._library.primitives import lane_min, max, prefetch, where
@@ -20,7 +23,11 @@ from treadle._types import float32, int32, struct, uint32
 NO_FACE = -1
 # In place of a link. Slot 0 is unused, and slot 1 is no left child.
 _NEXT, _DONE = 0, 1
-_MOST_QUARRELS, _FEW_ITEMS = 4, 256
+# Lanes part once they have disagreed this often at nodes with over this share of the items.
+_MOST_QUARRELS, _LARGE_SHARE = 2, 64
+# Apart, a lane puts faces by, so that more lanes have one when they are tested. It keeps up to this
+# many, and waits up to this many steps if it has found nothing yet to prune by.
+_MOST_WAITING, _PATIENCE = 4, 4
 
 
 @struct
@@ -57,11 +64,15 @@ class _Best:
 
 
 @builtin
-def _consider(best: InOut[Any], mesh: Any, face: Any, probe: Any, of_face: Any) -> Any:
+def _consider(best: InOut[Any], mesh: Any, face: Any, probe: Any, of_face: Any) -> None:
     score = of_face(probe, *fixed_corners(mesh, face))
     is_better = (score < best.score) | ((score == best.score) & (face < best.face))
     best = where(is_better, _Best(score, face), best)
-    return is_better
+
+
+@builtin
+def _bound(best: Any, takes_any: Any) -> Any:
+    return where(takes_any & (best.face != NO_FACE), math.nan, best.score)
 
 
 @builtin
@@ -70,29 +81,38 @@ def _in_any_lane(condition: Any) -> Any:
 
 
 @builtin
-def _together(best: InOut[Any], mesh: Any, first: Any, probe: Any, tests: Any, stack: Any) -> Any:
+def _prefetched(mesh: Any, link: Any) -> Any:
+    """Most of a search's time goes on cache misses, so each starts before the boxes are tested."""
+    return where(link < 0, link, prefetch(mesh.slots, max(link, 0)))
+
+
+@builtin
+def _prefetched_with_face(mesh: Any, link: Any) -> Any:
+    return where(link < 0, ~prefetch(faces_of(mesh), max(~link, 0)), _prefetched(mesh, link))
+
+
+@builtin
+def _together(best: InOut[Any], mesh: Any, start: Any, probe: Any, tests: Any, stack: Any) -> Any:
     """Lanes go wherever any of them needs to, so that each load serves all. Says if they finished.
 
-    They give up if they keep wanting to go different ways, high in the tree.
+    They give up if they want to go different ways high in the tree.
     """
-    (of_box, of_face, takes_any), (links, scores) = tests, stack
-    link, depth, quarrels = first, uint32(0), int32(0)
+    (of_box, of_face, takes_any), (links, scores), (link, count) = tests, stack, start
+    depth, quarrels = uint32(0), int32(0)
     while (link != _DONE) & (quarrels < _MOST_QUARRELS):
         bound = _bound(best, takes_any)
         if link > _DONE:
-            left, right = mesh.slots[uint32(link)], mesh.slots[uint32(link + 1)]
+            left, right = children(mesh.slots, link)
+            to_left = _prefetched_with_face(mesh, left[LINK])
+            to_right = _prefetched_with_face(mesh, right[LINK])
             left_score, right_score = of_box(probe, *box_in(left)), of_box(probe, *box_in(right))
             has_left, has_right = left_score <= bound, right_score <= bound
-            left_link, right_link = (
-                _ahead_or_face(mesh, left[LINK]),
-                _ahead_or_face(mesh, right[LINK]),
-            )
             prefers_left = has_left & ~(right_score < left_score)
             goes_left, needs_right = _in_any_lane(prefers_left), _in_any_lane(has_right)
-            if right[END] - left[END] > _FEW_ITEMS:
+            if right[END] - left[END] > count // _LARGE_SHARE:
                 quarrels += int32(goes_left & _in_any_lane(has_right & ~prefers_left))
-            link = where(goes_left, left_link, where(needs_right, right_link, _NEXT))
-            links[depth] = where(goes_left, right_link, left_link)
+            link = where(goes_left, to_left, where(needs_right, to_right, _NEXT))
+            links[depth] = where(goes_left, to_right, to_left)
             scores[depth] = where(goes_left, right_score, left_score)
             depth += uint32(needs_right & _in_any_lane(has_left))
         else:
@@ -109,46 +129,36 @@ def _together(best: InOut[Any], mesh: Any, first: Any, probe: Any, tests: Any, s
 
 
 @builtin
-def _bound(best: Any, takes_any: Any) -> Any:
-    return where(takes_any & (best.face != NO_FACE), math.nan, best.score)
-
-
-@builtin
-def _apart(best: InOut[Any], mesh: Any, first: Any, probe: Any, tests: Any, stack: Any) -> None:
-    (of_box, of_face, takes_any), (links, scores) = tests, stack
-    link, depth = first, uint32(0)
-    # LOOP
-    while link != _DONE:
+def _apart(best: InOut[Any], mesh: Any, link: Any, probe: Any, tests: Any, stack: Any) -> None:
+    """Each lane goes its own way, nearer child first."""
+    (of_box, of_face, takes_any), (links, scores), depth = tests, stack, uint32(0)
+    waiting, count, steps = zeros(_MOST_WAITING, int32), uint32(0), uint32(0)
+    while (link != _DONE) | (count > 0):
         bound = _bound(best, takes_any)
         if link > _DONE:
-            left, right = mesh.slots[uint32(link)], mesh.slots[uint32(link + 1)]
-            left_link, right_link = _ahead(mesh, left[LINK]), _ahead(mesh, right[LINK])
+            left, right = children(mesh.slots, link)
+            to_left, to_right = _prefetched(mesh, left[LINK]), _prefetched(mesh, right[LINK])
             left_score, right_score = of_box(probe, *box_in(left)), of_box(probe, *box_in(right))
             has_left, has_right = left_score <= bound, right_score <= bound
             goes_left = has_left & ~(right_score < left_score)
-            link = where(goes_left, left_link, where(has_right, right_link, _NEXT))
-            links[depth] = where(goes_left, right_link, left_link)
+            link = where(goes_left, to_left, where(has_right, to_right, _NEXT))
+            links[depth] = where(goes_left, to_right, to_left)
             scores[depth] = where(goes_left, right_score, left_score)
             depth += uint32(has_left & has_right)
         if link < 0:
-            _consider(best, mesh, ~link, probe, of_face)
-            link, bound = int32(_NEXT), _bound(best, takes_any)
+            waiting[count] = prefetch(faces_of(mesh), ~link)
+            link, count = int32(_NEXT), count + 1
         if link == _NEXT:
             link = int32(_DONE)
             if depth > 0:
                 depth -= 1
                 link = where(scores[depth] <= bound, links[depth], _NEXT)
-    # END
-
-
-@builtin
-def _ahead(mesh: Any, link: Any) -> Any:
-    return where(link < 0, link, prefetch(mesh.slots, max(link, 0)))
-
-
-@builtin
-def _ahead_or_face(mesh: Any, link: Any) -> Any:
-    return where(prefetch(mesh.indices, 3 * max(~link, 0)) < 0, _NEXT, _ahead(mesh, link))
+        steps += 1
+        is_impatient = (count > 0) & (best.face == NO_FACE) & (steps % _PATIENCE == 0)
+        if _in_any_lane((count == _MOST_WAITING) | is_impatient) | ~_in_any_lane(link != _DONE):
+            while count > 0:
+                count -= 1
+                _consider(best, mesh, waiting[count], probe, of_face)
 
 
 @builtin
@@ -161,8 +171,9 @@ def best_face(
     that no face in the box is under. So the result depends on neither the tree nor the route.
     """
     stack, tests = (zeros(DEEPEST, int32), zeros(DEEPEST, float32)), (of_box, of_face, takes_any)
-    best, top = _Best(limit, NO_FACE), mesh.slots[uint32(first_slot(mesh, root))]
-    first = where(mesh.count > 0, top[LINK], _DONE)
-    if not _together(best, mesh, first, probe, tests, stack):
-        _apart(best, mesh, first, probe, tests, stack)
+    best, number = _Best(limit, NO_FACE), first_slot(mesh, root)
+    top = mesh.slots[uint32(number)]
+    link, (first, last) = where(mesh.count > 0, top[LINK], _DONE), run_of(number, top[END])
+    if not _together(best, mesh, (link, last - first), probe, tests, stack):
+        _apart(best, mesh, link, probe, tests, stack)
     return best.face, best.score
