@@ -38,6 +38,14 @@ def test_fit_recovers_the_materials_with_the_same_bits_on_any_threads(tmp_path):
     assert share_in_colour(picture) > 0.01
 
 
+def test_a_mesh_is_fitted_to_depth_images(tmp_path):
+    output, picture = run_quick("fit_mesh", tmp_path)
+    first, *_, last = map(float, re.findall(r"depths off by (\S+)", output))
+    assert first > 0.5 and last < 0.02
+    assert float(re.search(r"a vertex is (\S+) from", output)[1]) < 0.02
+    assert share_in_colour(picture) > 0.05
+
+
 def test_mpm_learns_to_hit_the_target_and_is_drawn(tmp_path):
     output, picture = run_quick("mpm", tmp_path)
     first, *_, last = map(float, re.findall(r"misses by (\S+) mm", output))

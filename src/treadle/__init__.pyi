@@ -556,7 +556,8 @@ def bvh_query_capsule(id: int, start: vec3, dir: vec3, radius: float, root: int 
 def bvh_query_next(query: BvhQuery, index: int, max_dist: float = ...) -> bool:
     """Set `index` to a search's next item, and say whether there was one.
 
-    A ray passes over boxes that it enters after `t = max_dist`, which may fall from call to call.
+    A ray must enter a box before `t = max_dist`, and a capsule no later. That may fall from call
+    to call, but not rise.
     """
 
 def bvh_query_ray(id: int, start: vec3, dir: vec3, root: int = -1) -> BvhQuery:

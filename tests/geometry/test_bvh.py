@@ -95,7 +95,9 @@ def test_touching_counts_and_a_nan_touches_nothing():
     assert found(tree, 3, BOX, *everything).tolist() == [[1, 0, 1]]
     assert found(tree, 3, BOX, [[1, 1, 1]], [[2, 2, 2]]).tolist() == [[1, 0, 0]]
     assert found(tree, 3, SPHERE, [[1.25, 1, 0]], [[0, 0, 0]]).tolist() == [[1, 0, 0]]
-    starts, dirs = [[1, 0, 3.25], [1.5, 0, 3], [np.nan, 0, 2]], [[0, -0.0, -3]] + [[0, 0, -20]] * 2
+    starts, dirs = [[1, 0, 3], [1.5, 0, 3], [np.nan, 0, 2]], [[0, -0.0, -3]] + [[0, 0, -20]] * 2
+    for kind, height, count in (RAY, 3.25, 0), (CAPSULE, 3.5, 1):
+        assert found(tree, 3, kind, [[0.5, 0.5, height]], [[0, 0, -3]]).sum() == count
     assert found(tree, 3, RAY, starts, dirs).tolist() == [[1, 0, 0], [0, 0, 1], [0, 0, 0]]
 
 

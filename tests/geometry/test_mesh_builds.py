@@ -141,6 +141,7 @@ def test_mistakes_are_explained():
         (RuntimeError, r"`uppers`.*\(16,\)", lambda: wp.Bvh(points, points[:3])),
         (ValueError, "Unknown BVH constructor 'best'", lambda: tree.rebuild("best")),
         (ValueError, "leaf_size must be", lambda: wp.Bvh(points, points, leaf_size=0)),
+        (RuntimeError, '"cubql"', lambda: wp.Mesh(points, indices, None, True, "cubql")),
         (ValueError, "is the id of a Bvh, but this needs a Mesh", lambda: depth(tree)),
         (ValueError, "not the id of a live Mesh", lambda: depth(wp.HashGrid(1, 1, 1))),
     ]:

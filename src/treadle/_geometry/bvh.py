@@ -128,17 +128,17 @@ class Hierarchy(Resource):
         self.groups = None if groups is None else self._checked("groups", groups, int32, count)
 
 
-def check_options(constructor: Any, leaf_size: Any, leaf_size_name: str) -> None:
-    """There is one builder, and no result depends on it. So these are only checked."""
-    if (
-        constructor is not None
-        and str(getattr(constructor, "name", constructor)).lower() not in _CONSTRUCTORS
-    ):
-        raise ValueError(
-            f"Unknown BVH constructor {constructor!r}; use None, or one of {_CONSTRUCTORS}"
-        )
+def check_options(constructor: Any, leaf_size: Any, **unsupported_by_cubql: bool) -> None:
+    """There is one builder, so these change nothing. What Warp refuses is refused here too, so that
+    a program which runs here also runs there."""
+    if constructor is not None and constructor not in _CONSTRUCTORS:
+        known = ", ".join(_CONSTRUCTORS)
+        raise ValueError(f"Unknown BVH constructor {constructor!r}; use None, or one of {known}")
     if leaf_size is not None and operator.index(leaf_size) < 1:
-        raise ValueError(f"{leaf_size_name} must be greater than or equal to 1, not {leaf_size}")
+        raise ValueError(f"the leaf_size must be greater than or equal to 1, not {leaf_size}")
+    for name, is_given in unsupported_by_cubql.items():
+        if is_given and constructor == "cubql":
+            raise RuntimeError(f'`{name}` is not supported with the constructor "cubql"; use None')
 
 
 @kernel
@@ -187,7 +187,7 @@ class Bvh(Hierarchy):
         groups: array | None = None,
         leaf_size: int = 1,
     ) -> None:
-        check_options(constructor, leaf_size, "leaf_size")
+        check_options(constructor, leaf_size, groups=groups is not None)
         self.lowers, self.uppers = self._checked("lowers", lowers, vec3), uppers
         self._start(lowers.device, is_mesh=False)
         self._take_items(len(lowers), groups)
@@ -214,7 +214,7 @@ class Bvh(Hierarchy):
 
     def rebuild(self, constructor: Any = None) -> None:
         """As `refit`, with a new shape. Queries are then faster if the items have moved far."""
-        check_options(constructor, None, "leaf_size")
+        check_options(constructor, None)
         self._check_boxes()
         self._build({})
 

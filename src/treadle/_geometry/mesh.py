@@ -137,7 +137,8 @@ class Mesh(Hierarchy):
         bvh_leaf_size: int | None = None,
         groups: array | None = None,
     ) -> None:
-        check_options(bvh_constructor, bvh_leaf_size, "bvh_leaf_size")
+        extras = {"groups": groups is not None, "support_winding_number": support_winding_number}
+        check_options(bvh_constructor, bvh_leaf_size, **extras)
         self._start(self._checked("points", points, vec3).device, is_mesh=True)
         if len(self._checked("indices", indices, int32)) % 3:
             raise RuntimeError(

@@ -38,7 +38,7 @@ __all__ = [
     "mesh_query_sphere",
 ]
 
-_BOX, _RAY, _SPHERE = range(3)
+_BOX, _SPHERE, _RAY, _CAPSULE = range(4)
 # More than the rounding of a ray's distance to a side, so that one which only touches still counts.
 _SLACK = 2.0**-21
 
@@ -92,12 +92,13 @@ def _touches(probe: Any, low: Any, high: Any) -> Any:
     if shape.kind == _BOX:
         for k in range(3):
             is_touched &= (low[k] <= shape.second[k]) & (shape.first[k] <= high[k])
-    elif shape.kind == _RAY:
+    elif shape.kind == _SPHERE:
+        is_touched &= square_to_box(shape.first, low, high) <= shape.radius * shape.radius
+    else:
         margin = vec3(shape.radius)
         enters, leaves = span_in_box(shape.first, shape.second, low - margin, high + margin)
         is_touched &= (enters * (1.0 - _SLACK) <= lesser(leaves, max_dist)) & (enters < INFINITY)
-    else:
-        is_touched &= square_to_box(shape.first, low, high) <= shape.radius * shape.radius
+        is_touched &= (shape.kind == _CAPSULE) | (enters < max_dist) | (enters == 0.0)
     return is_touched
 
 
@@ -122,7 +123,7 @@ def bvh_query_capsule(
     id: uint64, start: vec3, dir: vec3, radius: float32, root: int32 = -1
 ) -> BvhQuery:
     """As `bvh_query_ray`, with each box grown by `radius` on every side."""
-    return _begin(resource(id, Tree), root, _RAY, start, 1.0 / dir, radius)
+    return _begin(resource(id, Tree), root, _CAPSULE, start, 1.0 / dir, radius)
 
 
 @builtin
@@ -137,7 +138,8 @@ def bvh_query_next(
 ) -> bool:
     """Set `index` to a search's next item, and say whether there was one.
 
-    A ray passes over boxes that it enters after `t = max_dist`, which may fall from call to call.
+    A ray must enter a box before `t = max_dist`, and a capsule no later. That may fall from call
+    to call, but not rise.
     """
     item = next_item(query._slots, query._walk, (query._shape, stop_gradient(max_dist)), _touches)
     if item >= 0:
