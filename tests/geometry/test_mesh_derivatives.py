@@ -138,12 +138,13 @@ def test_a_pullback_refuses_a_bare_id_whose_mesh_has_changed(change):
         jax.block_until_ready(pullback(out))
 
 
-def test_a_write_to_the_points_waits_for_a_program_that_has_the_id():
+@pytest.mark.parametrize("through_numpy", [False, True])
+def test_a_write_to_the_points_comes_after_a_program_that_has_the_id(through_numpy):
     mesh, call, large = mesh_from(POINTS, FACES), wp.jax_kernel(depths), np.eye(700, dtype="f4")
     slow = jax.jit(lambda x: call(mesh.id, STARTS * (x @ x @ x @ x)[0, 0], DIRS)[0])
-    expected = np.array(slow(large))
+    view, expected = mesh.points.numpy(), np.array(slow(large))
     later = slow(large)
-    mesh.points.fill_(0.0)
+    view.fill(0) if through_numpy else mesh.points.fill_(0.0)
     assert_same(later, expected)
 
 

@@ -7,7 +7,8 @@ SIDE = 24
 SCENE = """<mujoco>
   <asset>
     <mesh name="wedge" vertex="0 0 0  .5 0 0  0 .5 0  0 0 .5  .4 .4 .4"/>
-    <texture name="checks" type="2d" builtin="checker" rgb1="1 0 0" rgb2="0 0 1" width="8" height="8"/>
+    <texture name="checks" type="2d" builtin="checker" rgb1="1 0 0" rgb2="0 0 1"
+      width="8" height="8"/>
     <material name="floor" texture="checks" texrepeat="2 2"/>
   </asset>
   <worldbody>

@@ -22,8 +22,11 @@ def table_loan(programs: Iterable[Program]) -> Loan | None:
     if not looking:
         return None
     table = handle_table.address(), handle_table.address() + len(handle_table.memory)
-    is_shared = any(x.indirection and x.indirection.in_resources for x in looking)
-    return Loan([table], _wait_for_programs, of_resources=is_shared)
+    return Loan([table], _wait_for_programs, of_resources=reach_shared_arrays(looking))
+
+
+def reach_shared_arrays(programs: Iterable[Program]) -> bool:
+    return any(x.indirection and x.indirection.in_resources for x in programs)
 
 
 def _wait_for_programs() -> None:

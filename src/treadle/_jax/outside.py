@@ -9,7 +9,7 @@ it against that reading, so a backward pass cannot see a later build than its fo
 """
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +29,7 @@ from treadle._jax.signature import Role
 from treadle._kernel import Kernel, kernel
 from treadle._library import tid
 from treadle._library.handles import builds_so_far
+from treadle._pipeline import Program
 from treadle._types import ArrayType, scalar_from_numpy, uint32, uint64
 
 read_p: Any = Primitive("treadle_read_outside")
@@ -37,6 +38,7 @@ read_p: Any = Primitive("treadle_read_outside")
 @dataclass(frozen=True, repr=False)
 class _Clock:
     unexportable: str | None
+    reads_shared_arrays: bool
 
     def __repr__(self) -> str:
         return "the table's clock"
@@ -59,13 +61,16 @@ def read(function: str, memory: Memory, operands: Sequence[Any]) -> Any:
     )
 
 
-def read_clock(function: str, fixes_id: bool, operands: Sequence[Any]) -> Any:
-    """As two 32-bit words. `fixes_id` says whether the program holds an id as a constant."""
+def read_clock(
+    function: str, fixes_id: bool, programs: Iterable[Program], operands: Sequence[Any]
+) -> Any:
+    """As two 32-bit words. `fixes_id` says whether the `programs` get an id as a constant."""
     problem = (
         f"`{function}` holds the id of a resource such as a HashGrid, which means nothing in "
         "another process; pass the object itself in place of its id, and the export carries it"
     )
-    return read_p.bind(_after(operands), source=_Clock(problem if fixes_id else None))
+    clock = _Clock(problem if fixes_id else None, lending.reach_shared_arrays(programs))
+    return read_p.bind(_after(operands), source=clock)
 
 
 def _after(operands: Sequence[Any]) -> Any:
@@ -104,10 +109,12 @@ def _launched(reader: Kernel, length: int, *operands: Any) -> list[Any]:
 
 
 def lower(is_on_cpu: bool, context: Any, after: Any, *, source: _Array | _Clock) -> Any:
-    if source.unexportable and context.module_context.lowering_parameters.for_export:
+    is_exported = context.module_context.lowering_parameters.for_export
+    if source.unexportable and is_exported:
         raise NotImplementedError(source.unexportable)
     if isinstance(source, _Array):
         context.module_context.add_keepalive((source.memory, lending.lent(bounds(source.memory))))
+    if isinstance(source, _Array) or (source.reads_shared_arrays and not is_exported):
         # XLA runs a CPU program that has a host callback within the call, if its inputs are ready.
         # So even a write through NumPy, which nothing can make wait, comes after this read.
         context.module_context.add_host_callback(lambda: ())

@@ -80,4 +80,4 @@ def clock_for(program: Program, values: Sequence[Any], operands: Sequence[Any]) 
         given = [values[k] for k in ids.parameters if not isinstance(values[k], Resource)]
         is_fixed |= any(id in resources.alive for id in ids.constants)
         is_fixed |= any(not isinstance(value, jax.core.Tracer) for value in given)
-    return outside.read_clock(program.name, is_fixed, operands)
+    return outside.read_clock(program.name, is_fixed, [program], operands)

@@ -233,7 +233,8 @@ def _run_trace(whole: TracedFunction, made: Recording, *operands: Any) -> list[A
     function = whole.only_for(tuple(x in written or x not in values for x in whole.results))
     for buffer in function.arguments:
         if buffer is made.clock:
-            values[buffer] = outside.read_clock(function.name, made.fixes_id, given)
+            programs = [launch.program for launch in function.launches]
+            values[buffer] = outside.read_clock(function.name, made.fixes_id, programs, given)
         elif buffer in made.outside:
             values[buffer] = outside.read(function.name, made.outside[buffer], given)
     results = call.bind(function, [values[buffer] for buffer in function.arguments])
