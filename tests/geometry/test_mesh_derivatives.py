@@ -173,6 +173,19 @@ def test_a_callable_may_move_a_mesh_from_outside_and_leaves_its_points_alone():
     assert_same(meshes.hits_of(mesh, STARTS, DIRS)["t"], expected[1])
 
 
+def test_a_mesh_that_escapes_from_a_callable_refuses_to_be_used():
+    made = []
+
+    def function(points: Points, out: Floats):
+        made.append(wp.Mesh(points, INDICES))
+        wp.launch(depths, 40, [made[-1].id, vectors(STARTS), vectors(DIRS), out])
+
+    wp.jax_callable(function, output_dims=40)(POINTS)
+    for use in made[-1].refit, made[-1].rebuild, lambda: meshes.hits_of(made[-1], STARTS, DIRS):
+        with pytest.raises(RuntimeError, match="inside a `jax_callable`"):
+            use()
+
+
 @wp.kernel
 def attract(tree: wp.uint64, x: Points, out: Floats):
     i = wp.tid()

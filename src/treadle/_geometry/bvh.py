@@ -45,6 +45,9 @@ class Hierarchy(Resource):
 
     def _start(self, device: Device, is_mesh: bool) -> None:
         super().__init__(device, (is_mesh,), is_mesh=is_mesh)
+        self._is_from_trace = recording.is_symbolic()
+        if self._is_from_trace:
+            self._entry.mark_moved()
 
     @classmethod
     def _blank(cls, constants: tuple[Any, ...]) -> Self:
@@ -83,6 +86,11 @@ class Hierarchy(Resource):
     def _changing(self, what: str) -> Any:
         """A tape sees the work inside as one step, which passes on no derivative."""
         self._refuse_if_jax_value()
+        if self._is_from_trace and not recording.is_symbolic():
+            raise RuntimeError(
+                f"{self!r} was made inside a `jax_callable`, whose arrays hold no values outside "
+                "it; make another"
+            )
         own = self._current()
         changed = [own.record, *[own.arrays[k] for k in self._lengths()]]
         name = f"a {what} of a `{type(self).__name__}`"
