@@ -18,13 +18,15 @@ EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=
 
 # Whole programs, which take long to compile: examples, benchmarks, and a sample from each fuzzer.
 PROGRAMS := tests/test_examples.py tests/test_benchmark_programs.py tests/fuzz/test_fuzzer.py \
-	tests/host_fuzz tests/schedule_fuzz
+	tests/host_fuzz tests/schedule_fuzz tests/debugging/test_examples_have_no_races.py
+GEOMETRY := tests/geometry \
+	$(patsubst %,tests/gpu/test_%.py,meshes surfaces_and_boxes textures volumes)
 
 test: lint native standin
-	$(BIN)/python -m pytest -n auto $(addprefix --ignore=,$(PROGRAMS) tests/geometry) $(ARGS)
+	$(BIN)/python -m pytest -n auto $(addprefix --ignore=,$(PROGRAMS) $(GEOMETRY)) $(ARGS)
 
 test-geometry: $(VENV)/.extra-dev native standin
-	$(BIN)/python -m pytest -n auto tests/geometry $(ARGS)
+	$(BIN)/python -m pytest -n auto $(GEOMETRY) $(ARGS)
 
 test-programs: $(VENV)/.extra-dev native standin
 	$(BIN)/python -m pytest -n auto $(PROGRAMS) $(ARGS)

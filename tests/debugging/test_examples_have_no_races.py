@@ -19,6 +19,12 @@ def diffusion(example):
         return example.denoise(example.step_with_kernels, *example.problem(12), steps=2)
 
 
+def fit_mesh(example):
+    (points, faces), cameras = example.ball(3), example.cameras_along(np.ones((1, 3)))
+    render = wp.jax_callable(example.render, output_dims=(1, 8, 8))
+    return render(points, faces.ravel(), cameras)
+
+
 def waves(example):
     pulse = example.bump(32, example.SOURCE, 0.05)
     solver = partial(example.solve, steps=45, pad=example.with_walls)
@@ -29,6 +35,7 @@ RUNS = {
     "cloth": cloth,
     "diffusion": diffusion,
     "fit_cloth": lambda example: list(example.fit(resolution=3, steps=4, iterations=2)),
+    "fit_mesh": fit_mesh,
     "mpm": lambda example: example.throw(np.array([2.4, -2.0]), resolution=16),
     "sph": lambda example: list(example.simulate(spacing=0.125, seconds=0.05, frames=1)),
     "waves": waves,
