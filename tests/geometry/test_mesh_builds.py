@@ -32,14 +32,25 @@ def test_a_refit_follows_points_that_changed_in_place():
     assert mesh.points is points and depth(mesh) == 3
 
 
-def test_a_graph_refits_to_the_points_that_the_mesh_has_at_the_replay():
+@pytest.mark.parametrize("method", ["refit", "rebuild"])
+def test_a_graph_follows_the_points_that_the_mesh_has_at_the_replay(method):
     mesh = mesh_from(*meshes.sheet(3))
     with wp.ScopedCapture() as capture:
-        mesh.refit()
+        getattr(mesh, method)()
     mesh.points = raised(-40)
     mesh.points.assign(vectors(meshes.sheet(3)[0] - [2, 2, -1]))
     wp.capture_launch(capture.graph)
     assert depth(mesh) == 4
+
+
+def test_a_graph_that_assigns_the_present_points_keeps_them_alive():
+    mesh = mesh_from(*meshes.sheet(3))
+    memory = weakref.ref(mesh.points._memory)
+    with wp.ScopedCapture() as capture:
+        mesh.points = mesh.points
+    mesh.points = raised(2)
+    wp.capture_launch(capture.graph)
+    assert memory() is not None and depth(mesh) == 5
 
 
 def test_a_captured_assignment_takes_effect_at_each_replay():
@@ -123,8 +134,12 @@ def test_a_face_index_out_of_range_is_refused(index):
     mesh.indices.assign(faces.ravel())
     with pytest.raises(IndexError):
         nearest_to(mesh, [[0.5, 0.5, 0]])
-    with pytest.raises(IndexError, match=message):
-        mesh.refit()
+    for mend in mesh.refit, mesh.rebuild:
+        with pytest.raises(IndexError, match=message):
+            mend()
+    mesh.indices.assign(meshes.sheet(1)[1].ravel())
+    mesh.refit()
+    assert depth(mesh) == 5
 
 
 def test_mistakes_are_explained():

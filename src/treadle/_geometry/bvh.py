@@ -40,7 +40,7 @@ class Hierarchy(Resource):
     """A tree over `_count` items. A subclass says how to find their boxes."""
 
     LAYOUT = Tree
-    _count = 0
+    _count, _is_half_built = 0, False
     groups: array | None = None
 
     def _start(self, device: Device, is_mesh: bool) -> None:
@@ -70,18 +70,34 @@ class Hierarchy(Resource):
         of_mesh = {"points": points, "velocities": points, "indices": 3 * count}
         return _lengths_for(count) | of_mesh | {"groups": count, "moments": max(2 * count, 2)}
 
-    def _build(self, borrowed: Mapping[str, array], **scalars: int) -> None:
-        lengths = self._lengths()
-        with self._changing("build"):
-            members = self._room_for(lengths, **borrowed)
-            # It is empty until it is whole, in case the build is interrupted or fails.
-            self._publish(members, lengths | dict(borrowed), count=0, **scalars)
+    def _contents(self) -> tuple[dict[str, array], dict[str, int]]:
+        """The arrays that a new record borrows, and its numbers."""
+        return {}, {}
+
+    def _update(self, rebuilds: bool, **borrowed: array) -> None:
+        """Refits or rebuilds. It leaves alone what is not `borrowed`, which a graph may rely on."""
+        with self._changing("build" if rebuilds else "refit"):
+            if self._is_new_to_trace() or self._current().arrays["slots"] is None:
+                (arrays, numbers), lengths, rebuilds = self._contents(), self._lengths(), True
+                members = self._room_for(lengths, **(arrays | borrowed))
+                self._publish(members, lengths | arrays | borrowed, **numbers)
+            else:
+                members = self._room_for({}, **borrowed)
+                self._name_arrays(members, borrowed)
+            # It is empty until it is whole, in case the work is interrupted or fails.
+            self._set(members, kind=Tree.KIND, count=0)
+            if self._count and (rebuilds or self._is_half_built):
+                self._link(members)
             if self._count:
-                memory = moves.scratch((self._count, 3), "float32", device=self.device)
-                self._write_centres(centres := array._over(memory, vec3))
-                trees.link(centres, self.groups, members.arrays)
                 self._fit(members)
             self._set(members, count=self._count)
+
+    def _link(self, members: Members) -> None:
+        memory = moves.scratch((self._count, 3), "float32", device=self.device)
+        self._write_centres(centres := array._over(memory, vec3))
+        was_half_built, self._is_half_built = self._is_half_built, True
+        trees.link(centres, self.groups, members.arrays)
+        self._is_half_built = was_half_built and self.device.is_capturing
 
     def _changing(self, what: str) -> Any:
         """A tape sees the work inside as one step, which passes on no derivative."""
@@ -100,14 +116,6 @@ class Hierarchy(Resource):
         """A trace cannot change arrays from outside, so it builds a tree of its own."""
         capture: Any = recording.capture()
         return recording.is_symbolic() and self not in capture.bound
-
-    def _refit(self, **borrowed: array) -> None:
-        with self._changing("refit"):
-            members = self._room_for({}, **borrowed)
-            self._name_arrays(members, borrowed)
-            self._set(members, kind=Tree.KIND)
-            if self._count:
-                self._fit(members)
 
     def _checked(self, name: str, value: Any, dtype: Any, length: int | None = None) -> array:
         """Errors about arrays are RuntimeErrors, as Warp's are."""
@@ -215,16 +223,13 @@ class Bvh(Hierarchy):
     def refit(self) -> None:
         """Take the boxes from `lowers` and `uppers` again, and keep the tree's shape."""
         self._check_boxes()
-        if self._is_new_to_trace():
-            self._build({})
-        else:
-            self._refit()
+        self._update(rebuilds=False)
 
     def rebuild(self, constructor: Any = None) -> None:
         """As `refit`, with a new shape. Queries are then faster if the items have moved far."""
         check_options(constructor, None)
         self._check_boxes()
-        self._build({})
+        self._update(rebuilds=True)
 
     def __repr__(self) -> str:
         return "<Bvh as a JAX value>" if self._leaves else f"<Bvh of {self._count:,} boxes>"

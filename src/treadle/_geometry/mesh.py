@@ -160,9 +160,9 @@ class Mesh(Hierarchy):
             return self._current().arrays[name]
         return self._borrowed.get(name)
 
-    def _arrays(self) -> dict[str, array]:
-        arrays = {name: self._array(name) for name in ("points", "velocities", "indices")}
-        return {name: each for name, each in arrays.items() if each is not None}
+    def _contents(self) -> tuple[dict[str, array], dict[str, int]]:
+        numbers = {"point_count": len(self._borrowed["points"]), "index_count": 3 * self._count}
+        return self._borrowed, numbers
 
     @property
     def points(self) -> Any:
@@ -190,10 +190,8 @@ class Mesh(Hierarchy):
     def _replace(self, name: str, values: array) -> None:
         self._refuse_if_jax_value()
         borrowed = {name: self._checked(name, values, vec3, len(self.points))}
-        if self._is_new_to_trace():
-            self._build_from(self._arrays() | borrowed)
-        elif name == "points":
-            self._refit(**borrowed)
+        if name == "points" or self._is_new_to_trace():
+            self._update(rebuilds=False, **borrowed)
         else:
             with self._changing("change"):
                 self._name_arrays(self._room_for({}, **borrowed), borrowed)
@@ -202,18 +200,11 @@ class Mesh(Hierarchy):
 
     def refit(self) -> None:
         """Make queries follow `points` as they are now, and keep the tree's shape."""
-        if self._is_new_to_trace():
-            self.rebuild()
-        else:
-            self._refit()
+        self._update(rebuilds=False)
 
     def rebuild(self) -> None:
         """As `refit`, with a new shape. Queries are then faster if the points have moved far."""
-        self._refuse_if_jax_value()
-        self._build_from(self._arrays())
-
-    def _build_from(self, arrays: dict[str, array]) -> None:
-        self._build(arrays, point_count=len(arrays["points"]), index_count=3 * self._count)
+        self._update(rebuilds=True)
 
     def _lengths(self) -> dict[str, int]:
         lengths = super()._lengths()

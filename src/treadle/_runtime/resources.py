@@ -6,7 +6,7 @@ It may also *borrow* arrays that stay the user's, as a mesh does its points.
 
 import sys
 import weakref
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, ClassVar, NamedTuple, NoReturn, Self
 
 import numpy as np
@@ -144,25 +144,26 @@ class Resource(StandIn):
         self._name_arrays(members, used)
         self._set(members, **(fixed | unused | {"kind": self.LAYOUT.KIND} | scalars))
 
-    def _name_arrays(self, members: Members, names: Iterable[str]) -> None:
+    def _name_arrays(self, members: Members, names: Collection[str]) -> None:
         """Puts these arrays in the record, and leaves the rest of it as it is."""
         record, is_own = members.record._memory, members.record is self._members.record
         if is_own:
-            self._adopt(members)
+            self._adopt(members, names)
         for name in names:
             memory = members.arrays[name]._memory  # type: ignore[union-attr]
             distance = address_of(memory) - address_of(record) if is_own else 0
             self._set(members, **{name: array_word(distance, len(memory)) if len(memory) else 0})
 
-    def _adopt(self, members: Members) -> None:
+    def _adopt(self, members: Members, named: Collection[str]) -> None:
         capture = self.device._taker()
         for name, old in self._members.arrays.items():
-            new = members.arrays[name]
+            new, kept = members.arrays[name], []
+            if name in self._room and old is not new:
+                kept = [old]
             # A borrowed array can come back only by a graph, so one each frame does not pile up.
-            if capture and old is not new and name not in self._room:
-                self._changed_in = weakref.ref(capture)
-            kept = [old, new] if capture else [old] if name in self._room else []
-            for each in kept if old is not new else ():
+            elif name not in self._room and name in named and capture:
+                kept, self._changed_in = [old, new], weakref.ref(capture)
+            for each in kept:
                 if each is not None and not any(each is x for x in self._outgrown):
                     self._outgrown.append(each)
         self._members = members
