@@ -142,6 +142,8 @@ def test_a_pullback_refuses_a_bare_id_whose_mesh_has_changed(change):
 def test_a_write_to_the_points_comes_after_a_program_that_has_the_id(through_numpy):
     mesh, call, large = mesh_from(POINTS, FACES), wp.jax_kernel(depths), np.eye(700, dtype="f4")
     slow = jax.jit(lambda x: call(mesh.id, STARTS * (x @ x @ x @ x)[0, 0], DIRS)[0])
+    if through_numpy:  # That cannot wait, so the program must be able to run within its call.
+        large = jax.block_until_ready(jax.device_put(large))
     view, expected = mesh.points.numpy(), np.array(slow(large))
     later = slow(large)
     view.fill(0) if through_numpy else mesh.points.fill_(0.0)
