@@ -18,8 +18,9 @@ from treadle._geometry import fitting
 from treadle._kernel import kernel
 from treadle._launch import launch_beside
 from treadle._library.atomics import atomic_max, atomic_min
-from treadle._library.meshes.layout import END, LINK, ROOT, Integers, Points, Slots, count_before
+from treadle._library.meshes.layout import END, LINK, ROOT, Integers, Points, Slots
 from treadle._library.primitives import bit_count, cast, isfinite, max, min, tid, where
+from treadle._library.searching import end_of_lower
 from treadle._types import ArrayType, float32, int32, uint32, uint64
 from treadle._types.named import vec3
 
@@ -164,7 +165,7 @@ def _link_nodes(
 
 @kernel
 def _find_starts(turns: Integers, count: int32, starts: Integers):
-    starts[tid()] = count_before(turns, count, tid() << _HEIGHT_BITS, False)
+    starts[tid()] = end_of_lower(turns, int32(0), count, tid() << _HEIGHT_BITS, False)
 
 
 @kernel

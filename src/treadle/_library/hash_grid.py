@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from treadle._frontend import InOut, builtin
 from treadle._library.handles import raise_unless, resource
 from treadle._library.primitives import abs, floor, isnan, lane_min, max, min, where
+from treadle._library.searching import end_of_lower
 from treadle._library.vectors import dot, length
 from treadle._types import (
     FLOAT_TYPES,
@@ -216,15 +217,6 @@ def hash_grid_query(id: uint64, point: Point, max_dist: Float, group: Any = None
 
 
 @builtin
-def _end_of_groups_below(groups: Any, low: Any, high: Any, group: Any, or_equal: Any) -> Any:
-    while low < high:
-        middle = (low + high) >> 1
-        is_below = groups[middle] <= group if or_equal else groups[middle] < group
-        low, high = where(is_below, middle + 1, low), where(is_below, high, middle)
-    return low
-
-
-@builtin
 def _open_next_run(query: InOut[Any]) -> None:
     cell, shape = query._cell, query._shape
     # Unsigned, so the subtraction wins only where it does not go below zero.
@@ -233,8 +225,8 @@ def _open_next_run(query: InOut[Any]) -> None:
     first = (z * shape.y + y) * shape.x + x
     low, high = uint32(query._starts[first]), uint32(query._starts[first + width])
     if query._by_group:
-        low = _end_of_groups_below(query._groups, low, high, query._group, False)
-        high = _end_of_groups_below(query._groups, low, high, query._group, True)
+        low = end_of_lower(query._groups, low, high, query._group, False)
+        high = end_of_lower(query._groups, low, high, query._group, True)
     query._position, query._end = int32(low), int32(high)
 
     row_ends = cell.x + width >= query._high.x

@@ -36,3 +36,13 @@ def lower_bound(arr: Row, arr_begin: int32, arr_end: int32, value: Scalar) -> in
         first = where(arr[first + half - 1] < value, first + half, first)
         count -= half
     return first
+
+
+@builtin
+def end_of_lower(sorted: Any, low: Any, high: Any, value: Any, or_equal: Any) -> Any:
+    """The first position from `low` whose element is not below `value`, or else `high`."""
+    while low < high:
+        middle = (low + high) >> 1
+        is_below = sorted[middle] <= value if or_equal else sorted[middle] < value
+        low, high = where(is_below, middle + 1, low), where(is_below, high, middle)
+    return low

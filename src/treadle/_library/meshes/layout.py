@@ -17,6 +17,7 @@ from treadle._library.arrays import in_groups
 from treadle._library.custom_gradients import stop_gradient
 from treadle._library.handles import raise_unless, resource
 from treadle._library.primitives import cast, where
+from treadle._library.searching import end_of_lower
 from treadle._types import ArrayType, float32, int32, struct, uint32, uint64, vector
 from treadle._types.named import mat33, vec3, vec3i
 
@@ -84,15 +85,6 @@ def box_in(slot: Any) -> Any:
     for k in range(3):
         low[k], high[k] = cast(slot[k], float32), cast(slot[k + 4], float32)
     return low, high
-
-
-@builtin
-def slot_with(low: Any, high: Any, link: Any, end: Any) -> Any:
-    slot = Slot()
-    for k in range(3):
-        slot[k], slot[k + 4] = cast(low[k], int32), cast(high[k], int32)
-    slot[LINK], slot[END] = link, end
-    return slot
 
 
 @builtin
@@ -181,21 +173,11 @@ def moving_as(value: Any, smooth: Any) -> Any:
 
 
 @builtin
-def count_before(sorted: Any, count: Any, value: Any, or_equal: Any) -> Any:
-    low, high = int32(0), count
-    while low < high:
-        middle = (low + high) >> 1
-        is_before = sorted[middle] <= value if or_equal else sorted[middle] < value
-        low, high = where(is_before, middle + 1, low), where(is_before, high, middle)
-    return low
-
-
-@builtin
 def _group_root(tree: Any, group: Any) -> Any:
     if tree.groups.shape[0] == 0:
         return int32(where((group == 0) & (tree.count > 0), ROOT, -1))
-    first = count_before(tree.groups, tree.count, group, False)
-    last = count_before(tree.groups, tree.count, group, True) - 1
+    first = end_of_lower(tree.groups, int32(0), tree.count, group, False)
+    last = end_of_lower(tree.groups, int32(0), tree.count, group, True) - 1
     if last < first:
         return int32(-1)
     as_right_child = 2 * first + 1
