@@ -193,8 +193,8 @@ def mesh_query_point_sign_normal(
 ) -> MeshQueryPoint:
     """As `mesh_query_point_no_sign`, with a sign from the angle-weighted normal there.
 
-    It is the quickest sign, and needs a closed mesh that does not cross itself. Corners count as
-    one if they are within `epsilon` times the mean edge of the nearest face.
+    It needs a closed mesh that does not cross itself. Corners count as one if they are within
+    `epsilon` times the mean edge of the nearest face.
     """
     mesh, fixed = mesh_of(id), stop_gradient(point)
     found = _nearest(mesh, point, max_dist)
