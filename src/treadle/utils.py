@@ -1,5 +1,11 @@
-"""Scans, sorts and reductions of whole arrays, with the same bits on any number of threads."""
+"""Scans, sorts, reductions and graph colouring, with the same bits on any number of threads."""
 
+from treadle._algorithms.colouring import (
+    GraphColoringAlgorithm,
+    graph_coloring_assign,
+    graph_coloring_balance,
+    graph_coloring_get_groups,
+)
 from treadle._algorithms.conversion import array_cast
 from treadle._algorithms.reductions import array_inner, array_sum
 from treadle._algorithms.runs import runlength_encode
@@ -8,12 +14,16 @@ from treadle._algorithms.sort import radix_sort_pairs, segmented_sort_pairs
 from treadle._compat.functions import create_warp_function
 
 __all__ = [
+    "GraphColoringAlgorithm",
     "array_cast",
     "array_inner",
     "array_scan",
     "array_scan_temp_storage_size",
     "array_sum",
     "create_warp_function",
+    "graph_coloring_assign",
+    "graph_coloring_balance",
+    "graph_coloring_get_groups",
     "radix_sort_pairs",
     "runlength_encode",
     "segmented_sort_pairs",
