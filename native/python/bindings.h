@@ -18,6 +18,7 @@ void bind_races(nb::module_& m);
 void bind_plans(nb::module_& m);
 void bind_graphs(nb::module_& m);
 void bind_bytes(nb::module_& m);
+void bind_untyped_buffer(nb::module_& m);
 void bind_loans(nb::module_& m);
 void bind_launcher(nb::module_& m);
 void bind_cuda(nb::module_& m);

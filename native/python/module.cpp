@@ -73,6 +73,7 @@ NB_MODULE(_native, m) {
   bind_cuda(m);
   bind_cuda_plans(m);
   bind_bytes(m);
+  bind_untyped_buffer(m);
   bind_loans(m);
   bind_launcher(m);
   bind_xla(m);

@@ -134,9 +134,8 @@ bool ArrayParameter::pack_view(const Py_buffer& view, uint64_t* out) const {
 }
 
 bool ValueParameter::pack(nb::handle argument, uint64_t* out) const {
-  static const Attribute data("_data");
   if (type.is(scalar_type)) return pack_component(argument, out);
-  if (argument.type().is(type)) return pack_buffer(data.of(argument), components, out);
+  if (argument.type().is(type)) return pack_buffer(argument, components, out);
 
   PyObject* list = argument.ptr();
   if (!PyTuple_CheckExact(list) && !PyList_CheckExact(list)) return false;

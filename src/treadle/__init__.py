@@ -82,6 +82,7 @@ from treadle._devices.streams import (
     wait_stream,
 )
 from treadle._diagnostics import CompileError
+from treadle._frontend.addresses import address_of
 from treadle._frontend.function import Function, func
 from treadle._frontend.rules import adjoint, func_grad, func_jvp, func_replay
 from treadle._geometry.bvh import Bvh
@@ -144,6 +145,8 @@ from treadle._types import bool_ as bool
 from treadle._types import float32 as float  # noqa: F401
 from treadle._types import int32 as int  # noqa: F401
 from treadle._types import named as _named
+from treadle._types.annotations import fixedarray
+from treadle._types.ref import ref
 from treadle.config import DeterministicMode
 from treadle.integrations._jax_arrays import (
     device_from_jax,
@@ -220,7 +223,10 @@ __all__ = [
     "array3d",
     "array4d",
     "as_warp",
+    "address_of",
     "bfloat16",
+    "fixedarray",
+    "ref",
     "bool",
     "capture_begin",
     "capture_end",

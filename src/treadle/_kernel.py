@@ -137,6 +137,8 @@ class Kernel:
             problem = f"a kernel cannot take `{declared}`"
         elif declared.annotation is declared.empty:
             problem = f"the parameter `{name}` has no type"
+        elif name in definition.references:
+            problem = f"the parameter `{name}` of a kernel cannot be a `wp.ref`"
         elif canonical_type(type) is None:
             problem = f"the parameter `{name}` cannot have the type {type_name(type)}"
         else:

@@ -13,6 +13,9 @@ NOTE_ACCESS: int
 FORGET_ACCESSES: int
 LEGACY_REPORT_BYTES: int
 
+class UntypedBuffer:
+    """A base for ctypes arrays, whose buffers then give bytes but no type."""
+
 def available_cores(root: str = "") -> int:
     """What CPU affinity and cgroup quotas allow, with /proc and /sys looked up under `root`."""
 

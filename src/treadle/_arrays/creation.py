@@ -25,6 +25,7 @@ def _filled(
     retain_grad: bool,
     strides: object = None,
     n: object = None,
+    ndim: object = None,
 ) -> AnyArray:
     device = get_device(device)
     if n is not None:
@@ -38,6 +39,8 @@ def _filled(
         zeroed = not any(element.tobytes())  # Bytes decide: fresh pages do not hold -0.0.
     memory = fresh_memory(0 if shape is None else shape, dtype, strides, zeroed, device, pinned)
     made = array._over(memory, dtype)
+    if ndim not in (None, made.ndim):
+        raise ValueError(f"`ndim` is {ndim!r}, but the shape is {made.shape}; leave `ndim` out")
     if element is not None and not zeroed:
         made._fill(element)
     made._set_options(requires_grad, pinned, retain_grad)
@@ -62,6 +65,7 @@ def _type_of_fill(value: object) -> Any:
     return type_spanning(numbers.shape, scalar_from_numpy(numbers.dtype))
 
 
+@means_in_kernels(in_kernels.zeros)
 def empty(
     shape: Any = None,
     dtype: Any = float,
@@ -72,10 +76,11 @@ def empty(
     *,
     strides: Any = None,
     n: int | None = None,
+    ndim: int | None = None,
 ) -> AnyArray:
     """An array whose elements are not initialised."""
     return _filled(
-        shape, _UNINITIALISED, dtype, device, requires_grad, pinned, retain_grad, strides, n
+        shape, _UNINITIALISED, dtype, device, requires_grad, pinned, retain_grad, strides, n, ndim
     )
 
 
@@ -90,9 +95,10 @@ def zeros(
     *,
     strides: Any = None,
     n: int | None = None,
+    ndim: int | None = None,
 ) -> AnyArray:
     """An array of zeros."""
-    return _filled(shape, 0, dtype, device, requires_grad, pinned, retain_grad, strides, n)
+    return _filled(shape, 0, dtype, device, requires_grad, pinned, retain_grad, strides, n, ndim)
 
 
 def ones(
@@ -105,9 +111,10 @@ def ones(
     *,
     strides: Any = None,
     n: int | None = None,
+    ndim: int | None = None,
 ) -> AnyArray:
     """An array with one in every component."""
-    return _filled(shape, 1, dtype, device, requires_grad, pinned, retain_grad, strides, n)
+    return _filled(shape, 1, dtype, device, requires_grad, pinned, retain_grad, strides, n, ndim)
 
 
 def full(
@@ -121,10 +128,13 @@ def full(
     *,
     strides: Any = None,
     n: int | None = None,
+    ndim: int | None = None,
 ) -> AnyArray:
     """An array of copies of `value`, by default of the type that `value` has in a kernel."""
     dtype = _type_of_fill(value) if dtype is None else dtype
-    return _filled(shape, value, dtype, device, requires_grad, pinned, retain_grad, strides, n)
+    return _filled(
+        shape, value, dtype, device, requires_grad, pinned, retain_grad, strides, n, ndim
+    )
 
 
 def full_like(

@@ -1,11 +1,13 @@
 """The few private names of Warp that its users reach for."""
 
+import os
 import sys
 from types import ModuleType
 from typing import Any
 
 from treadle import _types, types
 from treadle._arrays import array
+from treadle._compat.exported_builtins import NativeLibrary
 from treadle._devices import recording
 from treadle._trace.tape import Tape
 
@@ -14,6 +16,8 @@ class _Runtime:
     """Its `tape` is the one that is active on this thread, even when set through `vars()`."""
 
     __slots__ = ()
+
+    core = NativeLibrary()
 
     @property
     def tape(self) -> Any:
@@ -42,10 +46,23 @@ def _matches_array_class(annotation: object, kind: type) -> bool:
     return kind is array and isinstance(annotation, _types.ArrayType | array)
 
 
+def _user_cache_dir(appname: str, appauthor: str | None = None) -> str:
+    return os.path.join(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), appname)
+
+
+def _module(name: str, **contents: Any) -> ModuleType:
+    module = sys.modules[name] = ModuleType(name)
+    vars(module).update(contents)
+    return module
+
+
 def install(package: ModuleType) -> None:
-    tables = ModuleType("warp._src.types")
-    vars(tables).update(
-        {name: getattr(types, name) for name in types.__all__},
+    tables = _module(
+        "warp._src.types",
+        **{name: getattr(types, name) for name in types.__all__},
+        Vector=_types.Vector,
+        Matrix=_types.Matrix,
+        type_length=types.type_size,
         type_scalar_type=lambda dtype: getattr(dtype, "_wp_scalar_type_", dtype),
         matches_array_class=_matches_array_class,
         int_types=_types.INT_TYPES,
@@ -58,10 +75,10 @@ def install(package: ModuleType) -> None:
         },
         warp_type_to_np_dtype={scalar: scalar._numpy_.type for scalar in _types.SCALAR_TYPES},
     )
-    context = ModuleType("warp._src.context")
-    vars(context).update(runtime=_Runtime())
+    context = _module("warp._src.context", runtime=_Runtime())
+    appdirs = _module("warp._src.thirdparty.appdirs", user_cache_dir=_user_cache_dir)
+    thirdparty = _module("warp._src.thirdparty", appdirs=appdirs, __path__=[])
     _types.ArrayType.__name__ = "_ArrayAnnotation"
-    private = ModuleType("warp._src")
-    vars(private).update(types=tables, context=context, __path__=[])
-    sys.modules.update({module.__name__: module for module in (private, tables, context)})
-    vars(package)["_src"] = private
+    vars(package)["_src"] = _module(
+        "warp._src", types=tables, context=context, thirdparty=thirdparty, __path__=[]
+    )

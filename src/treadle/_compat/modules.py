@@ -4,7 +4,7 @@ import itertools
 import sys
 import types
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Any
 
 from treadle import _options, _settings
@@ -22,6 +22,32 @@ __all__ = ["Module", "clear_kernel_cache", "force_load", "get_module", "load_mod
 _Devices = DeviceLike | Iterable[DeviceLike]
 
 
+class _Options(MutableMapping[str, Any]):
+    def __init__(self, module: str) -> None:
+        self._module = module
+
+    def __getitem__(self, name: str) -> Any:
+        return self.copy()[name]
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        _options.set_module_options({name: value}, self._module)
+
+    def __delitem__(self, name: str) -> None:
+        raise TypeError(f"cannot delete the option {name!r}; assign another value to it")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.copy())
+
+    def __len__(self) -> int:
+        return len(self.copy())
+
+    def __repr__(self) -> str:
+        return repr(self.copy())
+
+    def copy(self) -> dict[str, Any]:
+        return _options.options_of(self._module)
+
+
 class Module:
     """The kernels that share a set of options. `get_module` returns it."""
 
@@ -29,9 +55,9 @@ class Module:
         self.name = name
 
     @property
-    def options(self) -> types.MappingProxyType[str, Any]:
-        """The options in force. Change them with `set_module_options`."""
-        return types.MappingProxyType(_options.options_of(self.name))
+    def options(self) -> MutableMapping[str, Any]:
+        """The options in force. Assigning to one is as `set_module_options`."""
+        return _Options(self.name)
 
     def load(self, device: Any = None, block_dim: int | None = None) -> None:
         """As `load_module`."""

@@ -6,6 +6,7 @@ from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar, cast
 
 from treadle._diagnostics import CompileError
 from treadle._frontend import hints, operators, python_floats
+from treadle._frontend.by_reference import changed_names, pass_references
 from treadle._frontend.constructors import construct
 from treadle._frontend.frame import Frame
 from treadle._frontend.function import Definition, Function, Intrinsic
@@ -123,12 +124,15 @@ class Caller(Frame):
                 lambda trial: self._specialise(definition, trial).code,
                 self.builder.span,
             )
-            targets = bind(definition.signature, args, keywords) if definition.in_out else {}
+            if not (definition.in_out or definition.references):
+                return self._invoke(definition, arguments)[0]
+            targets = bind(definition.signature, args, keywords)
             for name in definition.in_out:
                 if isinstance(target := targets[name], Argument):
                     arguments[name] = target.place.read()  # A later argument may have changed it.
+            targets |= pass_references(definition, targets, arguments)
             result, *changed = self._invoke(definition, arguments)
-            for name, value in zip(definition.in_out, changed, strict=True):
+            for name, value in zip(changed_names(definition, arguments), changed, strict=True):
                 if isinstance(target := targets[name], Reference):
                     target.write(value)
             return result

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from treadle._diagnostics import CompileError, suggest
 from treadle._frontend import hints, operators, references
+from treadle._frontend.addresses import address, address_of
+from treadle._frontend.by_reference import Referent
 from treadle._frontend.calls import Caller, Specialiser
 from treadle._frontend.frame import Unusable
 from treadle._frontend.function import Definition, Function
@@ -128,6 +130,8 @@ class Expressions(Caller):
         self._meanings: dict[str, object] = {}  # Of the free names that have been looked up.
         # The literals that gave variables their types, for messages.
         self.starts: dict[str, int | float] = {}
+        # The names that stand for places elsewhere. They are not among the variables.
+        self.referents: dict[str, Referent] = {}
 
     def at(self, node: Node, compile: Callable[[Node], Any]) -> Any:
         """Compile `node`, so that its instructions and its errors point at it."""
@@ -180,8 +184,10 @@ class Expressions(Caller):
             if isinstance(operand, Unusable):
                 raise CompileError(f"`{name}` cannot be used here: {operand.reason}")
             if isinstance(operand, Typed):
-                return Variable(lambda: as_read(self.variables[name]), self._binder(name))
+                return self._variable(name)
             return operand
+        if name in self.referents:
+            return self._place_of(name)
         if name in self.source.assignments:
             raise CompileError(
                 f"`{name}` is used before it is assigned",
@@ -198,8 +204,13 @@ class Expressions(Caller):
             self._meanings[name] = scope.get(name, _UNDEFINED)
         return self._meanings[name]
 
-    def _binder(self, name: str) -> Callable[[Operand], None]:
-        return lambda value: self.bind(name, value)
+    def _place_of(self, name: str) -> Reference:
+        return self.referents[name].place(self.builder, self._variable)
+
+    def _variable(self, name: str) -> Variable:
+        return Variable(
+            lambda: as_read(self.variables[name]), lambda value: self.bind(name, value), name
+        )
 
     def _peek(self, node: ast.expr) -> object:
         """What a dotted name means, found without compiling anything."""
@@ -284,6 +295,10 @@ class Expressions(Caller):
         callee = self.evaluate(node.func)
         if callee is static and len(node.args) == 1 and not node.keywords:
             return self._static(node.args[0])
+        if callee is address_of and len(node.args) == 1 and not node.keywords:
+            return self.at(node.args[0], lambda inner: address(self.builder, self._dispatch(inner)))
+        if isinstance(callee, Function) and any(each.references for each in callee._definitions):
+            self._hold_literals(callee, node)
         args = self._spread(node.args, self._argument)
         if any(keyword.arg is None for keyword in node.keywords):
             raise CompileError("kernels cannot use `**` unpacking")
@@ -291,6 +306,15 @@ class Expressions(Caller):
         self.first_argument = node.args[0] if node.args else None
         self.is_discarded = node is self._statement
         return self.call(callee, args, keywords)
+
+    def _hold_literals(self, callee: Function, call: ast.Call) -> None:
+        """A name for a literal becomes a variable when it is passed by reference."""
+        for definition in callee._definitions:
+            passed = [*zip(definition.signature.parameters, call.args, strict=False)]
+            for parameter, node in passed + [(str(x.arg), x.value) for x in call.keywords]:
+                if parameter in definition.references and isinstance(node, ast.Name):
+                    if is_literal(value := self.variables.get(node.id)):
+                        self.bind(node.id, typed(value))
 
     def _argument(self, node: ast.expr) -> Operand:
         def compile(node: ast.expr) -> Operand:
@@ -302,6 +326,9 @@ class Expressions(Caller):
     def _static(self, expression: ast.expr) -> Operand:
         self.is_repeatable &= self.definition.statics.has_result(expression)
         constants = {}
+        for name in names_in(expression) & self.referents.keys():
+            if _only_its_type_is_used(name, expression):
+                constants[name] = _placeholder(self._place_of(name).read())
         for name in names_in(expression) & self.variables.keys():
             operand = self.variables[name]
             if all(isinstance(part, Const) for part in flatten(operand)):

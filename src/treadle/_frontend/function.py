@@ -13,6 +13,7 @@ from treadle._frontend.source import Source
 from treadle._frontend.statics import Statics
 from treadle._locks import cached_property
 from treadle._types import canonical_type
+from treadle._types.ref import ref
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -60,10 +61,25 @@ class Definition:
     @cached_property
     def patterns(self) -> dict[str, Any]:
         """What each parameter, and "return", accepts."""
-        names = [*self.signature.parameters, "return"]
-        annotations = {name: self.source.annotation(name, Any) for name in names}
-        bare = {name: _without_marks(annotation) for name, annotation in annotations.items()}
+        bare = {name: _without_marks(each) for name, each in self._annotations.items()}
+        bare = {name: each.dtype if isinstance(each, ref) else each for name, each in bare.items()}
         return {name: canonical_type(each) or each for name, each in bare.items()}
+
+    @cached_property
+    def _annotations(self) -> dict[str, Any]:
+        names = [*self.signature.parameters, "return"]
+        return {name: self.source.annotation(name, Any) for name in names}
+
+    @cached_property
+    def references(self) -> tuple[str, ...]:
+        """The parameters that are a `wp.ref`."""
+        names = self.signature.parameters
+        return tuple(name for name in names if isinstance(self._annotations[name], ref))
+
+    @property
+    def takes_values(self) -> bool:
+        """Whether its references must be copied in and out, as a rule needs them to be."""
+        return bool(self.adjoint or self.replay)
 
     @cached_property
     def in_out(self) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from treadle._diagnostics import CompileError
-from treadle._frontend import python_floats, sharing, storage
+from treadle._frontend import sharing, storage
 from treadle._frontend.calls import Caller, Specialisation
 from treadle._frontend.expressions import Dialect
 from treadle._frontend.frame import RESULT, RETURNED
@@ -287,7 +287,7 @@ class _Compilation:
         body = Statements(
             builder, self._prelude, self.specialise, definition, self._dialect, in_kernel
         )
-        body.variables.update(python_floats.as_variables(builder, arguments))
+        body.receive(arguments)
         body.block_of_threads = self._block
         statements = source.tree.body
         if not source.gives_value:
@@ -309,7 +309,7 @@ class _Compilation:
                 f"`{source.name}` cannot return an iterator", source.span(source.tree)
             )
         template = refill(result, (Const(part.type, 0) for part in flatten(result)))
-        rule = rule_for(definition, arguments, template[0], self._lower_rule)
+        rule = rule_for(definition, arguments, template, self._lower_rule)
         code = nodes.Function(source.name, builder.finish(flatten(result)), definition.inline, rule)
         return Specialisation(without_dead_code(code, demote=True), template)
 

@@ -98,6 +98,7 @@ def for_call(
         name
         for name, operand in arguments.items()
         if getattr(operand, "type", None) is float32 and _takes_float64(definition.patterns[name])
+        if name not in definition.references
     ]
     passed = bind(definition.signature, given, keywords) if generic else {}
     wide = {name: each for name in generic if (each := _all_digits(passed[name]))}

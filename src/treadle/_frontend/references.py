@@ -72,7 +72,7 @@ class Reference:
 
     def pick(self, builder: Builder, type: Any, positions: Sequence[int]) -> "Reference":
         """Some of the components, as a value of `type`."""
-        return _Selection(builder, self, type, positions)
+        return Selection(builder, self, type, positions)
 
     def field(self, builder: Builder, name: str) -> "Reference":
         types = [field.type for field in self.type._fields_.values()]
@@ -86,12 +86,14 @@ class Reference:
         if isinstance(index, Const):
             start = index.number * type._length_
             return self.pick(builder, type, range(start, start + type._length_))
-        return _Choice(builder, self, type, index)
+        return Choice(builder, self, type, index)
 
 
 class Variable(Reference):
-    def __init__(self, get: Callable[[], Typed], set: Callable[[Typed], None] | None) -> None:
-        self.type = get().type
+    def __init__(
+        self, get: Callable[[], Typed], set: Callable[[Typed], None] | None, name: str = ""
+    ) -> None:
+        self.type, self.name = get().type, name
         self._get, self._set = get, set
 
     def read(self) -> Typed:
@@ -177,7 +179,7 @@ class _Part(Reference):
         return self.whole.is_temporary
 
 
-class _Selection(_Part):
+class Selection(_Part):
     def __init__(
         self, builder: Builder, whole: Reference, type: Any, positions: Sequence[int]
     ) -> None:
@@ -214,7 +216,7 @@ class _Selection(_Part):
         return super().choose(builder, type, index)
 
 
-class _Choice(_Part):
+class Choice(_Part):
     """A run-time index into a value that is held in registers: a chain of selects."""
 
     def __init__(self, builder: Builder, whole: Reference, type: Any, index: Value) -> None:

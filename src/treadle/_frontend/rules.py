@@ -3,12 +3,14 @@
 import ast
 import copy
 import functools
+import itertools
 import sys
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, cast
 
 from treadle._diagnostics import CompileError, Span
+from treadle._frontend.by_reference import changed_names
 from treadle._frontend.function import Definition, Function, registrations
 from treadle._frontend.overloads import matches
 from treadle._frontend.readings import KeptSource
@@ -130,12 +132,17 @@ def _register(
         if what == "func_replay":
             definition.replay = Definition(rule, scope)
             continue
+        if what == "func_jvp" and definition.references:
+            raise TypeError(
+                f"`func_jvp` cannot give the tangent of `{definition.references[0]}`, a `wp.ref`; "
+                "return the new value, or use `func_grad`"
+            )
         if what == "func_jvp":
             definition.jvp = Definition(rule, scope)
             continue
         definition.adjoint = adjoint = Definition(rule, scope, source_class=_AdjointSource)
         names = list(adjoint.signature.parameters)[: len(definition.signature.parameters)]
-        adjoint.in_out = tuple(map(adjoint_name, names))
+        adjoint.in_out, adjoint.references = tuple(map(adjoint_name, names)), ()
     # Kernels that were compiled before must not keep their old derivatives.
     registrations.count += 1
     return Function((Definition(rule, scope),))
@@ -178,16 +185,43 @@ class _Adjoint:
 adjoint = _Adjoint()
 
 
+def _seeding_references(
+    make: Callable[[], nodes.Function], arguments: Mapping[str, Operand], changed: Sequence[str]
+) -> Callable[[], nodes.Function]:
+    """`wp.adjoint[x]` of a reference starts as the cotangent of the value that it was left with."""
+
+    @functools.cache
+    def compile() -> nodes.Function:
+        rule, widths = make(), {name: len(flatten(each)) for name, each in arguments.items()}
+        params = [nodes.Value(param.type) for param in rule.body.params]
+        split = len(params) - sum(widths.values())
+        unseeded, seeds, starts = iter(params[split:]), [], []
+        for name, width in widths.items():
+            own = list(itertools.islice(unseeded, width))
+            if name in changed:
+                own = [nodes.Value(part.type) for part in own]
+                seeds += own
+            starts += own
+        builder = Builder([*params[:split], *seeds, *params[split:]])
+        given = builder.call(rule, [*params[:split], *starts])
+        return nodes.Function(rule.name, builder.finish(given))
+
+    return compile
+
+
 def rule_for(
     definition: Definition,
     arguments: Mapping[str, Operand],
-    result: Operand,
+    results: tuple[Operand, ...],
     lower: Callable[[Definition, dict[str, Operand]], nodes.Function],
 ) -> nodes.Rule | None:
-    """A function's rules for some argument types. Each is compiled when it is first needed."""
+    """A function's rules for some argument types. Each is compiled when it is first needed.
+
+    `results` are its value, and then the arguments that it changes.
+    """
     if not (definition.tangent_rules or definition.jvp or definition.adjoint or definition.replay):
         return None
-    operands = list(arguments.values())
+    operands, result = list(arguments.values()), results[0]
 
     def compiled(rule: Definition, *extra: Operand, gives: Operand) -> Callable[[], nodes.Function]:
         names = [*rule.signature.parameters, *rule.in_out]
@@ -224,7 +258,9 @@ def rule_for(
         if isinstance(result, tuple) and len(rule.signature.parameters) != len(operands) + 1:
             seeds = result
         adjoint = compiled(rule, *seeds, *operands, gives=tuple(operands))
-    replay = compiled(definition.replay, gives=result) if definition.replay else None
+        if changed := changed_names(definition, arguments):
+            adjoint = _seeding_references(adjoint, arguments, changed)
+    replay = compiled(definition.replay, gives=results) if definition.replay else None
     found = nodes.Rule(tangents, adjoint, replay)
     if definition.vectors:
         forms = []

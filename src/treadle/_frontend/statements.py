@@ -6,15 +6,18 @@ from typing import Any, NamedTuple
 
 from treadle._diagnostics import CompileError
 from treadle._frontend import hints, operators
+from treadle._frontend.addresses import has_address, new_cell
 from treadle._frontend.atomics import update
+from treadle._frontend.by_reference import Referent, changed_names
 from treadle._frontend.expressions import SYMBOLS
 from treadle._frontend.frame import LEFT, RESULT, RETURNED, STOPPED, Unusable
 from treadle._frontend.function import Function
 from treadle._frontend.iteration import Iteration, iterate, over_range
 from treadle._frontend.lingering import rebound
 from treadle._frontend.overloads import matches
+from treadle._frontend.python_floats import as_variables
 from treadle._frontend.references import Reference, Variable, read
-from treadle._frontend.source import text_of, walk
+from treadle._frontend.source import dotted_name, text_of, walk
 from treadle._frontend.statics import is_static_call, names_in
 from treadle._frontend.tile_variables import Changes, TileVariables
 from treadle._frontend.values import (
@@ -40,6 +43,7 @@ from treadle._ir.builder import FALSE, TRUE
 from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import NO_TRIP_LIMIT, Failure, Update, escaped
 from treadle._ir.scalars import U64
+from treadle._locks import cached_property
 from treadle._types import canonical_type, int32, is_generic, type_name
 from treadle._types.tiles import TileType
 
@@ -60,6 +64,33 @@ class Mark(NamedTuple):
 class Statements(TileVariables):
     _unrolled_copies = 1
     _declared: Mapping[str, Any] = {}  # The types of the names that are annotated with no value.
+
+    _changed: Sequence[str] = ()  # The arguments whose last values it returns.
+    _reference_types: Mapping[str, Any] = {}  # Of those that are references.
+
+    def receive(self, arguments: Mapping[str, Operand]) -> None:
+        self._changed = changed_names(self.definition, arguments)
+        references = set(self.definition.references).intersection(self._changed)
+        self._reference_types = {name: arguments[name].type for name in references}
+        for name, value in as_variables(self.builder, arguments).items():
+            if isinstance(value, Referent):
+                self.referents[name] = value
+            elif name in self._addressed:
+                self._assign_name(name, value)
+            else:
+                self.variables[name] = value
+
+    @cached_property
+    def _addressed(self) -> set[str]:
+        """The variables that need an address, and so live in memory."""
+        if self.definition.in_library:
+            return set()
+        calls = [each for each in self.source.nodes_of(ast.Call) if len(each.args) == 1]
+        return {
+            name
+            for call in calls
+            if dotted_name(call.func)[-1:] == ("address_of",) and (name := _base_name(call.args[0]))
+        }
 
     def block(self, statements: Sequence[ast.stmt]) -> None:
         for position, statement in enumerate(statements):
@@ -146,7 +177,14 @@ class Statements(TileVariables):
             value = conform(value, self._declared[name], f"`{name}`")
         if isinstance(value, ThreadId):
             value = scalar(value.value)
-        elif is_literal(value) and self.source.assignments[name] > 1:
+        if name in self._reference_types:
+            value = coerce(value, self._reference_types[name], f"a value for `{name}`")
+        if name in self._addressed and name not in self.referents and has_address(value):
+            self.referents[name] = Referent.of(new_cell(self.builder, default_type(value)))
+        if name in self.referents:
+            place = self._place_of(name)
+            return place.write(coerce(value, place.type, f"a value for `{name}`"))
+        if is_literal(value) and self.source.assignments[name] > 1:
             before = self.variables.get(name)
             if type(before) is Typed and fits(value, before.type):
                 value = coerce(value, before.type)
@@ -220,8 +258,11 @@ class Statements(TileVariables):
             raise CompileError("a kernel cannot return a value", hint="store it in an array")
         value = conform(value, self.definition.patterns["return"], "the result")
         value = self.safe_to_return(value)
-        self.bind(RESULT, (value, *[self.variables[name] for name in self.definition.in_out]))
+        self.bind(RESULT, (value, *map(self._last_value, self._changed)))
         self.set_flags(TRUE, LEFT, STOPPED, RETURNED)
+
+    def _last_value(self, name: str) -> Operand:
+        return self._place_of(name).read() if name in self.referents else self.variables[name]
 
     def visit_While(self, node: ast.While) -> None:
         if isinstance(node.test, ast.Call) and self._is_query_loop(node):
@@ -367,7 +408,7 @@ class Statements(TileVariables):
         for node in nodes:
             if type(node) is ast.Name:
                 if type(node.ctx) is ast.Store:
-                    names[node.id] = None
+                    names[self._variable_behind(node.id)] = None
             elif type(getattr(node, "ctx", None)) is ast.Store:
                 names.update(dict.fromkeys(self._holder(node)))
             elif isinstance(node, ast.Call) and self._may_write_arguments(node.func):
@@ -377,16 +418,24 @@ class Statements(TileVariables):
 
     def _holder(self, node: ast.AST) -> list[str]:
         """The variable that assigning to `node` changes, if any."""
-        while isinstance(node, ast.Subscript | ast.Attribute):
-            node = node.value
-        if not isinstance(node, ast.Name):
-            return []
-        value = self.variables.get(node.id)
-        return [node.id] if isinstance(value, Typed) and not is_array(value) else []
+        name = self._variable_behind(_base_name(node))
+        value = self.variables.get(name)
+        return [name] if default_type(value) and not is_array(value) else []
+
+    def _variable_behind(self, name: str) -> str:
+        return (name in self.referents and self.referents[name].variable) or name
 
     def _may_write_arguments(self, node: ast.expr) -> bool:
         callee = self._peek(node)
-        return isinstance(callee, Function) and any(each.in_out for each in callee._definitions)
+        definitions = callee._definitions if isinstance(callee, Function) else ()
+        return any(each.in_out or each.references for each in definitions)
+
+
+def _base_name(node: ast.AST) -> str:
+    """The `a` of `a[i].x`. It is empty if the expression starts with no name."""
+    while isinstance(node, ast.Subscript | ast.Attribute):
+        node = node.value
+    return node.id if isinstance(node, ast.Name) else ""
 
 
 def _is_true(node: ast.expr) -> bool:

@@ -48,6 +48,11 @@ class ArrayType:
         return f"array(dtype={dtype}, ndim={self.ndim})"
 
 
+def fixedarray(dtype: Any = Any, shape: Any = None) -> ArrayType:
+    """Annotates an array that `zeros` or `empty` made in a kernel. It takes any other array too."""
+    return ArrayType(dtype, None if shape is None else len(shape) if np.iterable(shape) else 1)
+
+
 def canonical_type(annotation: object) -> Any:
     """The one type or pattern behind any spelling of it, or None if `annotation` is no type."""
     if isinstance(annotation, type) and issubclass(annotation, Composite):

@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from treadle._types.assignment import is_in_target
+from treadle._types.c_arrays import ShapedArray, ShapedArrayType
 from treadle._types.jax_values import copied_to_jax
 from treadle._types.scalars import (
     Number,
@@ -35,10 +36,6 @@ class TooManyComponents(ValueError):
     """Inside a kernel, it becomes a `CompileError`."""
 
 
-class _CompositeType(type):
-    """Exists so that pickle can rebuild the classes that have no importable name."""
-
-
 def _operate(name: str, *operands: object) -> Any:
     # The library defines each operator once, and Python's operators have no way to be given it.
     from treadle._library.from_python import operate
@@ -56,7 +53,7 @@ def _arithmetic(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
     return forward, lambda b, a: forward(a, b)
 
 
-class Composite(metaclass=_CompositeType):
+class Composite(ShapedArray):
     """A fixed number of components of one scalar type."""
 
     _family_: ClassVar[type["Composite"]]
@@ -70,8 +67,6 @@ class Composite(metaclass=_CompositeType):
     _format_: ClassVar[str]
     dtype: ClassVar[ScalarType]
 
-    _data: np.ndarray[Any, Any]
-
     def __init_subclass__(
         cls, shape: tuple[int, ...] = (), dtype: ScalarType | None = None
     ) -> None:
@@ -79,16 +74,14 @@ class Composite(metaclass=_CompositeType):
             cls._family_ = cls
         if dtype is not None:
             cls.dtype = cls._wp_scalar_type_ = dtype
-            cls._numpy_, cls._type_ = dtype._numpy_, dtype._type_
-            cls._shape_ = shape
-            cls._length_ = math.prod(shape)
-            if cls._length_ > _MOST_COMPONENTS:
+            cls._numpy_, cls._shape_, length = dtype._numpy_, shape, math.prod(shape)
+            if length > _MOST_COMPONENTS:
                 raise TooManyComponents(
                     f"{cls.__name__} has more than the limit of {_MOST_COMPONENTS:,} components; "
                     "use an array with more axes"
                 )
-            cls._size_ = cls._length_ * dtype._size_
-            cls._format_ = f"{cls._length_}{dtype._numpy_.char}"
+            cls._size_ = length * dtype._size_
+            cls._format_ = f"{length}{dtype._numpy_.char}"
             cls._canonical_ = _INTERNED.setdefault((cls._family_, shape, dtype), cls)
 
     def __init__(self, *parts: Any) -> None:
@@ -98,28 +91,25 @@ class Composite(metaclass=_CompositeType):
         if len(parts) == self._length_ and _PLAIN.issuperset(map(type, parts)):
             # Launch loops make many such values. What `struct` refuses goes the long way.
             try:
-                packed = bytearray(struct.pack(self._format_, *parts))
+                return struct.pack_into(self._format_, self, 0, *parts)
             except (struct.error, OverflowError):
                 pass
-            else:
-                self._data = np.ndarray(self._shape_, self._numpy_, packed)
-                return
-        numbers = self._flatten_(parts)
         if not parts:
-            numbers = [0] * self._length_
-        elif len(parts) == 1 and plain_number(parts[0]) is not None:
+            return
+        numbers = self._flatten_(parts)
+        if len(parts) == 1 and plain_number(parts[0]) is not None:
             numbers *= self._length_
         elif len(numbers) != self._length_:
             raise ValueError(
                 f"{type(self).__name__} has {self._length_} components, but got {len(numbers)}"
             )
-        self._data = np.array(numbers, self._numpy_).reshape(self._shape_)
+        self._data.flat = np.array(numbers, self._numpy_)
 
     @classmethod
     def _from_components_(cls, numbers: Any) -> Self:
         """A value from a copy of row-major numbers, which must already fit the component type."""
-        value = object.__new__(cls)
-        value._data = np.array(numbers, cls._numpy_, order="C").reshape(cls._shape_)
+        value = cls.__new__(cls)
+        value._data[...] = np.asarray(numbers, cls._numpy_).reshape(cls._shape_)
         return value
 
     @classmethod
@@ -173,8 +163,9 @@ class Composite(metaclass=_CompositeType):
 
     def _taken_(self, family: type, part: np.ndarray[Any, Any]) -> Any:
         """A part for the caller's caller."""
-        value = object.__new__(interned(family, part.shape, self.dtype))
-        value._data = part if is_in_target(sys._getframe(2)) else part.copy()
+        value = interned(family, part.shape, self.dtype)._from_components_(part)
+        if is_in_target(sys._getframe(2)):
+            value._data = part
         return value
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -228,7 +219,7 @@ class Composite(metaclass=_CompositeType):
 
     def __copy__(self) -> Self:
         value = self._from_components_(self._data)
-        vars(value).update(vars(self), _data=value._data)
+        vars(value).update(vars(self))
         return value
 
     def __str__(self) -> str:
@@ -331,7 +322,9 @@ class Transformation(Composite):
             (p, q), parts = parts, ()
         if parts and (p is not None or q is not None):
             raise TypeError(f"{type(self).__name__}() takes either `p` and `q` or seven numbers")
-        if not parts:
+        if not parts and p is q is None:
+            parts = 0, 0, 0, 0, 0, 0, 1
+        elif not parts:
             p = self._part_("p", p, (0, 0, 0))
             parts = (*p, *self._part_("q", q, (0, 0, 0, 1)))
         super().__init__(*parts)
@@ -369,7 +362,7 @@ def spell(family: type, shape: tuple[int | None, ...], dtype: str) -> str:
 def interned(family: type, shape: tuple[int, ...], dtype: ScalarType) -> type[Composite]:
     if (family, shape, dtype) not in _INTERNED:
         name = spell(family, shape, dtype.__name__)
-        _CompositeType(name, (family,), {"__module__": __name__}, shape=shape, dtype=dtype)
+        ShapedArrayType(name, (family,), {"__module__": __name__}, shape=shape, dtype=dtype)
     return _INTERNED[family, shape, dtype]
 
 
@@ -379,4 +372,5 @@ def _reduce_type(cls: Any) -> Any:
     return cls.__qualname__
 
 
-copyreg.pickle(_CompositeType, _reduce_type)
+# So that pickle can rebuild the classes that have no importable name.
+copyreg.pickle(ShapedArrayType, _reduce_type)

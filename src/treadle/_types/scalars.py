@@ -71,6 +71,7 @@ class ScalarValue:
     _type_: ClassVar[Any]
     _size_: ClassVar[int]
     _length_: ClassVar[int] = 1
+    _is_half_: ClassVar[bool] = False  # Whether it is a float of 16 bits.
     _shape_: ClassVar[tuple[int, ...]] = ()
     _wp_scalar_type_: ClassVar[type["ScalarValue"]]
     _operations_: ClassVar[dict[str, Callable[[Any, Any], Any]]]
@@ -239,6 +240,7 @@ class _Float(ScalarValue):
     def __init_subclass__(cls, **layout: Any) -> None:
         super().__init_subclass__(**layout)
         cls._format_ = struct.Struct("=" + cls._numpy_.char)
+        cls._is_half_ = cls._size_ == 2
         # One operation on narrower floats rounds the same by way of float64 as it would directly.
         cls._operations_ = {
             **_RING,
