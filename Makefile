@@ -119,7 +119,7 @@ test-aarch64: $(ARM)/.packages $(VENV)/.extra-dev native
 
 $(ARM)/.packages: tools/make_aarch64_python.sh | $(VENV)/.tools
 	rm -rf $(ARM)
-	$< $(ARM) $(BIN)/python numpy llvmlite nanobind pytest hypothesis mpmath scipy
+	$< $(ARM) $(BIN)/python numpy llvmlite ml_dtypes nanobind pytest hypothesis mpmath scipy
 	@touch $@
 
 # A machine with a GPU may be offline, so these install nothing, and say what is missing.
@@ -138,7 +138,7 @@ bench-gpu: native-offline
 	$(OFFLINE) -m benchmarks.gpu $(ARGS)
 
 native-offline:
-	@$(OFFLINE) tools/require.py "numpy>=1.26" "llvmlite>=0.50" nanobind
+	@$(OFFLINE) tools/require.py "numpy>=1.26" "llvmlite>=0.50" ml_dtypes nanobind
 	@$(CMAKE) -S . -B build/offline -DCMAKE_BUILD_TYPE=Release --log-level=WARNING \
 		-DPython_EXECUTABLE="$$($(GPU_PYTHON) -c 'import sys; print(sys.executable)')"
 	@$(CMAKE) --build build/offline --target in_tree --parallel $$(getconf _NPROCESSORS_ONLN)

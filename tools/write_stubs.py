@@ -56,7 +56,6 @@ ALIASES = {
     "Int": ("int", "In a generic annotation: any integer type."),
     "Scalar": ("Any", "In a generic annotation: any scalar type."),
     "handle": ("int", "The type of an id such as `HashGrid.id`: uint64."),
-    "bfloat16": ("Any", "Only for annotations: Treadle does not support this type."),
     "MeshQueryAABB": ("MeshQuery", "The state of a search of a `Mesh`."),
     "MeshQueryAABBTiled": ("BvhQueryTiled", "The state of a block's search of a `Mesh`."),
 }

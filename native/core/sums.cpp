@@ -25,9 +25,7 @@ constexpr int64_t kRecordCost = 2;
 constexpr int64_t kDensePageCost = 1500;
 constexpr int64_t kThreadCost = 4000;
 
-bool is_float(Scalar type) {
-  return type == Scalar::f16 || type == Scalar::f32 || type == Scalar::f64;
-}
+bool is_float(Scalar type) { return type >= Scalar::f16; }
 
 size_t size_of(Scalar type) {
   switch (type) {
@@ -35,6 +33,7 @@ size_t size_of(Scalar type) {
     case Scalar::u8: return 1;
     case Scalar::i16:
     case Scalar::u16:
+    case Scalar::bf16:
     case Scalar::f16: return 2;
     case Scalar::i32:
     case Scalar::u32:

@@ -25,7 +25,7 @@ constexpr int queue_length(int width) {
 // The values from one plane of a queue to the next, with a cache line to spare.
 constexpr int kPlanePitch = 4 * kLongestQueue + 16;
 
-enum class Scalar : uint8_t { i8, u8, i16, u16, i32, u32, i64, u64, f16, f32, f64 };
+enum class Scalar : uint8_t { i8, u8, i16, u16, i32, u32, i64, u64, f16, f32, f64, bf16 };
 // The last two are for float adds that other atomics must see: sums/ordered.h.
 enum class Update : uint8_t { add, min, max, bit_and, bit_or, bit_xor, ordered_add, settle };
 

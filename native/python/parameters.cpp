@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "core/sums/floats.h"
+
 namespace treadle {
 namespace {
 
@@ -31,12 +33,12 @@ class Attribute {
 };
 
 int bytes_of(Scalar scalar) {
-  constexpr int kBytes[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8};
+  constexpr int kBytes[] = {1, 1, 2, 2, 4, 4, 8, 8, 2, 4, 8, 2};
   return kBytes[static_cast<int>(scalar)];
 }
 
 bool is_float(Scalar scalar) {
-  return scalar == Scalar::f16 || scalar == Scalar::f32 || scalar == Scalar::f64;
+  return scalar >= Scalar::f16;
 }
 
 bool is_signed(Scalar scalar) {
@@ -51,6 +53,8 @@ bool pack_float(double value, Scalar storage, uint64_t* out) {
   } else if (storage == Scalar::f32) {
     const auto narrow = static_cast<float>(value);
     std::memcpy(out, &narrow, sizeof narrow);
+  } else if (storage == Scalar::bf16) {
+    *out = sums::bit_cast<uint16_t>(sums::BrainFloat(value));
   } else if (PyFloat_Pack2(value, reinterpret_cast<char*>(out), /*le=*/1) != 0) {
     PyErr_Clear();
     return false;

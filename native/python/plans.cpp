@@ -20,7 +20,7 @@ namespace {
 
 // In the order of their enums.
 constexpr std::string_view kScalarNames[] = {"i8",  "u8",  "i16", "u16", "i32", "u32",
-                                             "i64", "u64", "f16", "f32", "f64"};
+                                             "i64", "u64", "f16", "f32", "f64", "bf16"};
 constexpr std::string_view kUpdateNames[] = {"add", "min", "max",         "and",
                                              "or",  "xor", "ordered_add", "settle"};
 

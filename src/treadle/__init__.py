@@ -27,7 +27,7 @@ from treadle._arrays import (
 )
 from treadle._compat import missing as _missing
 from treadle._compat.aliasing import as_warp
-from treadle._compat.constants import constant
+from treadle._compat.constants import constant, handle
 from treadle._compat.devices import (
     get_cuda_toolkit_version,
     init,
@@ -48,7 +48,6 @@ from treadle._compat.errors import (
 from treadle._compat.log_levels import LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNING, ScopedLogLevel
 from treadle._compat.modules import Module, clear_kernel_cache, force_load, get_module, load_module
 from treadle._compat.native import func_native
-from treadle._compat.placeholders import bfloat16, handle
 from treadle._compat.timing import ScopedTimer
 from treadle._devices.devices import (
     Device,
@@ -128,6 +127,7 @@ from treadle._types import (
     Float,
     Int,
     Scalar,
+    bfloat16,
     float16,
     float32,
     float64,

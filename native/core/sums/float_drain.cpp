@@ -310,10 +310,11 @@ void add_values(Table& table, const Batch& batch, int width, Value* values) {
   }
 }
 
+template <class Narrow>
 [[gnu::noinline]] void add_halves(Table& table, const Batch& batch) {
   float widened[kStride];
   for (int c = 0; c < batch.width; ++c) {
-    const Half* halves = static_cast<const Half*>(batch.values) + c * kStride;
+    const Narrow* halves = static_cast<const Narrow*>(batch.values) + c * kStride;
     with_best_simd([&widened, halves, count = batch.targets.count] {
       for (int r = 0; r < count; ++r) widened[r] = static_cast<float>(halves[r]);
     });
@@ -326,7 +327,8 @@ void drain(Table& table, const Batch& batch) {
   if (batch.depth == 1) return add_runs(table, batch);
   if (batch.depth > 1) return add_stacks(table, batch);
   switch (batch.value_type) {
-    case Scalar::f16: return add_halves(table, batch);
+    case Scalar::f16: return add_halves<Half>(table, batch);
+    case Scalar::bf16: return add_halves<BrainFloat>(table, batch);
     case Scalar::f32:
       return add_values(table, batch, batch.width, static_cast<float*>(batch.values));
     default: return add_values(table, batch, batch.width, static_cast<double*>(batch.values));
@@ -378,6 +380,8 @@ const Method& float_sum_method(Scalar cell) {
   static constexpr Method f16{drain, move_overhangs, merge_float_sum<Half>};
   static constexpr Method f32{drain, move_overhangs, merge_float_sum<float>};
   static constexpr Method f64{drain, move_overhangs, merge_float_sum<double>};
+  static constexpr Method bf16{drain, move_overhangs, merge_float_sum<BrainFloat>};
+  if (cell == Scalar::bf16) return bf16;
   return cell == Scalar::f16 ? f16 : cell == Scalar::f32 ? f32 : f64;
 }
 

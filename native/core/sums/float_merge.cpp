@@ -323,6 +323,7 @@ void merge_float_sum(const Page& page, MergeSpace& space) {
 }
 
 template void merge_float_sum<Half>(const Page&, MergeSpace&);
+template void merge_float_sum<BrainFloat>(const Page&, MergeSpace&);
 template void merge_float_sum<float>(const Page&, MergeSpace&);
 template void merge_float_sum<double>(const Page&, MergeSpace&);
 

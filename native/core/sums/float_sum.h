@@ -38,7 +38,7 @@ Mask inexact_additions(const double* before, const Value* terms, int count) {
   return inexact;
 }
 
-// Cell is Half, float or double.
+// Cell is Half, BrainFloat, float or double.
 template <class Cell>
 void merge_float_sum(const Page& page, MergeSpace& space);
 

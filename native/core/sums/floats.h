@@ -98,4 +98,25 @@ class Half {
   uint16_t bits_;
 };
 
+// bfloat16, the upper half of a float.
+class BrainFloat {
+ public:
+  BrainFloat() = default;
+
+  // Rounds to nearest even. Rounding to odd at 11 bits first makes the stop at float harmless.
+  explicit BrainFloat(double value) {
+    const uint64_t dropped = (uint64_t{1} << 42) - 1, wide = bit_cast<uint64_t>(value);
+    const auto odd = bit_cast<double>((wide | ((wide & dropped) + dropped)) & ~dropped);
+    const auto bits = bit_cast<uint32_t>(static_cast<float>(odd));
+    const uint32_t nearest = bits + 0x7fff + (bits >> 16 & 1);
+    bits_ = static_cast<uint16_t>(value != value ? bits >> 16 | 0x40 : nearest >> 16);
+  }
+
+  explicit operator float() const { return bit_cast<float>(uint32_t{bits_} << 16); }
+  explicit operator double() const { return static_cast<float>(*this); }
+
+ private:
+  uint16_t bits_;
+};
+
 }  // namespace treadle::sums

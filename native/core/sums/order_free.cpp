@@ -41,10 +41,9 @@ struct IntegerUpdate {
 };
 
 // Keys rise from -inf through -0.0 and 0.0 to inf, or fall for min. A NaN gets the identity.
-template <class Bits, Bits Flip>
+template <class Bits, int kFractionBits, Bits Flip>
 struct FloatExtremum {
   using Op = Keys<Bits, Larger>;
-  static constexpr int kFractionBits = sizeof(Bits) == 2 ? 10 : sizeof(Bits) == 4 ? 23 : 52;
   static constexpr Bits kSign = kSignBit<Bits>;
   static constexpr Bits kInfinity = (kSign - 1) >> kFractionBits << kFractionBits;
 
@@ -154,10 +153,10 @@ const Method& integer_method(Update update, bool is_signed) {
   }
 }
 
-template <class Bits>
+template <class Bits, int kFractionBits>
 const Method& float_method(Update update) {
-  return update == Update::min ? kMethod<FloatExtremum<Bits, kAllBits<Bits>>>
-                               : kMethod<FloatExtremum<Bits, 0>>;
+  return update == Update::min ? kMethod<FloatExtremum<Bits, kFractionBits, kAllBits<Bits>>>
+                               : kMethod<FloatExtremum<Bits, kFractionBits, 0>>;
 }
 
 }  // namespace
@@ -172,9 +171,10 @@ const Method& order_free_method(Scalar cell, Update update) {
     case Scalar::u32: return integer_method<uint32_t>(update, false);
     case Scalar::i64: return integer_method<uint64_t>(update, true);
     case Scalar::u64: return integer_method<uint64_t>(update, false);
-    case Scalar::f16: return float_method<uint16_t>(update);
-    case Scalar::f32: return float_method<uint32_t>(update);
-    default: return float_method<uint64_t>(update);
+    case Scalar::f16: return float_method<uint16_t, 10>(update);
+    case Scalar::bf16: return float_method<uint16_t, 7>(update);
+    case Scalar::f32: return float_method<uint32_t, 23>(update);
+    default: return float_method<uint64_t, 52>(update);
   }
 }
 

@@ -7,6 +7,7 @@ namespace treadle::sums {
 void OrderedSums::apply(const SinkSpec& spec, const Sink& records, int count) {
   switch (spec.cell) {
     case Scalar::f16: return apply<Half>(spec, records, count);
+    case Scalar::bf16: return apply<BrainFloat>(spec, records, count);
     case Scalar::f32: return apply<float>(spec, records, count);
     default: return apply<double>(spec, records, count);
   }
@@ -65,6 +66,7 @@ void OrderedSums::settle(Pending& sum) {
   if (!sum.was_hit) return;
   switch (sum.type) {
     case Scalar::f16: round_into_cell<Half>(sum); break;
+    case Scalar::bf16: round_into_cell<BrainFloat>(sum); break;
     case Scalar::f32: round_into_cell<float>(sum); break;
     default: round_into_cell<double>(sum);
   }

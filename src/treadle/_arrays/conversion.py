@@ -1,6 +1,7 @@
 """Python and NumPy data as the components of an array. Floats may round; nothing else changes."""
 
 import math
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,17 @@ import numpy as np
 from treadle._arrays import moves
 from treadle._arrays.memory import Memory, borrow, on_gpu
 from treadle._arrays.records import records
-from treadle._types import ScalarType, is_struct_type, plain_number, scalar_from_numpy, type_name
+from treadle._types import (
+    FLOAT_TYPES,
+    INT_TYPES,
+    ScalarType,
+    bfloat16,
+    brain_float,
+    is_struct_type,
+    plain_number,
+    scalar_from_numpy,
+    type_name,
+)
 from treadle._types.jax_values import refuse_tracer
 
 
@@ -56,7 +67,12 @@ def _inferred(numbers: Memory) -> ScalarType:
 def _to_floats(parameter: str, numbers: Memory, scalar: ScalarType) -> Memory:
     try:
         with np.errstate(all="ignore", over="raise"):
-            return numbers.astype(scalar._numpy_)
+            if scalar is not bfloat16:
+                return numbers.astype(scalar._numpy_)
+            wide = numbers.astype(np.float64)
+            if (np.isinf(narrow := brain_float.rounded(wide)) != np.isinf(wide)).any():
+                raise OverflowError
+            return narrow
     except (FloatingPointError, OverflowError):
         largest = max(
             (number for number in numbers.ravel().tolist() if abs(number) < math.inf), key=abs
@@ -85,15 +101,30 @@ def _to_integers(parameter: str, numbers: Memory, scalar: ScalarType) -> Memory:
     return numbers.astype(scalar._numpy_)
 
 
+def _wrapped(parameter: str, numbers: Memory, scalar: ScalarType) -> Memory:
+    """Only a warning, since programs convert what `numpy.empty` gave them and never read it."""
+    try:
+        return _to_integers(parameter, numbers, scalar)
+    except OverflowError as error:
+        warnings.warn(f"{error}. It has wrapped round", RuntimeWarning, stacklevel=6)
+        return numbers.astype(scalar._numpy_)
+
+
 def components(parameter: str, data: object, scalar: ScalarType | None) -> Memory:
     """`data` as `scalar`, or in the type that NumPy finds for it. May be a view of `data`."""
     numbers = _read(parameter, data)
     scalar = scalar or _inferred(numbers)
     if np.can_cast(numbers.dtype, scalar._numpy_):
         return numbers.astype(scalar._numpy_, copy=False)
+    if scalar is bfloat16 and numbers.dtype == np.uint16 and numbers.ndim:
+        return numbers.view(scalar._numpy_)  # Warp's programs keep its bits in such arrays.
+    if numbers.dtype == brain_float.BFLOAT16:
+        numbers = numbers.astype(np.float32)
+    if isinstance(data, np.ndarray) and numbers.dtype.kind in "iu" and scalar in INT_TYPES:
+        return _wrapped(parameter, numbers, scalar)
     if numbers.dtype.kind not in "iufO":
         raise TypeError(f"`{parameter}` must hold real numbers, not {numbers.dtype}")
-    convert = _to_floats if scalar._numpy_.kind == "f" else _to_integers
+    convert = _to_floats if scalar in FLOAT_TYPES else _to_integers
     return convert(parameter, numbers, scalar)
 
 

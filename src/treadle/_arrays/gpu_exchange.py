@@ -1,39 +1,22 @@
 """Shares memory on a GPU with other libraries, by DLPack or the CUDA array interface.
 
-NumPy makes and takes DLPack capsules without looking at the elements, but only for the CPU. So it
-does that work here too, and the capsule's device is rewritten around it.
+NumPy makes and takes the capsules, which it does without looking at the elements.
 """
 
-import ctypes
 import weakref
 from typing import Any
 
 import numpy as np
 
 from treadle import _native
+from treadle._arrays import capsules
+from treadle._arrays.capsules import DLPACK_CPU, device_in
 from treadle._arrays.gpu_memory import GpuMemory
 from treadle._devices.devices import Gpu, gpu_at
 
-DLPACK_CPU, DLPACK_CUDA, _DLPACK_MANAGED = 1, 2, 13
+DLPACK_CUDA, _DLPACK_MANAGED = 2, 13
 _NO_STREAM, _LEGACY_STREAM = -1, 1
 _TAKES_VERSIONS = np.lib.NumpyVersion(np.__version__) >= "2.1.0"
-
-# Where `DLTensor.device` lies in what each kind of capsule points to.
-_DEVICE_OFFSETS = {b"dltensor": 8, b"dltensor_versioned": 40}
-
-_name_of = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
-    ("PyCapsule_GetName", ctypes.pythonapi)
-)
-_pointer_in = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
-    ("PyCapsule_GetPointer", ctypes.pythonapi)
-)
-
-
-def device_in(capsule: object) -> Any:
-    """The capsule's own kind of device and its number, which can be assigned to."""
-    if (name := _name_of(capsule)) not in _DEVICE_OFFSETS:
-        raise ValueError("a DLPack capsule can be used only once")
-    return (ctypes.c_int32 * 2).from_address(_pointer_in(capsule, name) + _DEVICE_OFFSETS[name])
 
 
 def is_gpu(dlpack_device: Any) -> bool:
@@ -66,7 +49,7 @@ def to_capsule(memory: GpuMemory, stream: int | None, **options: Any) -> Any:
         raise TypeError(f"`stream` must be a CUDA stream as an integer, or None, not {stream!r}")
     version = options.get("max_version") if _TAKES_VERSIONS else None
     cells = memory.disguised()
-    capsule = cells.__dlpack__(max_version=version) if version else cells.__dlpack__()
+    capsule = capsules.exported(cells, **{"max_version": version} if version else {})
     device_in(capsule)[:] = DLPACK_CUDA, gpu.ordinal
     if stream not in (_NO_STREAM, _stream_number(gpu)):
         gpu.stream._needs_host("exporting an array to another stream")
@@ -83,25 +66,14 @@ def capsule_from(source: Any, ordinal: int) -> Any:
         return source.__dlpack__(stream=stream)
 
 
-class _OnCpu:
-    def __init__(self, capsule: object) -> None:
-        self._capsule = capsule
-
-    def __dlpack__(self, **options: Any) -> Any:
-        return self._capsule
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return DLPACK_CPU, 0
-
-
 def from_capsule(capsule: object, is_immutable: bool) -> GpuMemory:
-    says_if_writable = _name_of(capsule) == b"dltensor_versioned"
+    says_if_writable = capsules.says_if_writable(capsule)
     device = device_in(capsule)
     kind, ordinal = device
     gpu = gpu_at(ordinal)
     device[:] = DLPACK_CPU, 0
     try:
-        owner = [np.from_dlpack(_OnCpu(capsule))]
+        owner = [capsules.Importer(lambda **options: capsule).take()]
     finally:
         device[:] = kind, ordinal
     layout = owner[0].ctypes.data, owner[0].shape, owner[0].dtype, owner[0].strides

@@ -17,6 +17,7 @@ from treadle._kernel import Kernel
 from treadle._pipeline import STRIDED, Program, Variant
 from treadle._pipeline.compiling import compiled_for_gpu
 from treadle._pipeline.memo import memoised
+from treadle._types.brain_float import kind_of
 
 
 @memoised
@@ -49,7 +50,7 @@ def fill(target: Any, values: Any) -> None:
     if target.flags.c_contiguous and len(pattern) == 1:
         (byte,) = pattern
         gpu.stream._native.memset(target.address, byte, target.nbytes)
-    elif values.size == 1 and values.dtype.kind != "V":
+    elif values.size == 1 and kind_of(values.dtype) != "V":
         _run(
             elementwise.fill_words,
             target.itemsize,

@@ -5,6 +5,7 @@ from typing import Any
 
 from treadle._arrays import holdings
 from treadle._arrays.memory import Memory, address_of, bounds, may_overlap, view_at
+from treadle._types.brain_float import kind_of
 
 # By the id of their allocation, the arrays that have been given a `grad`.
 _owners: dict[int, weakref.WeakSet[Any]] = {}
@@ -34,7 +35,7 @@ def owner_of(view: Any) -> Any:
 def floats_under(memory: Memory) -> Any:
     """An array of floats that has a `grad`, and shares bytes with this memory; or None."""
     for owner in list(_owners.get(id(holdings.allocation_of(memory)), ())):
-        if owner._grad is not None and owner._memory.dtype.kind == "f":
+        if owner._grad is not None and kind_of(owner._memory.dtype) == "f":
             if may_overlap(owner._memory, memory):
                 return owner
     return None

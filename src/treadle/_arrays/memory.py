@@ -11,11 +11,12 @@ from typing import Any, cast
 import numpy as np
 
 from treadle import _native
-from treadle._arrays import gpu_exchange
+from treadle._arrays import capsules, gpu_exchange
 from treadle._arrays.gpu_memory import GpuMemory
 from treadle._devices import loans
 from treadle._devices.devices import CPU, Device, Gpu, get_gpu, is_cuda_available
 from treadle._fields.field import Field
+from treadle._types.brain_float import kind_of
 from treadle._types.jax_values import refuse_tracer
 
 Memory = np.ndarray[Any, Any]
@@ -27,7 +28,6 @@ ALIGNMENT = 64
 # Proving that two strided views are disjoint can take very long. Beyond this they may overlap.
 _OVERLAP_EFFORT: Any = 10_000
 
-_DLPACK_CPU = (1, 0)
 
 # Their arrays are immutable, which DLPack before version 1.0 has no way to say.
 _IMMUTABLE_LIBRARIES = ("jax", "jaxlib", "tensorflow")
@@ -106,7 +106,7 @@ def allocate(
     else:
         low, high = byte_range(shape, strides, dtype.itemsize)
     # Leftover bytes would make bools that are neither true nor false, and wild addresses.
-    zeroed, size = zeroed or dtype.kind in "bV", high - low
+    zeroed, size = zeroed or kind_of(dtype) in "bV", high - low
     capture = device._taker() if size else None
     try:
         if isinstance(device, Gpu):
@@ -184,38 +184,27 @@ def at_address(
     return memory
 
 
-class _Producer:
-    """Passes NumPy a DLPack object or a bare capsule, and notes which protocol it spoke."""
-
-    def __init__(self, source: Any) -> None:
-        self._source = source
-        self.says_if_writable = False
-
-    def __dlpack__(self, **options: Any) -> Any:
-        capsule = self._source if _is_capsule(self._source) else self._source.__dlpack__(**options)
-        self.says_if_writable = "dltensor_versioned" in repr(capsule)
-        return capsule
-
-    def __dlpack_device__(self) -> Any:
-        says = hasattr(self._source, "__dlpack_device__")
-        return self._source.__dlpack_device__() if says else _DLPACK_CPU
-
-
 def _is_capsule(value: object) -> bool:
     return type(value).__name__ == "PyCapsule"
 
 
-def _from_dlpack(source: object) -> Memory:
+def _device_of_producer(source: Any) -> Any:
+    if _is_capsule(source):
+        return capsules.device_in(source)
+    says = hasattr(source, "__dlpack_device__")
+    return source.__dlpack_device__() if says else (capsules.DLPACK_CPU, 0)
+
+
+def _from_dlpack(source: Any) -> Memory:
     refuse_tracer(source)
-    producer = _Producer(source)
     try:
-        is_capsule = _is_capsule(source)
-        device = gpu_exchange.device_in(source) if is_capsule else producer.__dlpack_device__()
+        is_capsule, device = _is_capsule(source), _device_of_producer(source)
         if gpu_exchange.is_gpu(device):
             capsule = source if is_capsule else gpu_exchange.capsule_from(source, device[1])
             is_immutable = is_immutable_by_convention(source)
             return cast(Memory, gpu_exchange.from_capsule(capsule, is_immutable))
-        memory = np.from_dlpack(producer)
+        producer = capsules.Importer((lambda **_: source) if is_capsule else source.__dlpack__)
+        memory = producer.take()
     except (BufferError, RuntimeError, TypeError, ValueError) as error:
         raise ValueError(
             f"cannot share the memory of this {type(source).__name__}; it must be a concrete "
@@ -239,7 +228,7 @@ def made_writable(memory: Memory) -> Memory:
     if not memory.size:
         return memory.copy()
     interface = {**memory.__array_interface__, "data": (address_of(memory), False)}
-    return np.asarray(_Borrowed(interface, owner=memory))
+    return np.asarray(_Borrowed(interface, owner=memory)).view(memory.dtype)
 
 
 def made_read_only(memory: Memory) -> Memory:

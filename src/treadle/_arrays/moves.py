@@ -20,6 +20,7 @@ from treadle._arrays.memory import (
 )
 from treadle._devices import recording
 from treadle._devices.devices import CPU, Device
+from treadle._types.brain_float import kind_of
 
 _WORTH_ALL_CORES = 1 << 20  # Bytes.
 
@@ -89,7 +90,7 @@ def _are_alike(a: Memory, b: Memory) -> bool:
 
 def differences(a: Memory, b: Memory) -> Memory:
     """Where their bits differ. Both must be at hand."""
-    bits = f"{'V' if a.dtype.kind == 'V' else 'u'}{a.itemsize}"
+    bits = f"{'V' if kind_of(a.dtype) == 'V' else 'u'}{a.itemsize}"
     found: Memory = a.view(bits) != b.view(bits)
     return found
 

@@ -7,7 +7,15 @@ from typing import Any, Self
 
 import numpy as np
 
-from treadle._arrays import gpu_exchange, gradient_owners, headers, holdings, layout, moves
+from treadle._arrays import (
+    capsules,
+    gpu_exchange,
+    gradient_owners,
+    headers,
+    holdings,
+    layout,
+    moves,
+)
 from treadle._arrays.gpu_memory import GpuMemory
 from treadle._arrays.memory import (
     Memory,
@@ -23,6 +31,7 @@ from treadle._arrays.memory import (
 from treadle._devices import recording
 from treadle._devices.devices import CPU, Device
 from treadle._types import ArrayType, concrete_type, is_struct_type, type_name
+from treadle._types.brain_float import BFLOAT16
 from treadle._types.foreign import ctype_of
 from treadle._types.jax_values import copied_to_jax, unpacking_remedy
 from treadle._types.structs import holds_arrays
@@ -278,6 +287,8 @@ class Storage:
     def __array_interface__(self) -> dict[str, Any]:
         if self._cuda_ordinal is not None:
             raise AttributeError("an array on a GPU has no `__array_interface__`")
+        if self._memory.dtype == BFLOAT16:
+            raise AttributeError("`__array_interface__` has no name for bfloat16")
         recording.needs_host("converting an array with NumPy")
         before_writing(self._memory)
         interface: dict[str, Any] = self._memory.__array_interface__
@@ -285,10 +296,12 @@ class Storage:
 
     @property
     def __array__(self) -> Any:
-        """Gives NumPy a clear error for an array on a GPU."""
-        if self._cuda_ordinal is None:
+        """For bfloat16, and to give NumPy a clear error for an array on a GPU."""
+        if self._cuda_ordinal is not None:
+            return self._memory.__array__
+        if self._memory.dtype != BFLOAT16:
             raise AttributeError("an array on the CPU needs no `__array__`")
-        return self._memory.__array__
+        return lambda *args, **options: self.numpy().__array__(*args, **options)
 
     def __jax_array__(self) -> Any:
         return copied_to_jax(self.numpy())
@@ -319,15 +332,15 @@ class Storage:
         is_old = (options.get("max_version") or (0, 0))[0] < 1
         needs_copy = is_old and not self._writable and options.get("copy") is not False
         if on_gpu(memory):
-            if tuple(options.get("dl_device") or ()) == (gpu_exchange.DLPACK_CPU, 0):
+            if tuple(options.get("dl_device") or ()) == (capsules.DLPACK_CPU, 0):
                 if options.get("copy") is False:
                     raise BufferError(f"{self!r} can reach the CPU only as a copy")
-                return self.numpy().__dlpack__(**options)
+                return capsules.exported(self.numpy(), **options)
             remote: Any = moves.copied(memory) if needs_copy or options.get("copy") else memory
             return gpu_exchange.to_capsule(remote, stream, **options)
         if needs_copy:
             memory = memory.copy()
-        return memory.__dlpack__(stream=stream, **options)
+        return capsules.exported(memory, stream=stream, **options)
 
     def __dlpack_device__(self) -> tuple[int, int]:
         if self._cuda_ordinal is not None:

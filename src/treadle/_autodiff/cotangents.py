@@ -9,7 +9,6 @@ from typing import NamedTuple
 from treadle._ir import arithmetic as op
 from treadle._ir.builder import FALSE, TRUE, Builder
 from treadle._ir.nodes import Const, Value
-from treadle._ir.scalars import F16
 
 
 class Cotangent(NamedTuple):
@@ -44,6 +43,6 @@ def summed(builder: Builder, a: Cotangent, b: Cotangent) -> Cotangent:
 
 def _add(builder: Builder, a: Value, b: Value) -> Value:
     for product, addend in ((b, a), (a, b)):
-        if product.source and product.source.op is op.MUL and a.type is not F16:
+        if product.source and product.source.op is op.MUL and not a.type.is_half:
             return builder.apply(op.FMA, *product.source.args, addend)
     return builder.apply(op.ADD, a, b)

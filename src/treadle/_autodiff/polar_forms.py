@@ -13,7 +13,6 @@ from treadle._autodiff.rules import differentiable_operands
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr, Value
-from treadle._ir.scalars import F16
 
 # The library's functions.
 _LENGTH, _AXIS = "polar_length", "polar_axis"
@@ -41,7 +40,7 @@ def _unwidened(value: Value) -> Value:
     source = value.source
     return (
         source.args[0]
-        if source and source.op is op.CONVERT and source.args[0].type is F16
+        if source and source.op is op.CONVERT and source.args[0].type.is_half
         else value
     )
 

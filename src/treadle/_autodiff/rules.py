@@ -11,7 +11,7 @@ from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Const, Instr, Op, Value
-from treadle._ir.scalars import F16, F32
+from treadle._ir.scalars import F32
 
 Tangent = Value | None
 Rule = Callable[[Builder, Sequence[Value], Value, Sequence[Tangent]], Tangent]
@@ -30,7 +30,7 @@ def _minus(builder: Builder, a: Tangent, b: Tangent) -> Tangent:
 
 
 def _scaled(builder: Builder, tangent: Tangent, factor: Value, addend: Tangent = None) -> Tangent:
-    if tangent and addend and factor.type is not F16:
+    if tangent and addend and not factor.type.is_half:
         return builder.apply(op.FMA, tangent, factor, addend)
     return plus(builder, tangent and builder.apply(op.MUL, tangent, factor), addend)
 
@@ -42,7 +42,7 @@ def _product(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangen
 
 def _quotient(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangent]) -> Tangent:
     numerator = or_zero(_scaled(builder, dx[1], builder.apply(op.NEG, y), dx[0]), y)
-    if y.type is F16 or not dx[1]:
+    if y.type.is_half or not dx[1]:
         return builder.apply(op.DIV, numerator, x[1])
     # The components of a vector share one reciprocal.
     return _scaled(builder, numerator, builder.apply(op.DIV, Const(y.type, 1), x[1]))
@@ -102,7 +102,7 @@ def _shares(
 def shared_among_ties(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Value]) -> Value:
     """The tangent of `y`, the least or the greatest of any number of values."""
     # float16 could not count past 2,048.
-    type = F32 if y.type is F16 else y.type
+    type = F32 if y.type.is_half else y.type
     count: Value = Const(type, 0)
     for operand in x:
         is_tied = builder.convert(builder.apply(op.EQ, operand, y), type)

@@ -2,11 +2,14 @@
 
 from typing import TypeVar
 
-from treadle._types import type_of
+from treadle._types import type_of, uint64
 
-__all__ = ["constant"]
+__all__ = ["constant", "handle"]
 
 T = TypeVar("T")
+
+handle = uint64
+"""The type of an id such as `HashGrid.id`."""
 
 
 def constant(x: T) -> T:

@@ -31,7 +31,7 @@ from treadle._ir.arithmetic import Arithmetic
 from treadle._ir.builder import FALSE, TRUE, ZERO, Builder
 from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import Failure
-from treadle._ir.scalars import BOOL, F16, F64, I64, U64, Scalar
+from treadle._ir.scalars import BOOL, F64, I64, U64, Scalar
 from treadle._types import Matrix, Quaternion, Transformation, matrix, vector
 
 _INSTRUCTIONS = {
@@ -193,8 +193,8 @@ def can_add(a: Operand, b: Operand, c: Operand) -> bool:
 
 
 def _fuses(type: Scalar) -> bool:
-    # Few processors fuse float16, and emulating it would round twice.
-    return type.is_float and type is not F16
+    # Few processors fuse 16-bit floats, and emulating it would round twice.
+    return type.is_float and not type.is_half
 
 
 def multiply_add(builder: Builder, a: Value, b: Value, c: Value) -> Value:

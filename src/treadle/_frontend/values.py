@@ -18,13 +18,14 @@ import numpy as np
 from treadle._diagnostics import CompileError
 from treadle._ir import limits, nodes
 from treadle._ir.nodes import Buffer, Const, Value
-from treadle._ir.scalars import ALL, BOOL, I32, Scalar, scalar_type
+from treadle._ir.scalars import ALL, BF16, BOOL, I32, Scalar, scalar_type
 from treadle._types import (
     SCALAR_TYPES,
     ArrayType,
     Composite,
     ScalarValue,
     Struct,
+    bfloat16,
     bool_,
     canonical_type,
     float32,
@@ -105,7 +106,10 @@ class Identity:
         return isinstance(other, Identity) and other._target is self._target
 
 
-_MACHINE_TYPES = {cls: scalar_type(cls._numpy_.kind, cls._size_ * 8) for cls in SCALAR_TYPES}
+_MACHINE_TYPES = {
+    cls: BF16 if cls is bfloat16 else scalar_type(cls._numpy_.kind, cls._size_ * 8)
+    for cls in SCALAR_TYPES
+}
 _LANGUAGE_TYPES = {machine: cls for cls, machine in _MACHINE_TYPES.items()}
 assert len(_LANGUAGE_TYPES) == len(ALL)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from treadle._gpu.routines.machine import BLOCK, WARP
 from treadle._ir.ops import Update
-from treadle._ir.scalars import BOOL, U8, Scalar, scalar_type
+from treadle._ir.scalars import BF16, BOOL, U8, Scalar, scalar_type
 from treadle._llvm.atomics import combine
 from treadle._llvm.llvm import Body, Writer, type_text
 
@@ -64,7 +64,8 @@ def atomic(w: Writer, update: Update, type: Scalar, pointer: str, operands: Sequ
         return w.cast(
             "bitcast", bits, swapped(*[w.cast("bitcast", type, x, bits) for x in operands]), type
         )
-    if not (type.is_float and update in (Update.MIN, Update.MAX)):
+    has_instruction = not (type.is_float and update in (Update.MIN, Update.MAX))
+    if has_instruction and (type is not BF16 or update is Update.EXCHANGE):
         # LLVM drops the ordering of this instruction, so an exchange needs fences.
         fence = f"fence {suffix}" if update is Update.EXCHANGE else ""
         body.do(fence)

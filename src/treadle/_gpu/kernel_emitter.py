@@ -89,7 +89,7 @@ class KernelEmitter(GpuEmitter):
             self._touched[id(sums)] = sums, self.body.allocate("i64", "0")
         variable = self._touched[id(sums)][1]
         inline = sum(len(ops.values_of(x)) for x in self._plan.sums) <= _MOST_INLINED_SUMS
-        formats = limbs.FORMATS[values[0].type.bits], limbs.FORMATS[sums.cell.bits]
+        formats = limbs.FORMATS[values[0].type.name], limbs.FORMATS[sums.cell.name]
         for k in range(0, len(values), _WIDEST_CALL):
             first = uniform(I64, self._sum(address, str(k * sums.cell.size)))
             terms, table = tuple(values[k : k + _WIDEST_CALL]), self._words(sums.table)
@@ -128,7 +128,7 @@ class KernelEmitter(GpuEmitter):
         size = (len(instr.results) or len(values)) * values[0].type.size
         pending = [self._plan.sums[atomic] for atomic in self._strategies.settling.get(instr, ())]
         for sums in {id(each): each for each in pending}.values():
-            table, form = self._words(sums.table), limbs.FORMATS[sums.cell.bits]
+            table, form = self._words(sums.table), limbs.FORMATS[sums.cell.name]
             first = self.one.binary("and", I64, address, str(-form.size))
             for offset in range(0, size, form.size):
                 cell = uniform(I64, self._sum(first, str(offset)))

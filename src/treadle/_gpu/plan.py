@@ -112,7 +112,7 @@ class Plan:
     def _plan_sums(self, atomics: Sequence[Instr]) -> Sums:
         cells, effects = self._cells(atomics), effects_of(self.kernel)
         settling = [x for x, sums in self.strategies.settling.items() if set(sums) & set(atomics)]
-        form, hits = limbs.FORMATS[cells.type.bits], self._most_hits(cells.type, atomics, settling)
+        form, hits = limbs.FORMATS[cells.type.name], self._most_hits(cells.type, atomics, settling)
         unseen = [atomic for atomic in atomics if effects.roots_of(atomic.args[0]) & OUTSIDE]
         if hits is None and unseen:
             raise CompileError(

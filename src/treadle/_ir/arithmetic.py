@@ -203,6 +203,8 @@ NE = _comparison("ne", "une", "ne", "ne")
 def _write_conversion(w: Writer, source: Scalar, a: str, target: Scalar) -> str:
     if target is BOOL:
         return NE.llvm(w, source, a, w.constant(source, 0))
+    if source.is_half and target.is_half:
+        return w.cast("fptrunc", F32, w.cast("fpext", source, a, F32), target)
     if source is F64 and target is F16:
         return w.cast("fptrunc", F32, _write_rounded_to_odd(w, a), F16)
     if source.is_float and target.is_float:

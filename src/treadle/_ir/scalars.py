@@ -3,23 +3,26 @@
 import math
 import struct
 
+from treadle._types import brain_float
+
 Number = bool | int | float
 
 
 class Scalar:
-    """One of twelve machine types. `kind` is "b", "i", "u" or "f"."""
+    """One of thirteen machine types. `kind` is "b", "i", "u" or "f". bfloat16 has no `code`."""
 
-    def __init__(self, kind: str, bits: int, code: str) -> None:
+    def __init__(self, kind: str, bits: int, code: str | None) -> None:
         self.kind = kind
         self.bits = bits
         self.size = bits // 8
-        self.name = "bool" if kind == "b" else f"{kind}{bits}"
+        self.name = "bool" if kind == "b" else f"{kind}{bits}" if code else "bf16"
         self.is_float = kind == "f"
         self.is_integer = kind in "iu"
         self.is_signed = kind == "i"
         self.lowest = -(1 << bits - 1) if self.is_signed else 0
         self.highest = 1 if kind == "b" else self.lowest + (1 << bits) - 1
-        self._format = struct.Struct(code)
+        self.is_half = self.is_float and bits == 16
+        self._format = struct.Struct(code) if code else brain_float.Format()
 
     def cast(self, number: Number) -> Number:
         """A conversion: floats round to even, integers wrap, and float to integer saturates."""
@@ -62,9 +65,10 @@ I16, U16 = Scalar("i", 16, "=h"), Scalar("u", 16, "=H")
 I32, U32 = Scalar("i", 32, "=i"), Scalar("u", 32, "=I")
 I64, U64 = Scalar("i", 64, "=q"), Scalar("u", 64, "=Q")
 F16, F32, F64 = Scalar("f", 16, "=e"), Scalar("f", 32, "=f"), Scalar("f", 64, "=d")
+BF16 = Scalar("f", 16, None)
 
-ALL = (BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, F32, F64)
-_BY_KIND_AND_BITS = {(scalar.kind, scalar.bits): scalar for scalar in ALL}
+ALL = (BOOL, I8, U8, I16, U16, I32, U32, I64, U64, F16, BF16, F32, F64)
+_BY_KIND_AND_BITS = {(scalar.kind, scalar.bits): scalar for scalar in ALL if scalar is not BF16}
 
 
 def scalar_type(kind: str, bits: int) -> Scalar:

@@ -13,6 +13,7 @@ import jax
 import numpy as np
 from jax import lax
 
+from treadle._types.brain_float import kind_of
 from treadle._types.pytrees import has_x64
 
 _BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.uint32)
@@ -22,7 +23,7 @@ def carrier_of(dtype: np.dtype[Any]) -> tuple[tuple[int, ...], np.dtype[Any]]:
     """The trailing axes and the dtype. A struct goes as its floats, and the rest of it as their
     bits, whose tangents stay zero. With no floats or with several types of them, it goes as
     bytes."""
-    if dtype.kind == "V":
+    if kind_of(dtype) == "V":
         floats = float_types(dtype)
         unit = next(iter(floats)) if len(floats) == 1 else _BYTE
         return (dtype.itemsize // unit.itemsize,), unit
@@ -31,7 +32,7 @@ def carrier_of(dtype: np.dtype[Any]) -> tuple[tuple[int, ...], np.dtype[Any]]:
 
 @functools.cache
 def float_types(dtype: np.dtype[Any]) -> frozenset[np.dtype[Any]]:
-    return frozenset(each for each in _scalars(dtype) if each.kind == "f")
+    return frozenset(each for each in _scalars(dtype) if kind_of(each) == "f")
 
 
 def _scalars(dtype: np.dtype[Any]) -> Iterator[np.dtype[Any]]:

@@ -23,6 +23,7 @@ from treadle._pipeline.memo import memoised
 from treadle._pipeline.ties import Ties, ties_of
 from treadle._profiling import compile_timer
 from treadle._stacks import on_large_stack
+from treadle._types.brain_float import kind_of
 
 Bind = Callable[[JaxLaunch, Sequence[Any]], list[Any]]
 
@@ -203,7 +204,7 @@ def _setting(launch: JaxLaunch) -> Setting:
 
 
 def _holds_floats(launch: JaxLaunch, index: int) -> bool:
-    return carrier_of(launch.program.parameters[index].type.dtype._numpy_)[1].kind == "f"
+    return kind_of(carrier_of(launch.program.parameters[index].type.dtype._numpy_)[1]) == "f"
 
 
 def _nonzero(launch: JaxLaunch, indices: Sequence[int], tangents: Sequence[Any]) -> dict[int, Any]:

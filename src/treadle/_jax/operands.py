@@ -23,6 +23,7 @@ from treadle._types import (
     uint64,
     vector,
 )
+from treadle._types.brain_float import kind_of
 from treadle._types.conversion import COMPLAINTS, describe, restated
 from treadle._types.jax_values import unpacking_remedy
 from treadle._types.pytrees import has_x64
@@ -97,7 +98,7 @@ def _from_jax(value: Any, dtype: np.dtype[Any], blame: str) -> Any:
     if value.dtype == dtype:
         return value
     if jax.typeof(value).weak_type:
-        if dtype.kind in "bf" and value.dtype.kind in "iuf":
+        if kind_of(dtype) in "bf" and kind_of(value.dtype) in "iuf":
             return jax.lax.convert_element_type(value, dtype)
         if value.dtype.kind in "iu":
             return narrow(value, dtype, blame)

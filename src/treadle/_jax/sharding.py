@@ -25,6 +25,7 @@ from treadle._jax.carriers import carrier_of
 from treadle._jax.launch import JaxLaunch
 from treadle._jax.shapes import Shape
 from treadle._jax.signature import Role
+from treadle._types.brain_float import kind_of
 
 ir: Any = _ir
 hlo: Any = _stablehlo
@@ -131,7 +132,7 @@ def count_devices(context: Any) -> int:
 
 def _is_sum(launch: JaxLaunch, index: int) -> bool:
     """A result that members share is a cotangent, which they only add to."""
-    is_float = carrier_of(launch.program.parameters[index].type.dtype._numpy_)[1].kind == "f"
+    is_float = kind_of(carrier_of(launch.program.parameters[index].type.dtype._numpy_)[1]) == "f"
     return is_float and launch.roles[index] is Role.OUTPUT
 
 

@@ -25,7 +25,7 @@ from treadle._library.split_decompositions import (
     svd_has_small_gap,
 )
 from treadle._library.vectors import dot
-from treadle._types import Float, Matrix, Vector, float16, float32, float64, int32
+from treadle._types import Float, Matrix, Vector, float32, float64, int32
 
 __all__ = ["eig3", "qr3", "svd2", "svd3"]
 
@@ -52,7 +52,7 @@ def _rescaled(A: Matrix) -> tuple[Any, Any]:
 
 @builtin
 def _widened(A: Matrix) -> Any:
-    return matrix(A, dtype=float32) if A.dtype == float16 else A
+    return matrix(A, dtype=float32) if A.dtype._is_half_ else A
 
 
 @builtin

@@ -29,6 +29,7 @@ from treadle._ir.scalars import I64, U64
 from treadle._library.arrays import internal_array
 from treadle._library.primitives import max, min, where
 from treadle._types import ArrayType, int32, int64, struct, uint64, vector
+from treadle._types.brain_float import kind_of
 
 RecordWords: Any = vector(CLOCK // 4, int32)
 
@@ -66,7 +67,9 @@ def arrays_of(layout: Any) -> dict[str, ArrayType]:
 
 @functools.cache
 def shared_arrays(layout: Any) -> list[str]:
-    floats = [name for name, type in arrays_of(layout).items() if type.dtype._numpy_.kind == "f"]
+    floats = [
+        name for name, type in arrays_of(layout).items() if kind_of(type.dtype._numpy_) == "f"
+    ]
     return list(getattr(layout, "SHARED", floats))
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from treadle._frontend import builtin, derivative
 from treadle._library.factories import matrix, vector
 from treadle._library.primitives import abs, cast, max, min, where
-from treadle._types import Float, float16, float32, float64, int32, uint32, uint64
+from treadle._types import Float, float32, float64, int32, uint32, uint64
 
 
 @builtin
@@ -83,10 +83,10 @@ def times_power(x: Float, exponent: int32) -> Float:
 
 @builtin
 def widened(a: Any) -> Any:
-    """A scalar, vector or matrix of float16 as float32, which holds its products."""
+    """A scalar, vector or matrix of 16-bit floats as float32, which holds its products."""
     if len(type(a)._shape_) == 0:
-        return float32(a) if type(a) == float16 else a
-    if a.dtype != float16:
+        return float32(a) if type(a)._is_half_ else a
+    if not a.dtype._is_half_:
         return a
     if len(type(a)._shape_) == 2:
         return matrix(a, dtype=float32)

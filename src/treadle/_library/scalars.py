@@ -6,7 +6,7 @@ from treadle._frontend import builtin
 from treadle._library import elementary
 from treadle._library.primitives import abs, copysign, max, min, trunc, where
 from treadle._library.signatures import C, V, overload
-from treadle._types import Float, Int, Scalar, float16, float32
+from treadle._types import Float, Int, Scalar, bfloat16, float16, float32
 
 # fmt: off
 __all__ = [
@@ -177,4 +177,6 @@ def epsilon(x: Float) -> Float:
     """The gap between 1 and the next number of the type of `x`."""
     if type(x) == float16:
         return float16(2.0**-10)
+    if type(x) == bfloat16:
+        return bfloat16(2.0**-7)
     return type(x)(2.0**-23 if type(x) == float32 else 2.0**-52)

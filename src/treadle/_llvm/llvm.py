@@ -5,7 +5,8 @@ import functools
 import struct
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 
-from treadle._ir.scalars import BOOL, F16, F32, F64, I32, I64, Number, Scalar
+from treadle._ir.scalars import BF16, BOOL, F16, F32, F64, I16, I32, I64, Number, Scalar
+from treadle._llvm import brain_float
 
 _FLOAT_NAMES = {16: "half", 32: "float", 64: "double"}
 SHORTCUT = "true ; shortcut"
@@ -13,13 +14,14 @@ SHORTCUT = "true ; shortcut"
 
 @functools.cache
 def type_text(type: Scalar, lanes: int = 1) -> str:
+    type = I16 if type is BF16 else type
     name = _FLOAT_NAMES[type.bits] if type.is_float else "i1" if type is BOOL else f"i{type.bits}"
     return name if lanes == 1 else f"<{lanes} x {name}>"
 
 
 @functools.cache
 def mangled(type: Scalar, lanes: int) -> str:
-    name = f"f{type.bits}" if type.is_float else type_text(type)
+    name = f"f{type.bits}" if type.is_float and type is not BF16 else type_text(type)
     return name if lanes == 1 else f"v{lanes}{name}"
 
 
@@ -27,6 +29,8 @@ def literal(type: Scalar, number: Number) -> str:
     number = type.cast(number)
     if type is BOOL:
         return "true" if number else "false"
+    if type is BF16:
+        return str(I16.unpack(type.pack(number)))
     if type is F16:
         return f"0xH{type.pack(number)[::-1].hex()}"
     return f"0x{struct.pack('>d', number).hex()}" if type.is_float else str(number)
@@ -228,9 +232,14 @@ class Writer:
     def binary(self, opcode: str, type: Scalar, a: str, b: str) -> str:
         if type is BOOL and opcode in ("and", "or", "xor") and self.mask_type is not BOOL:
             return self.as_mask(self.binary(opcode, I32, self.carried(a), self.carried(b)))
+        if type is BF16:
+            wide = self.binary(opcode, F32, *[brain_float.widened(self, x) for x in (a, b)])
+            return wide if opcode.startswith("fcmp") else brain_float.narrowed(self, wide)
         return self.body.value(f"{opcode} {type_text(type, self.lanes)} {a}, {b}")
 
     def unary(self, opcode: str, type: Scalar, a: str) -> str:
+        if type is BF16 and opcode == "fneg":
+            return self.binary("xor", I16, a, self.constant(BF16, -0.0))
         return self.body.value(f"{opcode} {self.type(type)} {a}")
 
     def select(self, type: Scalar, condition: str, a: str, b: str) -> str:
@@ -238,9 +247,14 @@ class Writer:
         return self.body.value(f"select {self.type(BOOL)} {condition}, {text} {a}, {text} {b}")
 
     def cast(self, opcode: str, source: Scalar, a: str, target: Scalar) -> str:
+        if (source is BF16 or target is BF16) and "fp" in opcode:
+            return brain_float.converted(self, opcode, source, a, target)
         return self.body.value(f"{opcode} {self.type(source)} {a} to {self.type(target)}")
 
     def intrinsic(self, name: str, type: Scalar, *operands: str, extra: str = "") -> str:
+        if type is BF16:
+            wide = [brain_float.widened(self, operand) for operand in operands]
+            return brain_float.narrowed(self, self.intrinsic(name, F32, *wide))
         text = self.type(type)
         arguments = [f"{text} {operand}" for operand in operands]
         arguments[-1] += extra

@@ -15,6 +15,7 @@ from treadle._arrays import array, holdings
 from treadle._arrays.memory import borrow
 from treadle._devices import loans
 from treadle._devices.devices import CPU, Device, gpu_at, gpus_in_use
+from treadle._frontend.values import machine_type
 from treadle._gpu import linking
 from treadle._kernel import Kernel
 from treadle._pipeline import LARGE_LAUNCH, Program, Variant, short_row_limit
@@ -29,7 +30,7 @@ from treadle._runtime.arguments import (
     launch_extents,
 )
 from treadle._settings import Settings
-from treadle._types import ArrayType, bool_, is_struct_type, leaves
+from treadle._types import ArrayType, is_struct_type, leaves
 from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import holds_arrays
 
@@ -209,7 +210,7 @@ def _native_parameter(kind: Any, written: bool) -> _native.ArrayParameter | _nat
             kind, kind.ndim, written, kind.dtype._numpy_, kind.dtype._shape_
         )
     scalar = kind._wp_scalar_type_
-    storage = "bool" if scalar is bool_ else f"{scalar._numpy_.kind}{8 * scalar._size_}"
+    storage = machine_type(scalar).name
     return _native.ValueParameter(kind, scalar, scalar._numpy_.type, storage, kind._length_)
 
 

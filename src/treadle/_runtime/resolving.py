@@ -25,6 +25,7 @@ from treadle._runtime.calls import Call
 from treadle._runtime.deferred import Deferred
 from treadle._runtime.resources import Members, Resource
 from treadle._types import ArrayType, uint64
+from treadle._types.brain_float import kind_of
 
 
 def _parameters(layout: Any, number: int) -> list[Parameter]:
@@ -137,7 +138,7 @@ def for_derivative(
 
 
 def _has_floats(layout: Any) -> bool:
-    return any(type.dtype._numpy_.kind == "f" for type in handles.arrays_of(layout).values())
+    return any(kind_of(type.dtype._numpy_) == "f" for type in handles.arrays_of(layout).values())
 
 
 def resolved(call: Call, chosen: Mapping[Resource, Members], in_table: set[Any]) -> Call:

@@ -8,6 +8,7 @@ from treadle._arrays import elementwise
 from treadle._kernel import Kernel
 from treadle._settings import Settings
 from treadle._trace.nodes import Launch, View
+from treadle._types.brain_float import kind_of
 
 
 def for_each_number(
@@ -28,7 +29,7 @@ def for_each_number(
 
 def float_fields(view: View) -> Iterator[View]:
     """Views of all the floats, which for an array of structs are several."""
-    if view.dtype.kind == "f":
+    if kind_of(view.dtype) == "f":
         yield view
     for name in view.dtype.names or ():
         dtype, offset = view.dtype.fields[name][:2]  # type: ignore[index]

@@ -14,6 +14,7 @@ import numpy as np
 from treadle._arrays import array, gradient_owners
 from treadle._trace.addresses import view_of
 from treadle._trace.nodes import Allocate, Buffer, Step, View
+from treadle._types.brain_float import kind_of
 
 _WIDEST_NUMBER = 8
 
@@ -21,7 +22,7 @@ _WIDEST_NUMBER = 8
 @functools.cache
 def has_floats(dtype: np.dtype[Any]) -> bool:
     if dtype.names is None:
-        return dtype.base.kind == "f"
+        return kind_of(dtype.base) == "f"
     return any(has_floats(dtype[name]) for name in dtype.names)
 
 

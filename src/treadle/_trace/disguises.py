@@ -14,6 +14,7 @@ from treadle._trace.addresses import view_of
 from treadle._trace.cotangents import Cotangents, has_floats
 from treadle._trace.nodes import Buffer, Copy, Fill, HostCall, Launch, Step, View, reads, writes
 from treadle._types import scalar_from_numpy
+from treadle._types.brain_float import kind_of
 
 
 class Disguises:
@@ -79,7 +80,7 @@ def _floats_of(view: View, neighbours: Sequence[View]) -> View | None:
         return near
     if near is None and (owner := gradient_owners.floats_under(view.memory)) is not None:
         near = dataclasses.replace(view_of(owner._memory), array=owner)
-    if near is None or (dtype := near.dtype).kind != "f" or view.dtype.kind == "V":
+    if near is None or kind_of(dtype := near.dtype) != "f" or kind_of(view.dtype) == "V":
         return near
     if dtype.itemsize != view.dtype.itemsize:
         return near

@@ -18,6 +18,7 @@ from treadle._trace.nodes import (
     View,
     blocks_of,
 )
+from treadle._types.brain_float import kind_of
 
 
 def to_text(steps: Sequence[Step]) -> str:
@@ -26,7 +27,7 @@ def to_text(steps: Sequence[Step]) -> str:
 
 
 def _typed(dtype: Any, shape: Sequence[int]) -> str:
-    name = f"struct{dtype.itemsize}" if dtype.kind == "V" else dtype.name
+    name = f"struct{dtype.itemsize}" if kind_of(dtype) == "V" else dtype.name
     return f"{name}[{', '.join(map(str, shape))}]"
 
 

@@ -15,6 +15,7 @@ from treadle._devices import recording
 from treadle._trace.addresses import Ranges, view_of
 from treadle._trace.interpreter import bound_memory
 from treadle._trace.nodes import Buffer, Rewind, Step, View, walk, writes
+from treadle._types.brain_float import kind_of
 
 
 class _Moment(NamedTuple):
@@ -65,7 +66,7 @@ class Reads:
                 self._ranges.add(*bounds(bound_memory(view)))
 
     def meet(self, memory: Memory) -> bool:
-        if self.holders and memory.dtype.kind != "f":
+        if self.holders and kind_of(memory.dtype) != "f":
             return True
         is_held = self.holders and holdings.holds_any_of(self.holders.values(), *bounds(memory))
         return is_held or self._ranges.meets(memory)

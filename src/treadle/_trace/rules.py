@@ -11,6 +11,7 @@ from treadle._kernel import Kernel
 from treadle._trace.nodes import Custom, Step, rewritten
 from treadle._trace.taping import TapeRecorder
 from treadle._types import type_name
+from treadle._types.brain_float import kind_of
 
 __all__ = ["custom_jvp"]
 
@@ -54,7 +55,7 @@ def _of_floats(name: str, given: Iterable[array]) -> list[array]:
     arrays = list(given)
     for each in arrays:
         check_array(name, each)
-        if each._memory.dtype.kind != "f":
+        if kind_of(each._memory.dtype) != "f":
             raise TypeError(f"`{name}` must hold arrays of floats, not of {type_name(each.dtype)}")
     return arrays
 

@@ -26,7 +26,7 @@ def _type_or_pattern(family: type, shape: tuple[Any, ...], dtype: Any) -> Any:
     if scalar is None:
         raise TypeError(f"`dtype` must be a scalar type such as float32, not {dtype!r}")
     if family in (Quaternion, Transformation) and scalar not in FLOAT_TYPES:
-        raise TypeError(f"`dtype` must be float16, float32 or float64, not {scalar.__name__}")
+        raise TypeError(f"`dtype` must be a float type, not {scalar.__name__}")
     if None in shape:
         return CompositePattern(family, scalar, shape)
     return interned(family, shape, scalar)

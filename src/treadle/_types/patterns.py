@@ -7,7 +7,7 @@ Scalar = TypeVar("Scalar")
 """Any scalar type."""
 
 Float = TypeVar("Float")
-"""float16, float32 or float64."""
+"""float16, bfloat16, float32 or float64."""
 
 Int = TypeVar("Int")
 """Any integer type."""

@@ -1,4 +1,4 @@
-"""The twelve scalar types, whose values behave in Python as they do in a kernel."""
+"""The thirteen scalar types, whose values behave in Python as they do in a kernel."""
 
 import ctypes
 import math
@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from treadle._types import brain_float
 from treadle._types.jax_values import refuse_tracer
 
 Number = bool | int | float
@@ -76,7 +77,7 @@ class ScalarValue:
     _wp_scalar_type_: ClassVar[type["ScalarValue"]]
     _operations_: ClassVar[dict[str, Callable[[Any, Any], Any]]]
 
-    def __init_subclass__(cls, numpy: str | None = None, ctype: object = None) -> None:
+    def __init_subclass__(cls, numpy: Any = None, ctype: object = None) -> None:
         if numpy is not None:
             cls._numpy_ = np.dtype(numpy)
             cls._type_ = ctype
@@ -235,11 +236,12 @@ class _Integer(ScalarValue):
 class _Float(ScalarValue):
     __slots__ = ()
 
-    _format_: ClassVar[struct.Struct]
+    _format_: ClassVar[struct.Struct | brain_float.Format]
 
     def __init_subclass__(cls, **layout: Any) -> None:
         super().__init_subclass__(**layout)
-        cls._format_ = struct.Struct("=" + cls._numpy_.char)
+        is_brain = cls._numpy_ == brain_float.BFLOAT16
+        cls._format_ = brain_float.Format() if is_brain else struct.Struct("=" + cls._numpy_.char)
         cls._is_half_ = cls._size_ == 2
         # One operation on narrower floats rounds the same by way of float64 as it would directly.
         cls._operations_ = {
@@ -331,6 +333,15 @@ class float16(_Float, numpy="f2", ctype=ctypes.c_uint16):
     __slots__ = ()
 
 
+class bfloat16(_Float, numpy=brain_float.BFLOAT16, ctype=ctypes.c_uint16):
+    """A float with the range of float32 and 8 significant bits. NumPy gets `ml_dtypes.bfloat16`."""
+
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        return str(np.float32(self.value))
+
+
 class float32(_Float, numpy="f4", ctype=ctypes.c_float):
     """An IEEE single-precision float. Python's `float` stands for it."""
 
@@ -346,7 +357,7 @@ class float64(_Float, numpy="f8", ctype=ctypes.c_double):
 ScalarType = type[ScalarValue]
 
 INT_TYPES: tuple[ScalarType, ...] = (int8, uint8, int16, uint16, int32, uint32, int64, uint64)
-FLOAT_TYPES: tuple[ScalarType, ...] = (float16, float32, float64)
+FLOAT_TYPES: tuple[ScalarType, ...] = (float16, bfloat16, float32, float64)
 SCALAR_TYPES: tuple[ScalarType, ...] = (bool_, *INT_TYPES, *FLOAT_TYPES)
 
 _BY_NUMPY = {scalar._numpy_: scalar for scalar in SCALAR_TYPES}
@@ -359,7 +370,7 @@ def scalar_from_numpy(dtype: Any) -> ScalarType:
     if scalar is None:
         raise TypeError(
             f"Treadle has no type for NumPy's {np.dtype(dtype)}; convert the data to bool, an "
-            "integer type, float16, float32 or float64, in native byte order"
+            "integer type, float16, bfloat16, float32 or float64, in native byte order"
         )
     return scalar
 
@@ -372,6 +383,6 @@ def canonical_scalar(annotation: object) -> ScalarType | None:
         return None
     if issubclass(annotation, ScalarValue):
         return getattr(annotation, "_wp_scalar_type_", None)
-    if annotation in np.sctypeDict.values():
+    if annotation in np.sctypeDict.values() or annotation is bfloat16._numpy_.type:
         return _BY_NUMPY.get(np.dtype(annotation))
     return _BY_PYTHON.get(annotation)

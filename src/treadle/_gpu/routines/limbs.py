@@ -29,7 +29,7 @@ from treadle._gpu.routines.machine import (
     share_of,
     write,
 )
-from treadle._types import float16, float32, float64, int32, int64, uint16, uint32, uint64
+from treadle._types import bfloat16, float16, float32, float64, int32, int64, uint16, uint32, uint64
 
 _DIGIT = 2**32 - 1
 _GOLDEN = 0x9E3779B97F4A7C15
@@ -47,9 +47,10 @@ class Format:
 
 
 FORMATS = {
-    16: Format(float16, uint16, 2, 10, 31, 24, 4),
-    32: Format(float32, uint32, 4, 23, 255, 149, 12),
-    64: Format(float64, uint64, 8, 52, 2047, 1074, 67),
+    "f16": Format(float16, uint16, 2, 10, 31, 24, 4),
+    "bf16": Format(bfloat16, uint16, 2, 7, 255, 133, 12),
+    "f32": Format(float32, uint32, 4, 23, 255, 149, 12),
+    "f64": Format(float64, uint64, 8, 52, 2047, 1074, 67),
 }
 
 

@@ -6,6 +6,8 @@ from typing import Any
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir
 
+from treadle._types.brain_float import kind_of
+
 guard_p: Any = Primitive("treadle_guard")
 
 
@@ -18,7 +20,7 @@ def without_reverse_mode(value: Any, message: str) -> Any:
 
 
 def _guarded(value: Any, message: str, forward: bool) -> Any:
-    if value.dtype.kind != "f":
+    if kind_of(value.dtype) != "f":
         return value
     return guard_p.bind(value, message=message, forward=forward)
 

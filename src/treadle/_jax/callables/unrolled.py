@@ -40,6 +40,7 @@ from treadle._trace.nodes import (
 )
 from treadle._trace.prune import has_effect
 from treadle._types import ArrayType, scalar_from_numpy
+from treadle._types.brain_float import kind_of
 
 # None stands for zeros, which a launch can make more cheaply than it can take them.
 State = dict[Buffer, Any]
@@ -240,7 +241,7 @@ class _Unrolling:
             after = dict(zip([*given, *changed], [*primals[0], *results], strict=True))
             pairs = zip(given, tangents[0], strict=True)
             changes = {
-                x: t for x, t in pairs if t.dtype.kind == "f" and type(t) is not SymbolicZero
+                x: t for x, t in pairs if kind_of(t.dtype) == "f" and type(t) is not SymbolicZero
             }
             _Unrolling(function, primals[0])._apply_rule(step, after, changes)
             zeros = [SymbolicZero(jax.typeof(result).to_tangent_aval()) for result in results]

@@ -7,7 +7,7 @@ from typing import Any
 
 from treadle._frontend import builtin
 from treadle._library.primitives import cast, fma, where
-from treadle._types import Float, float16, float32, float64, uint32, uint64
+from treadle._types import Float, float32, float64, uint32, uint64
 
 # Adding this rounds a small number to a whole one, and leaves it in the low bits of the sum.
 ROUNDER = (1.5 * 2.0**23, 1.5 * 2.0**52)
@@ -16,7 +16,7 @@ ROUNDER = (1.5 * 2.0**23, 1.5 * 2.0**52)
 @builtin
 def _widened(x: Float) -> Any:
     """`x` in the type that its functions are computed in."""
-    if type(x) == float16:
+    if type(x)._is_half_:
         return float32(x)
     return x
 

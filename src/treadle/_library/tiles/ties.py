@@ -10,7 +10,7 @@ from treadle._frontend.values import Typed, machine_type, scalar
 from treadle._ir import arithmetic as op
 from treadle._ir.builder import TRUE, ZERO, Builder
 from treadle._ir.nodes import Const, Value
-from treadle._ir.scalars import F16, F32, I32
+from treadle._ir.scalars import F32, I32
 
 # For each component, the sum of the tied elements' tangents, and their number.
 _Ties = tuple[tuple[Typed, Typed], ...]
@@ -19,7 +19,7 @@ _Ties = tuple[tuple[Typed, Typed], ...]
 def _none(like: Typed) -> _Ties:
     type = machine_type(like.type)
     # A sum of float16 could overflow where the mean does not.
-    return ((scalar(Const(F32 if type is F16 else type, 0)), scalar(ZERO)),) * len(like.parts)
+    return ((scalar(Const(F32 if type.is_half else type, 0)), scalar(ZERO)),) * len(like.parts)
 
 
 def _counted(

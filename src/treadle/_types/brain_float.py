@@ -1,0 +1,39 @@
+"""bfloat16, the upper half of a float32, which neither NumPy nor `struct` has."""
+
+import math
+import struct
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
+
+_PRECISION, _LEAST_EXPONENT = 8, -133
+_SINGLE = struct.Struct("<f")
+
+
+def kind_of(dtype: np.dtype[Any]) -> str:
+    """As `dtype.kind`, which would put bfloat16 with records."""
+    return "f" if dtype == BFLOAT16 else dtype.kind
+
+
+def rounded(numbers: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
+    """`astype` would stop at float32 on the way, and round twice."""
+    with np.errstate(all="ignore"):
+        wide = numbers.astype(np.float64)
+        step = np.maximum(np.frexp(wide)[1] - _PRECISION, _LEAST_EXPONENT)
+        return np.asarray(np.ldexp(np.rint(np.ldexp(wide, -step)), step)).astype(BFLOAT16)
+
+
+class Format:
+    """As a `struct.Struct` for one number."""
+
+    def pack(self, number: float) -> bytes:
+        if math.isfinite(number):
+            step = max(math.frexp(number)[1] - _PRECISION, _LEAST_EXPONENT)
+            number = math.copysign(math.ldexp(round(math.ldexp(number, -step)), step), number)
+        return _SINGLE.pack(number)[2:]
+
+    def unpack(self, data: bytes) -> tuple[Any, ...]:
+        return _SINGLE.unpack(b"\0\0" + data)
