@@ -14,7 +14,7 @@ from treadle._types import FLOAT_TYPES, INT_TYPES, SCALAR_TYPES, scalar_from_num
 def test_layout_agrees_with_numpy_and_ctypes(scalar):
     assert scalar_from_numpy(scalar._numpy_) is scalar
     assert scalar._size_ == ctypes.sizeof(scalar._type_) == np.dtype(scalar.__name__).itemsize
-    assert np.array([scalar(1), scalar(0)]).dtype == scalar._numpy_
+    assert np.stack([scalar(1), scalar(0)]).dtype == scalar._numpy_
     assert type(pickle.loads(pickle.dumps(scalar(1)))) is scalar
 
 
@@ -76,7 +76,7 @@ def test_arithmetic_wraps_and_rounds_as_the_machine_does(scalar):
         results = [function(scalar(x), scalar(y)) for x, y in zip(a, b, strict=True)]
         assert {type_of(result) for result in results} == {scalar}
         with np.errstate(all="ignore"):
-            np.testing.assert_array_equal(np.array(results, scalar._numpy_), function(a, b))
+            np.testing.assert_array_equal(np.stack([scalar(x) for x in results]), function(a, b))
 
 
 def test_types_do_not_mix_in_arithmetic():

@@ -121,6 +121,9 @@ class array(Arithmetic, Generic[DType, NDim]):
         else:
             if data is not None:
                 memory, dtype = _from_data(data, dtype, shape, strides, copy, device, pinned)
+                if memory.shape == (0, *dtype._shape_) and shape is None and ndim:
+                    # An empty list cannot show how many axes it has.
+                    memory = memory.reshape((0,) * (_axis_count(ndim) or 1) + dtype._shape_)
             elif ptr is not None:
                 dtype = concrete_type(dtype)
                 memory, self._capacity = _from_pointer(

@@ -48,6 +48,8 @@ def _read(parameter: str, data: Any) -> Memory:
         numbers = np.asarray(data)
     except ValueError as error:
         raise ValueError(f"`{parameter}` must be numbers in rows of equal length") from error
+    except TypeError:  # NumPy finds the type of our `bfloat16` values, but cannot store them.
+        return _exact_numbers(parameter, data).astype(brain_float.BFLOAT16)
     if numbers.dtype.kind in "OSU":
         return _exact_numbers(parameter, data)
     if isinstance(data, list | tuple) and numbers.dtype == float and (abs(numbers) >= 2**53).any():
