@@ -1,0 +1,1 @@
+"""Jets: values that carry their derivatives along a few directions, as structs."""
