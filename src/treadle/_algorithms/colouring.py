@@ -7,12 +7,12 @@ import enum
 import heapq
 import itertools
 import math
-import warnings
 from collections import Counter
 from typing import Any
 
 import numpy as np
 
+from treadle import _logs
 from treadle._algorithms import operands
 from treadle._arrays import array
 from treadle._devices.devices import DeviceLike
@@ -100,7 +100,7 @@ def graph_coloring_balance(
         if (move := groups.next_move()) is None:
             break
         if moves == limit:
-            warnings.warn(
+            _logs.warn(
                 f"graph colouring reached its {limit}-iteration limit (achieved ratio {ratio:g}, "
                 f"target {target_max_min_ratio:g}); raise `max_iterations` to go on",
                 stacklevel=2,
