@@ -11,6 +11,7 @@ from treadle._algorithms.reductions import array_inner, array_sum
 from treadle._algorithms.runs import runlength_encode
 from treadle._algorithms.scan import array_scan, array_scan_temp_storage_size
 from treadle._algorithms.sort import radix_sort_pairs, segmented_sort_pairs
+from treadle._compat import missing as _missing
 from treadle._compat.functions import create_warp_function
 
 __all__ = [
@@ -28,3 +29,5 @@ __all__ = [
     "runlength_encode",
     "segmented_sort_pairs",
 ]
+
+__getattr__ = _missing.refuse_utils_attribute

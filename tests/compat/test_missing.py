@@ -1,21 +1,20 @@
 """Reaching for a part of Warp that Treadle lacks names that part."""
 
 import importlib
+import operator
 
 import pytest
 
 import treadle as wp
+from support.missing_names import missing_in_manual
 
 MISSING = [
-    ("tile_fft", "this operation on tiles"),
-    ("GLTextureResource", "sharing textures with OpenGL"),
-    ("indexedarray2d", "indexed arrays"),
+    ("GLTextureResource", "sharing buffers or textures with OpenGL"),
     ("indexedfabricarray", "Fabric arrays"),
     ("sparse", "sparse matrices"),
     ("fem", "finite elements"),
-    ("render", "rendering"),
     ("build_experimental", "building C"),
-    ("is_peer_access_enabled", "CUDA peer access"),
+    ("get_mempool_used_mem_high", "measuring or tuning CUDA memory pools"),
 ]
 
 
@@ -34,9 +33,9 @@ def test_an_attribute_or_an_import_says_what_is_missing(name, feature):
 def test_a_kernel_says_what_is_missing_and_where():
     @wp.kernel
     def load(a: wp.array[float]):
-        wp.tile_fft(a)
+        wp.select(a, 1.0, 2.0)
 
-    with pytest.raises(wp.CompileError, match=r"test_missing.py:\d+:9: .* not support this op"):
+    with pytest.raises(wp.CompileError, match=r"test_missing.py:\d+:9: .* not support what Wa"):
         wp.launch(load, 1, [wp.zeros(8)])
 
 
@@ -47,15 +46,18 @@ def test_a_typing_mistake_gets_pythons_usual_errors():
         exec("from treadle import lenght")
 
 
-def test_bfloat16_can_be_named_but_says_so_when_it_is_used():
-    @wp.kernel
-    def kernel(x: float):
-        wp.bfloat16(x)
+def test_every_name_in_the_manuals_table_has_an_explanation():
+    # `optim` lies below the explanations, and is no package that a finder would be asked about.
+    for path in missing_in_manual() - {"optim.linear"}:
+        with pytest.raises(AttributeError, match="Treadle does not support"):
+            operator.attrgetter(path)(wp)
 
-    with pytest.raises(wp.CompileError, match="does not support the bfloat16 type"):
-        wp.launch(kernel, 1, [1.0])
-    with pytest.raises(TypeError, match="bfloat16, which Treadle does not support"):
-        wp.zeros(1, dtype=wp.bfloat16)
+
+@pytest.mark.parametrize("name", ["OpenGLRenderer", "UsdRenderer"])
+def test_a_renderer_can_be_imported_but_not_made(name):
+    renderer = getattr(importlib.import_module("treadle.render"), name)
+    with pytest.raises(NotImplementedError, match=f"`{name}` is not supported"):
+        renderer("scene.usd", fps=60)
 
 
 @pytest.mark.parametrize("name", ["Mesh", "Bvh"])
