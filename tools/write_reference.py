@@ -34,7 +34,7 @@ TOPICS = {
     "Meshes and BVHs": "meshes",
     "Textures": "textures",
     "Volumes": "volumes",
-    "Derivatives": "custom_gradients",
+    "Derivatives": "custom_gradients jets",
     "Printing and checking": "diagnostics",
     "Tiles": "tiles",
     "Operators": "operators",

@@ -1,6 +1,6 @@
 """Compile Python kernels to SIMD code on every core, and run them inside JAX."""
 
-from treadle import _library, config, fields, geometry, optim, types, utils
+from treadle import _library, autograd, config, fields, geometry, optim, render, types, utils
 from treadle._algorithms.mapping import map
 from treadle._arrays import (
     array,
@@ -25,7 +25,39 @@ from treadle._arrays import (
     zeros,
     zeros_like,
 )
+from treadle._arrays.allocators import (
+    ScopedAllocator,
+    get_device_allocator,
+    set_cuda_allocator,
+    set_device_allocator,
+)
+from treadle._arrays.tracking import ScopedMemoryTracker, print_memory_report
 from treadle._compat import missing as _missing
+from treadle._compat.access import (
+    ScopedMempool,
+    ScopedMempoolAccess,
+    ScopedPeerAccess,
+    can_access,
+    is_mempool_access_enabled,
+    is_mempool_access_supported,
+    is_peer_access_enabled,
+    is_peer_access_supported,
+    set_mempool_access_enabled,
+    set_mempool_enabled,
+    set_peer_access_enabled,
+)
+from treadle._compat.activities import (
+    TIMING_ALL,
+    TIMING_GRAPH,
+    TIMING_KERNEL,
+    TIMING_KERNEL_BUILTIN,
+    TIMING_MEMCPY,
+    TIMING_MEMSET,
+    TimingResult,
+    timing_begin,
+    timing_end,
+    timing_print,
+)
 from treadle._compat.aliasing import as_warp
 from treadle._compat.constants import constant, handle
 from treadle._compat.devices import (
@@ -35,6 +67,13 @@ from treadle._compat.devices import (
     is_cubql_available,
     is_mempool_enabled,
     is_mempool_supported,
+)
+from treadle._compat.environment import (
+    clear_lto_cache,
+    get_cpu_kernel_cache_key,
+    get_cuda_max_cluster_dim,
+    get_libmathdx_version,
+    print_diagnostics,
 )
 from treadle._compat.errors import (
     WarpCodegenAttributeError,
@@ -49,6 +88,7 @@ from treadle._compat.log_levels import LOG_DEBUG, LOG_ERROR, LOG_INFO, LOG_WARNI
 from treadle._compat.modules import Module, clear_kernel_cache, force_load, get_module, load_module
 from treadle._compat.native import func_native
 from treadle._compat.timing import ScopedTimer
+from treadle._devices.allocation import Allocator, MemoryKind
 from treadle._devices.devices import (
     Device,
     DeviceLike,
@@ -108,6 +148,8 @@ from treadle._jax.api import (
 from treadle._kernel import Kernel, kernel, overload
 from treadle._launch import Launch, get_suggested_block_size, launch, launch_tiled
 from treadle._library.custom_gradients import grad
+from treadle._library.jets.spaces import JetSpace, JetSpace2
+from treadle._logs import Logger, ScopedLogger, get_logger, set_logger
 from treadle._options import get_module_options, set_module_options
 from treadle._pipeline.drafts import finish_compiling
 from treadle._profiling import profile
@@ -174,6 +216,13 @@ __all__ = [
     "LOG_ERROR",
     "LOG_INFO",
     "LOG_WARNING",
+    "TIMING_ALL",
+    "TIMING_GRAPH",
+    "TIMING_KERNEL",
+    "TIMING_KERNEL_BUILTIN",
+    "TIMING_MEMCPY",
+    "TIMING_MEMSET",
+    "Allocator",
     "Bvh",
     "CaptureMode",
     "CompileError",
@@ -188,15 +237,25 @@ __all__ = [
     "Int",
     "JaxCallableGraphMode",
     "JaxModulePreloadMode",
+    "JetSpace",
+    "JetSpace2",
     "Kernel",
     "Launch",
+    "Logger",
     "MarchingCubes",
+    "MemoryKind",
     "Mesh",
     "Module",
     "Scalar",
+    "ScopedAllocator",
     "ScopedCapture",
     "ScopedDevice",
     "ScopedLogLevel",
+    "ScopedLogger",
+    "ScopedMemoryTracker",
+    "ScopedMempool",
+    "ScopedMempoolAccess",
+    "ScopedPeerAccess",
     "ScopedStream",
     "ScopedTimer",
     "Stream",
@@ -208,6 +267,7 @@ __all__ = [
     "TextureAddressMode",
     "TextureFilterMode",
     "TextureResourceFlags",
+    "TimingResult",
     "Volume",
     "WarpCodegenAttributeError",
     "WarpCodegenError",
@@ -224,15 +284,18 @@ __all__ = [
     "array4d",
     "as_warp",
     "address_of",
+    "autograd",
     "bfloat16",
     "fixedarray",
     "ref",
     "bool",
+    "can_access",
     "capture_begin",
     "capture_end",
     "capture_if",
     "capture_launch",
     "capture_while",
+    "clear_lto_cache",
     "custom_jvp",
     "clear_jax_callable_graph_cache",
     "clear_kernel_cache",
@@ -272,15 +335,20 @@ __all__ = [
     "func_native",
     "func_replay",
     "geometry",
+    "get_cpu_kernel_cache_key",
     "get_cuda_device",
     "get_cuda_device_count",
     "get_cuda_devices",
     "get_cuda_driver_version",
+    "get_cuda_max_cluster_dim",
     "get_cuda_supported_archs",
     "get_cuda_toolkit_version",
     "get_device",
+    "get_device_allocator",
     "get_devices",
     "get_event_elapsed_time",
+    "get_libmathdx_version",
+    "get_logger",
     "get_module",
     "get_module_options",
     "get_preferred_device",
@@ -298,8 +366,12 @@ __all__ = [
     "is_cubql_available",
     "is_cuda_available",
     "is_device_available",
+    "is_mempool_access_enabled",
+    "is_mempool_access_supported",
     "is_mempool_enabled",
     "is_mempool_supported",
+    "is_peer_access_enabled",
+    "is_peer_access_supported",
     "jax_callable",
     "jax_kernel",
     "kernel",
@@ -311,10 +383,19 @@ __all__ = [
     "ones_like",
     "optim",
     "overload",
+    "print_diagnostics",
+    "print_memory_report",
     "profile",
     "record_event",
+    "render",
+    "set_cuda_allocator",
     "set_device",
+    "set_device_allocator",
+    "set_logger",
+    "set_mempool_access_enabled",
+    "set_mempool_enabled",
     "set_module_options",
+    "set_peer_access_enabled",
     "set_stream",
     "stream_from_torch",
     "stream_to_torch",
@@ -323,6 +404,9 @@ __all__ = [
     "synchronize_device",
     "synchronize_event",
     "synchronize_stream",
+    "timing_begin",
+    "timing_end",
+    "timing_print",
     "to_dlpack",
     "to_jax",
     "to_torch",

@@ -4,12 +4,11 @@ import copy
 import functools
 import sys
 import typing
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from treadle import _settings
+from treadle import _logs, _settings
 from treadle._analysis.block_use import BlockUse
 from treadle._analysis.races import obvious_races
 from treadle._compat import inert
@@ -384,7 +383,7 @@ def _warn_of_races(name: str, parameters: Sequence[Parameter], function: Functio
             f"kernel `{name}` has a race in any launch of several threads: {reason} `{array}`; "
             "use an atomic such as `+=`, or write to another array"
         )
-        warnings.warn_explicit(message, RuntimeWarning, store.span.file, store.span.line)
+        _logs.warn_explicit(message, RuntimeWarning, store.span.file, store.span.line)
 
 
 @typing.overload

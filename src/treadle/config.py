@@ -23,6 +23,14 @@ class DeterministicMode(_enum.IntEnum):
     GPU_TO_GPU = 2
 
 
+class LaunchArrayAccessMode(_enum.IntEnum):
+    """For `launch_array_access_mode`, which has no effect: a launch is always strict."""
+
+    RELAXED = 0
+    CHECKED = 1
+    STRICT = 2
+
+
 deterministic: DeterministicMode
 """On by default. Also takes a mode's lower-case name, or a bool."""
 
@@ -83,6 +91,9 @@ quiet: bool
 
 log_level: int
 """Above `LOG_INFO`, it has the effect of `quiet`."""
+
+track_memory: bool
+"""Whether the memory of new arrays is noted for `print_memory_report`."""
 
 # The most used of Warp's settings that have no effect here. `_inert.SETTINGS` has them all.
 kernel_cache_dir: str | None

@@ -2,8 +2,10 @@
 
 from treadle import _arrays as _arrays
 from treadle import _types
+from treadle._library import tile as _tile
 from treadle._types import foreign as _foreign
 from treadle._types import matrix, quaternion, transformation, vector
+from treadle._types.tiles import TileType as _TileType
 
 __all__ = [
     "is_array",
@@ -14,6 +16,7 @@ __all__ = [
     "is_quaternion",
     "is_scalar",
     "is_struct",
+    "is_tile",
     "is_transformation",
     "is_value",
     "is_vector",
@@ -29,6 +32,7 @@ __all__ = [
     "type_is_quaternion",
     "type_is_scalar",
     "type_is_struct",
+    "type_is_tile",
     "type_is_transformation",
     "type_is_value",
     "type_is_vector",
@@ -183,3 +187,13 @@ def is_struct(x: object) -> bool:
 def is_array(x: object) -> bool:
     """Whether `x` is an array or an array annotation."""
     return isinstance(x, _arrays.array | _types.ArrayType)
+
+
+def is_tile(t: object) -> bool:
+    """Whether `t` is a tile annotation, such as `tile[float, 4]`."""
+    return isinstance(t, _TileType)
+
+
+def type_is_tile(t: object) -> bool:
+    """Whether `t` is `tile` itself."""
+    return t is _tile

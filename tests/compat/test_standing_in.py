@@ -53,8 +53,8 @@ def test_warp_and_its_public_submodules_are_treadles_own(tmp_path):
 
         with pytest.raises(ModuleNotFoundError, match="does not support sparse matrices"):
             import warp.sparse
-        with pytest.raises(ImportError, match="does not support indexed arrays"):
-            from warp import indexedarray
+        with pytest.raises(ImportError, match="does not support Fabric arrays"):
+            from warp import fabricarray
         with pytest.raises(ModuleNotFoundError, match="private to Warp"):
             import warp._types
         with pytest.raises(ModuleNotFoundError, match="warp.nonsense"):

@@ -21,7 +21,7 @@ WITHOUT_SLOPES = """
     hash_grid_point_id hash_grid_query hash_grid_query_next identity intersect_tri_tri invert
     isfinite isinf isnan len lower_bound lshift nonzero poisson print printf quat_identity
     rand_init randi randn randu rshift static stop_gradient tid transform_expand
-    transform_identity unot
+    transform_identity unot value
 """
 # These move numbers through memory. The tests of atomics, textures and tiles differentiate them.
 IN_MEMORY = ("atomic_", "texture_", "tile", "untile")

@@ -13,7 +13,13 @@ NUMBERS = [1.5, -(2.0**100), 3.0]
 def test_numbers_and_bits_go_in_and_numbers_come_out():
     a = wp.array(NUMBERS, wp.bfloat16)
     bits = a.numpy().view(np.uint16)
-    for same in a, wp.array([*map(wp.bfloat16, NUMBERS)]), wp.array(a.numpy()), wp.array(bits, wp.bfloat16), wp.clone(a[:]):
+    for same in (
+        a,
+        wp.array([*map(wp.bfloat16, NUMBERS)]),
+        wp.array(a.numpy()),
+        wp.array(bits, wp.bfloat16),
+        wp.clone(a[:]),
+    ):
         assert same.dtype is wp.bfloat16
         assert np.asarray(same).tolist() == same.list() == NUMBERS
     assert wp.array(a, float).list() == NUMBERS

@@ -11,9 +11,9 @@ from typing import Any, cast
 import numpy as np
 
 from treadle import _native
-from treadle._arrays import capsules, gpu_exchange
+from treadle._arrays import allocators, capsules, gpu_exchange, tracking
 from treadle._arrays.gpu_memory import GpuMemory
-from treadle._devices import loans
+from treadle._devices import loans, recording
 from treadle._devices.devices import CPU, Device, Gpu, get_gpu, is_cuda_available
 from treadle._fields.field import Field
 from treadle._types.brain_float import kind_of
@@ -123,14 +123,16 @@ def allocate(
         raise MemoryError(f"cannot allocate {size:,} bytes{where} for the shape {shape}") from None
     if capture:
         capture.allocate(memory, zeroed)
+    if size and tracking.is_on() and not recording.is_symbolic():
+        place = "pinned" if is_pinned(memory) else device.alias
+        tracking.note(memory.base, place, size, f"{dtype.name}{list(shape)}")
     return memory
 
 
 def _gpu_block(gpu: Gpu, size: int, zeroed: bool) -> GpuMemory:
     if size >= 2**62:
         raise MemoryError
-    owner = gpu.stream._native.allocate(size) if size else None
-    block = GpuMemory(gpu, owner.address if owner else 0, (size,), np.dtype(np.uint8), None, owner)
+    block = allocators.gpu_bytes(gpu, size)
     if zeroed and size:
         gpu.stream._native.memset(block.address, 0, size)
     return block

@@ -16,6 +16,7 @@ from treadle._arrays import (
     layout,
     moves,
 )
+from treadle._arrays.allocators import kind_on_gpu
 from treadle._arrays.gpu_memory import GpuMemory
 from treadle._arrays.memory import (
     Memory,
@@ -26,9 +27,11 @@ from treadle._arrays.memory import (
     borrow,
     byte_range,
     device_of,
+    is_pinned,
     on_gpu,
 )
 from treadle._devices import recording
+from treadle._devices.allocation import MemoryKind
 from treadle._devices.devices import CPU, Device
 from treadle._types import ArrayType, concrete_type, is_struct_type, type_name
 from treadle._types.brain_float import BFLOAT16
@@ -75,6 +78,13 @@ class Storage:
         if isinstance(memory, GpuMemory):
             self._cuda_ordinal = memory.device.ordinal
             self._descriptor, self._cuda_descriptor = None, self._descriptor
+
+    @property
+    def memory_kind(self) -> MemoryKind:
+        """Where the memory came from."""
+        if isinstance(self._memory, GpuMemory):
+            return kind_on_gpu(self._memory)
+        return MemoryKind.PINNED if is_pinned(self._memory) else MemoryKind.HOST
 
     @property
     def _words(self) -> bytes:

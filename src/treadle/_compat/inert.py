@@ -1,6 +1,6 @@
 """Warp's settings, options and arguments that Treadle accepts, and that have no effect here.
 
-Only `quiet` and `log_level` are read, by `_progress.py`.
+Only `quiet` and `log_level` are read, by `_progress.py`, and `track_memory`, by `tracking.py`.
 
 This is plain data and imports nothing, so any layer may read it.
 """
@@ -25,6 +25,7 @@ SETTINGS: dict[str, object] = {
     "enable_vector_component_overwrites": False,
     "enable_wide_array_access": True,
     "kernel_cache_dir": None,
+    "launch_array_access_mode": 0,
     "legacy_cpu_linker": False,
     "line_directives": True,
     "lineinfo": False,

@@ -1,4 +1,4 @@
-"""Warp's log levels. Treadle logs nothing, but those above `LOG_INFO` hide a compile's progress."""
+"""Warp's log levels. Those above `LOG_INFO` hide a compile's progress."""
 
 import functools
 

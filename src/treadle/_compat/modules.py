@@ -3,11 +3,10 @@
 import itertools
 import sys
 import types
-import warnings
 from collections.abc import Iterable, Iterator, MutableMapping
 from typing import Any
 
-from treadle import _options, _settings
+from treadle import _logs, _options, _settings
 from treadle._devices.devices import Device, DeviceLike, Gpu, get_device
 from treadle._diagnostics import CompileError
 from treadle._gpu import linking
@@ -105,7 +104,7 @@ def _load(kernels: Iterable[Kernel], devices: _Devices) -> None:
             _compile_usual_launch(kernel, device)
         except CompileError as error:
             message = f"kernel `{kernel.key}` does not compile, so its launch will fail: {error}"
-            warnings.warn(message, RuntimeWarning, stacklevel=3)
+            _logs.warn(message, RuntimeWarning, stacklevel=3)
     finish_compiling()
 
 

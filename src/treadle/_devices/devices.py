@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from treadle import _native
 from treadle._devices import recording
+from treadle._devices.allocation import Allocator, BuiltInAllocator
 from treadle._llvm.target import OLDEST_GPU, gpu_architectures
 from treadle._scopes import Scope, Undo
 
@@ -50,6 +51,16 @@ class Device:
     is_primary = False
     is_mempool_supported = False
     is_mempool_enabled = False
+    _custom_allocator: Allocator | None = None
+
+    @functools.cached_property
+    def default_allocator(self) -> Allocator:
+        """The usual source of memory, for an allocator to wrap."""
+        return BuiltInAllocator(self)
+
+    def get_allocator(self) -> Allocator:
+        """As `get_device_allocator`."""
+        return self.default_allocator if self._custom_allocator is None else self._custom_allocator
 
     @property
     def is_capturing(self) -> bool:

@@ -112,6 +112,21 @@ class Caller(Frame):
     ) -> Operand:
         """Arguments may be references, through which in-out parameters are written."""
         callee = self.prelude.meaning(callee)
+        try:
+            return self._call(callee, args, keywords)
+        except CompileError:
+            operands, count, names = [*args, *keywords.values()], len(args), tuple(keywords)
+            if not (_is_builtin(callee) and (lifted := lifting_for(operands))):
+                raise
+
+        def plain(inner: Caller, *given: Operand) -> Operand:
+            return inner._call(callee, given[:count], dict(zip(names, given[count:], strict=True)))
+
+        return lifted(self, (callee, names), plain, list(map(read, operands)))
+
+    def _call(
+        self, callee: Operand, args: Sequence[Operand], keywords: Mapping[str, Operand]
+    ) -> Operand:
         values = [read(arg) for arg in args]
         named = {name: read(arg) for name, arg in keywords.items()}
         if isinstance(callee, Function):
@@ -186,7 +201,9 @@ class Caller(Frame):
         except CompileError:
             if result := self.overloaded(_UNARY_NAMES[symbol], operand):
                 return result
-            raise
+            if not (lifted := lifting_for([operand])):
+                raise
+        return lifted(self, symbol, lambda inner, x: inner.unary(symbol, read(x)), [operand])
 
     def binary(self, symbol: str, a: Operand, b: Operand) -> Operand:
         try:
@@ -194,7 +211,9 @@ class Caller(Frame):
         except CompileError:
             if result := self.overloaded(BINARY_NAMES[symbol], a, b):
                 return result
-            raise
+            if not (lifted := lifting_for([a, b])):
+                raise
+        return lifted(self, symbol, lambda inner, *x: inner._binary(symbol, *map(read, x)), [a, b])
 
     def _binary(self, symbol: str, a: Operand, b: Operand) -> Operand:
         if (folded := operators.fold(symbol, a, b)) is not None:
@@ -219,6 +238,17 @@ class Caller(Frame):
             if symbol == "*" and a.type is b.type and a.type._family_ is Transformation:
                 return self.library("transform_multiply", a, b)
         raise operators.mismatch(symbol, a, b)
+
+
+def _is_builtin(callee: Operand) -> bool:
+    is_library = isinstance(callee, Function) and callee._definitions[0].in_library
+    return is_library or isinstance(callee, Intrinsic)
+
+
+def lifting_for(operands: Sequence[Operand]) -> Any:
+    """If there is a jet among them, what extends an operation on plain values to such jets."""
+    types = [x.type for x in operands if isinstance(x, Typed | Reference)]
+    return next((type._lifted_ for type in types if hasattr(type, "_lifted_")), None)
 
 
 def intrinsic(emit: Callable[Concatenate[Caller, P], R]) -> Callable[P, R]:

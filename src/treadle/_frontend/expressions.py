@@ -10,7 +10,7 @@ from treadle._diagnostics import CompileError, suggest
 from treadle._frontend import hints, operators, references
 from treadle._frontend.addresses import address, address_of
 from treadle._frontend.by_reference import Referent
-from treadle._frontend.calls import Caller, Specialiser
+from treadle._frontend.calls import Caller, Specialiser, lifting_for
 from treadle._frontend.frame import Unusable
 from treadle._frontend.function import Definition, Function
 from treadle._frontend.host import to_python
@@ -236,7 +236,15 @@ class Expressions(Caller):
         indices = index if isinstance(index, tuple) else (index,)
         if any(map(is_tile, indices)):
             return self.library("tile_slice_indexed", base, indices)
-        result = references.subscript(self.builder, base, indices, text_of(node.value))
+        name = text_of(node.value)
+        if lifted := lifting_for([base]):
+
+            def plain(inner: Caller, *given: Operand) -> Operand:
+                whole, *positions = map(read, given)
+                return read(references.subscript(inner.builder, whole, positions, name))
+
+            return lifted(self, ("[]", name), plain, [read(base), *indices])
+        result = references.subscript(self.builder, base, indices, name)
         if is_array(result) and (kept := [each for each in indices if isinstance(each, slice)]):
             start, stop, step = (
                 constant_of(x or 0) for x in (kept[0].start, kept[0].stop, kept[0].step)

@@ -3,10 +3,10 @@
 import abc
 import functools
 import itertools
-import warnings
 from collections.abc import Callable
 from typing import Any
 
+from treadle import _logs
 from treadle._algorithms import operands
 from treadle._arrays import array
 from treadle._geometry import cube_cases
@@ -66,7 +66,7 @@ def _triangle_edges() -> tuple[int, ...]:
 
 
 def _warn_of(old: str, new: str) -> None:
-    warnings.warn(f"`{old}` is deprecated; use `{new}`", DeprecationWarning, stacklevel=3)
+    _logs.warn(f"`{old}` is deprecated; use `{new}`", DeprecationWarning, stacklevel=3)
 
 
 def _older_name(new: str) -> Any:

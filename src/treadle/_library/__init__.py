@@ -55,6 +55,7 @@ from treadle._library.hash_grid import (
     hash_grid_query,
     hash_grid_query_next,
 )
+from treadle._library.jets.helpers import value
 from treadle._library.matrices import (
     ddot,
     determinant,
@@ -649,6 +650,7 @@ __all__ = [
     "trunc",
     "unot",
     "untile",
+    "value",
     "vector",
     "velocity_at_point",
     "volume_index_to_world",

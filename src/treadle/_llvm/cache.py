@@ -16,11 +16,10 @@ import os
 import re
 import stat
 import time
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from treadle import _native, config
+from treadle import _logs, _native, config
 
 _CHECKSUM_SIZE = 32
 # The folder may hold the user's files too.
@@ -135,7 +134,7 @@ def store(key: str, description: Any, code: bytes) -> None:
                 _trim(folder, limit * _KEPT_SHARE)
     except OSError as error:
         message = f"cannot write to the kernel cache in {config.cache_dir}: {error.strerror}"
-        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        _logs.warn(message, RuntimeWarning, stacklevel=1)
 
 
 def _write(folder: int, name: str, data: bytes) -> None:

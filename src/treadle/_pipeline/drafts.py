@@ -7,10 +7,9 @@ holds the plan gets the final code when that address changes, even part-way thro
 
 import ctypes
 import time
-import warnings
 from collections.abc import Callable, Sequence
 
-from treadle import config
+from treadle import _logs, config
 from treadle._llvm import background, jit
 from treadle._llvm.target import Target
 from treadle._pipeline.linking import PLANNER
@@ -74,7 +73,7 @@ class Draft:
                 self._final = jit.load(final(), symbols)
             except Exception as error:
                 message = f"kernel `{name}` stays unoptimised, and so slow: {error}"
-                warnings.warn(message, RuntimeWarning, stacklevel=1)
+                _logs.warn(message, RuntimeWarning, stacklevel=1)
                 return
             for symbol in symbols:
                 address = ctypes.c_void_p.from_address(self._draft[f"{symbol}_address"])

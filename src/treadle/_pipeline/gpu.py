@@ -2,9 +2,9 @@
 
 import functools
 import re
-import warnings
 from typing import Any, NamedTuple
 
+from treadle import _logs
 from treadle._analysis.local_arrays import local_bytes
 from treadle._analysis.strategies import LaunchFacts
 from treadle._diagnostics import CompileError
@@ -56,7 +56,7 @@ def compile_for_gpu(
         message = (
             f"`config.check_races` does not check kernel `{program.name}` on a GPU; use the CPU"
         )
-        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        _logs.warn(message, RuntimeWarning, stacklevel=1)
     return _executable(
         program, variant, _CodeOptions(arch, settings.check_bounds, settings.verify_fp)
     )

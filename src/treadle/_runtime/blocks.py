@@ -5,11 +5,10 @@ A GPU runs a block on its own threads. Everywhere else one thread does a whole b
 """
 
 import math
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from treadle import _settings
+from treadle import _logs, _settings
 from treadle._analysis.block_size import Dependence
 from treadle._analysis.block_use import BlockUse
 from treadle._analysis.private_tiles import Privacy
@@ -162,7 +161,7 @@ def _is_written_for_blocks_of_one(
             f"kernel `{name}` runs in blocks of one thread, since its threads may disagree about a "
             f"tile operation, but a GPU would give it {size}; say which is meant with `block_dim`"
         )
-        warnings.warn(message, RuntimeWarning, stacklevel=1)
+        _logs.warn(message, RuntimeWarning, stacklevel=1)
     return privacy is not Privacy.SHARED or use.only_asks_size or not is_whole
 
 

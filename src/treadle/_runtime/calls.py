@@ -29,6 +29,7 @@ class Call(NamedTuple):
     settings: _settings.Settings
     kernel: Kernel | None = None  # With its `arguments`, if the user launched it.
     arguments: Sequence[Any] = ()
+    input_count: int = 0  # How many of those were its `inputs`.
 
     @property
     def arrays(self) -> dict[int, array]:
@@ -62,7 +63,7 @@ def pinned(kernel: Kernel, dim: object, inputs: Any, outputs: Any, device: Devic
         converted(name, program.parameters[k], value, k in program.written, device)
         for k, value in enumerate(flattened(name, kernel._parameters, arguments))
     ]
-    return Call(program, extents, values, device, settings, kernel, arguments)
+    return Call(program, extents, values, device, settings, kernel, arguments, len(inputs))
 
 
 def flattened(name: str, parameters: Sequence[Parameter], arguments: Sequence[Any]) -> list[Any]:

@@ -10,13 +10,12 @@ result undoes those writes as it goes, and leaves every array with the values th
 """
 
 import functools
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from treadle import _settings
+from treadle import _logs, _settings
 from treadle._arrays import array, elementwise
 from treadle._arrays.memory import Memory
 from treadle._pipeline.footprint import footprint
@@ -122,7 +121,7 @@ def _transpose_of_launch(launch: Launch, cotangents: Cotangents) -> _Transpose |
     if not active and not footprint(program).follows_addresses:
         return None
     if launch.derivative is Derivative.DISABLED:
-        warnings.warn(
+        _logs.warn(
             f"kernel `{program.name}` has enable_backward=False, so the tape skips it, and the "
             "gradients may be incorrect",
             stacklevel=5,

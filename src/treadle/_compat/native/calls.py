@@ -32,7 +32,6 @@ from treadle._frontend.values import (
     lift,
     machine_type,
     materialised,
-    scalar,
     zero,
 )
 from treadle._ir import arithmetic as op

@@ -5,14 +5,13 @@ import copy
 import functools
 import inspect
 import threading
-import warnings
 import weakref
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import jax
 
-from treadle import _settings
+from treadle import _logs, _settings
 from treadle._fields.domains import Domain
 from treadle._frontend.function import registrations
 from treadle._jax import outside, resources
@@ -217,7 +216,7 @@ class JaxCallable:
                 f"times slower and has no derivatives, because {refusal.reason}; change that, or "
                 "ask for the callback with graph_mode=JaxCallableGraphMode.NONE"
             )
-            warnings.warn_explicit(message, RuntimeWarning, *refusal.where)
+            _logs.warn_explicit(message, RuntimeWarning, *refusal.where)
             self._has_warned = True
 
     def __repr__(self) -> str:
