@@ -35,7 +35,7 @@ def results_of(snippet, inputs=None):
 
 @pytest.fixture(scope="module")
 def by_the_compiler(tmp_path_factory):
-    source = "#include <math.h>\n#include <stdint.h>\n#include <string.h>\n"
+    source = "#include <float.h>\n#include <math.h>\n#include <stdint.h>\n#include <string.h>\n"
     for k, snippet in enumerate(SNIPPETS.values()):
         source += f'extern "C" double f{k}(float x, double y, int n, unsigned long long bits)'
         source += f"{{\n{snippet}\n}}\n"
@@ -74,6 +74,7 @@ def test_math_has_the_precision_that_its_name_or_its_argument_gives():
         ("return sinf(x, x);", "cannot call `sin`"),
         ("return bit;", "did you mean `bits`"),
         ("return threadIdx.x;", "only in CUDA"),
+        ("__shared__ float a[4]; return 0;", "compiler for CUDA"),
         ("goto end; end: return x;", "goto statement"),
         ("struct P { int a; } p; return 0;", "a struct"),
         ("static int calls = 0; return calls++;", "`static`"),
@@ -89,6 +90,7 @@ def test_math_has_the_precision_that_its_name_or_its_argument_gives():
         ("auto f = [](auto g) { return g(g); }; return f(f);", "nested past the limit"),
         ("#error no host side", "no host side"),
         ("#if 1\nreturn x;", "Unterminated"),
+        ("#if 1 << 99999999999\n#endif", "shift only"),
         ("#ifdef\n#endif", "malformed"),
         (
             "".join(f"#define M{k + 1} M{k} + M{k}\n" for k in range(40)) + "return M40;",
@@ -220,12 +222,10 @@ def gradient_on_a_tape(kernel, values):
 
 
 def test_a_snippet_has_derivatives_and_batches_like_any_function():
-    def reference(x):
-        return jax.numpy.sin(x[:, None] * x).sum(1) - jax.numpy.sin(x * x)
-
     kernel, x = series_kernel(), np.linspace(-1, 2, 5, dtype=np.float32)
     ours = wp.jax_kernel(kernel)
-    expected = jax.jacobian(reference)(x)
+    cosines = np.cos(x[:, None] * x) * (1 - np.eye(5))
+    expected = cosines * x[:, None] + np.diag(cosines @ x)
     np.testing.assert_allclose(jax.jacfwd(lambda x: ours(x)[0])(x), expected, atol=1e-5)
     np.testing.assert_allclose(gradient_on_a_tape(kernel, x), expected.sum(0), atol=1e-5)
 
@@ -326,3 +326,34 @@ def test_four_elements_move_through_a_pointer_to_a_vector():
     assert out.numpy().tolist() == [[4, 3, 2, 0], [2, 3, 4, 5]]
     with pytest.raises(IndexError):
         wp.launch_tiled(call, 1, [a, 2, out], block_dim=1)
+
+
+def test_a_snippet_can_divide_a_mesh_by_its_tree_and_cast_rays():
+    @wp.func_native("""
+        const wp::Mesh mesh = wp::mesh_get(id);
+        const int root = *mesh.bvh.root;
+        return wp::bvh_load_node(side ? mesh.bvh.node_uppers : mesh.bvh.node_lowers, root).i;
+    """)
+    def child(id: wp.uint64, side: int) -> int: ...
+
+    @wp.func_native("""
+        float t, u, v, sign;
+        const wp::vec3 down(0, 0, -2), a(0.0f), b(1, 0, 0), c(0, 1, 0);
+        if (!wp::intersect_ray_tri_woop(p, down, a, b, c, t, u, v, sign, nullptr)) t = -1;
+        return wp::vec4(t, u, v, wp::mesh_query_inside_parity(id, p, wp::vec3(1), 1, 0.1f));
+    """)
+    def cast(id: wp.uint64, p: wp.vec3) -> wp.vec4: ...
+
+    @wp.kernel
+    def call(id: wp.uint64, visits: wp.array[int], hits: wp.array[wp.vec4]):
+        i = wp.tid()
+        for face in wp.bvh_query_sphere(wp.mesh_get_bvh(id), wp.vec3(), 9.0, child(id, i)):
+            visits[face] += 1
+        hits[i] = cast(id, wp.vec3(0.125 + float(i), 0.25, 0.5))
+
+    faces = wp.array([0, 2, 1, 0, 1, 3, 0, 3, 2, 1, 2, 3], int)
+    mesh = wp.Mesh(wp.array(np.eye(4, 3, -1), wp.vec3), faces)
+    visits, hits = wp.zeros(4, int), wp.zeros(2, wp.vec4)
+    wp.launch(call, 2, [mesh.id, visits, hits])
+    assert visits.numpy().tolist() == [1] * 4
+    assert hits.numpy().tolist() == [[0.25, 0.625, 0.125, -1], [-1, 0, 0, 1]]

@@ -12,13 +12,19 @@ SNIPPETS = {
     "widths": "return (n >> 1 & 0xf | 1ull << 40) ^ ~n ^ (bits >> 37) ^ (long)n % 7 * 3L;",
     "roundings": "float a = x * x + x; a += y; a /= 3; n *= 0.75; return a * y + n + int(x);",
     "comparisons": "return (n < 3 || x > (1)) + 2 * (n < bits) + 4 * (x < y && y > -1) + !n;",
-    "parentheses": "typedef int T; using U = float; return (n) - 1 + (n) * (x) + (T)(x) + U(n) / 3;",
+    "parentheses": """
+        typedef int T; using U = float; y += x * (n) - y * (n) + 3 * (x) + (T) -x * 2;
+        return (n) - 1 + (n) * (x) + (T)(x) + U(n) / 3 + ((n) & 5) + ((n) && y);
+    """,
     "steps": "int a = n++; int b = --n; a <<= n > 0 && a > 0; x++; return (a, b += 2), a * b + x;",
     "short circuits": """
         int k = 0; bool a = n > 0 && k++ == 0; bool b = n % 3 == 0 || (k++, 7 / (n % 3) > 3);
         return a + 2 * b + 4 * k;
     """,
-    "ternaries": "return (n > 0 ? n : 1u) + (true ? 1 : x) / 2 + (n % 2 ? n++ : x > 0 ? y : 3) + n;",
+    "ternaries": """
+        double a = (n > 0 ? n : 1u) + (true ? 1 : x) / 2; a += n % 2 ? n++ : x > 0 ? y : 3;
+        return a + n;
+    """,
     "scopes": "int k = 1; { int k = n; { k++; float n = x; y += n + k; } } return k + y + n;",
     "loops": """
         double sum = 0;
@@ -38,6 +44,7 @@ SNIPPETS = {
         for (int j = 0; j <= n % 7; j++) { if (j == 5) break; sum += j * i; }
         for (int j = 0, m = 6; j < m; j++) m -= n & 1, sum++;
         for (int j = 0; j < 9; j++) { sum += j; j += n & 2; }
+        for (int j = n; j < 4; j++) { sum += j; break; }
         return sum + i;
     """,
     "endless": "for (;;) { n = n / 2; if (n > -2 && n < 2) return n + y; y += 1; }",
@@ -81,7 +88,9 @@ SNIPPETS = {
     """,
     "lambdas": """
         int calls = 0;
-        auto count = [&](unsigned mask) { calls++; for (int k = 0;; k++) if (!(mask >>= 1)) return k; };
+        auto count = [&](unsigned mask) {
+            calls++; for (int k = 0;; k++) if (!(mask >>= 1)) return k;
+        };
         const auto swap = [](float& a, float& b) { float t = a; a = b; b = t; };
         auto earlier = [=](int k) -> double { if (k) return x; return 1; };
         float z = 2; int sum = 0;
@@ -95,21 +104,23 @@ SNIPPETS = {
     """,
     "exact math": """
         return sqrtf(fabsf(x)) + floor(y) + fmin(x, y) + fmodf(x, 0.3f) + std::round(x) + abs(n)
-            + copysign(n, x) + ::ldexp(y, n % 9) + __builtin_nextafterf(x, -INFINITY) + fmaf(x, x, y)
-            + fdim(x, 1.0) + std::signbit(x) + std::sqrt(x * x + 1) + nextafter(y, 0.0);
+            + copysign(n, x) + ::ldexp(y, n % 9) + __builtin_nextafterf(x, -INFINITY)
+            + fmaf(x, x, y) + fdim(x, 1.0) + std::signbit(x) + std::sqrt(x * x + 1)
+            + nextafter(y, 0.0);
     """,
     "subnormals": "return ldexp(y, -1060 - n % 20) + ldexp(nextafter(0.0, y), 2 - (n & 1));",
     "macros": """
-        #include <math.h>
+        #include <float.h>
         #define SQUARE(a) ((a) * \\
                            (a))
         #define LESS -1
+        #define SMALL 1e-6f
         #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
             asm volatile("never compiled" ::: "memory");
         #elif LESS < 0  /* A comment
                            of two lines. */
             #pragma unroll
-            return SQUARE(x + 1) -LESS + M_PI;  // Another.
+            return SQUARE(x + 1) -LESS + M_PI * SMALL + FLT_EPSILON;  // Another.
         #else
             #error unreachable
         #endif

@@ -6,9 +6,9 @@
 | `conversions` | C's literals, and its rules for arithmetic |
 | `memory` | Pointers, which know the object that they point into |
 | `flow` | Scopes, and C's ways to leave a statement |
-| `names`, `expressions`, `calls`, `declarations`, `statements` | The compiler, in layers |
+| `names`, `expressions`, `assignments`, `calls`, `declarations`, `statements` | Its layers |
 | `counting` | Which `for` loops are ranges |
-| `c_library` | The functions of C that the kernel language lacks |
+| `c_library`, `mesh_internals` | The functions of C and of Warp's C++ that kernels lack |
 """
 
 import ast

@@ -8,8 +8,9 @@ from tree_sitter import Node
 
 from treadle import _types
 from treadle._compat.native import c_library
+from treadle._compat.native.assignments import Assignments
 from treadle._compat.native.conversions import converted, in_common_type, is_number, promoted
-from treadle._compat.native.expressions import Element, Expressions, place_of
+from treadle._compat.native.expressions import Element, place_of
 from treadle._compat.native.memory import Elements, Pointer, element_at, regrouped
 from treadle._compat.native.names import (
     IN_THE_LANGUAGE,
@@ -70,7 +71,7 @@ def _counted(name: str, arguments: Sequence[Any], count: int) -> Sequence[Any]:
     return arguments
 
 
-class Calls(Expressions):
+class Calls(Assignments):
     def invoke(self, function: Lambda, arguments: Sequence[Node]) -> Operand:
         raise NotImplementedError
 
@@ -150,8 +151,8 @@ class Calls(Expressions):
         values = [self.read(place) for place in places]
         if (found := self._of_c(name, values)) is not NotImplemented:
             return found
-        if (function := self.caller.prelude.names.get(name)) is None:
-            known = [*self.caller.prelude.names, *[f"{each}f" for each in c_library.ON_FLOATS]]
+        if (function := self.builtins.get(name)) is None:
+            known = [*self.builtins, *[f"{each}f" for each in c_library.ON_FLOATS]]
             raise CompileError(
                 f"`{name}` is not a function that a native snippet can call",
                 hint=suggest(name, known) or IN_THE_LANGUAGE,
@@ -205,7 +206,7 @@ class Calls(Expressions):
         type = type or max(types, key=lambda each: each._size_)
         floats = [converted(self.builder, value, type) for value in values]
         if isinstance(function, str):
-            function = self.caller.prelude.names[function]
+            function = self.builtins[function]
         return self.caller.call(function, [*floats, *whole])
 
     def _atomic(self, name: str, values: list[Operand]) -> Operand:

@@ -31,7 +31,7 @@ def _is_fixed(compiler: Expressions, node: Node, changed: Container[str]) -> boo
         if shape.type != "field_expression" or compiler.text(field(shape, "field")) != "shape":
             return False
         return all(_is_fixed(compiler, x, changed) for x in (field(shape, "argument"), *indices))
-    if node.type == "identifier":
+    if compiler.snippet.kind(node) == "identifier":
         meaning = compiler.flow.names.get(compiler.text(node))
         return meaning.key not in changed if type(meaning) is Local else isinstance(meaning, Typed)
     return node.type == "number_literal"

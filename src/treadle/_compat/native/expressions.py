@@ -20,9 +20,8 @@ from treadle._compat.native.names import (
 )
 from treadle._compat.native.snippet import field
 from treadle._diagnostics import CompileError, suggest
-from treadle._frontend import arrays, atomics, operators, references
-from treadle._frontend.references import Cell, Reference, read
-from treadle._frontend.tiles import is_allocation
+from treadle._frontend import arrays, operators, references
+from treadle._frontend.references import Reference, read
 from treadle._frontend.values import (
     Operand,
     Shape,
@@ -39,15 +38,12 @@ from treadle._frontend.values import (
 from treadle._ir import arithmetic as op
 from treadle._ir.builder import FALSE, TRUE
 from treadle._ir.nodes import Const, Value
-from treadle._ir.ops import Update
 from treadle._ir.scalars import I8, I32, U64
-from treadle._types import INT_TYPES, ArrayType, Composite, bool_, int64, uint64
+from treadle._types import ArrayType, Composite, bool_, int64, uint64
 from treadle._types.tiles import TileType
 
-_ATOMIC = {"+": Update.ADD, "-": Update.ADD, "&": Update.AND, "|": Update.OR, "^": Update.XOR}
 _WORDS = {"and": "&&", "or": "||", "not": "!", "not_eq": "!=", "xor": "^", "compl": "~"}
 _WORDS |= {"bitand": "&", "bitor": "|", "and_eq": "&=", "or_eq": "|=", "xor_eq": "^="}
-_ONE = scalar(Const(I32, 1))
 
 
 class Element(Reference):
@@ -125,6 +121,9 @@ class Expressions(Names):
         if not all(isinstance(piece, str) for piece in pieces):
             raise CompileError("only strings can be joined")
         return "".join(pieces)
+
+    def visit_null(self, node: Node) -> None:
+        return None
 
     def visit_true(self, node: Node) -> Operand:
         return scalar(TRUE)
@@ -241,6 +240,8 @@ class Expressions(Names):
         """An array stands for the address of its first element, as in Warp."""
         if is_array(operand):
             return Pointer(Elements.of(operand, name))
+        if is_composite(operand):  # Its components, to be read.
+            return self.address(operand).as_pointer_to(operand.type._wp_scalar_type_)
         if not isinstance(operand, Pointer):
             raise CompileError(
                 f"expected a pointer or an array, not {describe(operand)}",
@@ -262,7 +263,7 @@ class Expressions(Names):
         if isinstance(operand, Pointer) and operand.length:
             return Pointer(operand.memory, operand.index, (operand.length, *operand.rows))
         if isinstance(operand, Typed) and not (is_array(operand) or is_tile(operand)):
-            operand = references.Variable(lambda constant=operand: constant, None)  # type: ignore[misc]
+            return Pointer(Single(references.Variable(lambda: operand, None), operand.type))
         if not isinstance(operand, Reference):
             raise CompileError("this has no address")
         return Pointer(Single(operand, operand.type))
@@ -367,58 +368,6 @@ class Expressions(Names):
         is_pointer = isinstance(found, Pointer | PointerVariable)
         base = found if isinstance(found, Union) else getattr(found, "type", None)
         return scalar(Const(U64, size_of(Declared(base, is_pointer))))
-
-    def visit_assignment_expression(self, node: Node) -> Operand:
-        symbol, right = self.symbol(node)[:-1], field(node, "right")
-        if right.type == "initializer_list":
-            raise unsupported("braces on the right of an assignment")
-        value, target = self.value(right), self.visit(field(node, "left"))
-        if symbol:
-            return self._update(target, symbol, value)[1]
-        return self.assign(target, value)
-
-    def visit_update_expression(self, node: Node) -> Operand:
-        argument = field(node, "argument")
-        old, new = self._update(self.visit(argument), self.symbol(node)[0], _ONE)
-        return old if argument.start_byte == node.start_byte else new
-
-    def _shared_cell(self, target: Operand) -> Cell | None:
-        place = place_of(target)
-        is_shared = isinstance(place, Cell) and not is_allocation(place.place.array)
-        return place if is_shared and hasattr(place.type, "_wp_scalar_type_") else None
-
-    def _update(self, target: Operand, symbol: str, amount: Operand) -> tuple[Operand, Operand]:
-        """The old value and the new. As in a kernel, `+=` and its kin are atomic on arrays."""
-        cell = self._shared_cell(target)
-        if cell and symbol in _ATOMIC and self._keeps_type(cell, amount):
-            step = converted(self.builder, amount, cell.type)
-            signed = self.caller.unary("-", step) if symbol == "-" else step
-            old = atomics.update(self.builder, cell, _ATOMIC[symbol], signed)
-            return old, converted(self.builder, self.binary(symbol, old, step), cell.type)
-        old = self.read(target)
-        return old, self.assign(target, self.binary(symbol, old, amount))
-
-    def _keeps_type(self, cell: Cell, amount: Operand) -> bool:
-        """Whether converting `amount` first gives the same result as converting the result."""
-        if not (is_number(amount) and not cell.type._shape_):
-            return is_composite(amount) and amount.type is cell.type
-        if amount.value.type.is_float:
-            return cell.type not in (bool_, *INT_TYPES) and amount.type._size_ <= cell.type._size_
-        return cell.type is not bool_
-
-    def assign(self, target: Operand, value: Operand) -> Operand:
-        if isinstance(target, PointerVariable):
-            self.same_object(target.first, pointer := self.pointer(value))
-            target.index.write(scalar(pointer.index))
-            return pointer
-        if not isinstance(target, Reference):
-            raise CompileError("this is constant, or is not a place, so it cannot be assigned")
-        value = converted(self.builder, value, target.type)
-        if self.snippet.is_serial and (cell := self._shared_cell(target)):
-            atomics.update(self.builder, cell, Update.EXCHANGE, value)
-        else:
-            target.write(value)
-        return value
 
 
 def size_of(type: Declared) -> int:

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from tree_sitter import Node
 
 from treadle import _types
+from treadle._compat.native import mesh_internals
 from treadle._compat.native.conversions import is_number
 from treadle._compat.native.flow import Flow, Local
 from treadle._compat.native.memory import Pointer
@@ -99,6 +100,7 @@ class Names:
     def __init__(self, caller: Caller, snippet: Snippet) -> None:
         self.caller, self.builder, self.snippet = caller, caller.builder, snippet
         self.flow, self.text = Flow(caller.builder), snippet.text
+        self.builtins = {**caller.prelude.names, **mesh_internals.NAMES}
         self._visits = 0
 
     def at(self, node: Node, compile: Callable[[], T]) -> T:
@@ -122,7 +124,7 @@ class Names:
         """Compiles any node. An expression that names a place gives a reference to it."""
 
         def compile() -> Any:
-            if method := getattr(self, f"visit_{node.type}", None):
+            if method := getattr(self, f"visit_{self.snippet.kind(node)}", None):
                 return method(node)
             raise unsupported(f"this {node.type.replace('_', ' ')}")
 
@@ -154,7 +156,7 @@ class Names:
         if match := _CUDA_VECTOR.fullmatch(name):
             component = _SCALARS.get(match[1]) or _SCALARS[f"{match[1]}32"]
             return Declared(_types.vector(int(match[2]), component))
-        type = _SCALARS.get(name) or self.caller.prelude.names.get(name)
+        type = _SCALARS.get(name) or self.builtins.get(name)
         is_type = type is not None and canonical_type(type) is type and not is_generic(type)
         return Declared(type) if is_type else None
 

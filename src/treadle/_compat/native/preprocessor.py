@@ -3,7 +3,9 @@
 `__CUDA_ARCH__` is never defined: every device compiles the host's side, so all give the same bits.
 """
 
+import copy
 import math
+import re
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -12,6 +14,7 @@ import pcpp
 LONGEST = 200_000
 MOST_EXPANDED = 10_000
 
+_CUDA_ONLY = re.compile("__shared__|__device__|__constant__")
 _MACROS = {
     "CUDA_CALLABLE": "",
     "WP_PRAGMA_UNROLL": "",
@@ -70,6 +73,13 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
             raise Refusal(directive.lineno, f"the snippet stops at `#{directive.value} {text}`")
         return True
 
+    def evalexpr(self, tokens: list[Any]) -> Any:
+        # pcpp shifts Python's integers, which would grow until memory ran out.
+        text = "".join(token.value for token in self.expand_macros(list(map(copy.copy, tokens))))
+        if re.search(r"<<(?!\s*\d{1,2}\b(?!\s*[-+*]))", text):
+            raise Refusal(tokens[0].lineno, "`#if` can shift only by a number below 100")
+        return super().evalexpr(tokens)
+
     def expand_macros(self, tokens: list[Any], expanding_from: Sequence[str] = ()) -> Any:
         self._work += len(tokens) if expanding_from else 0
         if self._work > MOST_EXPANDED:
@@ -83,6 +93,7 @@ def preprocessed(text: str) -> str:
         raise Refusal(1, f"the snippet is longer than the limit of {LONGEST:,} characters")
     preprocessor, line = _Preprocessor(), 1
     pieces: list[str] = []
+    macros: list[str] = []
     try:
         preprocessor.parse(text, "snippet")
         while token := preprocessor.token():
@@ -90,9 +101,11 @@ def preprocessed(text: str) -> str:
                 pieces.append("\n" * (token.lineno - line))
                 line = token.lineno
             piece = token.value.replace("\\\n", "").replace("\n", " ")
-            # Without spaces, `-MINUS_ONE` would become a decrement.
-            is_operator = getattr(token, "expanded_from", None) and piece[:1] in "+-&|<>*/"
-            pieces.append(f" {piece} " if is_operator else piece)
+            if _CUDA_ONLY.fullmatch(piece):
+                raise Refusal(line, f"`{piece}` needs a compiler for CUDA, and Treadle has none")
+            # Where a macro starts or ends, tokens must not join: `-MINUS_ONE` is no decrement.
+            macros, before = list(getattr(token, "expanded_from", ())), macros
+            pieces.append(f" {piece}" if macros != before else piece)
     except (AssertionError, AttributeError, IndexError, TypeError):  # As for `#ifdef` alone.
         directive = getattr(preprocessor, "lastdirective", None)
         raise Refusal(directive.lineno if directive else line, "a malformed directive") from None

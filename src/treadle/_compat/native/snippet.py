@@ -21,6 +21,11 @@ _LANGUAGE = tree_sitter.Language(tree_sitter_cpp.language())
 _OPENING = b"void f() {\n"
 _TEMPLATES = rb"\b(?:\w+_cast|vec_t|mat_t|quat_t|transform_t)\s*<"
 _LESS = re.compile(_TEMPLATES + rb"|<<|<=|<")
+_MAYBE_CAST = re.compile(rb"\(\s*([A-Za-z_]\w*)\s*\)(?=\s*[-+*&])")
+_ALIAS = re.compile(rb"\busing\s+(\w+)|\btypedef\b[^;]{0,200}?(\w+)\s*;")
+_SCALAR = re.compile(
+    rb"(?:u?int|float)\d*|\w+_t|bool|char|short|long|(?:un)?signed|double|half|void"
+)
 
 
 def descendants(root: Node) -> Iterator[Node]:
@@ -56,6 +61,11 @@ class Snippet:
         parser = tree_sitter.Parser(_LANGUAGE)
         # `a < b || c > (d)` is no template.
         shown = bytearray(_LESS.sub(lambda x: b">" if x[0] == b"<" else x[0], self._code))
+        # `(a) - b` is no cast. The name is shown as a number.
+        aliases = {name for names in _ALIAS.findall(self._code) for name in names}
+        for match in _MAYBE_CAST.finditer(self._code):
+            if match[1] not in aliases and not _SCALAR.fullmatch(match[1]):
+                shown[match.start(1) : match.end(1)] = b"1" * len(match[1])
         root = parser.parse(bytes(shown)).root_node
         # `vec3 v(a, b, c);` declares no function.
         for node in descendants(root):
@@ -77,6 +87,10 @@ class Snippet:
 
     def text(self, node: Node) -> str:
         return self._code[node.start_byte : node.end_byte].decode(errors="replace")
+
+    def kind(self, node: Node) -> str:
+        is_name = node.type == "number_literal" and self.text(node).isidentifier()
+        return "identifier" if is_name else node.type
 
     def _span(self, row: int, start: int, end: int) -> Span:
         shift = 0 if row else self._first_column

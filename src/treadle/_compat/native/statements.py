@@ -182,6 +182,7 @@ class Statements(Declarations):
             return self.builder.negate(flow.flag(STOPPED)) if counted else again
 
         if counted:
+            changes[counted.counter.key] = counted.counter.read()  # Even if every trip leaves.
             flow.repeat(changes, TRUE, trip, counted.values.count)
         else:
             flow.repeat(changes, enter, trip)
