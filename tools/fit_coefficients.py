@@ -194,6 +194,18 @@ def inverse_erfc(v: Real) -> tuple[Real, Real]:
     return y / w, w / y
 
 
+def lgamma_between_zeros(s: Real) -> Real:
+    x = 2 * (1 + s) / (1 - s)
+    return mp.loggamma(x) / ((x - 1) * s)
+
+
+def stirling(inverse: Real) -> tuple[Real, Real]:
+    # The floor on the weight keeps the fit near the function where it hardly matters.
+    x = 1 / inverse
+    value = mp.loggamma(x)
+    return value - (x - 0.5) * (mp.log(x) - 1), 1 / value + Real(2) ** -8
+
+
 def both(low: Real, high: Real) -> tuple[Interval, Interval]:
     return (low, high), (low, high)
 
@@ -259,6 +271,20 @@ FITS = (
         inverse_erfc,
         ((0.313, 0.922), (0.191, 0.922)),
         (6, 11),
+    ),
+    Fit(
+        "LGAMMA",
+        "lgamma(x) = (x - 1) s P(s), where s = (x - 2) / (x + 2)",
+        relative(lgamma_between_zeros),
+        both(-0.6, 0.6),
+        (13, 31),
+    ),
+    Fit(
+        "STIRLING",
+        "lgamma(x) = (x - 1/2) (log(x) - 1) + P(1 / x)",
+        stirling,
+        both(0, 0.125),
+        (4, 9),
     ),
 )
 

@@ -15,7 +15,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
-from support.elementary import ORACLES, nearest_to_quarter_turns, sample, ulp_errors
+from support.elementary import BINARY, ORACLES, nearest_to_quarter_turns, sample, ulp_errors
 
 LIMIT = 4.0
 BLOCK = 2**16
@@ -34,7 +34,7 @@ def blocks(name: str, dtype: type, samples: int, stride: int) -> Iterator[Argume
         yield sample(name, dtype, min(BLOCK, samples - start), seed)
     if name in ("sin", "cos", "tan"):
         yield [nearest_to_quarter_turns(dtype)]
-    if dtype is np.float32 and name not in ("atan2", "pow"):
+    if dtype is np.float32 and name not in BINARY:
         yield from every_float32(stride)
 
 

@@ -7,6 +7,7 @@ import pytest
 
 import treadle as wp
 from support.elementary import (
+    BINARY,
     ORACLES,
     any_float,
     evaluate,
@@ -17,9 +18,8 @@ from support.elementary import (
 from treadle._library import elementary
 
 MAX_ULP = 4.0
-BINARY = ("atan2", "pow")
 UNARY = [name for name in ORACLES if name not in BINARY]
-ODD = ("sin", "tan", "asin", "atan", "sinh", "tanh", "cbrt", "erf", "erfinv")
+ODD = ("sin", "tan", "asin", "atan", "sinh", "tanh", "asinh", "atanh", "cbrt", "erf", "erfinv")
 
 each_width = pytest.mark.parametrize("dtype", [np.float32, np.float64])
 
@@ -108,7 +108,7 @@ def test_huge_angles_are_reduced_exactly(name, dtype):
     assert_accurate(name, around([2.0**18, -(2.0**40), 1e22, largest], dtype))
 
 
-@pytest.mark.parametrize("name", ["exp", "sinh", "cosh"])
+@pytest.mark.parametrize("name", ["exp", "expm1", "sinh", "cosh"])
 @each_width
 def test_overflow_and_underflow_come_at_the_right_float(name, dtype):
     info = np.finfo(dtype)
@@ -117,7 +117,9 @@ def test_overflow_and_underflow_come_at_the_right_float(name, dtype):
     assert_accurate(name, around(edges, dtype))
 
 
-@pytest.mark.parametrize("name", ["log", "log2", "log10", "cbrt", "erfcinv"])
+@pytest.mark.parametrize(
+    "name", ["log", "log2", "log10", "log1p", "expm1", "lgamma", "cbrt", "erfcinv"]
+)
 @each_width
 def test_subnormal_arguments_are_accurate(name, dtype):
     info = np.finfo(dtype)
@@ -133,6 +135,11 @@ def test_subnormal_arguments_are_accurate(name, dtype):
         ("sinh", [1.0]),
         ("tanh", [math.log(2) / 4, 0.55, 10.0, 20.0]),
         ("log", [math.sqrt(0.5), 1.0, math.sqrt(2)]),
+        ("log1p", [math.sqrt(0.5) - 1, math.sqrt(2) - 1]),
+        ("expm1", [-40.0, -20.0, -math.log(2) / 2, math.log(2) / 2]),
+        ("asinh", [2.0**60]),
+        ("acosh", [2.0**60]),
+        ("lgamma", [-32.0, -2.4570247382208006, -0.5, 0.5, 1.0, 2.0, 8.0]),
         ("erf", [1.0, 4.0, 6.0]),
         ("erfc", [-0.5, 0.5, 10.0, 10.1, 27.2, 27.3]),
         ("erfinv", [0.75]),
@@ -152,13 +159,20 @@ def test_symmetry_is_exact(name, dtype):
     assert_identical(evaluate(name, -x), sign * evaluate(name, x))
 
 
-@pytest.mark.parametrize("name", ["sin", "log", "erf", "erfcinv", "pow"])
+@pytest.mark.parametrize("name", ["sin", "log", "erf", "erfcinv", "lgamma", "pow"])
 @each_width
 def test_a_slow_path_in_one_lane_leaves_the_others_alone(name, dtype):
     arguments = sample(name, dtype, 2000)
     order = np.random.default_rng(0).permutation(2000)
     shuffled = evaluate(name, *(column[order] for column in arguments))
     assert_identical(shuffled, evaluate(name, *arguments)[order])
+
+
+@each_width
+def test_hypot_does_not_depend_on_the_order_or_the_signs_of_its_arguments(dtype):
+    x, y = sample("hypot", dtype, 2000)
+    assert_identical(evaluate("hypot", -y, x), evaluate("hypot", x, y))
+    assert_identical(evaluate("hypot", x, np.zeros_like(x)), abs(x))
 
 
 @each_width

@@ -115,6 +115,33 @@ def _powers(rng, dtype, n):
     return [[*bases, rng.uniform(-10, 10, n)], [*exponents, rng.integers(-30, 30, n)]]
 
 
+def _above_minus_one(rng, dtype, n):
+    small = _signs(rng, n) * 2 ** -rng.uniform(0, 60, n)
+    edge = abs(1 - _near_one(rng, dtype, n // 2)) - 1
+    return [[abs(any_float(rng, dtype, n)), rng.uniform(-1, 3, 3 * n // 2), small, edge]]
+
+
+def _above_one(rng, dtype, n):
+    edge = 1 + abs(1 - _near_one(rng, dtype, n))
+    return [[1 + abs(any_float(rng, dtype, n)), rng.uniform(1, 4, 2 * n), edge]]
+
+
+def _gamma_arguments(rng, dtype, n):
+    zeros_and_poles = _near_one(rng, dtype, n) * rng.choice([1, 2, *range(-40, 0, 3)], n)
+    everyday = [rng.uniform(0, 12, n), rng.uniform(-40, 40, n // 2), rng.uniform(-5, 1, n // 2)]
+    return [[any_float(rng, dtype, n), *everyday, zeros_and_poles]]
+
+
+def _exact_lgamma(x):
+    return mp.inf if x <= 0 and mp.isint(x) else mp.loggamma(x).real
+
+
+def _double_lgamma(x):
+    """SciPy overflows on subnormal numbers, and gives -inf for -inf."""
+    value = np.where(abs(x) < 1e-300, -np.log(abs(x)), scipy.special.gammaln(x))
+    return np.where(np.isinf(x), np.inf, value)
+
+
 def _exact_erfcinv(q):
     if q > 1:
         return -_exact_erfcinv(2 - q)
@@ -155,17 +182,25 @@ ORACLES = {
     "cosh": Oracle(np.cosh, _saturating(mp.cosh, 800), _growth),
     "tanh": Oracle(np.tanh, _saturating(mp.tanh, 800), _reals),
     "exp": Oracle(np.exp, _saturating(mp.exp, 800), _growth),
+    "expm1": Oracle(np.expm1, _saturating(mp.expm1, 800), _growth),
+    "asinh": Oracle(np.arcsinh, mp.asinh, _reals),
+    "acosh": Oracle(np.arccosh, mp.acosh, _above_one),
+    "atanh": Oracle(np.arctanh, mp.atanh, _sines),
     "log": Oracle(np.log, mp.log, _positives),
+    "log1p": Oracle(np.log1p, mp.log1p, _above_minus_one),
     "log2": Oracle(np.log2, lambda x: mp.log(x, 2), _positives),
     "log10": Oracle(np.log10, mp.log10, _positives),
     "pow": Oracle(np.power, mp.power, _powers),
     "cbrt": Oracle(np.cbrt, lambda x: mp.sign(x) * mp.cbrt(abs(x)), _reals),
+    "hypot": Oracle(np.hypot, mp.hypot, _pairs),
+    "lgamma": Oracle(_double_lgamma, _exact_lgamma, _gamma_arguments),
     "erf": Oracle(scipy.special.erf, _saturating(mp.erf, 30), _reals),
     "erfc": Oracle(scipy.special.erfc, _saturating(mp.erfc, 30), _reals),
     # SciPy gives these two the wrong sign of zero.
     "erfinv": Oracle(lambda x: np.copysign(scipy.special.erfinv(x), x), mp.erfinv, _sines),
     "erfcinv": Oracle(lambda x: scipy.special.erfcinv(x) + 0.0, _exact_erfcinv, _complements),
 }
+BINARY = ("atan2", "hypot", "pow")
 
 
 def sample(name, dtype, count, seed=0):
@@ -195,6 +230,9 @@ def ulp_errors(name, *arguments):
         true, excess = _true_values(name, arguments)
         _, exponent = np.frexp(np.maximum(abs(true), float(info.smallest_normal)))
         errors = abs((got - true) / np.ldexp(1.0, exponent - 1 - info.nmant) - excess)
+        if name == "lgamma" and got.dtype == np.float64:
+            # Near its zeros below -2, the error is stated in ULP of 1/2.
+            errors = np.where(arguments[0] < -2, np.ldexp(errors, np.minimum(exponent, 0)), errors)
         rounded = true.astype(got.dtype)
     special = ~np.isfinite(rounded) | ~np.isfinite(got)
     agree = (got == rounded) | (np.isnan(got) & np.isnan(rounded))

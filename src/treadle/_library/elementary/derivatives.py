@@ -9,10 +9,12 @@ from typing import Any
 
 from treadle._frontend import builtin, derivative
 from treadle._library.elementary.error_functions import erf, erfc, erfcinv, erfinv
-from treadle._library.elementary.exponential import cosh, exp, sinh, tanh
+from treadle._library.elementary.exponential import cosh, exp, expm1, sinh, tanh
 from treadle._library.elementary.formats import _constant, _widened
+from treadle._library.elementary.gamma import _polygamma, lgamma
+from treadle._library.elementary.inverse_hyperbolic import FAR, acosh, asinh, atanh
 from treadle._library.elementary.inverse_trigonometric import acos, asin, atan, atan2
-from treadle._library.elementary.logarithms import SMALLEST_NORMAL, log, log2, log10
+from treadle._library.elementary.logarithms import SMALLEST_NORMAL, log, log1p, log2, log10
 from treadle._library.elementary.powers import cbrt, pow
 from treadle._library.elementary.remainder import float_remainder
 from treadle._library.elementary.trigonometric import cos, sin, tan
@@ -94,6 +96,11 @@ def _(x: Float, result: Float, dx: Float) -> Float:
     return dx * result
 
 
+@derivative(expm1, "x")
+def _(x: Float, result: Float, dx: Float) -> Float:
+    return _times(dx, exp(_widened(x)))  # Not result + 1, which cancels for a negative `x`.
+
+
 @derivative(sinh, "x")
 def _(x: Float, result: Float, dx: Float) -> Float:
     return dx * cosh(x)
@@ -111,9 +118,37 @@ def _(x: Float, result: Float, dx: Float) -> Float:
     return _times(dx, 4.0 * decay / ((1.0 + decay) * (1.0 + decay)))
 
 
+@builtin
+def _over_root(x: Float, addend: Float) -> Float:
+    """1 / sqrt(x^2 + addend), for an addend of 1 or -1, also where the square would overflow."""
+    is_far = abs(x) > FAR
+    near = where(is_far, 2.0, x)
+    return 1.0 / where(is_far, abs(x), sqrt(near * near + addend))  # Fused, so it keeps its digits.
+
+
+@derivative(asinh, "x")
+def _(x: Float, result: Float, dx: Float) -> Float:
+    return _times(dx, _over_root(_widened(x), 1.0))
+
+
+@derivative(acosh, "x")
+def _(x: Float, result: Float, dx: Float) -> Float:
+    return _times(dx, _over_root(_widened(x), -1.0))
+
+
+@derivative(atanh, "x")
+def _(x: Float, result: Float, dx: Float) -> Float:
+    return _times(dx, 1.0 / (1.0 - _widened(x) * _widened(x)))
+
+
 @derivative(log, "x")
 def _(x: Float, result: Float, dx: Float) -> Float:
     return dx / x
+
+
+@derivative(log1p, "x")
+def _(x: Float, result: Float, dx: Float) -> Float:
+    return _times(dx, 1.0 / (1.0 + _widened(x)))
 
 
 @derivative(log2, "x")
@@ -185,3 +220,13 @@ def _(x: Float, result: Float, dx: Float) -> Float:
 @derivative(erfcinv, "x")
 def _(x: Float, result: Float, dx: Float) -> Float:
     return _times(dx, -_erfinv_slope(_widened(result)))
+
+
+@derivative(lgamma, "x")
+def _(x: Float, result: Float, dx: Float) -> Float:
+    return _times(dx, _polygamma(_widened(x), 0))
+
+
+@derivative(_polygamma, "x")
+def _(x: Float, order: Any, result: Float, dx: Float) -> Float:
+    return dx * _polygamma(x, order + 1)

@@ -28,6 +28,9 @@ POWER_ROUNDER = (ROUNDER[0] + 2 * 127, ROUNDER[1] + 2 * 1023)
 # Beyond plus or minus this, exp is infinite or zero.
 EXP_LIMIT = (105.0, 750.0)
 
+# Below the first, expm1 rounds to -1. Above the second it is infinite, but 2^(n - 1) is not.
+EXPM1_FLOOR, EXPM1_CEILING = (-20.0, -40.0), (89.0, 710.0)
+
 # Beyond this, tanh rounds to 1.
 TANH_LIMIT = (10.0, 20.0)
 
@@ -82,6 +85,19 @@ def exp(x: Float) -> Float:
     """e to the power of `x`."""
     unscaled, power = _unscaled_exp(_within_exp_limit(_widened(x)))
     return type(x)(_scale(unscaled, power))
+
+
+@builtin
+def expm1(x: Float) -> Float:
+    """exp(x) - 1, accurate where that is tiny."""
+    wide = _widened(x)
+    within = _at_least(_at_most(wide, _constant(wide, EXPM1_CEILING)), _constant(wide, EXPM1_FLOOR))
+    r, power = _reduce(within)
+    small = fma(r * r, _polynomial(r, EXPM1), r)
+    half = _from_bits(_as_exponent(power - 1) - _bits(type(r)(1.0)))
+    # Halving would round a subnormal number.
+    value = where(half == 0.5, small, 2.0 * fma(half, small, half - 0.5))
+    return type(x)(copysign(value, wide))
 
 
 @builtin

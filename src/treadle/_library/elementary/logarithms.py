@@ -12,6 +12,7 @@ from treadle._library.elementary.coefficients import (
     LOG10_E,
     LOG_RATIO,
 )
+from treadle._library.elementary.error_free import _exact_sum
 from treadle._library.elementary.formats import (
     ROUNDER,
     _as_exponent,
@@ -21,7 +22,7 @@ from treadle._library.elementary.formats import (
     _polynomial,
     _widened,
 )
-from treadle._library.primitives import cast, fma, where
+from treadle._library.primitives import cast, copysign, fma, isfinite, where
 from treadle._types import Float, float32, float64, int32
 
 SMALLEST_NORMAL = (2.0**-126, 2.0**-1022)
@@ -73,6 +74,23 @@ def log(x: Float) -> Float:
     """The natural logarithm: -inf at zero, NaN below it."""
     exponent, f = _split(_widened(x))
     return type(x)(fma(exponent, _constant(f, LN2), _log1p(f)))
+
+
+@builtin
+def _log1p_and_octaves(x: Float, octaves: Float) -> Float:
+    """log(2^octaves (1 + x))."""
+    rounded, lost = _exact_sum(type(x)(1.0), x)
+    exponent, f = _split(rounded)
+    is_near = exponent == 0.0  # Then `x` is f itself, with all its digits.
+    correction = where(is_near | (not isfinite(exponent)), 0.0, lost / rounded)
+    return fma(exponent + octaves, _constant(f, LN2), _log1p(where(is_near, x, f)) + correction)
+
+
+@builtin
+def log1p(x: Float) -> Float:
+    """log(1 + x), accurate where that is tiny: -inf at -1, NaN below it."""
+    wide = _widened(x)
+    return type(x)(copysign(_log1p_and_octaves(wide, type(wide)(0.0)), wide))
 
 
 @builtin
