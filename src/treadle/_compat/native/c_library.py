@@ -88,7 +88,7 @@ def ffs(x: Int) -> int32:
 
 
 ON_BITS: dict[str, Any] = {
-    **{each.key: each for each in (popcount, parity, ctz, clz, ffs)},  # type: ignore[attr-defined]
+    **{each.key: each for each in (popcount, parity, ctz, clz, ffs)},
     "popc": popcount,
 }
 

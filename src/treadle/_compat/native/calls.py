@@ -176,16 +176,18 @@ class Calls(Assignments):
         if name == "__builtin_expect":
             return _counted(name, values, 2)[0]
         if plain in ("labs", "llabs"):
-            return self.caller.library("abs", converted(builder, *_counted(name, values, 1), int64))
+            return self.caller.library(
+                "abs", converted(builder, _counted(name, values, 1)[0], int64)
+            )
         if match := re.fullmatch(r"make_(float|double|int|uint)([234])", name):
             component = {"float": float32, "double": float64, "int": int32, "uint": uint32}
             return self.caller.call(_types.vector(int(match[2]), component[match[1]]), values)
         if name in _SAME_BITS:
             source, target = _SAME_BITS[name]
-            value = converted(builder, *_counted(name, values, 1), source)
+            value = converted(builder, _counted(name, values, 1)[0], source)
             return Typed(target, regrouped(builder, value.parts, machine_type(target)))
         if match := _ON_BITS.fullmatch(name):
-            value = converted(builder, *_counted(name, values, 1), uint64 if match[2] else uint32)
+            value = converted(builder, _counted(name, values, 1)[0], uint64 if match[2] else uint32)
             return self.caller.call(c_library.ON_BITS[match[1]], [value])
         if name in _ATOMICS:
             return self._atomic(name, values)

@@ -302,7 +302,7 @@ class Expressions(Names):
         base = self.visit(argument)
         if self.symbol(node) == "->":
             base = self.target(self.pointer(self.read(base)))
-        type = getattr(base, "type", None)
+        type: Any = getattr(base, "type", None)
         if isinstance(base, Union) and base.bytes and name in base.members:
             return self.member(base.bytes, base.members[name])
         if isinstance(base, Pointer) and name == "ptr":
