@@ -90,7 +90,7 @@ class Declarations(Calls):
             return PointerVariable(start, self.flow.local(scalar(start.index)))
         if type.base is not AUTO:
             value = converted(self.builder, value, type.base)
-        if value is None or isinstance(value, Union):
+        if isinstance(value, Union):
             raise CompileError("this cannot be the value of a variable")
         is_fixed = is_constant or is_array(value) or is_tile(value)
         return value if is_fixed or not isinstance(value, Typed) else self.flow.local(value)

@@ -15,7 +15,6 @@ from treadle._diagnostics import CompileError
 from treadle._frontend.calls import Caller
 from treadle._frontend.frame import LEFT, STOPPED
 from treadle._frontend.function import Definition
-from treadle._frontend.references import Reference
 from treadle._frontend.values import Operand, Typed, is_array, is_tile, scalar
 from treadle._ir import arithmetic as op
 from treadle._ir import limits
@@ -233,17 +232,17 @@ def compile_body(caller: Caller, definition: Definition, snippet: Snippet) -> Op
     """`caller` is the function itself, with its parameters as variables."""
     compiler = Statements(caller, snippet)
     names = compiler.flow.names
-    for name in dict.fromkeys((*definition.signature.parameters, *definition.in_out)):
-        argument = caller.variables[name]
-        is_place = isinstance(argument, Reference)
-        names[name] = argument if is_place else compiler.bound(Declared(AUTO), argument, False)
+    arguments = {
+        name: x for name, x in caller.variables.items() if name not in compiler.flow.variables
+    }
+    for name, argument in arguments.items():
+        names[name] = compiler.bound(Declared(AUTO), argument, is_constant=False)
     type = definition.patterns["return"]
     if "return" not in definition.source.function.__annotations__:
         type = None
     elif type is not None and (canonical_type(type) is None or is_generic(type)):
         type = AUTO
     result = compiler.function(snippet.body, type)
-    for name in definition.in_out:
-        if names[name] is not caller.variables[name]:
-            caller.bind(name, compiler.read(names[name]))
+    for name in arguments:  # The front end knows which of these its caller sees.
+        caller.bind(name, compiler.read(names[name]))
     return result
