@@ -14,9 +14,9 @@ INTEGERS = (wp.int8, wp.uint8, wp.int16, wp.uint16, wp.int32, wp.uint32, wp.int6
 
 UNARY = (
     "sin cos tan asin acos atan sinh cosh tanh exp log log2 log10 cbrt erf erfc erfinv erfcinv "
-    "sqrt floor ceil trunc rint round frac sign"
+    "expm1 log1p asinh acosh atanh lgamma sqrt floor ceil trunc rint round frac sign"
 ).split()
-BINARY = "pow atan2 min max mod div".split()
+BINARY = "pow atan2 hypot min max mod div".split()
 
 
 def numbers(type: Any, seed: int) -> np.ndarray:

@@ -188,3 +188,19 @@ def test_fixedarray_annotates_a_local_array():
         out[0] = last(a)
 
     assert run(kernel, 1, ints(0)).tolist() == [7]
+
+
+def test_a_native_function_takes_references_and_addresses():
+    @wp.func_native("x += 1; y *= 2; *(int32_t*)address = x;")
+    def native(x: wp.ref[int], y: wp.ref[int], address: wp.uint64): ...
+
+    @wp.kernel
+    def kernel(out: wp.array[int]):
+        shared, addressed = 3, 0
+        native(shared, shared, wp.address_of(addressed))
+        native(out[0], out[0], wp.address_of(out[1]))
+        out[2] = 10 * shared + addressed
+
+    out = wp.ones(3, int)
+    wp.launch(kernel, 1, [out])
+    assert out.list() == [4, 4, 88]

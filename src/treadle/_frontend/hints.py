@@ -30,7 +30,7 @@ _SYNONYMS = {
     "determinant": "det",
     "get_diag": "diagonal",
     "inverse": "inv",
-    "length": "hypot magnitude norm",
+    "length": "magnitude norm",
     "length_sq": "norm_sqr",
     "lerp": "mix",
     "max": "amax fmax maximum",

@@ -34,6 +34,7 @@ from treadle._types import (
     type_of,
 )
 from treadle._types.jax_values import is_jax_array
+from treadle._types.scalars import is_foreign_enum
 from treadle._types.tiles import TileType
 
 Operand = Any
@@ -209,8 +210,8 @@ def lift(value: object) -> Operand:
     if isinstance(value, enum.Enum) and isinstance(value.value, int | float):
         return lift(value.value)
     # NumPy's default types stand for plain numbers: `np.sqrt(2.0)` is no choice of precision.
-    if isinstance(value, int | np.int64):
-        return int(value)
+    if isinstance(value, int | np.int64) or is_foreign_enum(value):
+        return int(value)  # type: ignore[call-overload]
     if isinstance(value, float):
         return float(value)
     if isinstance(value, tuple | list):

@@ -15,6 +15,11 @@ from treadle._types.jax_values import refuse_tracer
 Number = bool | int | float
 
 
+def is_foreign_enum(value: object) -> bool:
+    """Whether it is an integer that is not an `int`, as the enums of C++ libraries are."""
+    return hasattr(type(value), "__index__") and hasattr(type(value), "__members__")
+
+
 def plain_number(value: object) -> Number | None:
     """The Python number that a Python, NumPy or Treadle scalar holds, else None."""
     if type(value) is float or type(value) is int:
@@ -24,6 +29,8 @@ def plain_number(value: object) -> Number | None:
     elif getattr(value, "shape", None) == () and hasattr(value, "item"):
         refuse_tracer(value)
         value = value.item()
+    elif is_foreign_enum(value):
+        value = operator.index(value)  # type: ignore[arg-type]
     if isinstance(value, bool):
         return value
     if isinstance(value, int):

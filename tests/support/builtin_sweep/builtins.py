@@ -45,6 +45,8 @@ def _swapped(x):
 _SAME_NAME = "sin cos tan asin acos atan atan2 sinh cosh tanh exp log log10 sqrt erf erfc erfinv"
 REFERENCES = {
     **{name: getattr(mp, name) for name in f"{_SAME_NAME} degrees radians floor ceil".split()},
+    **{name: getattr(mp, name) for name in "asinh acosh atanh expm1 log1p hypot".split()},
+    "lgamma": lambda x: mp.log(abs(mp.gamma(x))),
     "log2": lambda x: mp.log(x, 2),
     "cbrt": lambda x: mp.cbrt(abs(x)) * mp.sign(x),
     "erfcinv": lambda x: mp.erfinv(1 - x),
@@ -106,7 +108,7 @@ REFERENCES = {
 SCALED = {
     **dict.fromkeys("sqrt cbrt log log2 log10 abs length norm_l1 norm_l2".split(), ((0,), 1)),
     **dict.fromkeys("normalize inverse inverse_approx svd2 svd3 qr3".split(), ((0,), 1)),
-    **dict.fromkeys("atan2 min max lerp div div_approx cw_div mod".split(), ((0, 1), 1)),
+    **dict.fromkeys("atan2 hypot min max lerp div div_approx cw_div mod".split(), ((0, 1), 1)),
     **dict.fromkeys("norm_pseudo_huber quat_between_vectors".split(), ((0, 1), 1)),
     **dict.fromkeys("dot ddot cross outer norm_huber".split(), ((0, 1), 2)),
     **dict.fromkeys("quat_rotate quat_rotate_inv transform_vector".split(), ((1,), 1)),
@@ -135,6 +137,7 @@ def _pitched(angle):
 POINTS = {
     "pow": [(3, 0), (3, 1), (3, 2), (1, 0.5)],
     "tanh": [(1e-6,), (4,), (-30,)],
+    "lgamma": [(0.3,), (-0.3,), (-4.75,)],
     "cbrt": [(-2,)],
     "atan2": [(0, 1), (1, 0), (-1, 0), (1, -1)],
     "quat_slerp": [(TILTED, TILTED * sign + np.multiply(gap, [1, 2, -1, 0.5]), t)

@@ -17,7 +17,7 @@ import sys
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from treadle._frontend.calls import Caller
+from treadle._frontend.expressions import Expressions
 from treadle._frontend.function import Definition, Function, Intrinsic, _define
 from treadle._frontend.values import Operand
 
@@ -28,7 +28,7 @@ def _give_body(definition: Definition, text: str, role: str) -> None:
     """To the front end, the function is one call of an intrinsic, which compiles the snippet."""
     source = definition.source
 
-    def body(caller: Caller) -> Operand:
+    def body(caller: Expressions) -> Operand:
         # Few programs have snippets, so the others should not wait for a parser to load.
         from treadle._compat.native.snippet import Snippet
         from treadle._compat.native.statements import compile_body
@@ -50,7 +50,7 @@ def _adjoint(stub: Callable[..., Any], scope: Mapping[str, Any], text: str) -> D
     """As a `func_grad`, with `adj_ret` for the result's cotangent and `adj_x` for `adjoint[x]`."""
     rule = Definition(stub, scope)
     names = list(rule.signature.parameters)
-    rule.in_out = tuple(f"adj_{name}" for name in names)
+    rule.in_out, rule.references = tuple(f"adj_{name}" for name in names), ()
     if stub.__annotations__.get("return") not in (None, "None"):
         names.append("adj_ret")
     kind = inspect.Parameter.POSITIONAL_OR_KEYWORD

@@ -39,6 +39,7 @@ from treadle._ir import arithmetic as op
 from treadle._ir.builder import FALSE, TRUE
 from treadle._ir.nodes import Const, Value
 from treadle._ir.scalars import I8, I32, U64
+from treadle._library import arrays as library_arrays
 from treadle._types import ArrayType, Composite, bool_, int64, uint64
 from treadle._types.tiles import TileType
 
@@ -245,7 +246,7 @@ class Expressions(Names):
         if not isinstance(operand, Pointer):
             raise CompileError(
                 f"expected a pointer or an array, not {describe(operand)}",
-                hint="make an array from an address in the kernel, with `wp.array(ptr=...)`"
+                hint="cast the address to a pointer that has a type"
                 if is_number(operand) and operand.type is uint64
                 else None,
             )
@@ -336,7 +337,12 @@ class Expressions(Names):
         if type.shape or type.base is AUTO or isinstance(type.base, Union):
             raise unsupported("a cast to this type")
         if type.is_pointer:
-            return self.pointer(self.value(node), self.text(node)).as_pointer_to(type.base)
+            value = self.value(node)
+            if is_number(value) and value.type in (int64, uint64) and type.base:
+                # As with `array(ptr=...)`, nothing can check what is there.
+                start = converted(self.builder, value, uint64)
+                value = self.caller.call(library_arrays.array, [start, I32.highest, type.base])
+            return self.pointer(value, self.text(node)).as_pointer_to(type.base)
         if type.is_reference:
             return self.target(self.address(self.visit(node)).as_pointer_to(type.base))
         value = self.value(node)

@@ -13,6 +13,7 @@ from treadle._compat.native.names import AUTO, Declared, Lambda, unsupported
 from treadle._compat.native.snippet import Snippet, field
 from treadle._diagnostics import CompileError
 from treadle._frontend.calls import Caller
+from treadle._frontend.expressions import Expressions
 from treadle._frontend.frame import LEFT, STOPPED
 from treadle._frontend.function import Definition
 from treadle._frontend.values import Operand, Typed, is_array, is_tile, scalar
@@ -228,7 +229,7 @@ class Statements(Declarations):
         flow.set_flags(FALSE, BROKE)
 
 
-def compile_body(caller: Caller, definition: Definition, snippet: Snippet) -> Operand:
+def compile_body(caller: Expressions, definition: Definition, snippet: Snippet) -> Operand:
     """`caller` is the function itself, with its parameters as variables."""
     compiler = Statements(caller, snippet)
     names = compiler.flow.names
@@ -237,6 +238,8 @@ def compile_body(caller: Caller, definition: Definition, snippet: Snippet) -> Op
     }
     for name, argument in arguments.items():
         names[name] = compiler.bound(Declared(AUTO), argument, is_constant=False)
+    for name, referent in caller.referents.items():
+        names[name] = referent.place(caller.builder, names.__getitem__)
     type = definition.patterns["return"]
     if "return" not in definition.source.function.__annotations__:
         type = None
