@@ -7,6 +7,7 @@ one is written to a log; the linear function then reads the log instead.
 An access in a loop has a log that grows, and a position that is carried like any other variable.
 A load that follows the last store to a local array needs none: the array itself is kept.
 A loop that only finds coefficients, such as a search with a stack, has just its results logged.
+An array that each trip makes and fills before it reads it keeps its stores: see `scratch.py`.
 """
 
 from collections.abc import Iterator, Sequence, Set
@@ -14,6 +15,7 @@ from collections.abc import Iterator, Sequence, Set
 from treadle._analysis.aliases import is_array
 from treadle._analysis.effects import in_loops
 from treadle._autodiff.activity import Activity
+from treadle._autodiff.scratch import refilled_arrays
 from treadle._autodiff.settled import settled_loads
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
@@ -42,14 +44,16 @@ def record(
     """
     aliases = activity.aliases
     accesses = [x for x in function.body.walk() if x.op in ops.ACCESSES and not activity.moves(x)]
-    written = {aliases.of(x.args[0]) for x in accesses if x.op is not ops.LOAD}
+    refilled = refilled_arrays(function, activity)
+    fills = {x for x in accesses if x.op is not ops.LOAD and aliases.of(x.args[0]) in refilled}
+    written = {aliases.of(x.args[0]) for x in accesses if x.op is not ops.LOAD} - refilled
     if not written:
         return function, []
     settled, kept = settled_loads(function, activity)
     sites = [x for x in accesses if x.results and aliases.of(x.args[0]) in written]
     sites = [site for site in sites if site not in settled]
     repeated = in_loops(function.body)
-    sites = list(_outermost(function.body, set(sites), activity))
+    sites = list(_outermost(function.body, set(sites), fills, activity))
     logs: _Logs = {x: builder.emit(x.op, (), [x.results[0].type], x.attr)[0] for x in kept}
     for site in sites:
         for key, values in _entries(site):
@@ -62,16 +66,20 @@ def record(
     own, copies = fresh(function.body.params), fresh(logs.values())
     its_logs = dict(zip(logs, copies, strict=True))
     player = _Player(Builder([*own, *copies]), activity, its_logs, set(sites), positions)
+    player.fills = fills
     return player.function(function, own), list(logs.values())
 
 
-def _outermost(region: Region, loads: Set[Instr], activity: Activity) -> Iterator[Instr]:
+def _outermost(
+    region: Region, loads: Set[Instr], fills: Set[Instr], activity: Activity
+) -> Iterator[Instr]:
     """The loads, but in place of those in a loop with nothing linear in it, that loop."""
     for instr in region.instrs:
         inner = [x for each in instr.regions for x in each.walk()]
         is_whole = (
             instr.op is ops.LOOP
             and not loads.isdisjoint(inner)
+            and not _fills_outer_array(inner, fills, activity)
             and not any(is_array(x) or x in activity for x in instr.results)
             and not any(is_linear(x, activity) for x in inner)
         )
@@ -79,7 +87,13 @@ def _outermost(region: Region, loads: Set[Instr], activity: Activity) -> Iterato
             yield instr
         else:
             for each in instr.regions:
-                yield from _outermost(each, loads, activity)
+                yield from _outermost(each, loads, fills, activity)
+
+
+def _fills_outer_array(body: Sequence[Instr], fills: Set[Instr], activity: Activity) -> bool:
+    of = activity.aliases.of
+    own = {of(x.results[0]) for x in body if x.op is ops.ALLOCATE}
+    return any(x in fills and of(x.args[0]) not in own for x in body)
 
 
 def _entries(site: Instr) -> list[tuple[Instr | Value, Sequence[Value]]]:
@@ -143,6 +157,8 @@ class _Recorder(_Logging):
 
 
 class _Player(_Logging):
+    fills: Set[Instr] = frozenset()  # The stores that it keeps.
+
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         if instr in self.sites:
             entries = self.next_entries(instr)
@@ -151,6 +167,7 @@ class _Player(_Logging):
             return self.control(instr, args)
         if instr.op is ops.ALLOCATE and instr in self.logs:
             return [self.logs[instr]]
-        if instr.op in ops.ACCESSES and instr.op is not ops.LOAD and not self.activity.moves(instr):
+        is_write = instr.op in ops.ACCESSES and instr.op is not ops.LOAD
+        if is_write and not self.activity.moves(instr) and instr not in self.fills:
             return []
         return super().instruction(instr, args)

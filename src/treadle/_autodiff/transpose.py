@@ -9,7 +9,7 @@ region first recomputes its coefficients, the values that are not linear, and th
 instructions backwards. What is added to a linear value without being one is taken to be zero.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from treadle._analysis.aliases import Aliases, flows, is_array
 from treadle._autodiff.activity import Activity
@@ -63,9 +63,19 @@ class _Coefficients(Rewriter):
         super().__init__(builder)
         self.activity = activity
         self.trips: dict[Instr, Value] = {}
+        self.filled: set[Hashable] = set()  # Local arrays whose stores have all run.
+
+    def is_fill(self, instr: Instr) -> bool:
+        """Whether it writes coefficients. `record` leaves only those that can run again."""
+        is_write = instr.op in ops.ACCESSES and instr.op is not ops.LOAD
+        return is_write and not self.activity.moves(instr)
 
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
-        builder = self.builder
+        builder, of = self.builder, self.activity.aliases.of
+        if instr.op is ops.ALLOCATE:
+            self.filled.discard(of(instr.results[0]))
+        if self.is_fill(instr) and of(instr.args[0]) in self.filled:
+            return []
         if instr.op is ops.LOOP:
             (body,), nought = instr.regions, Const(args[0].type, 0)
             with builder.region([*fresh(body.params), Value(nought.type)]) as copy:
@@ -105,14 +115,23 @@ class _Transposer:
             for region in instr.regions:
                 own = {x for inner in region.instrs for x in inner.results if instr.op is ops.IF}
                 used.update(value for value in region.yields if value not in own)
+        filling = set(self._holders_of_fills(function.body))
         return {
             instr
-            for instr in self._linear
+            for instr in self._linear - filling
             if instr.op is ops.IF
             and all(
                 x not in used or (x in self.activity and not is_array(x)) for x in instr.results
             )
         }
+
+    def _holders_of_fills(self, region: Region) -> list[Instr]:
+        holders = []
+        for instr in region.instrs:
+            inner = [x for each in instr.regions for x in self._holders_of_fills(each)]
+            if inner or self.coefficients.is_fill(instr):
+                holders += [instr, *inner]
+        return holders
 
     def _survey(self, region: Region) -> bool:
         """Finds the linear instructions, and those with regions that hold or pass on any."""
@@ -154,6 +173,8 @@ class _Transposer:
             else:
                 needed.instrs.append(instr)
         self.coefficients.splice(needed, arguments)
+        made = [instr.results[0] for instr in region.instrs if instr.op is ops.ALLOCATE]
+        self.coefficients.filled.update(map(self.activity.aliases.of, made))
         for value, seed in zip(
             region.yields[len(region.yields) - len(seeds) :], seeds, strict=True
         ):
@@ -376,6 +397,16 @@ class _Transposer:
             if x not in own and not is_array(x) and x in self.activity
         ]
 
+    def _fills_in(self, body: Region) -> dict[Value | Instr, list[Value | Instr]]:
+        """For each array that a trip makes, the stores that its contents depend on."""
+        of, instrs = self.activity.aliases.of, list(body.walk())
+        made = {of(x.results[0]): x for x in instrs if x.op is ops.ALLOCATE}
+        fills: dict[Value | Instr, list[Value | Instr]] = {}
+        for store in filter(self.coefficients.is_fill, instrs):
+            if allocation := made.get(of(store.args[0])):
+                fills.setdefault(allocation, []).append(store)
+        return fills
+
     def _state_needed(self, loop: Instr) -> tuple[list[int], list[int]]:
         """The carried coefficients that the linear instructions depend on, and those they read."""
         (body,) = loop.regions
@@ -384,7 +415,8 @@ class _Transposer:
             param: [following] for param, following in zip(carried, body.yields[1:], strict=True)
         }
         linear = [instr for instr in body.walk() if instr in self._linear]
-        needed, read = needed_by(body, linear, edges), needed_by(body, linear)
+        fills = self._fills_in(body)
+        needed, read = needed_by(body, linear, edges | fills), needed_by(body, linear, fills)
         changing = [
             k for k, param in enumerate(carried) if param in needed and edges[param] != [param]
         ]

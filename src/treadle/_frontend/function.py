@@ -102,6 +102,12 @@ class Function:
         functions = [definition.source.function for definition in definitions]
         functools.update_wrapper(self, next((f for f in functions if f.__doc__), self.func))
 
+    @property
+    def input_types(self) -> dict[str, Any]:
+        """The type of each parameter, in the first overload."""
+        first = self._definitions[0]
+        return {name: first.patterns[name] for name in first.signature.parameters}
+
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return _call_from_python(self, args, keywords)
 
