@@ -166,6 +166,14 @@ def test_in_structs_and_of_structs():
         Patch(1.0, data)
 
 
+def test_functions_called_from_python():
+    @wp.func
+    def total(patch: Patch):
+        return first_of(patch.cells) if len(patch.cells) else -1.0
+
+    assert (total(Patch(1.0, counting(5)[integers(3)])), total(Patch())) == (3.0, -1.0)
+
+
 @wp.kernel
 def products(a: wp.indexedarray[wp.float64], out: wp.indexedarray[wp.float64]):
     i = wp.tid()
@@ -203,6 +211,14 @@ def test_gradients_on_a_tape():
     np.testing.assert_allclose(x.grad.numpy(), central_differences(weighted_products, AT), 1e-6)
     tape.zero()
     assert not x.grad.numpy().any()
+
+
+def test_a_gradient_can_be_stopped():
+    x = counting(3, requires_grad=True)
+    with wp.Tape() as tape:
+        squares = x[integers(2)] * wp.stop_gradient(x[integers(2)])
+    tape.backward(squares)
+    assert x.grad.list() == [0, 0, 2]
 
 
 def test_the_adjoint_of_a_launch_is_that_of_its_data():

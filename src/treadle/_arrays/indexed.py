@@ -271,6 +271,11 @@ class indexedarray(Operators, IndexedValue, Generic[DType, NDim]):
         tables = [None if x is None else x.to(target) for x in self._tables]
         return indexedarray(self._data.to(target), tables)
 
+    def _without_derivative_(self) -> Any:
+        """A copy, for `stop_gradient`."""
+        data = self._data
+        return self if data is None else self._choosing_from(data._without_derivative_())
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Memory:
         if copy is False:
             raise ValueError("an indexed array reaches NumPy only as a copy")
