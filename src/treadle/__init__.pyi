@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeAlias
 
 from treadle._shapes import C, Flat, M, Matrix, Number, T, ThreadId, V, Vector
 
+from treadle._devices.allocation import Allocator as Allocator
 from treadle._geometry.bvh import Bvh as Bvh
 from treadle._trace.graphs import CaptureMode as CaptureMode
 from treadle._diagnostics import CompileError as CompileError
@@ -23,21 +24,37 @@ from treadle._trace.graphs import Graph as Graph
 from treadle._geometry.hash_grid import HashGrid as HashGrid
 from treadle._jax.api import JaxCallableGraphMode as JaxCallableGraphMode
 from treadle._jax.api import JaxModulePreloadMode as JaxModulePreloadMode
+from treadle._library.jets.spaces import JetSpace as JetSpace
+from treadle._library.jets.spaces import JetSpace2 as JetSpace2
 from treadle._kernel import Kernel as Kernel
 from treadle._compat.log_levels import LOG_DEBUG as LOG_DEBUG
 from treadle._compat.log_levels import LOG_ERROR as LOG_ERROR
 from treadle._compat.log_levels import LOG_INFO as LOG_INFO
 from treadle._compat.log_levels import LOG_WARNING as LOG_WARNING
 from treadle._launch import Launch as Launch
+from treadle._logs import Logger as Logger
 from treadle._geometry.iso_surfaces import MarchingCubes as MarchingCubes
+from treadle._devices.allocation import MemoryKind as MemoryKind
 from treadle._geometry.mesh import Mesh as Mesh
 from treadle._compat.modules import Module as Module
+from treadle._arrays.allocators import ScopedAllocator as ScopedAllocator
 from treadle._trace.graphs import ScopedCapture as ScopedCapture
 from treadle._devices.devices import ScopedDevice as ScopedDevice
 from treadle._compat.log_levels import ScopedLogLevel as ScopedLogLevel
+from treadle._logs import ScopedLogger as ScopedLogger
+from treadle._arrays.tracking import ScopedMemoryTracker as ScopedMemoryTracker
+from treadle._compat.access import ScopedMempool as ScopedMempool
+from treadle._compat.access import ScopedMempoolAccess as ScopedMempoolAccess
+from treadle._compat.access import ScopedPeerAccess as ScopedPeerAccess
 from treadle._devices.streams import ScopedStream as ScopedStream
 from treadle._compat.timing import ScopedTimer as ScopedTimer
 from treadle._devices.streams import Stream as Stream
+from treadle._compat.activities import TIMING_ALL as TIMING_ALL
+from treadle._compat.activities import TIMING_GRAPH as TIMING_GRAPH
+from treadle._compat.activities import TIMING_KERNEL as TIMING_KERNEL
+from treadle._compat.activities import TIMING_KERNEL_BUILTIN as TIMING_KERNEL_BUILTIN
+from treadle._compat.activities import TIMING_MEMCPY as TIMING_MEMCPY
+from treadle._compat.activities import TIMING_MEMSET as TIMING_MEMSET
 from treadle._trace.tape import Tape as Tape
 from treadle._geometry.textures import Texture as Texture
 from treadle._geometry.textures import Texture1D as Texture1D
@@ -46,6 +63,7 @@ from treadle._geometry.textures import Texture3D as Texture3D
 from treadle._geometry.textures import TextureAddressMode as TextureAddressMode
 from treadle._geometry.textures import TextureFilterMode as TextureFilterMode
 from treadle._geometry.textures import TextureResourceFlags as TextureResourceFlags
+from treadle._compat.activities import TimingResult as TimingResult
 from treadle._geometry.volume import Volume as Volume
 from treadle._compat.errors import WarpCodegenAttributeError as WarpCodegenAttributeError
 from treadle._compat.errors import WarpCodegenError as WarpCodegenError
@@ -54,12 +72,15 @@ from treadle._compat.errors import WarpCodegenKeyError as WarpCodegenKeyError
 from treadle._compat.errors import WarpCodegenTypeError as WarpCodegenTypeError
 from treadle._compat.errors import WarpCodegenValueError as WarpCodegenValueError
 from treadle._compat.errors import WarpDeterminismError as WarpDeterminismError
+from treadle._frontend.addresses import address_of as address_of
 from treadle._arrays import array as array
 from treadle._arrays import array1d as array1d
 from treadle._arrays import array2d as array2d
 from treadle._arrays import array3d as array3d
 from treadle._arrays import array4d as array4d
 from treadle._compat.aliasing import as_warp as as_warp
+from treadle import autograd as autograd
+from treadle._compat.access import can_access as can_access
 from treadle._trace.graphs import capture_begin as capture_begin
 from treadle._trace.graphs import capture_end as capture_end
 from treadle._trace.control import capture_if as capture_if
@@ -67,6 +88,7 @@ from treadle._trace.graphs import capture_launch as capture_launch
 from treadle._trace.control import capture_while as capture_while
 from treadle._jax.api import clear_jax_callable_graph_cache as clear_jax_callable_graph_cache
 from treadle._compat.modules import clear_kernel_cache as clear_kernel_cache
+from treadle._compat.environment import clear_lto_cache as clear_lto_cache
 from treadle._arrays import clone as clone
 from treadle import config as config
 from treadle._compat.constants import constant as constant
@@ -87,6 +109,7 @@ from treadle._arrays import empty as empty
 from treadle._arrays import empty_like as empty_like
 from treadle import fields as fields
 from treadle._pipeline.drafts import finish_compiling as finish_compiling
+from treadle._types.annotations import fixedarray as fixedarray
 from treadle._compat.modules import force_load as force_load
 from treadle._arrays import from_dlpack as from_dlpack
 from treadle.integrations._jax_arrays import from_jax as from_jax
@@ -101,29 +124,43 @@ from treadle._frontend.rules import func_jvp as func_jvp
 from treadle._compat.native import func_native as func_native
 from treadle._frontend.rules import func_replay as func_replay
 from treadle import geometry as geometry
+from treadle._compat.environment import get_cpu_kernel_cache_key as get_cpu_kernel_cache_key
 from treadle._devices.devices import get_cuda_device as get_cuda_device
 from treadle._devices.devices import get_cuda_device_count as get_cuda_device_count
 from treadle._devices.devices import get_cuda_devices as get_cuda_devices
 from treadle._devices.devices import get_cuda_driver_version as get_cuda_driver_version
+from treadle._compat.environment import get_cuda_max_cluster_dim as get_cuda_max_cluster_dim
 from treadle._devices.devices import get_cuda_supported_archs as get_cuda_supported_archs
 from treadle._compat.devices import get_cuda_toolkit_version as get_cuda_toolkit_version
 from treadle._devices.devices import get_device as get_device
+from treadle._arrays.allocators import get_device_allocator as get_device_allocator
 from treadle._devices.devices import get_devices as get_devices
 from treadle._devices.streams import get_event_elapsed_time as get_event_elapsed_time
+from treadle._compat.environment import get_libmathdx_version as get_libmathdx_version
+from treadle._logs import get_logger as get_logger
 from treadle._compat.modules import get_module as get_module
 from treadle._options import get_module_options as get_module_options
 from treadle._devices.devices import get_preferred_device as get_preferred_device
 from treadle._devices.streams import get_stream as get_stream
 from treadle._launch import get_suggested_block_size as get_suggested_block_size
 from treadle._library.custom_gradients import grad as grad
+from treadle._arrays import indexedarray as indexedarray
+from treadle._arrays import indexedarray1d as indexedarray1d
+from treadle._arrays import indexedarray2d as indexedarray2d
+from treadle._arrays import indexedarray3d as indexedarray3d
+from treadle._arrays import indexedarray4d as indexedarray4d
 from treadle._compat.devices import init as init
 from treadle._trace.control import is_conditional_graph_supported as is_conditional_graph_supported
 from treadle._compat.devices import is_cpu_available as is_cpu_available
 from treadle._compat.devices import is_cubql_available as is_cubql_available
 from treadle._devices.devices import is_cuda_available as is_cuda_available
 from treadle._devices.devices import is_device_available as is_device_available
+from treadle._compat.access import is_mempool_access_enabled as is_mempool_access_enabled
+from treadle._compat.access import is_mempool_access_supported as is_mempool_access_supported
 from treadle._compat.devices import is_mempool_enabled as is_mempool_enabled
 from treadle._compat.devices import is_mempool_supported as is_mempool_supported
+from treadle._compat.access import is_peer_access_enabled as is_peer_access_enabled
+from treadle._compat.access import is_peer_access_supported as is_peer_access_supported
 from treadle._jax.api import jax_callable as jax_callable
 from treadle._jax.api import jax_kernel as jax_kernel
 from treadle._kernel import kernel as kernel
@@ -135,10 +172,20 @@ from treadle._arrays import ones as ones
 from treadle._arrays import ones_like as ones_like
 from treadle import optim as optim
 from treadle._kernel import overload as overload
+from treadle._compat.environment import print_diagnostics as print_diagnostics
+from treadle._arrays.tracking import print_memory_report as print_memory_report
 from treadle._profiling import profile as profile
 from treadle._devices.streams import record_event as record_event
+from treadle._types.ref import ref as ref
+from treadle import render as render
+from treadle._arrays.allocators import set_cuda_allocator as set_cuda_allocator
 from treadle._devices.devices import set_device as set_device
+from treadle._arrays.allocators import set_device_allocator as set_device_allocator
+from treadle._logs import set_logger as set_logger
+from treadle._compat.access import set_mempool_access_enabled as set_mempool_access_enabled
+from treadle._compat.access import set_mempool_enabled as set_mempool_enabled
 from treadle._options import set_module_options as set_module_options
+from treadle._compat.access import set_peer_access_enabled as set_peer_access_enabled
 from treadle._devices.streams import set_stream as set_stream
 from treadle._frontend.statics import static as static
 from treadle._library.custom_gradients import stop_gradient as stop_gradient
@@ -149,6 +196,9 @@ from treadle._devices.devices import synchronize as synchronize
 from treadle._devices.devices import synchronize_device as synchronize_device
 from treadle._devices.streams import synchronize_event as synchronize_event
 from treadle._devices.streams import synchronize_stream as synchronize_stream
+from treadle._compat.activities import timing_begin as timing_begin
+from treadle._compat.activities import timing_end as timing_end
+from treadle._compat.activities import timing_print as timing_print
 from treadle._arrays import to_dlpack as to_dlpack
 from treadle.integrations._jax_arrays import to_jax as to_jax
 from treadle.integrations._torch_tensors import to_torch as to_torch
@@ -188,8 +238,6 @@ Scalar: TypeAlias = Any
 """In a generic annotation: any scalar type."""
 handle: TypeAlias = int
 """The type of an id such as `HashGrid.id`: uint64."""
-bfloat16: TypeAlias = Any
-"""Only for annotations: Treadle does not support this type."""
 MeshQueryAABB: TypeAlias = MeshQuery
 """The state of a search of a `Mesh`."""
 MeshQueryAABBTiled: TypeAlias = BvhQueryTiled
@@ -212,6 +260,8 @@ uint64: TypeAlias = int
 """An unsigned 64-bit integer."""
 float16: TypeAlias = float
 """An IEEE half-precision float."""
+bfloat16: TypeAlias = int
+"""A float with the range of float32 and 8 significant bits. NumPy gets `ml_dtypes.bfloat16`."""
 float32: TypeAlias = float
 """An IEEE single-precision float. Python's `float` stands for it."""
 float64: TypeAlias = float
@@ -625,6 +675,9 @@ def abs(x: C) -> C:
 def acos(x: float) -> float:
     """The angle in [0, pi] whose cosine is `x`. Clamps `x` to [-1, 1] first."""
 
+def acosh(x: float) -> float:
+    """The inverse of cosh: NaN below 1."""
+
 def add(a: Any, b: Any) -> Any:
     """`a + b`."""
 
@@ -637,11 +690,17 @@ def argmin(a: Vector) -> int:
 def asin(x: float) -> float:
     """The angle in [-pi/2, pi/2] whose sine is `x`. Clamps `x` to [-1, 1] first."""
 
+def asinh(x: float) -> float:
+    """The inverse of sinh."""
+
 def atan(x: float) -> float:
     """The angle in [-pi/2, pi/2] whose tangent is `x`."""
 
 def atan2(y: float, x: float) -> float:
     """The angle in [-pi, pi] from the positive x axis to the point (`x`, `y`)."""
+
+def atanh(x: float) -> float:
+    """The inverse of tanh: infinite at -1 and 1, NaN beyond them."""
 
 @typing.overload
 def atomic_add(arr: array[T, Any], i: int, value: T) -> T:
@@ -1028,6 +1087,15 @@ def erfinv(x: float) -> float:
 def exp(x: float) -> float:
     """e to the power of `x`."""
 
+def expm1(x: float) -> float:
+    """exp(x) - 1, accurate where that is tiny."""
+
+def hypot(x: float, y: float) -> float:
+    """sqrt(x^2 + y^2), with no overflow or underflow on the way. Its derivative at zero is zero."""
+
+def lgamma(x: float) -> float:
+    """The logarithm of the gamma function's magnitude: +inf at zero and at negative integers."""
+
 def expect_eq(a: Any, b: Any) -> None:
     """Raise `AssertionError` from the launch unless two values are equal."""
 
@@ -1150,6 +1218,9 @@ ln10: float
 
 def log(x: float) -> float:
     """The natural logarithm: -inf at zero, NaN below it."""
+
+def log1p(x: float) -> float:
+    """log(1 + x), accurate where that is tiny: -inf at -1, NaN below it."""
 
 def log2(x: float) -> float:
     """The logarithm to base 2: -inf at zero, NaN below it."""
@@ -1997,6 +2068,9 @@ def unot(a: Any) -> bool:
 
 def untile(a: Any) -> Any:
     """This thread's part of a tile whose last axis has an element for each thread of the block."""
+
+def value(x: Any) -> Any:
+    """The value of a scalar jet, or a float as it is. A tape or JAX differentiates through it."""
 
 def vector(*args: Any, length: Any = None, dtype: Any = None) -> Any:
     """A vector of the given components, or of `length` copies of one, or of zeros."""

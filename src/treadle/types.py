@@ -5,6 +5,8 @@ from treadle import _types
 from treadle._library import tile as _tile
 from treadle._types import foreign as _foreign
 from treadle._types import matrix, quaternion, transformation, vector
+from treadle._types.indexed import IndexedPattern as _IndexedPattern
+from treadle._types.indexed import is_indexed_type as _is_indexed
 from treadle._types.tiles import TileType as _TileType
 
 __all__ = [
@@ -98,10 +100,10 @@ def type_is_value(t: object) -> bool:
 
 
 def type_is_array(t: object) -> bool:
-    """Whether `t` is `array` or one of its annotations in brackets."""
-    return isinstance(_types.canonical_type(t), _types.ArrayType) and not isinstance(
-        t, _arrays.array
-    )
+    """Whether `t` is `array`, `indexedarray` or one of their annotations in brackets."""
+    canonical = _types.canonical_type(t)
+    is_kind = isinstance(canonical, _types.ArrayType | _IndexedPattern) or _is_indexed(canonical)
+    return is_kind and not isinstance(t, _arrays.array | _arrays.indexedarray)
 
 
 def type_is_vector(t: object) -> bool:
@@ -131,7 +133,7 @@ def type_is_composite(t: object) -> bool:
 
 def type_is_struct(t: object) -> bool:
     """Whether `t` is a struct type."""
-    return _types.is_struct_type(t)
+    return _types.is_struct_type(t) and not _is_indexed(t)
 
 
 def is_int(x: object) -> bool:
@@ -185,8 +187,9 @@ def is_struct(x: object) -> bool:
 
 
 def is_array(x: object) -> bool:
-    """Whether `x` is an array or an array annotation."""
-    return isinstance(x, _arrays.array | _types.ArrayType)
+    """Whether `x` is an array, an indexed array, or an annotation for either."""
+    kinds = _arrays.array | _types.ArrayType | _arrays.indexedarray | _IndexedPattern
+    return isinstance(x, kinds) or _is_indexed(x)
 
 
 def is_tile(t: object) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from treadle import _library as wp
 from treadle._algorithms import operands, pullbacks
-from treadle._arrays import array, runs
+from treadle._arrays import array, clone, copy, indexedarray, runs
 from treadle._arrays.memory import Memory
 from treadle._devices import recording
 from treadle._kernel import Kernel, kernel
@@ -27,13 +27,20 @@ def _convert(values: Memory, out: Memory) -> None:
     launch_beside(_kernel(*scalars), len(values), (values, out))
 
 
-def array_cast(in_array: array, out_array: array, count: int | None = None) -> None:
+def array_cast(
+    in_array: array | indexedarray, out_array: array | indexedarray, count: int | None = None
+) -> None:
     """Convert each component as a kernel would, and store it in `out_array`.
 
     Arrays that differ in their number of axes or in the shape of an element are matched scalar by
     scalar, in row-major order. `count` is the number of elements of `in_array` to convert, by
     default all; between matching arrays of several axes it cannot be fewer.
     """
+    if isinstance(in_array, indexedarray):
+        return array_cast(clone(in_array), out_array, count)
+    if isinstance(out_array, indexedarray):
+        array_cast(in_array, staged := clone(out_array), count)
+        return copy(out_array, staged)
     operands.require_arrays(in_array=in_array)
     operands.require_writable(out_array=out_array)
     operands.require_one_device(in_array=in_array, out_array=out_array)

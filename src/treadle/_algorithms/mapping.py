@@ -11,7 +11,7 @@ import numpy as np
 from treadle import _library
 from treadle._algorithms import operands
 from treadle._algorithms.functions import Captured, define
-from treadle._arrays import array, clone, empty
+from treadle._arrays import array, clone, empty, indexedarray
 from treadle._devices.devices import DeviceLike, get_device
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Function
@@ -46,12 +46,14 @@ class _Input(NamedTuple):
     follows: tuple[bool, ...] | None = None
     """For each axis of an array, whether it follows the output's or is broadcast."""
     is_python_float: bool = False
+    indexed: Any = None
+    """The type of an indexed array."""
 
 
 def map(
     func: Callable[..., Any],
     *inputs: Any,
-    out: array | Sequence[array] | None = None,
+    out: array | indexedarray | Sequence[array | indexedarray] | None = None,
     return_kernel: bool = False,
     block_dim: int | None = None,
     device: DeviceLike = None,
@@ -72,18 +74,22 @@ def map(
     """
     if not callable(func) or isinstance(func, Kernel):
         raise TypeError(f"`func` must be a function, not {func!r}")
-    arrays = [each for each in inputs if isinstance(each, array)]
+    arrays = [each for each in inputs if isinstance(each, array | indexedarray)]
     shape = _broadcast_shape(arrays)
     device = arrays[0].device if device is None else get_device(device)
+    given = out if isinstance(out, list | tuple) else [out]
+    if out is not None and not return_kernel:
+        inputs = tuple(clone(x) if _is_overwritten(x, given) else x for x in inputs)
     known = [each._in_python() if isinstance(each, Deferred) else each for each in inputs]
     key: object = func
     if isinstance(func, types.FunctionType) and PRELUDE.meaning(func) is func:
         key = Captured(func)
-    kernel, results = _generate(key, _described(func, known, shape), len(shape))
+    indexed_outputs = tuple(k for k, each in enumerate(given) if isinstance(each, indexedarray))
+    kernel, results = _generate(key, _described(func, known, shape), len(shape), indexed_outputs)
     if return_kernel:
         return kernel
     if out is None:
-        wants_grad = any(each.requires_grad for each in arrays)
+        wants_grad = any(_storage_of(each).requires_grad for each in arrays)
         outputs = [
             empty(
                 shape,
@@ -95,12 +101,15 @@ def map(
         ]
     else:
         outputs = _checked_outputs(out, results, shape)
-        inputs = tuple(clone(x) if _is_overwritten(x, outputs) else x for x in inputs)
     launch(kernel, shape, inputs, outputs, device=device)
     return outputs[0] if len(outputs) == 1 else outputs
 
 
-def _broadcast_shape(arrays: Sequence[array]) -> tuple[int, ...]:
+def _storage_of(each: Any) -> Any:
+    return each._required_data() if isinstance(each, indexedarray) else each
+
+
+def _broadcast_shape(arrays: Sequence[array | indexedarray]) -> tuple[int, ...]:
     shapes = list(dict.fromkeys(each.shape for each in arrays))
     if not shapes:
         raise ValueError("`map` needs at least one Treadle array among its inputs")
@@ -114,9 +123,11 @@ def _broadcast_shape(arrays: Sequence[array]) -> tuple[int, ...]:
 def _described(func: object, inputs: Sequence[Any], shape: tuple[int, ...]) -> tuple[_Input, ...]:
     described: dict[int, _Input] = {}
     for position, value in enumerate(inputs):
-        if isinstance(value, array):
+        if isinstance(value, array | indexedarray):
             pairs = zip(value.shape, shape[-value.ndim :], strict=True)
-            described[position] = _Input((value.dtype,), tuple(a == b for a, b in pairs))
+            follows = tuple(a == b for a, b in pairs)
+            indexed = type_of(value) if isinstance(value, indexedarray) else None
+            described[position] = _Input((value.dtype,), follows, indexed=indexed)
         elif type(value) not in (int, float):
             if (given := type_of(value)) is None:
                 raise TypeError(
@@ -150,7 +161,9 @@ def _annotated(func: object) -> list[Any]:
 
 @functools.lru_cache(maxsize=512)
 @on_large_stack
-def _generate(key: Any, inputs: tuple[_Input, ...], ndim: int) -> tuple[Kernel, tuple[Any, ...]]:
+def _generate(
+    key: Any, inputs: tuple[_Input, ...], ndim: int, indexed_outputs: tuple[int, ...]
+) -> tuple[Kernel, tuple[Any, ...]]:
     """The kernel, and the element type of each of its outputs."""
     function = key.compiled() if isinstance(key, Captured) else key
     chosen, result = _choose_types(function, inputs)
@@ -161,17 +174,18 @@ def _generate(key: Any, inputs: tuple[_Input, ...], ndim: int) -> tuple[Kernel, 
 
     axes = "ijkl"[:ndim]
     parameters, arguments, targets = {}, [], []
-    for position, (type, (_, follows, _)) in enumerate(zip(chosen, inputs, strict=True)):
+    for position, (type, (_, follows, _, indexed)) in enumerate(zip(chosen, inputs, strict=True)):
         name = f"input_{position}"
         if follows is None:
             parameters[name] = type
             arguments.append(name)
         else:
             pairs = zip(axes[-len(follows) :], follows, strict=True)
-            parameters[name] = ArrayType(type, len(follows))
+            parameters[name] = indexed or ArrayType(type, len(follows))
             arguments.append(f"{name}[{', '.join(axis if own else '0' for axis, own in pairs)}]")
     for position, type in enumerate(results):
-        parameters[f"out_{position}"] = ArrayType(type, ndim)
+        kind: Any = indexedarray if position in indexed_outputs else array
+        parameters[f"out_{position}"] = kind[type, ndim]
         targets.append(f"out_{position}[{', '.join(axes)}]")
     text = (
         f"def mapped({', '.join(parameters)}):\n"
@@ -215,7 +229,7 @@ def _checked_outputs(out: Any, results: Sequence[Any], shape: tuple[int, ...]) -
             f"but it has {len(outputs)}"
         )
     for output, type in zip(outputs, results, strict=True):
-        operands.require_writable(out=output)
+        operands.require_writable(out=_storage_of(output))
         if output.dtype is not type or output.shape != shape:
             raise TypeError(
                 f"`out` must have the shape {shape} and the dtype {type_name(type)}, "
@@ -224,9 +238,16 @@ def _checked_outputs(out: Any, results: Sequence[Any], shape: tuple[int, ...]) -
     return outputs
 
 
-def _is_overwritten(value: object, outputs: Sequence[array]) -> bool:
+def _is_overwritten(value: object, outputs: Sequence[Any]) -> bool:
     """Whether one thread could write what another has yet to read."""
-    return isinstance(value, array) and any(
-        value._words != out._words and np.may_share_memory(value._memory, out._memory)
+    return isinstance(value, array | indexedarray) and any(
+        not _same_elements(value, out)
+        and np.may_share_memory(_storage_of(value)._memory, _storage_of(out)._memory)
         for out in outputs
+        if isinstance(out, array | indexedarray)
     )
+
+
+def _same_elements(a: object, b: object) -> bool:
+    """Not so for an indexed array even with itself, since an index may be repeated."""
+    return isinstance(a, array) and isinstance(b, array) and a._words == b._words

@@ -1,6 +1,6 @@
 """Arrays, on the host or on a GPU.
 
-The class is built in layers: `storage`, `views`, `contents`, `arithmetic`, `constructor`.
+The class is built in layers: `storage`, `views`, `contents`, `indexed`, `constructor`.
 """
 
 from treadle._arrays.constructor import array, array1d, array2d, array3d, array4d
@@ -25,6 +25,13 @@ from treadle._arrays.exchange import (
     from_ptr,
     to_dlpack,
 )
+from treadle._arrays.indexed import (
+    indexedarray,
+    indexedarray1d,
+    indexedarray2d,
+    indexedarray3d,
+    indexedarray4d,
+)
 
 __all__ = [
     "array",
@@ -44,6 +51,11 @@ __all__ = [
     "from_ptr",
     "full",
     "full_like",
+    "indexedarray",
+    "indexedarray1d",
+    "indexedarray2d",
+    "indexedarray3d",
+    "indexedarray4d",
     "ones",
     "ones_like",
     "to_dlpack",

@@ -3,12 +3,11 @@
 from collections.abc import Callable
 from typing import Any
 
-from treadle._arrays.contents import Contents
 from treadle._types import type_of
 from treadle._types.jax_values import StandIn
 
 
-def _mapped(function: Callable[..., Any], *operands: object, out: Any = None) -> Any:
+def mapped(function: Callable[..., Any], *operands: object, out: Any = None) -> Any:
     if not all(isinstance(each, StandIn) or type_of(each) for each in operands):
         return NotImplemented
     # An operator can be handed nothing, and `map` launches kernels on arrays.
@@ -20,13 +19,13 @@ def _mapped(function: Callable[..., Any], *operands: object, out: Any = None) ->
 def _operators(function: Callable[[Any, Any], Any]) -> tuple[Callable[[Any, Any], Any], ...]:
     """The forward, reflected and in-place forms."""
     return (
-        lambda self, other: _mapped(function, self, other),
-        lambda self, other: _mapped(function, other, self),
-        lambda self, other: _mapped(function, self, other, out=self),
+        lambda self, other: mapped(function, self, other),
+        lambda self, other: mapped(function, other, self),
+        lambda self, other: mapped(function, self, other, out=self),
     )
 
 
-class Arithmetic(Contents):
+class Operators:
     __add__, __radd__, __iadd__ = _operators(lambda a, b: a + b)
     __sub__, __rsub__, __isub__ = _operators(lambda a, b: a - b)
     __mul__, __rmul__, __imul__ = _operators(lambda a, b: a * b)
@@ -37,7 +36,7 @@ class Arithmetic(Contents):
     __matmul__, __rmatmul__ = _operators(lambda a, b: a @ b)[:2]
 
     def __neg__(self) -> Any:
-        return _mapped(lambda a: -a, self)
+        return mapped(lambda a: -a, self)
 
     def __pos__(self) -> Any:
-        return _mapped(lambda a: +a, self)
+        return mapped(lambda a: +a, self)

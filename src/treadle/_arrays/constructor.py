@@ -12,15 +12,13 @@ from typing import (
     Literal,
     SupportsIndex,
     TypeAlias,
-    get_args,
-    get_origin,
     overload,
 )
 
 import numpy as np
 
 from treadle._arrays import conversion, headers, holdings, layout, moves, records
-from treadle._arrays.arithmetic import Arithmetic
+from treadle._arrays.indexed import Selections, indexedarray
 from treadle._arrays.memory import (
     Memory,
     Shape,
@@ -71,18 +69,8 @@ else:
     NDim = TypeVar("NDim")
 
 
-def _axis_count(ndim: Any) -> int | None:
-    if get_origin(ndim) is Literal and len(get_args(ndim)) == 1:
-        ndim = get_args(ndim)[0]
-    if ndim is Any:
-        return None
-    if not hasattr(ndim, "__index__") or not 1 <= operator.index(ndim) <= layout.MAX_AXES:
-        raise ValueError(f"`ndim` must be from 1 to {layout.MAX_AXES}, or Any, not {ndim!r}")
-    return operator.index(ndim)
-
-
 @means_in_kernels(in_kernels.array)
-class array(Arithmetic, Generic[DType, NDim]):
+class array(Selections, Generic[DType, NDim]):
     """Elements of one type along 1 to 4 axes.
 
     With `data`, the array holds a copy of it, or with `copy=False` shares its memory if that is on
@@ -117,13 +105,13 @@ class array(Arithmetic, Generic[DType, NDim]):
         if data is None and ptr is None and shape is None:
             # An annotation must not make a program look for a GPU.
             where = CPU if device is None else get_device(device)
-            self._annotate(ArrayType(dtype, 1 if ndim is None else _axis_count(ndim)), where)
+            self._annotate(ArrayType(dtype, 1 if ndim is None else layout.axis_count(ndim)), where)
         else:
             if data is not None:
                 memory, dtype = _from_data(data, dtype, shape, strides, copy, device, pinned)
                 if memory.shape == (0, *dtype._shape_) and shape is None and ndim:
                     # An empty list cannot show how many axes it has.
-                    memory = memory.reshape((0,) * (_axis_count(ndim) or 1) + dtype._shape_)
+                    memory = memory.reshape((0,) * (layout.axis_count(ndim) or 1) + dtype._shape_)
             elif ptr is not None:
                 dtype = concrete_type(dtype)
                 memory, self._capacity = _from_pointer(
@@ -133,7 +121,7 @@ class array(Arithmetic, Generic[DType, NDim]):
                 dtype = concrete_type(dtype)
                 memory = fresh_memory(shape, dtype, strides, False, get_device(device), pinned)
             self._bind(memory, ArrayType(dtype, memory.ndim - len(dtype._shape_)))
-            if ndim is not None and _axis_count(ndim) not in (None, self.ndim):
+            if ndim is not None and layout.axis_count(ndim) not in (None, self.ndim):
                 raise ValueError(f"`ndim` is {ndim}, but the array's shape is {self.shape}")
         self.grad = grad
         self._set_options(requires_grad, pinned, retain_grad)
@@ -150,7 +138,7 @@ class array(Arithmetic, Generic[DType, NDim]):
         dtype, *rest = parameters if isinstance(parameters, tuple) else (parameters,)
         if len(rest) > 1:
             raise TypeError("write array[dtype] or array[dtype, Literal[ndim]]")
-        return ArrayType(dtype, _axis_count(rest[0]) if rest else 1)
+        return ArrayType(dtype, layout.axis_count(rest[0]) if rest else 1)
 
     if TYPE_CHECKING:
         # As in a kernel, where indices give an element.
@@ -170,6 +158,8 @@ class array(Arithmetic, Generic[DType, NDim]):
         def __getitem__(self, key: _Index | _Two | _Three | _Four) -> DType: ...
         @overload
         def __getitem__(self, key: _Sliced) -> "array[DType, Any]": ...
+        @overload
+        def __getitem__(self, key: "array[Any, Any] | tuple[Any, ...]") -> Any: ...
         def __getitem__(self, key: Any) -> Any: ...
         def __setitem__(self, key: _Index | tuple[_Index, ...], value: DType) -> None: ...
         def __iter__(self) -> Iterator[Any]: ...
@@ -210,6 +200,7 @@ def _from_data(
     ident: DeviceLike,
     pinned: bool,
 ) -> tuple[Memory, Any]:
+    data = data.contiguous() if isinstance(data, indexedarray) else data
     dtype = records.struct_type_in(data) if dtype is Any else concrete_type(dtype)
     # A list has no memory to share, so nobody can expect to see later writes in it.
     shared = None if copy else borrow(data._memory if isinstance(data, array) else data)

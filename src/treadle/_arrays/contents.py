@@ -14,6 +14,7 @@ from treadle._arrays.views import Views
 from treadle._devices import recording, streams
 from treadle._devices.devices import Device, DeviceLike, get_device
 from treadle._types import concrete_type, is_struct_type, type_name
+from treadle._types.indexed import IndexedValue
 
 # NumPy is slow to repeat a few components, so a large fill repeats a run of this many elements.
 _RUN = 512
@@ -32,7 +33,7 @@ class Contents(Views):
 
     def fill_(self, value: Any) -> None:
         """Set every element to `value`. A single number fills every component."""
-        _writable_memory("the array", self)
+        writable_memory("the array", self)
         element = conversion.one_element(value, self.dtype)
         with _filling(self, element):
             self._fill(element)
@@ -42,7 +43,7 @@ class Contents(Views):
         if moves.is_at_hand(memory):
             before_writing(memory)
         if is_struct_type(self.dtype):
-            moves.fill(_as_bytes(memory), _as_bytes(element))
+            moves.fill(as_bytes(memory), as_bytes(element))
             holdings.hold(memory, sources=[element])
         elif not moves.is_at_hand(memory):
             moves.fill(memory, element)
@@ -58,21 +59,21 @@ class Contents(Views):
 
     def zero_(self) -> None:
         """Set every element to zero."""
-        memory = _as_bytes(_writable_memory("the array", self))
+        memory = as_bytes(writable_memory("the array", self))
         zero = np.zeros((), memory.dtype)
         with _filling(self, zero):
             moves.fill(memory, zero)
 
     def assign(self, src: Any) -> None:
         """Copy in the elements of an array, NumPy array or list, from the first element on."""
-        if not isinstance(src, Storage):
+        if not isinstance(src, Storage | IndexedValue):
             numbers = conversion.elements("src", src, self.dtype)
             shape = layout.grouped_shape(numbers.shape, self.dtype)
             numbers = numbers.reshape(shape + self.dtype._shape_)
             if self.device.is_cuda or recording.is_symbolic():
                 # The work runs later, and must see the values as they are now.
                 constants = moves.scratch(numbers.shape, numbers.dtype, device=self.device)
-                moves.fill(_as_bytes(constants), _as_bytes(numbers))
+                moves.fill(as_bytes(constants), as_bytes(numbers))
                 holdings.hold(constants, sources=[numbers])
                 numbers = constants
             src = self._over(numbers, self.dtype)
@@ -82,7 +83,7 @@ class Contents(Views):
         self, requires_grad: bool | None, device: Device | None = None, pinned: bool = False
     ) -> Self:
         made = self._allocate(self.shape, self.dtype, False, device or self.device, pinned)
-        moves.copy(_as_bytes(made._memory), _as_bytes(self._memory))
+        moves.copy(as_bytes(made._memory), as_bytes(self._memory))
         holdings.hold(made._memory, sources=[self._memory])
         if requires_grad is not False and (tape := recording.tape()):
             made.requires_grad = requires_grad or self.requires_grad
@@ -124,7 +125,7 @@ def _filling(target: Storage, values: Memory) -> AbstractContextManager[None]:
     )
 
 
-def _as_bytes(memory: Memory) -> Memory:
+def as_bytes(memory: Memory) -> Memory:
     """Records as opaque items, which NumPy copies whole instead of field by field."""
     return memory if memory.dtype.names is None else memory.view(f"V{memory.itemsize}")
 
@@ -137,7 +138,7 @@ def check_array(parameter: str, value: object) -> None:
         )
 
 
-def _writable_memory(what: str, target: Storage) -> Memory:
+def writable_memory(what: str, target: Storage) -> Memory:
     target._before_writing()
     if not target._writable:
         raise ValueError(f"{what} is on read-only memory; write to a treadle.clone() of it")
@@ -153,9 +154,9 @@ def _count(parameter: str, value: Any) -> int:
 
 
 def _transfer(dest: Storage, src: Storage, dest_offset: int, src_offset: int, count: int) -> None:
-    target = _writable_memory("`dest`", dest)
+    target = writable_memory("`dest`", dest)
     if not recording.is_symbolic():  # JAX must know where the floats are in any temporary.
-        target = _as_bytes(target)
+        target = as_bytes(target)
     source = src._memory.view(target.dtype)
     if dest.shape == src.shape and count == src.size:
         moves.copy(target, moves.reshaped(source, target.shape))
@@ -167,9 +168,22 @@ def _transfer(dest: Storage, src: Storage, dest_offset: int, src_offset: int, co
     holdings.hold(dest._memory, sources=[src._memory])
 
 
+def _copy_indexed(dest: Any, src: Any, dest_offset: int, src_offset: int, count: int) -> None:
+    if dest_offset or src_offset or count not in (0, src.size) or dest.size != src.size:
+        raise RuntimeError(
+            f"an indexed array is copied whole, with no offset or `count`, to or from as many "
+            f"elements; here `src` has {src.size} and `dest` has {dest.size}"
+        )
+    values = src if isinstance(src, Storage) else src.contiguous()
+    if isinstance(dest, Storage):
+        copy(dest, values)
+    else:
+        dest._copy_from_(values)
+
+
 def copy(
-    dest: Storage,
-    src: Storage,
+    dest: Any,
+    src: Any,
     dest_offset: int = 0,
     src_offset: int = 0,
     count: int = 0,
@@ -181,8 +195,9 @@ def copy(
     If both have gradients, those are copied too, except on a tape, where they flow back.
     A copy that involves a GPU is queued on `stream`, or on that GPU's current one.
     """
-    check_array("dest", dest)
-    check_array("src", src)
+    for name, value in ("dest", dest), ("src", src):
+        if not isinstance(value, IndexedValue):
+            check_array(name, value)
     if stream is not None:
         if dest.device.is_cpu and src.device.is_cpu and not isinstance(stream, streams.Stream):
             raise ValueError("`stream` must be None: the CPU has no streams")
@@ -192,6 +207,8 @@ def copy(
             raise ValueError(f"`stream` belongs to {stream.device}, where neither array is")
         with streams.using(stream):
             return copy(dest, src, dest_offset, src_offset, count)
+    if isinstance(dest, IndexedValue) or isinstance(src, IndexedValue):
+        return _copy_indexed(dest, src, dest_offset, src_offset, count)
     new, old = concrete_type(dest.dtype), concrete_type(src.dtype)
     if new is not old and (
         new._length_ != old._length_
@@ -211,7 +228,7 @@ def copy(
             )
     places = dest_offset, src_offset, count
     if tape := recording.tape():
-        _writable_memory("`dest`", dest)
+        writable_memory("`dest`", dest)
         with tape.copying(dest, src, *places):
             _transfer(dest, src, *places)
         return

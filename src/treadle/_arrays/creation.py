@@ -7,6 +7,7 @@ import numpy as np
 from treadle._arrays import conversion
 from treadle._arrays.constructor import AnyArray, array, fresh_memory
 from treadle._arrays.contents import check_array
+from treadle._arrays.indexed import indexedarray
 from treadle._devices.devices import DeviceLike, get_device
 from treadle._frontend.prelude import means_in_kernels
 from treadle._library import arrays as in_kernels
@@ -138,7 +139,7 @@ def full(
 
 
 def full_like(
-    src: array,
+    src: array | indexedarray,
     value: Any,
     device: DeviceLike = None,
     requires_grad: bool | None = None,
@@ -146,15 +147,16 @@ def full_like(
     retain_grad: bool = False,
 ) -> AnyArray:
     """An array of copies of `value` with the shape, dtype and, by default, options of `src`."""
-    check_array("src", src)
-    requires_grad = src.requires_grad if requires_grad is None else requires_grad
+    if not isinstance(src, indexedarray):
+        check_array("src", src)
+        requires_grad = src.requires_grad if requires_grad is None else requires_grad
     pinned = src.pinned if pinned is None else pinned
     device = src.device if device is None else device
-    return _filled(src.shape, value, src.dtype, device, requires_grad, pinned, retain_grad)
+    return _filled(src.shape, value, src.dtype, device, bool(requires_grad), pinned, retain_grad)
 
 
 def empty_like(
-    src: array,
+    src: array | indexedarray,
     device: DeviceLike = None,
     requires_grad: bool | None = None,
     pinned: bool | None = None,
@@ -165,7 +167,7 @@ def empty_like(
 
 
 def zeros_like(
-    src: array,
+    src: array | indexedarray,
     device: DeviceLike = None,
     requires_grad: bool | None = None,
     pinned: bool | None = None,
@@ -176,7 +178,7 @@ def zeros_like(
 
 
 def ones_like(
-    src: array,
+    src: array | indexedarray,
     device: DeviceLike = None,
     requires_grad: bool | None = None,
     pinned: bool | None = None,
@@ -187,7 +189,7 @@ def ones_like(
 
 
 def clone(
-    src: array,
+    src: array | indexedarray,
     device: DeviceLike = None,
     requires_grad: bool | None = None,
     pinned: bool | None = None,
@@ -197,6 +199,8 @@ def clone(
 
     On a tape the copy's gradient starts as zero, and flows back unless `requires_grad` is False.
     """
+    if isinstance(src, indexedarray):
+        return clone(src.contiguous(), device, requires_grad, pinned, retain_grad)
     check_array("src", src)
     pinned = src.pinned if pinned is None else pinned
     made = src._clone(requires_grad, None if device is None else get_device(device), pinned)

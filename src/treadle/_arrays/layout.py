@@ -3,7 +3,7 @@
 import itertools
 import math
 import operator
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 
@@ -154,3 +154,13 @@ def check_addressable(memory: Memory, dtype: Any) -> None:
 def same_but_for_sign(a: np.dtype[Any], b: np.dtype[Any]) -> bool:
     """Whether two component types are equal, or the signed and unsigned forms of one integer."""
     return a == b or (a.kind + b.kind in ("iu", "ui") and a.str[::2] == b.str[::2])
+
+
+def axis_count(ndim: Any) -> int | None:
+    if get_origin(ndim) is Literal and len(get_args(ndim)) == 1:
+        ndim = get_args(ndim)[0]
+    if ndim is Any:
+        return None
+    if not hasattr(ndim, "__index__") or not 1 <= operator.index(ndim) <= MAX_AXES:
+        raise ValueError(f"`ndim` must be from 1 to {MAX_AXES}, or Any, not {ndim!r}")
+    return operator.index(ndim)

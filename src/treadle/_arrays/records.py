@@ -113,10 +113,8 @@ def instances(memory: Memory, dtype: Any, over: Callable[[Memory, Any], Storage]
                 holdings.keep(target, guarded)
             return over(target, element)
         if is_struct_type(declared):
-            made = object.__new__(declared)
-            for (name, field), part in zip(declared._fields_.items(), stored, strict=True):
-                vars(made)[name] = value(part, field.type)
-            return made
+            pairs = zip(declared._fields_.items(), stored, strict=True)
+            return declared._from_fields_({name: value(x, type) for (name, (type, _)), x in pairs})
         return declared._from_components_(stored) if declared._shape_ else stored
 
     stored = moves.on_host(memory, "`.list()`").reshape(-1).tolist()

@@ -4,7 +4,7 @@ import importlib
 import importlib.util
 import sys
 from collections.abc import Sequence
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ModuleSpec, PathFinder
 from types import ModuleType
 
 from treadle._compat import internals
@@ -29,6 +29,9 @@ class _Aliases:
                 f"`{name}` is private to Warp; Treadle stands in for its public modules only",
                 name=name,
             )
+        if name == "warp.examples":  # Programs and their assets, if Warp's wheel is installed.
+            wheel = PathFinder.find_spec("warp")
+            return wheel and PathFinder.find_spec(name, wheel.submodule_search_locations or [])
         if importlib.util.find_spec(self._original(name)) is None:
             return None
         return importlib.util.spec_from_loader(name, self)  # type: ignore[arg-type]

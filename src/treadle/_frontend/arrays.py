@@ -123,15 +123,15 @@ def _narrowed(builder: Builder, value: Value, what: str) -> Value:
     return narrow
 
 
-def _size(builder: Builder, shape: Sequence[Value]) -> Value:
+def size(builder: Builder, shape: Sequence[Value]) -> Value:
     if len(shape) == 1:
         return shape[0]
-    size: Value = Const(I64, 1)
+    count: Value = Const(I64, 1)
     for extent in shape:
         # Capped, so that four long axes cannot wrap 64 bits either.
-        capped = builder.apply(op.MIN, size, Const(I64, I32.highest + 1))
-        size = builder.apply(op.MUL, capped, builder.convert(extent, I64))
-    return _narrowed(builder, size, "the size")
+        capped = builder.apply(op.MIN, count, Const(I64, I32.highest + 1))
+        count = builder.apply(op.MUL, capped, builder.convert(extent, I64))
+    return _narrowed(builder, count, "the size")
 
 
 def attribute(builder: Builder, array: Typed, name: str, prelude: Prelude) -> Operand:
@@ -141,7 +141,7 @@ def attribute(builder: Builder, array: Typed, name: str, prelude: Prelude) -> Op
     if name in ("ndim", "dtype"):
         return getattr(type, name)
     if name == "size":
-        return scalar(_size(builder, shape))
+        return scalar(size(builder, shape))
     if name == "ptr":
         return scalar(builder.convert(storage.descriptor(builder, array.value)[0], U64))
     if name == "strides":

@@ -34,6 +34,7 @@ from treadle._types import (
     is_generic,
     type_name,
 )
+from treadle._types.indexed import IndexedPattern, is_indexed_type
 from treadle._types.tiles import TileType
 
 _SCALARS_OF: dict[Any, Sequence[Any]] = {Scalar: SCALAR_TYPES, Float: FLOAT_TYPES, Int: INT_TYPES}
@@ -53,6 +54,8 @@ def matches(pattern: Any, type: Any, bound: dict[Any, Any] | None) -> bool:
     if isinstance(pattern, ArrayType):
         same_rank = isinstance(type, ArrayType) and pattern.ndim in (None, type.ndim)
         return same_rank and matches(pattern.dtype, type.dtype, bound)
+    if isinstance(pattern, IndexedPattern):
+        return is_indexed_type(type) and matches(pattern._source_, type._source_, bound)
     if isinstance(pattern, TileType):
         if not isinstance(type, TileType) or not matches(pattern.dtype, type.dtype, bound):
             return False

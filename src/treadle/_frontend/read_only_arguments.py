@@ -1,6 +1,5 @@
 """Refuses a call from Python that may write read-only memory, as the interpreter would try to."""
 
-import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,8 +10,8 @@ from treadle._frontend.prelude import Prelude
 from treadle._frontend.values import flatten, lift, part_types, unknown
 from treadle._ir import ops
 from treadle._ir.nodes import Function
-from treadle._types import leaves, type_of
-from treadle._types.structs import holds_arrays
+from treadle._types import is_struct_type, leaves, type_of
+from treadle._types.structs import holds_arrays, leaf_getters
 
 
 def check_writes(
@@ -40,8 +39,7 @@ def check_writes(
 
 def _parts_of(value: Any) -> list[Any]:
     """For each IR value of an array or a struct, the object that it comes from."""
-    return [
-        operator.attrgetter(path[1:])(value) if path else value
-        for path, leaf in leaves(type_of(value), "")
-        for _ in part_types(leaf)
-    ]
+    type = type_of(value)
+    found = [get(value) for get in leaf_getters(type)] if is_struct_type(type) else [value]
+    pairs = zip(found, leaves(type, ""), strict=True)
+    return [each for each, (_, leaf) in pairs for _ in part_types(leaf)]

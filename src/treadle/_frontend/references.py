@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from treadle._diagnostics import CompileError, suggest
-from treadle._frontend import arrays, hints, storage, tiles
+from treadle._frontend import arrays, hints, indexed, storage, tiles
 from treadle._frontend.prelude import Prelude
 from treadle._frontend.values import (
     OUTSIDE_ARRAYS,
@@ -49,6 +49,7 @@ from treadle._types import (
     type_name,
     vector,
 )
+from treadle._types.indexed import is_indexed_type
 from treadle._types.tiles import TileType
 
 
@@ -256,6 +257,10 @@ def _type_of(operand: Operand) -> Any:
 
 def element(builder: Builder, array: Typed, indices: Sequence[Operand], name: str) -> Operand:
     """A cell of an array, or a view of it."""
+    if indexed.is_indexed(array):
+        if len(indices) < array.type.ndim:
+            return indexed.view(builder, array, indices, name)
+        array, indices = indexed.in_source(builder, array, indices, name)
     if len(indices) < array.type.ndim or any(isinstance(index, slice) for index in indices):
         return arrays.view(builder, array, indices, name)
     place = Place(array.value, ZERO, arrays.positions(builder, array, indices, name))
@@ -282,13 +287,14 @@ def subscript(builder: Builder, base: Operand, indices: Sequence[Operand], name:
             return found.operand
         cell = Cell(builder, type.dtype, found)
         return subscript(builder, cell, indices[ndim:], name) if len(indices) > ndim else cell
-    rank = type.ndim if isinstance(type, ArrayType) else len(getattr(type, "_shape_", ()))
+    has_axes = isinstance(type, ArrayType) or is_indexed_type(type)
+    rank = type.ndim if has_axes else len(getattr(type, "_shape_", ()))
     if rank and len(indices) > rank:
         raise CompileError(
             f"`{name}` is {type_name(type)}, which takes {rank} "
             f"{'index' if rank == 1 else 'indices'}, not {len(indices)}"
         )
-    if isinstance(type, ArrayType):
+    if has_axes:
         return element(builder, read(base), indices, name)
     if is_kind(type, Composite):
         return _components(builder, _referenced(base), indices, name)
@@ -396,6 +402,8 @@ def attribute(builder: Builder, base: Operand, name: str, prelude: Prelude) -> O
     known: dict[str, Any] = {}
     if isinstance(type, ArrayType):
         return arrays.attribute(builder, read(base), name, prelude)
+    if is_indexed_type(type):
+        return indexed.attribute(builder, read(base), name)
     if isinstance(type, TileType):
         known = {
             "dtype": type.dtype,

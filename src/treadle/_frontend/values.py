@@ -33,6 +33,7 @@ from treadle._types import (
     type_name,
     type_of,
 )
+from treadle._types.indexed import is_indexed_type
 from treadle._types.jax_values import is_jax_array
 from treadle._types.scalars import is_foreign_enum
 from treadle._types.tiles import TileType
@@ -277,7 +278,7 @@ def coerce(operand: Operand, type: Any, what: str = "the value") -> Typed:
         return operand if _CLASS(operand) is Typed else Typed(type, operand.parts)
     if is_literal(operand) and fits(operand, type):
         return Typed(type, (Const(machine_type(type), operand),))
-    if operand is None and isinstance(type, ArrayType):
+    if operand is None and (isinstance(type, ArrayType) or is_indexed_type(type)):
         return zero(type)
     name = type_name(type)
     if isinstance(operand, int) and type in _MACHINE_TYPES and type is not bool_:

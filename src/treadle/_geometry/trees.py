@@ -103,20 +103,16 @@ def _find_heights(keys: _Keys, count: int32, heights: Integers):
         heights[tid()] = int32(bit_count(below)) + where(bits == 0, 0, 32)
 
 
-@builtin
-def _near_reach(heights: Any, at: Any, step: Any) -> Any:
-    reach, is_lower = int32(0), True
-    for distance in range(1, _NEAR + 1):
-        is_lower &= heights[at + step * distance] < heights[at]
-        reach += int32(is_lower)
-    return reach
-
-
 @kernel
 def _find_near_reaches(heights: Integers, before: Integers, after: Integers):
     """How many splits in a row, on each side of one, are lower than it, up to `_NEAR`."""
-    before[tid()] = _near_reach(heights, tid() + _NEAR, -1)
-    after[tid()] = _near_reach(heights, tid() + _NEAR, 1)
+    at, left, right, is_left_lower, is_right_lower = tid() + _NEAR, 0, 0, True, True
+    # A builtin would unroll this loop, which takes far longer to compile and runs no faster.
+    for distance in range(1, _NEAR + 1):
+        is_left_lower &= heights[at - distance] < heights[at]
+        is_right_lower &= heights[at + distance] < heights[at]
+        left, right = left + int32(is_left_lower), right + int32(is_right_lower)
+    before[tid()], after[tid()] = left, right
 
 
 @builtin

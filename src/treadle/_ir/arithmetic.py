@@ -105,15 +105,23 @@ def round_exact(type: Scalar, exact: Fraction) -> float:
         nearest = float(exact)
     except OverflowError:
         return math.inf if exact > 0 else -math.inf
-    if type is not F64 and nearest != exact and not F64.pack(nearest)[0] & 1:
+    return _rounded_once(type, nearest, (exact > nearest) - (exact < nearest))
+
+
+def _rounded_once(type: Scalar, nearest: float, error: float) -> float:
+    """For a number whose nearest float64 is `nearest`. Only the sign of `error` counts."""
+    if type is not F64 and error and not F64.pack(nearest)[0] & 1:
         # Round to odd, which makes the second rounding harmless.
-        nearest = math.nextafter(nearest, math.inf if exact > nearest else -math.inf)
+        nearest = math.nextafter(nearest, math.copysign(math.inf, error))
     return float(type.cast(nearest))
 
 
 def _fused(type: Scalar, a: float, b: float, c: float) -> float:
     if not (a and b and math.isfinite(a) and math.isfinite(b)):
         return a * b + c
+    if type is not F64 and math.isfinite(c):
+        # The product is exact as a float64, and `fsum` gives what adding `c` to it loses.
+        return _rounded_once(type, total := a * b + c, math.fsum((a * b, c, -total)))
     return round_exact(type, Fraction(a) * Fraction(b) + Fraction(c)) if math.isfinite(c) else c
 
 

@@ -10,6 +10,7 @@ from treadle._diagnostics import suggest
 from treadle._locks import cached_property
 from treadle._pipeline import Parameter
 from treadle._types import ArrayType, is_struct_type, leaves, type_name
+from treadle._types.indexed import IndexedPattern, is_indexed_type
 
 
 class Role(enum.IntEnum):
@@ -98,6 +99,11 @@ class Signature:
 
     def check_elements(self) -> None:
         for parameter in self.parameters:
+            if _holds_indexed(parameter.type):
+                raise TypeError(
+                    f"{self.blame(parameter)}: JAX has no indexed arrays; pass the data and the "
+                    "indices to a `jax_callable`, which can make one of them"
+                )
             for name, type in leaves(parameter.type, parameter.name):
                 if isinstance(type, ArrayType) and is_struct_type(type.dtype):
                     raise TypeError(
@@ -117,6 +123,12 @@ class Signature:
             f"pure outputs ({quoted(parameter.name for parameter in self.outputs)}) are returned, "
             "not passed, unless they are in `in_out_argnames`"
         )
+
+
+def _holds_indexed(type: Any) -> bool:
+    if isinstance(type, IndexedPattern) or is_indexed_type(type):
+        return True
+    return is_struct_type(type) and any(_holds_indexed(x.type) for x in type._fields_.values())
 
 
 def in_opaque_structs(parameters: Iterable[tuple[str, Any]]) -> frozenset[str]:

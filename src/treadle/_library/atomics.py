@@ -7,6 +7,7 @@ from treadle._diagnostics import CompileError
 from treadle._frontend import hints, intrinsic, operators, references
 from treadle._frontend.atomics import update
 from treadle._frontend.calls import Caller
+from treadle._frontend.indexed import is_indexed
 from treadle._frontend.values import Operand, coerce, describe, is_array, is_composite
 from treadle._ir.ops import Update
 
@@ -19,7 +20,7 @@ def _atomic(
     args: tuple[Operand, ...],
     keywords: Mapping[str, Operand],
 ) -> Any:
-    if not is_array(array):
+    if not is_array(array) and not is_indexed(array):
         hint = "pass the array and the index apart, as in `wp.atomic_add(a, i, 1.0)`"
         raise CompileError(f"`{name}` takes an array first, not {describe(array)}", hint=hint)
     ndim = array.type.ndim

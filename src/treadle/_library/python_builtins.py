@@ -4,7 +4,7 @@ from collections.abc import Sized
 from typing import Any
 
 from treadle._diagnostics import CompileError
-from treadle._frontend import intrinsic, iteration
+from treadle._frontend import indexed, intrinsic, iteration
 from treadle._frontend.calls import Caller
 from treadle._frontend.values import default_type, describe, is_array, is_composite, is_tile, scalar
 from treadle._ir.nodes import Const
@@ -46,6 +46,8 @@ def len(caller: Caller, a: Any) -> int:
     """The number of components of a vector, of rows of a matrix, or of an array's first axis."""
     if is_array(a):
         return scalar(caller.builder.shape(a.value, 0))
+    if indexed.is_indexed(a):
+        return scalar(indexed.extents(caller.builder, a)[0])
     if is_tile(a):
         return scalar(Const(I32, a.type.shape[0]))
     if is_composite(a):

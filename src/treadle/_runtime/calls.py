@@ -1,7 +1,6 @@
 """A launch with its arguments pinned down, so that it can be recorded and run later."""
 
 import copy
-import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -16,7 +15,7 @@ from treadle._runtime.inference import specialised_for
 from treadle._runtime.launchers import launcher_of
 from treadle._types import ArrayType, Composite, is_struct_type, leaves
 from treadle._types.conversion import COMPLAINTS
-from treadle._types.structs import holds_arrays
+from treadle._types.structs import holds_arrays, leaf_getters
 
 
 class Call(NamedTuple):
@@ -77,7 +76,7 @@ def flattened(name: str, parameters: Sequence[Parameter], arguments: Sequence[An
         else:
             if type(value) is not declared:
                 value = converted(name, Parameter(parameter, declared), value)
-            flat += [operator.attrgetter(path[1:])(value) for path, _ in leaves(declared, "")]
+            flat += [get(value) for get in leaf_getters(declared)]
     return flat
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treadle._arrays import array
+from treadle._arrays import array, indexedarray
 from treadle._arrays.memory import borrow
 from treadle._fields.field import Field
 from treadle._kernel import Kernel
@@ -68,7 +68,7 @@ def _type_for(kernel: Kernel, parameter: Parameter, value: Any) -> Any:
 
 def _is_typed_by_class(value: object) -> bool:
     """The class of another library's array does not say what it holds."""
-    known = None if isinstance(value, Field | Deferred) else type_of(value)
+    known = None if isinstance(value, Field | Deferred | indexedarray) else type_of(value)
     return type(value) is array or (known is not None and not isinstance(known, ArrayType))
 
 

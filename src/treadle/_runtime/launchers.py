@@ -6,7 +6,6 @@ in front of it, so that ordinary launches pay nothing for them.
 
 import contextlib
 import contextvars
-import operator
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -30,9 +29,9 @@ from treadle._runtime.arguments import (
     launch_extents,
 )
 from treadle._settings import Settings
-from treadle._types import ArrayType, is_struct_type, leaves
+from treadle._types import ArrayType, is_struct_type
 from treadle._types.conversion import COMPLAINTS
-from treadle._types.structs import holds_arrays
+from treadle._types.structs import holds_arrays, leaf_getters
 
 
 class Launcher(Protocol):
@@ -105,7 +104,7 @@ class _Flattening:
         self._name, self._parameters, self._launcher = kernel.key, kernel._parameters, launcher
         # Last first, so that replacing one does not move the next.
         self._structs = [
-            (position, type, [operator.attrgetter(path[1:]) for path, _ in leaves(type, "")])
+            (position, type, list(leaf_getters(type)))
             for position, (_, type) in reversed(list(enumerate(self._parameters)))
             if is_struct_type(type)
         ]

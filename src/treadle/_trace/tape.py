@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Self, cast
 
-from treadle._arrays import array, moves
+from treadle._arrays import array, indexedarray, moves
 from treadle._arrays.contents import check_array
 from treadle._arrays.memory import may_overlap
 from treadle._devices import recording
@@ -186,6 +186,8 @@ class Tape(Scope["Tape"]):
             for name, value in vars(a).items():
                 if (part := self.get_adjoint(value)) is not None:
                     setattr(adjoint, name, part)
+        elif isinstance(a, indexedarray):
+            return None if (whole := self.get_adjoint(a.data)) is None else a._choosing_from(whole)
         elif not isinstance(a, array) or (adjoint := a.grad) is None:
             return None
         self.gradients[a] = adjoint
@@ -240,7 +242,11 @@ def _given_adjoints(
             f"`adj_outputs` hold {len(adj_inputs) + len(adj_outputs)}; pass an adjoint or None for "
             "each"
         )
-    adjoints = flattened(name, parameters, arguments_for(name, parameters, adj_inputs, adj_outputs))
+    passed = arguments_for(name, parameters, adj_inputs, adj_outputs)
+    for k, primal in enumerate(call.arguments):
+        if isinstance(primal, indexedarray) and isinstance(passed[k], array):
+            passed[k] = primal._choosing_from(passed[k])  # The adjoint of its `data`.
+    adjoints = flattened(name, parameters, passed)
     given = {}
     for k, value in call.arrays.items():
         parameter, type = call.program.parameters[k]

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, TypeVar, Union
 import numpy as np
 
 from treadle._types.composites import Composite, spell
+from treadle._types.indexed import IndexedPattern, IndexedValue
 from treadle._types.patterns import CompositePattern, StructBase, is_wildcard
 from treadle._types.scalars import ScalarValue, bool_, canonical_scalar, float32, int32
 from treadle._types.tiles import TileType
@@ -61,6 +62,8 @@ def canonical_type(annotation: object) -> Any:
         return annotation
     if isinstance(annotation, ArrayType | CompositePattern | TileType) or is_wildcard(annotation):
         return annotation
+    if isinstance(annotation, IndexedPattern | IndexedValue):
+        return getattr(annotation, "_type_", annotation)
     if isinstance(annotation, type) and "_as_annotation_" in vars(annotation):
         return vars(annotation)["_as_annotation_"]
     array_type = getattr(annotation, "_array_type_", None)
@@ -105,6 +108,8 @@ def type_of(value: object) -> Any:
         return int32
     if isinstance(value, float):
         return float32
+    if isinstance(value, IndexedValue):
+        return value._type_
     array_type = None if isinstance(value, type) else getattr(value, "_array_type_", None)
     return array_type if isinstance(array_type, ArrayType) else None
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from treadle._types.annotations import ArrayType, type_name, type_of
 from treadle._types.composites import Composite
+from treadle._types.indexed import IndexedValue
 from treadle._types.jax_values import refuse_tracer
 from treadle._types.patterns import StructBase
 from treadle._types.scalars import INT_TYPES, ScalarType, ScalarValue, plain_number
@@ -34,7 +35,7 @@ def is_list(value: object) -> bool:
 
 
 def describe(value: object) -> str:
-    if isinstance(type_of(value), ArrayType):
+    if isinstance(type_of(value), ArrayType) or isinstance(value, IndexedValue):
         return f"an {type_name(type_of(value))}"
     if isinstance(value, StructBase):
         return f"an instance of {type(value).__name__}"

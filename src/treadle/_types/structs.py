@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import functools
 import inspect
+import operator
 import sys
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping
@@ -17,6 +18,7 @@ from treadle._types import pytrees
 from treadle._types.annotations import ArrayType, canonical_type, is_generic, type_name, type_of
 from treadle._types.composites import Composite
 from treadle._types.conversion import COMPLAINTS, as_value, describe, restated
+from treadle._types.indexed import IndexedValue, is_indexed_type
 from treadle._types.jax_values import StandIn, is_jax_array
 from treadle._types.patterns import StructBase
 from treadle._types.scalars import ScalarValue
@@ -91,7 +93,15 @@ class Struct(StructBase):
         """An instance without the defaults."""
         made = object.__new__(cls)
         for name, (type, _) in cls._fields_.items():
-            vars(made)[name] = type._zeros_() if is_struct_type(type) else blank_value(type)
+            is_nested = is_struct_type(type) and not is_indexed_type(type)
+            vars(made)[name] = type._zeros_() if is_nested else blank_value(type)
+        return made
+
+    @classmethod
+    def _from_fields_(cls, fields: Mapping[str, Any]) -> Any:
+        """The value that has these, which are not checked."""
+        made = object.__new__(cls)
+        vars(made).update(fields)
         return made
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -102,7 +112,8 @@ class Struct(StructBase):
             raise AttributeError(f"{type(self).__name__} has no field `{name}`; {hint}")
         declared = self._fields_[name].type
         if value is None and not self._from_tree_:
-            value = None if isinstance(declared, ArrayType) else self._initial_(name)
+            is_array = isinstance(declared, ArrayType) or is_indexed_type(declared)
+            value = None if is_array else self._initial_(name)
         elif not (self._from_tree_ and (value is None or type(value) is int)):
             try:
                 value = _field_value(value, declared)
@@ -132,7 +143,7 @@ class Struct(StructBase):
         for name, value in vars(self).items():
             if isinstance(value, Struct):
                 vars(made)[name] = Struct.to(value, device)
-            elif isinstance(type_of(value), ArrayType):
+            elif isinstance(type_of(value), ArrayType) or isinstance(value, IndexedValue):
                 vars(made)[name] = value.to(device)
         return made
 
@@ -148,6 +159,8 @@ class Struct(StructBase):
 
 def blank_value(type: Any) -> Any:
     """Zero, an absent array, or a struct with its defaults."""
+    if is_indexed_type(type):
+        return None
     if getattr(type, "_is_optional_", False):
         return type._zeros_()
     return None if isinstance(type, ArrayType) else type()
@@ -168,6 +181,8 @@ def _field_value(value: Any, expected: Any) -> Any:
             f"expected {expected}, but got {describe(value)}; assign such an array, or None"
         )
     converted = as_value(value, expected)
+    if isinstance(converted, IndexedValue):
+        return converted
     if not isinstance(converted, ScalarValue):
         return copy.copy(converted) if converted is value else converted
     if isinstance(value, ScalarValue):
@@ -186,7 +201,7 @@ def _own_array(value: Any, expected: ArrayType) -> Any:
 def record_of(instance: Struct, as_array: Callable[[Any, ArrayType], Any]) -> tuple[Any, ...]:
     """What NumPy can assign to an element. `as_array` gives each array that has to be described."""
     record = []
-    for name, (declared, _) in instance._fields_.items():
+    for name, (declared, _) in type_of(instance)._fields_.items():
         try:
             record.append(_stored(vars(instance)[name], declared, as_array))
         except COMPLAINTS as error:
@@ -200,7 +215,7 @@ def _stored(value: Any, declared: Any, as_array: Callable[[Any, ArrayType], Any]
         address, *axes = np.frombuffer(words, np.int64).tolist()
         return address, axes[: declared.ndim], axes[declared.ndim :]
     value = as_value(value, declared)
-    if isinstance(value, Struct):
+    if is_struct_type(declared):
         return record_of(value, as_array)
     return value._data.tolist() if isinstance(value, Composite) else value.value
 
@@ -221,6 +236,22 @@ def leaves(type: Any, name: str) -> Iterator[tuple[str, Any]]:
             yield from leaves(field.type, f"{name}.{member}")
     else:
         yield name, type
+
+
+def leaf_getters(type: Any, path: str = "") -> Iterator[Callable[[Any], Any]]:
+    """For each of a struct's `leaves`, what takes it from an instance."""
+    for name, field in type._fields_.items():
+        if is_indexed_type(field.type):  # The field may hold None.
+            whole = operator.attrgetter(path + name)
+            yield from (functools.partial(_member, whole, x) for x in field.type._fields_)
+        elif is_struct_type(field.type):
+            yield from leaf_getters(field.type, f"{path}{name}.")
+        else:
+            yield operator.attrgetter(path + name)
+
+
+def _member(whole: Callable[[Any], Any], name: str, instance: Any) -> Any:
+    return getattr(whole(instance), name, None)
 
 
 def _field_types(c: type, caller: FrameType) -> dict[str, Any]:
