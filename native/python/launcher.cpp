@@ -86,10 +86,10 @@ class Launcher {
   }
 
  protected:
-  // A byte each for the rank, short rows (on a GPU, a lone thread), a large launch, every
-  // parameter's layout and every watched pair.
+  // A byte each for the rank, short rows, a lone thread, a large launch, every parameter's layout
+  // and every watched pair.
   using Variant = std::string;
-  static constexpr size_t kFirstLayout = 3;
+  static constexpr size_t kFirstLayout = 4;
 
   struct Prepared {
     std::byte room[1024];  // So that most launches allocate nothing.
@@ -172,9 +172,9 @@ class Launcher {
       return array_at(index)->view(args + rank + offsets_[index]);
     };
     const bool short_rows = rank > 1 && args[rank - 1] < short_row_limit_;
-    const bool lone = on_gpu && std::all_of(args, args + rank, [](uint64_t n) { return n == 1; });
     const double threads = std::accumulate(args, args + rank, 1.0, std::multiplies<double>());
-    Variant variant{static_cast<char>(rank), on_gpu ? lone : short_rows, threads >= large_launch_};
+    Variant variant{static_cast<char>(rank), short_rows && !on_gpu, threads == 1,
+                    threads >= large_launch_};
     for (size_t index = 0; index < parameters_.size(); ++index) {
       char layout = 0;
       if (const ArrayParameter* parameter = array_at(index)) {
@@ -205,7 +205,7 @@ class Launcher {
       if (variant[at++]) overlaps.append(pair);
     }
     return call_python(fallback_.attr("plan"), int{variant[0]}, variant[1] != 0, variant[2] != 0,
-                       nb::tuple(layouts), nb::tuple(overlaps));
+                       variant[3] != 0, nb::tuple(layouts), nb::tuple(overlaps));
   }
 
   const std::vector<Parameter> parameters_;

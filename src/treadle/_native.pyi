@@ -169,6 +169,7 @@ class _Fallback(Protocol):
         self,
         rank: int,
         short_rows: bool,
+        lone: bool,
         large: bool,
         layouts: tuple[int, ...],
         overlaps: tuple[tuple[int, int], ...],
@@ -358,6 +359,7 @@ class _CudaFallback(Protocol):
     def plan(
         self,
         rank: int,
+        short_rows: bool,
         lone: bool,
         large: bool,
         layouts: tuple[int, ...],

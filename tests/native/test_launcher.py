@@ -17,7 +17,7 @@ class Recorder:
     def __init__(self):
         self.variants = []
 
-    def plan(self, rank, short_rows, large, *arrays):
+    def plan(self, rank, short_rows, lone, large, *arrays):
         variant = rank, short_rows, *arrays
         self.variants.append(variant)
         return _native.Plan("nothing", variant[0], 0, [], [], None)

@@ -132,10 +132,10 @@ class _Fallback(launchers._GpuFallback):
     def convert(self, index, argument, ordinal=None):
         return super().convert(index, argument)
 
-    def plan(self, rank, lone, large, layouts, overlaps):
+    def plan(self, rank, short_rows, lone, large, layouts, overlaps):
         variant = Variant(rank, False, layouts, overlaps, lone)
         record.ptx.append(compile_for_gpu(self._program, variant, self._settings).ptx)
-        return super().plan(rank, lone, large, layouts, overlaps)
+        return super().plan(rank, short_rows, lone, large, layouts, overlaps)
 
 
 def is_refusal(error):

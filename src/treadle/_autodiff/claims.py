@@ -10,10 +10,12 @@ the first to the last, so a kernel that takes them uses claims anyway, and raise
 back a cell that another has claimed.
 """
 
+import functools
 import math
 from collections.abc import Collection, Hashable, Sequence
 
-from treadle._analysis.access.ownership import displacement
+from treadle._analysis.access.ownership import displacement, run_followed
+from treadle._analysis.access.ranges import Ranges
 from treadle._analysis.aliases import is_array
 from treadle._analysis.effects import in_order
 from treadle._autodiff.activity import Activity
@@ -54,16 +56,19 @@ def contested(
         if (array := activity.aliases.of(access.args[0])) in shared:
             by_array.setdefault(array, []).append(access)
 
+    ranges = functools.cache(lambda: Ranges(function))
+
     def are_apart(group: list[Instr]) -> bool:
         if {access.args[0] for access in group} - set(params) or len(
             {x.args[0] for x in group}
         ) > 1:
             return not busy_axes
-        columns = zip(
-            *[map(displacement, ops.place_of(access).indices) for access in group], strict=True
-        )
-        followed = [column[0] for column in columns if len(set(column)) == 1]
-        return set(busy_axes) <= {each[0] for each in followed if each}
+        columns = list(zip(*[ops.place_of(access).indices for access in group], strict=True))
+        shifts = [set(map(displacement, column)) for column in columns]
+        axes = {shift[0] for each in shifts if len(each) == 1 for shift in each if shift}
+        if set(busy_axes) <= axes:
+            return True
+        return set(busy_axes) <= axes.union(run_followed(column, ranges()) for column in columns)
 
     return [access for group in by_array.values() if not are_apart(group) for access in group]
 

@@ -16,7 +16,7 @@ from treadle import _native
 from treadle._diagnostics import InternalError
 from treadle._ir import handle_table
 from treadle._llvm import abi, half
-from treadle._llvm.llvm import SHORTCUT
+from treadle._llvm.llvm import PLAIN_LOOPS, SHORTCUT
 from treadle._llvm.target import Target, host_target
 from treadle._locks import compiling
 
@@ -117,11 +117,13 @@ def _pruning(passes: Any) -> Any:
     return manager
 
 
-def _run(module: Any, machine: Any, pipeline: Callable[[Any], Any]) -> None:
+def _run(
+    module: Any, machine: Any, pipeline: Callable[[Any], Any], vectorises: bool = False
+) -> None:
     llvm = _llvm()
     options = llvm.create_pipeline_tuning_options(speed_level=2)
-    # The code is vectorised and unrolled already.
-    options.loop_vectorization = options.slp_vectorization = False
+    # Most code is vectorised and unrolled already. Without fast-math flags, no rounding can change.
+    options.loop_vectorization = options.slp_vectorization = vectorises
     options.loop_interleaving = options.loop_unrolling = False
     with options, llvm.create_pass_builder(machine, options) as passes:
         manager = pipeline(passes)
@@ -135,7 +137,7 @@ def _run(module: Any, machine: Any, pipeline: Callable[[Any], Any]) -> None:
 
 def object_code(text: str, target: Target) -> bytes:
     with _parsed(text, target, level=2) as (module, machine):
-        _run(module, machine, _optimising)
+        _run(module, machine, _optimising, text.startswith(PLAIN_LOOPS))
         code: bytes = machine.emit_object(module)
     return code
 
@@ -157,7 +159,7 @@ def draft_object_code(text: str, target: Target) -> bytes:
 
 def assembly(text: str, target: Target) -> str:
     with compiling, _parsed(text, target, level=2) as (module, machine):
-        _run(module, machine, _optimising)
+        _run(module, machine, _optimising, text.startswith(PLAIN_LOOPS))
         listing: str = machine.emit_assembly(module)
     return listing
 

@@ -10,6 +10,7 @@ from treadle._llvm import brain_float
 
 _FLOAT_NAMES = {16: "half", 32: "float", 64: "double"}
 SHORTCUT = "true ; shortcut"
+PLAIN_LOOPS = "; LLVM may vectorise these loops"
 
 
 @functools.cache
@@ -45,11 +46,13 @@ class Module:
     def __init__(self, mask_lanes: int = 0) -> None:
         """A processor that keeps masks in ordinary registers fits `mask_lanes` in one."""
         self.mask_lanes = mask_lanes
+        self.has_plain_loops = False
         self.declarations: dict[str, str] = {}
         self.definitions: list[str] = []
 
     def text(self) -> str:
-        return "\n".join([*self.declarations.values(), *self.definitions, _FOOTER])
+        heading = [PLAIN_LOOPS] if self.has_plain_loops else []
+        return "\n".join([*heading, *self.declarations.values(), *self.definitions, _FOOTER])
 
 
 _FOOTER = """

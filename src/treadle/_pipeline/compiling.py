@@ -71,7 +71,7 @@ class DenseLaunch(NamedTuple):
     def cpu_variant(self, settings: Settings) -> Variant:
         short_rows = self.row is not None and self.row < short_row_limit(settings)
         layouts = tuple(CONFORMS if short_rows and each else 0 for each in self.conforming)
-        return Variant(self.rank, short_rows, layouts, (), large=self.large)
+        return Variant(self.rank, short_rows, layouts, (), self.lone, self.large)
 
     def gpu_variant(self) -> Variant:
         layouts = tuple(CONFORMS if each else 0 for each in self.conforming)

@@ -33,6 +33,8 @@ def emit(schedule: Schedule) -> Emitted:
     module = Module(0 if options.target.has_mask_registers else options.target.lanes)
     blank = Unit(options.target, 1, options.check_bounds, schedule.program.exact, {}, module)
     blank.cache_bytes = options.cache_bytes
+    # One lane walks a tile's rows, which LLVM can do several elements at a time.
+    module.has_plain_loops = bool(schedule.program.block_size) and step.width.lanes == 1
     direct = _write(blank, abi.ENTRY, step)
     if step.counting:
         plain = Strategy(Method.IN_LANE_ORDER, "the counters are private")

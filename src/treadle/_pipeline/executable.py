@@ -9,6 +9,7 @@ from treadle import _native
 from treadle._analysis.liveness import is_too_crowded_to_optimise
 from treadle._diagnostics import encodable, message_text
 from treadle._frontend.lowering import room_to_recurse
+from treadle._ir import ops
 from treadle._ir.ops import escaped
 from treadle._llvm import cache, jit
 from treadle._llvm.background import Job
@@ -66,6 +67,9 @@ def _started(program: Program) -> dict[_Request, _Code]:
 def _request(program: Program, variant: Variant, settings: Settings) -> _Request:
     if not program.sums:
         variant = variant._replace(large=True)  # Its size changes nothing.
+    # Without a loop, idle lanes cost too little to repay another compilation.
+    if program.batch_axes or ops.LOOP not in program.function.ops:
+        variant = variant._replace(lone=False)
     return variant, code_options(settings)
 
 

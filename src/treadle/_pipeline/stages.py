@@ -121,6 +121,7 @@ def _watched(program: Program, variant: Variant, kernel: Function) -> Function:
 class _Scheduler:
     def __init__(self, program: Program, variant: Variant, options: CodeOptions) -> None:
         self._program, self._options = program, options
+        self._is_lone = variant.lone and not options.lanes
         self._layouts, self.groups = (
             array_layouts(program, variant),
             sharing_groups(program, variant),
@@ -164,8 +165,8 @@ class _Scheduler:
         return scheduled._replace(traversal=scheduled.traversal._replace(layouts=layouts))
 
     def _step(self, step: Step, launch: LaunchFacts) -> ScheduledStep:
-        kernel = step.kernel
-        if launch.in_rows and self._options.lanes != 1 and ops.LOOP in kernel.ops:
+        kernel, may_use_lanes = step.kernel, self._options.lanes != 1 and not self._is_lone
+        if launch.in_rows and may_use_lanes and ops.LOOP in kernel.ops:
             nest, lanes = Nest(kernel, launch.rank), Lanes.in_rows(kernel, launch.rank)
             kernel = _changed("unrolled", kernel, unrolled(nest, lanes, self._dense(kernel)))
         if isinstance(step.job, Gather):
@@ -181,6 +182,8 @@ class _Scheduler:
                 strategies.serial_axes = launch.rank
                 strategies.why_scalar = strategies.why_uncounted = "it is checked for races"
             shape = launch.rank, launch.in_rows
+            if self._is_lone:
+                strategies.why_scalar = "the launch has one thread"
             width = _width(self._program, self._options, kernel, shape, strategies)
         rows = self._rows_at_once(kernel, launch, width, strategies, may_fail=not step.job)
         traversal = Traversal(launch.rank, launch.in_rows, self._layouts, rows)

@@ -27,7 +27,7 @@ class Variant(NamedTuple):
     short_rows: bool
     layouts: tuple[int, ...]
     overlaps: tuple[tuple[int, int], ...]
-    lone: bool = False  # For a GPU: each batch member has just one thread.
+    lone: bool = False  # Each batch member has just one thread.
     large: bool = True  # For the CPU: it has `LARGE_LAUNCH` threads or more.
 
 

@@ -244,11 +244,12 @@ class _CpuFallback(_Fallback):
         self,
         rank: int,
         short_rows: bool,
+        lone: bool,
         large: bool,
         layouts: tuple[int, ...],
         overlaps: tuple[tuple[int, int], ...],
     ) -> _native.Plan:
-        variant = Variant(rank, short_rows, layouts, overlaps, large=large)
+        variant = Variant(rank, short_rows, layouts, overlaps, lone, large)
         if _only_starting.get():
             _only_starting.set(False)  # A signal handler may launch meanwhile.
             start_for_cpu(self._program, variant, self._settings)
@@ -260,6 +261,7 @@ class _GpuFallback(_Fallback):
     def plan(
         self,
         rank: int,
+        short_rows: bool,
         lone: bool,
         large: bool,
         layouts: tuple[int, ...],

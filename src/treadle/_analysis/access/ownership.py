@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 from treadle._analysis.access.forms import form_of, unchecked
+from treadle._analysis.access.ranges import Ranges
 from treadle._analysis.effects import effects_of
 from treadle._ir import arithmetic, ops
 from treadle._ir.builder import TRUE, ZERO
@@ -15,6 +16,29 @@ def displacement(index: Value) -> tuple[int, int] | None:
     if form.constant < 0 and check and check.op is ops.INDEX and not check.attr.along:
         return None  # It may wrap round to another thread's cell.
     return (axis, form.constant) if isinstance(axis := form.lone_atom, int) else None
+
+
+def run_followed(indices: Iterable[Value], ranges: Ranges) -> int | None:
+    """The launch axis along which each thread has a run of its own that holds all these indices.
+
+    Each is then `length * tid` plus an offset, as with a tile, or with `3 * tid + k`. Runs could
+    meet only by wrapping round, in a launch that reaches far past the end of any array.
+    """
+    steps, lows, highs = set(), [], []
+    for index in indices:
+        terms, low = form_of(unchecked(index))
+        high, axes = low, {atom: factor for atom, factor in terms.items() if isinstance(atom, int)}
+        for atom, factor in terms.items():
+            if isinstance(atom, Value):
+                ends = [factor * end for end in ranges.of(atom)]
+                low, high = low + min(ends), high + max(ends)
+        if len(axes) != 1 or low < 0:
+            return None
+        steps.update(axes.items())
+        lows.append(low)
+        highs.append(high)
+    (axis, length), *others = steps
+    return axis if not others and max(highs) - min(lows) < length else None
 
 
 def coordinate(index: Value) -> int | None:
