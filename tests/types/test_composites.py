@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle._library import from_python
+from treadle._pipeline import from_python
 from treadle.types import matrix, quaternion, transformation, vector
 
 

@@ -116,7 +116,7 @@ class Caller(Frame):
             return self._call(callee, args, keywords)
         except CompileError:
             operands, count, names = [*args, *keywords.values()], len(args), tuple(keywords)
-            if not (_is_builtin(callee) and (lifted := lifting_for(operands))):
+            if not (is_builtin(callee) and (lifted := lifting_for(operands))):
                 raise
 
         def plain(inner: Caller, *given: Operand) -> Operand:
@@ -240,7 +240,7 @@ class Caller(Frame):
         raise operators.mismatch(symbol, a, b)
 
 
-def _is_builtin(callee: Operand) -> bool:
+def is_builtin(callee: Operand) -> bool:
     is_library = isinstance(callee, Function) and callee._definitions[0].in_library
     return is_library or isinstance(callee, Intrinsic)
 

@@ -137,7 +137,7 @@ class Intrinsic:
 
 def _call_from_python(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     # A plain Python call needs the whole compiler and the library, and has no way to pass them.
-    from treadle._library.from_python import call
+    from treadle._pipeline.from_python import call
 
     return call(function, args, keywords)
 

@@ -38,7 +38,7 @@ class TooManyComponents(ValueError):
 
 def _operate(name: str, *operands: object) -> Any:
     # The library defines each operator once, and Python's operators have no way to be given it.
-    from treadle._library.from_python import operate
+    from treadle._pipeline.from_python import operate
 
     return operate(name, *operands)
 

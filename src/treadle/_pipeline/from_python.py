@@ -1,14 +1,20 @@
-"""Runs functions and operators of the kernel language on Python's values, by interpreting IR."""
+"""Runs functions and operators of the kernel language on Python's values, by interpreting IR.
 
+Builtins that are called often get machine code: see `hot_calls.py`.
+"""
+
+import contextlib
+from collections.abc import Sequence
 from typing import Any
 
 from treadle._frontend import operators
-from treadle._frontend.calls import Caller
+from treadle._frontend.calls import Caller, is_builtin
 from treadle._frontend.lowering import evaluate
 from treadle._frontend.read_only_arguments import check_writes
 from treadle._frontend.references import Reference, read
 from treadle._frontend.values import Typed, is_composite
 from treadle._library.prelude import PRELUDE
+from treadle._pipeline.hot_calls import hot_call
 from treadle._stacks import on_large_stack
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%", "matmul": "@"}
@@ -17,11 +23,14 @@ _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%", "matmul"
 def operate(name: str, *operands: object) -> Any:
     """Apply "add", "sub", "mul", "div", "mod", "matmul", "neg" or "pos"."""
 
-    def emit(caller: Caller, args: tuple[Any, ...], _: object) -> Any:
+    def emit(caller: Caller, args: Sequence[Any], _: object = None) -> Any:
         if name in _SYMBOLS:
             return caller.binary(_SYMBOLS[name], *args)
         return operators.unary(caller.builder, "-" if name == "neg" else "+", *args)
 
+    if compiled := hot_call(name, operands, emit):
+        with contextlib.suppress(OverflowError):
+            return compiled(operands)
     return evaluate(PRELUDE, name, emit, operands, {})
 
 
@@ -38,8 +47,17 @@ class _Variable(Reference):
         self._value = value
 
 
-@on_large_stack
 def call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    # A user's function reads its globals afresh at each call.
+    if is_builtin(function) and not keywords:
+        if compiled := hot_call(function, args, lambda caller, given: caller.call(function, given)):
+            with contextlib.suppress(OverflowError):
+                return compiled(args)
+    return _interpreted(function, args, keywords)
+
+
+@on_large_stack
+def _interpreted(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     """In-out vectors, matrices and the like change in place; numbers cannot."""
     objects = [*args, *keywords.values()]
     check_writes(PRELUDE, function, args, keywords)
