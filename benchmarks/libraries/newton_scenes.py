@@ -1,13 +1,7 @@
 """Scenes for Newton's solvers, on this process's engine. As in Newton's own examples, a frame of
-several steps is captured in a graph and replayed.
-
-Usage: python -m benchmarks.newton_scenes SCENE SIZE FRAMES. The last line of output is JSON.
-"""
+several steps is captured in a graph and replayed."""
 
 import functools
-import json
-import sys
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -114,15 +108,23 @@ class Simulation:
         self.pipeline = newton.CollisionPipeline(model, requires_grad=taped)
         self.contacts = self.pipeline.contacts()
         self.states = [model.state() for _ in range(STEPS + 1 if taped else 2)]
+        self._graph = None
 
-    def step(self, before: Any, after: Any) -> None:
+    def step(self) -> None:
+        if self._graph is None:
+            with wp.ScopedCapture() as capture:
+                self.frame()
+            self._graph = capture.graph
+        wp.capture_launch(self._graph)
+
+    def advance(self, before: Any, after: Any) -> None:
         before.clear_forces()
         self.solver.step(before, after, self.control, self.contacts, 5e-4)
 
     def frame(self) -> None:
         for k in range(STEPS):
             self.pipeline.collide(self.states[k % 2], self.contacts)
-            self.step(self.states[k % 2], self.states[1 - k % 2])
+            self.advance(self.states[k % 2], self.states[1 - k % 2])
 
     def positions(self, state: Any) -> Any:
         return state.particle_q if self.model.particle_count else state.body_q
@@ -146,7 +148,7 @@ class Gradient(Simulation):
 
     def rollout(self) -> None:
         for k in range(STEPS):
-            self.step(self.states[k], self.states[k + 1])
+            self.advance(self.states[k], self.states[k + 1])
 
     def frame(self) -> None:
         with wp.Tape() as tape:
@@ -172,22 +174,5 @@ SCENES = {
 }
 
 
-def run(name: str, size: int, frames: int) -> dict[str, Any]:
-    """The first frame's seconds count from an empty scene, so they include all compiling."""
-    start = time.perf_counter()
-    scene = SCENES[name](size)
-    with wp.ScopedCapture() as capture:
-        scene.frame()
-    wp.capture_launch(capture.graph)
-    first, answer, seconds = time.perf_counter() - start, scene.answer().tolist(), []
-    if ENGINE.package == "treadle":
-        wp.finish_compiling()
-    for _ in range(frames):
-        start = time.perf_counter()
-        wp.capture_launch(capture.graph)
-        seconds.append(time.perf_counter() - start)
-    return {"first": first, "frames": seconds, "answer": answer}
-
-
-if __name__ == "__main__":
-    print(json.dumps(run(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))))
+def make(name: str, size: int) -> Simulation:
+    return SCENES[name](size)

@@ -1,11 +1,5 @@
-"""Training steps of networks from `warp-nn`, on this process's engine.
+"""Training steps of networks from `warp-nn`, on this process's engine."""
 
-Usage: python -m benchmarks.networks NETWORK BATCH STEPS. The last line of output is JSON.
-"""
-
-import json
-import sys
-import time
 from typing import Any
 
 import numpy as np
@@ -51,31 +45,21 @@ class Training:
         self.inputs = wp.array(rng.normal(size=(batch, *shape)), dtype=float)
         self.targets = wp.array(rng.normal(size=(batch, OUTPUTS)), dtype=float)
         self.loss = wp.zeros(1, requires_grad=True)
+        self.gradient = wp.empty_like(self.parameters[0], requires_grad=False)
 
-    def step(self) -> float:
+    def step(self) -> None:
         self.loss.zero_()
         with wp.Tape() as tape:
             got = self.network(self.inputs)
             wp.launch(squared_error, got.shape, [got, self.targets, self.loss])
         tape.backward(self.loss)
         self.optimiser.step()
+        wp.copy(self.gradient, self.parameters[0].grad)
         tape.zero()
-        return float(self.loss.numpy()[0])
+
+    def answer(self) -> np.ndarray:
+        """The first layer's latest gradient, which has passed through all the others."""
+        return self.gradient.numpy()
 
 
-def run(name: str, batch: int, steps: int) -> dict[str, Any]:
-    start = time.perf_counter()
-    training = Training(name, batch)
-    losses, seconds = [training.step()], []
-    first = time.perf_counter() - start
-    if ENGINE.package == "treadle":
-        wp.finish_compiling()
-    for _ in range(steps):
-        start = time.perf_counter()
-        losses.append(training.step())
-        seconds.append(time.perf_counter() - start)
-    return {"first": first, "frames": seconds, "answer": losses}
-
-
-if __name__ == "__main__":
-    print(json.dumps(run(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))))
+make = Training

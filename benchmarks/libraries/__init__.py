@@ -1,0 +1,1 @@
+"""Newton and `warp-nn`, unmodified, on Treadle and on Warp."""
