@@ -23,7 +23,16 @@ MISTAKES = [
     ("wp.tile_sum(a)", "must be a tile"),
     ("t[2, 0]", "index 2 is out of range"),
     ("t[0:n]", "constant integer bounds"),
-    ("wp.tile_fft(t)", "does not support this operation on tiles"),
+    ("wp.tile_fft(t)", "needs a tile of vec2f or vec2d"),
+    ("wp.tile_fft(wp.tile_zeros(4099, wp.vec2))", "no prime factor over 4096"),
+    ("wp.tile_ifft(wp.tile_broadcast(wp.tile_zeros(2, wp.vec2), (2, 2)))", "a broadcast"),
+    ("wp.tile_lu(t)", "needs a square tile"),
+    ("wp.tile_ldlt(t[:, :2], 'both')", "`fill_mode` must be"),
+    ("wp.tile_stack(0, int)", "must be positive"),
+    ("wp.tile_stack_pop(t)", "must be a stack"),
+    ("wp.tile_stack_push(wp.tile_stack(2, float), n, True)", "`value` must be float32"),
+    ("wp.tile_arange(5, 5)", "an empty tile"),
+    ("wp.tile_arange(300, dtype=wp.uint8)", "does not fit in uint8"),
 ]
 
 

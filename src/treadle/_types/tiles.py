@@ -34,9 +34,20 @@ class TileType:
             cls._interned.setdefault(key, fresh)
         return cls._interned[key]
 
+    def __len__(self) -> int:
+        """`static(len(t))` is given the tile's type."""
+        return int(self.shape[0])
+
+    def __bool__(self) -> bool:
+        return True
+
     @property
     def size(self) -> int:
         return int(math.prod(self.shape))
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
 
     @property
     def is_packed(self) -> bool:

@@ -5,9 +5,20 @@ from typing import Any
 
 from treadle._diagnostics import CompileError
 from treadle._frontend import intrinsic
-from treadle._frontend.calls import Caller
+from treadle._frontend.calls import BINARY_NAMES, Caller
+from treadle._frontend.tile_structs import sum_of_fields
 from treadle._frontend.tiles import Tile, as_tile, require_like
-from treadle._frontend.values import Operand, Typed, describe, flatten, is_tile, refill, typed
+from treadle._frontend.values import (
+    Operand,
+    Typed,
+    default_type,
+    describe,
+    flatten,
+    is_struct_type,
+    is_tile,
+    refill,
+    typed,
+)
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Value
 from treadle._library.tiles.arguments import element_type, require_scalars
@@ -55,11 +66,22 @@ def _mapped(
     return into.operand
 
 
+def combined(caller: Caller, symbol: str, a: Operand, b: Operand) -> Operand:
+    """`a symbol b` for two elements. Structs add field by field, unless the user says how."""
+    type = default_type(a)
+    if symbol not in ("+", "-") or not is_struct_type(type) or default_type(b) is not type:
+        return caller.binary(symbol, a, b)
+    own = caller.overloaded(BINARY_NAMES[symbol], a, b)
+    return own or sum_of_fields(caller.builder, symbol, a, b)
+
+
 def _operator(symbol: str) -> Function:
     def apply(caller: Caller, operands: list[Operand]) -> Operand:
         if not symbol:
             return operands[-1]
-        return caller.binary(symbol, *operands) if operands[1:] else caller.unary(symbol, *operands)
+        if len(operands) == 1:
+            return caller.unary(symbol, *operands)
+        return combined(caller, symbol, *operands)
 
     return apply
 

@@ -14,24 +14,18 @@ from treadle._diagnostics import CompileError
 from treadle._frontend import intrinsic
 from treadle._frontend.calls import Caller
 from treadle._frontend.operators import multiply_add
-from treadle._frontend.tiles import LARGEST_TILE, Index, Team, Tile, as_tile, number
+from treadle._frontend.tiles import LARGEST_TILE, Index, Tile, as_tile, number
 from treadle._frontend.values import Operand, Typed, is_tile, machine_type, scalar, zero
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Const, Value
-from treadle._library.tiles.arguments import choice, constant, require_scalars
+from treadle._library.tiles.arguments import choice, constant
+from treadle._library.tiles.columns import floats, less_product, reduce_column, triangle
 from treadle._library.tiles.derivatives import with_rule
-from treadle._types import FLOAT_TYPES
 
 # A lone thread keeps this many sums in registers, so that each load serves several.
 _ROWS, _COLUMNS = 3, 4
-
-
-def _floats(caller: Caller, name: str, operand: Operand, what: str) -> Tile:
-    tile = as_tile(caller.builder, operand, what)
-    require_scalars(name, tile, FLOAT_TYPES)
-    return tile
 
 
 def _runs(extent: int, width: int) -> Iterator[tuple[int, int, int]]:
@@ -64,14 +58,14 @@ def tile_matmul(caller: Caller, a: Any, b: Any, *args: Any, **named: Any) -> Any
     if len(given) < len(args) + len(named) or set(given) - set(names):
         raise CompileError(f"`tile_matmul` takes (a, b, {', '.join(names)})")
     choice(given.get("precision", "default"), "precision", "default", "tf32")
-    left, right = (_floats(caller, "tile_matmul", *each) for each in ((a, "`a`"), (b, "`b`")))
+    left, right = (floats(caller, "tile_matmul", *each) for each in ((a, "`a`"), (b, "`b`")))
     if len(left.shape) != 2 or len(right.shape) != 2 or left.shape[1] != right.shape[0]:
         raise CompileError(
             f"tiles of the shapes {left.shape} and {right.shape} cannot be multiplied"
         )
     shape, team = (left.shape[0], right.shape[1]), left.team
     if is_in_place:
-        out = _floats(caller, "tile_matmul", given["out"], "`out`")
+        out = floats(caller, "tile_matmul", given["out"], "`out`")
         if out.shape != shape:
             raise CompileError(f"the product has the shape {shape}, and `out` {out.shape}")
         left, right = left.apart_from(out), right.apart_from(out)
@@ -109,44 +103,10 @@ def _plus_scaled(builder: Builder, value: Value, beta: Value, old: Value) -> Val
     return builder.select(is_unread, value, multiply_add(builder, beta, old, value))
 
 
-def _triangle(caller: Caller, name: str, operand: Operand, fill_mode: Operand = "lower") -> Tile:
-    """A square tile, turned so that the triangle which matters is the lower."""
-    square = _floats(caller, name, operand, "the matrix")
-    if len(square.shape) != 2 or square.shape[0] != square.shape[1]:
-        raise CompileError(f"`{name}` needs a square tile, not the shape {square.shape}")
-    return (
-        square
-        if choice(fill_mode, "fill_mode", "lower", "upper") == "lower"
-        else square.transposed()
-    )
-
-
-def _less_product(team: Team, total: Typed, a: Typed, b: Typed) -> Typed:
-    negated = team.builder.apply(op.NEG, a.value)
-    return scalar(multiply_add(team.builder, negated, b.value, total.value))
-
-
-def _reduce_column(a: Tile, j: Value) -> None:
-    """Takes the earlier columns' products from column `j`, from the diagonal down."""
-    team, apply, last = a.team, a.builder.apply, a.shape[0] - 1
-    # A lone thread takes several rows at once, so that no sum waits for its own last term.
-    width = min(_COLUMNS, a.shape[0]) if team.size == 1 else 1
-    with team.each(apply(op.DIV, team.plus(last + width, j, -1), number(width))) as (run,):
-        first = team.plus(j, run, width)
-        rows = [apply(op.MIN, team.plus(first, k), number(last)) for k in range(width)]
-
-        def step(k: Value, totals: Any) -> Any:
-            pairs = zip(rows, totals, strict=True)
-            return tuple(_less_product(team, total, a[i, k], a[j, k]) for i, total in pairs)
-
-        for i, total in zip(rows, team.fold(j, tuple(a[i, j] for i in rows), step), strict=True):
-            a[i, j] = total
-
-
 def _factor(a: Tile, clears: bool) -> None:
     builder, team, size = a.builder, a.team, a.shape[0]
     with team.loop(size) as j:
-        _reduce_column(a, j)
+        reduce_column(a, j, j, [(a, a.transposed())])
         root = builder.apply(op.SQRT, a[j, j].value)
         with team.each(team.plus(size - 1, j, -1)) as (below,):
             i = team.plus(team.plus(j, 1), below)
@@ -174,7 +134,7 @@ def _factor_tangent(factor: Tile, change: Tile, clears: bool) -> None:
         change[j, j] = diagonal
         with team.each(team.plus(size - 1, j, -1)) as (below,):
             i = team.plus(team.plus(j, 1), below)
-            rest = _less_product(team, remaining(i, j), factor[i, j], diagonal)
+            rest = less_product(team, remaining(i, j), factor[i, j], diagonal)
             change[i, j] = scalar(apply(op.DIV, rest.value, root))
             if clears:
                 change[j, i] = zero(change.dtype)
@@ -213,7 +173,7 @@ def _cholesky(a: Tile, clears: bool) -> None:
 def tile_cholesky(caller: Caller, A: Any, fill_mode: str = "lower") -> Any:
     """The triangular factor of a positive definite tile, of which only that triangle is read."""
     made = as_tile(caller.builder, A, "`A`").copy().operand
-    _cholesky(_triangle(caller, "tile_cholesky", made, fill_mode), clears=True)
+    _cholesky(triangle(caller, "tile_cholesky", made, fill_mode), clears=True)
     return made
 
 
@@ -223,7 +183,7 @@ def tile_cholesky_inplace(
 ) -> None:
     """As `tile_cholesky`, in place. With `zero_opposite` it clears the other triangle."""
     clears = constant(zero_opposite, "`zero_opposite`")
-    _cholesky(_triangle(caller, "tile_cholesky_inplace", A, fill_mode), clears)
+    _cholesky(triangle(caller, "tile_cholesky_inplace", A, fill_mode), clears)
 
 
 def _reversed(tile: Tile, axes: int) -> Tile:
@@ -239,7 +199,7 @@ def _substitute(lower: Tile, x: Tile) -> None:
             x[k, c] = scalar(team.builder.apply(op.DIV, x[k, c].value, lower[k, k].value))
         with team.each(team.plus(size - 1, k, -1), width) as (below, c):
             i = team.plus(team.plus(k, 1), below)
-            x[i, c] = _less_product(team, x[i, c], lower[i, k], x[k, c])
+            x[i, c] = less_product(team, x[i, c], lower[i, k], x[k, c])
 
 
 def _substitute_tangent(lower: Tile, x: Tile, d_lower: Tile, dx: Tile) -> None:
@@ -249,10 +209,10 @@ def _substitute_tangent(lower: Tile, x: Tile, d_lower: Tile, dx: Tile) -> None:
     with team.loop(size) as i, team.each(width) as (c,):
 
         def step(k: Value, total: Typed) -> Typed:
-            total = _less_product(team, total, lower[i, k], dx[k, c])
-            return _less_product(team, total, x[k, c], d_lower[i, k])
+            total = less_product(team, total, lower[i, k], dx[k, c])
+            return less_product(team, total, x[k, c], d_lower[i, k])
 
-        rest = _less_product(team, team.fold(i, dx[i, c], step), x[i, c], d_lower[i, i])
+        rest = less_product(team, team.fold(i, dx[i, c], step), x[i, c], d_lower[i, i])
         dx[i, c] = scalar(team.builder.apply(op.DIV, rest.value, lower[i, i].value))
 
 
@@ -261,7 +221,7 @@ def _solve(
 ) -> Any:
     """`steps` has "f" to go forwards with the lower triangle, and "b" back with its transpose."""
     lower, given = (
-        _triangle(caller, name, matrix, mode),
+        triangle(caller, name, matrix, mode),
         as_tile(caller.builder, y, "the right side"),
     )
     if given.dtype is not lower.dtype or len(given.shape) > 2 or given.shape[0] != lower.shape[0]:

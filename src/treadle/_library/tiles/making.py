@@ -10,9 +10,10 @@ from treadle._frontend.calls import Caller
 from treadle._frontend.tiles import Tile, as_tile, checked_index
 from treadle._frontend.values import (
     Operand,
+    Quotient,
     Typed,
     coerce,
-    is_literal,
+    fits,
     is_scalar,
     is_struct_type,
     machine_type,
@@ -23,7 +24,7 @@ from treadle._frontend.values import (
 from treadle._ir import arithmetic as op
 from treadle._ir import blocks, ops
 from treadle._ir.nodes import Const
-from treadle._ir.scalars import I32
+from treadle._ir.scalars import I32, Scalar
 from treadle._library.tiles.arguments import check_storage, constant, element_type, shape_of
 from treadle._types import SCALAR_TYPES, canonical_type, float32, matrix, uint32, vector
 from treadle._types.tiles import TileType
@@ -86,6 +87,19 @@ def tile_from_thread(
     return _filled(caller, shape, values[chosen], storage)
 
 
+def _count_of_range(type: Scalar, start: Any, stop: Any, step: Any) -> int:
+    """Floats are divided in their own type, so that float32 has three steps of 0.1 below 0.3."""
+    if not step or (type.is_float and not all(map(math.isfinite, (start, stop, step)))):
+        raise CompileError("`tile_arange` needs finite bounds, and a step that is not 0")
+    if start == stop or (start < stop) != (step > 0):
+        raise CompileError(f"steps of {step} from {start} to {stop} make an empty tile")
+    if not type.is_float:
+        return int(-((start - stop) // step))
+    if not math.isfinite(steps := type.cast(type.cast(stop - start) / step)):
+        raise CompileError(f"steps of {step} from {start} to {stop} overflow their type")
+    return max(math.ceil(steps), 1)
+
+
 @intrinsic
 def tile_arange(caller: Caller, *args: Any, dtype: Any = float32, storage: str = "register") -> Any:
     """Evenly spaced numbers, from constants as for `range`."""
@@ -94,17 +108,20 @@ def tile_arange(caller: Caller, *args: Any, dtype: Any = float32, storage: str =
         raise CompileError("`tile_arange` takes 1 to 3 numbers, and a scalar `dtype`")
     numbers = [constant(each, "a bound of `tile_arange`", int | float) for each in args]
     if any(isinstance(number, float) for number in numbers):
-        numbers = [float(x) if is_literal(x) else y for x, y in zip(args, numbers, strict=True)]
+        numbers = [
+            float(x) if isinstance(x, Quotient) else y for x, y in zip(args, numbers, strict=True)
+        ]
     start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
     machine = machine_type(type)
-    if not machine.is_float and any(number != int(number) for number in numbers):
+    if not machine.is_float and any(number % 1 for number in numbers):
         raise CompileError(f"`tile_arange` cannot count in {type.__name__} by fractions")
     start, stop, step = (
         machine.cast(x) if machine.is_float else int(x) for x in (start, stop, step)
     )
-    if not step or not math.isfinite((stop - start) / step):
-        raise CompileError("`tile_arange` needs finite bounds, and a step that is not 0")
-    made, builder = caller.team().new(type, (math.ceil((stop - start) / step),)), caller.builder
+    count = _count_of_range(machine, start, stop, step)
+    if not machine.is_float and not all(fits(x, type) for x in (start, start + (count - 1) * step)):
+        raise CompileError(f"`range({start}, {stop}, {step})` does not fit in {type.__name__}")
+    made, builder = caller.team().new(type, (count,)), caller.builder
     with made.team.each(*made.shape) as at:
         distance = builder.apply(op.MUL, builder.convert(at[0], machine), Const(machine, step))
         made[at] = scalar(builder.apply(op.ADD, Const(machine, start), distance))
@@ -169,10 +186,19 @@ def tile_of_threads(caller: Caller, x: Any, preserve_type: Any = False) -> Any:
 class tile:
     """In a kernel, `tile(x, preserve_type=False)` is a tile of each thread's `x`, on its last axis.
 
-    As an annotation it is `tile[dtype, *shape]` or `tile(dtype=…, shape=…)`.
+    As an annotation it is `tile[dtype, *shape]` or `tile(dtype=…, shape=…)`, whose other
+    arguments have no effect.
     """
 
-    def __new__(cls, dtype: Any = Any, shape: Any = Any, storage: str = "register") -> Any:
+    def __new__(
+        cls,
+        dtype: Any = Any,
+        shape: Any = Any,
+        storage: str = "register",
+        layout: str = "rowmajor",
+        strides: Any = None,
+        owner: bool = True,
+    ) -> Any:
         if (element := canonical_type(dtype)) is None:
             raise TypeError(f"outside a kernel, `tile` takes the type of an element, not {dtype!r}")
         shape = getattr(shape, "__args__", shape)
@@ -207,9 +233,21 @@ def untile(caller: Caller, a: Any) -> Any:
 
 
 @intrinsic
-def tile_extract(caller: Caller, a: Any, i: Any, *more: Any) -> Any:
+def tile_extract(
+    caller: Caller,
+    a: Any,
+    i: Any,
+    j: Any = None,
+    k: Any = None,
+    l: Any = None,  # noqa: E741
+    m: Any = None,
+    n: Any = None,
+) -> Any:
     """`a[i, …]`, with an index for each axis, and then for the components if wanted."""
     source = as_tile(caller.builder, a, "`a`")
+    more = [j, k, l, m, n]
+    while more and more[-1] is None:
+        more.pop()
     if 1 + len(more) < len(source.shape):
         raise CompileError(f"`tile_extract` needs an index for each axis of {source.type}")
     return references.read(references.subscript(caller.builder, a, (i, *more), caller.subject))

@@ -10,6 +10,7 @@ from treadle._frontend import arrays, intrinsic, operators
 from treadle._frontend.atomics import update
 from treadle._frontend.calls import Caller
 from treadle._frontend.references import Cell, Reference
+from treadle._frontend.tile_structs import sum_of_fields, update_fields
 from treadle._frontend.tiles import Tile, as_tile, checked_index
 from treadle._frontend.values import (
     Operand,
@@ -19,7 +20,6 @@ from treadle._frontend.values import (
     is_array,
     is_struct_type,
     machine_type,
-    members,
     scalar,
 )
 from treadle._ir import arithmetic as op
@@ -29,7 +29,7 @@ from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import Place, Subscript, Update
 from treadle._ir.scalars import U32
 from treadle._library.tiles.arguments import axis_of, check_storage, constant, offsets_of, shape_of
-from treadle._types import SCALAR_TYPES, ArrayType, bool_, int32, type_name
+from treadle._types import SCALAR_TYPES, bool_, int32, type_name
 
 # `_passes/unroll.py` moves this many scalars of a row at once, if they have 32 bits or more.
 _RUN = 4
@@ -193,16 +193,18 @@ def tile_store_indexed(
 
 
 def _add_to(caller: Caller, target: Reference, value: Typed, is_atomic: bool) -> Typed:
-    """Gives the old value. Of a struct, only the numbers add."""
-    if is_struct_type(value.type):
-        fields = members(value).items()
-        olds = [_add_to(caller, target.field(caller.builder, k), x, is_atomic) for k, x in fields]
-        return Typed(value.type, [part for old in olds for part in old.parts])
-    if isinstance(value.type, ArrayType) or machine_type(value.type).kind == "b":
+    """Gives the old value."""
+    builder, is_struct = caller.builder, is_struct_type(value.type)
+    if not is_struct and machine_type(value.type).kind == "b":
         return target.read()
+    if is_atomic and is_struct:
+        return update_fields(builder, "+", target, value)
     if is_atomic:
-        return update(caller.builder, target, Update.ADD, value)
-    target.write(caller.binary("+", old := target.read(), value))
+        return update(builder, target, Update.ADD, value)
+    old = target.read()
+    target.write(
+        sum_of_fields(builder, "+", old, value) if is_struct else caller.binary("+", old, value)
+    )
     return old
 
 

@@ -19,6 +19,7 @@ from treadle._ir.builder import Builder
 from treadle._ir.nodes import Value
 from treadle._library.tiles.arguments import axis_of, require_scalars
 from treadle._library.tiles.derivatives import with_rule
+from treadle._library.tiles.elementwise import combined
 from treadle._library.tiles.ties import reduction_tangent, scan_tangent
 from treadle._types import FLOAT_TYPES, Vector, int32
 
@@ -107,7 +108,7 @@ def _reduced(source: Tile, combine: Combine | op.Arithmetic, axis: Operand = Non
 
 
 def _adding(caller: Caller) -> Combine:
-    return lambda a, b: caller.binary("+", a, b)
+    return functools.partial(combined, caller, "+")
 
 
 def _scalars(caller: Caller, name: str, a: Operand) -> Tile:
