@@ -3,13 +3,13 @@
 import functools
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pytest
 
 import treadle as wp
+from support.central_differences import central_differences
 
-BLOCKS = 3
+BLOCKS, SIZE = 3, 10  # The derivatives pass through two stages.
 
 
 @functools.cache
@@ -25,11 +25,11 @@ def transforms(size, dtype=wp.vec2f):
     return both
 
 
-def expected(x, fft=np.fft, join=np.concatenate):
+def expected(x):
     z = x[..., 0] + 1j * x[..., 1]
-    inverse = fft.ifft(z[:, 2:, ::-1], norm="forward")[..., ::-1]
-    z = join([fft.fft(z[:, :2]), inverse], axis=1)[..., None]
-    return join([z.real, z.imag], axis=-1)
+    inverse = np.fft.ifft(z[:, 2:, ::-1], norm="forward")[..., ::-1]
+    z = np.concatenate([np.fft.fft(z[:, :2]), inverse], axis=1)[..., None]
+    return np.concatenate([z.real, z.imag], axis=-1)
 
 
 def signals(size, seed=0):
@@ -53,10 +53,9 @@ def test_rows_are_transformed_in_place(size, dtype, epsilon):
 
 
 def test_derivatives_and_batches():
-    x, seed = signals(12), signals(12, seed=1)
-    call = wp.jax_kernel(transforms(12), launch_dims=BLOCKS, output_dims=x.shape[:3], block_dim=1)
-    _, pull_back = jax.vjp(lambda x: expected(x, jnp.fft, jnp.concatenate), x)
-    (wanted,) = pull_back(seed)
+    x, seed = signals(SIZE), signals(SIZE, seed=1)
+    call = wp.jax_kernel(transforms(SIZE), launch_dims=BLOCKS, output_dims=x.shape[:3], block_dim=1)
+    wanted = central_differences(lambda x: (expected(x) * seed).sum(), x, step=1)
 
     _, slope = jax.jvp(lambda x: call(x)[0], (x,), (seed,))
     np.testing.assert_allclose(slope, expected(seed), atol=1e-5)
@@ -65,6 +64,6 @@ def test_derivatives_and_batches():
 
     given, out = (wp.array(x, wp.vec2f, requires_grad=True) for _ in range(2))
     with wp.Tape() as tape:
-        wp.launch_tiled(transforms(12), BLOCKS, [given], [out], block_dim=4)
+        wp.launch_tiled(transforms(SIZE), BLOCKS, [given], [out], block_dim=4)
     tape.backward(grads={out: wp.array(seed, wp.vec2f)})
     np.testing.assert_allclose(given.grad.numpy(), wanted, atol=1e-5)

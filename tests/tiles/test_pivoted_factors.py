@@ -101,3 +101,9 @@ def test_derivatives_hold_the_pivots_fixed(kernel, reference):
     slopes = jax.vmap(lambda da: jax.jvp(losses, (a,), (da,))[1])(np.stack([change, -change]))
     slope = (wanted * change).sum((1, 2))
     np.testing.assert_allclose(slopes, [slope, -slope], rtol=1e-3, atol=1e-3)
+
+
+def test_a_lone_block_has_the_bits_of_one_among_many():
+    given, out, pivots = factored(ldlt, matrices())
+    wp.launch_tiled(ldlt, 1, [given], [alone := wp.zeros((1, N, N)), pivots], block_dim=4)
+    np.testing.assert_array_equal(alone.numpy(), out.numpy()[:1])
