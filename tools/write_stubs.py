@@ -49,13 +49,15 @@ COMPOSITES = """
     vec2 vec3 vec4 vec2i vec3i vec4i spatial_vector quat transform mat22 mat33 mat44 spatial_matrix
 """.split()
 QUERIES = "BvhQuery BvhQueryTiled HashGridQuery MeshQuery MeshQueryPoint MeshQueryRay".split()
-OTHER_CLASSES = [*QUERIES, "tile"]
+OTHER_CLASSES = [*QUERIES, "tile", "tile_stack"]
 
 ALIASES = {
-    "Float": ("float", "In a generic annotation: float16, float32 or float64."),
+    "Float": ("float", "In a generic annotation: any float type."),
     "Int": ("int", "In a generic annotation: any integer type."),
     "Scalar": ("Any", "In a generic annotation: any scalar type."),
     "handle": ("int", "The type of an id such as `HashGrid.id`: uint64."),
+    "Tile": ("tile", "Another name for the annotation `tile`."),
+    "TileStack": ("tile_stack", "Another name for the annotation `tile_stack`."),
     "MeshQueryAABB": ("MeshQuery", "The state of a search of a `Mesh`."),
     "MeshQueryAABBTiled": ("BvhQueryTiled", "The state of a block's search of a `Mesh`."),
 }

@@ -229,15 +229,20 @@ from treadle._shapes import MeshQuery as MeshQuery
 from treadle._shapes import MeshQueryPoint as MeshQueryPoint
 from treadle._shapes import MeshQueryRay as MeshQueryRay
 from treadle._shapes import tile as tile
+from treadle._shapes import tile_stack as tile_stack
 
 Float: TypeAlias = float
-"""In a generic annotation: float16, float32 or float64."""
+"""In a generic annotation: any float type."""
 Int: TypeAlias = int
 """In a generic annotation: any integer type."""
 Scalar: TypeAlias = Any
 """In a generic annotation: any scalar type."""
 handle: TypeAlias = int
 """The type of an id such as `HashGrid.id`: uint64."""
+Tile: TypeAlias = tile
+"""Another name for the annotation `tile`."""
+TileStack: TypeAlias = tile_stack
+"""Another name for the annotation `tile_stack`."""
 MeshQueryAABB: TypeAlias = MeshQuery
 """The state of a search of a `Mesh`."""
 MeshQueryAABBTiled: TypeAlias = BvhQueryTiled
@@ -1812,14 +1817,30 @@ def tile_dot(a: Any, b: Any) -> Any:
 def tile_empty(shape: Any, dtype: Any = float32, storage: str = "register") -> Any:
     """As `tile_zeros`, so that reading it gives the same bits on every run."""
 
-def tile_extract(a: Any, i: Any, *more: Any) -> Any:
+def tile_extract(
+    a: Any, i: Any, j: Any = None, k: Any = None, l: Any = None, m: Any = None, n: Any = None
+) -> Any:
     """`a[i, …]`, with an index for each axis, and then for the components if wanted."""
+
+def tile_fft(inout: Any) -> None:
+    """Replace each row of a tile of `vec2f` or `vec2d`, as complex numbers, with its discrete
+    Fourier transform. It is not scaled.
+    """
 
 def tile_from_thread(shape: Any, value: Any, thread_idx: Any, storage: str = "register") -> Any:
     """A tile in which each element is the `value` of one of the block's threads."""
 
 def tile_full(shape: Any, value: Any, dtype: Any = None, storage: str = "register") -> Any:
     """A tile in which each element is `value`. A scalar is converted to `dtype`."""
+
+def tile_ifft(inout: Any) -> None:
+    """The inverse of `tile_fft`, times the length of a row."""
+
+def tile_ldlt(A: Any, fill_mode: str = "lower") -> Any:
+    """The tiles `(ld, pivots, info)`, for which `P @ A @ transpose(P)` is `L @ D @ transpose(L)`.
+    It reads one triangle of the symmetric `A`. `D` has blocks of 1×1 and 2×2, and `ld` holds them
+    with the rest of `L`. `info[0]` is 0, or else the first zero pivot, counted from 1.
+    """
 
 def tile_load(
     a: Any,
@@ -1843,6 +1864,12 @@ def tile_lower_solve(L: Any, y: Any) -> Any:
 
 def tile_lower_solve_inplace(L: Any, y: Any) -> None:
     """As `tile_lower_solve`, into `y`."""
+
+def tile_lu(A: Any) -> Any:
+    """The tiles `(lu, pivots, info)`, for which `P @ A` is `L @ U`. `lu` holds `U`, and `L` without
+    its diagonal of ones. `P` swaps row `k` with row `pivots[k]`, for each `k` in turn. `info[0]` is
+    0, or else the position of the first zero on the diagonal of `U`, counted from 1.
+    """
 
 def tile_map(op: Any, a: Any, *args: Any) -> Any:
     """A tile of `op`'s results for each element. Arguments that are no tiles go to every call."""
@@ -1958,6 +1985,22 @@ def tile_sort(keys: Any, values: Any) -> None:
 
 def tile_squeeze(t: Any, axis: Any = None) -> Any:
     """A view without the axes of extent 1, or without those in `axis`."""
+
+def tile_stack_clear(s: Any) -> None:
+    """Empty a stack."""
+
+def tile_stack_count(s: Any) -> int:
+    """The number of items on a stack. Any one thread may ask."""
+
+def tile_stack_pop(s: Any) -> Any:
+    """`(value, slot)`: the block's first thread takes the top item, the second the next, and so on.
+    A thread for which none is left gets zeros and -1.
+    """
+
+def tile_stack_push(s: Any, value: Any, has_value: Any) -> int:
+    """Each thread that `has_value` pushes it, in thread order. The result is its slot, or -1 if it
+    had no value or the stack was full.
+    """
 
 def tile_store(
     a: Any, t: Any, offset: Any = None, bounds_check: Any = True, aligned: Any = False

@@ -218,10 +218,27 @@ class MeshQueryRay:
 class tile(Any, Generic[*_Parameters]):  # type: ignore[misc]
     """In a kernel, `tile(x, preserve_type=False)` is a tile of each thread's `x`, on its last axis.
 
-    As an annotation it is `tile[dtype, *shape]` or `tile(dtype=…, shape=…)`.
+    As an annotation it is `tile[dtype, *shape]` or `tile(dtype=…, shape=…)`, whose other
+    arguments have no effect.
     """
 
     @overload
     def __init__(self, x: Any, preserve_type: bool = False) -> None: ...
     @overload
-    def __init__(self, dtype: Any = ..., shape: Any = ..., storage: str = "register") -> None: ...
+    def __init__(
+        self,
+        dtype: Any = ...,
+        shape: Any = ...,
+        storage: str = "register",
+        layout: str = "rowmajor",
+        strides: Any = None,
+        owner: bool = True,
+    ) -> None: ...
+
+class tile_stack(Any, Generic[*_Parameters]):  # type: ignore[misc]
+    """In a kernel, `tile_stack(capacity, dtype)` is an empty stack that the block's threads share.
+
+    As an annotation it is `tile_stack[dtype, capacity]` or `tile_stack(dtype=…, capacity=…)`.
+    """
+
+    def __init__(self, capacity: Any = ..., dtype: Any = ...) -> None: ...

@@ -83,7 +83,7 @@ def test_math_has_the_precision_that_its_name_or_its_argument_gives():
         ("float a[2] = {1, 2, 3}; return 0;", "do not fit"),
         ("float a[1 << 20]; return 0;", "a local array may take"),
         ("float a[2], b[2]; float* p = a; p = b; return *p;", "keep to one array"),
-        ("return *(float*)bits;", "wp.array\\(ptr="),
+        ("return *bits;", "cast the address to a pointer"),
         ("break;", "must be in a loop"),
         ("x = 1;", "must return a value"),
         ("return x; } void g() {", "closes nothing"),

@@ -206,6 +206,8 @@ class _Survey(Taint):
             return _TOGETHER
         if name == blocks.REDUCED:
             return flags & ~(_PER_THREAD | _SUM | _EXTREMUM)
+        if name == blocks.DEALT:
+            return flags | _THREADS
         self.adapts = True
         if name == blocks.OWN:
             return flags & ~_PER_THREAD | _SHARE

@@ -14,14 +14,15 @@ class BlockUse:
     Attributes:
         matters: Whether the kernel has tiles or calls `block_dim()`.
         runs_alone: Whether it compiles for a block of one thread.
-        exchanges: Whether threads pass values to each other by `tile`, `untile` or a scatter.
+        exchanges: Whether threads pass values to each other by tiles or stacks.
     """
 
     def __init__(self, probe: Function | None, matters: bool, runs_alone: bool = True) -> None:
         self._probe, self.matters, self.runs_alone = probe, matters, runs_alone
         functions = probe.reachable() if probe and matters else []
         names = {x.attr for f in functions for x in f.body.walk() if x.op is ops.DEVICE}
-        self.exchanges = not probe or bool(names & {blocks.GATHERED, blocks.SCATTERED, blocks.OWN})
+        exchanges = {blocks.GATHERED, blocks.SCATTERED, blocks.OWN, blocks.DEALT}
+        self.exchanges = not probe or bool(names & exchanges)
         self._reduces_threads = {blocks.GATHERED, blocks.REDUCED} <= names
         self._has_only_size = names == {blocks.SIZE}
         self._dependences: dict[int, Dependence] = {}

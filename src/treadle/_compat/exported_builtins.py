@@ -51,6 +51,11 @@ def _exported(symbol: str) -> Callable[..., None]:
 
 
 class NativeLibrary:
+    @staticmethod
+    def wp_is_mathdx_enabled() -> bool:
+        """Programs ask this to choose between NVIDIA's libraries and the plain tile operations."""
+        return False
+
     def __getattr__(self, symbol: str) -> Callable[..., None]:
         if not symbol.startswith(_PREFIX):
             raise AttributeError(f"`{symbol}` is private to Warp's native library")

@@ -26,7 +26,7 @@ _MISSING = {
     "what Warp has removed (see `where`)": "select",
     "Warp's hidden builtins": "dense_* address array_store index indexref load store view",
     "the names that only Warp's stubs have (see `types`)": (
-        "Array Matrix Quaternion Tile TileStack Transformation Vector"
+        "Array Matrix Quaternion Transformation Vector"
     ),
 }
 _MISSING_GEOMETRY = {

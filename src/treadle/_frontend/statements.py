@@ -9,6 +9,7 @@ from treadle._frontend import hints, operators
 from treadle._frontend.addresses import has_address, new_cell
 from treadle._frontend.atomics import update
 from treadle._frontend.by_reference import Referent, changed_names
+from treadle._frontend.calls import BINARY_NAMES
 from treadle._frontend.expressions import SYMBOLS
 from treadle._frontend.frame import LEFT, RESULT, RETURNED, STOPPED, Unusable
 from treadle._frontend.function import Function
@@ -19,6 +20,7 @@ from treadle._frontend.python_floats import as_variables
 from treadle._frontend.references import Reference, Variable, read
 from treadle._frontend.source import dotted_name, text_of, walk
 from treadle._frontend.statics import is_static_call, names_in
+from treadle._frontend.tile_structs import update_fields
 from treadle._frontend.tile_variables import Changes, TileVariables
 from treadle._frontend.values import (
     Defaulted,
@@ -219,8 +221,11 @@ class Statements(TileVariables):
         elif not isinstance(value, Typed) or value.type is not place.type:
             value = coerce(value, place.type, f"a value for `{ast.unparse(node)}`")
         place.write(value)
-        if any(is_tile(self.variables[name]) for name in self._holder(node)):
+        if self._is_in_tile(node):
             self.team().wait()  # So that the block's other threads see the element.
+
+    def _is_in_tile(self, node: ast.expr) -> bool:
+        return any(is_tile(self.variables[name]) for name in self._holder(node))
 
     def visit_AugAssign(self, node: ast.AugAssign) -> None:
         symbol, target = SYMBOLS[type(node.op)], node.target
@@ -231,6 +236,13 @@ class Statements(TileVariables):
         place = self.at(target, self._target)
         if isinstance(place.type, TileType):
             self.library("tile_update", symbol, place.read(), self.evaluate(node.value))
+            return
+        if symbol in ("+", "-") and is_struct_type(place.type) and self._is_in_tile(target):
+            amount = self.evaluate(node.value)
+            if own := self.overloaded(BINARY_NAMES[symbol], read(place), amount):
+                return self._write(place, target, own)
+            amount = coerce(amount, place.type, f"the right side of `{symbol}=`")
+            update_fields(self.builder, symbol, place, amount)
             return
         if symbol not in _ATOMIC or not place.cells() or is_struct_type(place.type):
             return self._write(place, target, self.operate(symbol, read(place), node.value))

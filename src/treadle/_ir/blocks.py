@@ -25,6 +25,9 @@ TOGETHER = "together"
 # that each thread adds to a tile, that each takes from its own element, and that a reduction gives
 GATHERED, SCATTERED, OWN, REDUCED = "gathered", "scattered", "own", "reduced"
 
+# *same = device(*values), for a stack's slots and count, which depend on the number of threads
+DEALT = "dealt"
+
 # The name of an `opaque` of no array, which heads the body of a loop over a block's threads.
 NEXT_THREAD = "the next thread"
 

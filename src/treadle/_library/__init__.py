@@ -242,6 +242,8 @@ from treadle._library.spatial import (
 )
 from treadle._library.textures import texture_sample
 from treadle._library.tiles.elementwise import tile_astype, tile_axpy, tile_diag_add, tile_map
+from treadle._library.tiles.fourier import tile_fft, tile_ifft
+from treadle._library.tiles.ldlt import tile_ldlt
 from treadle._library.tiles.linear_algebra import (
     tile_cholesky,
     tile_cholesky_inplace,
@@ -253,6 +255,7 @@ from treadle._library.tiles.linear_algebra import (
     tile_upper_solve,
     tile_upper_solve_inplace,
 )
+from treadle._library.tiles.lu import tile_lu
 from treadle._library.tiles.making import (
     block_dim,
     tile,
@@ -267,6 +270,7 @@ from treadle._library.tiles.making import (
     tile_zeros,
     untile,
 )
+from treadle._library.tiles.making import tile as Tile
 from treadle._library.tiles.memory import (
     tile_atomic_add,
     tile_atomic_add_indexed,
@@ -290,6 +294,14 @@ from treadle._library.tiles.reductions import (
     tile_scan_min_inclusive,
     tile_sort,
     tile_sum,
+)
+from treadle._library.tiles.stacks import (
+    TileStack,
+    tile_stack,
+    tile_stack_clear,
+    tile_stack_count,
+    tile_stack_pop,
+    tile_stack_push,
 )
 from treadle._library.tiles.views import (
     tile_assign,
@@ -405,6 +417,8 @@ __all__ = [
     "mesh_query_sphere",
     "BvhQueryTiled",
     "MeshQueryAABBTiled",
+    "Tile",
+    "TileStack",
     "bvh_query_aabb_tiled",
     "bvh_query_next_tiled",
     "bvh_query_ray_tiled",
@@ -610,12 +624,16 @@ __all__ = [
     "tile_dot",
     "tile_empty",
     "tile_extract",
+    "tile_fft",
     "tile_from_thread",
     "tile_full",
+    "tile_ifft",
+    "tile_ldlt",
     "tile_load",
     "tile_load_indexed",
     "tile_lower_solve",
     "tile_lower_solve_inplace",
+    "tile_lu",
     "tile_map",
     "tile_matmul",
     "tile_max",
@@ -634,6 +652,11 @@ __all__ = [
     "tile_slice_indexed",
     "tile_sort",
     "tile_squeeze",
+    "tile_stack",
+    "tile_stack_clear",
+    "tile_stack_count",
+    "tile_stack_pop",
+    "tile_stack_push",
     "tile_store",
     "tile_store_indexed",
     "tile_sum",
