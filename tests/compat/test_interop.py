@@ -67,11 +67,16 @@ def test_from_ptr_shares_memory_within_its_length():
 
 
 class Tensor:
+    is_cpu = False  # Its memory can be reached only through DLPack.
+
     def __init__(self, data, requires_grad=False):
         self.data, self.shape, self.requires_grad, self.grad = data, data.shape, requires_grad, None
 
     def detach(self):
         return Tensor(self.data)
+
+    def is_neg(self):
+        return False
 
     def reshape(self, shape):
         return Tensor(self.data.reshape(shape))

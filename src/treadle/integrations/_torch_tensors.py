@@ -1,13 +1,17 @@
 """Arrays, types, devices and streams to and from PyTorch."""
 
+import functools
 from typing import Any
 
-from treadle._arrays import array, from_dlpack
+import numpy as np
+
+from treadle._arrays import array, from_dlpack, layout
 from treadle._arrays.constructor import AnyArray
 from treadle._arrays.contents import check_array
+from treadle._arrays.memory import at_address
 from treadle._devices.devices import Device, DeviceLike, get_device
 from treadle._devices.streams import Stream, get_stream
-from treadle._types import SCALAR_TYPES, scalar_from_numpy
+from treadle._types import SCALAR_TYPES, concrete_type, scalar_from_numpy
 from treadle.integrations._checks import check_class, numpy_name
 
 
@@ -66,6 +70,37 @@ def stream_to_torch(stream_or_device: Stream | DeviceLike = None) -> Any:
     return theirs
 
 
+@functools.lru_cache(maxsize=1024)
+def _plain_element(torch_dtype: Any, shape: tuple[int, ...], dtype: type | None) -> Any:
+    """The type of the elements, or None unless the numbers and the axes fit it as they are."""
+    try:
+        scalar = dtype_from_torch(torch_dtype)
+        element = concrete_type(dtype or scalar)
+    except TypeError:
+        return None
+    outer = layout.outer_shape(shape, element)
+    fits = outer and len(outer) <= layout.MAX_AXES and element._numpy_ == scalar._numpy_
+    return element if fits else None
+
+
+def _on_dense_host_memory(t: Any, dtype: Any) -> AnyArray | None:
+    """The usual case, without DLPack. Libraries convert dozens of tensors for each short launch."""
+    if not t.is_cpu or not (dtype is None or isinstance(dtype, type)):
+        return None
+    try:
+        shape, address = tuple(t.shape), t.data_ptr()
+    except RuntimeError:  # It has no single block of memory, as a sparse tensor has not.
+        return None
+    element = _plain_element(t.dtype, shape, dtype)
+    if element is None or not t.is_contiguous():
+        return None
+    if 0 in shape:
+        return array._over(np.empty(shape, element._numpy_), element)
+    if not address or address % element._numpy_.alignment:
+        return None
+    return array._over(at_address(address, shape, element._numpy_, None, None, owner=t), element)
+
+
 def from_torch(
     t: Any,
     dtype: Any = None,
@@ -80,7 +115,14 @@ def from_torch(
     shares `t.grad`, which is made if need be. `return_ctype` has no effect.
     """
     check_class("t", t, "torch", "Tensor")
-    made = from_dlpack(t.detach(), dtype)
+    if t.is_neg():
+        raise ValueError(
+            "`t` is a negated view, whose memory has the other sign; use resolve_neg()"
+        )
+    detached = t.detach()  # It keeps the memory, even if `t.data` is replaced.
+    made = _on_dense_host_memory(detached, dtype)
+    if made is None:
+        made = from_dlpack(detached, dtype)
     if grad is not None:
         made.grad = grad if isinstance(grad, array) else from_torch(grad, made.dtype, False)
     elif t.requires_grad if requires_grad is None else requires_grad:
