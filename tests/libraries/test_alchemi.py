@@ -140,16 +140,16 @@ def test_coulomb_sums_give_madelungs_constant_and_the_slopes_of_the_energy(name,
 )
 def test_coulomb_sums_have_gradients_by_positions_charges_and_cell(name, method):
     binding = bound(name)
-    gradient = binding.compiled(binding.gradient(total_energy(binding, method), 3))
+    # No `jit`: XLA takes minutes over the library's own derivative of particle-mesh Ewald.
+    gradient = binding.gradient(total_energy(binding, method), 3)
     x, q, cell = map(binding.numpy, gradient(*binding.operands(SHAKEN)))
     for by, found in {"positions": x, "charges": q, "cell": cell[0]}.items():
         assert_near(slopes_of(found), coulomb_slopes(by), ERRORS[method])
 
 
 @pytest.mark.long
-@pytest.mark.parametrize(
-    ("name", "method"), [("jax", "ewald"), ("torch", "ewald"), ("torch", "pme")]
-)
+@pytest.mark.parametrize("name", ["jax", "torch"])
+@pytest.mark.parametrize("method", ["ewald", "pme"])
 def test_coulomb_forces_have_a_gradient_too(name, method):
     binding = bound(name)
     x, *rest = binding.operands(SHAKEN)
@@ -159,10 +159,9 @@ def test_coulomb_forces_have_a_gradient_too(name, method):
     def loss(x, *rest):
         return (gradient(x, *rest)[0] * weights).sum()
 
-    (second,) = binding.compiled(binding.gradient(loss))(x, *rest)
-    value = binding.compiled(loss)
+    (second,) = binding.gradient(loss)(x, *rest)
     expected = slopes_by_differences(
-        lambda x: float(value(binding.tensor(x), *rest)), SHAKEN.positions
+        lambda x: float(loss(binding.tensor(x), *rest)), SHAKEN.positions
     )
     assert_near(slopes_of(binding.numpy(second)), expected, 1e-5)
 
