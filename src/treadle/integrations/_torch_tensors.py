@@ -1,6 +1,7 @@
 """Arrays, types, devices and streams to and from PyTorch."""
 
 import functools
+import importlib
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,11 @@ from treadle._devices.devices import Device, DeviceLike, get_device
 from treadle._devices.streams import Stream, get_stream
 from treadle._types import SCALAR_TYPES, concrete_type, scalar_from_numpy
 from treadle.integrations._checks import check_class, numpy_name
+
+
+def _torch() -> Any:
+    """Untyped, so that type checks are the same whether or not PyTorch is installed."""
+    return importlib.import_module("torch")
 
 
 def dtype_from_torch(torch_dtype: Any) -> Any:
@@ -32,9 +38,7 @@ def _torch_name(warp_dtype: Any) -> str:
 
 def dtype_to_torch(warp_dtype: Any) -> Any:
     """The PyTorch dtype for a scalar type. It is signed for uint16, uint32 and uint64."""
-    import torch
-
-    return getattr(torch, _torch_name(warp_dtype))
+    return getattr(_torch(), _torch_name(warp_dtype))
 
 
 def device_from_torch(torch_device: Any) -> Device:
@@ -52,8 +56,7 @@ def device_to_torch(warp_device: DeviceLike) -> str:
 
 def stream_from_torch(stream_or_device: Any = None) -> Stream:
     """A PyTorch stream, or the current one of a PyTorch device, as a `Stream`."""
-    import torch
-
+    torch = _torch()
     given = stream_or_device
     theirs = given if isinstance(given, torch.cuda.Stream) else torch.cuda.current_stream(given)
     return Stream(device_from_torch(theirs.device), cuda_stream=theirs.cuda_stream)
@@ -61,8 +64,7 @@ def stream_from_torch(stream_or_device: Any = None) -> Stream:
 
 def stream_to_torch(stream_or_device: Stream | DeviceLike = None) -> Any:
     """A `Stream`, or a GPU's current one, as a PyTorch stream."""
-    import torch
-
+    torch = _torch()
     given = stream_or_device
     ours = given if isinstance(given, Stream) else get_stream(given)
     theirs = torch.cuda.ExternalStream(ours.cuda_stream, device=device_to_torch(ours.device))
@@ -137,8 +139,7 @@ def from_torch(
 
 def to_torch(a: array, requires_grad: bool | None = None) -> Any:
     """A tensor on the array's memory, with components as last axes and by default its gradient."""
-    import torch
-
+    torch = _torch()
     check_array("a", a)
     data = a.numpy() if a.device.is_cpu else a._memory
     if not data.flags.writeable or min(data.strides) < 0:
