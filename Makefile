@@ -2,6 +2,7 @@
 PYTHON ?= python3
 VENV ?= .venv
 ARGS ?=
+MARKS ?= not long
 
 MAKEFLAGS += --no-print-directory
 
@@ -10,9 +11,10 @@ BUILD := $(VENV)/build
 CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
-.PHONY: test test-geometry test-standin test-gpu test-versions test-gt4py test-mujoco fuzz fuzz-host fuzz-schedules \
-	lint demo \
-	bench bench-gpu test-docs test-programs test-sweep test-memory test-sanitizers test-aarch64 \
+.PHONY: test test-geometry test-standin test-gpu test-versions test-gt4py test-mujoco \
+	test-libraries test-long fuzz fuzz-host fuzz-schedules lint demo \
+	bench bench-libraries bench-examples \
+	bench-gpu test-docs test-programs test-sweep test-memory test-sanitizers test-aarch64 \
 	native native-offline standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
@@ -23,7 +25,7 @@ GEOMETRY := tests/geometry \
 	$(patsubst %,tests/gpu/test_%.py,meshes surfaces_and_boxes textures volumes)
 
 test: lint native standin
-	$(BIN)/python -m pytest -n auto $(addprefix --ignore=,$(PROGRAMS) $(GEOMETRY)) $(ARGS)
+	$(BIN)/python -m pytest -n auto $(addprefix --ignore=,$(PROGRAMS) $(GEOMETRY) tests/gpu) $(ARGS)
 
 test-geometry: $(VENV)/.extra-dev native standin
 	$(BIN)/python -m pytest -n auto $(GEOMETRY) $(ARGS)
@@ -72,6 +74,7 @@ ON_GPU := $(addprefix tests/,frontend llvm library determinism autodiff \
 	fields/test_kernels.py runtime/test_tape.py)
 
 test-standin: $(VENV)/.extra-dev native standin
+	$(BIN)/python -m pytest -n auto tests/gpu $(addprefix --ignore=,$(GEOMETRY)) $(ARGS)
 	TREADLE_TEST_DEVICE=cuda $(BIN)/python -m pytest -n auto $(ON_GPU) $(ARGS)
 
 test-memory: $(VENV)/.extra-dev native
@@ -144,7 +147,8 @@ native-offline:
 	@$(CMAKE) --build build/offline --target in_tree --parallel $$(getconf _NPROCESSORS_ONLN)
 
 clean:
-	rm -rf $(BUILD) $(ARM) $(VENV)-jax-* $(VENV)-gt4py $(VENV)-mujoco build dist src/treadle/_native.*.so
+	rm -rf $(BUILD) $(ARM) $(VENV)-jax-* $(addprefix $(VENV)-,gt4py mujoco libraries) \
+		build dist src/treadle/_native.*.so
 
 $(BUILD)/CMakeCache.txt: | $(VENV)/.tools
 	$(CMAKE) -S . -B $(BUILD) -DCMAKE_BUILD_TYPE=Release -DCMAKE_RULE_MESSAGES=OFF \
@@ -166,7 +170,19 @@ test-gt4py: $(VENV)-gt4py/.peer native
 	$(<D)/bin/python -m pytest -q tests/fields/test_against_gt4py.py $(ARGS)
 
 test-mujoco: $(VENV)-mujoco/.peer native
-	$(<D)/bin/python -m pytest -q tests/physics_engine $(ARGS)
+	$(<D)/bin/python -m pytest -q -m "$(MARKS)" tests/physics_engine $(ARGS)
+
+test-libraries: $(VENV)-libraries/.peer native
+	$(<D)/bin/python -m pytest -q -m "$(MARKS)" tests/libraries $(ARGS)
+
+test-long: test-sweep
+	$(MAKE) test-mujoco test-libraries MARKS=long
+
+bench-libraries: $(VENV)-libraries/.peer native
+	$(<D)/bin/python -m benchmarks.libraries $(ARGS)
+
+bench-examples: $(VENV)-libraries/.peer native
+	$(<D)/bin/python -m benchmarks.warp_examples $(ARGS)
 
 $(VENV)-%/.peer: pyproject.toml | $(VENV)/.tools
 	test -x $(@D)/bin/python || $(BIN)/python -m venv $(@D)

@@ -28,8 +28,9 @@ QUICK = ["--small", "--rounds", "1", "--seconds", "0"]
 ONCE = Method(rounds=1, turn_seconds=0, small=True)
 
 
-# The humanoids need MuJoCo Warp, and are checked by `make test-mujoco`.
-ELSEWHERE = {*[x.name for x in (*SECTIONS["physics"], *SECTIONS["first-step"])], *SLOW_TO_COMPILE}
+# These need other libraries, and are checked beside those.
+OF_LIBRARIES = "physics", "first-step", "libraries", "alchemi", "alchemi-first-step"
+ELSEWHERE = {*[x.name for section in OF_LIBRARIES for x in SECTIONS[section]], *SLOW_TO_COMPILE}
 
 
 @pytest.mark.parametrize("name", [name for name in WORKLOADS if name not in ELSEWHERE])

@@ -9,6 +9,7 @@ The twins for JAX and Taichi are in `benchmarks.peers`.
 """
 
 from benchmarks.workloads import (
+    alchemi,
     compaction,
     compile_time,
     dot,
@@ -84,6 +85,8 @@ SECTIONS = {
     "recording": recording.WORKLOADS,
     "fields": fields.WORKLOADS,
     "compiler": compile_time.WORKLOADS,
+    "alchemi-first-step": alchemi.FIRST_STEPS,
+    "alchemi": alchemi.WORKLOADS,  # Last, since the library turns on JAX's 64-bit types.
 }
 KERNEL_SECTIONS = ("compute", "scatter")
 # One of each kind of kernel: those two sections, with only one of the histograms.

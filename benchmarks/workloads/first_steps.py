@@ -17,10 +17,11 @@ from benchmarks.workloads import humanoids
 @dataclass(frozen=True, kw_only=True)
 class FirstStep(Workload):
     way: str
+    script: str = "benchmarks.first_step"
 
     def prepare(self, size: int) -> Trial:
         cold, warm = [], []
-        command = "-m", "benchmarks.first_step", self.way, str(size)
+        command = "-m", self.script, self.way, str(size)
         # Installed packages come with bytecode. The warm-up writes it for a checkout.
         environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
 

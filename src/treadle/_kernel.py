@@ -39,6 +39,7 @@ from treadle._stacks import on_large_stack
 from treadle._types import canonical_type, float32, float64, is_generic, leaves, type_name
 
 if typing.TYPE_CHECKING:
+    from treadle._compat.declarations import Declaration
     from treadle._compat.modules import Module
 
 _USUAL_BLOCK, _LARGEST_BLOCK = 256, 1024
@@ -118,6 +119,14 @@ class Kernel:
         from treadle._compat.modules import get_module
 
         return get_module(self._module)
+
+    @property
+    def adj(self) -> "Declaration":
+        """As in Warp, its `args` have the `label` and the `type` of each parameter."""
+        # The type of an array parameter is itself an array, and arrays lie above kernels.
+        from treadle._compat.declarations import declaration_of
+
+        return declaration_of(self._parameters)
 
     def __repr__(self) -> str:
         return f"<treadle kernel {self.key}>"

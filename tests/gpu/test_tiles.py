@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from tiles import test_operations
 from tiles.block_kernels import CASES, SIZE, launched, relaxation, rows, softmax, taped
+from tiles.test_first_thread import in_blocks, summing, with_square
 from tiles.test_operations import Launcher, blank
 
 import treadle as wp
@@ -24,6 +25,11 @@ def fill(out: wp.array[float]):
 def test_a_block_shares_its_tiles():
     ptx = fill.ptx(block_dim=32)
     assert ".shared" in ptx and ("bar.sync" in ptx or "barrier" in ptx)
+
+
+def test_the_first_thread_may_write_one_element_alone():
+    kernel = summing(with_square)
+    np.testing.assert_array_equal(in_blocks(kernel, "cuda:0"), in_blocks(kernel))
 
 
 def test_blocks_must_be_whole():

@@ -3,12 +3,14 @@
 import re
 
 import numpy as np
+import pytest
 
 from docs import examples
 from docs.pages import ROOT, Page
 from support.examples import run_quick, share_in_colour
 
 
+@pytest.mark.long
 def test_the_dog_learns_a_gait_that_runs_on_the_c_engine_and_is_drawn(tmp_path):
     output, picture = run_quick("dog", tmp_path)
     first, *_, last = map(float, re.findall(r"speed (\S+) m/s", output))
@@ -22,5 +24,6 @@ def test_the_dog_learns_a_gait_that_runs_on_the_c_engine_and_is_drawn(tmp_path):
     assert share_in_colour(picture) > 0.01
 
 
+@pytest.mark.long
 def test_the_manual_s_page_runs(tmp_path):
     assert not examples.faults(Page(ROOT / "docs/mjx.md"), tmp_path)

@@ -49,8 +49,11 @@ def humanoids():
 
 
 # With two humanoids, the solver takes them as islands.
+OTHERS = "constraints.xml", "pendula.xml", "humanoid/02_humanoids.xml"
+
+
 @pytest.mark.parametrize(
-    "name", [HUMANOID, "constraints.xml", "pendula.xml", "humanoid/02_humanoids.xml"]
+    "name", [HUMANOID, *[pytest.param(x, marks=pytest.mark.long) for x in OTHERS]]
 )
 def test_a_model_follows_the_c_engine(name):
     model = load(name)

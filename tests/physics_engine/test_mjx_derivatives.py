@@ -212,7 +212,7 @@ def humanoid_that_is(situation):
     return model, data
 
 
-@pytest.mark.parametrize("jacobian", [jax.jacfwd, jax.jacrev])
+@pytest.mark.parametrize("jacobian", [pytest.param(jax.jacfwd, marks=pytest.mark.long), jax.jacrev])
 @pytest.mark.parametrize(
     ("situation", "has_limits", "has_contacts"),
     [
@@ -244,10 +244,12 @@ def moving_workshop(**options):
     return model, data
 
 
+@pytest.mark.long
 def test_jacobians_at_rest():
     check_transition(*workshop(), jax.jacrev)
 
 
+@pytest.mark.long
 def test_jacobians_with_other_options():
     options = {
         "cone": mujoco.mjtCone.mjCONE_ELLIPTIC,
@@ -319,11 +321,13 @@ def slopes_of(scene):
 
 
 @pytest.mark.parametrize(("scene", "name"), [(x, name) for x in INPUTS for name in INPUTS[x]])
+@pytest.mark.long
 def test_the_gradient_by_a_field(scene, name):
     model, data, weights, slopes = slopes_of(scene)
     assert_within_a_hundredth(slopes[name], slopes_on_the_c_engine(model, data, name, weights))
 
 
+@pytest.mark.long
 class TestRollouts:
     STEPS = 5
     model, data = moving_workshop()
@@ -405,6 +409,7 @@ class TestRollouts:
         assert_within_a_hundredth(slopes, self.expected().sum(axis=1))
 
 
+@pytest.mark.long
 def test_the_values_are_those_of_mjx():
     model, data = for_mjx(*moving_workshop())
     ours, theirs = (jax.tree.leaves(jax.jit(f)(model, data)) for f in (step, mjx.step))

@@ -17,7 +17,12 @@ def positions_after(worlds, steps):
     return data.qpos.numpy()
 
 
-@pytest.mark.parametrize("name", [HUMANOID, "constraints.xml", "pendula.xml", "primitives.xml"])
+OTHERS = "constraints.xml", "pendula.xml", "primitives.xml"
+
+
+@pytest.mark.parametrize(
+    "name", [HUMANOID, *[pytest.param(x, marks=pytest.mark.long) for x in OTHERS]]
+)
 def test_a_model_agrees_with_the_c_engine(name):
     # Once those shapes tilt, MuJoCo Warp leaves the C engine by 3e-3, on Warp just as on Treadle.
     worlds = Worlds(name, WORLDS, jitter=0.0 if name == "primitives.xml" else 0.1)

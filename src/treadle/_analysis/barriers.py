@@ -75,6 +75,7 @@ class BlockSteps:
         self.around_barriers: set[Instr] = set()
         self._find_barriers(kernel.body)
         instrs = list(kernel.body.walk())
+        self.last_handovers = _last_handovers(instrs)
         self._loop_of = {x: i for i in instrs if i.op is ops.LOOP for x in i.regions[0].params}
         self.varying: set[Value] = set()
         self._per_thread: set[Instr] = set()
@@ -254,5 +255,23 @@ class BlockSteps:
         return self._costs[value]
 
 
-def _is_barrier(instr: Instr) -> bool:
+def _last_handovers(instrs: Iterable[Instr]) -> set[Instr]:
+    """Those that no other kind of barrier can follow. `instrs` are all of a kernel's, in order."""
+    last: set[Instr] = set()
+    repeated: set[Instr] = set()
+    for instr in instrs:
+        if _needs_all(instr):
+            last.clear()
+        elif blocks.is_device(instr, blocks.HANDOVER):
+            last.add(instr)
+        elif instr.op is ops.LOOP and any(map(_needs_all, instr.regions[0].walk())):
+            repeated.update(instr.regions[0].walk())
+    return last - repeated
+
+
+def _needs_all(instr: Instr) -> bool:
     return blocks.is_device(instr, blocks.BARRIER, blocks.MEETING)
+
+
+def _is_barrier(instr: Instr) -> bool:
+    return blocks.is_device(instr, blocks.BARRIER, blocks.MEETING, blocks.HANDOVER)

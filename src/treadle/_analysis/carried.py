@@ -22,7 +22,11 @@ _EXTREMA = op.MIN, op.MAX, op.AND, op.OR
 def changes_to(loop: Instr, param: Value) -> Change:
     """All that may happen, on any path through the body."""
     (body,) = loop.regions
-    known, pending = {param: Change.KEPT}, [last := body.yields[body.params.index(param)]]
+    return _change_in(body.yields[body.params.index(param)], {param: Change.KEPT})
+
+
+def _change_in(last: Value, known: dict[Value, Change]) -> Change:
+    pending = [last]
     while pending:
         value = pending.pop()
         if value not in known:
@@ -44,7 +48,7 @@ def _parts(value: Value) -> Sequence[Value]:
     if source.op is ops.LOOP:
         return [args[k + 2]]
     through = {ops.SELECT: args[1:], op.ADD: args, op.SUB: args[:1], op.FMA: args[2:]}
-    return args if source.op in _EXTREMA else through.get(source.op, ())
+    return args if source.op in (*_EXTREMA, ops.CALL) else through.get(source.op, ())
 
 
 def _is_read_at(test: Value, position: Value) -> bool:
@@ -70,6 +74,10 @@ def _change(value: Value, parts: Sequence[Change]) -> Change:
         changes = changes_to(source, body.params[k]) & ~Change.KEPT
         is_cursor = changes is Change.ADDED and _is_read_at(body.yields[0], body.yields[k])
         return parts[0] | (Change.SOUGHT if is_cursor else changes)
+    if source.op is ops.CALL and any(Change.KEPT in part for part in parts):
+        callee = source.attr.body
+        given = dict(zip(callee.params, parts, strict=True))
+        return _change_in(callee.yields[source.results.index(value)], given)
     for part in parts:
         if Change.KEPT in part:
             return part | (Change.EXTREMUM if source.op in _EXTREMA else Change.ADDED)

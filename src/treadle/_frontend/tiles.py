@@ -160,6 +160,18 @@ class Team:
                 yield self.unravel(self.plus(rank, turn, self.size), shape)
 
     @contextlib.contextmanager
+    def each_moved(self, *shape: int) -> Iterator[list[Value]]:
+        """As `each`, for a move between a tile and an array."""
+        if self.size == 1 or math.prod(shape) > 1:
+            with self.each(*shape) as at:
+                yield at
+            return
+        self.builder.emit(ops.DEVICE, (), (), blocks.HANDOVER)
+        with self.builder.only_if(self.less(self.rank(), 1)):
+            yield [ZERO] * len(shape)
+        self.builder.emit(ops.DEVICE, (), (), blocks.HANDOVER)
+
+    @contextlib.contextmanager
     def each_thread(self) -> Iterator[Value]:
         """Gives each thread its rank, and has the team wait before and after."""
         if self.size > 1:

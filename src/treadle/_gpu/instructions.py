@@ -18,6 +18,7 @@ _INTRINSICS = {
     "block_count": ("read.ptx.sreg.nctaid.x", "i32", ()),
     "active_lanes": ("activemask", "i32", ()),
     "barrier": ("barrier.cta.sync.all", "void", ("i32 0",)),
+    "handover": ("barrier.cta.sync.all", "void", ("i32 0",)),
     "meeting": ("barrier.cta.sync.all", "void", ("i32 0",)),
     "gather_warp": ("bar.warp.sync", "void", (_EVERY_LANE,)),
     "ballot": ("vote.ballot.sync", "i32", (_EVERY_LANE, "i1 {0}")),

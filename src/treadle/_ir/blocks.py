@@ -12,6 +12,10 @@ BARRIER = "barrier"
 # device(): a barrier ahead of work that is divided among the threads, so none may be missing
 MEETING = "meeting"
 
+# device(): a meeting on each side of a move of one element to or from an array. That is the first
+# thread's work, so it may come alone if the others have no barrier left to wait at.
+HANDOVER = "handover"
+
 # A *probe* is a kernel that is compiled only to learn how it uses its block. Its tiles are those of
 # a block of one thread, and it has these operations in place of the ones above.
 

@@ -48,7 +48,7 @@ class AdaptedKernel:
         block_dim: int | None,
     ) -> None:
         self._block_dim = block_dim
-        self._kernel, self._signature = kernel, signature
+        self.kernel, self._signature = kernel, signature
         self._launch_dims, self._has_side_effect = launch_dims, has_side_effect
         self._output_dims = output_dims
         self._wrapper_for = functools.lru_cache(maxsize=256)(self._make_wrapper)
@@ -64,7 +64,7 @@ class AdaptedKernel:
         vmap_method: str | None = None,
         **kwargs: Any,
     ) -> list[Any]:
-        signature, kernel = self._signature, self._kernel
+        signature, kernel = self._signature, self.kernel
         arguments = signature.arrange(args, kwargs)
         if kernel.is_generic:
             kernel = kernel._specialised(_types_for(signature, arguments))

@@ -60,7 +60,7 @@ class JaxKernel:
         block_dim: int | None,
     ) -> None:
         self._block_dim = block_dim
-        self._kernel = kernel
+        self.kernel = kernel
         self._signature = signature
         self._launch_dims = launch_dims
         self._output_dims = output_dims
@@ -120,7 +120,8 @@ class JaxKernel:
         operands = [operand for operand in (*operands, *more) if operand is not None]
         if in_table:
             operands.append(resources.clock_for(in_table, values, operands))
-        results = primitive.bind(launch, operands)
+        pairs = zip(launch.results, primitive.bind(launch, operands), strict=True)
+        results = [result for index, result in pairs if signature.roles[index] is not Role.INPUT]
         return labels.attached(results) if labels else results
 
     @on_large_stack
@@ -135,7 +136,7 @@ class JaxKernel:
         rules: int,  # Only a key: a new `func_grad` may give the kernel a new program.
     ) -> tuple[JaxLaunch, Labels | None, Program | None]:
         """The last is the kernel's program, if the launch looks in the handle table."""
-        inspected = kernel_to_inspect(self._kernel, self._block_dim)
+        inspected = kernel_to_inspect(self.kernel, self._block_dim)
         signature, program = self._signature, inspected._program(settings)
         roles = list(signature.roles)
         for index, shape in enumerate(operand_shapes):
@@ -146,6 +147,9 @@ class JaxKernel:
                 )
             if shape is None:
                 roles[index] = Role.ABSENT
+            elif 0 in shape and index in program.written:
+                # A placeholder for a result that is switched off. It has no element to change.
+                roles[index] = Role.IN_OUT
         signature.check_writes(program.written, roles)
         if not footprint(program).follows_addresses:
             signature.check_outputs(program.used - program.written)
@@ -160,7 +164,7 @@ class JaxKernel:
         labels = labels_of(signature, operand_shapes, domains, launch_dims, stated, len(extents))
         placement = labels.placement if labels else None
         kernel, extents = kernel_for_jax(
-            self._kernel, extents or (1,), self._block_dim, placement, settings
+            self.kernel, extents or (1,), self._block_dim, placement, settings
         )
         program = kernel._program(settings)
         launch = JaxLaunch(

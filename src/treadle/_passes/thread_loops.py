@@ -107,8 +107,11 @@ class _Splitter(Rewriter):
     def _once(self, instr: Instr, mask: _Mask) -> None:
         builder = self.builder
         builder.span = instr.span
-        if blocks.is_device(instr, blocks.MEETING):
+        if blocks.is_device(instr, blocks.MEETING, blocks.HANDOVER):
             is_whole = builder.apply(op.EQ, mask.threads, Const(I32, self.size))
+            if instr in self.plan.last_handovers:
+                first = _Thread(self, ZERO).run(Stretch(), mask.tests, lambda _: TRUE)
+                is_whole = builder.apply(op.OR, is_whole, builder.apply(op.EQ, mask.threads, first))
             failure = Failure("RuntimeError", _MISSING.format(size=self.size))
             builder.check(is_whole, failure, mask.threads)
         elif instr.op is not ops.DEVICE and not is_shared(instr):

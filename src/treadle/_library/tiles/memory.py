@@ -61,7 +61,7 @@ def _cells(
             raise CompileError(
                 f"`indices` must hold {tile.shape[axis]} int32, not be {indices.type}"
             )
-    with tile.team.each(*tile.shape) as at:
+    with tile.team.each_moved(*tile.shape) as at:
         steps = [indices[x].value if through and k == axis else x for k, x in enumerate(at)]
         positions = list(map(tile.team.plus, offsets, steps))
         unsigned = [
