@@ -111,6 +111,17 @@ def _kernels(key_type: Any, value_size: int, widest: int) -> _Kernels:
                 place -= 1
             keys[place], values[place] = key, value
 
+    @func
+    def before_padding(keys: Any, begin: int, count: int, which: Any) -> int:
+        """A last run of the highest key is in place. Buffers that are partly full end with one."""
+        last, used = field(keys[begin + count - 1], *which), count
+        while used > 0 and field(keys[uint32(begin + used - 1)], *which) == last:
+            used -= 1
+        for i in range(begin, begin + used):
+            if field(keys[uint32(i)], *which) > last:
+                return count
+        return used
+
     @kernel
     def sort_segments(
         keys: array[Key],
@@ -125,6 +136,8 @@ def _kernels(key_type: Any, value_size: int, widest: int) -> _Kernels:
         begin = starts[wp.tid()]
         count = ends[wp.tid()] - begin
         places, whole = zeros(most_digits, int), (Key(0), begin_bit, end_bit - begin_bit)
+        if LONGEST_FOR_INSERTION < count <= longest:
+            count = before_padding(keys, begin, count, whole)
         if count <= LONGEST_FOR_INSERTION:
             insertion_sort(keys, values, begin, count, whole)
         elif count <= longest:
