@@ -20,6 +20,7 @@ EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=
 
 # Whole programs, which take long to compile: examples, benchmarks, and a sample from each fuzzer.
 PROGRAMS := tests/test_examples.py tests/test_benchmark_programs.py tests/fuzz/test_fuzzer.py \
+	tests/test_benchmarks.py tests/test_field_examples.py tests/test_wave_example.py \
 	tests/host_fuzz tests/schedule_fuzz tests/debugging/test_examples_have_no_races.py
 GEOMETRY := tests/geometry \
 	$(patsubst %,tests/gpu/test_%.py,meshes surfaces_and_boxes textures volumes)

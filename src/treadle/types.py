@@ -198,5 +198,5 @@ def is_tile(t: object) -> bool:
 
 
 def type_is_tile(t: object) -> bool:
-    """Whether `t` is `tile` itself."""
-    return t is _tile
+    """Whether `t` is `tile` or one of its annotations."""
+    return t is _tile or is_tile(t)

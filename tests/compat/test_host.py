@@ -90,8 +90,12 @@ def test_a_module_holds_the_options_of_its_kernels():
     assert module is wp.get_module("tuned")
     wp.set_module_options({"max_unroll": 3}, module)
     assert module.options["max_unroll"] == wp.get_module_options("tuned")["max_unroll"] == 3
-    with pytest.raises(TypeError):
-        module.options["max_unroll"] = 4
+    module.options["max_unroll"] = 4
+    module.options.update({"enable_backward": False})
+    assert wp.get_module_options("tuned") == dict(module.options)
+    assert (module.options["max_unroll"], module.options["enable_backward"]) == (4, False)
+    with pytest.raises(ValueError, match="there is no option 'unroll'"):
+        module.options["unroll"] = 4
 
 
 @pytest.mark.parametrize(

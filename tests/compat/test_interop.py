@@ -20,8 +20,8 @@ def test_jax_dtypes_match_both_ways(scalar):
 
 
 def test_types_without_a_counterpart_are_refused():
-    with pytest.raises(TypeError, match="bfloat16"):
-        wp.dtype_from_jax(jnp.bfloat16)
+    with pytest.raises(TypeError, match="complex64"):
+        wp.dtype_from_jax(jnp.complex64)
     with pytest.raises(TypeError, match="must be a scalar type.*vec3f"):
         wp.dtype_to_jax(wp.vec3)
 

@@ -122,3 +122,42 @@ def test_a_program_gets_its_arguments_its_neighbours_and_its_exit_status(tmp_pat
 def test_a_bad_command_line_is_explained(tmp_path, arguments, message):
     result = run(tmp_path, *arguments)
     assert result.returncode == 2 and message in result.stderr
+
+
+def test_what_newton_needs_of_the_host(tmp_path):
+    script = """
+        import ctypes
+        import numpy as np
+        import pytest
+        import treadle
+
+        treadle.as_warp()
+        import warp as wp
+        from warp._src.thirdparty.appdirs import user_cache_dir
+
+        assert user_cache_dir("name", "author").endswith("/name")
+        core, result = wp._src.context.runtime.core, wp.transform()
+        pose = wp.transform((1, 2, 3), wp.quat_rpy(0.1, 0.2, 0.3))
+        core.wp_builtin_mul_transformf_transformf(pose, pose, ctypes.byref(result))
+        assert result == pose * pose
+        with pytest.raises(TypeError, match="does not fit a vec2f"):
+            core.wp_builtin_transform_inverse_transformf(pose, ctypes.byref(wp.vec2()))
+        assert not hasattr(core, "wp_builtin_unknown_vec3f")
+
+        with pytest.warns(RuntimeWarning, match="does not fit in int32"):
+            assert wp.array(np.array([2**32 + 5]), dtype=int).list() == [5]
+        assert wp.array(np.array([]), dtype=int, ndim=2).shape == (0, 0)
+        assert wp.empty((2, 3), ndim=2).shape == (2, 3)
+
+        class ForeignEnum:
+            __members__ = {}
+            __index__ = lambda self: 7
+
+        @wp.func
+        def twice(x: int):
+            return 2 * x
+
+        assert twice(ForeignEnum()) == 2 * wp.int32(ForeignEnum()) == 14
+        assert twice.input_types == {"x": wp.int32}
+    """
+    run_script(tmp_path, script)

@@ -1,11 +1,12 @@
 """Python and NumPy data as the components of an array. Floats may round; nothing else changes."""
 
 import math
-import warnings
+import sys
 from typing import Any
 
 import numpy as np
 
+from treadle import _logs
 from treadle._arrays import moves
 from treadle._arrays.memory import Memory, borrow, on_gpu
 from treadle._arrays.records import records
@@ -104,11 +105,12 @@ def _to_integers(parameter: str, numbers: Memory, scalar: ScalarType) -> Memory:
 
 
 def _wrapped(parameter: str, numbers: Memory, scalar: ScalarType) -> Memory:
-    """Only a warning, since programs convert what `numpy.empty` gave them and never read it."""
+    """Warp's libraries convert what `numpy.empty` gave them and never read it, so under `as_warp`
+    this cannot be an error."""
     try:
         return _to_integers(parameter, numbers, scalar)
     except OverflowError as error:
-        warnings.warn(f"{error}. It has wrapped round", RuntimeWarning, stacklevel=6)
+        _logs.warn(f"{error}. It has wrapped round", RuntimeWarning, stacklevel=6)
         return numbers.astype(scalar._numpy_)
 
 
@@ -122,7 +124,8 @@ def components(parameter: str, data: object, scalar: ScalarType | None) -> Memor
         return numbers.view(scalar._numpy_)  # Warp's programs keep its bits in such arrays.
     if numbers.dtype == brain_float.BFLOAT16:
         numbers = numbers.astype(np.float32)
-    if isinstance(data, np.ndarray) and numbers.dtype.kind in "iu" and scalar in INT_TYPES:
+    is_narrowed = numbers is data and numbers.dtype.kind in "iu" and scalar in INT_TYPES
+    if is_narrowed and sys.modules.get("warp") is sys.modules["treadle"]:
         return _wrapped(parameter, numbers, scalar)
     if numbers.dtype.kind not in "iufO":
         raise TypeError(f"`{parameter}` must hold real numbers, not {numbers.dtype}")

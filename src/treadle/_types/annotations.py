@@ -51,7 +51,7 @@ class ArrayType:
 
 def fixedarray(dtype: Any = Any, shape: Any = None) -> ArrayType:
     """Annotates an array that `zeros` or `empty` made in a kernel. It takes any other array too."""
-    return ArrayType(dtype, None if shape is None else len(shape) if np.iterable(shape) else 1)
+    return ArrayType(dtype, None if shape is None else np.size(shape))
 
 
 def canonical_type(annotation: object) -> Any:

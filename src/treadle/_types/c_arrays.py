@@ -13,7 +13,11 @@ from treadle import _native
 from treadle._types.scalars import ScalarType
 
 if TYPE_CHECKING:  # The stubs of ctypes would give each value their own idea of its items.
-    _CArray, _CArrayType = object, type
+
+    class _CArray:
+        def __buffer__(self, flags: int) -> memoryview: ...
+
+    _CArrayType = type
 else:
     _CArray, _CArrayType = ctypes.Array, type(ctypes.Array)
 

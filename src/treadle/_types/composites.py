@@ -103,7 +103,7 @@ class Composite(ShapedArray):
             raise ValueError(
                 f"{type(self).__name__} has {self._length_} components, but got {len(numbers)}"
             )
-        self._data.flat = np.array(numbers, self._numpy_)
+        self._data[...] = np.array(numbers, self._numpy_).reshape(self._shape_)
 
     @classmethod
     def _from_components_(cls, numbers: Any) -> Self:
@@ -219,7 +219,7 @@ class Composite(ShapedArray):
 
     def __copy__(self) -> Self:
         value = self._from_components_(self._data)
-        vars(value).update(vars(self))
+        value.__dict__.update(self.__dict__)
         return value
 
     def __str__(self) -> str:

@@ -24,7 +24,7 @@ def run_followed(indices: Iterable[Value], ranges: Ranges) -> int | None:
     Each is then `length * tid` plus an offset, as with a tile, or with `3 * tid + k`. Runs could
     meet only by wrapping round, in a launch that reaches far past the end of any array.
     """
-    steps, lows, highs = set(), [], []
+    steps, lows, highs = set[tuple[int, int]](), [], []
     for index in indices:
         terms, low = form_of(unchecked(index))
         high, axes = low, {atom: factor for atom, factor in terms.items() if isinstance(atom, int)}
