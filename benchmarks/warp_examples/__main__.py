@@ -1,6 +1,7 @@
 """Prints how many times as fast as on Warp each example steps, and reaches its first step."""
 
 import argparse
+import os
 import subprocess
 import sys
 import tempfile
@@ -36,8 +37,9 @@ def main() -> None:
         parser.error(f"no example is called {', '.join(unknown)}; there are {', '.join(EXAMPLES)}")
     clock = int(options.cpu_time)
     # Writes a checkout's bytecode, and brings both libraries' files into memory.
+    variables = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
     for package in "treadle", "warp":
-        subprocess.run([sys.executable, "-c", f"import {package}"], check=True)
+        subprocess.run([sys.executable, "-c", f"import {package}"], env=variables, check=True)
     print(f"{'':39}{'a step, in ms':^30}{'the first step, in s':^30}")
     print(f"{'':39}" + 2 * f"{'Warp':>10} {'Treadle':>10} {'ratio':>6}  ")
     for name, example in EXAMPLES.items():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from support.threads import run_script
 
 NUMBERS = [1.5, -(2.0**100), 3.0]
 
@@ -70,3 +71,15 @@ def test_jax_differentiates_and_batches_it(operation):
     gradient = jax.jit(jax.vmap(jax.grad(lambda x: operation(x, 2.0)[0].sum())))(x)
     assert gradient.dtype == jnp.bfloat16
     assert gradient.tolist() == (4 * x).tolist()
+
+
+def test_a_program_without_it_does_not_wait_for_ml_dtypes(tmp_path):
+    script = """
+        import sys
+        import treadle as wp
+
+        wp.as_warp()
+        assert wp.map(wp.sin, wp.array([0.0], float)).list() == [0.0]
+        assert "ml_dtypes" not in sys.modules
+    """
+    run_script(tmp_path, script)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from treadle._types.brain_float import BFLOAT16
+from treadle._types import brain_float
 
 DLPACK_CPU = 1
 _UNSIGNED, _BFLOAT = 1, 4
@@ -43,7 +43,7 @@ def _type_code_in(capsule: object) -> ctypes.c_uint8:
 
 
 def exported(cells: np.ndarray[Any, Any], **options: Any) -> Any:
-    if cells.dtype != BFLOAT16:
+    if not brain_float.is_bfloat16(cells.dtype):
         return cells.__dlpack__(**options)
     capsule = cells.view(np.uint16).__dlpack__(**options)
     _type_code_in(capsule).value = _BFLOAT
@@ -69,4 +69,4 @@ class Importer:
 
     def take(self) -> np.ndarray[Any, Any]:
         cells = np.from_dlpack(self)
-        return cells.view(BFLOAT16) if self._is_bfloat else cells
+        return cells.view(brain_float.numpy_dtype()) if self._is_bfloat else cells

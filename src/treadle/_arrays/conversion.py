@@ -50,7 +50,7 @@ def _read(parameter: str, data: Any) -> Memory:
     except ValueError as error:
         raise ValueError(f"`{parameter}` must be numbers in rows of equal length") from error
     except TypeError:  # NumPy finds the type of our `bfloat16` values, but cannot store them.
-        return _exact_numbers(parameter, data).astype(brain_float.BFLOAT16)
+        return _exact_numbers(parameter, data).astype(bfloat16._numpy_)
     if numbers.dtype.kind in "OSU":
         return _exact_numbers(parameter, data)
     if isinstance(data, list | tuple) and numbers.dtype == float and (abs(numbers) >= 2**53).any():
@@ -122,7 +122,7 @@ def components(parameter: str, data: object, scalar: ScalarType | None) -> Memor
         return numbers.astype(scalar._numpy_, copy=False)
     if scalar is bfloat16 and numbers.dtype == np.uint16 and numbers.ndim:
         return numbers.view(scalar._numpy_)  # Warp's programs keep its bits in such arrays.
-    if numbers.dtype == brain_float.BFLOAT16:
+    if brain_float.is_bfloat16(numbers.dtype):
         numbers = numbers.astype(np.float32)
     is_narrowed = numbers is data and numbers.dtype.kind in "iu" and scalar in INT_TYPES
     if is_narrowed and sys.modules.get("warp") is sys.modules["treadle"]:

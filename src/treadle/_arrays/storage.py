@@ -34,7 +34,7 @@ from treadle._devices import recording
 from treadle._devices.allocation import MemoryKind
 from treadle._devices.devices import CPU, Device
 from treadle._types import ArrayType, concrete_type, is_struct_type, type_name
-from treadle._types.brain_float import BFLOAT16
+from treadle._types.brain_float import is_bfloat16
 from treadle._types.foreign import ctype_of
 from treadle._types.jax_values import copied_to_jax, unpacking_remedy
 from treadle._types.structs import holds_arrays
@@ -297,7 +297,7 @@ class Storage:
     def __array_interface__(self) -> dict[str, Any]:
         if self._cuda_ordinal is not None:
             raise AttributeError("an array on a GPU has no `__array_interface__`")
-        if self._memory.dtype == BFLOAT16:
+        if is_bfloat16(self._memory.dtype):
             raise AttributeError("`__array_interface__` has no name for bfloat16")
         recording.needs_host("converting an array with NumPy")
         before_writing(self._memory)
@@ -309,7 +309,7 @@ class Storage:
         """For bfloat16, and to give NumPy a clear error for an array on a GPU."""
         if self._cuda_ordinal is not None:
             return self._memory.__array__
-        if self._memory.dtype != BFLOAT16:
+        if not is_bfloat16(self._memory.dtype):
             raise AttributeError("an array on the CPU needs no `__array__`")
         return lambda *args, **options: self.numpy().__array__(*args, **options)
 

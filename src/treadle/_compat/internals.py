@@ -57,6 +57,7 @@ def _module(name: str, **contents: Any) -> ModuleType:
 
 
 def install(package: ModuleType) -> None:
+    in_numpy = [each for each in _types.SCALAR_TYPES if each is not _types.bfloat16]
     tables = _module(
         "warp._src.types",
         **{name: getattr(types, name) for name in types.__all__},
@@ -69,11 +70,9 @@ def install(package: ModuleType) -> None:
         float_types=_types.FLOAT_TYPES,
         scalar_types=(*_types.INT_TYPES, *_types.FLOAT_TYPES),
         np_dtype_to_warp_type={
-            key: scalar
-            for scalar in _types.SCALAR_TYPES
-            for key in (scalar._numpy_, scalar._numpy_.type)
+            key: scalar for scalar in in_numpy for key in (scalar._numpy_, scalar._numpy_.type)
         },
-        warp_type_to_np_dtype={scalar: scalar._numpy_.type for scalar in _types.SCALAR_TYPES},
+        warp_type_to_np_dtype={scalar: scalar._numpy_.type for scalar in in_numpy},
     )
     context = _module("warp._src.context", runtime=_Runtime())
     appdirs = _module("warp._src.thirdparty.appdirs", user_cache_dir=_user_cache_dir)

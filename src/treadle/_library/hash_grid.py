@@ -19,7 +19,6 @@ from treadle._library.primitives import abs, floor, isnan, lane_min, max, min, w
 from treadle._library.searching import end_of_lower
 from treadle._library.vectors import dot, length
 from treadle._types import (
-    FLOAT_TYPES,
     ArrayType,
     Float,
     canonical_type,
@@ -69,9 +68,12 @@ class Grid:
     cells: vec3i  # The part of `shape` that is in use.
 
 
+_PRECISIONS = float16, float32, float64
+
+
 def precision(dtype: object) -> Any:
     """The canonical form of a grid's `dtype`."""
-    if canonical_type(dtype) not in FLOAT_TYPES:
+    if canonical_type(dtype) not in _PRECISIONS:
         raise TypeError(f"`dtype` must be float16, float32 or float64, not {type_name(dtype)}")
     return canonical_type(dtype)
 
@@ -105,7 +107,7 @@ def _query_type(dtype: Any) -> Any:
     return struct(Query)
 
 
-_QUERIES = {dtype: _query_type(dtype) for dtype in FLOAT_TYPES}
+_QUERIES = {dtype: _query_type(dtype) for dtype in _PRECISIONS}
 _Query16, _Query32, _Query64 = _QUERIES[float16], _QUERIES[float32], _QUERIES[float64]
 Query = TypeVar("Query", _Query16, _Query32, _Query64)
 

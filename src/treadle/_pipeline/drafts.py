@@ -14,9 +14,9 @@ from treadle._llvm import background, jit
 from treadle._llvm.target import Target
 from treadle._pipeline.linking import PLANNER
 
-# The lines of LLVM's text that a program waits for the optimiser to get through: about 1.5 s.
-# So a small program never meets a draft. The allowance returns over a minute.
-_ALLOWANCE, _SECONDS_TO_RETURN = 20_000, 60.0
+# The lines of LLVM's text that a program waits for the optimiser to get through: about 0.4 s.
+# So a program of a few small kernels never meets a draft. The allowance returns over a minute.
+_ALLOWANCE, _SECONDS_TO_RETURN = 5_000, 60.0
 # A program that keeps making kernels must not outrun the optimiser for good.
 _LONGEST_BACKLOG = 256
 

@@ -1,21 +1,31 @@
 """bfloat16, the upper half of a float32, which neither NumPy nor `struct` has."""
 
+import functools
 import math
 import struct
 from typing import Any
 
-import ml_dtypes
 import numpy as np
-
-BFLOAT16 = np.dtype(ml_dtypes.bfloat16)
 
 _PRECISION, _LEAST_EXPONENT = 8, -133
 _SINGLE = struct.Struct("<f")
 
 
+@functools.cache
+def numpy_dtype() -> np.dtype[Any]:
+    # Importing this takes longer than all the rest of Treadle, so only its users wait for it.
+    import ml_dtypes
+
+    return np.dtype(ml_dtypes.bfloat16)
+
+
+def is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__name__ == "bfloat16"
+
+
 def kind_of(dtype: np.dtype[Any]) -> str:
     """As `dtype.kind`, which would put bfloat16 with records."""
-    return "f" if dtype == BFLOAT16 else dtype.kind
+    return "f" if is_bfloat16(dtype) else dtype.kind
 
 
 def rounded(numbers: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
@@ -23,7 +33,7 @@ def rounded(numbers: np.ndarray[Any, Any]) -> np.ndarray[Any, Any]:
     with np.errstate(all="ignore"):
         wide = numbers.astype(np.float64)
         step = np.maximum(np.frexp(wide)[1] - _PRECISION, _LEAST_EXPONENT)
-        return np.asarray(np.ldexp(np.rint(np.ldexp(wide, -step)), step)).astype(BFLOAT16)
+        return np.asarray(np.ldexp(np.rint(np.ldexp(wide, -step)), step)).astype(numpy_dtype())
 
 
 class Format:

@@ -84,7 +84,7 @@ class ScalarValue:
     _wp_scalar_type_: ClassVar[type["ScalarValue"]]
     _operations_: ClassVar[dict[str, Callable[[Any, Any], Any]]]
 
-    def __init_subclass__(cls, numpy: Any = None, ctype: object = None) -> None:
+    def __init_subclass__(cls, numpy: str | None = None, ctype: object = None) -> None:
         if numpy is not None:
             cls._numpy_ = np.dtype(numpy)
             cls._type_ = ctype
@@ -247,8 +247,8 @@ class _Float(ScalarValue):
 
     def __init_subclass__(cls, **layout: Any) -> None:
         super().__init_subclass__(**layout)
-        is_brain = cls._numpy_ == brain_float.BFLOAT16
-        cls._format_ = brain_float.Format() if is_brain else struct.Struct("=" + cls._numpy_.char)
+        if layout:
+            cls._format_ = struct.Struct("=" + cls._numpy_.char)
         cls._is_half_ = cls._size_ == 2
         # One operation on narrower floats rounds the same by way of float64 as it would directly.
         cls._operations_ = {
@@ -340,13 +340,24 @@ class float16(_Float, numpy="f2", ctype=ctypes.c_uint16):
     __slots__ = ()
 
 
-class bfloat16(_Float, numpy=brain_float.BFLOAT16, ctype=ctypes.c_uint16):
+class _LateDtype:
+    def __get__(self, value: object, owner: type) -> np.dtype[Any]:
+        return brain_float.numpy_dtype()
+
+
+class bfloat16(_Float):
     """A float with the range of float32 and 8 significant bits. NumPy gets `ml_dtypes.bfloat16`."""
 
     __slots__ = ()
 
+    _numpy_: Any = _LateDtype()  # type: ignore[misc]
+    _type_, _size_, _format_ = ctypes.c_uint16, 2, brain_float.Format()
+
     def __str__(self) -> str:
         return str(np.float32(self.value))
+
+
+bfloat16._wp_scalar_type_ = bfloat16
 
 
 class float32(_Float, numpy="f4", ctype=ctypes.c_float):
@@ -367,13 +378,17 @@ INT_TYPES: tuple[ScalarType, ...] = (int8, uint8, int16, uint16, int32, uint32, 
 FLOAT_TYPES: tuple[ScalarType, ...] = (float16, bfloat16, float32, float64)
 SCALAR_TYPES: tuple[ScalarType, ...] = (bool_, *INT_TYPES, *FLOAT_TYPES)
 
-_BY_NUMPY = {scalar._numpy_: scalar for scalar in SCALAR_TYPES}
+_BY_NUMPY = {scalar._numpy_: scalar for scalar in SCALAR_TYPES if scalar is not bfloat16}
 _BY_PYTHON: dict[type, ScalarType] = {bool: bool_, int: int32, float: float32}
+
+
+def _with_layout(dtype: np.dtype[Any]) -> ScalarType | None:
+    return bfloat16 if brain_float.is_bfloat16(dtype) else _BY_NUMPY.get(dtype)
 
 
 def scalar_from_numpy(dtype: Any) -> ScalarType:
     """The scalar type with the layout of a NumPy dtype. Raises TypeError if there is none."""
-    scalar = _BY_NUMPY.get(np.dtype(dtype))
+    scalar = _with_layout(np.dtype(dtype))
     if scalar is None:
         raise TypeError(
             f"Treadle has no type for NumPy's {np.dtype(dtype)}; convert the data to bool, an "
@@ -385,11 +400,11 @@ def scalar_from_numpy(dtype: Any) -> ScalarType:
 def canonical_scalar(annotation: object) -> ScalarType | None:
     """The scalar type that a Python, NumPy or Treadle type stands for, else None."""
     if isinstance(annotation, np.dtype):
-        return _BY_NUMPY.get(annotation)
+        return _with_layout(annotation)
     if not isinstance(annotation, type):
         return None
     if issubclass(annotation, ScalarValue):
         return getattr(annotation, "_wp_scalar_type_", None)
-    if annotation in np.sctypeDict.values() or annotation is bfloat16._numpy_.type:
-        return _BY_NUMPY.get(np.dtype(annotation))
+    if annotation in np.sctypeDict.values() or annotation.__module__ == "ml_dtypes":
+        return _with_layout(np.dtype(annotation))
     return _BY_PYTHON.get(annotation)

@@ -25,7 +25,7 @@ def dtype_from_torch(torch_dtype: Any) -> Any:
     """The scalar type for a PyTorch dtype."""
     check_class("torch_dtype", torch_dtype, "torch", "dtype")
     for scalar in SCALAR_TYPES:
-        if str(torch_dtype) == f"torch.{scalar._numpy_.name}":
+        if str(torch_dtype) == f"torch.{scalar.__name__}":
             return scalar
     raise TypeError(f"Treadle has no type for {torch_dtype}")
 

@@ -70,7 +70,8 @@ def _understood(order: int, slots: Any, dtype: Any, width: Any) -> tuple[tuple[A
 
 def _checked_slot(order: int, slot: Any) -> Any:
     type = canonical_type(slot)
-    if any(type in plain_types(dtype, order).values() for dtype in FLOAT_TYPES):
+    dtype = getattr(type, "_wp_scalar_type_", None)
+    if dtype in FLOAT_TYPES and type in plain_types(dtype, order).values():
         return type
     raise TypeError(
         f"{'a second' if order == 2 else 'a first'}-order jet cannot have the slot "
