@@ -79,7 +79,7 @@ def cloth(side: int) -> newton.ModelBuilder:
     scene.add_cloth_grid(
         pos=wp.vec3(0.0, 0.0, 1.02),
         rot=wp.quat_identity(),
-        vel=wp.vec3(0.0, 0.0, -0.5),
+        vel=wp.vec3(0.1, 0.2, -0.5),
         dim_x=side,
         dim_y=side,
         cell_x=0.05,
@@ -102,6 +102,7 @@ class Simulation:
         if solver == "vbd":
             scene.color(include_bending=True)
         self.model = model = scene.finalize(requires_grad=taped)
+        model.soft_contact_kf = 50.0  # With the default, friction is unstable at this time step.
         if model.joint_count:
             newton.eval_fk(model, model.joint_q, model.joint_qd, model)
         self.solver, self.control = SOLVERS[solver](model), model.control()

@@ -45,6 +45,18 @@ _holdings: dict[int, _Holdings] = {}
 _with_read_only: set[int] = set()  # The keys of `_holdings` that have held any such allocation.
 # What `numpy_value()` has described: by the allocation's id, and whether the view was writable.
 _described: weakref.WeakValueDictionary[tuple[int, bool], Memory] = weakref.WeakValueDictionary()
+_versions = itertools.count(1)
+_version = 0
+
+
+def version() -> int:
+    """It differs after any change to what is held."""
+    return _version
+
+
+def _note_change() -> None:
+    global _version
+    _version = next(_versions)
 
 
 def allocation_of(memory: Memory) -> Memory:
@@ -111,11 +123,13 @@ def keep(holder: Memory, targets: Iterable[Target]) -> None:
                 holdings.allocations[id(allocation)], holdings.index = allocation, None
         if len(holdings.allocations) > holdings.limit:
             _collect(own, holdings)
+        _note_change()
 
 
 def _forget(key: int) -> None:
     _holdings.pop(key)
     _with_read_only.discard(key)
+    _note_change()
 
 
 def reachable_from(memories: Iterable[Memory]) -> list[Target]:
@@ -192,6 +206,7 @@ def _collect(own: Memory, holdings: _Holdings) -> None:
         holdings.index = None
         holdings.read_only &= holdings.allocations.keys()
         holdings.limit = 2 * len(holdings.allocations) + _SLACK
+        _note_change()
 
 
 def _sorted_words(allocation: Memory) -> Memory:

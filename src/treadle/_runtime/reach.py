@@ -35,7 +35,8 @@ def overlapped(
     pointers, holders, _, wraps_holders, in_resources = program.indirection
     memories: dict[int, Memory] = {}
     addresses: list[int] = []
-    for k in pointers | holders | program.accessed:
+    # Only an address makes the other arguments matter.
+    for k in pointers | holders | (program.accessed if pointers else candidates & program.accessed):
         type, value = program.parameters[k].type, arguments[k]
         try:
             if not isinstance(type, ArrayType):

@@ -38,6 +38,11 @@ def share(owner: int, memories: Sequence[Memory]) -> None:
     _index.cache_clear()
 
 
+def version() -> int:
+    """It differs after any change to what is shared."""
+    return _version
+
+
 def run(launch: Callable[..., object], *arguments: Any) -> None:
     """Another thread may meanwhile drop an array that the kernel has found, so it is kept."""
     kept: list[Sequence[Memory]] = []

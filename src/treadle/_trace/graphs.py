@@ -9,7 +9,7 @@ from typing import Any, NoReturn, Self
 
 import numpy as np
 
-from treadle._arrays import gpu_moves
+from treadle._arrays import gpu_moves, holdings
 from treadle._arrays.memory import Memory, address_of, bounds
 from treadle._devices import loans, recording, streams
 from treadle._devices.devices import Device, DeviceLike, Gpu, get_device
@@ -56,6 +56,7 @@ class Graph:
         self._kept: list[object] = []
         # For each launch that follows addresses.
         self._assumed: list[tuple[Call, Assumptions]] = []
+        self._checked_at: tuple[int, int] | None = None
         self._resources: list[Resource] = []  # Those that it builds.
         self._borrowings: list[Borrowings] = []  # Of those that it takes as arguments.
         self._compiled: Any = None
@@ -90,8 +91,11 @@ class Graph:
         self._compiled.written = self._written
 
     def _before_replay(self) -> None:
-        for call, then in self._assumed:
-            _check_assumptions(call, then)
+        # The arguments are fixed, so only what they can reach may have changed.
+        if (versions := (holdings.version(), sharing.version())) != self._checked_at:
+            for call, then in self._assumed:
+                _check_assumptions(call, then)
+            self._checked_at = versions
         for each in self._borrowings:
             each.check()
         if loans.active and (self._resources or self.device.is_cuda):  # Otherwise the runner does.
