@@ -6,9 +6,26 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.libraries.cases import CASES
+from benchmarks.libraries.cases import CASES, Case, Run
 
-_STEPS = 9
+_ROUNDS, _STEPS_IN_A_TURN = 7, 3
+
+
+def _compared(case: Case) -> str:
+    with (
+        tempfile.TemporaryDirectory(prefix="treadle-benchmarks-") as cache,
+        Run(case, "warp", case.size, Path(cache)) as theirs,
+        Run(case, "treadle", case.size, Path(cache)) as ours,
+    ):
+        # They take turns, since a shared machine's speed drifts.
+        seconds = [
+            [[run.step() for _ in range(_STEPS_IN_A_TURN)] for run in (theirs, ours)]
+            for _ in range(_ROUNDS)
+        ]
+    steps, firsts = 1e3 * np.median(seconds, (0, 2)), (theirs.first_seconds, ours.first_seconds)
+    difference = np.abs(ours.answer - theirs.answer).max() / np.abs(theirs.answer).max()
+    times = "".join(f"{a:10.2f} {b:10.2f} {a / b:6.1f} " for a, b in (steps, firsts))
+    return f"{times}{difference:12.1e}"
 
 
 def main() -> None:
@@ -20,13 +37,7 @@ def main() -> None:
     print(f"{'':23}{'a step, in ms':^29}{'the first step, in s':^29}")
     print(f"{'':23}" + 2 * f"{'Warp':>10} {'Treadle':>10} {'ratio':>6} " + "  difference")
     for case in map(CASES.get, names):
-        with tempfile.TemporaryDirectory(prefix="treadle-benchmarks-") as cache:
-            runs = [case.report(x, case.size, _STEPS, Path(cache)) for x in ("warp", "treadle")]
-        steps, firsts = [1e3 * np.median(x["steps"]) for x in runs], [x["first"] for x in runs]
-        times = "".join(f"{a:10.2f} {b:10.2f} {a / b:6.1f} " for a, b in (steps, firsts))
-        theirs, ours = (np.array(each["answer"]) for each in runs)
-        difference = np.abs(ours - theirs).max() / np.abs(theirs).max()
-        print(f"{case.name:23}{times}{difference:12.1e}", flush=True)
+        print(f"{case.name:23}{_compared(case)}", flush=True)
 
 
 main()

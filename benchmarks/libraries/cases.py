@@ -1,13 +1,17 @@
 """What is run. Each case makes an object with a `step`, and an `answer` for the steps so far."""
 
 import importlib
+import json
 import os
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks.engines import ENGINES
-from benchmarks.scripts import report_of
 
 
 @dataclass(frozen=True)
@@ -22,11 +26,34 @@ class Case:
         module = {"newton": "newton_scenes", "nn": "networks"}[library]
         return importlib.import_module(f"benchmarks.libraries.{module}").make(name, size)
 
-    def report(self, engine: str, size: int, steps: int, cache: Path) -> dict[str, Any]:
-        """From a new process: see `child.py`."""
-        command = "-m", "benchmarks.libraries.child", self.name, str(size), str(steps)
-        variables = os.environ | ENGINES[engine].environment(cache)
-        return report_of(*command, cwd=Path(__file__).parents[2], env=variables)
+    def answer(self, engine: str, size: int, cache: Path) -> np.ndarray:
+        with Run(self, engine, size, cache) as run:
+            return run.answer
+
+
+class Run(subprocess.Popen):
+    """A case in a process of its own, which has taken its first step: see `child.py`."""
+
+    def __init__(self, case: Case, engine: str, size: int, cache: Path) -> None:
+        super().__init__(
+            [sys.executable, "-m", "benchmarks.libraries.child", case.name, str(size)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            cwd=Path(__file__).parents[2],
+            env=os.environ | ENGINES[engine].environment(cache),
+            text=True,
+        )
+        report = self._report()
+        self.first_seconds, self.answer = report["first"], np.array(report["answer"])
+
+    def _report(self) -> Any:
+        if not (line := self.stdout.readline()):
+            raise RuntimeError(f"{' '.join(self.args)} exited with {self.wait()}")
+        return json.loads(line)
+
+    def step(self) -> float:
+        print(file=self.stdin, flush=True)
+        return self._report()
 
 
 _ALL = [

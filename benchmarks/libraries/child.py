@@ -1,6 +1,7 @@
 """Times one case on this process's engine.
 
-Usage: python -m benchmarks.libraries.child CASE SIZE STEPS. The last line of output is JSON.
+Usage: python -m benchmarks.libraries.child CASE SIZE. It reports its first step, and then takes
+and reports another for each line of input. A report is a line of JSON.
 """
 
 import json
@@ -12,13 +13,15 @@ from benchmarks.libraries.cases import CASES
 from benchmarks.workload import timed
 
 if __name__ == "__main__":
-    name, size, steps = sys.argv[1:]
+    name, size = sys.argv[1:]
+    reports, sys.stdout = sys.stdout, sys.stderr
     # The clock includes importing the library and building the scene, as a user's wait does.
     start = time.perf_counter()
     program = CASES[name].make(int(size))
     program.step()
     first, answer = time.perf_counter() - start, program.answer().tolist()
-    if ENGINE.package == "treadle" and int(steps):
+    if ENGINE.package == "treadle":
         wp.finish_compiling()
-    seconds = [timed(program.step)() for _ in range(int(steps))]
-    print(json.dumps({"first": first, "steps": seconds, "answer": answer}))
+    print(json.dumps({"first": first, "answer": answer}), file=reports, flush=True)
+    for _ in sys.stdin:
+        print(json.dumps(timed(program.step)()), file=reports, flush=True)

@@ -34,8 +34,7 @@ class LibraryStep(Workload):
 
     def expected(self, size: int) -> Sequence[np.ndarray]:
         """What the first step gives on Warp."""
-        report = self.case.report("warp", size, 0, Path(_cache_for_answers().name))
-        return [np.array(report["answer"])]
+        return [self.case.answer("warp", size, Path(_cache_for_answers().name))]
 
 
 WORKLOADS = [

@@ -223,6 +223,18 @@ def test_a_struct_that_is_given_an_argument_later_is_noticed():
         wp.capture_launch(capture.graph)
 
 
+def test_a_graph_that_has_been_replayed_still_notices_that():
+    x, boxes = wp.ones(3), boxed(wp.zeros(1))
+    with wp.ScopedCapture() as capture:
+        wp.launch(add_then_read, 1, [boxes, 0, x])
+    for _ in range(2):
+        wp.capture_launch(capture.graph)
+    boxes.assign([Box(x[2:], None)])
+    for _ in range(2):
+        with pytest.raises(ValueError, match="given its argument `x` since the capture"):
+            wp.capture_launch(capture.graph)
+
+
 def test_an_address_may_move_on_to_another_part_of_its_allocation():
     @wp.kernel
     def kernel(first: Floats, second: Floats, seen: Floats):

@@ -48,7 +48,6 @@ def cache(tmp_path_factory):
 @pytest.mark.long
 @pytest.mark.parametrize("case", CASES.values(), ids=CASES)
 def test_agrees_with_warp(case, cache):
-    runs = [case.report(engine, case.small_size, 0, cache) for engine in ("treadle", "warp")]
-    ours, theirs = (np.array(each["answer"]) for each in runs)
+    ours, theirs = (case.answer(engine, case.small_size, cache) for engine in ("treadle", "warp"))
     assert theirs.any()
     np.testing.assert_allclose(ours, theirs, rtol=0, atol=2e-3 * np.abs(theirs).max())
