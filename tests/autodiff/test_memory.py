@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from treadle._pipeline.derivatives import Setting, forward, reverse
 
 
 @wp.kernel
@@ -95,3 +96,23 @@ def test_a_tile_may_leave_the_branch_that_made_it():
     x = jnp.linspace(-1, 2, 12).reshape(3, 4)
     got = jax.jacrev(lambda x: wp.jax_kernel(chosen_tile, block_dim=1)(x)[0])(x)
     np.testing.assert_allclose(got, jax.jacrev(by_hand)(x), rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("step", "first", "are_apart"), [(3, 0, 1), (4, 2, 1), (2, 0, 0), (3, -3, 0)]
+)
+def test_threads_that_store_runs_need_claims_only_if_those_may_meet(step, first, are_apart):
+    @wp.kernel
+    def spread(x: wp.array[float], out: wp.array[float]):
+        i = wp.tid()
+        for k in range(20):
+            if k < 3:
+                out[step * i + first + k % 3] = x[i] * x[i]
+
+    setting = Setting(is_busy=(True,))
+    tangent = forward(spread._program(), frozenset({0}), setting).program
+    claiming = reverse(tangent, frozenset({2, 3}), frozenset({2}), setting).claiming
+    assert (claiming is None) == are_apart
+    f = wp.jax_kernel(spread, launch_dims=3, output_dims=16)
+    x = jnp.array([2.0, -2.0, 2.0])  # Equal squares, so there is no race.
+    np.testing.assert_array_equal(jax.jacrev(f)(x), jax.jacfwd(f)(x))

@@ -34,3 +34,28 @@ def test_a_launch_of_no_threads_checks_its_arguments_but_compiles_no_code():
     assert not compiled_variants(fill._program())
     with pytest.raises(TypeError, match="`out`"):
         wp.launch(fill, (3, 0), [wp.zeros(1)])
+
+
+def test_much_arithmetic_outweighs_a_loop_that_gathers():
+    @wp.kernel
+    def rows(starts: wp.array[int], x: wp.array[float], out: wp.array[float]):
+        i, total = wp.tid(), 0.0
+        for k in range(starts[i], starts[i + 1]):
+            total += x[k] * x[2 * k]
+        out[i] = wp.sin(total) * wp.exp(total)
+
+    assert "not vectorised" not in rows.explain()
+
+
+def test_one_thread_that_loops_gets_one_lane_and_the_same_bits():
+    @wp.kernel
+    def series(n: int, out: wp.array[float]):
+        for k in range(n):
+            out[wp.tid()] = wp.sin(out[wp.tid()] + float(k))
+
+    one, many = wp.zeros(1), wp.zeros(9)
+    wp.launch(series, 1, [20, one])
+    assert "the launch has one thread" in series.explain()
+    wp.launch(series, 9, [20, many])
+    assert "not vectorised" not in series.explain()
+    assert many.list() == 9 * one.list()

@@ -26,9 +26,10 @@ def intensity(kernel: Function) -> float:
 
 
 def mostly_gathers(kernel: Function, rank: int, in_rows: bool) -> bool:
-    """Whether its loops gather and scatter more numbers than they do operations on floats.
+    """Whether its loops gather and scatter more numbers than it does operations on floats.
 
     One lane at a time is then faster: it needs no masks, and keeps its addresses in registers.
+    The arithmetic outside the loops counts too, since it may be most of a thread's work.
     """
     if ops.LOOP not in kernel.ops or ops.LANE_MIN in kernel.ops:
         return False
@@ -51,13 +52,17 @@ def mostly_gathers(kernel: Function, rank: int, in_rows: bool) -> bool:
         is_on_floats = isinstance(instr.op, Arithmetic) and instr.args[0].type.is_float
         return int(is_on_floats and facts.of(instr.results[0]) != UNIFORM)
 
-    def total(region: Region, in_loop: bool, diverges: bool) -> int:
-        gained = 0
+    def totals(region: Region, diverges: bool) -> tuple[int, int]:
+        """Of its loops, and of the rest."""
+        looped = straight = 0
         for instr in region.instrs:
             is_loop = instr.op is ops.LOOP
-            inside = in_loop or is_loop, diverges or (is_loop and facts.diverges(instr))
-            inner = sum(total(each, *inside) for each in instr.regions)
-            gained += inner * (_TRIPS if is_loop else 1) + gain(instr, diverges) * in_loop
-        return gained
+            for each in instr.regions:
+                inner, own = totals(each, diverges or (is_loop and facts.diverges(instr)))
+                looped += (inner + own) * _TRIPS if is_loop else inner
+                straight += 0 if is_loop else own
+            straight += gain(instr, diverges)
+        return looped, straight
 
-    return total(kernel.body, False, False) < 0
+    looped, straight = totals(kernel.body, False)
+    return looped + max(straight, 0) < 0

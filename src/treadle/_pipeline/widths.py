@@ -16,7 +16,7 @@ from treadle._llvm.target import Target
 from treadle._passes.reorder.jobs import Gather
 
 # Past this many instructions, SIMD code takes too long to compile for what it gains.
-_LARGEST_VECTORISED = 6000
+_LARGEST_VECTORISED = 12_000
 # The same for values that are live together, as the components of a long vector are.
 _MOST_LIVE_VECTORS = 1000
 # Below this, a kernel has registers to spare for a second group, which hides latency.
