@@ -79,3 +79,13 @@ def test_lerp_reaches_both_ends_exactly():
 def test_arguments_of_the_wrong_shape_or_type_are_refused(builtin, arguments, message):
     with pytest.raises((TypeError, wp.CompileError), match=message):
         builtin(*arguments)
+
+
+def test_a_float32_inverse_of_size_four_is_rounded_once():
+    @wp.kernel
+    def kernel(m: wp.array[wp.mat44]):
+        m[wp.tid()] = wp.inverse(m[wp.tid()])
+
+    m = np.random.default_rng(0).random((40, 4, 4), np.float32)
+    (inverses,) = run_all(kernel, 40, m)
+    np.testing.assert_allclose(inverses, np.linalg.inv(np.float64(m)), rtol=2**-23)

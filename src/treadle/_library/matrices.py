@@ -161,6 +161,9 @@ def _(a: M, result: M, da: M) -> M:
 def inverse(a: M) -> M:
     """The inverse of a 2x2, 3x3 or 4x4 matrix; zero if it is singular."""
     require(a.dtype in FLOAT_TYPES, "`inverse` takes a matrix of floats")
+    if len(a) == 4:
+        # In float32, cancellation in its cofactors would lose more digits than its condition does.
+        return type(a)(_inverse(matrix(a, dtype=float64)))
     return type(a)(_inverse(widened(a)))
 
 
