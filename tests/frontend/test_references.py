@@ -78,6 +78,20 @@ def test_a_name_for_a_literal_changes_in_a_run_time_loop():
     assert run(kernel, 1, 2, floats(0, 0)).tolist() == [12, 4]
 
 
+def test_a_literal_that_is_passed_beside_a_reference_keeps_its_digits():
+    @wp.func
+    def add(total: wp.ref[wp.float64], amount: wp.float64):
+        total += amount
+
+    @wp.kernel
+    def kernel(n: int, out: wp.array[wp.float64]):
+        tenth = 0.1
+        for _ in range(n):
+            add(out[0], tenth)
+
+    assert run(kernel, 1, 2, np.zeros(1)).tolist() == [0.2]
+
+
 def gradient(function):
     @wp.kernel
     def kernel(x: wp.array[float], out: wp.array[float]):

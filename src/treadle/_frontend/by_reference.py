@@ -7,12 +7,13 @@
 | Part of a variable that another reaches, as in `f(v, v.x)` | That whole variable, and each path |
 """
 
+import ast
 from collections import Counter
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from treadle._diagnostics import CompileError
-from treadle._frontend.function import Definition
+from treadle._frontend.function import Definition, Function
 from treadle._frontend.references import Argument, Cell, Choice, Reference, Selection, Variable
 from treadle._frontend.values import Operand, Typed, is_array, is_tile, scalar
 from treadle._ir.builder import Builder
@@ -58,6 +59,18 @@ class Referent(tuple[Operand, ...]):
             else:
                 place = Choice(builder, place, type, where.value)
         return place
+
+
+def names_passed_by_reference(callee: object, call: ast.Call) -> list[str]:
+    """The arguments that are bare names, and that some overload takes as a `wp.ref`."""
+    names = []
+    for definition in callee._definitions if isinstance(callee, Function) else ():
+        if definition.references:
+            passed = dict(zip(definition.signature.parameters, call.args, strict=False))
+            passed |= {str(keyword.arg): keyword.value for keyword in call.keywords}
+            nodes = map(passed.get, definition.references)
+            names += [node.id for node in nodes if isinstance(node, ast.Name)]
+    return names
 
 
 def _root(place: Reference) -> Reference:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from treadle._diagnostics import CompileError, suggest
 from treadle._frontend import hints, operators, references
 from treadle._frontend.addresses import address, address_of
-from treadle._frontend.by_reference import Referent
+from treadle._frontend.by_reference import Referent, names_passed_by_reference
 from treadle._frontend.calls import Caller, Specialiser, lifting_for
 from treadle._frontend.frame import Unusable
 from treadle._frontend.function import Definition, Function
@@ -305,8 +305,9 @@ class Expressions(Caller):
             return self._static(node.args[0])
         if callee is address_of and len(node.args) == 1 and not node.keywords:
             return self.at(node.args[0], lambda inner: address(self.builder, self._dispatch(inner)))
-        if isinstance(callee, Function) and any(each.references for each in callee._definitions):
-            self._hold_literals(callee, node)
+        for name in names_passed_by_reference(callee, node):
+            if is_literal(value := self.variables.get(name)):  # From here on it can change.
+                self.bind(name, typed(value))
         args = self._spread(node.args, self._argument)
         if any(keyword.arg is None for keyword in node.keywords):
             raise CompileError("kernels cannot use `**` unpacking")
@@ -314,15 +315,6 @@ class Expressions(Caller):
         self.first_argument = node.args[0] if node.args else None
         self.is_discarded = node is self._statement
         return self.call(callee, args, keywords)
-
-    def _hold_literals(self, callee: Function, call: ast.Call) -> None:
-        """A name for a literal becomes a variable when it is passed by reference."""
-        for definition in callee._definitions:
-            passed = [*zip(definition.signature.parameters, call.args, strict=False)]
-            for parameter, node in passed + [(str(x.arg), x.value) for x in call.keywords]:
-                if parameter in definition.references and isinstance(node, ast.Name):
-                    if is_literal(value := self.variables.get(node.id)):
-                        self.bind(node.id, typed(value))
 
     def _argument(self, node: ast.expr) -> Operand:
         def compile(node: ast.expr) -> Operand:

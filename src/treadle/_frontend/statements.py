@@ -8,7 +8,7 @@ from treadle._diagnostics import CompileError
 from treadle._frontend import hints, operators
 from treadle._frontend.addresses import has_address, new_cell
 from treadle._frontend.atomics import update
-from treadle._frontend.by_reference import Referent, changed_names
+from treadle._frontend.by_reference import Referent, changed_names, names_passed_by_reference
 from treadle._frontend.calls import BINARY_NAMES
 from treadle._frontend.expressions import SYMBOLS
 from treadle._frontend.frame import LEFT, RESULT, RETURNED, STOPPED, Unusable
@@ -426,13 +426,15 @@ class Statements(TileVariables):
             elif isinstance(node, ast.Call) and self._may_write_arguments(node.func):
                 for argument in (*node.args, *[keyword.value for keyword in node.keywords]):
                     names.update(dict.fromkeys(self._holder(argument)))
+                passed = names_passed_by_reference(self._peek(node.func), node)
+                names.update({x: None for x in passed if is_literal(self.variables.get(x))})
         return Changes(list(names), rebound(nodes))
 
     def _holder(self, node: ast.AST) -> list[str]:
         """The variable that assigning to `node` changes, if any."""
         name = self._variable_behind(_base_name(node))
         value = self.variables.get(name)
-        return [name] if default_type(value) and not is_array(value) else []
+        return [name] if isinstance(value, Typed) and not is_array(value) else []
 
     def _variable_behind(self, name: str) -> str:
         return (name in self.referents and self.referents[name].variable) or name
