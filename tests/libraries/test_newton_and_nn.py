@@ -21,8 +21,9 @@ def test_a_cloth_meets_a_sphere_and_has_the_gradient_of_its_rollout():
         scene.rollout()
         return np.vdot(np.float64(scene.last.numpy()), weights)
 
-    slope = (loss(0.02) - loss(-0.02)) / 0.04
-    assert np.vdot(scene.answer(), direction) == pytest.approx(slope, rel=0.02)
+    # A longer stride would change the step in which some particle first touches.
+    slope = (loss(0.005) - loss(-0.005)) / 0.01
+    assert np.vdot(scene.answer(), direction) == pytest.approx(slope, rel=0.01)
 
 
 def test_a_perceptron_has_the_gradient_that_numpy_finds_and_learns():

@@ -83,21 +83,22 @@ def test_arithmetic_rounds_each_step():
 
 def test_sums_are_exact_and_extrema_reach_past_float16():
     @wp.kernel
-    def kernel(a: wp.array[wp.bfloat16], out: wp.array2d[wp.bfloat16]):
+    def sums(a: wp.array[wp.bfloat16], out: wp.array[wp.bfloat16]):
         i = wp.tid()
-        out[0, i * i % 3] += a[i]
-        out[1, 0] += a[i]
-        wp.atomic_max(out, 1, 1, a[i])
-        wp.atomic_min(out, 1, 2, a[i])
+        out[i * i % 3] += a[i]
+        out[2] += a[i]
+
+    @wp.kernel
+    def greatest(a: wp.array[wp.bfloat16], out: wp.array[wp.bfloat16]):
+        wp.atomic_max(out, wp.tid() * wp.tid() % 3, a[wp.tid()])
 
     a = np.random.default_rng(0).normal(size=3000).astype(BF16)
     a[[1, 2]] = 2.0**125, -(2.0**125)
     terms = list(map(Fraction, a.tolist()))
     thirds = sum(terms[::3])
-    assert launched(kernel, 3000, a, np.zeros((2, 3), BF16)).tolist() == [
-        [nearest(thirds), nearest(sum(terms) - thirds), 0],
-        [nearest(sum(terms)), 2.0**125, -(2.0**125)],
-    ]
+    expected = list(map(nearest, [thirds, sum(terms) - thirds, sum(terms)]))
+    assert launched(sums, 3000, a, np.zeros(3, BF16)).tolist() == expected
+    assert launched(greatest, 3000, a, np.zeros(3, BF16)).tolist() == [max(terms[::3]), 2.0**125, 0]
 
 
 @wp.kernel

@@ -121,7 +121,7 @@ def components(parameter: str, data: object, scalar: ScalarType | None) -> Memor
     if np.can_cast(numbers.dtype, scalar._numpy_):
         return numbers.astype(scalar._numpy_, copy=False)
     if scalar is bfloat16 and numbers.dtype == np.uint16 and numbers.ndim:
-        return numbers.view(scalar._numpy_)  # Warp's programs keep its bits in such arrays.
+        return numbers.view(brain_float.numpy_dtype())  # Warp's programs keep its bits so.
     if brain_float.is_bfloat16(numbers.dtype):
         numbers = numbers.astype(np.float32)
     is_narrowed = numbers is data and numbers.dtype.kind in "iu" and scalar in INT_TYPES

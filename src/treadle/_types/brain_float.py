@@ -16,7 +16,8 @@ def numpy_dtype() -> np.dtype[Any]:
     # Importing this takes longer than all the rest of Treadle, so only its users wait for it.
     import ml_dtypes
 
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
 
 
 def is_bfloat16(dtype: np.dtype[Any]) -> bool:
