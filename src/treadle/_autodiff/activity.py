@@ -30,6 +30,10 @@ class Activity:
         """Whether an access moves active values."""
         return access.args[0] in self and ops.moved_type(access).is_float
 
+    def is_fill(self, instr: Instr) -> bool:
+        """Whether it writes values that are not active."""
+        return instr.op in ops.ACCESSES and instr.op is not ops.LOAD and not self.moves(instr)
+
     def node(self, value: Value) -> Hashable:
         """A scalar stands for itself, and an array for all that may alias it."""
         return self.aliases.of(value) if is_array(value) else value

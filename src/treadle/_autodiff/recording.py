@@ -167,7 +167,6 @@ class _Player(_Logging):
             return self.control(instr, args)
         if instr.op is ops.ALLOCATE and instr in self.logs:
             return [self.logs[instr]]
-        is_write = instr.op in ops.ACCESSES and instr.op is not ops.LOAD
-        if is_write and not self.activity.moves(instr) and instr not in self.fills:
+        if self.activity.is_fill(instr) and instr not in self.fills:
             return []
         return super().instruction(instr, args)

@@ -65,16 +65,12 @@ class _Coefficients(Rewriter):
         self.trips: dict[Instr, Value] = {}
         self.filled: set[Hashable] = set()  # Local arrays whose stores have all run.
 
-    def is_fill(self, instr: Instr) -> bool:
-        """Whether it writes coefficients. `record` leaves only those that can run again."""
-        is_write = instr.op in ops.ACCESSES and instr.op is not ops.LOAD
-        return is_write and not self.activity.moves(instr)
-
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         builder, of = self.builder, self.activity.aliases.of
         if instr.op is ops.ALLOCATE:
             self.filled.discard(of(instr.results[0]))
-        if self.is_fill(instr) and of(instr.args[0]) in self.filled:
+        # `record` leaves only the fills that can run again.
+        if self.activity.is_fill(instr) and of(instr.args[0]) in self.filled:
             return []
         if instr.op is ops.LOOP:
             (body,), nought = instr.regions, Const(args[0].type, 0)
@@ -129,7 +125,7 @@ class _Transposer:
         holders = []
         for instr in region.instrs:
             inner = [x for each in instr.regions for x in self._holders_of_fills(each)]
-            if inner or self.coefficients.is_fill(instr):
+            if inner or self.activity.is_fill(instr):
                 holders += [instr, *inner]
         return holders
 
@@ -402,7 +398,7 @@ class _Transposer:
         of, instrs = self.activity.aliases.of, list(body.walk())
         made = {of(x.results[0]): x for x in instrs if x.op is ops.ALLOCATE}
         fills: dict[Value | Instr, list[Value | Instr]] = {}
-        for store in filter(self.coefficients.is_fill, instrs):
+        for store in filter(self.activity.is_fill, instrs):
             if allocation := made.get(of(store.args[0])):
                 fills.setdefault(allocation, []).append(store)
         return fills

@@ -21,10 +21,10 @@ _TYPES = {each.__name__: each for each in SCALAR_TYPES} | {
 
 def _parsed(symbol: str) -> tuple[str, list[Any]]:
     name, types = symbol.removeprefix(_PREFIX), list[Any]()
-    while name not in _library.__all__ or not types or _last_type(name):
-        if (last := _last_type(name)) is None:
-            raise AttributeError(f"Treadle has no native function `{symbol}`")
+    while last := _last_type(name):
         name, types = name.removesuffix(f"_{last}"), [_TYPES[last], *types]
+    if name not in _library.__all__ or not types:
+        raise AttributeError(f"Treadle has no native function `{symbol}`")
     return name, types
 
 

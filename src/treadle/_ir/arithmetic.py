@@ -214,7 +214,8 @@ def _write_conversion(w: Writer, source: Scalar, a: str, target: Scalar) -> str:
     if source.is_half and target.is_half:
         return w.cast("fptrunc", F32, w.cast("fpext", source, a, F32), target)
     if source is F64 and target is F16:
-        return w.cast("fptrunc", F32, _write_rounded_to_odd(w, a), F16)
+        # In one step, LLVM would call a run-time library.
+        return w.cast("fptrunc", F32, odd_single(w, a, 29), F16)
     if source.is_float and target.is_float:
         return w.cast("fpext" if target.bits > source.bits else "fptrunc", source, a, target)
     if target.is_float:
@@ -226,13 +227,17 @@ def _write_conversion(w: Writer, source: Scalar, a: str, target: Scalar) -> str:
     return w.cast("trunc", source, a, target) if source.bits > target.bits else a
 
 
-def _write_rounded_to_odd(w: Writer, a: str) -> str:
-    """A float32 that rounds to float16 as `a` does; LLVM would call a run-time library."""
-    dropped = w.constant(U64, (1 << 29) - 1)
-    bits = w.cast("bitcast", F64, a, U64)
+def rounded_to_odd(w: Writer, bits: str, count: int) -> str:
+    """Clears the last `count` of 64 bits, and sets the next if any was set."""
+    dropped = w.constant(U64, (1 << count) - 1)
     sticky = w.binary("add", U64, w.binary("and", U64, bits, dropped), dropped)
-    kept = w.binary("and", U64, w.binary("or", U64, bits, sticky), w.constant(U64, -1 << 29))
-    return w.cast("fptrunc", F64, w.cast("bitcast", U64, kept, F64), F32)
+    return w.binary("and", U64, w.binary("or", U64, bits, sticky), w.constant(U64, -1 << count))
+
+
+def odd_single(w: Writer, a: str, dropped: int) -> str:
+    """The float64 `a` without its last bits, as a float32 that rounds to 16 bits as `a` does."""
+    bits = rounded_to_odd(w, w.cast("bitcast", F64, a, U64), dropped)
+    return w.cast("fptrunc", F64, w.cast("bitcast", U64, bits, F64), F32)
 
 
 def _write_saturating(w: Writer, source: Scalar, a: str, target: Scalar) -> str:

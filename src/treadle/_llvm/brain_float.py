@@ -4,7 +4,7 @@ processors, and the others' instructions flush subnormals.
 An operation is done in float32 and then rounded. With 24 bits against 8, that is one rounding.
 """
 
-from treadle._ir.arithmetic import Writer
+from treadle._ir.arithmetic import Writer, odd_single, rounded_to_odd
 from treadle._ir.scalars import BF16, F32, F64, I64, U32, U64, Scalar
 
 
@@ -26,19 +26,12 @@ def narrowed(w: Writer, a: str) -> str:
     return w.cast("trunc", U32, chosen, BF16)
 
 
-def _rounded_to_odd(w: Writer, bits: str, count: int) -> str:
-    """Clears the last `count` bits, and sets the next if any was set."""
-    dropped = w.constant(U64, (1 << count) - 1)
-    sticky = w.binary("add", U64, w.binary("and", U64, bits, dropped), dropped)
-    return w.binary("and", U64, w.binary("or", U64, bits, sticky), w.constant(U64, -1 << count))
-
-
 def _as_double(w: Writer, opcode: str, source: Scalar, a: str) -> str:
     """An integer, in a float64 that rounds to bfloat16 as it would."""
     if source.bits == I64.bits:
         size = w.intrinsic("abs", I64, a, extra=", i1 false") if source.is_signed else a
         is_exact = w.binary("icmp ult", U64, size, w.constant(U64, 1 << 53))
-        a = w.select(source, is_exact, a, _rounded_to_odd(w, a, 11))
+        a = w.select(source, is_exact, a, rounded_to_odd(w, a, 11))
     return w.cast(opcode, source, a, F64)
 
 
@@ -50,6 +43,5 @@ def converted(w: Writer, opcode: str, source: Scalar, a: str, target: Scalar) ->
         source, a = F64, _as_double(w, opcode, source, a)
     if source is F64:
         # Eleven bits are enough, and a subnormal float32 holds so few without rounding again.
-        bits = _rounded_to_odd(w, w.cast("bitcast", F64, a, U64), 42)
-        a = w.cast("fptrunc", F64, w.cast("bitcast", U64, bits, F64), F32)
+        a = odd_single(w, a, 42)
     return narrowed(w, a)

@@ -24,6 +24,10 @@ def inlined(kernel: Function) -> Function:
     return _with_inlined(kernel, chosen, {})
 
 
+def without_calls(kernel: Function) -> Function:
+    return _with_inlined(kernel, {function: function for function in kernel.reachable()}, {})
+
+
 def with_accesses_inlined(kernel: Function) -> Function:
     chosen = {function: function for function in kernel.reachable() if function.ops & ops.ACCESSES}
     return _with_inlined(kernel, chosen, {})

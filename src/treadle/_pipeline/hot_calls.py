@@ -18,8 +18,7 @@ from treadle._frontend.lowering import lone_caller, room_to_recurse
 from treadle._frontend.overloads import resolve
 from treadle._frontend.values import Operand, Typed, flatten, lift, unknown
 from treadle._ir import ops
-from treadle._ir.nodes import Function, Instr, Value
-from treadle._ir.rewriter import Rewriter, builder_like
+from treadle._ir.nodes import Function, Value
 from treadle._ir.scalars import BOOL, F32, F64, I32
 from treadle._library.prelude import PRELUDE
 from treadle._llvm import jit
@@ -28,6 +27,7 @@ from treadle._llvm.entry import write_planner
 from treadle._llvm.llvm import Module
 from treadle._llvm.target import host_target
 from treadle._passes.dead_code import without_dead_code
+from treadle._passes.inline import without_calls
 from treadle._stacks import on_large_stack
 from treadle._types import Composite, float32, float64
 
@@ -98,13 +98,6 @@ def _parameters(callee: Any, args: Sequence[Any]) -> list[Operand] | None:
     return [unknown(each.type) for each in operands]
 
 
-class _WithoutCalls(Rewriter):
-    def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
-        if instr.op is ops.CALL:
-            return _WithoutCalls(self.builder).splice(instr.attr.body, args)
-        return super().instruction(instr, args)
-
-
 @on_large_stack
 def _compile(callee: Any, args: Sequence[Any], emit: Emit) -> HotCall | None:
     with room_to_recurse():
@@ -113,12 +106,12 @@ def _compile(callee: Any, args: Sequence[Any], emit: Emit) -> HotCall | None:
                 return None
             caller = lone_caller(PRELUDE, [*flatten(tuple(parameters)), Value(I32)])
             result = emit(caller, parameters)
+            function = Function(_SYMBOL, caller.builder.finish(flatten(result)))
+            if sum(each.size for each in function.reachable()) > _LARGEST:
+                return None
+            function = without_dead_code(without_calls(function))
         except CompileError:
-            return None  # The interpreter's call explains it.
-        function = Function(_SYMBOL, caller.builder.finish(flatten(result)))
-        if sum(each.size for each in function.reachable()) > _LARGEST:
-            return None
-        function = without_dead_code(_WithoutCalls(builder_like(function)).function(function))
+            return None  # The interpreter runs the call, or explains it.
         types = {value.type for value in (*function.body.params, *function.body.yields)}
         if function.ops & _NEEDS_A_LAUNCH or not types <= _WORDS.keys():
             return None
