@@ -71,6 +71,7 @@ class JobWorker : Worker {
     sinks = nullptr;
     drain = drain_sink;
     print = print_site;
+    defer = nullptr;
   }
 
   int slot() const { return slot_; }
@@ -78,15 +79,24 @@ class JobWorker : Worker {
   void run(int64_t begin, int64_t end) { run(job_.args, begin, end); }
 
   void run(const uint64_t* args, int64_t begin, int64_t end) {
-    if (job_.report.failed_before(begin) || !open_sinks()) return;
-    const bool failed = call_entry(job_.interruption, job_.step.entry, args, begin, end, this) != 0;
+    if (call(job_.step.entry, args, begin, end, begin)) fail(*this, begin);
+  }
+
+  // Returns whether a check has failed. Prints are reported as those of `chunk`.
+  bool call(Entry entry, const uint64_t* args, int64_t begin, int64_t end, int64_t chunk) {
+    if (job_.report.failed_before(chunk) || !open_sinks()) return false;
+    const bool failed = call_entry(job_.interruption, entry, args, begin, end, this) != 0;
     if (prints_lost_) throw std::bad_alloc();
-    if (!prints_.empty()) job_.report.add_prints(begin, std::exchange(prints_, {}));
-    if (failed) {
-      Failure failure{job_.plan.sites[site].exception, {}};
-      append(failure.message, site);
-      job_.report.add_failure(begin, std::move(failure));
-    }
+    if (!prints_.empty()) job_.report.add_prints(chunk, std::exchange(prints_, {}));
+    return failed;
+  }
+
+  const Worker& state() const { return *this; }
+
+  void fail(const Worker& culprit, int64_t chunk) {
+    Failure failure{job_.plan.sites[culprit.site].exception, {}};
+    append(failure.message, culprit, culprit.site);
+    job_.report.add_failure(chunk, std::move(failure));
   }
 
   void close_sinks() {
@@ -101,9 +111,9 @@ class JobWorker : Worker {
     return sinks && !job_.sums->failed();
   }
 
-  void append(std::string& out, int64_t index) const {
-    const auto describe = [&] { return describe_thread(job_.plan, job_.args, thread, job_.step.axes); };
-    append_site(out, job_.plan.sites[index], values, describe);
+  void append(std::string& out, const Worker& from, int64_t index) const {
+    append_site(out, job_.plan.sites[index], from.values,
+                [&] { return describe_thread(job_.plan, job_.args, from.thread, job_.step.axes); });
   }
 
   static void drain_sink(Worker* worker, int64_t sink) noexcept {
@@ -118,7 +128,7 @@ class JobWorker : Worker {
     auto& self = *static_cast<JobWorker*>(worker);
     Excursion* const excursion = leave_compiled_code();
     try {
-      if (!self.prints_lost_) self.append(self.prints_, index);
+      if (!self.prints_lost_) self.append(self.prints_, self, index);
     } catch (const std::bad_alloc&) {
       self.prints_lost_ = true;
     }

@@ -151,11 +151,12 @@ std::optional<Failure> run_step(const Plan& plan, const Step& step, const uint64
   Job job(plan, step, args, words, threads);
   JobWorker caller(job, 0);
   if (step.list_keys && !(is_worth_keys(job) && has_distinct_keys(job))) job.serial_axes = plan.rank;
-  if (is_brief(step, threads)) {
+  if (step.entry && is_brief(step, threads)) {
     caller.run(0, threads);
   } else {
     const auto schedule = [&] { return Scheduler(job).run(caller); };
-    const double ns = step.slots ? run_with_slots(job, caller, schedule) : schedule();
+    const auto whole = [&] { return step.slots ? run_with_slots(job, caller, schedule) : schedule(); };
+    const double ns = step.tails ? run_with_tails(job, caller, whole) : whole();
     if (!job.report.failed()) step.pace.record(ns, padded(step, threads));
   }
   if (job.sums && !job.report.failed()) {

@@ -11,13 +11,14 @@
 
 #include "core/pace.h"
 #include "core/slots.h"
+#include "core/tails.h"
 #include "core/worker.h"
 
 namespace treadle {
 
 // One pass of compiled code over all of a launch's threads.
 struct Step {
-  Entry entry;
+  Entry entry;      // It may be null if there are `tails`, whose heads have one lane.
   int64_t granule;  // Chunks are multiples of this many threads where they can be.
   int serial_axes;  // This many trailing axes run in order on one worker.
   bool has_loops;   // Whether the time that a thread takes can depend on the arguments.
@@ -29,6 +30,7 @@ struct Step {
   int rows = 1;  // It is fastest on chunks that are a multiple of this many whole rows.
   // If present, all axes run in order unless core/keys.h finds that they need not.
   Entry list_keys = nullptr;
+  std::optional<Tails> tails = std::nullopt;  // Only if all axes are serial.
 };
 
 // The same launch as steps with extents of their own. core/reordering.h runs it.

@@ -158,7 +158,8 @@ void Report::add_failure(int64_t chunk, Failure failure) {
 
 std::optional<Failure> Report::deliver() {
   if (!prints_.empty()) {
-    std::sort(prints_.begin(), prints_.end());
+    std::stable_sort(prints_.begin(), prints_.end(),
+                     [](const auto& a, const auto& b) { return a.first < b.first; });
     flockfile(stdout);  // Concurrent launches do not interleave.
     for (const auto& [chunk, text] : prints_) {
       if (!failed_before(chunk)) std::fwrite(text.data(), 1, text.size(), stdout);

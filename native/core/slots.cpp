@@ -27,12 +27,6 @@ constexpr double kCopyBudget = 0.25;
 constexpr double kCopyNsPerByte = 0.25;
 constexpr double kMostCopyBytes = 32 << 20;
 
-// Trying the slower way may cost this fraction of the time between trials.
-constexpr float kTrialBudget = 0.01f;
-constexpr int kFewestLaunchesPerTrial = 8;
-// A busy moment can make counting look very slow, and that should soon be forgotten.
-constexpr int kMostLaunchesInOrder = 16;
-
 constexpr auto kRelaxed = std::memory_order_relaxed;
 
 struct Layout {
@@ -165,27 +159,6 @@ class CountedRun {
 
 }  // namespace
 
-bool Payoff::should_count(float guess_in_order) {
-  const float counted = counted_.best.load(kRelaxed), measured = in_order_.best.load(kRelaxed);
-  if (counted == 0) return true;
-  const float in_order = measured > 0 ? measured : guess_in_order;
-  const bool pays = counted < in_order;
-  const float interval = pays ? (in_order / counted - 1) / kTrialBudget : kMostLaunchesInOrder;
-  const int launches = launches_since_trial_.fetch_add(1, kRelaxed) + 1;
-  if (launches < kFewestLaunchesPerTrial || launches < interval) return pays;
-  launches_since_trial_.store(0, kRelaxed);
-  return !pays;
-}
-
-void Payoff::record(bool counted, float pace) {
-  Timing& timing = counted ? counted_ : in_order_;
-  const float previous = timing.latest.exchange(pace, kRelaxed);
-  // A first launch pays for starting threads and touching memory, so it proves nothing alone.
-  if (previous > 0 || !counted) {
-    timing.best.store(previous > 0 ? std::min(pace, previous) : pace, kRelaxed);
-  }
-}
-
 double run_with_slots(Job& job, JobWorker& caller, FunctionRef<double()> run_in_order) {
   const int64_t blocks = job.threads / job.serial_block();
   if (blocks >= job.workers || expected_ns(job.step, job.threads) < 2 * kWorkerNs) {
@@ -196,7 +169,7 @@ double run_with_slots(Job& job, JobWorker& caller, FunctionRef<double()> run_in_
   const Layout layout = choose_layout(job, copies.bytes_each());
   if (!copies.are_possible() || layout.workers <= blocks) return run_in_order();
 
-  const bool counts = slots.payoff.should_count(job.step.pace.ns_per_thread() / blocks) &&
+  const bool counts = slots.payoff.should_try(job.step.pace.ns_per_thread() / blocks) &&
                       copies.allocate(layout.parts - 1);
   const int64_t start = now_ns();
   const double busy_ns = counts ? CountedRun(job, caller, copies, layout).run() : run_in_order();

@@ -5,10 +5,10 @@
 // counting pass, a version of the kernel that does nothing but add to the counters.
 #pragma once
 
-#include <atomic>
 #include <vector>
 
 #include "core/function_ref.h"
+#include "core/payoff.h"
 #include "core/worker.h"
 
 namespace treadle {
@@ -22,28 +22,6 @@ struct Counter {
   int ndim;
   int element_size;
   int cell_size;  // 4 or 8.
-};
-
-// Whether counting has repaid its cost. It steers scheduling and never the answer, so concurrent
-// launches may overwrite each other's measurements.
-class Payoff {
- public:
-  Payoff() = default;
-  Payoff(const Payoff&) {}
-
-  // Picks the faster way, and now and then the other, in case things have changed. Paces are in
-  // nanoseconds of elapsed time for a thread; the guess serves until a launch has run in order.
-  bool should_count(float guess_in_order);
-  void record(bool counted, float pace);
-
- private:
-  // The better of the last two, since one interruption can outweigh a launch. Zero if unknown.
-  struct Timing {
-    std::atomic<float> best{0}, latest{0};
-  };
-
-  Timing in_order_, counted_;
-  std::atomic<int> launches_since_trial_{0};
 };
 
 struct Slots {

@@ -75,6 +75,9 @@ struct Worker {
   Sink* sinks;
   void (*drain)(Worker*, int64_t sink);
   void (*print)(Worker*, int64_t site);
+  // For heads, as in core/tails.h: a record of `count` words from each active lane, with word k of
+  // lane l at `planes[k * lanes + l]`. If the result is not 0, the entry must return 1 at once.
+  int32_t (*defer)(Worker*, const uint32_t* planes, int64_t count, uint64_t active);
 };
 
 // Runs the kernel threads in [begin, end). Returns 0, or 1 after a failed check.
@@ -86,5 +89,6 @@ static_assert(offsetof(Worker, values) == 2 * 8);
 static_assert(offsetof(Worker, sinks) == 42 * 8);
 static_assert(offsetof(Worker, drain) == 43 * 8);
 static_assert(offsetof(Worker, print) == 44 * 8);
+static_assert(offsetof(Worker, defer) == 45 * 8);
 
 }  // namespace treadle

@@ -72,17 +72,25 @@ void init_slots(Slots* self, uintptr_t count_entry, std::vector<Counter> counter
   new (self) Slots{reinterpret_cast<Entry>(count_entry), std::move(counters), {}};
 }
 
+void init_tails(Tails* self, uintptr_t heads, int lanes, uintptr_t entry, int width) {
+  require(heads != 0 && entry != 0, "`heads` and `entry` must be the addresses of functions");
+  require(1 <= lanes && lanes <= 64, "`lanes` must be from 1 to 64");
+  require(width > 0, "`width` must be positive");
+  new (self) Tails{reinterpret_cast<Entry>(heads), lanes, reinterpret_cast<Entry>(entry), width, {}};
+}
+
 void init_step(Step* self, uintptr_t entry, int granule, float cost, int serial_axes,
                std::vector<SinkSpec> sinks, bool has_loops, std::optional<Slots> slots,
-               std::vector<int> axes, int rows, uintptr_t list_keys) {
+               std::vector<int> axes, int rows, uintptr_t list_keys, std::optional<Tails> tails) {
   require(rows > 0, "`rows` must be positive");
-  require(entry != 0, "`entry` must be the address of a function");
+  require(entry != 0 || (tails && tails->lanes == 1 && !slots),
+          "`entry` must be the address of a function");
   require(granule > 0, "`granule` must be positive");
   require(cost >= 0, "`cost` must not be negative");
   require(serial_axes >= 0, "`serial_axes` must not be negative");
   new (self) Step{reinterpret_cast<Entry>(entry), granule, serial_axes, has_loops,
                   std::move(sinks), std::move(slots), Pace(std::max(cost, kLeastNsPerThread)),
-                  std::move(axes), rows, reinterpret_cast<Entry>(list_keys)};
+                  std::move(axes), rows, reinterpret_cast<Entry>(list_keys), std::move(tails)};
 }
 
 void init_reordering(Reordering* self, uintptr_t planner, int facts, std::vector<Step> steps,
@@ -92,7 +100,7 @@ void init_reordering(Reordering* self, uintptr_t planner, int facts, std::vector
   require(fillable.size() <= kMostFillable, "`fillable` must have at most 32 arrays");
   for (const Step& step : steps) {
     require(!step.axes.empty() && step.axes.size() <= kMaxRank, "a step must have 1 to 12 axes");
-    require(step.serial_axes == 0 && !step.slots && !step.list_keys,
+    require(step.serial_axes == 0 && !step.slots && !step.list_keys && !step.tails,
             "a reordered step cannot run in order");
   }
   new (self) Reordering{reinterpret_cast<Reordering::Planner>(planner), facts, std::move(steps),
@@ -218,10 +226,12 @@ void bind_plans(nb::module_& m) {
   nb::class_<Counter>(m, "Counter")
       .def("__init__", init_counter, "word"_a, "ndim"_a, "element_size"_a, "cell_size"_a);
   nb::class_<Slots>(m, "Slots").def("__init__", init_slots, "count_entry"_a, "counters"_a);
+  nb::class_<Tails>(m, "Tails").def("__init__", init_tails, "heads"_a, "lanes"_a, "entry"_a,
+                                    "width"_a);
   nb::class_<Step>(m, "Step").def("__init__", init_step, "entry"_a, "granule"_a, "cost"_a,
                                   "serial_axes"_a, "sinks"_a, "has_loops"_a = true,
                                   "slots"_a = nb::none(), "axes"_a = std::vector<int>(),
-                                  "rows"_a = 1, "list_keys"_a = 0);
+                                  "rows"_a = 1, "list_keys"_a = 0, "tails"_a = nb::none());
   nb::class_<Reordering>(m, "Reordering")
       .def("__init__", init_reordering, "planner"_a, "facts"_a, "steps"_a, "fillable"_a);
   nb::class_<Site>(m, "Site").def("__init__", init_site, "exception"_a, "text"_a, "formats"_a);

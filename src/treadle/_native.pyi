@@ -74,13 +74,19 @@ class Slots:
     def __init__(self, count_entry: int, counters: Sequence[Counter]) -> None: ...
 
 @final
+class Tails:
+    """Lets a step whose axes are all serial run its `heads` on many workers: core/tails.h."""
+
+    def __init__(self, heads: int, lanes: int, entry: int, width: int) -> None: ...
+
+@final
 class Step:
     """One pass of a compiled entry over a launch's threads.
 
     `granule` is the size of a SIMD group, and `cost` a first guess at nanoseconds for one thread.
     The last `serial_axes` launch axes run in order on one worker. Without `has_loops`, the time
     that a thread takes must not depend much on the arguments. With `list_keys`, all axes run
-    in order unless the keys that it lists are distinct.
+    in order unless the keys that it lists are distinct. With `tails` of one lane, `entry` may be 0.
     """
 
     def __init__(
@@ -95,6 +101,7 @@ class Step:
         axes: Sequence[int] = (),
         rows: int = 1,
         list_keys: int = 0,
+        tails: Tails | None = None,
     ) -> None: ...
 
 @final

@@ -54,7 +54,8 @@ def override(module: str, options: dict[str, Any]) -> None:
 
 @contextlib.contextmanager
 def forcing(strategy: str) -> Iterator[None]:
-    """For tests: atomics become "records" or are "reordered" where they can, or run "ordered"."""
+    """For tests: where they can, atomics become "records", are "reordered" or are "split" from
+    their threads. Or else they run "ordered"."""
     before = in_force.forced
     change(forced=strategy)
     try:

@@ -195,6 +195,23 @@ def test_a_host_side_that_stands_in_for_atomics_keeps_the_order_of_threads():
     assert (values.numpy() == np.arange(100_000)).all()
 
 
+def test_a_snippet_with_only_a_cuda_side_runs_it_or_is_refused():
+    def launched(body):
+        @wp.func_native(f"#if defined(__CUDA_ARCH__)\n{body}\n#else\n(void)out;\n#endif")
+        def mark(out: wp.array[int], i: int): ...
+
+        @wp.kernel
+        def call(out: wp.array[int]):
+            mark(out, wp.tid())
+
+        wp.launch(call, 3, [out := wp.zeros(3, int)])
+        return out.numpy().tolist()
+
+    assert launched("out[i] = 2 * i; __threadfence();") == [0, 2, 4]
+    with pytest.raises(wp.CompileError, match="__shfl_sync"):
+        launched("out[i] = __shfl_sync(0xffffffff, i, 0);")
+
+
 SERIES = """
     float sum = 0;
     for (int k = 0; k < x.shape[0]; k++) if (k != i) sum += sinf(x[k] * x[i]);

@@ -17,7 +17,7 @@ from support.oracle import assert_same_bits, settings
 from treadle import _settings
 from treadle._arrays import as_argument
 from treadle._frontend.values import coerce, lift
-from treadle._ir import interpreter
+from treadle._ir import interpreter, ops
 from treadle._llvm.target import host_target
 from treadle._pipeline import Variant, compile_program
 from treadle._types import ArrayType
@@ -156,6 +156,19 @@ def threads(trial):
     _assert_same(actual, expected, "threads and scalar code")
 
 
+def tails(trial):
+    """As heads and tails, in a short launch and in one that is shared out."""
+    if not trial.program.function.ops & ops.ATOMICS:
+        raise Skip("it has no atomics")
+    shape = (3_011,) if len(trial.case.shape) == 1 else (201, trial.case.shape[1])
+    expected = trial.launched(shape, lanes=1, num_threads=1)
+    lanes = random.Random(trial.case.seed).choice([1, trial.lanes])
+    with _settings.forcing("split"):
+        trial.assert_is_right(lambda: trial.launched(lanes=lanes), f"tails, lanes={lanes}")
+        actual = trial.launched(shape, lanes=lanes, num_threads=_THREADS)
+    _assert_same(actual, expected, "tails and scalar code")
+
+
 def races(trial):
     run = functools.partial(trial.launched, check_races=True, num_threads=_THREADS)
     trial.assert_is_right(run, "the race checker's code")
@@ -287,6 +300,7 @@ COMPARISONS = {
     simd: (0.8, _EVERY),
     scalar: (0.04, _EVERY),  # And all that do not get `simd`.
     threads: (0.04, _EVERY),
+    tails: (0.04, _EVERY),
     races: (0.025, _EVERY),
     vmap: (0.015, _EVERY),
     cuda: (0.015, _EVERY),

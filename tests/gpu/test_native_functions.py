@@ -57,3 +57,26 @@ def test_a_host_side_that_stands_in_for_atomics_is_refused():
 
     with wp.ScopedDevice("cuda:0"), pytest.raises(wp.CompileError, match=r"count\[0\] = slot"):
         wp.launch(in_order, 200, [wp.zeros(1, int), wp.zeros(200, int)])
+
+
+def test_a_host_side_that_stands_in_for_shuffles_is_refused_only_where_a_gpu_reaches_it():
+    @wp.func_native("""
+        #if defined(__CUDA_ARCH__)
+            v += __shfl_xor_sync(0xffffffffu, v, 1);
+        #endif
+        return v;
+    """)
+    def pair_sum(v: float) -> float: ...
+
+    @wp.kernel
+    def call(in_pairs: bool, x: wp.array[float]):
+        if in_pairs:
+            x[wp.tid()] = 2.0 * pair_sum(x[wp.tid()])
+
+    wp.launch(call, 4, [True, on_cpu := wp.ones(4, device="cpu")], device="cpu")
+    assert on_cpu.numpy().tolist() == [2] * 4
+    wp.launch(call, 4, [False, on_gpu := wp.ones(4, device="cuda:0")], device="cuda:0")
+    assert on_gpu.numpy().tolist() == [1] * 4
+    with pytest.raises(NotImplementedError, match="needs `__shfl_xor_sync`"):
+        wp.launch(call, 4, [True, on_gpu], device="cuda:0")
+        wp.synchronize()

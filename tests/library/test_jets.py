@@ -115,6 +115,18 @@ def test_the_exponential_map_is_accurate_and_smooth_at_zero(angle):
     np.testing.assert_allclose(np.float64(found), expected, atol=1e-15)
 
 
+def test_the_direction_of_a_zero_vector_has_nan_for_derivatives():
+    first, second = wp.JetSpace(wp.vec3), wp.JetSpace2(wp.vec3)
+    moving = first.seed(wp.vec3())
+    assert np.isnan(np.array(wp.normalize(moving).grad).reshape(3, 3).diagonal()).all()
+    assert np.isnan(np.array(wp.pow(wp.length(second.seed(wp.vec3())), 2.0).hess)).all()
+    assert not np.array(wp.normalize(moving).value).any()
+    assert not np.array(wp.pow(wp.length(moving), 2.0).grad).any()
+    assert not np.array(wp.normalize(first.constant_vec3(wp.vec3())).grad).any()
+    huber = wp.norm_huber(second.seed(wp.vec3()))
+    assert (np.array(huber.hess).reshape(3, 3) == np.eye(3)).all()
+
+
 def test_undetermined_singular_vectors_have_nan_for_derivatives():
     space = wp.JetSpace(wp.mat22, width=1)
     U, sigma, _ = wp.svd2(space.directional(wp.mat22(1, 0, 0, 1), wp.mat22(1, 2, 0, 3)))

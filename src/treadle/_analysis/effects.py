@@ -51,6 +51,10 @@ class Effects:
     def roots_of(self, value: Value) -> int:
         return self.roots.get(value, 0)
 
+    def may_point_into(self, integer: Value) -> int:
+        """The arrays whose addresses went into an integer, unless they have escaped."""
+        return self._origins.get(integer, 0)
+
     def through(self, mask: int, arguments: Sequence[Value]) -> int:
         """A callee's set of parameters, as a set of ours."""
         ours = mask & (LOCAL | OUTSIDE)

@@ -118,6 +118,15 @@ def carried_over(
     }
 
 
+def one_at_a_time(
+    strategies: dict[Instr, Strategy], originals: dict[Instr, Instr]
+) -> dict[Instr, Strategy]:
+    """For copies of atomics that stand apart from their loops and their threads' rows."""
+    records = Strategy(Method.RECORDS, "a cell may get several contributions")
+    own = {copy: strategies[original] for copy, original in originals.items()}
+    return {copy: records if x.method is Method.PARTIALS else x for copy, x in own.items()}
+
+
 def why_in_order(target: Target, atomics: Sequence[Instr], launch: LaunchFacts) -> str | None:
     if target.group.is_observed:
         return OBSERVED

@@ -36,6 +36,11 @@ def _builtin_name(instr: Instr) -> str | None:
     return "a user's function" if instr.attr.rule.written_at else str(instr.attr.name)
 
 
+def is_direction(instr: Instr) -> bool:
+    """Whether it gives that of a vector, and has not been mended."""
+    return _builtin_name(instr) in _DIRECTIONS
+
+
 def _unwidened(value: Value) -> Value:
     source = value.source
     return (

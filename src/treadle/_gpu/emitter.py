@@ -14,7 +14,7 @@ from treadle._gpu.routines import status
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr
 from treadle._ir.ops import Failure
-from treadle._ir.scalars import I64
+from treadle._ir.scalars import BOOL, I64
 from treadle._llvm import abi
 from treadle._llvm.addresses import Address
 from treadle._llvm.emitter import Emitter
@@ -66,6 +66,9 @@ class GpuEmitter(Emitter):
 
     def _handle_table(self) -> str:
         return self.from_worker(HANDLES).text
+
+    def _on_cpu(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
+        return [uniform(BOOL, "false")]
 
     def _device(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
         text = instructions.device_operation(self.body, instr.attr, *[arg.text for arg in args])

@@ -102,6 +102,7 @@ class Machine:
         self.thread: tuple[int, ...] = ()
         self.extents: Sequence[int] = ()
         self.locals: list[Any] = []
+        self.deferred: list[list[int]] = []
         self.sums: dict[int, tuple[Scalar, list[float]]] = {}
 
     def launch(
@@ -186,6 +187,11 @@ class Machine:
             return [args[0].address, *args[0].strides]
         if op is ops.RECORD:
             return [handle_table.address() + handle_table.offset_of(args[0])]
+        if op is ops.ON_CPU:
+            return [True]
+        if op is ops.DEFER:
+            self.deferred.append(args)
+            return []
         if op is ops.OPAQUE:
             return []
         if op in (ops.LANE_MIN, ops.USUALLY):

@@ -35,6 +35,9 @@ TID = Op("tid", Effect.PURE)
 # extent = extent() {axis}: the launch's. In kernels only.
 EXTENT = Op("extent", Effect.PURE)
 
+# condition = on_cpu(): false on a GPU. It may steer a refusal, but no result.
+ON_CPU = Op("on_cpu", Effect.PURE)
+
 # *tangents = pull_back(*arguments, *their tangents) {Function}: a linear map of which only the
 # transpose is known, from a rule's `adjoint`. It cannot be run.
 PULLBACK = Op("pull_back", Effect.WRITES)
@@ -79,6 +82,9 @@ DEVICE = Op("device", Effect.WRITES)
 # other = watch(place, access, changes) {bytes, shift}: tells the race checker of an access, and
 # gives the one that it races with, as in native/core/races.h. For scalar code that runs in order.
 WATCH = Op("watch", Effect.WRITES)
+
+# defer(*u32): leaves a record for a later kernel, as in `_passes/tails.py`. On the CPU only.
+DEFER = Op("defer", Effect.WRITES)
 
 # mark(*values) {Any}: a statement begins. Only for the interpreter, under a debugger.
 MARK = Op("mark", Effect.WRITES)

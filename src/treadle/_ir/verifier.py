@@ -7,7 +7,7 @@ from treadle._ir import arithmetic, ops
 from treadle._ir.arithmetic import Arithmetic, Conversion
 from treadle._ir.nodes import Buffer, Const, Function, Instr, Region, Type, Value
 from treadle._ir.printer import to_text
-from treadle._ir.scalars import BOOL, I32, I64, U64, Scalar
+from treadle._ir.scalars import BOOL, I32, I64, U32, U64, Scalar
 
 
 def verify(function: Function, stage: str = "") -> None:
@@ -103,6 +103,10 @@ def _is_well_typed(instr: Instr) -> bool:
         return isinstance(first, Buffer) and not results
     if op is ops.DEVICE:
         return all(isinstance(type, Scalar) for type in (*args, *results))
+    if op is ops.DEFER:
+        return set(args) == {U32} and not results
+    if op is ops.ON_CPU:
+        return not args and results == [BOOL]
     if op is ops.PRINT:
         return not results and all(isinstance(type, Scalar) for type in args)
     if op is ops.INDEX:

@@ -52,6 +52,7 @@ OPERATIONS = {
     "call": _Form(ops.CALL),
     "tid": _Form(ops.TID),
     "extent": _Form(ops.EXTENT),
+    "on_cpu": _Form(ops.ON_CPU),
     "shape": _Form(ops.SHAPE),
     "view": _Form(ops.VIEW),
     "slice": _Form(ops.SLICE, tuple, list),

@@ -8,6 +8,7 @@ from treadle._ir.ops import Failure
 ENTRY = "treadle_entry"
 COUNT_ENTRY = "treadle_count"
 KEYS_ENTRY = "treadle_keys"
+HEADS_ENTRY, TAILS_ENTRY = "treadle_heads", "treadle_tails"
 HANDLES = "treadle_handles"
 NOTE_ACCESS, FORGET_ACCESSES = "treadle_note_access", "treadle_forget_accesses"
 
@@ -19,6 +20,7 @@ VALUES_SIZE = 40 * 8
 SINKS = 42 * 8
 DRAIN = 43 * 8
 PRINT = 44 * 8
+DEFER = 45 * 8
 
 # A `Sink` is a count, pointers to its addresses and its values, and a `Window`.
 SINK_SIZE = 56

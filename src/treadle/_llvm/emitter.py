@@ -24,6 +24,7 @@ from treadle._llvm import abi, arrays
 from treadle._llvm.addresses import Address
 from treadle._llvm.atomics import take_slots, update_in_lane_order, update_in_place
 from treadle._llvm.checks import Checks
+from treadle._llvm.deferring import defer
 from treadle._llvm.growing import Growing, Heap
 from treadle._llvm.llvm import Body, Module, type_text
 from treadle._llvm.memory import Memory
@@ -346,6 +347,13 @@ class Emitter:
         return [uniform(U64, self.body.value(f"call i64 @{abi.NOTE_ACCESS}({', '.join(passed)})"))]
 
     def _opaque(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
+        return []
+
+    def _on_cpu(self, instr: Instr, args: list[Held], mask: str | None) -> list[Held]:
+        return [uniform(BOOL, "true")]
+
+    def _defer(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
+        defer(self.w, args, mask, self.checks.exit)
         return []
 
     def _print(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:

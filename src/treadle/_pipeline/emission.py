@@ -35,7 +35,7 @@ def emit(schedule: Schedule) -> Emitted:
     blank.cache_bytes = options.cache_bytes
     # One lane walks a tile's rows, which LLVM can do several elements at a time.
     module.has_plain_loops = bool(schedule.program.block_size) and step.width.lanes == 1
-    direct = _write(blank, abi.ENTRY, step)
+    direct, halves = _write_direct(blank, step), step.halves
     if step.counting:
         plain = Strategy(Method.IN_LANE_ORDER, "the counters are private")
         atomics = [instr for instr in step.counting.body.walk() if instr.op in ops.ATOMICS]
@@ -52,6 +52,11 @@ def emit(schedule: Schedule) -> Emitted:
         write_entry(unit, abi.KEYS_ENTRY, step.listing, Traversal(1, True, layouts))
     units = [_write(blank, entry_of_step(k), x) for k, x in enumerate(schedule.reordered)]
     description = {**_described(step, direct), "counters": _counters(step), "reordering": None}
+    description["halves"] = halves and {
+        "lanes": halves.heads.width.lanes,
+        "width": halves.record_words,
+        "is_only_way": halves.is_only_way,
+    }
     if reordering := schedule.reordering:
         write_planner(
             blank,
@@ -69,10 +74,21 @@ def emit(schedule: Schedule) -> Emitted:
     return Emitted(direct, units, description)
 
 
-def _write(blank: Unit, name: str, step: ScheduledStep) -> Unit:
+def _write_direct(blank: Unit, step: ScheduledStep) -> Unit:
+    if not (halves := step.halves):
+        return _write(blank, abi.ENTRY, step)
+    _write(blank, abi.HEADS_ENTRY, halves.heads)
+    tails = _write(blank, abi.TAILS_ENTRY, halves.tails)
+    # One launch may run both, so they number their sinks together.
+    return tails if halves.is_only_way else _write(blank, abi.ENTRY, step, tails.sinks)
+
+
+def _write(
+    blank: Unit, name: str, step: ScheduledStep, sinks: dict[abi.Sink, int] | None = None
+) -> Unit:
     kernel, strategies = in_small_functions(step.kernel, step.strategies.of)
     unit = dataclasses.replace(
-        blank, lanes=step.width.lanes, strategies=strategies, sinks={}, remarks={}
+        blank, lanes=step.width.lanes, strategies=strategies, sinks=sinks or {}, remarks={}
     )
     write_entry(unit, name, kernel, step.traversal)
     return unit

@@ -97,11 +97,17 @@ def _summary(step: ScheduledStep) -> list[str]:
         sharing = "runs in parallel"
     elif step.counting:
         sharing = f"runs in parallel: the slots of {where} are counted first"
+    elif step.halves and step.halves.is_only_way:
+        sharing = f"runs in parallel, but for its writes, which take turns because of {where}"
     else:
         whole = strategies.serial_axes == len(step.axes)
         extent = "on one core" if whole else f"along its last {strategies.serial_axes} of the axes"
         sharing = f"runs in order {extent}, for {where}: {strategies.why_uncounted}"
     lines = [f"  {simd}: {step.width.reason}", f"  {sharing}"]
+    if step.halves and not step.halves.is_only_way:
+        lanes = step.halves.heads.width.lanes
+        simd = f", {lanes} lanes at a time" if lanes > 1 else ""
+        lines.append(f"  or, if that is faster, all but its writes runs ahead in parallel{simd}")
     if (rows := step.traversal.rows_at_once) > 1:
         lines.append(f"  {rows} rows at once, whose loops share loads")
     return lines

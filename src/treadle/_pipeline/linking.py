@@ -21,8 +21,16 @@ class Addresses(Protocol):
     def __getitem__(self, symbol: str) -> int: ...
 
 
+def _is_whole(blueprint: Any) -> bool:
+    return not (blueprint["halves"] and blueprint["halves"]["is_only_way"])
+
+
 def symbols_of(blueprint: Any) -> list[str]:
-    symbols = [abi.ENTRY, abi.COUNT_ENTRY] if blueprint["counters"] else [abi.ENTRY]
+    symbols = [abi.ENTRY] if _is_whole(blueprint) else []
+    if blueprint["halves"]:
+        symbols += [abi.HEADS_ENTRY, abi.TAILS_ENTRY]
+    if blueprint["counters"]:
+        symbols.append(abi.COUNT_ENTRY)
     if blueprint["lists_keys"]:
         symbols.append(abi.KEYS_ENTRY)
     if order := blueprint["reordering"]:
@@ -35,7 +43,11 @@ def link(blueprint: Any, library: Addresses) -> _native.Plan:
     order, reordering = blueprint["reordering"], None
     slots = _native.Slots(library[abi.COUNT_ENTRY], counters) if counters else None
     list_keys = library[abi.KEYS_ENTRY] if blueprint["lists_keys"] else 0
-    direct = _step(library[abi.ENTRY], blueprint, slots, list_keys)
+    entry, tails = library[abi.ENTRY] if _is_whole(blueprint) else 0, None
+    if halves := blueprint["halves"]:
+        heads = library[abi.HEADS_ENTRY], halves["lanes"]
+        tails = _native.Tails(*heads, library[abi.TAILS_ENTRY], halves["width"])
+    direct = _step(entry, blueprint, slots, list_keys, tails)
     if order:
         steps = [_step(library[entry_of_step(k)], each) for k, each in enumerate(order["steps"])]
         reordering = _native.Reordering(library[PLANNER], order["facts"], steps, order["fillable"])
@@ -45,9 +57,15 @@ def link(blueprint: Any, library: Addresses) -> _native.Plan:
 
 
 def _step(
-    entry: int, described: Any, slots: _native.Slots | None = None, list_keys: int = 0
+    entry: int,
+    described: Any,
+    slots: _native.Slots | None = None,
+    list_keys: int = 0,
+    tails: _native.Tails | None = None,
 ) -> _native.Step:
     sinks = [_native.Sink(*sink) for sink in described["sinks"]]
     pace = described["lanes"], described["cost"], described["serial_axes"]
     shape = described["axes"], described["rows"]
-    return _native.Step(entry, *pace, sinks, described["has_loops"], slots, *shape, list_keys)
+    return _native.Step(
+        entry, *pace, sinks, described["has_loops"], slots, *shape, list_keys, tails
+    )

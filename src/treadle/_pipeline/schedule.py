@@ -37,6 +37,16 @@ class ScheduledStep(NamedTuple):
     arrays: tuple[int, ...] = ()  # The positions of the parameters that the job sums into.
     counting: Function | None = None  # Counts slots ahead, for threads that take them in order.
     listing: Function | None = None  # Lists keys. Unless they are distinct, all runs in order.
+    halves: "Halves | None" = None
+
+
+class Halves(NamedTuple):
+    """A step that must run in order, as heads that need not and their tails."""
+
+    heads: ScheduledStep
+    tails: ScheduledStep
+    record_words: int
+    is_only_way: bool  # Or else the whole step is compiled too, and the runtime times both.
 
 
 class Schedule(NamedTuple):

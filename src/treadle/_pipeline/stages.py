@@ -4,7 +4,7 @@
 |---|---|
 | Every device | `checked_for_finite` on request, `inlined`, `without_dead_code` |
 | A launch on the CPU | `lengthened`, `watched` on request, `reordered` |
-| Each of its steps | `unrolled`, `widened`, `counting_slice` or `key_slice`, `outlined` |
+| Each of its steps | `unrolled`, `widened`, `counting_slice` or `key_slice`, `split`, `outlined` |
 
 Each builds its result with a `Builder`, which numbers values and folds constants. The emitter then
 asks `interior` for a copy of a step to run away from the edges, and `jammed` for one of several
@@ -27,6 +27,7 @@ from treadle._analysis.strategies import (
     carried_over,
     choose_strategies,
     for_helpers,
+    one_at_a_time,
 )
 from treadle._diagnostics import CompileError
 from treadle._ir import ops
@@ -48,9 +49,10 @@ from treadle._passes.reorder.steps import Setting, Step, reordered
 from treadle._passes.unroll import unrolled
 from treadle._passes.watch import Naming, watched
 from treadle._passes.widen import widened
+from treadle._pipeline.halving import has_one_way, worthwhile_split
 from treadle._pipeline.layouts import array_layouts, sharing_groups
 from treadle._pipeline.program import Program, owners
-from treadle._pipeline.schedule import CodeOptions, Schedule, ScheduledStep
+from treadle._pipeline.schedule import CodeOptions, Halves, Schedule, ScheduledStep
 from treadle._pipeline.variant import Variant
 from treadle._pipeline.widths import (
     Width,
@@ -138,11 +140,12 @@ class _Scheduler:
             return step
         if not strategies.why_uncounted:
             if counting := counting_slice(step.kernel, strategies.ordered, self._written):
-                return step._replace(counting=counting)
+                step = step._replace(counting=counting)
+                return step if step.width.lanes > 1 else self._halved(step)
             strategies.why_uncounted = (
                 "what a thread takes depends on an atomic's result, or on what the launch writes"
             )
-        return self._keyed(step)
+        return self._halved(self._keyed(step))
 
     def _keyed(self, step: ScheduledStep) -> ScheduledStep:
         """Spares a scalar step its order, if a loaded index can give each thread its own cells."""
@@ -155,6 +158,28 @@ class _Scheduler:
                 listing = _inspected("keys", key_slice(kernel, keys, self._written))
                 return step._replace(strategies=strategies, listing=listing)
         return step
+
+    def _halved(self, step: ScheduledStep) -> ScheduledStep:
+        """Takes what need not wait out of a step that is all in order."""
+        launch, is_forced = self.launch, self._options.forced == "split"
+        if step.strategies.serial_axes < launch.rank or step.listing or self._is_lone:
+            return step
+        if not (parts := worthwhile_split(step, self.groups, launch, is_forced)):
+            return step
+        heads = self._step(Step(_inspected("heads", parts.heads), step.axes), launch)
+        is_only_way = has_one_way(step, heads, is_forced)
+        if is_only_way:
+            heads = heads._replace(width=Width(1, step.width.reason))
+        layouts = [layout._replace(conforms=False) for layout in self._layouts]
+        tails = ScheduledStep(
+            _inspected("tails", parts.tails),
+            step.axes,
+            Traversal(launch.rank, True, layouts),
+            Width(1, "it runs in order"),
+            Strategies(one_at_a_time(step.strategies.of, parts.originals)),
+        )
+        halves = Halves(heads, tails, parts.width, is_only_way)
+        return step._replace(halves=halves, counting=None if is_only_way else step.counting)
 
     def reordered(self, step: Step) -> ScheduledStep:
         launch = self.launch._replace(rank=len(step.axes), in_rows=True)
@@ -199,7 +224,7 @@ class _Scheduler:
     ) -> int:
         own = [strategies.of[x] for x in kernel.body.walk() if x.op in ops.ATOMICS]
         is_free = not strategies.serial_axes and all(x.method is not Method.PARTIALS for x in own)
-        if not is_free or ops.LOOP not in kernel.ops or ops.LANE_MIN in kernel.ops:
+        if not is_free or ops.LOOP not in kernel.ops or kernel.ops & {ops.LANE_MIN, ops.DEFER}:
             return 1
         inner = interior_of(kernel, launch.rank, launch.in_rows, width.lanes)
         # A check could not tell in which of the rows it failed.

@@ -165,8 +165,10 @@ class Calls(Assignments):
     def _of_c(self, name: str, values: list[Operand]) -> Operand:
         """`NotImplemented` if C and its compilers have no such function."""
         builder, plain = self.builder, name.removeprefix("__builtin_")
-        if name in ("WP_TILE_SYNC", "__syncthreads"):
+        if name in ("WP_TILE_SYNC", "__syncthreads", "__syncwarp"):
             return self.caller.team().wait()
+        if name in ("__threadfence", "__threadfence_block"):
+            return None  # Threads that pass data to each other through atomics run in order.
         if name == "tile_coord":
             return tuple(values)
         if name == "assert":

@@ -1,7 +1,4 @@
-"""Runs C's preprocessor on a snippet, and keeps each token on its line.
-
-`__CUDA_ARCH__` is never defined: every device compiles the host's side, so all give the same bits.
-"""
+"""Runs C's preprocessor on a snippet, and keeps each token on its line."""
 
 import copy
 import math
@@ -88,10 +85,12 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         return super().expand_macros(tokens, list(expanding_from))
 
 
-def preprocessed(text: str) -> str:
+def preprocessed(text: str, for_cuda: bool = False) -> str:
     if len(text) > LONGEST:
         raise Refusal(1, f"the snippet is longer than the limit of {LONGEST:,} characters")
     preprocessor, line = _Preprocessor(), 1
+    if for_cuda:
+        preprocessor.define("__CUDA_ARCH__ 750")
     pieces: list[str] = []
     macros: list[str] = []
     try:

@@ -23,6 +23,11 @@ _TEMPLATES = rb"\b(?:\w+_cast|vec_t|mat_t|quat_t|transform_t)\s*<"
 _LESS = re.compile(_TEMPLATES + rb"|<<|<=|<")
 _MAYBE_CAST = re.compile(rb"\(\s*([A-Za-z_]\w*)\s*\)(?=\s*[-+*&])")
 _ALIAS = re.compile(rb"\busing\s+(\w+)|\btypedef\b[^;]{0,200}?(\w+)\s*;")
+_IDLE = re.compile(r"(?:[\s;]|\(\s*void\s*\)\s*\w+)*+")
+_COMMENT = re.compile(r"//[^\n]*|/\*(?:.*?\*/|.*)", re.DOTALL)
+_TEAMWORK = re.compile(
+    r"\b(?:__(?:shfl|ballot|any|all|match|reduce|sync)\w*|__activemask|__shared__|(?:thread|block)Idx)"
+)
 _SCALAR = re.compile(
     rb"(?:u?int|float)\d*|\w+_t|bool|char|short|long|(?:un)?signed|double|half|void"
 )
@@ -48,11 +53,17 @@ class Snippet:
         self._file, self._first_line, self._first_column = _place_of(text, stub, role)
         try:
             code = preprocessed(encodable(text))
+            # All devices compile one side, so that they give the same bits.
+            if "__CUDA" in text and _IDLE.fullmatch(code):
+                code = preprocessed(encodable(text), for_cuda=True)
         except Refusal as refusal:
             line, problem = refusal.args
             raise CompileError(problem, self._whole_line(line - 1)) from None
         # A host's side that stands in for atomics counts on threads that run one at a time.
         self.is_serial = "atomic" in text and "atomic" not in code and "__CUDA" in text
+        # One that stands in for a team of threads counts on its caller to have launched none.
+        in_teams = _TEAMWORK.search(_COMMENT.sub("", text)) if "__CUDA" in text else None
+        self.replaced_teamwork = in_teams[0] if in_teams and in_teams[0] not in code else None
         self._code = _OPENING + code.encode() + b"\n}"
         self._code_lines = self._code.split(b"\n")[1:]
         self.body = self._parse()

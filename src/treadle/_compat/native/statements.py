@@ -18,10 +18,11 @@ from treadle._frontend.frame import LEFT, STOPPED
 from treadle._frontend.function import Definition
 from treadle._frontend.values import Operand, Typed, is_array, is_tile, scalar
 from treadle._ir import arithmetic as op
-from treadle._ir import limits
+from treadle._ir import limits, ops
 from treadle._ir.builder import FALSE, TRUE
 from treadle._ir.nodes import Value
 from treadle._ir.ops import Failure
+from treadle._ir.scalars import BOOL
 from treadle._types import canonical_type, is_generic
 
 _NO_RESULT = Failure("RuntimeError", "a native function reached its end without a `return`")
@@ -232,6 +233,10 @@ class Statements(Declarations):
 def compile_body(caller: Expressions, definition: Definition, snippet: Snippet) -> Operand:
     """`caller` is the function itself, with its parameters as variables."""
     compiler = Statements(caller, snippet)
+    if word := snippet.replaced_teamwork:
+        (on_cpu,) = caller.builder.emit(ops.ON_CPU, (), [BOOL])
+        text = f"on a GPU this snippet needs `{word}`, which Treadle cannot compile"
+        caller.builder.check(on_cpu, Failure("NotImplementedError", text))
     names = compiler.flow.names
     arguments = {
         name: x for name, x in caller.variables.items() if name not in compiler.flow.variables

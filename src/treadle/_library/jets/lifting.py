@@ -16,6 +16,8 @@ from typing import Any
 from treadle._analysis.aliases import Aliases
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.forward import with_tangents
+from treadle._autodiff.guards import guard
+from treadle._autodiff.polar_forms import is_direction
 from treadle._autodiff.poles import without_poles
 from treadle._autodiff.splitting import with_split_values
 from treadle._diagnostics import CompileError
@@ -42,7 +44,7 @@ from treadle._ir import arithmetic as op
 from treadle._ir import nodes, ops
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Buffer, Const, Effect, Instr, Value
-from treadle._ir.rewriter import Rewriter
+from treadle._ir.rewriter import Rewriter, builder_like
 from treadle._library.elementary import pow
 from treadle._library.jets.types import Component, JetTypes
 from treadle._passes.dead_code import without_dead_code
@@ -54,6 +56,7 @@ Operation = Callable[..., Operand]
 
 # As in Warp, the exponent of a jet may be an integer variable, though that of a float may not.
 _POWERS = ("**", (pow, ()))
+_POLE = ops.Failure("ValueError", "the direction of a zero vector has no derivative")
 
 
 class _Unchangeable(Reference):
@@ -193,7 +196,27 @@ def _tangent(function: nodes.Function, moving: Sequence[int]) -> nodes.Function:
         return Activity(of, Aliases(of), [of.body.params[k] for k in moving])
 
     function = without_poles(with_split_values(function, activity(function)))
+    function = _WithGuardedPoles(builder_like(function)).function(function)
     return without_dead_code(flattened(with_tangents(function, activity(function))))
+
+
+class _WithGuardedPoles(Rewriter):
+    """The direction of a zero vector has no slope. A tape takes it as zero, and mends the products
+    in which that would be wrong. A jet cannot see those coming."""
+
+    def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
+        results, builder = super().instruction(instr, args), self.builder
+        if not is_direction(instr):
+            return results
+        vector, zero = args[: len(results)], Const(results[0].type, 0)
+        are_zero = [builder.apply(op.EQ, x, zero) for x in vector]
+        is_pole = functools.reduce(functools.partial(builder.apply, op.AND), are_zero)
+        guarded = []
+        for result, x in zip(results, vector, strict=True):
+            (same,) = builder.call(guard(x.type, _POLE), [x, is_pole])
+            nothing = builder.select(is_pole, builder.apply(op.MUL, same, x), zero)
+            guarded.append(builder.apply(op.SUB, result, nothing))
+        return guarded
 
 
 class _WithoutGuards(Rewriter):

@@ -1,0 +1,143 @@
+"""Finds what in a kernel must wait for its thread's turn, and groups that into *tails*.
+
+Every effect waits, and so does every load that could see one. So does all that depends on those.
+A tail is some instructions of one region, and nothing outside it uses their results.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from treadle._analysis.effects import LOCAL, effects_of, in_order
+from treadle._ir import ops
+from treadle._ir.nodes import Buffer, Const, Function, Instr, Op, Region, Value
+
+Tail = list[Instr]
+
+_OF_ARRAYS = (ops.SHAPE, ops.VIEW, ops.SLICE, ops.WINDOW, ops.SELECT)
+
+
+def can_be_remade(kernel: Function) -> set[Value]:
+    """The parameters, and the arrays and shapes that follow from those and from numbers."""
+    known, effects = set(kernel.body.params), effects_of(kernel)
+    for instr in kernel.body.walk():
+        arrays = [x for x in instr.args if isinstance(x.type, Buffer)]
+        is_wrap = instr.op is ops.WRAP and not effects.roots_of(instr.results[0]) & LOCAL
+        if is_wrap or (instr.op in _OF_ARRAYS and arrays):
+            if all(x in known or isinstance(x, Const) for x in arrays):
+                known.update(instr.results)
+    return known
+
+
+def tails_of(kernel: Function, written: int, owned: int) -> list[Tail]:
+    """Of the `written` parameters, each thread has cells of its own in those that are `owned`."""
+    finder = _Finder(kernel)
+    pending = list(_effects_and_their_readers(kernel, written, owned))
+    while True:
+        finder.add(pending)
+        finder.tails, pending = [], []
+        finder.group(kernel.body, pending)
+        if not pending:
+            return finder.tails
+
+
+def _effects_and_their_readers(kernel: Function, written: int, owned: int) -> Iterator[Instr]:
+    effects, changed = effects_of(kernel), written & ~owned
+
+    def reached(instr: Instr, *kinds: Op) -> int:
+        if instr.op is ops.CALL:
+            return effects.through(effects_of(instr.attr).by(*kinds), instr.args) & ~LOCAL
+        return effects.roots_of(instr.args[0]) & ~LOCAL if instr.op in kinds else 0
+
+    for together in in_order(kernel.body):
+        for instr in together:
+            prints = ops.PRINT in (instr.attr.ops if instr.op is ops.CALL else [instr.op])
+            # An atomic on an absent array reaches nothing, but has a strategy all the same.
+            is_stray = instr.op in ops.ATOMICS and not effects.roots_of(instr.args[0])
+            if (arrays := reached(instr, ops.STORE, *ops.ATOMICS)) or prints or is_stray:
+                changed |= arrays
+                yield instr
+        yield from (instr for instr in together if reached(instr, ops.LOAD) & changed)
+
+
+class _Finder:
+    def __init__(self, kernel: Function) -> None:
+        self.tails: list[Tail] = []
+        self._waiting: set[Instr] = set()
+        self._remade = can_be_remade(kernel)
+        self._effects = effects_of(kernel)
+        self._region_of: dict[Instr, Region] = {}
+        self._owner: dict[Region, Instr] = {}
+        self._definer: dict[Value, Instr] = {}
+        # An instruction that has regions also uses what they yield.
+        self._users: dict[Value, list[Instr]] = defaultdict(list)
+        self._survey(kernel.body)
+
+    def _survey(self, region: Region) -> None:
+        for instr in region.instrs:
+            self._region_of[instr] = region
+            self._definer.update(dict.fromkeys(instr.results, instr))
+            for value in operands_of(instr):
+                self._users[value].append(instr)
+            for inner in instr.regions:
+                self._owner[inner] = instr
+                self._definer.update(dict.fromkeys(inner.params, instr))
+                self._survey(inner)
+
+    def _users_beside(self, instr: Instr) -> Iterator[Instr]:
+        """For each use of its results, what holds that use in its own region, or yields it."""
+        region = self._region_of[instr]
+        for user in (user for result in instr.results for user in self._users[result]):
+            while self._region_of[user] is not region and user is not self._owner.get(region):
+                user = self._owner[self._region_of[user]]
+            yield user
+
+    def add(self, pending: list[Instr]) -> None:
+        while pending:
+            if (instr := pending.pop()) in self._waiting:
+                continue
+            self._waiting.add(instr)
+            pending += self._users_beside(instr)
+            pending += [inner for region in instr.regions for inner in region.instrs]
+            # A local array does not outlive the head, so a tail that uses one has to make it.
+            for value in operands_of(instr):
+                is_address = self._effects.may_point_into(value) & LOCAL
+                if is_address or (isinstance(value.type, Buffer) and value not in self._remade):
+                    pending.append(self._definer[value])
+
+    def group(self, region: Region, in_the_way: list[Instr]) -> None:
+        """Adds the region's tails. What is `in_the_way` holds a tail, and lies in another."""
+        positions = {instr: k for k, instr in enumerate(region.instrs)}
+        tail: Tail = []
+        last_use = -1
+        for position, instr in enumerate(region.instrs):
+            if instr in self._waiting:
+                if not tail:
+                    self.tails.append(tail)
+                tail.append(instr)
+                last_use = max([last_use, *map(positions.__getitem__, self._users_beside(instr))])
+                # A check that fails further on must not take the output with it.
+                if last_use <= position and _prints(tail):
+                    tail = []
+                continue
+            before = len(self.tails)
+            for inner in instr.regions:
+                self.group(inner, in_the_way)
+            if len(self.tails) > before:
+                in_the_way += [instr] if last_use > position else []
+                tail = []
+
+
+def operands_of(instr: Instr) -> list[Value]:
+    values = [*instr.args, *[value for region in instr.regions for value in region.yields]]
+    return [value for value in values if not isinstance(value, Const)]
+
+
+def within(tail: Tail) -> Iterator[Instr]:
+    for instr in tail:
+        yield instr
+        for region in instr.regions:
+            yield from region.walk()
+
+
+def _prints(tail: Tail) -> bool:
+    return any(ops.PRINT in (x.attr.ops if x.op is ops.CALL else [x.op]) for x in within(tail))
