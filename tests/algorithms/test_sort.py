@@ -140,11 +140,13 @@ def test_bad_arguments_are_named():
         radix_sort_pairs(keys, values, 2.0)
 
 
-@pytest.mark.parametrize("used", [0, 5, 300])
+@pytest.mark.parametrize(
+    ("used", "n"), [(0, 500), (5, 500), (300, 500), (300, 40_000), (9_001, 40_000)]
+)
 @pytest.mark.parametrize("padding", [-1, 40, 49, 2**31 - 1])
-def test_a_last_run_of_equal_keys_stays_only_if_none_is_higher(used, padding):
-    numbers = np.full(500, padding, np.int32)
+def test_a_last_run_of_equal_keys_stays_only_if_none_is_higher(used, n, padding):
+    numbers = np.full(n, padding, np.int32)
     numbers[:used] = np.random.default_rng(0).integers(0, 50, used)
-    keys, values = with_scratch(numbers), with_scratch(np.arange(500, dtype=np.int32))
-    radix_sort_pairs(keys, values, 500)
-    np.testing.assert_array_equal(values.numpy()[:500], np.argsort(numbers, kind="stable"))
+    keys, values = with_scratch(numbers), with_scratch(np.arange(n, dtype=np.int32))
+    radix_sort_pairs(keys, values, n)
+    np.testing.assert_array_equal(values.numpy()[:n], np.argsort(numbers, kind="stable"))

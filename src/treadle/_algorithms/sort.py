@@ -165,9 +165,20 @@ def _kernels(key_type: Any, value_size: int, widest: int) -> _Kernels:
 
     @kernel
     def find_extremes(keys: array[Key], shift: int, width: int, extremes: array[Key]) -> None:
-        number = field(keys[wp.tid()], Key(0), shift, width) << Key(shift)
+        """Also the last key, and where the run of it that ends the range starts."""
+        i = wp.tid()
+        number = field(keys[i], Key(0), shift, width) << Key(shift)
+        last = field(keys[len(keys) - 1], Key(0), shift, width) << Key(shift)
         wp.atomic_min(extremes, 0, number)
         wp.atomic_max(extremes, 1, number)
+        if i == 0:
+            wp.atomic_max(extremes, 2, last)
+        if number != last:
+            wp.atomic_max(extremes, 3, Key(i + 1))
+
+    @func
+    def without_padding(extremes: Any, count: int) -> Any:
+        return wp.where(extremes[2] == extremes[1], int(extremes[3]), count)
 
     @func
     def is_needed(extremes: Any, shift: int) -> Any:
@@ -188,7 +199,7 @@ def _kernels(key_type: Any, value_size: int, widest: int) -> _Kernels:
         block = wp.tid()
         counts, skipped = zeros(most_digits, int), block * block_size
         if is_needed(extremes, shift):
-            length = min(block_size, count - skipped)
+            length = wp.clamp(without_padding(extremes, count) - skipped, 0, block_size)
             tally(keys, source + skipped, length, (extremes[0], shift, width), counts)
         for digit in range(1 << width):
             table[digit, block] = counts[digit]
@@ -208,10 +219,10 @@ def _kernels(key_type: Any, value_size: int, widest: int) -> _Kernels:
     ) -> None:
         block = wp.tid()
         places, skipped = zeros(most_digits, int), block * block_size
-        if is_needed(extremes, shift):
+        length = min(without_padding(extremes, count) - skipped, block_size)
+        if length > 0 and is_needed(extremes, shift):
             for digit in range(1 << width):
                 places[digit] = target + table[digit, block]
-            length = min(block_size, count - skipped)
             move(keys, values, source + skipped, length, (extremes[0], shift, width), places)
 
     @kernel
@@ -219,6 +230,7 @@ def _kernels(key_type: Any, value_size: int, widest: int) -> _Kernels:
         keys: array[Key],
         values: array[Value],
         begin: int,
+        count: int,
         half: int,
         extremes: array[Key],
         begin_bit: int,
@@ -226,6 +238,8 @@ def _kernels(key_type: Any, value_size: int, widest: int) -> _Kernels:
         step: int,
     ) -> None:
         """An odd number of passes leaves the pairs in the scratch."""
+        if wp.tid() >= without_padding(extremes, count):
+            return
         i, passes = begin + wp.tid(), int(0)
         for shift in range(begin_bit, end_bit, step):
             passes += int(is_needed(extremes, shift))
@@ -274,8 +288,8 @@ class _Pairs:
         blocks = operands.block_count(count, block)
         step = operands.block_count(len(bits), operands.block_count(len(bits), widest))
 
-        extremes = moves.scratch((2,), keys.dtype, device=device)
-        moves.fill(extremes, np.array([np.iinfo(keys.dtype).max, 0], keys.dtype))
+        extremes = moves.scratch((4,), keys.dtype, device=device)
+        moves.fill(extremes, np.array([np.iinfo(keys.dtype).max, 0, 0, 0], keys.dtype))
         launch_beside(
             kernels.find_extremes, count, (keys[begin:end], bits.start, len(bits), extremes)
         )
@@ -289,7 +303,7 @@ class _Pairs:
             launch_beside(kernels.move_blocks, blocks, (keys, values, source, target, *digits))
             source, target = target, source
         passes = (extremes, bits.start, bits.stop, step)
-        launch_beside(kernels.bring_back, count, (keys, values, begin, self.half, *passes))
+        launch_beside(kernels.bring_back, count, (keys, values, begin, count, self.half, *passes))
 
 
 def _words(name: str, elements: array, half: int) -> Memory:
