@@ -81,3 +81,25 @@ def test_sine_and_cosine_of_one_angle_share_their_reduction():
 
     kernel = optimised(both._program())
     assert [instr.op for instr in kernel.body.walk()].count(ops.CALL) == 1
+
+
+def test_nested_loops_carry_only_the_parts_that_change():
+    @wp.func
+    def advanced(state: wp.vec3i, limit: int):
+        if state[0] > limit:
+            return state
+        state[0] += state[1]
+        return state
+
+    @wp.kernel
+    def walk(states: wp.array[wp.vec3i], n: int):
+        state = states[wp.tid()]
+        for _ in range(n):
+            for _ in range(n):
+                state = advanced(state, n)
+                if state[0] == state[2]:
+                    return
+        states[wp.tid()] = state
+
+    loops = [x for x in optimised(walk._program()).body.walk() if x.op is ops.LOOP]
+    assert [sum(result.type.bits == 32 for result in loop.results) for loop in loops] == [1, 1]

@@ -50,6 +50,7 @@ class _Arm(NamedTuple):
     region: Region
     result: Operand
     changes: dict[str, Operand]
+    made: set[Value]
 
     @property
     def has_returned(self) -> bool:
@@ -150,7 +151,7 @@ class Frame:
     def _arm(self, body: Callable[[], Operand]) -> _Arm:
         with self.builder.region() as region, self._trial() as changes:
             result = body()
-        return _Arm(region, result, changes)
+        return _Arm(region, result, changes, {x for instr in region.instrs for x in instr.results})
 
     def _merge(self, name: str, arms: tuple[_Arm, _Arm]) -> tuple[Operand, Operand] | None:
         """What each arm yields for a variable; None if it is settled without them."""
@@ -168,7 +169,11 @@ class Frame:
             if not live[0].region.instrs or not (flatten(only) or isinstance(only, Transient)):
                 self.bind(name, only)
                 return None
-            a, b = (only, _zero_like(only)) if live[0] is arms[0] else (_zero_like(only), only)
+            # The other arm's is never read. Parts from outside stay as they are, so that a loop
+            # around the branch can still see that they never change.
+            made = live[0].made
+            unread = refill(only, (Const(x.type, 0) if x in made else x for x in flatten(only)))
+            a, b = (only, unread) if live[0] is arms[0] else (unread, only)
         for side in (a, b):
             if isinstance(side, Unusable):
                 self.bind(name, side)

@@ -58,8 +58,9 @@ class Rewriter:
             again, *nexts = self.splice(body, [copy.params[0], *arguments])
             copy.yields = [again, *[nexts[k] for k in carried]]
         lasts = self.builder.loop(count, enter, [results[k] for k in carried], copy)
+        # Inlining may show that more never change. A loop around this one should learn that now.
         for k, last in zip(carried, lasts, strict=True):
-            results[k] = last
+            results[k] = results[k] if nexts[k] is inside[k] else last
         return results
 
     def region(self, original: Region) -> Region:

@@ -64,12 +64,21 @@ def _are_apart(a: Mat33, b: Mat33, a_normal: Vec3, b_normal: Vec3, noise: Float)
         return True
     apart = False
     for i in range(3):
-        a_edge, b_edge = a[i] - a[i - 1], b[i] - b[i - 1]
-        apart |= _separates(cross(a_normal, a_edge), a, b, noise)
-        apart |= _separates(cross(b_normal, b_edge), a, b, noise)
         for j in range(3):
-            apart |= _separates(cross(a_edge, b[j] - b[j - 1]), a, b, noise)
+            apart = apart or _separates(cross(a[i] - a[i - 1], b[j] - b[j - 1]), a, b, noise)
+    for i in range(3):
+        apart = apart or _separates(cross(a_normal, a[i] - a[i - 1]), a, b, noise)
+        apart = apart or _separates(cross(b_normal, b[i] - b[i - 1]), a, b, noise)
     return apart
+
+
+@builtin
+def _is_to_one_side(heights: Vec3) -> bool:
+    above, below = True, True
+    for k in range(3):
+        above &= heights[k] > _BEYOND_TOLERANCE
+        below &= heights[k] < -_BEYOND_TOLERANCE
+    return above | below
 
 
 @builtin
@@ -86,10 +95,14 @@ def intersect_tri_tri(v0: Vec3, v1: Vec3, v2: Vec3, u0: Vec3, u1: Vec3, u2: Vec3
     # The shadows are fourth powers of the scale.
     scale = shrinking(size)
     a, b, noise = a * scale, b * scale, 4.0 * scalars.epsilon(size) * (size * scale)
-    a_normal, b_normal = cross(a[1], a[2]), cross(b[1] - b[0], b[2] - b[0])
+    a_normal = cross(a[1], a[2])
+    if _is_to_one_side(b_heights := b * a_normal):
+        return 0
+    b_normal = cross(b[1] - b[0], b[2] - b[0])
+    if _is_to_one_side(a_heights := a * b_normal - type(origin)(dot(b[0], b_normal))):
+        return 0
     if not _are_apart(a, b, a_normal, b_normal, noise):
         return 1
-    heights = min(abs(b * a_normal), abs(a * b_normal - type(origin)(dot(b[0], b_normal))))
-    if min(heights) > _BEYOND_TOLERANCE:
+    if min(min(abs(b_heights), abs(a_heights))) > _BEYOND_TOLERANCE:
         return 0
     return int(intersections.meet_within_scaled_tolerance(v0, v1, v2, u0, u1, u2))

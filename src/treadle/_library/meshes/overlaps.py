@@ -19,7 +19,7 @@ from treadle._library.meshes.layout import (
 )
 from treadle._library.meshes.rays import span_in_box
 from treadle._library.meshes.search import Walk, next_item, walk_from
-from treadle._library.primitives import isfinite, isnan
+from treadle._library.primitives import isfinite, isnan, where
 from treadle._types import float32, int32, struct, uint64
 from treadle._types.named import vec3
 
@@ -171,15 +171,17 @@ def mesh_query_sphere(id: uint64, center: vec3, radius: float32) -> MeshQuery:
 @builtin
 def mesh_query_next(query: InOut[MeshQuery], index: InOut[int32]) -> bool:
     """Set `index` to a search's next face, and say whether there was one."""
-    shape, face = query._boxes._shape, int32(0)
+    # With one way out, the compiler sees that only the walk changes, so its caller's loop keeps
+    # the shape's kind as a constant, and the arrays as the same for all lanes.
+    shape, face, is_found = query._boxes._shape, int32(0), bool(False)
     if shape.kind == _BOX:
-        return bvh_query_next(query._boxes, index)
-    while bvh_query_next(query._boxes, face, INFINITY):
-        distance = square_to_triangle(shape.first, *fixed_corners(query, face))
-        if distance <= shape.radius * shape.radius:
-            index = face
-            return True
-    return False
+        is_found = bvh_query_next(query._boxes, face)
+    else:
+        while not is_found and bvh_query_next(query._boxes, face):
+            distance = square_to_triangle(shape.first, *fixed_corners(query, face))
+            is_found = distance <= shape.radius * shape.radius
+    index = where(is_found, face, index)
+    return is_found
 
 
 @builtin
