@@ -10,8 +10,9 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from support.oracle import settings
 from support.threads import run_script, using_threads
-from treadle import _native
+from treadle import _native, _settings
 
 Ints, Floats = wp.array(dtype=int), wp.array(dtype=float)
 
@@ -99,6 +100,29 @@ def test_very_many_threads_leave_no_sums_behind():
     assert (bins.numpy() == 50).all()
     _native.release_scratch()
     assert _native.scratch_bytes()[0] == 0
+
+
+@pytest.mark.parametrize("is_in_tail", [False, True])
+def test_heads_and_tails(is_in_tail):
+    @wp.kernel
+    def split(in_head: int, in_tail: int, count: Ints, kept: Ints):
+        value = wp.where(wp.tid() == in_head, 2, 1)
+        while value != 1:
+            value = value * 3 + 2
+        slot = wp.atomic_add(count, 0, 1)
+        while slot == in_tail:
+            wp.atomic_exch(kept, 0, 1)
+        kept[slot] = value
+
+    def launch(in_head, in_tail):
+        kept = wp.zeros(1_000_000, dtype=int)
+        with _settings.forcing("split"), settings(lanes=1):
+            wp.launch(split, len(kept), [in_head, in_tail, wp.zeros(1, dtype=int), kept])
+        assert (kept.numpy() == 1).all()
+
+    launch(-1, -1)
+    interrupt(lambda: launch(-1, 500_000) if is_in_tail else launch(500_000, -1))
+    launch(-1, -1)
 
 
 def test_the_counting_pass_of_slots():
