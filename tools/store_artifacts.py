@@ -62,6 +62,10 @@ def mixed_bits(n: int) -> int:
     return ((n << 3) | (n >> 1)) ^ (wp.bit_count(n) & 7)
 
 
+@wp.func_native("#ifdef __CUDA_ARCH__\nn = __shfl_sync(~0u, n, 0);\n#endif\nreturn n;")
+def of_first_lane(n: int) -> int: ...
+
+
 @wp.kernel
 def operations(x: wp.array2d[float], n: int, reals: Floats, whole: Ints) -> None:
     a, b = x[0, 0], x[0][1:][0]
@@ -70,7 +74,7 @@ def operations(x: wp.array2d[float], n: int, reals: Floats, whole: Ints) -> None
     reals[7], reals[8], reals[9] = wp.min(a, b), wp.max(a, -b), wp.sqrt(a) / b
     reals[10], reals[11] = 1e-40, -0.0
     reals[12] = wp.tile_cholesky(wp.tile_full((1, 1), 4.0 * a * a))[0, 0]
-    whole[0], whole[1], whole[2] = mixed_bits(n), n % 5, wp.cast(a, wp.int32)
+    whole[0], whole[1], whole[2] = mixed_bits(n), of_first_lane(n) % 5, wp.cast(a, wp.int32)
     whole[3] = wp.int32(wp.randu(wp.uint32(0), wp.uint32(n), wp.uint32(n + 1)))
 
 

@@ -212,6 +212,41 @@ def test_a_snippet_with_only_a_cuda_side_runs_it_or_is_refused():
         launched("out[i] = __shfl_sync(0xffffffff, i, 0);")
 
 
+def test_a_barrier_that_only_the_cuda_side_has_holds_on_the_cpu():
+    @wp.func_native("""
+        row[k] = k;
+        #ifdef __CUDA_ARCH__
+            __syncthreads();
+        #endif
+        return row[3 - k];
+    """)
+    def swapped(row: wp.array[int], k: int) -> int: ...
+
+    @wp.kernel
+    def call(rows: wp.array2d[int], out: wp.array2d[int]):
+        block, k = wp.tid()
+        out[block, k] = swapped(rows[block], k)
+
+    rows, out = wp.zeros((2, 4), int), wp.zeros((2, 4), int)
+    wp.launch_tiled(call, 2, [rows, out], block_dim=4)
+    assert out.numpy().tolist() == [[3, 2, 1, 0]] * 2
+
+
+def test_a_host_side_that_stands_in_for_shuffles_has_derivatives():
+    @wp.func_native("#ifdef __CUDA_ARCH__\nv += __shfl_xor_sync(~0u, v, 1);\n#endif\nreturn v * v;")
+    def squared(v: float) -> float: ...
+
+    @wp.kernel
+    def call(x: wp.array[float], out: wp.array[float]):
+        out[wp.tid() // 2] += squared(x[wp.tid()])
+
+    x, out = wp.full(600, 3.0, requires_grad=True), wp.zeros(300, requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(call, 600, [x, out])
+    tape.backward(grads={out: wp.ones(300)})
+    assert (out.numpy() == 18).all() and (x.grad.numpy() == 6).all()
+
+
 SERIES = """
     float sum = 0;
     for (int k = 0; k < x.shape[0]; k++) if (k != i) sum += sinf(x[k] * x[i]);

@@ -25,6 +25,7 @@ _MAYBE_CAST = re.compile(rb"\(\s*([A-Za-z_]\w*)\s*\)(?=\s*[-+*&])")
 _ALIAS = re.compile(rb"\busing\s+(\w+)|\btypedef\b[^;]{0,200}?(\w+)\s*;")
 _IDLE = re.compile(r"(?:[\s;]|\(\s*void\s*\)\s*\w+)*+")
 _COMMENT = re.compile(r"//[^\n]*|/\*(?:.*?\*/|.*)", re.DOTALL)
+_BARRIERS = {"__syncthreads", "__syncwarp"}
 _TEAMWORK = re.compile(
     r"\b(?:__(?:shfl|ballot|any|all|match|reduce|sync)\w*|__activemask|__shared__|(?:thread|block)Idx)"
 )
@@ -47,23 +48,29 @@ def field(node: Node, name: str) -> Node:
     return child
 
 
+def _one_side(text: str) -> tuple[str, str | None]:
+    """The code for all devices, so that they give the same bits. If it only stands in for what a
+    team of threads does on a GPU, also a word of that."""
+    code = preprocessed(text)
+    if "__CUDA" not in text:
+        return code, None
+    left_out = {word for word in _TEAMWORK.findall(_COMMENT.sub("", text)) if word not in code}
+    if _IDLE.fullmatch(code) or (left_out and left_out <= _BARRIERS):
+        return preprocessed(text, for_cuda=True), None
+    return code, min(left_out - _BARRIERS, default=None)
+
+
 class Snippet:
     def __init__(self, text: str, stub: Source, role: str) -> None:
         self._lines = encodable(text).encode().split(b"\n")
         self._file, self._first_line, self._first_column = _place_of(text, stub, role)
         try:
-            code = preprocessed(encodable(text))
-            # All devices compile one side, so that they give the same bits.
-            if "__CUDA" in text and _IDLE.fullmatch(code):
-                code = preprocessed(encodable(text), for_cuda=True)
+            code, self.replaced_teamwork = _one_side(encodable(text))
         except Refusal as refusal:
             line, problem = refusal.args
             raise CompileError(problem, self._whole_line(line - 1)) from None
         # A host's side that stands in for atomics counts on threads that run one at a time.
         self.is_serial = "atomic" in text and "atomic" not in code and "__CUDA" in text
-        # One that stands in for a team of threads counts on its caller to have launched none.
-        in_teams = _TEAMWORK.search(_COMMENT.sub("", text)) if "__CUDA" in text else None
-        self.replaced_teamwork = in_teams[0] if in_teams and in_teams[0] not in code else None
         self._code = _OPENING + code.encode() + b"\n}"
         self._code_lines = self._code.split(b"\n")[1:]
         self.body = self._parse()
