@@ -123,7 +123,8 @@ def test_every_operation_that_can_be_stored_is_in_some_artifact(unreleased):
     """A new one needs a stored form, and a use in tools/store_artifacts.py."""
     in_ir = {x for module in (ops, arithmetic) for x in vars(module).values() if isinstance(x, Op)}
     # These are refused before an export, or arise only after it or outside JAX.
-    never_stored = {ops.PULLBACK, ops.DEVICE, ops.WATCH, ops.MARK, ops.USUALLY, arithmetic.CLZ}
+    never_stored = {ops.PULLBACK, ops.DEVICE, ops.WATCH, ops.MARK, ops.USUALLY, ops.DEFER}
+    never_stored.add(arithmetic.CLZ)
     assert in_ir - never_stored == {form.op for form in stored_ir.OPERATIONS.values()}
     packages = list(packages_in([*ARTIFACTS.iterdir(), unreleased]))
     kernels = [kernel for stored in packages for kernel in stored.get("kernels", [stored])]

@@ -81,6 +81,10 @@ REFUSED = (
         "test_a_thread_may_stop_at_a_full_buffer",
     ),
     *_in(
+        "determinism/test_tails.py",
+        "test_stores_under_a_lock_stay_in_order",
+    ),
+    *_in(
         "library/test_atomic_values.py",
         "test_compare_and_swap_keeps_the_first_claim",
     ),
@@ -91,6 +95,9 @@ RACING = ()
 
 CPU_ONLY = {
     "library/test_diagnostics.py::test_lines_before_a_failure_are_kept_and_later_ones_dropped": (
+        "on a GPU, other threads go on after a failure"
+    ),
+    "determinism/test_tails.py::test_prints_come_in_order_up_to_a_failure": (
         "on a GPU, other threads go on after a failure"
     ),
     "llvm/test_streaming.py": "a GPU's stores do not go past the cache",
