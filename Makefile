@@ -90,8 +90,9 @@ RUNTIME_address := libasan.so
 RUNTIME_thread := libtsan.so
 # ThreadSanitizer holds a signal back until compiled code returns, so it cannot be interrupted.
 # GCC 12's AddressSanitizer can hand a child of `fork` its allocator still locked.
-SANITIZED_address := tests/native tests/faults/test_interrupts.py -k "not child_of_any_thread"
-SANITIZED_thread := tests/native
+SANITIZED_thread := tests/native tests/determinism/test_tails.py
+SANITIZED_address := $(SANITIZED_thread) tests/faults/test_interrupts.py \
+	-k "not child_of_any_thread"
 
 test-sanitizer-%: $(VENV)/.extra-dev
 	$(CMAKE) -S . -B build/$* --log-level=WARNING -DCMAKE_BUILD_TYPE=None -DCMAKE_RULE_MESSAGES=OFF \
