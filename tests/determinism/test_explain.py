@@ -69,3 +69,21 @@ def test_it_describes_the_arguments_of_the_last_compiled_launch():
     assert "runs in parallel" in add_then_read.explain()
     wp.launch(add_then_read, 9, [a, a, seen])
     assert re.search(r"(?s)`a` overlapping `b`.*runs in order", add_then_read.explain())
+
+
+def test_a_loop_of_gathers_is_vectorised_only_if_it_scatters_sums():
+    @wp.kernel
+    def product(at: wp.array2d[int], x: wp.array[float], out: wp.array[float]):
+        total = float(0.0)
+        for k in range(at[wp.tid(), 0]):
+            total += x[at[wp.tid(), 1] + k] * x[at[wp.tid(), 2] + k]
+        out[wp.tid()] = total
+
+    @wp.kernel
+    def transpose(at: wp.array2d[int], x: wp.array[float], out: wp.array[float]):
+        first, second = at[wp.tid(), 1], at[wp.tid(), 2]
+        for k in range(at[wp.tid(), 0]):
+            out[first + k] += x[wp.tid()] * x[second + k]
+
+    assert "not vectorised" in product.explain()
+    assert re.search(r"vectorised, \d+ lanes", transpose.explain())

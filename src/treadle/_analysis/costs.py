@@ -1,6 +1,9 @@
 """Whether SIMD code for a kernel would spend its time computing, or moving data."""
 
+from collections.abc import Collection
+
 from treadle._analysis.access.lanes import CONSECUTIVE, UNIFORM, VARYING, Lanes
+from treadle._analysis.access.targets import is_float_sum
 from treadle._analysis.effects import LOCAL, effects_of
 from treadle._ir import ops
 from treadle._ir.arithmetic import Arithmetic
@@ -25,11 +28,12 @@ def intensity(kernel: Function) -> float:
     return computed / max(moved, 1)
 
 
-def mostly_gathers(kernel: Function, rank: int, in_rows: bool) -> bool:
+def mostly_gathers(kernel: Function, rank: int, in_rows: bool, records: Collection[Instr]) -> bool:
     """Whether its loops gather and scatter more numbers than it does operations on floats.
 
     One lane at a time is then faster: it needs no masks, and keeps its addresses in registers.
-    The arithmetic outside the loops counts too, since it may be most of a thread's work.
+    The arithmetic outside the loops counts too, since it may be most of a thread's work. So do the
+    float32 sums among the `records`, since only SIMD code adds through windows.
     """
     if ops.LOOP not in kernel.ops or ops.LANE_MIN in kernel.ops:
         return False
@@ -45,6 +49,8 @@ def mostly_gathers(kernel: Function, rank: int, in_rows: bool) -> bool:
         if instr.op in ops.ACCESSES and effects.roots_of(instr.args[0]) != LOCAL:
             spreads = set(map(facts.of, ops.place_of(instr).operands))
             count = len(instr.results) or len(ops.values_of(instr))
+            if instr in records and is_float_sum(instr) and ops.moved_type(instr) is F32:
+                return count
             if diverges and count > _WIDEST_SHUFFLED and spreads != {UNIFORM}:
                 return -2 * count  # Each lane's address is masked too, and idle lanes pay in full.
             if VARYING in spreads:

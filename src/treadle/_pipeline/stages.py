@@ -264,9 +264,8 @@ def _width(
     has_tiles = bool(program.block_size)
     if reason := strategies.why_scalar or needs_one_lane(kernel, has_tiles):
         return Width(1, reason)
-    methods = {strategy.method for strategy in strategies.of.values()}
     width = _given_width(options) or best_width(
-        kernel, *shape, options.target.lanes, has_tiles, methods
+        kernel, *shape, options.target.lanes, has_tiles, strategies.of
     )
     return within_stack(width, kernel)
 

@@ -8,9 +8,9 @@ from treadle._analysis.costs import intensity, mostly_gathers
 from treadle._analysis.effects import LOCAL, effects_of
 from treadle._analysis.liveness import most_live_values
 from treadle._analysis.local_arrays import has_growing_arrays, local_bytes
-from treadle._analysis.strategies import Method
+from treadle._analysis.strategies import Method, Strategy
 from treadle._ir import ops
-from treadle._ir.nodes import Function
+from treadle._ir.nodes import Function, Instr
 from treadle._ir.scalars import F32
 from treadle._llvm.target import Target
 from treadle._passes.reorder.jobs import Gather
@@ -61,15 +61,21 @@ def within_stack(width: Width, kernel: Function) -> Width:
 
 
 def best_width(
-    kernel: Function, rank: int, in_rows: bool, native: int, has_tiles: bool, methods: set[Method]
+    kernel: Function,
+    rank: int,
+    in_rows: bool,
+    native: int,
+    has_tiles: bool,
+    strategies: dict[Instr, Strategy],
 ) -> Width:
-    """`native` lanes fill a register. `methods` are those of the kernel's atomics."""
-    size = total_size(kernel)
+    """`native` lanes fill a register."""
+    size, methods = total_size(kernel), {strategy.method for strategy in strategies.values()}
+    records = {atomic for atomic, x in strategies.items() if x.method is Method.RECORDS}
     if size > _LARGEST_VECTORISED:
         return Width(1, f"its {size} instructions would be slow to compile as SIMD code")
     if max(map(most_live_values, kernel.reachable())) > _MOST_LIVE_VECTORS:
         return Width(1, "it holds too many values at once")
-    if not has_tiles and mostly_gathers(kernel, rank, in_rows):
+    if not has_tiles and mostly_gathers(kernel, rank, in_rows, records):
         return Width(1, "its loops move more data lane by lane than they compute with")
     # With more axes, rows may be too short for a wider group.
     if rank == 1 and kernel.size <= _LARGEST_INTERLEAVED and not has_tiles:
