@@ -50,10 +50,9 @@ def _effects_and_their_readers(kernel: Function, written: int, owned: int) -> It
 
     for together in in_order(kernel.body):
         for instr in together:
-            prints = ops.PRINT in (instr.attr.ops if instr.op is ops.CALL else [instr.op])
             # An atomic on an absent array reaches nothing, but has a strategy all the same.
             is_stray = instr.op in ops.ATOMICS and not effects.roots_of(instr.args[0])
-            if (arrays := reached(instr, ops.STORE, *ops.ATOMICS)) or prints or is_stray:
+            if (arrays := reached(instr, ops.STORE, *ops.ATOMICS)) or _prints(instr) or is_stray:
                 changed |= arrays
                 yield instr
         yield from (instr for instr in together if reached(instr, ops.LOAD) & changed)
@@ -108,15 +107,17 @@ class _Finder:
         """Adds the region's tails. What is `in_the_way` holds a tail, and lies in another."""
         positions = {instr: k for k, instr in enumerate(region.instrs)}
         tail: Tail = []
-        last_use = -1
+        last_use, prints = -1, False
         for position, instr in enumerate(region.instrs):
             if instr in self._waiting:
                 if not tail:
                     self.tails.append(tail)
+                    prints = False
                 tail.append(instr)
+                prints |= any(map(_prints, Region.of([instr]).walk()))
                 last_use = max([last_use, *map(positions.__getitem__, self._users_beside(instr))])
                 # A check that fails further on must not take the output with it.
-                if last_use <= position and _prints(tail):
+                if last_use <= position and prints:
                     tail = []
                 continue
             before = len(self.tails)
@@ -132,12 +133,5 @@ def operands_of(instr: Instr) -> list[Value]:
     return [value for value in values if not isinstance(value, Const)]
 
 
-def within(tail: Tail) -> Iterator[Instr]:
-    for instr in tail:
-        yield instr
-        for region in instr.regions:
-            yield from region.walk()
-
-
-def _prints(tail: Tail) -> bool:
-    return any(ops.PRINT in (x.attr.ops if x.op is ops.CALL else [x.op]) for x in within(tail))
+def _prints(instr: Instr) -> bool:
+    return ops.PRINT in (instr.attr.ops if instr.op is ops.CALL else [instr.op])

@@ -81,6 +81,12 @@ class Region:
         self.instrs: list[Instr] = []
         self.yields: list[Value] = []
 
+    @staticmethod
+    def of(instrs: Sequence[Instr]) -> Region:
+        region = Region()
+        region.instrs = list(instrs)
+        return region
+
     def walk(self) -> Iterator[Instr]:
         """Every instruction in program order, each before those of its own regions."""
         pending = [iter(self.instrs)]

@@ -115,6 +115,7 @@ ACCUMULATE = Op("accumulate", Effect.WRITES)
 # *old = fetch(place, *values) {Update}. CAS takes the expected value, then the new one.
 FETCH = Op("fetch", Effect.WRITES)
 
+OF_THE_LAUNCH = frozenset((TID, EXTENT))
 ATOMICS = frozenset((ACCUMULATE, FETCH))
 ACCESSES = frozenset((LOAD, STORE, *ATOMICS))
 

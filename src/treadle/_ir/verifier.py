@@ -116,7 +116,7 @@ def _is_well_typed(instr: Instr) -> bool:
         return first is BOOL and not results
     if op is ops.PULLBACK:
         return args[: len(args) // 2] == args[len(args) // 2 :]
-    return op in (ops.TID, ops.EXTENT) and not args and results == [I32]
+    return op in ops.OF_THE_LAUNCH and not args and results == [I32]
 
 
 def _is_valid_access(instr: Instr) -> bool:

@@ -32,7 +32,7 @@ def batched(kernel: Function, mask: Sequence[bool]) -> Function:
 
 class _ShiftAxes(Rewriter):
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
-        if instr.op in (ops.TID, ops.EXTENT):
+        if instr.op in ops.OF_THE_LAUNCH:
             return self.builder.emit(instr.op, (), [instr.results[0].type], instr.attr + 1)
         return super().instruction(instr, args)
 

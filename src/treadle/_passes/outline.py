@@ -36,7 +36,6 @@ FOR_GPU = Sizes(12_000, 3_000, 1)
 
 _BRANCHING = {ops.IF, ops.LOOP, ops.INDEX, ops.CHECK, *ops.ACCESSES}
 _ANCHORED = {*ops.ATOMICS, ops.ALLOCATE, ops.WATCH}
-_OF_THE_LAUNCH = (ops.TID, ops.EXTENT)
 # A stretch is this much larger than the values that may pass in and out of it.
 _WORK_PER_VALUE = 8
 
@@ -119,12 +118,6 @@ def _stretches_of(
     return stretches
 
 
-def _region_of(instrs: Sequence[Instr]) -> Region:
-    region = Region()
-    region.instrs = list(instrs)
-    return region
-
-
 def _uses(region: Region) -> Iterator[Value]:
     yield from region.yields
     for instr in region.walk():
@@ -149,7 +142,7 @@ class _Outliner(Rewriter):
     def hoist_coordinates(self, function: Function) -> None:
         """Only the kernel itself knows them, so they are passed to stretches."""
         for instr in function.body.walk():
-            if instr.op in _OF_THE_LAUNCH:
+            if instr.op in ops.OF_THE_LAUNCH:
                 self.copies[instr.results[0]] = super().instruction(instr, [])[0]
 
     def splice(self, region: Region, arguments: Sequence[Value] = ()) -> list[Value]:
@@ -160,8 +153,8 @@ class _Outliner(Rewriter):
             stretch = None if instr is self._own else self._job.stretches.get(instr)
             if stretch:
                 self._call(stretch)
-            elif instr.op not in _OF_THE_LAUNCH:
-                super().splice(_region_of([instr]))
+            elif instr.op not in ops.OF_THE_LAUNCH:
+                super().splice(Region.of([instr]))
             position += len(stretch or [instr])
         return self.values(region.yields)
 
@@ -184,10 +177,10 @@ class _Outliner(Rewriter):
         return self.builder.emit(ops.CALL, args, [x.type for x in function.body.yields], function)
 
     def _call(self, stretch: Sequence[Instr]) -> None:
-        part = _region_of(stretch)
+        part = Region.of(stretch)
         inside = Counter(_uses(part))
         part.params = [x for x in inside if not isinstance(x, Const) and x in self.copies]
-        made = [x for instr in stretch if instr.op not in _OF_THE_LAUNCH for x in instr.results]
+        made = [x for instr in stretch if instr.op not in ops.OF_THE_LAUNCH for x in instr.results]
         part.yields = [result for result in made if self._job.use_counts[result] > inside[result]]
         builder = Builder(fresh(part.params))
         builder.span = self.builder.span

@@ -13,18 +13,16 @@ pipelining with a parallel first stage (Raman et al. 2008).
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from treadle._analysis.turns import Tail, can_be_remade, operands_of, within
+from treadle._analysis.turns import Tail, can_be_remade, operands_of
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Buffer, Const, Function, Instr, Region, Value
 from treadle._ir.ops import Place
 from treadle._ir.rewriter import Rewriter, builder_like, fresh
-from treadle._ir.scalars import I32, U16, U32, U64, Scalar
+from treadle._ir.scalars import I32, U32, U64, Scalar, scalar_type
 from treadle._passes.dead_code import without_dead_code
 
-_OF_THE_LAUNCH = (ops.TID, ops.EXTENT)
-_UNSIGNED = {16: U16, 32: U32, 64: U64}
 # A record starts with its thread's number, and then that of its tail.
 _HEADER = 2
 
@@ -61,7 +59,7 @@ def split(kernel: Function, tails: Sequence[Tail], rank: int) -> Split:
 
 def _inputs(tail: Tail, remade: set[Value]) -> list[Value]:
     """The numbers that a tail needs from its head."""
-    instrs = [x for x in within(tail) if x.op not in _OF_THE_LAUNCH]
+    instrs = [x for x in Region.of(tail).walk() if x.op not in ops.OF_THE_LAUNCH]
     seen = {x for instr in instrs for x in instr.results}
     seen.update(x for instr in instrs for region in instr.regions for x in region.params)
     pending, found = [x for instr in instrs for x in operands_of(instr)], []
@@ -99,7 +97,7 @@ class _Heads(Rewriter):
         return [Const(result.type, 0) for result in instr.results]
 
     def _input(self, value: Value) -> Value:
-        if value.source and value.source.op in _OF_THE_LAUNCH:
+        if value.source and value.source.op in ops.OF_THE_LAUNCH:
             return super().instruction(value.source, [])[0]
         return self.value(value)
 
@@ -110,26 +108,22 @@ class _Tail(Rewriter):
         self._originals = originals
 
     def write(self, tail: Tail) -> None:
-        own = set(within(tail))
+        region = Region.of(tail)
+        own = set(region.walk())
 
         def remake(value: Value) -> None:
             if value not in self.copies and value.source and value.source not in own:
                 for operand in operands_of(value.source):
                     remake(operand)
-                self._copy([value.source])
+                self.splice(Region.of([value.source]))
 
-        for instr in within(tail):
+        for instr in region.walk():
             for operand in operands_of(instr):
                 remake(operand)
-        self._copy(tail)
-
-    def _copy(self, instrs: Sequence[Instr]) -> None:
-        region = Region()
-        region.instrs = list(instrs)
         self.splice(region)
 
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
-        if instr.op in _OF_THE_LAUNCH:
+        if instr.op in ops.OF_THE_LAUNCH:
             return [self.copies.get(instr.results[0], Const(I32, 0))]
         results = super().instruction(instr, args)
         if instr.op in ops.ATOMICS:
@@ -144,7 +138,7 @@ def _length(type: Scalar) -> int:
 
 def _as_words(builder: Builder, value: Value) -> list[Value]:
     if value.type.is_float:
-        value = builder.convert(value, _UNSIGNED[value.type.bits], op.BITCAST)
+        value = builder.convert(value, scalar_type("u", value.type.bits), op.BITCAST)
     halves = [value]
     if _length(value.type) == 2:
         halves.append(builder.apply(op.SHR, value, Const(value.type, 32)))
@@ -157,5 +151,6 @@ def _from_words(builder: Builder, type: Scalar, words: Iterator[Value]) -> Value
         high = builder.apply(op.SHL, builder.convert(next(words), U64), Const(U64, 32))
         bits = builder.apply(op.OR, builder.convert(bits, U64), high)
     if type.is_float:
-        return builder.convert(builder.convert(bits, _UNSIGNED[type.bits]), type, op.BITCAST)
+        unsigned = builder.convert(bits, scalar_type("u", type.bits))
+        return builder.convert(unsigned, type, op.BITCAST)
     return builder.convert(bits, type)

@@ -128,6 +128,8 @@ class _Scheduler:
             array_layouts(program, variant),
             sharing_groups(program, variant),
         )
+        # For a step whose extents are not the launch's, so that no array has their shape.
+        self._unshaped = [layout._replace(conforms=False) for layout in self._layouts]
         self._written = sum(group.arrays for group in self.groups)
         self.launch = LaunchFacts(
             variant.rank, program.batch_axes, not variant.short_rows, program.exact, options.forced
@@ -170,11 +172,10 @@ class _Scheduler:
         is_only_way = has_one_way(step, heads, is_forced)
         if is_only_way:
             heads = heads._replace(width=Width(1, step.width.reason))
-        layouts = [layout._replace(conforms=False) for layout in self._layouts]
         tails = ScheduledStep(
             _inspected("tails", parts.tails),
             step.axes,
-            Traversal(launch.rank, True, layouts),
+            Traversal(launch.rank, True, self._unshaped),
             Width(1, "it runs in order"),
             Strategies(one_at_a_time(step.strategies.of, parts.originals)),
         )
@@ -185,9 +186,7 @@ class _Scheduler:
         launch = self.launch._replace(rank=len(step.axes), in_rows=True)
         _inspected("reordered", step.kernel)
         scheduled = self._step(step, launch._replace(batch_axes=0) if step.job else launch)
-        # Its extents are not the launch's, so no array has their shape.
-        layouts = [layout._replace(conforms=False) for layout in self._layouts]
-        return scheduled._replace(traversal=scheduled.traversal._replace(layouts=layouts))
+        return scheduled._replace(traversal=scheduled.traversal._replace(layouts=self._unshaped))
 
     def _step(self, step: Step, launch: LaunchFacts) -> ScheduledStep:
         kernel, may_use_lanes = step.kernel, self._options.lanes != 1 and not self._is_lone

@@ -46,7 +46,7 @@ class _Renumber(Rewriter):
         self._numbers = numbers
 
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
-        if instr.op in (ops.TID, ops.EXTENT) and instr.attr < len(self._numbers):
+        if instr.op in ops.OF_THE_LAUNCH and instr.attr < len(self._numbers):
             types = [instr.results[0].type]
             return self.builder.emit(instr.op, (), types, self._numbers[instr.attr])
         return super().instruction(instr, args)
