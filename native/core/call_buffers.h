@@ -1,4 +1,4 @@
-// What a call from XLA does to its buffers before the launch, wherever they are.
+// What a call from XLA does to its buffers around the launch, wherever they are.
 #pragma once
 
 #include <cstddef>
@@ -10,6 +10,8 @@ class CallBuffers {
   virtual bool is_gpu() const = 0;
   virtual void zero(void* data, size_t size) const = 0;
   virtual void copy(void* target, const void* source, size_t size) const = 0;
+  // Either side may be the host's memory.
+  virtual void copy_and_wait(void* target, const void* source, size_t size) const = 0;
 
  protected:
   ~CallBuffers() = default;
@@ -20,6 +22,9 @@ class HostBuffers final : public CallBuffers {
   bool is_gpu() const override { return false; }
   void zero(void* data, size_t size) const override;
   void copy(void* target, const void* source, size_t size) const override;
+  void copy_and_wait(void* target, const void* source, size_t size) const override {
+    copy(target, source, size);
+  }
 };
 
 }  // namespace treadle

@@ -94,9 +94,8 @@ class JobWorker : Worker {
   const Worker& state() const { return *this; }
 
   void fail(const Worker& culprit, int64_t chunk) {
-    Failure failure{job_.plan.sites[culprit.site].exception, {}};
-    append(failure.message, culprit, culprit.site);
-    job_.report.add_failure(chunk, std::move(failure));
+    const Site& site = job_.plan.sites[culprit.site];
+    job_.report.add_failure(chunk, failure_at(site, culprit.values, thread_of(culprit)));
   }
 
   void close_sinks() {
@@ -111,9 +110,13 @@ class JobWorker : Worker {
     return sinks && !job_.sums->failed();
   }
 
+  Thread thread_of(const Worker& worker) const {
+    return locate_thread(job_.plan, job_.args, worker.thread, job_.step.axes);
+  }
+
   void append(std::string& out, const Worker& from, int64_t index) const {
     append_site(out, job_.plan.sites[index], from.values,
-                [&] { return describe_thread(job_.plan, job_.args, from.thread, job_.step.axes); });
+                [&] { return describe(thread_of(from)); });
   }
 
   static void drain_sink(Worker* worker, int64_t sink) noexcept {

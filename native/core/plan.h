@@ -70,9 +70,17 @@ struct Plan {
 constexpr size_t kMostFillable = 32;
 using Unset = std::array<size_t, kMostFillable>;
 
+// One thread of a launch, as messages name it.
+struct Thread {
+  int64_t rank, batch_axes;
+  int64_t coordinates[kMaxRank];
+};
+
 struct Failure {
   std::string exception;  // The name of a Python builtin class.
   std::string message;
+  Thread thread = {};  // The one that the message names at `thread_position`, or else of rank 0.
+  size_t thread_position = 0;
 };
 
 // `args` holds `words` words: the launch's `rank` extents, then the parameters. Needs no lock, and

@@ -96,7 +96,7 @@ std::string format_value(const Site& site, std::string_view field, const uint64_
   throw std::invalid_argument("the field {" + std::string(field) + "} has no format");
 }
 
-std::string format_coordinates(const int64_t* coordinates, int count) {
+std::string format_coordinates(const int64_t* coordinates, int64_t count) {
   if (count == 1) return std::to_string(coordinates[0]);
   std::string text = "(";
   for (int axis = 0; axis < count; ++axis) {
@@ -127,21 +127,35 @@ void append_site(std::string& out, const Site& site, const uint64_t* values,
   }
 }
 
-std::string describe_thread(const Plan& plan, const uint64_t* extents, int64_t thread,
-                            const std::vector<int>& axes) {
-  int64_t coordinates[kMaxRank] = {};
+Thread locate_thread(const Plan& plan, const uint64_t* extents, int64_t number,
+                     const std::vector<int>& axes) {
+  Thread thread{plan.rank, plan.batch_axes, {}};
   for (int own = (axes.empty() ? plan.rank : static_cast<int>(axes.size())) - 1; own >= 0; --own) {
     const auto extent = static_cast<int64_t>(extents[own]);
     if (const int axis = axes.empty() ? own : axes[own]; axis >= 0) {
       const int known = axis - plan.rank + static_cast<int>(plan.first_thread.size());
-      coordinates[axis] = thread % extent + (known < 0 ? 0 : plan.first_thread[known]);
+      thread.coordinates[axis] = number % extent + (known < 0 ? 0 : plan.first_thread[known]);
     }
-    thread /= extent;
+    number /= extent;
   }
-  const std::string own =
-      format_coordinates(coordinates + plan.batch_axes, plan.rank - plan.batch_axes);
-  if (plan.batch_axes == 0) return own;
-  return own + " of batch member " + format_coordinates(coordinates, plan.batch_axes);
+  return thread;
+}
+
+std::string describe(const Thread& thread) {
+  const auto& [rank, batch_axes, coordinates] = thread;
+  const std::string own = format_coordinates(coordinates + batch_axes, rank - batch_axes);
+  if (batch_axes == 0) return own;
+  return own + " of batch member " + format_coordinates(coordinates, batch_axes);
+}
+
+Failure failure_at(const Site& site, const uint64_t* values, const Thread& thread) {
+  Failure failure{site.exception, {}};
+  append_site(failure.message, site, values, [&] {
+    failure.thread = thread;
+    failure.thread_position = failure.message.size();
+    return describe(thread);
+  });
+  return failure;
 }
 
 void Report::add_prints(int64_t chunk, std::string text) {

@@ -18,9 +18,14 @@ namespace treadle {
 void append_site(std::string& out, const Site& site, const uint64_t* values,
                  FunctionRef<std::string()> thread);
 
-// "7", "(1, 2)" or "7 of batch member (0, 3)". With `axes`, the extents are a reordered step's.
-std::string describe_thread(const Plan& plan, const uint64_t* extents, int64_t thread,
-                            const std::vector<int>& axes = {});
+// The thread with this number. With `axes`, the extents are a reordered step's.
+Thread locate_thread(const Plan& plan, const uint64_t* extents, int64_t number,
+                     const std::vector<int>& axes = {});
+
+// "7", "(1, 2)" or "7 of batch member (0, 3)".
+std::string describe(const Thread& thread);
+
+Failure failure_at(const Site& site, const uint64_t* values, const Thread& thread);
 
 // Workers file entries in any order, under the first thread of the chunk that made them.
 class Report {

@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "core/graph.h"
+#include "core/verdict.h"
 
 namespace treadle {
 namespace {
@@ -112,9 +113,8 @@ const Plan* exported_plan(std::string_view package, std::string_view call) {
   return find_plan(call);
 }
 
-const Plan& read_plan(AttributeReader& attribute) {
-  if (const uint32_t format = attribute.number();
-      format != kXlaKernelFormat && format != kXlaTraceFormat) {
+const Plan& read_plan(uint32_t format, AttributeReader& attribute) {
+  if (format != kXlaKernelFormat && format != kXlaTraceFormat && format != kXlaReportingFormat) {
     const bool is_newer = format > kXlaTraceFormat;
     throw Refusal{std::string("this JAX program was made with ") +
                   (is_newer ? "a newer" : "an unreleased") + " version of Treadle: it has format " +
@@ -188,11 +188,25 @@ void prepare_parameter(AttributeReader& attribute, BufferReader& operands, Buffe
   refuse_malformed();
 }
 
+void* take_report(BufferReader& buffers) {
+  const xla::Buffer& report = buffers.take(1);
+  if (report.extents[0] != sizeof(FailureReport) / sizeof(int64_t)) refuse_malformed();
+  return report.data;
+}
+
+void check_aliases(const xla::CallFrame& frame) {
+  BufferReader operands(frame.operands), results(frame.results);
+  while (results.spare()) {
+    if (results.take(0).data != operands.take(0).data) refuse_malformed();
+  }
+}
+
 std::optional<Failure> launch_on_cpu(const xla::CallFrame& frame) {
-  const XlaCall call(frame, HostBuffers());
-  if (call.plan->graph) return run_graph(*call.plan->graph, call.words.data());
-  const Unset* unset = call.unset ? &*call.unset : nullptr;
-  return run_plan(*call.plan, call.words.data(), call.words.size(), unset);
+  return run_call(frame, HostBuffers(), [](const XlaCall& call) {
+    if (call.plan->graph) return run_graph(*call.plan->graph, call.words.data());
+    const Unset* unset = call.unset ? &*call.unset : nullptr;
+    return run_plan(*call.plan, call.words.data(), call.words.size(), unset);
+  });
 }
 
 // XLA drops support for an interface version after a year, although the structs that we use do not
@@ -218,7 +232,8 @@ XlaCall::XlaCall(const xla::CallFrame& frame, const CallBuffers& buffers) {
   AttributeReader attribute(frame.attributes);
   BufferReader operands(frame.operands);
   BufferReader results(frame.results);
-  plan = &read_plan(attribute);
+  const uint32_t format = attribute.number();
+  plan = &read_plan(format, attribute);
   if (plan->for_gpu != buffers.is_gpu()) {
     throw Refusal{"kernel `" + plan->name + "` was compiled for another platform"};
   }
@@ -233,7 +248,26 @@ XlaCall::XlaCall(const xla::CallFrame& frame, const CallBuffers& buffers) {
   for (uint32_t left = attribute.number(); left > 0; --left) {
     prepare_parameter(attribute, operands, results, buffers, *this);
   }
+  if (format == kXlaReportingFormat) report = take_report(results);
   spare_result = results.spare();
+}
+
+std::optional<Failure> run_call(const xla::CallFrame& frame, const CallBuffers& buffers,
+                                FunctionRef<std::optional<Failure>(const XlaCall&)> launch) {
+  const uint32_t format = AttributeReader(frame.attributes).number();
+  if (format == kXlaVerdictFormat) {
+    BufferReader operands(frame.operands);
+    return read_report(take_report(operands), buffers);
+  }
+  if (format == kXlaFenceFormat) {
+    check_aliases(frame);
+    return std::nullopt;
+  }
+  const XlaCall call(frame, buffers);
+  std::optional<Failure> failure = launch(call);
+  if (!call.report) return failure;
+  write_report(failure, call.report, buffers);
+  return std::nullopt;
 }
 
 xla::Error* answer_xla(const xla::CallFrame& frame, uint32_t traits,

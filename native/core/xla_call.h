@@ -16,6 +16,13 @@
 // Parameters take operands and results in order. Array extents come from the buffers, and batch
 // extents from the first result, so an attribute holds for any batch size and any shard of a batch.
 // A trace has no extents, and its parameters are its buffers.
+//
+// Dividing a launch among devices makes three more formats, which no exported program holds:
+//
+//   kXlaReportingFormat   as a kernel's, but a failure goes to one more result (core/verdict.h)
+//   kXlaVerdictFormat     nothing follows. It raises the report that is its first operand
+//   kXlaFenceFormat       nothing follows. Its results are its first operands, which so wait for
+//                         the rest
 #pragma once
 
 #include <algorithm>
@@ -26,12 +33,14 @@
 #include <string_view>
 
 #include "core/call_buffers.h"
+#include "core/function_ref.h"
 #include "core/plan.h"
 #include "core/xla_abi.h"
 
 namespace treadle {
 
 constexpr uint32_t kXlaKernelFormat = 3, kXlaTraceFormat = 4;
+constexpr uint32_t kXlaReportingFormat = 1000, kXlaVerdictFormat = 1001, kXlaFenceFormat = 1002;
 constexpr uint32_t kXlaExtentOfBuffer = UINT32_MAX;
 
 // Where a parameter's array is found.
@@ -90,8 +99,13 @@ struct XlaCall {
   const Plan* plan;
   Words words;
   std::optional<Unset> unset;  // The results that are left for the plan's reordering to zero.
-  const xla::Buffer* spare_result;  // The first that no parameter takes, if any.
+  void* report = nullptr;
+  const xla::Buffer* spare_result;  // The first that is left over, if any.
 };
+
+// Carries out a call of any format. `launch` runs a plan.
+std::optional<Failure> run_call(const xla::CallFrame& frame, const CallBuffers& buffers,
+                                FunctionRef<std::optional<Failure>(const XlaCall&)> launch);
 
 // Thrown when a call to XLA fails.
 struct XlaFailure {

@@ -30,18 +30,16 @@ class Origins {
     return ++launches_ << 32 | entry->second;
   }
 
-  // Returns the site's exception.
-  const std::string& append(std::string& out, uint64_t token, uint64_t thread, uint64_t site,
-                            const uint64_t* values) {
+  // A print is its message, with no exception.
+  Failure spell_out(uint64_t token, uint64_t thread, uint64_t site, const uint64_t* values) {
     const std::lock_guard lock(mutex_);
     const size_t index = static_cast<uint32_t>(token) - size_t{1};
     if (index >= origins_.size() || site >= origins_[index].plan->sites.size()) {
       throw Error("a kernel wrote outside its arrays; turn `config.check_bounds` on to find it");
     }
     const Origin& origin = origins_[index];
-    append_site(out, origin.plan->sites[site], values,
-                [&] { return describe_thread(*origin.plan, origin.extents.data(), thread); });
-    return origin.plan->sites[site].exception;
+    return failure_at(origin.plan->sites[site], values,
+                      locate_thread(*origin.plan, origin.extents.data(), thread));
   }
 
  private:
@@ -96,7 +94,9 @@ void write_prints(std::vector<uint64_t> words) {
   }
   std::string text;
   for (const uint64_t* record : records) {
-    Origins::all().append(text, record[kToken], record[kThread], record[kSite], record + kValues);
+    text += Origins::all()
+                .spell_out(record[kToken], record[kThread], record[kSite], record + kValues)
+                .message;
   }
   std::fwrite(text.data(), 1, text.size(), stdout);
   std::fflush(stdout);
@@ -112,10 +112,7 @@ std::optional<Failure> deliver(Contents contents) {
         stderr);
   }
   if (status.token == 0) return std::nullopt;
-  Failure failure;
-  failure.exception = Origins::all().append(failure.message, status.token, status.thread,
-                                            status.site, status.values);
-  return failure;
+  return Origins::all().spell_out(status.token, status.thread, status.site, status.values);
 }
 
 std::optional<Failure> settle(Device& device) {

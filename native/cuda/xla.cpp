@@ -20,6 +20,10 @@ class DeviceBuffers final : public CallBuffers {
   void copy(void* target, const void* source, size_t size) const override {
     cuda::copy(address_of(target), address_of(source), size, stream_);
   }
+  void copy_and_wait(void* target, const void* source, size_t size) const override {
+    copy(target, source, size);
+    TREADLE_CU(cuStreamSynchronize, stream_);
+  }
 
  private:
   const cu::Stream stream_;
@@ -64,13 +68,14 @@ std::optional<Failure> launch(const xla::CallFrame& frame) try {
   // XLA can say the device too, but from a place in its table that not every version keeps.
   Device& device = Device::of(stream);
   const Scope scope(device);
-  const XlaCall call(frame, DeviceBuffers(stream));
-  if (call.plan->graph) {
-    GraphOnStream on_stream(device, stream);
-    return run_graph(*call.plan->graph, call.words.data(), on_stream);
-  }
-  return launch_apart(static_cast<const Plan&>(*call.plan), call.words.data(), call.words.size(),
-                      device, stream, workspace_in(call.spare_result));
+  return run_call(frame, DeviceBuffers(stream), [&](const XlaCall& call) {
+    if (call.plan->graph) {
+      GraphOnStream on_stream(device, stream);
+      return run_graph(*call.plan->graph, call.words.data(), on_stream);
+    }
+    return launch_apart(static_cast<const Plan&>(*call.plan), call.words.data(), call.words.size(),
+                        device, stream, workspace_in(call.spare_result));
+  });
 } catch (const Error& error) {
   return Failure{error.exception, error.what()};
 }

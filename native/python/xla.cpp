@@ -38,6 +38,9 @@ void bind_xla(nb::module_& m) {
     const auto handler = traceable ? cuda::traceable_xla_handler : cuda::xla_handler;
     return nb::capsule(reinterpret_cast<void*>(handler));
   });
+  m.def("register_call", [](const nb::bytes& call, nb::object plan) {
+    register_plan({call.c_str(), call.size()}, shared_plan(plan));
+  });
   m.def("set_package_loader", [](nb::callable loader) {
     python_loader = loader.release();
     set_package_loader(load_in_python);

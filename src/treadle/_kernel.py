@@ -9,6 +9,7 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from treadle import _logs, _settings
+from treadle._analysis.access.bounds import Sizes
 from treadle._analysis.block_use import BlockUse
 from treadle._analysis.races import obvious_races
 from treadle._compat import inert
@@ -28,7 +29,7 @@ from treadle._locks import cached_property
 from treadle._options import checked, compiler_options, module_name
 from treadle._passes.fold import Folding
 from treadle._pipeline import Parameter, Program
-from treadle._pipeline.explanation import explain
+from treadle._pipeline.explanation import explain, explain_division
 from treadle._pipeline.folding import folded_program
 from treadle._pipeline.placement import Placement, placed_program
 from treadle._pipeline.program import owners
@@ -88,6 +89,8 @@ class Kernel:
         self._argument_types: Mapping[str, Any] = {}
         self._specialisations: dict[tuple[Any, ...], Kernel] = {}
         self._placements: dict[Placement, Kernel] = {}
+        # The last call that JAX may divide among devices.
+        self._last_in_jax: tuple[Program, Sizes | None] | None = None
         self._unplaced: tuple[Kernel, Placement] | None = None
         self._block = 1, 1  # The `size` and the `threads` of a `ThreadBlock`.
         self._in_blocks_of: dict[tuple[int, int], Kernel] = {}
@@ -369,13 +372,14 @@ class Kernel:
 
     @on_large_stack
     def explain(self) -> str:
-        """How the kernel runs, by source line: what is vectorised, what each atomic becomes, and
-        why threads run in order if they do.
+        """How the kernel runs, by source line: what is vectorised, what each atomic becomes, why
+        threads run in order if they do, and how JAX can divide it among devices.
 
         It describes the kind of launch that was compiled last, or else one on dense arrays that
         do not overlap.
         """
-        return explain(self._program())
+        program = self._program()
+        return f"{explain(program)}\n{explain_division(*self._last_in_jax or (program, None))}"
 
 
 def _name_of(func: Callable[..., None]) -> str:

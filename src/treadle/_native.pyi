@@ -141,6 +141,9 @@ class Plan:
 def register_plan(key: str, plan: Plan | CudaPlan) -> None:
     """Lets the XLA handler find `plan`. The first one given for a key stays for good."""
 
+def register_call(call: bytes, plan: Plan | CudaPlan) -> None:
+    """The same for a call that has a package, which the handler then need not load."""
+
 def legacy_call() -> object: ...
 def set_package_loader(loader: Callable[[bytes, bytes], Plan | CudaPlan | str]) -> None:
     """`loader(package, call)` gives the plan of an exported call, or says why it cannot."""

@@ -24,6 +24,7 @@ from support.jax_kernels import (
     step,
     total,
 )
+from treadle._jax import attribute as attributes
 from treadle._jax import lowering
 from treadle._jax.signature import Role
 
@@ -66,14 +67,14 @@ def assert_trees_same(actual, expected):
 
 def launches(function, *arguments):
     """The launches that are left in a function once JAX has removed dead code."""
-    encode, seen = lowering.encode_attribute, []
+    encode, seen = attributes.of_launch, []
 
     def record(launch, *rest):
         seen.append(launch)
         return encode(launch, *rest)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(lowering, "encode_attribute", record)
+        patch.setattr(attributes, "of_launch", record)
         jax.jit(lambda *xs: function(*xs)).lower(*arguments)
     return seen
 

@@ -15,6 +15,7 @@ import treadle as wp
 from support.jax_kernels import Floats, Ints, fails_while_running, lookup, numbers, row_sum, scale
 from treadle._ir import arithmetic
 from treadle._ir.printer import to_text
+from treadle._jax import attribute as attributes
 from treadle._jax import lowering, package, stored_ir
 
 
@@ -111,9 +112,9 @@ def test_only_exported_programs_carry_kernels(monkeypatch):
 
 
 def exported_attribute(monkeypatch, size):
-    encode, seen = lowering.encode_attribute, []
+    encode, seen = attributes.of_launch, []
     with monkeypatch.context() as patch:
-        patch.setattr(lowering, "encode_attribute", lambda *x: seen.append(encode(*x)) or seen[0])
+        patch.setattr(attributes, "of_launch", lambda *x: seen.append(encode(*x)) or seen[0])
         export(lambda x: wp.jax_kernel(scale)(x, 2.0), jnp.ones(size))
     return seen[0]
 

@@ -9,17 +9,18 @@ import pytest
 
 import treadle as wp
 from support.jax_kernels import assert_same, fails_while_running, numbers, scale, total
+from treadle._jax import attribute as attributes
 from treadle._jax import lowering
 
 
 def attribute_of(monkeypatch, function, *arguments):
-    encode, seen = lowering.encode_attribute, []
+    encode, seen = attributes.of_launch, []
 
     def record(*parts):
         seen.append(encode(*parts))
         return seen[-1]
 
-    monkeypatch.setattr(lowering, "encode_attribute", record)
+    monkeypatch.setattr(attributes, "of_launch", record)
     jax.jit(lambda *arguments: function(*arguments)).lower(*arguments)
     return seen[0]
 
@@ -63,7 +64,7 @@ def test_an_extent_can_be_that_of_any_buffer_that_exists(attribute):
     start = len(attribute) - 4 * (1 + 1 + 3 * 3)  # An extent, a count and three parameters.
 
     def with_extent_of(position, axis):
-        extent = struct.pack("<3I", lowering._EXTENT_OF_BUFFER, position, axis)
+        extent = struct.pack("<3I", attributes._EXTENT_OF_BUFFER, position, axis)
         return attribute[:start] + extent + attribute[start + 4 :]
 
     for position in 0, 2:
@@ -82,7 +83,7 @@ def test_an_in_out_argument_is_copied_if_xla_gives_it_two_buffers(monkeypatch):
 def test_the_fill_is_skipped_only_where_the_kernel_writes_every_cell(monkeypatch):
     def is_zeroed(function, *arguments):
         source, _, _ = struct.unpack("<3I", attribute_of(monkeypatch, function, *arguments)[-12:])
-        return source == lowering.Source.ZEROED_RESULT
+        return source == attributes.Source.ZEROED_RESULT
 
     x = jnp.ones(4)
     assert not is_zeroed(wp.jax_kernel(scale), x, 2.0)

@@ -13,7 +13,7 @@ import jax
 from jax.interpreters import mlir
 
 from treadle import _native
-from treadle._jax import lowering, outside, primitive
+from treadle._jax import lowering, outside, primitive, registration
 from treadle._jax.callables import call
 
 TARGETS = "staged", "staged_sharded", "staged_traceable"
@@ -39,7 +39,7 @@ def _register():
     shim.start(os.fsencode(driver), *map(ctypes.c_void_p, [context, *handlers]))
     for target, handler in zip(TARGETS, [shim.run, shim.run, shim.run_traced], strict=True):
         jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(handler), platform="cpu")
-    jax.ffi.register_ffi_target_as_batch_partitionable(STAGED.sharded_target)
+    registration.register_partitioner(STAGED.sharded_target, STAGED)
 
 
 def _lower_with(platform):

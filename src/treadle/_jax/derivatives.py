@@ -156,8 +156,13 @@ def _run(
     shapes = [x.shape for x, role in zip(contents, roles, strict=True) if role is Role.OUTPUT]
     zeroed = frozenset(index for index, role in enumerate(roles) if role is Role.OUTPUT)
     program = _for_zeros(program, zeroed, len(extents))
-    launch = JaxLaunch(
-        program, roles, extents, tuple(shapes), settings=original.settings, mapped=original.mapped
+    launch = original._replace(
+        program=program,
+        roles=roles,
+        extents=extents,
+        output_shapes=tuple(shapes),
+        batch=(),
+        has_side_effect=False,
     )
     results = bind(launch, [contents[index] for index in launch.operands])
     after = list(contents)

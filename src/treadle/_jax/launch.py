@@ -27,6 +27,8 @@ class JaxLaunch(NamedTuple):
     # For each leading launch axis that came from `vmap`, which parameters have it. A derivative
     # keeps these, although it has no batch axes.
     mapped: tuple[tuple[bool, ...], ...] = ()
+    # The positions and values of some integers that are passed by value, and were not traced.
+    integers: tuple[tuple[int, int], ...] = ()
 
     def mapped_axes(self, index: int) -> list[int]:
         """The mapped launch axes that a parameter's array starts with."""

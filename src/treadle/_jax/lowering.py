@@ -1,14 +1,8 @@
-"""Compiles a launch, and lowers it to a call of the native handler.
+"""Compiles a launch, and lowers it to a call of the native handler."""
 
-native/core/xla_call.h describes the attribute that is written here.
-"""
-
-import enum
 import functools
 import hashlib
-import itertools
 import re
-import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -16,35 +10,22 @@ import jax
 import numpy as np
 from jax.extend.mlir import ir
 
-from treadle._jax import lending, package, platforms, sharding
+from treadle import _native
+from treadle._jax import attribute, lending, package, platforms, sharding
 from treadle._jax.launch import JaxLaunch
-from treadle._jax.registration import SHARDED_TARGET, TARGET, TRACEABLE_TARGET, register_handler
+from treadle._jax.partition import rule
 from treadle._jax.shapes import Shape
 from treadle._jax.signature import Role
+from treadle._jax.targets import SHARDED_TARGET, TARGET, TRACEABLE_TARGET
+from treadle._llvm.cache import compiler_fingerprint
+from treadle._pipeline.stages import check_can_run
 
-KERNEL_FORMAT, TRACE_FORMAT = 3, 4
-_EXTENT_OF_BUFFER = 0xFFFFFFFF
-
-
-class Source(enum.IntEnum):
-    ABSENT = 0
-    OPERAND = 1
-    UPDATED_OPERAND = 2
-    ZEROED_RESULT = 3
-    RAW_RESULT = 4
-
-
-_SOURCES = {
-    Role.ABSENT: Source.ABSENT,
-    Role.INPUT: Source.OPERAND,
-    Role.IN_OUT: Source.UPDATED_OPERAND,
-    Role.OUTPUT: Source.ZEROED_RESULT,
-}
+_BYTE = np.dtype(np.uint8)
 
 
 class Platform(NamedTuple):
     name: str
-    compile: Callable[[JaxLaunch, Mapping[int, Shape], bool], platforms.Code]
+    compile: Callable[[JaxLaunch, Mapping[int, Shape]], platforms.Code]
     target: str = TARGET
     sharded_target: str = SHARDED_TARGET
     traceable_target: str = TRACEABLE_TARGET
@@ -54,57 +35,100 @@ CPU, CUDA = Platform("cpu", platforms.code_for_cpu), Platform("cuda", platforms.
 
 
 def lower(platform: Platform, context: Any, *operands: Any, launch: JaxLaunch) -> Any:
-    register_handler()
-    if launch.has_side_effect and sharding.count_devices(context) > 1:
+    has_devices = sharding.count_devices(context) > 1
+    if launch.has_side_effect and has_devices:
         again = functools.partial(context.primitive.bind, launch=launch)
         return sharding.lower_on_every_device(again, context, operands)
-    call = functools.partial(_call, platform)
-    axis = sharding.axis_to_divide(context, launch)
-    if axis is None:
-        return call(context, operands, launch)
-    return sharding.lower_in_groups(call, context, operands, launch, axis)
+    is_exported = context.module_context.lowering_parameters.for_export
+    if not is_exported and (loan := lending.table_loan([launch.program])):
+        context.module_context.add_keepalive(loan)
+    shapes = _shapes(context, launch)
+    if has_devices and (reach := rule.divisible(launch, context.avals_in)):
+        check_can_run(launch.program)
+        encoded = _with_package(platform, launch, shapes, is_exported)
+        hints = {"sdy.sharding_rule": rule.sharding_rule(launch, reach, context)}
+        return _call(platform.sharded_target, context, operands, launch, encoded, hints=hints)
+    code = platform.compile(launch, shapes)
+    if is_exported:
+        encoded = _with_package(platform, launch, shapes, is_exported)
+    else:
+        _native.register_plan(code.key, code.plan)
+        encoded = attribute.of_launch(launch, code.key, _buffers(launch, shapes), b"")
+    # An exported call runs Python when it is first met.
+    is_traceable = code.only_enqueues and not is_exported
+    target = platform.traceable_target if is_traceable else platform.target
+    return _call(target, context, operands, launch, encoded, code.workspace)
+
+
+def lower_part(
+    platform: Platform,
+    context: Any,
+    operands: Sequence[Any],
+    launch: JaxLaunch,
+    reports: bool,
+    is_rare: bool,
+) -> Any:
+    """For a device's part of a launch. It carries its package, since a process that finds the
+    program in JAX's persistent cache does not divide it again."""
+    shapes, workspace = _shapes(context, launch), 0
+    encoded = _with_package(platform, launch, shapes, is_exported=False)
+    if not is_rare or platform.name == "cuda":
+        code = platform.compile(launch, shapes)
+        _native.register_call(attribute.call_in(encoded), code.plan)
+        workspace = code.workspace
+    if reports:
+        encoded = attribute.reporting(encoded)
+    return _call(platform.sharded_target, context, operands, launch, encoded, workspace)
+
+
+def _shapes(context: Any, launch: JaxLaunch) -> dict[int, Shape]:
+    avals = dict(zip(launch.operands, context.avals_in, strict=True))
+    avals.update(zip(launch.results, context.avals_out, strict=False))
+    parameters = launch.program.parameters
+    return {index: aval.shape[: parameters[index].type.ndim] for index, aval in avals.items()}
+
+
+def _buffers(launch: JaxLaunch, shapes: Mapping[int, Shape]) -> list[Shape]:
+    return [shapes[index] for index in launch.operands + launch.results]
+
+
+def _with_package(
+    platform: Platform, launch: JaxLaunch, shapes: Mapping[int, Shape], is_exported: bool
+) -> bytes:
+    dense = platforms.dense_launch(launch, shapes)
+    content = package.content_of(launch.program, dense, platform.name, launch.integers)
+    # What is made of the package must not be found under other settings, or by another release.
+    shaping = () if is_exported else (launch.settings.shaping_machine_code, compiler_fingerprint())
+    key = hashlib.sha256(content + "".join(map(repr, shaping)).encode()).hexdigest()
+    return attribute.of_launch(launch, key, _buffers(launch, shapes), content)
 
 
 def _call(
-    platform: Platform, context: Any, operands: Sequence[Any], launch: JaxLaunch, groups: int = 0
+    target: str,
+    context: Any,
+    operands: Sequence[Any],
+    launch: JaxLaunch,
+    encoded: bytes,
+    workspace: int = 0,
+    hints: dict[str, Any] | None = None,
 ) -> Any:
-    avals = dict(zip(launch.operands, context.avals_in, strict=True))
-    avals.update(zip(launch.results, context.avals_out, strict=True))
-    parameters = launch.program.parameters
-    shapes = {index: aval.shape[: parameters[index].type.ndim] for index, aval in avals.items()}
-    code = platform.compile(launch, shapes, groups > 0)
-    if code.workspace:
-        shape = (groups, code.workspace) if groups else (code.workspace,)
-        workspace = jax.core.ShapedArray(shape, np.dtype(np.uint8))
-        context = context.replace(avals_out=[*context.avals_out, workspace])
+    avals = list(context.avals_out)
+    if workspace:
+        context = context.replace(avals_out=[*avals, jax.core.ShapedArray((workspace,), _BYTE)])
     aliases = {
         launch.operands.index(index): launch.results.index(index)
         for index in launch.indices(Role.IN_OUT)
     }
-    is_exported = context.module_context.lowering_parameters.for_export
-    if not is_exported and (loan := lending.table_loan([launch.program])):
-        context.module_context.add_keepalive(loan)
-    target = platform.sharded_target if groups else platform.target
-    # An exported call runs Python when it is first met.
-    if code.only_enqueues and not (groups or is_exported):
-        target = platform.traceable_target
-    rule = jax.ffi.ffi_lowering(
+    emit = jax.ffi.ffi_lowering(
         target,
         operand_output_aliases=aliases,
         has_side_effect=launch.has_side_effect,
-        extra_attributes=sharding.attributes(context, groups) if groups else None,
+        extra_attributes=hints,
     )
-    buffers = [shapes[index] for index in launch.operands + launch.results]
-    key, content = code.key, b""
-    if is_exported:
-        dense = platforms.dense_launch(launch, shapes)
-        content = package.content_of(launch.program, dense, platform.name)
-        key = hashlib.sha256(content).hexdigest()
-    encoded = encode_attribute(launch, key, buffers, content)
     # XLA names the instruction after its location, and JAX's profiler shows that name.
     with ir.Location.name(label(launch.program.name)):
-        results: Any = rule(context, *operands, launch=encoded)
-    return list(results)[: len(launch.results)]
+        results: Any = emit(context, *operands, launch=encoded)
+    return list(results)[: len(avals)]
 
 
 def label(kernel: str) -> str:
@@ -122,54 +146,3 @@ def refuse(subject: str, context: Any) -> NoReturn:
         f"for {' and '.join(name for name in names if name not in ('cpu', 'cuda'))}; put its "
         "arguments on `jax.devices('cpu')[0]`, or set JAX_PLATFORMS=cpu"
     )
-
-
-def encode_attribute(
-    launch: JaxLaunch, key: str, buffers: Sequence[Shape], content: bytes
-) -> bytes:
-    """`buffers` has the shapes of the operands and results, in which symbolic extents are found.
-
-    `content` is the package's, and is empty unless the program is exported.
-    """
-    sources = [_SOURCES[role] for role in launch.roles]
-    extents = launch.batch + launch.extents
-    for index, _, shape in launch.outputs():
-        if (
-            index in launch.program.filled
-            and shape == extents[: len(shape)]
-            and 0 not in launch.extents
-        ):
-            sources[index] = Source.RAW_RESULT
-    numbers = [number for extent in launch.extents for number in _encode_extent(extent, buffers)]
-    types = [parameter.type for parameter in launch.program.parameters]
-    parameters = [(x, type.ndim, type.dtype._size_) for x, type in zip(sources, types, strict=True)]
-    return attribute(KERNEL_FORMAT, launch.program.name, key, numbers, parameters, content)
-
-
-def attribute(
-    format: int,
-    name: str,
-    key: str,
-    extents: Sequence[int],
-    parameters: Sequence[tuple[Source, int, int]],
-    content: bytes,
-) -> bytes:
-    numbers = *extents, len(parameters), *itertools.chain(*parameters)
-    call = _sized(name.encode()) + _sized(key.encode()) + _pack(*numbers)
-    return _pack(format) + _sized(content and package.pack(content, call)) + call
-
-
-def _encode_extent(extent: Any, buffers: Sequence[Shape]) -> tuple[int, ...]:
-    """Only a derivative has a symbolic extent: it was a batch axis, so some array has it too."""
-    if not jax.export.is_symbolic_dim(extent):
-        return (extent,)
-    position = next(k for k, shape in enumerate(buffers) if extent in shape)
-    return _EXTENT_OF_BUFFER, position, buffers[position].index(extent)
-
-
-def _pack(*numbers: int) -> bytes:
-    return struct.pack(f"<{len(numbers)}I", *numbers)
-
-
-def _sized(data: bytes) -> bytes:
-    return _pack(len(data)) + data

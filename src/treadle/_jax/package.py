@@ -3,10 +3,11 @@
 It is IR and not machine code, so it depends on neither the processor, the back end nor the runtime.
 """
 
+import contextlib
 import hashlib
 import json
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from treadle import _native, _settings
@@ -28,8 +29,15 @@ _CHECKSUM_SIZE = 32
 _loans: list[object] = []
 
 
-def content_of(program: Program, launch: DenseLaunch, platform: str) -> bytes:
-    return _compressed({**_stored(program), "platform": platform, **launch._asdict()})
+class Refusal(ValueError):
+    """A package cannot be opened."""
+
+
+def content_of(
+    program: Program, launch: DenseLaunch, platform: str, integers: Sequence[tuple[int, int]] = ()
+) -> bytes:
+    known = {"integers": integers} if integers else {}
+    return _compressed({**_stored(program), "platform": platform, **launch._asdict(), **known})
 
 
 def content_of_trace(
@@ -66,22 +74,41 @@ def pack(content: bytes, call: bytes) -> bytes:
 
 
 @on_large_stack
-def load(package: bytes, call: bytes) -> _native.Plan | _native.CudaPlan | str:
-    """The handler calls this when it first meets an exported call. A text is a refusal."""
+def opened(package: bytes, call: bytes) -> tuple[Any, list[Program]]:
+    """Its fields, and its kernels."""
     content = package[_CHECKSUM_SIZE:]
     if pack(content, call) != package:
-        return "an exported kernel is damaged, as its checksum does not match; export it again"
+        raise Refusal(
+            "an exported kernel is damaged, as its checksum does not match; export it again"
+        )
     stored = json.loads(zlib.decompress(content))
-    settings, is_for_gpu = _settings.in_force, stored["platform"] == "cuda"
+    with _refusing_newer_operations(stored), compile_timer(stored["name"]), room_to_recurse():
+        programs = [_program(x).on_private_buffers() for x in stored.get("kernels", [stored])]
+    return stored, programs
+
+
+@contextlib.contextmanager
+def _refusing_newer_operations(stored: Any) -> Iterator[None]:
     try:
-        with compile_timer(stored["name"]), room_to_recurse():
-            programs = [_program(x).on_private_buffers() for x in stored.get("kernels", [stored])]
-        steps, bases = stored_trace.read(stored.get("steps", ()), programs, settings)
+        yield
     except stored_ir.UnknownOperation as error:
-        return (
+        raise Refusal(
             f"kernel `{stored['name']}` was exported by a newer version of Treadle, which has the "
             f"operation `{error}`; upgrade Treadle"
-        )
+        ) from None
+
+
+@on_large_stack
+def load(package: bytes, call: bytes) -> _native.Plan | _native.CudaPlan | str:
+    """The handler calls this when it first meets an exported call. A text is a refusal."""
+    settings = _settings.in_force
+    try:
+        stored, programs = opened(package, call)
+        with _refusing_newer_operations(stored):
+            steps, bases = stored_trace.read(stored.get("steps", ()), programs, settings)
+    except Refusal as refusal:
+        return str(refusal)
+    is_for_gpu = stored["platform"] == "cuda"
     if not _loans and (loan := lending.table_loan(programs)):
         _loans.append(loan)
     if "steps" in stored:
@@ -104,7 +131,5 @@ def _program(stored: Any) -> Program:
         "is_derivative": stored["is_derivative"],
         "block_size": stored["block_size"],
     }
-    # The IR has its batch axes already. A program counts them by the masks in its history.
-    origin = Program.of(name, parameters, function, **purpose)._origin
-    program = Program(name, parameters, origin, lambda: function, ((),) * stored["batch_axes"])
+    program = Program.of(name, parameters, function, **purpose).in_batch(stored["batch_axes"])
     return program if stored["exact"] else program.inexact()

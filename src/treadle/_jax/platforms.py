@@ -19,7 +19,8 @@ _LARGEST_WORKSPACE = 1 << 40
 
 class Code(NamedTuple):
     key: str  # Under which the handler finds the plan.
-    workspace: int = 0  # The bytes of one more result, for each group if the call is sharded.
+    plan: _native.Plan | _native.CudaPlan
+    workspace: int = 0  # The bytes of one more result.
     only_enqueues: bool = False  # Then XLA may trace the call into a command buffer.
 
 
@@ -28,17 +29,16 @@ def dense_launch(launch: JaxLaunch, shapes: Mapping[int, Shape]) -> DenseLaunch:
     return DenseLaunch.of(launch.program, launch.batch + launch.extents, in_order)
 
 
-def code_for_cpu(launch: JaxLaunch, shapes: Mapping[int, Shape], is_sharded: bool) -> Code:
+def code_for_cpu(launch: JaxLaunch, shapes: Mapping[int, Shape]) -> Code:
     executable = compiled_for_cpu(
         launch.program.on_private_buffers(),
         dense_launch(launch, shapes).cpu_variant(launch.settings),
         launch.settings,
     )
-    _native.register_plan(executable.key, executable.plan)
-    return Code(executable.key)
+    return Code(executable.key, executable.plan)
 
 
-def code_for_cuda(launch: JaxLaunch, shapes: Mapping[int, Shape], is_sharded: bool) -> Code:
+def code_for_cuda(launch: JaxLaunch, shapes: Mapping[int, Shape]) -> Code:
     extents = launch.batch + launch.extents
     executable = compiled_for_gpu(
         launch.program.on_private_buffers(),
@@ -46,19 +46,15 @@ def code_for_cuda(launch: JaxLaunch, shapes: Mapping[int, Shape], is_sharded: bo
         launch.settings,
     )
     plan, blueprint = linking.link(executable), executable.blueprint
-    _native.register_plan(executable.key, plan)
     if any(map(jax.export.is_symbolic_dim, itertools.chain(extents, *shapes.values()))):
-        return Code(executable.key)
-    if is_sharded:
-        extents = (1, *extents[1:])
-        shapes = {index: (1, *shape[1:]) for index, shape in shapes.items()}
+        return Code(executable.key, plan)
     given = [0] * words.RUNTIME_WORDS + _arguments(launch, extents, shapes)
     scratch = words.evaluate(blueprint["words"], given)[blueprint["scratch"]]
     # XLA also refuses to trace a call that enqueues nothing.
     if 0 in extents or not 0 <= scratch <= _LARGEST_WORKSPACE:
-        return Code(executable.key)
+        return Code(executable.key, plan)
     only_enqueues = not (blueprint["sites"] or blueprint["handles"])
-    return Code(executable.key, plan.workspace_bytes(scratch), only_enqueues)
+    return Code(executable.key, plan, plan.workspace_bytes(scratch), only_enqueues)
 
 
 def _arguments(launch: JaxLaunch, extents: Shape, shapes: Mapping[int, Shape]) -> list[int]:

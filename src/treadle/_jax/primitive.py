@@ -14,8 +14,11 @@ from jax.interpreters import ad, batching, mlir, xla
 from treadle._jax import derivatives, lowering
 from treadle._jax.carriers import carrier_of
 from treadle._jax.launch import JaxLaunch
-from treadle._jax.sharding import MAX_RANK, mapped_specs
+from treadle._jax.partition import rule
+from treadle._jax.registration import register_handler
 from treadle._jax.signature import Role
+
+MAX_RANK = 12  # Of a launch, batch axes included.
 
 # The one public kind of effect that JAX allows in loops, `checkpoint` and custom derivatives.
 _EFFECT = jax.debug.DebugEffect()
@@ -69,21 +72,8 @@ def _result_avals(*operands: Any, launch: JaxLaunch) -> list[Any]:
     for index, parameter, shape in launch.outputs():
         element = parameter.type.dtype
         results[index] = new_aval(operands, shape + element._shape_, element._numpy_)
-    if launch.mapped and any(specs := mapped_specs(launch, operands)):
-        mesh = next(x.sharding.mesh for x in operands if any(x.sharding.spec))
-        for index, aval in results.items():
-            leading = [specs[axis] for axis in launch.mapped_axes(index)]
-            results[index] = _sharded_like_the_batch(aval, mesh, leading)
+    results = rule.with_explicit_shardings(launch, operands, results)
     return [results[index] for index in launch.results]
-
-
-def _sharded_like_the_batch(aval: Any, mesh: Any, leading: Sequence[Any]) -> Any:
-    """Under explicit sharding, a result that was typed as replicated would have to be gathered."""
-    names = jax.tree.leaves(leading)
-    if any(aval.sharding.spec) or len(set(names)) < len(names):
-        return aval
-    spec: Any = jax.sharding.PartitionSpec
-    return aval.update(sharding=jax.sharding.NamedSharding(mesh, spec(*leading)))
 
 
 def _abstract_eval(*operands: Any, launch: JaxLaunch) -> tuple[list[Any], frozenset[Any]]:
@@ -125,6 +115,7 @@ def _batch(
     return results, [0] * len(results)
 
 
+register_handler()
 launch_p.def_impl(functools.partial(xla.apply_primitive, launch_p))
 launch_p.def_effectful_abstract_eval(_abstract_eval)
 batching.primitive_batchers[launch_p] = _batch

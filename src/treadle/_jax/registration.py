@@ -6,15 +6,11 @@ imports JAX or starts its backend.
 
 import functools
 import sys
+from typing import Any
 
 from treadle import _native
 from treadle._imports import when_jax_is_imported
-
-TARGET = "treadle_launch"
-# The same handler, for calls that XLA may divide among devices along their first axis.
-SHARDED_TARGET = "treadle_sharded_launch"
-# On CUDA, for calls that XLA may trace into a command buffer.
-TRACEABLE_TARGET = "treadle_traceable_launch"
+from treadle._jax.targets import SHARDED_TARGET, TARGET, TRACEABLE_TARGET
 
 OLDEST_JAX = (0, 8)
 
@@ -29,7 +25,25 @@ def register_handler() -> None:
     for target in TARGET, SHARDED_TARGET, TRACEABLE_TARGET:
         handler = _native.cuda_xla_handler(target == TRACEABLE_TARGET)
         ffi.register_ffi_target(target, handler, platform="CUDA")
-    ffi.register_ffi_target_as_batch_partitionable(SHARDED_TARGET)
+    register_partitioner(SHARDED_TARGET)
+
+
+def register_partitioner(target: str, platform: Any = None) -> None:
+    """Calls are for the platform that they name, unless one is given."""
+    from jax._src.xla_bridge import register_plugin_callbacks
+    from jaxlib import xla_client
+
+    # JAX's own `custom_partitioning` names a Python object by its address, which would keep calls
+    # out of exports and of the persistent cache.
+    register: Any = functools.partial(
+        xla_client.register_custom_call_partitioner,
+        target,
+        lambda sharding, *_: sharding,
+        lambda *question: _partitioner().partition(platform, *question),
+        lambda *question: _partitioner().infer_sharding(platform, *question),
+    )
+    register()
+    register_plugin_callbacks(register)  # type: ignore[no-untyped-call]
 
 
 def register_with_jax() -> None:
@@ -41,6 +55,12 @@ def _register_if_supported() -> None:
     jax = sys.modules["jax"]
     if hasattr(jax, "ffi") and jax.__version_info__ >= OLDEST_JAX:
         register_handler()
+
+
+def _partitioner() -> Any:
+    from treadle._jax.partition import partitioner
+
+    return partitioner
 
 
 def _load(package: bytes, call: bytes) -> _native.Plan | _native.CudaPlan | str:

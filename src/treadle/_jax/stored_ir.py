@@ -72,7 +72,9 @@ OPERATIONS = {
     "accumulate": _Form(ops.ACCUMULATE, ops.Update, lambda update: update.value),
     "fetch": _Form(ops.FETCH, ops.Update, lambda update: update.value),
 }
-_NAMES = {form.op: name for name, form in OPERATIONS.items()}
+# Only a device's part of a launch has these. XLA's cache may hold one, but no exported program.
+_FORMS = {**OPERATIONS, "usually": _Form(ops.USUALLY), "clz": _Form(arithmetic.CLZ)}
+_NAMES = {form.op: name for name, form in _FORMS.items()}
 _SCALARS = {scalar.name: scalar for scalar in scalars.ALL}
 
 
@@ -118,7 +120,7 @@ class _Writer:
             if (name := _NAMES.get(instr.op)) is None:
                 raise InternalError(f"the operation `{instr.op.name}` has no stored form")
             is_call = instr.op is ops.CALL
-            attr = (self._functions.get if is_call else OPERATIONS[name].write_attr)(instr.attr)
+            attr = (self._functions.get if is_call else _FORMS[name].write_attr)(instr.attr)
             span = instr.span and self.spans.setdefault(instr.span, len(self.spans))
             self._rows.append(
                 [name, self._use(instr.args), self._define(instr.results), attr, span]
@@ -164,7 +166,7 @@ class _Reader:
         return region
 
     def _instruction(self, row: Any, rows: Iterator[Any]) -> Instr:
-        if (form := OPERATIONS.get(row[0])) is None:
+        if (form := _FORMS.get(row[0])) is None:
             raise UnknownOperation(row[0])
         _, operands, types, attr, span = row
         instr = Instr(

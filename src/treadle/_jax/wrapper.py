@@ -5,6 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from treadle import _settings
 from treadle._fields.domains import Domain
 from treadle._fields.field import Field
@@ -14,6 +16,7 @@ from treadle._jax.guessed_launches import guessed_axes
 from treadle._jax.labels import Labels, labels_of
 from treadle._jax.launch import JaxLaunch
 from treadle._jax.operands import check_x64, to_operand
+from treadle._jax.partition import rule
 from treadle._jax.shapes import (
     Shape,
     ShapesByName,
@@ -71,6 +74,9 @@ class JaxKernel:
             for p in signature.outputs
             if p.type.dtype._numpy_.itemsize == 8
         ]
+        self._integers = [
+            k for k, p in enumerate(signature.passed) if rule.is_small_integer(p.type)
+        ]
         self._launch_for = functools.lru_cache(maxsize=256)(self._make_launch)
         # `jit` names its programs by these, and finds `donate_argnames` and the like in them.
         self.__name__ = self.__qualname__ = signature.name
@@ -117,9 +123,14 @@ class JaxKernel:
             _settings.in_force,
             registrations.count,
         )
+        integers = [(k, x.item()) for k in self._integers if type(x := operands[k]) is np.ndarray]
         operands = [operand for operand in (*operands, *more) if operand is not None]
         if in_table:
             operands.append(resources.clock_for(in_table, values, operands))
+        if any(map(rule.may_be_sharded, operands)):
+            launch = launch._replace(integers=rule.steering_only(launch.program, integers))
+            sizes = rule.sizes_of(launch, [operand.shape for operand in operands])
+            self.kernel._last_in_jax = launch.program, sizes
         pairs = zip(launch.results, primitive.bind(launch, operands), strict=True)
         results = [result for index, result in pairs if signature.roles[index] is not Role.INPUT]
         return labels.attached(results) if labels else results

@@ -1,8 +1,10 @@
 """Tells users how a kernel is going to run, by source line."""
 
 import linecache
+import math
 
 from treadle import _settings
+from treadle._analysis.access.bounds import Sizes
 from treadle._analysis.access.targets import is_float_sum
 from treadle._analysis.strategies import LOCAL_ARRAY, OBSERVED
 from treadle._diagnostics import Span
@@ -11,12 +13,14 @@ from treadle._llvm.emitter import Unit
 from treadle._passes.reorder.jobs import Gather
 from treadle._pipeline.emission import emit
 from treadle._pipeline.executable import code_options, compiled_variants
+from treadle._pipeline.parts import reach_in, steering
 from treadle._pipeline.program import Program, owners
 from treadle._pipeline.schedule import Schedule, ScheduledStep
 from treadle._pipeline.stages import scheduled
 from treadle._pipeline.variant import usual_variant
 
 _NO_LINE = ("", 0)
+_USUAL_EXTENT = 4096
 
 
 Notes = dict[tuple[str, int], dict[str, None]]
@@ -67,12 +71,52 @@ def _step(schedule: Schedule, step: ScheduledStep, unit: Unit) -> list[str]:
     for span, text in unit.remarks:
         if span:
             note(span, text)
-    lines = _summary(step)
+    return [*_summary(step), *_by_line(notes)]
+
+
+def _by_line(notes: Notes) -> list[str]:
+    lines = []
     for (file, line), texts in sorted(notes.items()):
         source = linecache.getline(file, line).strip()
         lines.append(f"{file}:{line}: {source}" if line else "added by the compiler:")
         lines += [f"    {text}" for text in texts]
     return lines
+
+
+def explain_division(program: Program, sizes: Sizes | None) -> str:
+    """Without `sizes`, all extents and integers are taken to be one large number."""
+    program = program.with_values_as_arrays()
+    reach = reach_in(program, sizes := sizes or _usual_sizes(program))
+    names = [f"`{parameter.name}`" for parameter in program.parameters]
+    axes = f"{'axes' if len(reach.axes) > 1 else 'axis'} {' and '.join(map(str, reach.axes))}"
+    lines = [f"across devices: {f'divided along {axes}' if reach.axes else 'not divided'}"]
+    for name, array in zip(names, reach.arrays, strict=True):
+        for k, each in array.following.items():
+            if not each.is_private:
+                offsets = f"{math.ceil(each.low):+} to {math.floor(each.high):+}"
+                periodic = ", periodic" if each.wraps else ""
+                lines.append(f"  {name} needs a halo along axis {k}: {offsets}{periodic}")
+    notes: Notes = {}
+    for instr, reason, position, array_axis, launch_axis in reach.obstacles:
+        if position is not None and array_axis is not None:
+            effect = f"{names[position]} is gathered if it is sharded along axis {array_axis}"
+        else:
+            effect = "every array is gathered"
+            effect += "" if launch_axis is None else f" along launch axis {launch_axis}"
+            effect += "" if position is None else f", for the write to {names[position]}"
+        notes.setdefault(instr.span[:2] if instr.span else _NO_LINE, {})[f"{effect}: {reason}"] = (
+            None
+        )
+    if notes and (traced := steering(program) - dict(sizes.integers).keys()):
+        unknown = " and ".join(names[position] for position in sorted(traced))
+        lines.append(f"  the reach may depend on {unknown}, which it would help not to trace")
+    return "\n".join([*lines, *_by_line(notes)])
+
+
+def _usual_sizes(program: Program) -> Sizes:
+    shapes = tuple((_USUAL_EXTENT,) * parameter.type.ndim for parameter in program.parameters)
+    integers = tuple((position, _USUAL_EXTENT) for position in sorted(steering(program)))
+    return Sizes((_USUAL_EXTENT,) * usual_variant(program).rank, shapes, integers)
 
 
 def _heading(schedule: Schedule) -> str:

@@ -176,6 +176,12 @@ class Program:
         made = Program(name or self.name, parameters, origin, lambda: function, reach=reach)
         return made if self.exact else made.inexact()
 
+    def in_batch(self, axes: int) -> "Program":
+        """For code that has these batch axes already."""
+        history = (*self._history, *[()] * axes)
+        parts = self.name, self.parameters, self._origin, lambda: self.function
+        return Program(*parts, history, self.reach)
+
     def __hash__(self) -> int:
         return hash(self.digest)
 

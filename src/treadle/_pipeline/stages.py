@@ -72,23 +72,27 @@ def dump(stage: str, text: "functools.partial[str]", asked_as: str = "") -> None
         print(f"; after {stage}\n{text()}", file=sys.stderr)
 
 
-def _inspected(stage: str, function: Function) -> Function:
+def inspected(stage: str, function: Function) -> Function:
     dump(stage, functools.partial(to_text, function))
     if os.environ.get("TREADLE_VERIFY"):
         verify(function, stage)
     return function
 
 
-@functools.lru_cache(maxsize=16)
-def optimised(program: Program, verify_fp: bool = False) -> Function:
-    function = _inspected("frontend", program.function)
-    for instr in function.body.walk():
+def check_can_run(program: Program) -> None:
+    for instr in program.function.body.walk():
         if instr.op is ops.PULLBACK:
             raise CompileError("`func_grad` gives a derivative for reverse mode only", instr.span)
+
+
+@functools.lru_cache(maxsize=16)
+def optimised(program: Program, verify_fp: bool = False) -> Function:
+    function = inspected("frontend", program.function)
+    check_can_run(program)
     if verify_fp:
-        function = _inspected("checked", checked_for_finite(function, program.is_derivative))
+        function = inspected("checked", checked_for_finite(function, program.is_derivative))
     for run in (inlined, without_dead_code):
-        function = _inspected(run.__name__, run(function))
+        function = inspected(run.__name__, run(function))
     check_lifetimes(function)
     return function
 
@@ -97,7 +101,7 @@ def scheduled(program: Program, variant: Variant, options: CodeOptions) -> Sched
     kernel = optimised(program, options.verify_fp)
     kernel = _changed("lengthened", kernel, lengthened(kernel, _LOOP_STATE_BYTES))
     if options.check_races and not program.is_derivative:
-        kernel = _inspected("watched", _watched(program, variant, kernel))
+        kernel = inspected("watched", _watched(program, variant, kernel))
     scheduler = _Scheduler(program, variant, options)
     direct, reordering = scheduler.direct(kernel), None
     may_need_order = direct.strategies.serial_axes or direct.listing
@@ -107,7 +111,7 @@ def scheduled(program: Program, variant: Variant, options: CodeOptions) -> Sched
         setting = Setting(scheduler.groups, dense, scheduler.launch, lanes, variant.large)
         reordering = reordered(kernel, setting)
     if reordering:
-        _inspected("reordered", reordering.planner)
+        inspected("reordered", reordering.planner)
     steps = list(map(scheduler.reordered, reordering.steps if reordering else ()))
     return Schedule(program, variant, options, direct, reordering, steps)
 
@@ -157,7 +161,7 @@ class _Scheduler:
         for keys in possible_keys(kernel, ordered[0], self._written):
             strategies = choose_strategies(kernel, self.groups, launch, keys)
             if strategies.serial_axes < step.strategies.serial_axes == launch.rank:
-                listing = _inspected("keys", key_slice(kernel, keys, self._written))
+                listing = inspected("keys", key_slice(kernel, keys, self._written))
                 return step._replace(strategies=strategies, listing=listing)
         return step
 
@@ -168,12 +172,12 @@ class _Scheduler:
             return step
         if not (parts := worthwhile_split(step, self.groups, launch, is_forced)):
             return step
-        heads = self._step(Step(_inspected("heads", parts.heads), step.axes), launch)
+        heads = self._step(Step(inspected("heads", parts.heads), step.axes), launch)
         is_only_way = has_one_way(step, heads, is_forced)
         if is_only_way:
             heads = heads._replace(width=Width(1, step.width.reason))
         tails = ScheduledStep(
-            _inspected("tails", parts.tails),
+            inspected("tails", parts.tails),
             step.axes,
             Traversal(launch.rank, True, self._unshaped),
             Width(1, "it runs in order"),
@@ -184,7 +188,7 @@ class _Scheduler:
 
     def reordered(self, step: Step) -> ScheduledStep:
         launch = self.launch._replace(rank=len(step.axes), in_rows=True)
-        _inspected("reordered", step.kernel)
+        inspected("reordered", step.kernel)
         scheduled = self._step(step, launch._replace(batch_axes=0) if step.job else launch)
         return scheduled._replace(traversal=scheduled.traversal._replace(layouts=self._unshaped))
 
@@ -200,7 +204,7 @@ class _Scheduler:
         else:
             strategies = choose_strategies(kernel, self.groups, launch)
             if (wider := widened(kernel, self._dense_records(kernel, strategies))) is not kernel:
-                kernel = _inspected("widened", wider)
+                kernel = inspected("widened", wider)
                 strategies = choose_strategies(kernel, self.groups, launch)
             if ops.WATCH in kernel.ops:
                 strategies.serial_axes = launch.rank
@@ -246,7 +250,7 @@ class _Scheduler:
 
 
 def _changed(stage: str, before: Function, after: Function) -> Function:
-    return before if after is before else _inspected(stage, after)
+    return before if after is before else inspected(stage, after)
 
 
 def _given_width(options: CodeOptions) -> Width | None:
@@ -288,4 +292,4 @@ def in_small_functions(
     smaller, originals = outlined(kernel, FOR_CPU, movable)
     if smaller is kernel:
         return kernel, strategies
-    return _inspected("outlined", smaller), strategies | carried_over(strategies, originals)
+    return inspected("outlined", smaller), strategies | carried_over(strategies, originals)

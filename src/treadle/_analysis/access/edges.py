@@ -7,7 +7,7 @@ import enum
 from collections import Counter
 from collections.abc import Iterable
 
-from treadle._analysis.access.forms import Forms
+from treadle._analysis.access.forms import Form, Forms
 from treadle._analysis.access.nest import argument_loads, is_counted
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
@@ -41,8 +41,8 @@ class Slopes:
     a loop whose trips are the same all along the row.
     """
 
-    def __init__(self, rank: int, params: list[Value]) -> None:
-        self.forms, self._rank = Forms(), rank
+    def __init__(self, rank: int, params: list[Value], forms: Forms | None = None) -> None:
+        self.forms, self._rank = forms or Forms(), rank
         self._is_fixed = dict.fromkeys(params, True)
         self.counts: dict[Value, Value] = {}
 
@@ -92,6 +92,16 @@ class Slopes:
         return self._is_fixed[value]
 
 
+class _UsualForms(Forms):
+    """Takes a choice that has a bet on it to go that way."""
+
+    def _infer(self, value: Value) -> Form:
+        if (choice := value.source) and choice.op is ops.SELECT:
+            if (bet := choice.args[0].source) and bet.op is ops.USUALLY:
+                return self.of(choice.args[1])
+        return super()._infer(value)
+
+
 def odds_of_less(slopes: Slopes, a: Value, b: Value) -> Odds:
     """For `a < b`, where at most one of them changes along a row."""
     left, right = slopes.of(a), slopes.of(b)
@@ -125,7 +135,7 @@ def _unnegated(condition: Value, holds: bool) -> tuple[Value, bool]:
     return condition, holds
 
 
-def _demands(condition: Value, holds: bool) -> list[Outcome] | None:
+def deciding_comparisons(condition: Value, holds: bool) -> list[Outcome] | None:
     """Outcomes of comparisons that together decide a condition, if there is just one such set."""
     demands, pending, seen = [], [(condition, holds)], set()
     while pending:
@@ -155,13 +165,13 @@ def _demands(condition: Value, holds: bool) -> list[Outcome] | None:
 
 def usual_outcomes(kernel: Function, rank: int) -> dict[Instr, bool]:
     """The comparisons to bet on. A poor bet needs most of the kernel's work to hang on it."""
-    slopes, outcomes = Slopes(rank, kernel.body.params), dict[Instr, bool]()
+    slopes, outcomes = Slopes(rank, kernel.body.params, _UsualForms()), dict[Instr, bool]()
     slopes.fix(value for load in argument_loads(kernel, [rank - 1]) for value in load.results)
     for instr in kernel.body.walk():
         if instr.op is ops.LOOP and is_counted(instr):
             slopes.enter(instr.regions[0].params[0], instr.args[0])
         elif instr.op is ops.USUALLY:
-            outcomes.update(_demands(instr.args[0], True) or ())
+            outcomes.update(deciding_comparisons(instr.args[0], True) or ())
     choices = [instr for instr in kernel.body.walk() if instr.op in (ops.IF, ops.SELECT)]
     work = Counter[tuple[Value, bool]]()
     for instr in choices:
@@ -170,7 +180,7 @@ def usual_outcomes(kernel: Function, rank: int) -> dict[Instr, bool]:
     for instr in choices:
         for taken in (True, False):
             condition, holds = _unnegated(instr.args[0], taken)
-            demands = _demands(condition, holds) or ()
+            demands = deciding_comparisons(condition, holds) or ()
             odds = min((_odds(slopes, *each) for each in demands), default=Odds.HOPELESS)
             least = {
                 Odds.SURE: 0,

@@ -16,7 +16,7 @@ from treadle._ir.scalars import I32
 # A launch axis, or a loop's counter.
 Variable = int | Value
 
-_TOTAL = (ops.SHAPE, ops.EXTENT, ops.SELECT, ops.IF)
+_TOTAL = (ops.SHAPE, ops.EXTENT, ops.SELECT, ops.USUALLY, ops.IF)
 _STEEPEST, _FARTHEST = 1 << 8, 1 << 29
 _FEW_TRIPS = 16
 

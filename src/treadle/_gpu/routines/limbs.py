@@ -81,12 +81,12 @@ def _limbs_of(address: int64, table: Any, cell: Any) -> Any:
 
 
 @builtin
-def _is_finite(value: Any, form: Any) -> bool:
+def is_finite(value: Any, form: Any) -> bool:
     return int64(reinterpret(value, form.bits) >> form.fraction) & form.infinite != form.infinite
 
 
 @builtin
-def _pieces(value: Any, form: Any, cell: Any) -> Any:
+def pieces_of(value: Any, form: Any, cell: Any) -> Any:
     """A finite multiple of `cell`'s unit as a plane, and what goes to that and to the next."""
     bits = int64(reinterpret(value, form.bits))
     exponent = bits >> form.fraction & form.infinite
@@ -134,9 +134,9 @@ def _add_one(
     address: int64, limbs: int64, spacing: int64, value: Any, form: Any, cell: Any
 ) -> int64:
     """Adds to the cell at `address`, whose limbs start at `limbs`. Gives the planes touched."""
-    plane, low, high = _pieces(value, form, cell)
+    plane, low, high = pieces_of(value, form, cell)
     counts = reinterpret(value, form.bits) != form.bits(1 << 8 * form.size - 1)
-    if not _is_finite(value, form):
+    if not is_finite(value, form):
         # Then no finite term matters, and infinities and NaN combine alike in any order.
         atomic("add", address, cell.dtype(value))
         low, high, counts = int64(0), int64(0), False
@@ -207,14 +207,23 @@ def _rounded(top: Any, cell: Any) -> int64:
 
 @builtin
 def settle(address: int64, limbs: int64, spacing: int64, touched: int64, cell: Any) -> None:
-    """Adds a cell's limbs to it, with one rounding."""
+    """Adds a cell's limbs to it. One that does not change is not written."""
+    start = read(address, cell.dtype)
+    total = total_of(start, limbs, spacing, touched, cell)
+    if reinterpret(total, cell.bits) != reinterpret(start, cell.bits):
+        write(address, total)
+
+
+@builtin
+def total_of(start: Any, limbs: int64, spacing: int64, touched: int64, cell: Any) -> Any:
+    """`start` plus the limbs, with one rounding."""
     lowest, highest = int32(cell.planes), int32(-1)
     for plane in range(cell.planes):
         if _limb(limbs, spacing, touched, plane, cell) != 0:
             lowest, highest = plane if highest < 0 else lowest, plane
-    if highest < 0 or not _is_finite(read(address, cell.dtype), cell):
-        return
-    own, low, high = _pieces(read(address, cell.dtype), cell, cell)
+    if highest < 0 or not is_finite(start, cell):
+        return start
+    own, low, high = pieces_of(start, cell, cell)
     if low | high != 0:
         lowest, highest = own if own < lowest else lowest, own + 1 if own >= highest else highest
 
@@ -232,7 +241,7 @@ def settle(address: int64, limbs: int64, spacing: int64, touched: int64, cell: A
                 top = (plane, digit, second, third, rest)
             second, third, rest = digit, second, rest | third
     bits = _rounded(top, cell) | int64(sign < 0) << 8 * cell.size - 1 if top[1] != 0 else zero
-    write(address, cell.bits(bits))
+    return reinterpret(cell.bits(bits), cell.dtype)
 
 
 @builtin

@@ -17,10 +17,9 @@ from jax.interpreters import ad, batching, mlir, partial_eval, xla
 
 from treadle import _native
 from treadle._arrays.memory import ALIGNMENT
-from treadle._jax import lending, lowering, package, primitive, sharding, stored_trace
+from treadle._jax import attribute, lending, lowering, package, primitive, sharding, stored_trace
+from treadle._jax.callables import division
 from treadle._jax.callables.function import TracedFunction
-from treadle._jax.callables.unrolled import unrolled
-from treadle._jax.registration import register_handler
 from treadle._trace import native
 from treadle._trace.coalesce import coalesced
 from treadle._trace.nodes import Buffer, written_in
@@ -39,7 +38,9 @@ def _abstract_eval(*operands: Any, function: TracedFunction) -> tuple[list[Any],
     results = [
         given[x].update(weak_type=False)
         if x in given
-        else primitive.new_aval(operands, x.shape, x.dtype)
+        else division.sharded_like_a_neighbour(
+            primitive.new_aval(operands, x.shape, x.dtype), operands
+        )
         for x in function.results
     ]
     return results, primitive.effects(function.has_effect)
@@ -48,10 +49,12 @@ def _abstract_eval(*operands: Any, function: TracedFunction) -> tuple[list[Any],
 def lower(
     platform: lowering.Platform, context: Any, *operands: Any, function: TracedFunction
 ) -> Any:
-    register_handler()
-    if function.has_effect and sharding.count_devices(context) > 1:
+    has_devices = sharding.count_devices(context) > 1
+    if has_devices and function.has_effect:
         again = functools.partial(context.primitive.bind, function=function)
         return sharding.lower_on_every_device(again, context, operands)
+    if has_devices and division.is_worth_unrolling(function, context.avals_in):
+        return mlir.lower_fun(functools.partial(_unrolled, function))(context, *operands)
     steps, results = coalesced(function.running, function.arguments, function.results)
     inspected("coalesce", steps, function.arguments)
     changing = {*written_in(steps), *results}
@@ -69,21 +72,19 @@ def lower(
 
     ins = [*function.arguments, layout.pool]
     sources = {
-        x: lowering.Source.UPDATED_OPERAND if x in changing else lowering.Source.OPERAND
+        x: attribute.Source.UPDATED_OPERAND if x in changing else attribute.Source.OPERAND
         for x in ins
     }
     sources |= {
-        x: lowering.Source.RAW_RESULT for x in (*results, layout.workspace) if x not in sources
+        x: attribute.Source.RAW_RESULT for x in (*results, layout.workspace) if x not in sources
     }
-    outs = [buffer for buffer, source in sources.items() if source is not lowering.Source.OPERAND]
+    outs = [buffer for buffer, source in sources.items() if source is not attribute.Source.OPERAND]
     words = itertools.accumulate([1 + 2 * avals[buffer].ndim for buffer in sources], initial=0)
     key, content = _registered(
         platform, context, function, layout, dict(zip(sources, words, strict=False))
     )
     parameters = [(source, avals[x].ndim, avals[x].dtype.itemsize) for x, source in sources.items()]
-    attribute = lowering.attribute(
-        lowering.TRACE_FORMAT, function.name, key, [], parameters, content
-    )
+    encoded = attribute.encoded(attribute.TRACE_FORMAT, function.name, key, [], parameters, content)
 
     aliases = {k: outs.index(buffer) for k, buffer in enumerate(ins) if buffer in changing}
     rule = jax.ffi.ffi_lowering(
@@ -92,7 +93,7 @@ def lower(
     inner = context.replace(avals_in=[avals[x] for x in ins], avals_out=[avals[x] for x in outs])
     kernels = {each.program.name for each in function.launches}
     with ir.Location.name(lowering.label(kernels.pop() if len(kernels) == 1 else function.name)):
-        values: Any = rule(inner, *operands, mlir.ir_constant(constants), launch=attribute)
+        values: Any = rule(inner, *operands, mlir.ir_constant(constants), launch=encoded)
     return [values[outs.index(buffer)] for buffer in results]
 
 
@@ -129,8 +130,13 @@ def refuse_platform(context: Any, *operands: Any, function: TracedFunction) -> A
     lowering.refuse(f"`{function.name}`", context)
 
 
+def _unrolled(function: TracedFunction, *operands: Any) -> list[Any]:
+    avals, _ = _abstract_eval(*map(jax.typeof, operands), function=function)
+    return division.unrolled_with_types(function, avals, *operands)
+
+
 def _batch(operands: Sequence[Any], axes: Sequence[Any], *, function: TracedFunction) -> Any:
-    results = jax.vmap(functools.partial(unrolled, function), tuple(axes))(*operands)
+    results = jax.vmap(functools.partial(_unrolled, function), tuple(axes))(*operands)
     return results, [0] * len(results)
 
 
@@ -138,7 +144,7 @@ def _with_some(
     function: TracedFunction, operands: Sequence[Any], positions: Sequence[int], *some: Any
 ) -> list[Any]:
     """Unrolls it with other values for the operands at `positions`."""
-    return unrolled(
+    return _unrolled(
         function, *(dict(enumerate(operands)) | dict(zip(positions, some, strict=True))).values()
     )
 

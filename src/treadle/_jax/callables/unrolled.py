@@ -20,7 +20,9 @@ from treadle._jax.callables.programs import windowed
 from treadle._jax.callables.views import unit_for
 from treadle._jax.carriers import carrier_of
 from treadle._jax.launch import JaxLaunch
+from treadle._jax.partition import rule
 from treadle._jax.signature import Role
+from treadle._pipeline import Program
 from treadle._trace.nodes import (
     Allocate,
     Branch,
@@ -56,6 +58,17 @@ def unrolled(function: TracedFunction, *operands: Any) -> list[Any]:
     }
     unrolling.block(function.steps, state)
     return [_value(state, buffer) for buffer in function.results]
+
+
+def integers_of(program: Program, arguments: Sequence[Any]) -> tuple[tuple[int, int], ...]:
+    """The constants among a launch's arguments that its reach may depend on."""
+    pairs = enumerate(zip(arguments, program.parameters, strict=True))
+    known = [
+        (index, np.array(argument, type._numpy_).item())
+        for index, (argument, (_, type)) in pairs
+        if rule.is_small_integer(type) and not isinstance(argument, View)
+    ]
+    return rule.steering_only(program.with_values_as_arrays(), known)
 
 
 def _constant(values: np.ndarray[Any, Any], shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
@@ -176,6 +189,8 @@ class _Unrolling:
             self._function.settings,
             has_side_effect=self._function.has_side_effect or has_effect(step),
         )
+        if any(map(rule.may_be_sharded, operands)):
+            launch = launch._replace(integers=integers_of(program, arguments))
         results = dict(zip(launch.results, primitive.bind(launch, operands), strict=True))
         # Windows' arrays come last, and may have other arguments in their gaps.
         for index in sorted(results.keys() & program.written, reverse=True):

@@ -67,10 +67,9 @@ def read(value: Any, view: Cells, settings: Settings) -> Any:
         return value
     if is_narrowed(value.dtype):
         return _moved(_gather, (Role.INPUT, Role.INPUT, Role.OUTPUT), view, settings, value)
-    if view.is_packed:
-        return value.reshape(-1)[_run(view)]
+    # A box comes first, as flattening a value would gather its shards.
     if (box := _box(view)) is None:
-        return value.reshape(-1)[_positions(view)]
+        return value.reshape(-1)[_run(view) if view.is_packed else _positions(view)]
     return jnp.moveaxis(value.reshape(box.buffer_shape)[box.slices], box.axes, range(len(box.axes)))
 
 
@@ -78,16 +77,19 @@ def updated(value: Any, view: Cells, part: Any, settings: Settings) -> Any:
     """The value's numbers in order, in any shape."""
     if is_narrowed(value.dtype):
         return _moved(_scatter, (Role.INPUT, Role.INPUT, Role.IN_OUT), view, settings, part, value)
-    if view.is_packed:
+    if (box := _box(view)) is None and view.is_packed:
         return lax.dynamic_update_slice(value.reshape(-1), part.reshape(-1), (view.offset,))
-    if (box := _box(view)) is None:
+    if box is None:
         is_unique = not repeats_cells(view.shape, view.strides, 1)
         cells = value.reshape(-1).at[_positions(view)]
         return cells.set(part.reshape(view.shape), unique_indices=is_unique)
     extents = [extent for extent in view.shape if extent > 1]
     part = part.reshape(extents + [1] * (len(box.slices) - len(extents)))
     part = jnp.moveaxis(part, range(len(box.axes)), box.axes)
-    return value.reshape(box.buffer_shape).at[box.slices].set(part)
+    value = value.reshape(box.buffer_shape)
+    if all(cut.step in (None, 1) for cut in box.slices):
+        return lax.dynamic_update_slice(value, part, [cut.start for cut in box.slices])
+    return value.at[box.slices].set(part)
 
 
 # While its 64-bit types are off, JAX would narrow the cotangents of its own slices and scatters.
