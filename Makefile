@@ -11,7 +11,7 @@ BUILD := $(VENV)/build
 CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
-.PHONY: test test-geometry test-standin test-gpu test-versions test-gt4py test-mujoco \
+.PHONY: test test-devices test-geometry test-standin test-gpu test-versions test-gt4py test-mujoco \
 	test-libraries test-long fuzz fuzz-host fuzz-schedules lint demo \
 	bench bench-libraries bench-examples \
 	bench-gpu test-docs test-programs test-sweep test-memory test-sanitizers test-aarch64 \
@@ -30,6 +30,9 @@ test: lint native standin
 
 test-geometry: $(VENV)/.extra-dev native standin
 	$(BIN)/python -m pytest -n auto $(GEOMETRY) $(ARGS)
+
+test-devices: $(VENV)/.extra-dev native standin
+	$(BIN)/python -m pytest -n auto tests/devices $(ARGS)
 
 test-programs: $(VENV)/.extra-dev native standin
 	$(BIN)/python -m pytest -n auto $(PROGRAMS) $(ARGS)

@@ -17,7 +17,19 @@ from jax.sharding import AxisType, NamedSharding
 from jax.sharding import PartitionSpec as P
 
 import treadle as wp
-from support.jax_kernels import Floats, Ints, assert_same, lookup, numbers, scale, step, total
+from support.jax_kernels import (
+    Floats,
+    Ints,
+    assert_same,
+    fails_while_running,
+    lookup,
+    numbers,
+    scale,
+    step,
+    total,
+)
+from support.sharded import KINDS, as_on_one_device, mesh_of, noise, put, with_pullback
+from support.stencils import periodic, twice
 
 CHECKS = {}
 
@@ -45,16 +57,6 @@ def ours(x, weights, gain):
 
 def plain(x, weights, gain):
     return gain * weights * x * x[::-1]
-
-
-def mesh_of(*shape, kind=AxisType.Auto):
-    return jax.make_mesh(shape, ("x", "y")[: len(shape)], axis_types=(kind,) * len(shape))
-
-
-def put(array, mesh, *spec):
-    return jax.make_array_from_callback(
-        array.shape, NamedSharding(mesh, P(*spec)), lambda index: array[index]
-    )
 
 
 def assert_shards(actual, expected):
@@ -268,6 +270,23 @@ def a_whole_function_is_divided_among_devices():
         assert_shards(jax.jit(transformed(by_hand))(*arguments), right)
 
 
+@check
+def stencils_and_their_gradients_have_the_bits_of_one_device():
+    u, dt = noise(16, 24), np.float32(0.3)
+    for call, kind in zip((wp.jax_kernel(periodic), wp.jax_callable(twice)), KINDS, strict=True):
+        function = with_pullback(lambda u, dt, call=call: call(u, dt)[0])
+        as_on_one_device(function, mesh_of(4, kind=kind), (u, ("x",)), (dt, ()))
+        as_on_one_device(function, mesh_of(2, 2, kind=kind), (u, ("x", "y")), (dt, ()))
+
+
+@check
+def every_device_raises_the_first_failure():
+    indices = put(np.int32([0, 0, 0, 0, 0, 7, 0, 9]), mesh_of(4), "x")
+    with fails_while_running("thread 5: index 7 is out of bounds"):
+        function = wp.jax_kernel(lookup, launch_dims=8)
+        jax.block_until_ready(jax.jit(lambda x: function(numbers(3), x)[0].sum())(indices))
+
+
 def count_threads_named(name):
     count = 0
     for path in pathlib.Path("/proc/self/task").glob("*/comm"):
@@ -290,6 +309,8 @@ def outcomes(checks):
 
 
 ACROSS_PROCESSES = [
+    stencils_and_their_gradients_have_the_bits_of_one_device,
+    every_device_raises_the_first_failure,
     a_whole_function_is_divided_among_devices,
     a_sharded_batch_is_not_gathered_in_either_direction,
     shard_map_carries_loops_and_sums_the_gradients_of_replicated_parameters,
