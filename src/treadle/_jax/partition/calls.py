@@ -23,7 +23,7 @@ REPORT = jax.core.ShapedArray((256,), np.dtype(np.int64))
 class Manner(enum.Enum):
     PLAIN = enum.auto()
     REPORTING = enum.auto()  # It gives a report in place of raising.
-    RARE = enum.auto()  # Few programs ever reach it, so it is compiled when one does.
+    RARE = enum.auto()  # Many programs never reach it, so it is compiled when one does.
 
 
 class Zeros(NamedTuple):

@@ -125,8 +125,7 @@ class DeviceProgram:
             program = only_sums(self._part.program, types, digits)
             given = [replaced.get(k, x) for k, x in enumerate([*contents, *more])]
             given = [x if k in program.used else None for k, x in enumerate(given)]
-            manner = Manner.RARE if digits else Manner.PLAIN
-            return self._caller.launch(program, self._extents, given, manner)
+            return self._caller.launch(program, self._extents, given, Manner.RARE)
 
         def residual() -> Any:
             after = again(None, {index: -window for index, window in partials.items()})
