@@ -66,6 +66,9 @@ class _Lowered(NamedTuple):
 class Kernel:
     """A kernel. It is compiled when it is first launched, and reads globals at that moment."""
 
+    # Whoever generates a kernel may promise that it stores every element of its pure outputs.
+    _overwrites_outputs = False
+
     def __init__(
         self,
         func: Callable[..., None],

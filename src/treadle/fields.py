@@ -1,10 +1,11 @@
 """Arrays that know their domain: named axes, absolute coordinates and neighbour tables."""
 
-from treadle._fields.connectivity import Connectivity, max_over, min_over, neighbor_sum
+from treadle._fields.connectivity import Connectivity
 from treadle._fields.construction import as_connectivity, as_field, empty, full, ones, zeros
 from treadle._fields.conversion import from_xarray, to_xarray
 from treadle._fields.domains import Dimension, DimensionKind, Domain, UnitRange, domain, unit_range
 from treadle._fields.field import Field
+from treadle._fields.halos import with_halo
 from treadle._fields.mapping import vmap
 from treadle._fields.maths import (
     abs,
@@ -38,7 +39,9 @@ from treadle._fields.maths import (
     tanh,
     trunc,
 )
+from treadle._fields.reductions import max_over, mean, min_over, neighbor_sum, sum
 from treadle._fields.selection import broadcast, concat_where, where
+from treadle._operators import field_operator, scan_operator
 
 __all__ = [
     "Connectivity",
@@ -66,6 +69,7 @@ __all__ = [
     "domain",
     "empty",
     "exp",
+    "field_operator",
     "floor",
     "fmod",
     "from_xarray",
@@ -77,15 +81,18 @@ __all__ = [
     "log",
     "max_over",
     "maximum",
+    "mean",
     "min_over",
     "minimum",
     "neg",
     "neighbor_sum",
     "ones",
     "power",
+    "scan_operator",
     "sin",
     "sinh",
     "sqrt",
+    "sum",
     "tan",
     "tanh",
     "to_xarray",
@@ -93,5 +100,6 @@ __all__ = [
     "unit_range",
     "vmap",
     "where",
+    "with_halo",
     "zeros",
 ]

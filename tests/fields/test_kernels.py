@@ -206,7 +206,7 @@ def test_bad_fields_are_refused():
         wp.launch(smooth, INNER, [f, as_field(HALOED, jnp.asarray(DATA))])
 
     def function(x: Floats2d, out: Floats2d):
-        wp.copy(out, x)
+        wp.copy(out.ndarray, x)
 
     with pytest.raises(TypeError, match="lose its coordinates"):
         wp.jax_callable(function)(f)

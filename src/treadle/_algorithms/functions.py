@@ -11,6 +11,7 @@ import functools
 import itertools
 import linecache
 import types
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -41,18 +42,13 @@ class Captured:
     def __init__(self, function: types.FunctionType) -> None:
         self._function = function
         code = function.__code__
-        cells = zip(code.co_freevars, function.__closure__ or (), strict=True)
-        closure = {name: _contents(cell) for name, cell in cells}
         self._scope: dict[str, Any] = {}
         values: list[object] = [function.__defaults__, function.__kwdefaults__]
         values.append(function.__annotations__)
-        for name, *attributes in _mentions(code):
-            value = closure[name] if name in closure else function.__globals__.get(name, _UNBOUND)
-            if value is not _UNBOUND:
-                self._scope[name] = value
-            values.append(value)
-            for attribute in attributes:
-                values.append(value := getattr(value, attribute, _UNBOUND))
+        for name, found in mentioned_by(function):
+            if found:
+                self._scope[name] = found[0]
+            values.append(found)
         self._key = (code, code.co_filename, _fingerprint(values))
 
     def __hash__(self) -> int:
@@ -74,6 +70,18 @@ class Captured:
         function.__defaults__ = _frozen(original.__defaults__)
         function.__kwdefaults__ = _frozen(original.__kwdefaults__)
         return Function((Definition(function, {}),))
+
+
+def mentioned_by(function: types.FunctionType) -> Iterator[tuple[str, list[Any]]]:
+    """Each use of a global or captured name, with its value and those of the attributes that
+    follow, as far as they exist."""
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    closure = {name: _contents(cell) for name, cell in cells}
+    for name, *attributes in _mentions(function.__code__):
+        found = [closure[name] if name in closure else function.__globals__.get(name, _UNBOUND)]
+        for attribute in attributes:
+            found.append(getattr(found[-1], attribute, _UNBOUND))
+        yield name, list(itertools.takewhile(lambda value: value is not _UNBOUND, found))
 
 
 def _contents(cell: types.CellType) -> object:

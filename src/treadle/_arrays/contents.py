@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from treadle._arrays import conversion, headers, holdings, layout, moves, records, runs
+from treadle._arrays import conversion, headers, holdings, labelled, layout, moves, records, runs
 from treadle._arrays.memory import Memory, before_writing
 from treadle._arrays.storage import Storage
 from treadle._arrays.views import Views
@@ -21,6 +21,11 @@ _RUN = 512
 
 
 class Contents(Views):
+    @property
+    def _has_no_values_yet_(self) -> bool:
+        """For fields, which then hold the array itself, and not a view of its memory."""
+        return recording.is_symbolic()
+
     def list(self) -> builtins.list[Any]:
         """Copies of the elements, in row-major order."""
         recording.needs_host("`.list()`")
@@ -131,6 +136,10 @@ def as_bytes(memory: Memory) -> Memory:
 
 
 def check_array(parameter: str, value: object) -> None:
+    if labelled.holds_our_array(value):
+        raise TypeError(
+            f"`{parameter}`: a field would lose its coordinates here; pass its `.ndarray`"
+        )
     if not isinstance(value, Storage):
         raise TypeError(
             f"`{parameter}` must be a Treadle array, not {type(value).__name__}; "
@@ -195,6 +204,8 @@ def copy(
     If both have gradients, those are copied too, except on a tape, where they flow back.
     A copy that involves a GPU is queued on `stream`, or on that GPU's current one.
     """
+    if labelled.holds_our_array(dest) and labelled.holds_our_array(src):
+        dest, src = labelled.arrays_to_copy(dest, src)
     for name, value in ("dest", dest), ("src", src):
         if not isinstance(value, IndexedValue):
             check_array(name, value)

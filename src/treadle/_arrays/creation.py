@@ -1,6 +1,6 @@
 """The functions that make new arrays."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from treadle._arrays import conversion
 from treadle._arrays.constructor import AnyArray, array, fresh_memory
 from treadle._arrays.contents import check_array
 from treadle._arrays.indexed import indexedarray
+from treadle._arrays.labelled import holds_our_array, labelled_like
 from treadle._devices.devices import DeviceLike, get_device
 from treadle._frontend.prelude import means_in_kernels
 from treadle._library import arrays as in_kernels
@@ -147,6 +148,9 @@ def full_like(
     retain_grad: bool = False,
 ) -> AnyArray:
     """An array of copies of `value` with the shape, dtype and, by default, options of `src`."""
+    if holds_our_array(field := cast(Any, src)):
+        like = full_like(field.ndarray, value, device, requires_grad, pinned, retain_grad)
+        return cast(AnyArray, labelled_like(field, like))
     if not isinstance(src, indexedarray):
         check_array("src", src)
         requires_grad = src.requires_grad if requires_grad is None else requires_grad
@@ -199,6 +203,9 @@ def clone(
 
     On a tape the copy's gradient starts as zero, and flows back unless `requires_grad` is False.
     """
+    if holds_our_array(field := cast(Any, src)):
+        like = clone(field.ndarray, device, requires_grad, pinned, retain_grad)
+        return cast(AnyArray, labelled_like(field, like))
     if isinstance(src, indexedarray):
         return clone(src.contiguous(), device, requires_grad, pinned, retain_grad)
     check_array("src", src)

@@ -1,13 +1,13 @@
-"""Neighbour tables: gathering through them, and reducing over the neighbours."""
+"""Neighbour tables, and gathering through them."""
 
-import math
 from typing import Any, Self
 
 import numpy as np
 
 from treadle._fields import layout, masks
 from treadle._fields.domains import Dimension, DimensionKind, Domain, UnitRange
-from treadle._fields.field import Field, build, operand
+from treadle._fields.field import Field
+from treadle._fields.lazy import Lazy
 from treadle._fields.masks import Masks
 
 
@@ -49,7 +49,9 @@ class Connectivity(Field):
             index = tuple(
                 layout.aligned(positions, table.domain, result)
                 if other == dim
-                else _positions_along(other, own, result)
+                else _positions_along(
+                    other, own, result, layout.namespace(source.ndarray, positions)
+                )
                 for other in own.dims
             )
         are_checked = layout.is_concrete(table.ndarray)
@@ -60,20 +62,23 @@ class Connectivity(Field):
             found = layout.aligned(found, table.domain, result)
             present = masks.merged([present, dict.fromkeys([*present, key], found)])
         array = masks.filled(
-            _take(source.ndarray, index, are_checked), present, source._components, 0
+            _take(source._labelled(), index, are_checked), present, source._components, 0
         )
         return source._like(result, array, present)
 
     def _positions(self, extent: UnitRange) -> tuple[Any, Any]:
         """Where the entries are in an array on `extent`, and which of them are not skipped."""
-        table, xp = self.ndarray, layout.namespace(self.ndarray)
+        xp = layout.namespace(table := self._labelled())
         if layout.is_concrete(table):
             self._check_within(extent)
-        found = None if self.skip_value is None else table != table.dtype.type(self.skip_value)
+        found = None
+        if self.skip_value is not None:
+            found = xp.not_equal(table, table.dtype.type(self.skip_value))
         if not extent.is_finite():
             return xp.zeros_like(table), found
         if extent.start:  # Narrow and unsigned types would wrap.
-            table = table.astype(int if table.dtype != np.int32 else np.int32) - extent.start
+            wide = xp.asarray(table, int if table.dtype != np.int32 else np.int32)
+            table = xp.subtract(wide, extent.start)
         return (table if found is None else xp.where(found, table, 0)), found
 
     def _check_within(self, extent: UnitRange) -> None:
@@ -93,9 +98,9 @@ class Connectivity(Field):
             )
 
 
-def _positions_along(dim: Dimension, own: Domain, result: Domain) -> Any:
+def _positions_along(dim: Dimension, own: Domain, result: Domain, xp: Any) -> Any:
     axis = own.dim_index(dim)
-    positions = np.arange(layout.stored_shape(own)[axis])
+    positions = (xp if isinstance(xp, Lazy) else np).arange(layout.stored_shape(own)[axis])
     return layout.aligned(positions, Domain(own[dim]), result)
 
 
@@ -103,43 +108,8 @@ def _take(array: Any, index: tuple[Any, ...], are_checked: bool) -> Any:
     xp = layout.namespace(array, *index)
     if xp is np:
         return array[index]
+    if isinstance(xp, Lazy):
+        return xp.gathered(array, index)
     # A traced entry cannot raise. Outside the array it gives NaN, and never a wrapped neighbour.
     mode = "promise_in_bounds" if are_checked else "fill"
     return xp.asarray(array).at[index].get(mode=mode, wrap_negative_indices=False)
-
-
-def neighbor_sum(field: Field, /, axis: Dimension) -> Field:
-    """The sum along `axis`, without the missing neighbours."""
-    return _reduce("sum", field, axis)
-
-
-def max_over(field: Field, /, axis: Dimension) -> Field:
-    """The largest value along `axis`. With no neighbour at all, it is the type's lowest value."""
-    return _reduce("max", field, axis)
-
-
-def min_over(field: Field, /, axis: Dimension) -> Field:
-    """The smallest value along `axis`. With no neighbour at all, it is the type's highest value."""
-    return _reduce("min", field, axis)
-
-
-def _reduce(name: str, field: Field, dim: Dimension) -> Field:
-    field = operand(field)
-    axis, present = field.domain.dim_index(dim), field._masks()
-    if not field.domain.ranges[axis].is_finite():
-        raise ValueError(f"{dim} is unbounded in {field.domain}, so it cannot be reduced.")
-    array = masks.filled(field.ndarray, present, field._components, _neutral(name, field.dtype))
-    array = getattr(layout.namespace(array), name)(array, axis=axis)
-    present = {key: mask.any(axis=axis) for key, mask in present.items() if key != dim}
-    array = masks.filled(array, present, field._components, 0)
-    return build(field.domain._replacing(dim), array, field._components, present)
-
-
-def _neutral(name: str, dtype: Any) -> Any:
-    if name == "sum":
-        return 0
-    if dtype.kind == "b":
-        return name == "min"
-    if dtype.kind in "iu":
-        return dtype.type(np.iinfo(dtype).max if name == "min" else np.iinfo(dtype).min)
-    return math.inf if name == "min" else -math.inf

@@ -9,6 +9,7 @@ import numpy as np
 from treadle._fields import domains, layout
 from treadle._fields.connectivity import Connectivity
 from treadle._fields.domains import Dimension, Domain, DomainLike
+from treadle._fields.expressions import Expression
 from treadle._fields.field import Field, is_dimensions
 from treadle._types.jax_values import is_jax_array
 
@@ -34,6 +35,8 @@ def as_field(
     `allocator`, which is `numpy` or `jax.numpy`, converts the array.
     """
     scalar, components = element_type(dtype)
+    if allocator is None and getattr(data, "_has_no_values_yet_", False):
+        return _on_our_array(domain, data, dtype, origin)
     array = _as_array(data, scalar, allocator)
     own = _domain_of(domain, array.shape, origin)
     trailing = array.shape[own.ndim :]
@@ -48,6 +51,17 @@ def as_field(
             f"shape {own.shape + components}."
         )
     return Field._over(own, array, trailing)
+
+
+def _on_our_array(domain: Any, array: Any, dtype: Any, origin: Any) -> Field:
+    """It is kept as it is, so that launches on the field are recorded as they would be on that."""
+    if dtype is not None and np.dtype(element_type(dtype)[0]) != array.dtype._numpy_:
+        raise TypeError(f"An array that is being recorded cannot be converted to {dtype}.")
+    shape = (*array.shape, *array.dtype._shape_)
+    own = _domain_of(domain, shape, origin)
+    field = Field._over(own, array, shape[own.ndim :])
+    field._held()
+    return field
 
 
 def as_connectivity(
@@ -115,6 +129,8 @@ def _as_array(data: Any, dtype: Any, allocator: Any) -> Any:
         return data if dtype is None else data.update(dtype=dtype)
     if isinstance(data, getattr(sys.modules.get("numpy.ma"), "MaskedArray", ())):
         raise TypeError("A field would lose this array's mask. Pass `data.filled(value)`.")
+    if isinstance(data, Expression):
+        return layout.namespace(data).asarray(data, dtype)
     if is_jax_array(data) and dtype is None and allocator is None:
         return data
     if getattr(data, "_cuda_ordinal", None) is not None and allocator is None:

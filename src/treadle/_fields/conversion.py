@@ -1,12 +1,13 @@
 """Fields to and from xarray."""
 
+import dataclasses
 import importlib
 from typing import Any
 
 import numpy as np
 
 from treadle._fields.construction import as_field
-from treadle._fields.domains import Dimension, DimensionKind, Domain, UnitRange
+from treadle._fields.domains import Dimension, DimensionKind, Domain, Ticks, UnitRange
 from treadle._fields.field import Field, operand
 
 _COMPONENTS = ("component_0", "component_1")
@@ -28,7 +29,8 @@ def to_xarray(field: Field) -> Any:
 def from_xarray(data: Any, *dims: Dimension) -> Field:
     """A field of a `DataArray`. Its axes take the `dims` of their names, or new dimensions.
 
-    Integer coordinates become the range. An axis with others, or none, counts from 0.
+    Integer coordinates become the range. An axis with others, or none, counts from 0. It
+    remembers those others, and refuses to meet a field in which they differ.
     """
     if not isinstance(data, _xarray().DataArray):
         raise TypeError(f"Expected an xarray.DataArray, not {type(data).__name__}.")
@@ -39,7 +41,9 @@ def from_xarray(data: Any, *dims: Dimension) -> Field:
     axes = []
     for name in (name for name in data.dims if name not in _COMPONENTS):
         kind = data[name].attrs.get(_KIND, DimensionKind.HORIZONTAL)
-        axes.append((known.get(name) or Dimension(name, kind), _range(name, data[name].values)))
+        dim, coordinates = known.get(name) or Dimension(name, kind), data[name].values
+        ticks = None if coordinates.dtype.kind in "iu" else Ticks(data.get_index(name))
+        axes.append((dataclasses.replace(dim, _ticks=ticks), _range(name, coordinates)))
     return as_field(Domain(*axes), data.data)
 
 

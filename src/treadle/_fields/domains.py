@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
 import math
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -20,12 +21,25 @@ class DimensionKind(enum.StrEnum):
     LOCAL = "local"  # Counts the neighbours of an element of a mesh.
 
 
+class Ticks(tuple[Any, ...]):
+    """It remembers its hash, which `jit` asks for at every call."""
+
+    @functools.cached_property
+    def _hash(self) -> int:
+        return hash(tuple(self))
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dimension:
     """A named axis. `I(3)` is a coordinate on it, `I + 1` a shift, and `I < 3` a domain."""
 
     value: str
     kind: DimensionKind = DimensionKind.HORIZONTAL
+    # What coordinates 0, 1, … stood for in xarray. Dimensions are equal whatever these are.
+    _ticks: Ticks | None = dataclasses.field(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
         if not isinstance(self.value, str):
@@ -230,10 +244,16 @@ class Domain:
         ranges = dict(self)
         for dim, extent in other:
             ranges[dim] = ranges.get(dim, extent) & extent
-        return Domain(*((dim, ranges[dim]) for dim in merged_order(self.dims, other.dims)))
+        dims = with_ticks(merged_order(self.dims, other.dims), self.dims, other.dims)
+        return Domain(*((dim, ranges[dim]) for dim in dims))
 
     def __repr__(self) -> str:
         return f"Domain({', '.join(f'{dim}={extent}' for dim, extent in self)})"
+
+    @property
+    def _ticks(self) -> tuple[Ticks | None, ...]:
+        """Equal domains may differ in these, so a cache's key needs both."""
+        return tuple([dim._ticks for dim in self.dims])
 
     def _replacing(self, dim: Dimension, *named_ranges: tuple[Dimension, UnitRange]) -> Domain:
         axis, own = self.dim_index(dim), list(self)
@@ -297,6 +317,23 @@ def check_dimensions(dims: Sequence[Dimension]) -> None:
             namesakes = " and ".join(repr(other) for other in dims if str(other) == dim.value)
             raise ValueError(f"Two axes are named {dim}: {namesakes}. Give each a name of its own.")
         names.add(dim.value)
+
+
+def with_ticks(dims: Sequence[Dimension], *others: Sequence[Dimension]) -> list[Dimension]:
+    """`dims`, each with the ticks that it has anywhere. Those must agree."""
+    known: dict[Dimension, Dimension] = {}
+    for dim in (dim for each in (dims, *others) for dim in each if dim._ticks):
+        first, second = known.setdefault(dim, dim)._ticks or (), dim._ticks or ()
+        for at, (a, b) in enumerate(() if first is second else zip(first, second, strict=False)):
+            if a != b:
+                raise ValueError(
+                    f"These fields came from xarray with different coordinates: {dim}({at}) is {a} "
+                    f"in one and {b} in another. Call `xarray.align` first, or to count from 0 in "
+                    f"both, `drop_vars({dim.value!r})`."
+                )
+        if len(second) > len(first):
+            known[dim] = dim
+    return [known.get(dim, dim) for dim in dims]
 
 
 def merged_order(first: Sequence[Dimension], second: Sequence[Dimension]) -> list[Dimension]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, NoReturn, Self
 
@@ -11,7 +12,9 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from treadle._fields import indexing, labelling, layout, masks, pytrees
-from treadle._fields.domains import Dimension, Domain, DomainLike, Shift, domain
+from treadle._fields.domains import Dimension, Domain, DomainLike, Shift, domain, with_ticks
+from treadle._fields.expressions import Expression
+from treadle._fields.lazy import Lazy
 from treadle._fields.masks import Masks
 from treadle._types.composites import Composite
 from treadle._types.jax_values import is_jax_array
@@ -23,6 +26,8 @@ _STAND_INS = {"arcsin": 0, "arccos": 0, "arctanh": 0, "arccosh": 2}
 _HARMLESS = frozenset(("add", "subtract", "negative", "where"))
 _NUMBERS = bool | int | float | complex
 _POINT = Domain()
+_ARITHMETIC = "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and xor or".split()
+_BINARY_OPERATORS = [*"lt le eq ne gt ge".split(), *_ARITHMETIC, *[f"r{x}" for x in _ARITHMETIC]]
 
 
 class Field(NDArrayOperatorsMixin):
@@ -34,6 +39,7 @@ class Field(NDArrayOperatorsMixin):
     _components: tuple[int, ...]
     _mask: Any = None
     _mask_keys: tuple[Dimension | None, ...] = ()
+    _is_labelled_: ClassVar[bool] = True  # For structs, which cannot import this.
     _static: ClassVar[tuple[str, ...]] = ("domain", "_components", "_mask_keys")
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
@@ -61,9 +67,17 @@ class Field(NDArrayOperatorsMixin):
         return field
 
     def _labelled(self) -> Any:
-        """The array, once it is seen to fit the domain. Every labelled operation starts here."""
+        """The array to compute with. Every labelled operation starts here."""
+        array = self._held()
+        return np.asarray(array) if _element_type(array) else array
+
+    def _held(self) -> Any:
+        """The array, once it is seen to fit the domain. It may be one of Treadle's."""
         shape, array = layout.stored_shape(self.domain), self.ndarray
-        if isinstance(array, Field) or getattr(array, "shape", None) != shape + self._components:
+        found = None if isinstance(array, Field) else getattr(array, "shape", None)
+        if found is not None and (element := _element_type(array)):
+            found = (*found, *element._shape_)
+        if found != shape + self._components:
             raise labelling.misfit(self.domain, shape + self._components, self._leaf(), "array")
         if layers := len(self._mask_keys):
             if layers > 1:
@@ -98,6 +112,7 @@ class Field(NDArrayOperatorsMixin):
 
     def _on(self, target: Domain) -> Self:
         layout.check_covers(self.domain, target)
+        target = Domain(dims=with_ticks(target.dims, self.domain.dims), ranges=target.ranges)
         return self._like(target, self._aligned(target, self._components), self._masks(target))
 
     def _gather(self, source: Field) -> Field:
@@ -106,12 +121,13 @@ class Field(NDArrayOperatorsMixin):
     @property
     def shape(self) -> tuple[int, ...]:
         """The domain's shape, without components."""
-        self._labelled()
+        self._held()
         return self.domain.shape
 
     @property
     def dtype(self) -> Any:
-        return self._leaf().dtype
+        leaf = self._leaf()
+        return element._numpy_ if (element := _element_type(leaf)) else leaf.dtype
 
     @property
     def at(self) -> Update:
@@ -182,7 +198,7 @@ class Field(NDArrayOperatorsMixin):
         """Shifts, as in `f(I + 1)`, and gathers through tables, from left to right."""
         field = self
         for step in steps:
-            field._labelled()
+            field._held()
             if isinstance(step, Field):
                 field = step._gather(field)
             elif isinstance(step, Shift):
@@ -196,8 +212,12 @@ class Field(NDArrayOperatorsMixin):
     premap = __call__
 
     def __getitem__(self, key: Any) -> Self:
-        array = self._labelled()
         region, dropped = indexing.select(self.domain, key)
+        if _element_type(self._held()) and not dropped and self.ndarray.ndim >= region.ndim:
+            view = copy.copy(self)
+            view.domain, view.ndarray = region, self.ndarray[layout.window(self.domain, region)]
+            return view
+        array = self._labelled()
         cuts = zip(self.domain.dims, layout.window(self.domain, region), strict=True)
         where = (*((cut.start or 0) if dim in dropped else cut for dim, cut in cuts), ...)
         kept = Domain(*(axis for axis in region if axis.dim not in dropped))
@@ -207,7 +227,7 @@ class Field(NDArrayOperatorsMixin):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         where, values, present = self.at[key]._prepare(value)
-        if present or not isinstance(self.ndarray, np.ndarray):
+        if present or not isinstance(self._labelled(), np.ndarray):
             raise TypeError(
                 "Only a NumPy field without missing neighbours can be written in place. Use "
                 "`f = f.at[key].set(value)`."
@@ -218,6 +238,8 @@ class Field(NDArrayOperatorsMixin):
         """NumPy's element-wise functions keep the labels, and the operators come this way too."""
         if method != "__call__" or options or ufunc.nout != 1 or ufunc.signature:
             self.__array__()
+        if not all(map(_is_known, inputs)):
+            return NotImplemented
         name = ufunc.__name__
         is_foreign = getattr(np, name, None) is not ufunc  # JAX has no namesake of SciPy's.
         return elementwise(name, *inputs, function=ufunc if is_foreign else None)
@@ -238,7 +260,8 @@ class Field(NDArrayOperatorsMixin):
     __array_function__ = __iter__ = __array__
 
     def __bool__(self) -> bool:
-        return bool(self.as_scalar())
+        is_lazy = isinstance(self.ndarray, Expression) and not self._components
+        return bool(self._labelled() if is_lazy else self.as_scalar())
 
     def __int__(self) -> int:
         return int(self.as_scalar())
@@ -249,12 +272,12 @@ class Field(NDArrayOperatorsMixin):
     def __repr__(self) -> str:
         facts = [str(self.domain), *self._facts()]
         try:
-            array = self._labelled()
+            array = self._held()
         except (TypeError, ValueError):
             leaf = self._leaf()
             held = f"shape {leaf.shape}" if hasattr(leaf, "shape") else repr(leaf)
             return f"{type(self).__name__}({', '.join(facts)}, does not fit: holds {held})"
-        facts.append(f"{_kind(array)} {array.dtype}")
+        facts.append(f"{_kind(array)} {self.dtype}")
         head = f"{type(self).__name__}({', '.join(facts)})"
         if not all(map(layout.is_concrete, [array, *self._masks().values()])):
             return head
@@ -288,7 +311,7 @@ class Update:
 
     def _apply(self, method: str, value: Any) -> Field:
         field, (where, values, present) = self._field, self._prepare(value)
-        array = layout.updated(field.ndarray, where, method, values)
+        array = layout.updated(field._labelled(), where, method, values)
         return field._like(
             field.domain, masks.filled(array, present, field._components, 0), present
         )
@@ -313,7 +336,30 @@ class Update:
 
 
 def _kind(array: Any) -> str:
+    if isinstance(array, Expression) or _element_type(array):
+        return "not yet computed" if isinstance(array, Expression) else "Treadle"
     return "NumPy" if isinstance(array, np.ndarray) else "JAX"
+
+
+def _element_type(array: Any) -> Any:
+    """None unless it is one of Treadle's arrays, which a field holds while work is recorded."""
+    dtype = getattr(array, "dtype", None)
+    return dtype if hasattr(dtype, "_numpy_") else None
+
+
+def _is_known(value: Any) -> bool:
+    """An array without labels is too, as it gets an error that says what to do."""
+    known = Field | Composite | ScalarValue | Expression | np.ndarray | np.generic | _NUMBERS
+    return isinstance(value, known) or is_jax_array(value)
+
+
+def _giving_way(operator: Callable[[Field, Any], Any]) -> Callable[[Field, Any], Any]:
+    """To an operand of another kind, whose own operator Python then tries."""
+    return lambda field, other: operator(field, other) if _is_known(other) else NotImplemented
+
+
+for _name in _BINARY_OPERATORS:
+    setattr(Field, f"__{_name}__", _giving_way(getattr(NDArrayOperatorsMixin, f"__{_name}__")))
 
 
 def is_dimensions(value: Any) -> bool:
@@ -332,12 +378,12 @@ def _is_rich(value: Any) -> bool:
 def operand(value: Any) -> Field:
     """A field, or one value as a field of no dimensions."""
     if isinstance(value, Field):
-        value._labelled()
+        value._held()
         return value
     if isinstance(value, Composite | ScalarValue | np.generic | _NUMBERS):
         array = np.asarray(value)
         return Field._over(_POINT, array, array.shape)
-    if not isinstance(value, np.ndarray) and not is_jax_array(value):
+    if not isinstance(value, np.ndarray | Expression) and not is_jax_array(value):
         raise TypeError(f"Fields go with fields, numbers and vectors, not {type(value).__name__}.")
     if value.ndim:
         raise TypeError(
@@ -362,5 +408,8 @@ def elementwise(name: str, *values: Any, function: Callable[..., Any] | None = N
             arrays[place] = masks.filled(
                 arrays[place], present, components, _STAND_INS.get(name, 1)
             )
-    result = (function or getattr(layout.namespace(*arrays), name))(*arrays)
+    xp = layout.namespace(*arrays)
+    if function and isinstance(xp, Lazy) and name != "astype":
+        function = functools.partial(xp.applied, function)
+    result = (function or getattr(xp, name))(*arrays)
     return build(common, masks.filled(result, present, components, 0), components, present)

@@ -12,12 +12,16 @@ from typing import Any
 
 import numpy as np
 
-from treadle._fields.domains import Domain
+from treadle._fields.domains import Domain, with_ticks
+from treadle._fields.expressions import Expression
+from treadle._fields.lazy import Lazy, library_of
 from treadle._types.jax_values import is_jax_array
 
 
 def namespace(*arrays: Any) -> Any:
-    """`jax.numpy` if any array is JAX's, and else NumPy."""
+    """That of expressions if any array is one, or else JAX's if any is, or else NumPy."""
+    if any(isinstance(array, Expression) for array in arrays):
+        return Lazy(library_of(*arrays))
     return sys.modules["jax"].numpy if any(map(is_jax_array, arrays)) else np
 
 
@@ -45,6 +49,7 @@ def intersection(domains: Sequence[Domain]) -> Domain:
 
 
 def check_covers(own: Domain, target: Domain) -> None:
+    with_ticks(target.dims, own.dims)
     for dim, extent in own:
         if dim not in target.dims:
             raise ValueError(f"A field on {own} does not fit {target}, which has no {dim!r}.")
@@ -96,6 +101,8 @@ def widened(array: Any, components: tuple[int, ...]) -> Any:
 def updated(array: Any, where: tuple[slice, ...], method: str, values: Any) -> Any:
     """A copy in which `values` were "set" or "add"ed."""
     xp = namespace(array, values)
+    if isinstance(xp, Lazy):
+        return xp.updated(array, where, method, values)
     if xp is not np:
         return getattr(xp.asarray(array).at[where], method)(values)
     array = array.copy()

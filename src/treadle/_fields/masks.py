@@ -6,7 +6,6 @@ dimension ends that one's mask alone. Missing elements hold zero.
 """
 
 import functools
-import operator
 from collections.abc import Iterable
 from typing import Any, TypeAlias
 
@@ -22,12 +21,16 @@ def merged(all_masks: Iterable[Masks]) -> Masks:
     for masks in all_masks:
         for key, mask in masks.items():
             known = result.get(key, mask)
-            result[key] = mask if known is mask else known & mask
+            result[key] = mask if known is mask else _both(known, mask)
     return result
 
 
 def presence(masks: Masks) -> Any:
-    return functools.reduce(operator.and_, masks.values())
+    return functools.reduce(_both, masks.values())
+
+
+def _both(a: Any, b: Any) -> Any:
+    return namespace(a, b).logical_and(a, b)
 
 
 def filled(array: Any, masks: Masks, components: tuple[int, ...], value: Any) -> Any:

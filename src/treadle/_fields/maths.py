@@ -10,6 +10,7 @@ import numpy as np
 from treadle._fields.construction import element_type
 from treadle._fields.field import elementwise
 from treadle._fields.layout import namespace
+from treadle._fields.lazy import Lazy
 from treadle._types.jax_values import is_jax_array
 
 
@@ -71,7 +72,12 @@ def astype(value: Any, dtype: Any, /) -> Any:
     scalar, components = element_type(dtype)
     if components:
         raise TypeError(f"`astype` takes a scalar type, not {dtype.__name__}.")
-    return elementwise("astype", value, function=lambda x: namespace(x).asarray(x).astype(scalar))
+
+    def converted(x: Any) -> Any:
+        xp = namespace(x)
+        return xp.asarray(x, scalar) if isinstance(xp, Lazy) else xp.asarray(x).astype(scalar)
+
+    return elementwise("astype", value, function=converted)
 
 
 def gamma(x: Any, /) -> Any:

@@ -19,7 +19,7 @@ def register(cls: Any) -> None:
 
 def _flatten(field: Any) -> tuple[tuple[Any, ...], tuple[Any, ...]]:
     leaves = (field.ndarray, field._mask) if field._mask_keys else (field.ndarray,)
-    return leaves, tuple(getattr(field, name) for name in field._static)
+    return leaves, (*[getattr(field, name) for name in field._static], field.domain._ticks)
 
 
 def _flatten_with_keys(field: Any) -> tuple[list[Any], tuple[Any, ...]]:
@@ -31,6 +31,6 @@ def _flatten_with_keys(field: Any) -> tuple[list[Any], tuple[Any, ...]]:
 def _unflatten(cls: Any, static: tuple[Any, ...], leaves: Iterable[Any]) -> Any:
     """Checks nothing: transformations pass anything at all for a leaf."""
     field = object.__new__(cls)
-    vars(field).update(zip(cls._static, static, strict=True))
+    vars(field).update(zip(cls._static, static[:-1], strict=True))
     vars(field).update(zip(("ndarray", "_mask"), leaves, strict=False))
     return field

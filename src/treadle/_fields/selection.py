@@ -5,7 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from treadle._fields import layout, masks
-from treadle._fields.domains import Dimension, Domain, DomainLike, UnitRange, domain, merged_order
+from treadle._fields.domains import (
+    Dimension,
+    Domain,
+    DomainLike,
+    UnitRange,
+    domain,
+    merged_order,
+    with_ticks,
+)
 from treadle._fields.field import Field, build, elementwise, is_dimensions, operand
 
 _EVERYWHERE = UnitRange.infinite()
@@ -42,9 +50,9 @@ def concat_where(region: Domain, inside: Any, outside: Any, /) -> Any:
 
 def _join(dim: Dimension, extent: UnitRange, inside: Any, outside: Any) -> Field:
     given = [inside, outside]
-    xp = layout.namespace(*(operand(value).ndarray for value in given))
+    xp = layout.namespace(*(operand(value)._labelled() for value in given))
     dtype = xp.result_type(
-        *(v if isinstance(v, int | float) else operand(v).ndarray for v in given)
+        *(v if isinstance(v, int | float) else operand(v)._labelled() for v in given)
     )
     sides = [operand(value) for value in given]
     pieces = _pieces(dim, extent, *(dict(side.domain).get(dim, _EVERYWHERE) for side in sides))
@@ -52,6 +60,7 @@ def _join(dim: Dimension, extent: UnitRange, inside: Any, outside: Any) -> Field
 
     ranges = dict(layout.intersection([_without(dim, side.domain) for side in sides]))
     order = merged_order(merged_order(*(side.domain.dims for side in sides)), [dim])
+    order = with_ticks(order, *(side.domain.dims for side in sides))
     common = Domain(dims=order, ranges=[ranges.get(other, whole) for other in order])
     components = max((side._components for side in sides), key=len)
     keys = {key for side in sides for key in side._mask_keys}

@@ -4,7 +4,7 @@
 which checks it (`signature`, `operands`, `shapes`) and binds the one `primitive`; `lowering` turns
 that into a call of the native handler. For generic kernels and structs, `adapter` stands in front.
 `derivatives` binds the same primitive to derived programs, and `callables` records whole functions.
-`sharding` divides a batch among devices, and `package` is what an exported program carries.
+`partition` divides a launch among devices, and `package` is what an exported program carries.
 No module here may start JAX's backend on import.
 """
 

@@ -45,11 +45,8 @@ def of_launch(launch: JaxLaunch, key: str, buffers: Sequence[Shape], content: by
     sources = [_SOURCES[role] for role in launch.roles]
     extents = launch.batch + launch.extents
     for index, _, shape in launch.outputs():
-        if (
-            index in launch.program.filled
-            and shape == extents[: len(shape)]
-            and 0 not in launch.extents
-        ):
+        is_filled = index in launch.program.filled and shape == extents[: len(shape)]
+        if (is_filled or launch.overwrites_outputs) and 0 not in launch.extents:
             sources[index] = Source.RAW_RESULT
     numbers = [number for extent in launch.extents for number in _encode_extent(extent, buffers)]
     types = [parameter.type for parameter in launch.program.parameters]

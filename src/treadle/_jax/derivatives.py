@@ -163,6 +163,7 @@ def _run(
         output_shapes=tuple(shapes),
         batch=(),
         has_side_effect=False,
+        overwrites_outputs=False,
     )
     results = bind(launch, [contents[index] for index in launch.operands])
     after = list(contents)

@@ -7,6 +7,7 @@ from treadle._fields.domains import Domain
 from treadle._fields.field import Field
 from treadle._jax.shapes import Shape, ShapesByName, Stated
 from treadle._jax.signature import Role, Signature
+from treadle._pipeline import Parameter
 from treadle._pipeline.placement import Placement, placement_of
 from treadle._types import ArrayType
 
@@ -16,10 +17,15 @@ class Labels(NamedTuple):
     results: tuple[Domain | None, ...]
 
     def attached(self, arrays: Sequence[Any]) -> list[Any]:
-        return [
-            array if domain is None else Field._over(domain, array, array.shape[domain.ndim :])
-            for domain, array in zip(self.results, arrays, strict=True)
-        ]
+        return [labelled(*pair) for pair in zip(arrays, self.results, strict=True)]
+
+
+def labelled(array: Any, domain: Domain | None) -> Any:
+    """For JAX's arrays or ours."""
+    if domain is None:
+        return array
+    shape = (*array.shape, *getattr(array.dtype, "_shape_", ()))
+    return Field._over(domain, array, shape[domain.ndim :])
 
 
 def labels_of(
@@ -30,7 +36,24 @@ def labels_of(
     output_dims: ShapesByName,
     launch_axes: int,
 ) -> Labels | None:
-    """A default shape brings along the domain of whatever it was taken from."""
+    launch, fields = domains_of(signature, shapes, domains, launch_dims, output_dims, launch_axes)
+    if launch is None and not fields:
+        return None
+    domain_of = {parameter.name: domain for parameter, domain in fields}
+    roles = zip(signature.parameters, signature.roles, strict=True)
+    results = [domain_of.get(parameter.name) for parameter, role in roles if role is not Role.INPUT]
+    return Labels(placement_of(signature.name, launch, fields), tuple(results))
+
+
+def domains_of(
+    signature: Signature,
+    shapes: Sequence[Shape | None],
+    domains: Sequence[Domain | None],
+    launch_dims: Stated,
+    output_dims: ShapesByName,
+    launch_axes: int,
+) -> tuple[Domain | None, list[tuple[Parameter, Domain]]]:
+    """The launch's and the parameters'. A default shape brings along the domain that it has."""
     stated = dict(output_dims)
     given = [
         (parameter, domain)
@@ -55,8 +78,6 @@ def labels_of(
         chosen = stated.get(parameter.name, by_rank.get(parameter.type.ndim))
         given.append((parameter, chosen if isinstance(chosen, Domain) else None))
     fields = [(parameter, domain) for parameter, domain in given if domain is not None]
-    if launch is None and not fields:
-        return None
     domain_of = {parameter.name: domain for parameter, domain in fields}
     for name, domain in stated.items():
         if isinstance(domain, Domain) and domain != domain_of.get(name):
@@ -64,6 +85,4 @@ def labels_of(
                 f"kernel `{signature.name}`: `output_dims` puts `{name}` on {domain}, but an "
                 "in-out argument keeps its labels; leave it out of `output_dims`"
             )
-    roles = zip(signature.parameters, signature.roles, strict=True)
-    results = [domain_of.get(parameter.name) for parameter, role in roles if role is not Role.INPUT]
-    return Labels(placement_of(signature.name, launch, fields), tuple(results))
+    return launch, fields

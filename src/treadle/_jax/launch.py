@@ -24,6 +24,7 @@ class JaxLaunch(NamedTuple):
     settings: Settings
     batch: Shape = ()
     has_side_effect: bool = False
+    overwrites_outputs: bool = False  # Whether it is known to store every element of each.
     # For each leading launch axis that came from `vmap`, which parameters have it. A derivative
     # keeps these, although it has no batch axes.
     mapped: tuple[tuple[bool, ...], ...] = ()

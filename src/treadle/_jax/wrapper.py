@@ -117,6 +117,7 @@ class JaxKernel:
         launch, labels, in_table = self._launch_for(
             tuple([None if operand is None else operand.shape for operand in operands]),
             domains,
+            tuple([domain._ticks for domain in domains if domain is not None]),
             tuple(outlines.items()),
             self._launch_dims if launch_dims is None else parse_launch_dims(signature, launch_dims),
             () if output_dims is None else parse_output_dims(signature, output_dims),
@@ -140,6 +141,7 @@ class JaxKernel:
         self,
         operand_shapes: tuple[Shape | None, ...],
         domains: tuple[Domain | None, ...],
+        ticks: object,  # Only a key.
         outlines: tuple[tuple[int, resources.Outline], ...],
         launch_dims: Stated,
         output_dims: ShapesByName,
@@ -184,6 +186,7 @@ class JaxKernel:
             extents,
             output_shapes,
             has_side_effect=self._has_side_effect or program.prints,
+            overwrites_outputs=self.kernel._overwrites_outputs,
             settings=settings,
         )
         launch, uses_table = resources.taking_resources(launch, program, dict(outlines))

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from treadle._fields.domains import Domain
+from treadle._fields.domains import Domain, with_ticks
 from treadle._fields.field import Field
 from treadle._frontend.lowering import room_to_recurse
 from treadle._ir.ops import Axis
@@ -23,7 +23,7 @@ class Placement(NamedTuple):
 def array_of(field: Field, parameter: Parameter, blame: str) -> Any:
     """What a kernel gets for a field. Errors start with `blame`."""
     try:
-        array = field._labelled()
+        array = field._held()
     except ValueError as error:
         raise ValueError(f"{blame}: {error}") from None
     if not isinstance(parameter.type, ArrayType) and parameter.type is not Any:
@@ -50,6 +50,7 @@ def placement_of(
     for name, domain in named:
         if not all(I32.lowest <= x.start and x.stop <= I32.highest for x in domain.ranges):
             raise ValueError(f"kernel `{kernel}`: {name} lies on {domain}, beyond int32")
+    with_ticks((), *[domain.dims for _, domain in named])
     for (one, first), (other, second) in itertools.combinations(named, 2):
         shared = [dim for dim in first.dims if dim in second.dims]
         if shared != [dim for dim in second.dims if dim in shared]:

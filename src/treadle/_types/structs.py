@@ -175,6 +175,7 @@ def _field_value(value: Any, expected: Any) -> Any:
     if isinstance(expected, ArrayType):
         protocols = "__dlpack__", "__array_interface__", "__cuda_array_interface__"
         shareable = any(hasattr(value, protocol) for protocol in protocols)
+        shareable |= getattr(value, "_is_labelled_", False)
         if type_of(value) is expected or (shareable and type_of(value) is None):
             return value
         raise TypeError(

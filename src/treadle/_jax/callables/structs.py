@@ -1,9 +1,11 @@
-"""Struct parameters. The rest of the package sees only their leaves, under dotted names."""
+"""Structs and fields. The rest of the package sees only their leaves, under dotted names."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from treadle._jax.callables.mistakes import check_returned
+from treadle._jax.callables.tracer import Placeholder
+from treadle._jax.labels import labelled
 from treadle._jax.signature import Role, Signature, in_opaque_structs
 from treadle._pipeline import Parameter
 from treadle._runtime.deferred import Deferred
@@ -37,6 +39,16 @@ def taking_leaves(function: Callable[..., object], declared: Signature) -> Calla
                 )
 
     return call
+
+
+def with_labels(function: Callable[..., object], given: Sequence[Any]) -> Callable[..., object]:
+    """`function` takes leaves, and gets a field for each placeholder that has a domain."""
+    domains = [each.domain if isinstance(each, Placeholder) else None for each in given]
+    return (
+        (lambda *flat: function(*map(labelled, flat, domains)))
+        if any(x is not None for x in domains)
+        else function
+    )
 
 
 def _assembled(type: Any, remaining: Iterator[Any]) -> Any:

@@ -16,6 +16,7 @@ import numpy as np
 from treadle._arrays import array, holdings, moves
 from treadle._arrays.memory import Memory, address_of, at_address, on_gpu
 from treadle._devices import recording
+from treadle._fields.domains import Domain
 from treadle._jax.callables.values import TracedValue
 from treadle._jax.resources import Outline
 from treadle._jax.signature import Role, Signature
@@ -47,6 +48,7 @@ class Placeholder(NamedTuple):
     """An argument that only the compiled program will know. A value has no `shape`."""
 
     shape: tuple[int, ...] | None
+    domain: Domain | None = None  # With one, the function gets a field.
 
 
 class Allocation(NamedTuple):

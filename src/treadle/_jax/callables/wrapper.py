@@ -13,6 +13,7 @@ import jax
 
 from treadle import _logs, _settings
 from treadle._fields.domains import Domain
+from treadle._fields.field import Field
 from treadle._frontend.function import registrations
 from treadle._jax import outside, resources
 from treadle._jax.adapter import taken_apart, updated
@@ -20,13 +21,15 @@ from treadle._jax.callables import attempts, call
 from treadle._jax.callables.callback import call_back
 from treadle._jax.callables.function import TracedFunction
 from treadle._jax.callables.mistakes import check_results, rebound_results
-from treadle._jax.callables.structs import flat_signature, taking_leaves
+from treadle._jax.callables.structs import flat_signature, taking_leaves, with_labels
 from treadle._jax.callables.tracer import NeedsHost, Placeholder, Recording
+from treadle._jax.labels import domains_of, labelled
 from treadle._jax.operands import check_x64, to_operand
-from treadle._jax.shapes import ShapesByName, infer_shapes, parse_output_dims
-from treadle._jax.signature import Signature, assign_roles
+from treadle._jax.shapes import ShapesByName, extents_of, infer_shapes, parse_output_dims
+from treadle._jax.signature import Role, Signature, assign_roles
 from treadle._jax.wrapper import check_vmap_method, python_signature
 from treadle._pipeline import Parameter
+from treadle._pipeline.placement import array_of
 from treadle._runtime.resources import Resource, alive
 from treadle._settings import Settings
 from treadle._trace.nodes import written_in
@@ -48,6 +51,7 @@ instances: "weakref.WeakSet[JaxCallable]" = weakref.WeakSet()
 class _Compiled(NamedTuple):
     run: Callable[..., list[Any]]
     recording: Recording
+    domains: list[Domain | None]  # Of the results.
     settings: Settings
     rules: int  # When the other fields were last found to hold.
 
@@ -132,7 +136,7 @@ class JaxCallable:
         for result in results if compiled.recording.refusal else ():
             if not isinstance(result, jax.core.Tracer):
                 jax.block_until_ready(result)  # type: ignore[no-untyped-call]
-        return results
+        return list(map(labelled, results, compiled.domains))
 
     def _classified(self, parameter: Parameter, value: Any) -> tuple[Any, Any]:
         """The operand if there is one, and what the function gets as it is traced."""
@@ -144,8 +148,12 @@ class JaxCallable:
                 raise TypeError(f"{blame}: an in-out argument cannot be None; pass an array")
             if value is None:
                 return None, None
-            operand = to_operand(value, type, blame)
-            return operand, Placeholder(operand.shape[: type.ndim])
+            domain = value.domain if isinstance(value, Field) else None
+            plain = value if domain is None else array_of(value, parameter, blame)
+            operand = to_operand(plain, type, blame)
+            return operand, Placeholder(operand.shape[: type.ndim], domain)
+        if isinstance(value, Field):
+            array_of(value, parameter, blame)  # It says what is wrong.
         if any(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(value)):
             return to_operand(value, type, blame), Placeholder(None)
         # A number is not cut to its annotation, as it would not be if Python called the function.
@@ -168,8 +176,6 @@ class JaxCallable:
         if old is not None and old.settings == settings:
             return old._replace(rules=rules)
         shapes = [each.shape if isinstance(each, Placeholder) else None for each in passed]
-        if any(isinstance(dims, Domain) for _, dims in stated):
-            raise TypeError(f"`{signature.name}` returns arrays, so give `output_dims` a `.shape`")
         if not stated and not any(shapes):
             raise ValueError(
                 f"`{signature.name}` has no input array to take its outputs' shapes from; give "
@@ -180,15 +186,16 @@ class JaxCallable:
                 f"`{signature.name}` got the shapes {shapes}, but only batch axes can be symbolic; "
                 "map over that axis with `jax.vmap`"
             )
-        given = [*passed, *map(Placeholder, infer_shapes(signature, shapes, None, stated)[1])]
-        made = self._record(given) if old is None else old.recording
+        given = [*passed, *self._outputs(passed, shapes, stated)]
+        function = with_labels(self._function, given)
+        made = self._record(function, given) if old is None else old.recording
         check_results(signature, made, self._rebound)
         run: Any
         if made.refusal:
             why = NeedsHost(
                 made.refusal.reason, made.refusal.has_side_effect or bool(self._has_side_effect)
             )
-            run = functools.partial(call_back, self._function, signature, given, why)
+            run = functools.partial(call_back, function, signature, given, why)
         else:
             arguments = [x for each in made.parameters[: len(signature.passed)] for x in each]
             arguments += *made.outside, *filter(None, [made.clock])
@@ -198,12 +205,24 @@ class JaxCallable:
             )
             run = functools.partial(_run_trace, whole, made)
         run.__name__ = signature.name
-        return _Compiled(jax.jit(run), made, settings, rules)
+        pairs = zip(given, signature.roles, strict=True)
+        domains = [x.domain for x, role in pairs if role is not Role.INPUT and x is not None]
+        return _Compiled(jax.jit(run), made, domains, settings, rules)
 
-    def _record(self, given: list[Any]) -> Recording:
+    def _outputs(
+        self, passed: list[Any], shapes: list[Any], stated: ShapesByName
+    ) -> list[Placeholder]:
+        signature = self._signature
+        plain = tuple((name, extents_of(dims)) for name, dims in stated)
+        _, found = infer_shapes(signature, shapes, None, plain)
+        domains = [each.domain if isinstance(each, Placeholder) else None for each in passed]
+        labels = dict(domains_of(signature, shapes, domains, None, stated, 0)[1])
+        return list(map(Placeholder, found, map(labels.get, signature.outputs)))
+
+    def _record(self, function: Callable[..., object], given: list[Any]) -> Recording:
         if not self._may_trace:
             return Recording(refusal=NeedsHost("`graph_mode` is NONE"))
-        made = attempts.trace(self._function, self._signature, given)
+        made = attempts.trace(function, self._signature, given)
         if made.refusal:
             made = Recording(refusal=made.refusal)
             self._warn_of_callback(made.refusal)
@@ -252,6 +271,8 @@ def _number(given: Any, converted: Any) -> Any:
 
 def _key(argument: Any) -> object:
     """By bits, since 0.0 equals -0.0 and a NaN equals nothing."""
+    if isinstance(argument, Placeholder) and argument.domain is not None:
+        return argument, argument.domain._ticks
     if isinstance(argument, float):
         return argument.hex()
     return argument._data.tobytes() if hasattr(argument, "_data") else argument
