@@ -54,6 +54,10 @@ class Engine:
             "TI_SKIP_VERSION_CHECK": "ON",  # Otherwise Taichi calls home.
             "TI_OFFLINE_CACHE_FILE_PATH": str(cache / "taichi"),
             "ENABLE_TAICHI_HEADER_PRINT": "False",
+            "GT4PY_BUILD_CACHE_DIR": str(cache / "gt4py"),
+            "GT4PY_BUILD_CACHE_LIFETIME": "persistent",
+            # gt4py runs the CMake and Ninja that it installs.
+            "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
             "CUPY_CACHE_DIR": str(cache / "cupy"),
             **({} if self.on_gpu else {"CUDA_VISIBLE_DEVICES": ""}),
         }
@@ -73,6 +77,8 @@ ENGINES = {
         Engine("numba", "numba", "parallel=True, float32, fused multiply-add, no bounds checks"),
         Engine("jax", "jax", "jitted jax.numpy, donated outputs, no bounds checks"),
         Engine("taichi", "taichi", "arch=cpu, fields, fast_math=False, no bounds checks"),
+        Engine("gt4py", "gt4py", "gtfn_cpu, with static sizes", sections=("fields",)),
+        Engine("gt4py-dace", "gt4py", "run_dace_cpu, with static sizes", sections=("fields",)),
         Engine(
             "inexact",
             "treadle",
@@ -86,8 +92,8 @@ ENGINES = {
         Engine("races", "treadle", "checked for races", {"check_races": True}, True),
     )
 }
-ALL_PACKAGES = tuple(dict.fromkeys(engine.package for engine in ENGINES.values()))
-DEFAULT_ENGINES = ("treadle", "warp", "numba", "jax", "taichi", "inexact")
+KERNEL_PACKAGES = "treadle", "warp", "numba", "jax", "taichi"
+DEFAULT_ENGINES = ("treadle", "warp", "numba", "jax", "taichi", "gt4py", "inexact")
 
 GPU_ENGINES = {
     engine.name: replace(engine, on_gpu=True)

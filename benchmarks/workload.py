@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from benchmarks.answers import Tolerance
-from benchmarks.engines import ALL_PACKAGES
+from benchmarks.engines import KERNEL_PACKAGES
 from benchmarks.language import ENGINE, wp
 
 
@@ -57,7 +57,7 @@ class Problem(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Launch(Workload):
-    packages: tuple[str, ...] = ALL_PACKAGES
+    packages: tuple[str, ...] = KERNEL_PACKAGES
     kernel: Any
     twin: Callable[..., None]
     """The same computation for Numba, with the kernel's parameters."""

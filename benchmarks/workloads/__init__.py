@@ -35,6 +35,7 @@ from benchmarks.workloads import (
     saxpy,
     scatter_sizes,
     scratch,
+    shallow_water,
     sort_and_scan,
     sph,
     springs,
@@ -83,7 +84,7 @@ SECTIONS = {
     "overhead": overheads.WORKLOADS,
     "whole-step": whole_steps.WORKLOADS,
     "recording": recording.WORKLOADS,
-    "fields": fields.WORKLOADS,
+    "fields": [*fields.WORKLOADS, *shallow_water.WORKLOADS],
     "compiler": compile_time.WORKLOADS,
     "alchemi-first-step": alchemi.FIRST_STEPS,
     "alchemi": alchemi.WORKLOADS,  # Last, since the library turns on JAX's 64-bit types.

@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextvars
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 from treadle._fields.indices import Entry, Index, Point, folded
@@ -55,6 +55,10 @@ class Expression:
 
     def reads(self, point: Point) -> Iterator[Read]:
         return iter(())
+
+    def test(self, point: Point) -> Hashable:
+        """What chooses between the arms of its reads."""
+        return self, point
 
     def __getitem__(self, key: Any) -> Expression:
         """Takes integers, slices of step 1 and an ellipsis."""
@@ -181,6 +185,13 @@ class Patched(Expression):
             outer[k] = index.within(first, start if index.high < stop else index.high + 1)
         if cut:
             yield Read(self.outside, tuple(outer), False, 1 - share)
+
+    def test(self, point: Point) -> Hashable:
+        """Equal for patches that divide the same threads in the same way."""
+        pairs = zip(point, self.box, strict=True)
+        return tuple(
+            (x.base, a - x.offset, b - x.offset) for x, (a, b) in pairs if x.low < a or b <= x.high
+        )
 
 
 class Branched(Expression):

@@ -30,7 +30,7 @@ from treadle._fields.functions import FUNCTIONS
 from treadle._fields.indices import Coordinate, Entry, Index, Point
 
 # Writing an element and reading it back takes about as long as this many SIMD instructions.
-_STORING = 48
+_STORING = 64
 # An expression is also stored if its copies in kernels would come to more than this.
 _LONGEST = 1500
 _LONGEST_VECTOR, MOST_AXES = 4, 4
@@ -135,7 +135,7 @@ class Planner:
 
     def _open(self, expression: Expression, scope: Hashable, demand: _Demand) -> None:
         for source, point, arm, share in expression.reads(demand.point):
-            inner = scope if arm is None else (scope, expression.serial_number, demand.point, arm)
+            inner = scope if arm is None else (scope, expression.test(demand.point), arm)
             self._demand(source, point, inner, demand.evaluations * share)
 
     def _visit(self, expression: Expression, demands: dict[Hashable, _Demand]) -> None:

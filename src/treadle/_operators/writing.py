@@ -95,23 +95,31 @@ class Writer:
         extents = tuple(max(stop for _, stop in column) for column in zip(*spans, strict=True))
         threads = [Index(Coordinate(k), 0, 0, extent - 1) for k, extent in enumerate(extents)]
         self._start(range(len(extents)))
-        guards, values = [self._inside(threads, span) for span in spans], []
+        guards = [self._inside(threads, span) for span in spans]
         # All are computed before any is stored, so that they can share what they load.
-        for store, guard in zip(stores, guards, strict=True):
-            if not guard:
-                values.append([self._value(store.expression, point) for point in store.points()])
-                continue
-            zero = spelling.literal(np.zeros((), store.expression.dtype)[()])
-            values.append([self._assign(str(zero)) for _ in store.points()])
-            with self._block(f"if {guard}:"):
-                for name, point in zip(values[-1], store.points(), strict=True):
-                    self._line(f"{name} = {self._value(store.expression, point)}")
+        plain = [store for store, guard in zip(stores, guards, strict=True) if not guard]
+        self._share_branches(
+            [(each.expression, point) for each in plain for point in each.points()]
+        )
+        values = list(map(self._elements, stores, guards))
         for k, (store, guard) in enumerate(zip(stores, guards, strict=True)):
             with self._block(guard and f"if {guard}:"):
                 self._store(
                     k, store, [a + -b for a, b in zip(threads, shifts[k], strict=True)], values[k]
                 )
         return extents, [Output(x.shape, x.expression.dtype, x.components) for x in stores]
+
+    def _elements(self, store: Store, guard: str = "") -> list[str]:
+        """Those of one thread, which are zeros unless the guard holds."""
+        wanted = [(store.expression, point) for point in store.points()]
+        zero = spelling.literal(np.zeros((), store.expression.dtype)[()])
+        names = [self._assign(str(zero)) for _ in wanted] if guard else []
+        with self._block(guard and f"if {guard}:"):
+            self._share_branches(wanted)
+            values = [self._value(*each) for each in wanted]
+            for name, value in zip(names, values, strict=False):
+                self._line(f"{name} = {value}")
+        return names or values
 
     def _reduction(self, reduced: x.Reduced, store: Store) -> tuple[Shape, list[Output]]:
         self._start(range(store.rank))
@@ -136,10 +144,7 @@ class Writer:
             for state, store in stores.items():
                 for name, point in zip(names[state], store.points(), strict=True):
                     self._known[state, point] = self._assign(name)
-            values = {
-                s: [self._value(each.expression, p) for p in each.points()]
-                for s, each in stores.items()
-            }
+            values = {state: self._elements(store) for state, store in stores.items()}
             for state in stores:
                 for name, value in zip(names[state], values[state], strict=True):
                     self._line(f"{name} = {value}")
@@ -198,15 +203,36 @@ class Writer:
             return self._assign(_applied(expression, [self._value(*read[:2]) for read in reads]))
         if reads[-1].arm is None:
             return self._value(*reads[-1][:2])
-        if isinstance(expression, x.Patched):
-            condition = self._inside(point, expression.box)
+        self._branch([(expression, point)])
+        return self._known[expression, point]
+
+    def _share_branches(self, wanted: Sequence[tuple[Expression, Point]]) -> None:
+        """Computes under one `if` those that start with the same test."""
+        alike: dict[Hashable, list[tuple[Expression, Point]]] = {}
+        for key in dict.fromkeys(x.unmoved(*each) for each in wanted):
+            expression, point = key
+            if isinstance(expression, x.Patched) and expression not in self._boxes:
+                if key not in self._known and len(list(expression.reads(point))) == 2:
+                    alike.setdefault(expression.test(point), []).append(key)
+        for keys in alike.values():
+            if keys := [key for key in keys if key not in self._known]:
+                self._branch(keys)
+
+    def _branch(self, keys: Sequence[tuple[Expression, Point]]) -> None:
+        """They have one test, and their last two reads are its arms."""
+        first, point = keys[0]
+        if isinstance(first, x.Patched):
+            condition = self._inside(point, first.box)
         else:
-            condition = self._value(*reads[0][:2])
-        name = next(self._names)
-        for heading, read in zip((f"if {condition}:", "else:"), reads[-2:], strict=True):
+            condition = self._value(*next(first.reads(point))[:2])
+        names = [next(self._names) for _ in keys]
+        for heading, arm in (f"if {condition}:", -2), ("else:", -1):
+            wanted = [list(expression.reads(point))[arm][:2] for expression, point in keys]
             with self._block(heading):
-                self._line(f"{name} = {self._value(*read[:2])}")
-        return name
+                self._share_branches(wanted)
+                for name, each in zip(names, wanted, strict=True):
+                    self._line(f"{name} = {self._value(*each)}")
+        self._known.update(zip(keys, names, strict=True))
 
     def _loaded(self, expression: Expression, point: Point) -> str:
         box = self._boxes.get(expression) or tuple(map(range, expression.shape))
