@@ -2,6 +2,7 @@
 
 import argparse
 import importlib.util
+import subprocess
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,6 +35,9 @@ def main(arguments: Sequence[str] | None = None, suite: Suite = ON_CPU) -> int:
     options = parser.parse_args(arguments)
     usual = ["twelve", "training"] if options.chart else ["twelve"] if options.scaling else []
     names = options.names or usual
+    shows_devices = suite is ON_CPU and ("devices" in names or not names)
+    if names and not (names := [name for name in names if name != "devices"]):
+        return _show_devices(options.small)
     try:
         engines = _select_engines(options.engines or _installed_defaults(suite), suite.engines)
         sections = _select_workloads(names, suite.sections)
@@ -61,7 +65,12 @@ def main(arguments: Sequence[str] | None = None, suite: Suite = ON_CPU) -> int:
         from benchmarks.chart import write_chart
 
         write_chart(options.chart, results, engines)
-    return 1 if faults else 0
+    return max(bool(faults), _show_devices(options.small) if shows_devices else 0)
+
+
+def _show_devices(is_small: bool) -> int:
+    size = ["64"] if is_small else []
+    return subprocess.call([sys.executable, "-m", "benchmarks.devices", *size])
 
 
 def _run(sections: Sections, engines: Sequence[Engine], method: Method) -> Results:
@@ -132,7 +141,8 @@ def _parser(suite: Suite) -> argparse.ArgumentParser:
         "names",
         nargs="*",
         metavar="NAME",
-        help="a workload, a section, the start of a name, or `twelve`: one of each kind of kernel",
+        help="a workload, a section, the start of a name, `twelve`: one of each kind of kernel, "
+        "or `devices`: what a divided step sends and holds",
     )
     add(
         "--engines",

@@ -1,12 +1,11 @@
 """Solves the 2-D wave equation on four devices, and differentiates the solution.
 
-A pulse passes through a lens. Each device owns a band of rows, and gets its neighbours' edge rows
-by `ppermute` before each step. The result must have the same bits as on one device. `jax.grad` then
-finds how the wave speed in each cell affects what a microphone hears.
+A pulse passes through a lens. The solver knows nothing of devices: only its arrays are sharded, in
+bands of rows. `jax.grad` then finds how the wave speed in each cell affects what a microphone
+hears. Both results must have the same bits as on one device.
 """
 
 import sys
-from collections.abc import Callable
 from functools import partial
 
 import jax
@@ -15,7 +14,7 @@ import numpy as np
 from common.flags import Flag, parse
 from common.progress import stage
 from drawing.maps import draw_waves
-from jax.sharding import Mesh, PartitionSpec
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 import treadle as wp
 
@@ -24,39 +23,30 @@ SOURCE, MICROPHONE = (0.2, 0.4), (0.8, 0.6)  # As fractions of the rows and the 
 Grid = wp.array2d[float]
 
 
+@wp.func
+def at(u: Grid, i: int, j: int):
+    """Beyond the walls, all is still."""
+    if 0 <= i < u.shape[0] and 0 <= j < u.shape[1]:
+        return u[i, j]
+    return 0.0
+
+
 @wp.kernel
 def leapfrog(before: Grid, now: Grid, speed: Grid, after: Grid):
-    """`now` has a halo of one cell on every side. Speeds are in cells a step."""
+    """Speeds are in cells a step."""
     i, j = wp.tid()
-    centre = now[i + 1, j + 1]
-    around = now[i, j + 1] + now[i + 2, j + 1] + now[i + 1, j] + now[i + 1, j + 2]
+    centre = now[i, j]
+    around = at(now, i - 1, j) + at(now, i + 1, j) + at(now, i, j - 1) + at(now, i, j + 1)
     after[i, j] = 2.0 * centre - before[i, j] + speed[i, j] * speed[i, j] * (around - 4.0 * centre)
 
 
-def with_walls(u: jax.Array) -> jax.Array:
-    return jnp.pad(u, 1)
-
-
-def with_halos(u: jax.Array) -> jax.Array:
-    """A device that is sent nothing gets zeros, which are the top and bottom walls."""
-    above = jax.lax.ppermute(u[-1:], "rows", [(k, k + 1) for k in range(DEVICES - 1)])
-    below = jax.lax.ppermute(u[:1], "rows", [(k + 1, k) for k in range(DEVICES - 1)])
-    return jnp.pad(jnp.concatenate([above, u, below]), ((0, 0), (1, 1)))
-
-
-def solve(pulse: jax.Array, speed: jax.Array, *, steps: int, pad: Callable) -> jax.Array:
+def solve(pulse: jax.Array, speed: jax.Array, steps: int) -> jax.Array:
     def step(state: tuple, _: None) -> tuple:
         before, now = state
-        [after] = wp.jax_kernel(leapfrog)(before, pad(now), speed)
+        [after] = wp.jax_kernel(leapfrog)(before, now, speed)
         return (now, after), None
 
     return jax.lax.scan(step, (pulse, pulse), length=steps)[0][1]
-
-
-def solve_on_all_devices(pulse: jax.Array, speed: jax.Array, *, steps: int) -> jax.Array:
-    mesh, rows = Mesh(jax.devices("cpu"), ("rows",)), PartitionSpec("rows")
-    band = partial(solve, steps=steps, pad=with_halos)
-    return jax.shard_map(band, mesh=mesh, in_specs=rows, out_specs=rows)(pulse, speed)
 
 
 def bump(size: int, centre: tuple[float, float], width: float) -> np.ndarray:
@@ -65,15 +55,16 @@ def bump(size: int, centre: tuple[float, float], width: float) -> np.ndarray:
     return np.exp(-squares / width**2).astype(np.float32)
 
 
-def listen(solver: Callable, pulse: np.ndarray, speed: np.ndarray) -> tuple[np.ndarray, ...]:
+@partial(jax.jit, static_argnames="steps")
+def listen(pulse: jax.Array, speed: jax.Array, steps: int) -> tuple[jax.Array, jax.Array]:
     """The last wave, and the gradient by the speeds of its energy around the microphone."""
 
     def loudness(speed: jax.Array) -> tuple[jax.Array, jax.Array]:
-        wave = solver(pulse, speed)
+        wave = solve(pulse, speed, steps)
         return jnp.sum(bump(len(speed), MICROPHONE, 0.04) * wave**2), wave
 
-    gradient, wave = jax.jit(jax.grad(loudness, has_aux=True))(speed)
-    return np.asarray(wave), np.asarray(gradient)
+    gradient, wave = jax.grad(loudness, has_aux=True)(speed)
+    return wave, gradient
 
 
 def main() -> None:
@@ -89,9 +80,10 @@ def main() -> None:
     pulse, speed = bump(size, SOURCE, 0.02), 0.5 - 0.15 * bump(size, (0.5, 0.5), 0.15)
     print(f"{size}² cells, {steps} steps")
     with stage("Solving and differentiating on 1 device"):
-        one_wave, one_gradient = listen(partial(solve, steps=steps, pad=with_walls), pulse, speed)
+        one_wave, one_gradient = jax.device_get(listen(pulse, speed, steps))
     with stage(f"Solving and differentiating on {DEVICES} devices"):
-        wave, gradient = listen(partial(solve_on_all_devices, steps=steps), pulse, speed)
+        in_bands = NamedSharding(Mesh(jax.devices(), ("rows",)), PartitionSpec("rows"))
+        wave, gradient = jax.device_get(listen(*jax.device_put((pulse, speed), in_bands), steps))
     panels = {
         "The lens, where waves are slower": speed - speed.max(),
         "The wave from ☆, after the lens": wave,
@@ -99,12 +91,9 @@ def main() -> None:
     }
     draw_waves(panels, DEVICES, SOURCE, MICROPHONE, options.output)
 
-    if wave.tobytes() != one_wave.tobytes():
-        sys.exit(f"The waves on 1 and {DEVICES} devices should have the same bits, and do not.")
-    print(f"On 1 and {DEVICES} devices, the waves have the same bits.")
-    # A halo's share of the gradient is rounded before it is sent back, so these bits can differ.
-    gap = np.abs(gradient - one_gradient).max() / np.abs(one_gradient).max()
-    print(f"The gradients differ by {gap:.1e} of their largest value.")
+    if (wave.tobytes(), gradient.tobytes()) != (one_wave.tobytes(), one_gradient.tobytes()):
+        sys.exit(f"The results on 1 and {DEVICES} devices should have the same bits, and do not.")
+    print(f"On 1 and {DEVICES} devices, the waves and the gradients have the same bits.")
 
 
 if __name__ == "__main__":

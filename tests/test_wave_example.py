@@ -1,8 +1,5 @@
 """The wave example runs on four devices as a user runs it, and solves the equation it claims to."""
 
-import re
-from functools import partial
-
 import numpy as np
 
 from support.examples import load, run_quick, share_in_colour
@@ -10,8 +7,7 @@ from support.examples import load, run_quick, share_in_colour
 
 def test_four_devices_agree_with_one_and_draw_a_picture(tmp_path):
     output, picture = run_quick("waves", tmp_path)
-    assert "On 1 and 4 devices, the waves have the same bits" in output
-    assert float(re.search(r"gradients differ by (\S+)", output)[1]) < 1e-4
+    assert "On 1 and 4 devices, the waves and the gradients have the same bits" in output
     assert share_in_colour(picture) > 0.05
 
 
@@ -32,8 +28,7 @@ def test_the_wave_and_its_gradient_agree_with_numpy_in_float64():
     def loudness(speed):
         return np.sum(waves.bump(size, waves.MICROPHONE, 0.04) * reference(speed) ** 2)
 
-    solver = partial(waves.solve, steps=steps, pad=waves.with_walls)
-    wave, gradient = waves.listen(solver, pulse, speed)
+    wave, gradient = waves.listen(pulse, speed, steps)
     np.testing.assert_allclose(wave, reference(speed), atol=1e-5)
     nudge = 1e-6 * random.uniform(size=speed.shape)
     difference = (loudness(speed + nudge) - loudness(speed - nudge)) / 2

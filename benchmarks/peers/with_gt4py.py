@@ -1,6 +1,7 @@
 """The shallow-water step as a gt4py program, compiled by one of its CPU back ends."""
 
 import time
+import warnings
 from collections.abc import Sequence
 
 import gt4py.next as gtx
@@ -10,6 +11,9 @@ from gt4py.next import float32
 from benchmarks.language import ENGINE
 from benchmarks.workload import Trial
 from benchmarks.workloads.shallow_water import GRAVITY, RATE, STEPS
+
+# Its advice is about the checks in its Python, which take no time beside a step.
+warnings.filterwarnings("ignore", "Python is not running in optimized mode")
 
 I, J = gtx.Dimension("I"), gtx.Dimension("J")  # noqa: E741
 Grid = gtx.Field[gtx.Dims[I, J], float32]

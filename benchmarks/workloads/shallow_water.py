@@ -22,7 +22,7 @@ STEPS = 20
 Grid = wp.array2d(dtype=float)
 
 
-def over_fields(h, u, v):
+def changes(h, u, v):
     east, north = 0.5 * (h + h(I + 1)) * u, 0.5 * (h + h(J + 1)) * v
     vorticity = (v(I + 1) - v - u(J + 1) + u) / (h + h(I + 1) + h(J + 1) + h(I + 1, J + 1))
     head = GRAVITY * h + 0.25 * (u * u + u(I - 1) * u(I - 1) + v * v + v(J - 1) * v(J - 1))
@@ -31,8 +31,12 @@ def over_fields(h, u, v):
     dh = east - east(I - 1) + north - north(J - 1)
     du = head(I + 1) - head - 0.5 * (vorticity + vorticity(J - 1)) * across_u
     dv = head(J + 1) - head + 0.5 * (vorticity + vorticity(I - 1)) * across_v
-    inner = h[1:-1, 1:-1].domain
-    return tuple(f.at[inner].set(f - RATE * change) for f, change in ((h, dh), (u, du), (v, dv)))
+    return -RATE * dh, -RATE * du, -RATE * dv
+
+
+def over_fields(*state):
+    inner, pairs = state[0][1:-1, 1:-1].domain, zip(state, changes(*state), strict=True)
+    return tuple(f.at[inner].set(f + change) for f, change in pairs)
 
 
 def over_slices(h, u, v):

@@ -14,6 +14,7 @@ from jax.sharding import PartitionSpec as P
 
 import treadle as wp
 from support import standin, xla_on_standin
+from support.examples import load
 from support.jax_kernels import Floats, Ints, fails_while_running
 from support.sharded import (
     KINDS,
@@ -313,3 +314,10 @@ def test_the_cuda_path_gives_the_same_bits_and_failures():
         assert_same_bits(jax.jit(function)(put(u, mesh, "x", "y"), DT), expected)
         with fails_while_running(r"thread \(0, 7\): index 8"):
             jax.block_until_ready(jax.jit(of(past_the_end))(put(u, mesh, "x", "y"), steps))
+
+
+def test_the_gallery_s_waves_only_exchange_halos():
+    waves, mesh, speed = load("waves"), mesh_of(4), np.full((32, 32), 0.4, np.float32)
+    arguments = (noise(32, 32), ("x",)), (speed, ("x",))
+    compiled = as_on_one_device(functools.partial(waves.listen, steps=9), mesh, *arguments)
+    assert collectives_in(compiled).keys() == {"collective-permute"}

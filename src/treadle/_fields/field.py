@@ -136,7 +136,8 @@ class Field(NDArrayOperatorsMixin):
 
     def asnumpy(self) -> np.ndarray[Any, Any]:
         """The values, with zero for a missing neighbour."""
-        return np.asarray(self._labelled())
+        array = self._held()
+        return np.asarray(array.numpy() if _element_type(array) else array)
 
     def as_scalar(self) -> Any:
         """The element of a field that has no dimension left."""

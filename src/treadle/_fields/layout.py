@@ -104,8 +104,29 @@ def updated(array: Any, where: tuple[slice, ...], method: str, values: Any) -> A
     if isinstance(xp, Lazy):
         return xp.updated(array, where, method, values)
     if xp is not np:
-        return getattr(xp.asarray(array).at[where], method)(values)
+        array = xp.asarray(array)
+        if is_jax_array(values) and not is_concrete(values) and 2 * np.size(values) > array.size:
+            return _selected(array, where, method, values)
+        return getattr(array.at[where], method)(values)
     array = array.copy()
     part = array[(*where, ...)]
     np.copyto(part, part + values if method == "add" else values)
     return array
+
+
+def _selected(array: Any, where: tuple[slice, ...], method: str, values: Any) -> Any:
+    """Updates most of a JAX array in one element-wise pass, into which XLA fuses the values.
+
+    For an update in place, it would first copy each slice of the array that the values read.
+    """
+    lax, xp = sys.modules["jax"].lax, sys.modules["jax"].numpy
+    cuts = (*where, *[slice(None)] * (array.ndim - len(where)))
+    spans = [range(n)[cut] for n, cut in zip(array.shape, cuts, strict=True)]
+    values = xp.broadcast_to(xp.asarray(values, array.dtype), tuple(map(len, spans)))
+    margins = [(x.start, n - x.stop, 0) for x, n in zip(spans, array.shape, strict=True)]
+    values, is_inside = lax.pad(values, np.zeros((), array.dtype), margins), True
+    for axis, span in enumerate(spans):
+        if len(span) < array.shape[axis]:
+            positions = lax.broadcasted_iota(np.int32, array.shape, axis)
+            is_inside &= (span.start <= positions) & (positions < span.stop)
+    return xp.where(is_inside, array + values if method == "add" else values, array)

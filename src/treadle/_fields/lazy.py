@@ -69,7 +69,7 @@ def _canonical(library: Any, dtype: Any) -> Any:
 
 def _outcome(library: Any, function: Callable[..., Any], values: Sequence[Any]) -> Any:
     """Something with the type that `function` would give."""
-    kinds = [
+    kinds: list[Any] = [
         type(x) if type(x) in _NUMBERS else (x.dtype, getattr(x, "weak_type", False))
         for x in values
     ]

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any, cast
 
 from treadle._fields import layout, masks
 from treadle._fields.domains import Dimension, Domain, check_dimensions
@@ -37,19 +38,18 @@ def mean(field: Field, /, axis: Axes = None) -> Field:
     total, present = sum(field, axis), field._masks()
     if not present:
         count = math.prod(len(field.domain[dim].unit_range) for dim in _dims(field, axis))
-        return elementwise("multiply", total, math.nan) if not count else total / count
+        return cast(Field, total / count if count else total * math.nan)
     xp = layout.namespace(field.ndarray, *present.values())
     ones = xp.asarray(masks.presence(present), (total / 1).dtype)
     counts = sum(build(field.domain, ones, (), {}), axis)
     quotient = total / elementwise("maximum", counts, 1)
-    result: Field = elementwise("where", counts > 0, quotient, math.nan)
-    return result
+    return cast(Field, elementwise("where", counts > 0, quotient, math.nan))
 
 
 def _dims(field: Field, axis: Axes) -> Sequence[Dimension]:
-    dims = field.domain.dims if axis is None else axis
-    check_dimensions(dims := dims if isinstance(dims, tuple | list) else [dims])
-    return dims
+    dims: Any = field.domain.dims if axis is None else axis
+    check_dimensions(listed := list(dims) if isinstance(dims, tuple | list) else [dims])
+    return listed
 
 
 def _reduce(name: str, field: Field, axis: Axes) -> Field:

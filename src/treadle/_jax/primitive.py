@@ -14,7 +14,7 @@ from jax.interpreters import ad, batching, mlir, xla
 from treadle._jax import derivatives, lowering
 from treadle._jax.carriers import carrier_of
 from treadle._jax.launch import JaxLaunch
-from treadle._jax.partition import rule
+from treadle._jax.partition import explicit
 from treadle._jax.registration import register_handler
 from treadle._jax.signature import Role
 
@@ -72,7 +72,7 @@ def _result_avals(*operands: Any, launch: JaxLaunch) -> list[Any]:
     for index, parameter, shape in launch.outputs():
         element = parameter.type.dtype
         results[index] = new_aval(operands, shape + element._shape_, element._numpy_)
-    results = rule.with_explicit_shardings(launch, operands, results)
+    results = explicit.of_launch(launch, operands, results)
     return [results[index] for index in launch.results]
 
 

@@ -130,7 +130,7 @@ class JaxKernel:
             operands.append(resources.clock_for(in_table, values, operands))
         if any(map(rule.may_be_sharded, operands)):
             launch = launch._replace(integers=rule.steering_only(launch.program, integers))
-            sizes = rule.sizes_of(launch, [operand.shape for operand in operands])
+            sizes = rule.sizes_of(launch, [getattr(x, "shape", ()) for x in operands])
             self.kernel._last_in_jax = launch.program, sizes
         pairs = zip(launch.results, primitive.bind(launch, operands), strict=True)
         results = [result for index, result in pairs if signature.roles[index] is not Role.INPUT]

@@ -36,7 +36,8 @@ class FieldOperator:
 
     def __init__(self, definition: Callable[..., Any]) -> None:
         functools.update_wrapper(self, definition)
-        self.definition = self._fingerprinted_ = definition
+        self.definition = definition
+        self._fingerprinted_: Any = definition
         self._name = getattr(definition, "__name__", "operator")
         self._options = [x for x in _OPTIONS if x not in inspect.signature(definition).parameters]
         self._traces: dict[Hashable, _Trace] = {}

@@ -1,7 +1,6 @@
 """Tells when an operator's last trace still holds. When in doubt, it is traced again."""
 
 import types
-from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -18,7 +17,7 @@ class Changeable(Exception):
     """A value could change with no sign that is quick to see, as an array or a dict can."""
 
 
-def of_argument(value: Any) -> Hashable:
+def of_argument(value: Any) -> object:
     if not isinstance(value, Field):
         return _of(value, set())
     static = [_of(getattr(value, name), set()) for name in value._static]
@@ -26,12 +25,12 @@ def of_argument(value: Any) -> Hashable:
     return type(value), *static, type(array), array.dtype, getattr(array, "weak_type", False)
 
 
-def of_function(function: Any) -> Hashable:
+def of_function(function: Any) -> object:
     """With all that it mentions, and that the functions it calls do."""
     return _of(function, set())
 
 
-def _of(value: Any, seen: set[Any]) -> Hashable:
+def _of(value: Any, seen: set[Any]) -> object:
     if value is None or isinstance(value, int | float | str | np.generic | np.dtype):
         return type(value), repr(value)  # Unlike `==`, it tells -0.0 from 0.0.
     if isinstance(value, tuple):
@@ -39,7 +38,7 @@ def _of(value: Any, seen: set[Any]) -> Hashable:
     if isinstance(value, Dimension | Domain):
         return value, value._ticks
     if isinstance(value, Shift | np.ufunc) or _is_plain_class(value):
-        return value  # type: ignore[no-any-return]
+        return value
     if hasattr(value, "_fingerprinted_"):
         return value, _of(value._fingerprinted_, seen)
     if isinstance(value, types.FunctionType | types.BuiltinFunctionType):

@@ -90,12 +90,16 @@ class _Demand(NamedTuple):
     evaluations: float
 
 
+# By the scope that they are in, and by their point.
+_Demands = dict[tuple[Hashable, Point], _Demand]
+
+
 class Planner:
     def __init__(self, results: Sequence[Result]) -> None:
         self.stages: list[Stage] = []  # In the order in which they run.
         # The part that is stored of each expression that is not fused into its readers.
         self.boxes: dict[Expression, Box] = {}
-        self._demands: dict[Expression, dict[Hashable, _Demand]] = {}
+        self._demands: dict[Expression, _Demands] = {}
         self._pending: list[tuple[int, Expression]] = []
         self._kept: dict[Scan, list[Scanned]] = {}
         groups = list(_groups(results))
@@ -138,7 +142,7 @@ class Planner:
             inner = scope if arm is None else (scope, expression.test(demand.point), arm)
             self._demand(source, point, inner, demand.evaluations * share)
 
-    def _visit(self, expression: Expression, demands: dict[Hashable, _Demand]) -> None:
+    def _visit(self, expression: Expression, demands: _Demands) -> None:
         if isinstance(expression, Given | Constant | Counting | State):
             return
         box = _hull(expression.shape, [demand.point for demand in demands.values()])
@@ -160,7 +164,7 @@ class Planner:
             self.boxes[expression] = box
             self._launch(Stage([_store(expression, box)]), is_opened=True)
         else:
-            for (scope, _), demand in demands.items():  # type: ignore[misc]
+            for (scope, _), demand in demands.items():
                 self._open(expression, scope, demand)
 
     def _scan(self, scan: Scan, box: Box) -> None:
@@ -195,7 +199,9 @@ def _groups(results: Sequence[Result]) -> Iterator[list[Store]]:
     for result in {each.expression: each for each in results}.values():
         if result.expression.size:
             group = next((each for each in groups if _go_together([*each, result])), None)
-            groups.append([result]) if group is None else group.append(result)
+            if group is None:
+                groups.append(group := [])
+            group.append(result)
     for group in groups:
         starts = [[x.start if x.is_finite() else 0 for x in each.domain.ranges] for each in group]
         first = list(map(min, zip(*starts, strict=True)))

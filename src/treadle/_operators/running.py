@@ -13,7 +13,7 @@ from treadle._fields.expressions import Expression, Foreign, Given
 from treadle._frontend.lowering import room_to_recurse
 from treadle._jax.api import jax_kernel
 from treadle._launch import launch
-from treadle._operators.planning import Planner, Result
+from treadle._operators.planning import Box, Planner, Result
 from treadle._operators.writing import Output, Writer, Written
 from treadle._stacks import on_large_stack
 
@@ -35,7 +35,7 @@ class Plan(NamedTuple):
 def plan_for(name: str, results: Sequence[Result]) -> Plan:
     """An expression is the name of what is stored of it for later steps."""
     with room_to_recurse():
-        planner, steps, stored = Planner(results), [], {}
+        planner, steps, stored = Planner(results), [], dict[Expression, Box]()
         for stage in planner.stages:
             launched, owner = Writer(stored).written(name, stage), stage.owner
             made: list[Any] = [*stage.kept] or [owner]
@@ -59,13 +59,29 @@ def run(
     for each in (*[x for step in plan.steps for x in step.launch.inputs], *dict(plan.results)):
         if isinstance(each, Given) and each not in arrays:
             arrays[each] = each.array
-    memory = _memory_for(library, list(arrays.values()))
+    if library is not np:
+        from treadle._jax.partition import explicit  # It imports JAX.
+
+        def on_jax(*values: Any) -> list[Any]:
+            return _carried_out(plan, _Jax(), dict(zip(arrays, values, strict=True)), {})
+
+        return explicit.for_neighbours(on_jax, [form for _, form in plan.results], *arrays.values())
+    if ours := [each for each in arrays.values() if isinstance(each, array) or on_gpu(each)]:
+        results = _carried_out(plan, _Treadle(ours[0]), arrays, {})
+        return [_retyped(x, form) for x, (_, form) in zip(results, plan.results, strict=True)]
     targets = {
         name: target
         for (name, blank), target in zip(plan.results, into, strict=False)
         if target is not None and target.dtype == blank.dtype
         if not any(np.may_share_memory(target, each) for each in arrays.values())
     }
+    return _carried_out(plan, _NumPy(), arrays, targets)
+
+
+def _carried_out(
+    plan: Plan, memory: "_NumPy", arrays: dict[object, Any], targets: Mapping[object, Any]
+) -> list[Any]:
+    results = dict(plan.results)
     last_uses = {each: k for k, step in enumerate(plan.steps) for each in step.launch.inputs}
     for k, (launched, made, function) in enumerate(plan.steps):
         inputs = [memory.viewed(arrays[each], form) for each, form in launched.inputs.items()]
@@ -74,13 +90,10 @@ def run(
         arrays.update(
             zip(made, [memory.applied(function, outputs)] if function else outputs, strict=True)
         )
-        for each in launched.inputs.keys() - dict(plan.results).keys():
+        for each in launched.inputs.keys() - results.keys():
             if last_uses[each] == k:
                 del arrays[each]
-    results = [
-        arrays[name] if name in arrays else memory.blank(form) for name, form in plan.results
-    ]
-    return [_retyped(x, form) for x, (_, form) in zip(results, plan.results, strict=True)]
+    return [arrays[name] if name in arrays else memory.blank(form) for name, form in plan.results]
 
 
 def _retyped(result: Any, form: Output) -> Any:
@@ -150,8 +163,7 @@ class _Treadle(_NumPy):
     """For arrays on a GPU, and those of a function that is being recorded."""
 
     def __init__(self, model: Any) -> None:
-        self._is_raw = not isinstance(model, array)
-        self._device = device_of(model) if self._is_raw else model.device
+        self._device = model.device if isinstance(model, array) else device_of(model)
 
     def viewed(self, values: Any, form: Output) -> Any:
         memory = values._memory if isinstance(values, array) else values
@@ -167,7 +179,7 @@ class _Treadle(_NumPy):
             made.fill_(form.start.item())
         is_lone = len(form.shape) == form.components
         memory = made._memory.reshape(form.shape) if is_lone else made._memory
-        return memory if self._is_raw else array._over(memory, form.type.dtype)
+        return array._over(memory, form.type.dtype)
 
     def applied(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         raise TypeError("This operator uses a function that only NumPy and JAX fields have.")
@@ -178,10 +190,3 @@ class _Treadle(_NumPy):
         numbers = [number.item() for number in written.numbers]
         launch(written.kernel, written.extents, [*inputs, *numbers], views, device=self._device)
         return outputs
-
-
-def _memory_for(library: Any, arrays: Sequence[Any]) -> _NumPy:
-    if library is not np:
-        return _Jax()
-    ours = [each for each in arrays if isinstance(each, array) or on_gpu(each)]
-    return _Treadle(ours[0]) if ours else _NumPy()

@@ -188,10 +188,11 @@ class Bounds:
             )
         if kind is op.XOR:
             # It keeps the sign, which is all that `//` asks of it.
-            signs = (type.lowest, -1), (0, type.highest)
-            runs = [(pieces.threads_of(clipped(a, *sign)), sign) for sign in signs]
-            parts = [pieces.restricted(pieces.between(*x, self._count), run) for run, x in runs]
-            return parts[0] + parts[1]
+            found: Pieces = ()
+            for least, most in (type.lowest, -1), (0, type.highest):
+                threads = pieces.threads_of(clipped(a, least, most))
+                found += pieces.restricted(pieces.between(least, most, self._count), threads)
+            return found
         return None
 
 

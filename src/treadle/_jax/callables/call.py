@@ -20,6 +20,8 @@ from treadle._arrays.memory import ALIGNMENT
 from treadle._jax import attribute, lending, lowering, package, primitive, sharding, stored_trace
 from treadle._jax.callables import division
 from treadle._jax.callables.function import TracedFunction
+from treadle._jax.callables.unrolled import unrolled
+from treadle._jax.partition import explicit
 from treadle._trace import native
 from treadle._trace.coalesce import coalesced
 from treadle._trace.nodes import Buffer, written_in
@@ -38,9 +40,7 @@ def _abstract_eval(*operands: Any, function: TracedFunction) -> tuple[list[Any],
     results = [
         given[x].update(weak_type=False)
         if x in given
-        else division.sharded_like_a_neighbour(
-            primitive.new_aval(operands, x.shape, x.dtype), operands
-        )
+        else explicit.like_a_neighbour(primitive.new_aval(operands, x.shape, x.dtype), operands)
         for x in function.results
     ]
     return results, primitive.effects(function.has_effect)
@@ -132,7 +132,7 @@ def refuse_platform(context: Any, *operands: Any, function: TracedFunction) -> A
 
 def _unrolled(function: TracedFunction, *operands: Any) -> list[Any]:
     avals, _ = _abstract_eval(*map(jax.typeof, operands), function=function)
-    return division.unrolled_with_types(function, avals, *operands)
+    return explicit.with_free_insides(functools.partial(unrolled, function), avals, *operands)
 
 
 def _batch(operands: Sequence[Any], axes: Sequence[Any], *, function: TracedFunction) -> Any:

@@ -65,7 +65,7 @@ class Caller(NamedTuple):
         after = list(contents)
         for index, result in zip(launch.results, results, strict=False):
             after[index] = result
-        return after + results[len(launch.results) :]
+        return [*after, *results[len(launch.results) :]]
 
 
 def _role(program: Program, index: int, contents: Any) -> Role:

@@ -24,7 +24,7 @@ def after_agreeing(
     """The same results, which nothing can use until it is known that no device has failed."""
 
     def call(format: int, operands: Sequence[Any], count: int) -> Any:
-        outputs = [jax.ShapeDtypeStruct(x.shape, x.dtype) for x in operands[:count]]
+        outputs = [jax.core.ShapedArray(x.shape, x.dtype) for x in operands[:count]]
         aliases = {k: k for k in range(count)}
         function = jax.ffi.ffi_call(platform.target, outputs, input_output_aliases=aliases)
         return function(*operands, launch=attribute.bare(format))

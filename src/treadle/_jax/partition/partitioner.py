@@ -166,7 +166,7 @@ def _module_of(function: Callable[..., list[Any]], operands: Sequence[Zeros]) ->
     sharding: Any = jax.sharding
     with jax.enable_x64(True), sharding.use_abstract_mesh(sharding.AbstractMesh((), ())):
         traced = jax.jit(function, keep_unused=True).trace(
-            *[jax.ShapeDtypeStruct(*x) for x in operands]
+            *[jax.core.ShapedArray(*x) for x in operands]
         )
         # Nothing in it depends on the platform but our own calls, which are told theirs.
         module: Any = traced.lower(lowering_platforms=("cpu",)).compiler_ir()

@@ -1,7 +1,6 @@
-"""Tells JAX and XLA which axes of a launch's arrays are sharded together."""
+"""Tells XLA which axes of a launch's arrays are sharded together."""
 
 import itertools
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -76,44 +75,3 @@ def sharding_rule(launch: JaxLaunch, reach: Reach, context: Any) -> Any:
     listing = ", ".join(f"{name}={extent}" for name, extent in factors.values())
     text = f"#sdy.op_sharding_rule<({operands})->({results}) {{{listing}}}, custom>"
     return ir.Attribute.parse(text)
-
-
-def with_explicit_shardings(
-    launch: JaxLaunch, operands: Sequence[Any], results: dict[int, Any]
-) -> dict[int, Any]:
-    """Under explicit sharding, a result that was typed as replicated would have to be gathered."""
-    mesh = next((x.sharding.mesh for x in operands if any(x.sharding.spec)), None)
-    if mesh is None:
-        return results
-    reach = divisible(launch, operands)
-
-    def launch_axes(index: int) -> dict[int, int]:
-        """By the array's own axes."""
-        axes = dict(enumerate(launch.mapped_axes(index)))
-        following = reach.arrays[index].following if reach else {}
-        return axes | {k: each.axis for k, each in following.items()}
-
-    specs: dict[int, Any] = {}
-    for index, aval in zip(launch.operands, operands, strict=True):
-        for k, axis in launch_axes(index).items():
-            specs[axis] = specs.get(axis) or aval.sharding.spec[k]
-    typed = dict(results)
-    for index, aval in results.items():
-        # An in-out argument keeps its type, as a loop's state must, but for new batch axes.
-        is_output = index not in launch.operands
-        axes = launch_axes(index) if is_output else dict(enumerate(launch.mapped_axes(index)))
-        if not any(aval.sharding.spec):
-            typed[index] = sharded(aval, mesh, {k: specs.get(axis) for k, axis in axes.items()})
-    return typed
-
-
-def sharded(aval: Any, mesh: Any, specs: dict[int, Any]) -> Any:
-    """With as many of those mesh axes, by its own axes, as a type allows."""
-    chosen: list[Any] = [None] * aval.ndim
-    for k, spec in sorted(specs.items()):
-        names = jax.tree.leaves(spec)
-        is_even = not aval.shape[k] % math.prod(mesh.shape[name] for name in names)
-        if is_even and set(names).isdisjoint(jax.tree.leaves(chosen)):
-            chosen[k] = spec
-    partition_spec: Any = jax.sharding.PartitionSpec
-    return aval.update(sharding=jax.sharding.NamedSharding(mesh, partition_spec(*chosen)))
