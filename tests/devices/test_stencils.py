@@ -321,3 +321,17 @@ def test_the_gallery_s_waves_only_exchange_halos():
     arguments = (noise(32, 32), ("x",)), (speed, ("x",))
     compiled = as_on_one_device(functools.partial(waves.listen, steps=9), mesh, *arguments)
     assert collectives_in(compiled).keys() == {"collective-permute"}
+
+
+def smoothed_then_permuted(x: Floats, order: Ints, out: Floats):
+    between = wp.empty_like(x)
+    wp.launch(blur, len(x), [x, len(x), 1, between])
+    wp.launch(permute, len(x), [between, order, out])
+
+
+def test_a_callable_that_must_gather_stays_one_call():
+    function, order = wp.jax_callable(smoothed_then_permuted), np.arange(24, dtype=np.int32)[::-1]
+    compiled = as_on_one_device(
+        function, mesh_of(4), (noise(24), ("x",)), (order, ()), gathers=True
+    )
+    assert compiled.as_text().count(" custom-call(") == 1
