@@ -145,7 +145,7 @@ def test_damage_is_refused(monkeypatch):
 def test_an_operation_of_a_later_release_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
         patch.setitem(stored_ir._NAMES, arithmetic.MUL, "warp_speed")
-        patch.setitem(stored_ir.OPERATIONS, "warp_speed", stored_ir.OPERATIONS["mul"])
+        patch.setitem(stored_ir._FORMS, "warp_speed", stored_ir.OPERATIONS["mul"])
         attribute = exported_attribute(monkeypatch, 61)
     with fails_while_running("`scale` was exported by a newer .* `warp_speed`; upgrade Treadle"):
         run(attribute, 61)
