@@ -111,7 +111,7 @@ def test_default_engines_that_are_missing_are_left_out(capsys, monkeypatch):
     monkeypatch.setattr(Engine, "version", lambda self: None if self.is_peer else "1")
     assert main(["saxpy", *QUICK]) == 0
     output = capsys.readouterr().out
-    assert output.startswith("Left out, because not installed: warp, numba, jax, taichi\n")
+    assert output.startswith("Left out, because not installed: warp, numba, jax, taichi, gt4py\n")
 
 
 def test_twelve_runs_one_of_each_kind_and_sums_them_up(capsys):

@@ -1,7 +1,5 @@
 """The race checker, and its warnings, stay silent on every example that has kernels."""
 
-from functools import partial
-
 import jax
 import numpy as np
 import pytest
@@ -27,8 +25,7 @@ def fit_mesh(example):
 
 def waves(example):
     pulse = example.bump(32, example.SOURCE, 0.05)
-    solver = partial(example.solve, steps=45, pad=example.with_walls)
-    return example.listen(solver, pulse, np.full_like(pulse, 0.5))
+    return example.listen(pulse, np.full_like(pulse, 0.5), steps=45)
 
 
 RUNS = {

@@ -262,6 +262,35 @@ def test_a_failure_on_one_device_is_raised_by_all_before_the_next_exchange():
 
 
 @pytest.mark.parametrize("kind", KINDS)
+def test_the_race_checker_sees_threads_of_two_devices(monkeypatch, kind):
+    @wp.kernel
+    def peek(x: Floats, out: Floats):
+        i = wp.tid()
+        out[i] = x[i]
+        if i == 6:
+            out[i] = out[i - 1]
+
+    monkeypatch.setattr(wp.config, "check_races", True)
+    with fails_while_running(r"thread 6: a race: it reads `out\[5\]`, and thread 5 stores"):
+        jax.block_until_ready(jax.jit(of(peek))(put(noise(24), mesh_of(4, kind=kind), "x")))
+
+
+def test_verify_fp_blames_only_real_cells_of_uneven_shards(monkeypatch):
+    @wp.kernel
+    def ratio(x: Floats, out: Floats):
+        i = wp.tid()
+        out[i] = 1.0 / x[wp.min(i + 1, len(x) - 1)]
+
+    monkeypatch.setattr(wp.config, "verify_fp", True)
+    mesh, x = mesh_of(4), np.arange(1, 25, dtype=np.float32)
+    function = jax.grad(lambda x: (of(ratio)(x[:-1]) ** 2).sum())
+    as_on_one_device(function, mesh, (x, ("x",)))
+    x[18] = 0
+    with fails_while_running("thread 17: `div` gives an infinity"):
+        jax.block_until_ready(jax.jit(function)(put(x, mesh, "x")))
+
+
+@pytest.mark.parametrize("kind", KINDS)
 def test_an_exported_program_is_divided_when_it_is_compiled(kind):
     mesh, function = mesh_of(2, 4, kind=kind), jax.jit(with_pullback(of(periodic)))
     checks = [jax.export.DisabledSafetyCheck.custom_call("treadle_sharded_launch")]

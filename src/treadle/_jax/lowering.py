@@ -43,7 +43,9 @@ def lower(platform: Platform, context: Any, *operands: Any, launch: JaxLaunch) -
     if not is_exported and (loan := lending.table_loan([launch.program])):
         context.module_context.add_keepalive(loan)
     shapes = _shapes(context, launch)
-    if has_devices and (reach := rule.divisible(launch, context.avals_in)):
+    # A race may be between the threads of two devices, so its checker needs them all.
+    may_divide = has_devices and not launch.settings.check_races
+    if may_divide and (reach := rule.divisible(launch, context.avals_in)):
         check_can_run(launch.program)
         encoded = _with_package(platform, launch, shapes, is_exported)
         hints = {"sdy.sharding_rule": rule.sharding_rule(launch, reach, context)}

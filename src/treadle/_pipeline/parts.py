@@ -37,7 +37,7 @@ class Part(NamedTuple):
 
     def may_fail(self, settings: Settings) -> bool:
         checks = {ops.CHECK, ops.INDEX} if settings.check_bounds else {ops.CHECK}
-        return (settings.verify_fp or settings.check_races) or any(
+        return settings.verify_fp or any(
             checks & (instr.attr.ops if instr.op is ops.CALL else {instr.op})
             for instr in self.reach.kernel.body.walk()
             if instr not in self.reach.safe
