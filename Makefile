@@ -11,8 +11,8 @@ BUILD := $(VENV)/build
 CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
-.PHONY: test test-devices test-geometry test-standin test-gpu test-versions test-gt4py test-mujoco \
-	test-libraries test-long fuzz fuzz-host fuzz-schedules lint demo \
+.PHONY: test test-fields test-devices test-geometry test-standin test-gpu test-versions \
+	test-gt4py test-mujoco test-libraries test-long fuzz fuzz-host fuzz-schedules lint demo \
 	bench bench-libraries bench-examples \
 	bench-gpu test-docs test-programs test-sweep test-memory test-sanitizers test-aarch64 \
 	native native-offline standin clean
@@ -24,15 +24,20 @@ PROGRAMS := tests/test_examples.py tests/test_benchmark_programs.py tests/fuzz/t
 	tests/host_fuzz tests/schedule_fuzz tests/debugging/test_examples_have_no_races.py
 GEOMETRY := tests/geometry \
 	$(patsubst %,tests/gpu/test_%.py,meshes surfaces_and_boxes textures volumes)
+DEVICES := tests/devices tests/jax_ops/test_devices.py
+NOT_MAIN := $(PROGRAMS) $(GEOMETRY) $(DEVICES) tests/fields tests/gpu
 
 test: lint native standin
-	$(BIN)/python -m pytest -n auto $(addprefix --ignore=,$(PROGRAMS) $(GEOMETRY) tests/gpu) $(ARGS)
+	$(BIN)/python -m pytest -n auto $(addprefix --ignore=,$(NOT_MAIN)) $(ARGS)
+
+test-fields: $(VENV)/.extra-dev native standin
+	$(BIN)/python -m pytest -n auto tests/fields $(ARGS)
 
 test-geometry: $(VENV)/.extra-dev native standin
 	$(BIN)/python -m pytest -n auto $(GEOMETRY) $(ARGS)
 
 test-devices: $(VENV)/.extra-dev native standin
-	$(BIN)/python -m pytest -n auto tests/devices $(ARGS)
+	$(BIN)/python -m pytest -n auto $(DEVICES) $(ARGS)
 
 test-programs: $(VENV)/.extra-dev native standin
 	$(BIN)/python -m pytest -n auto $(PROGRAMS) $(ARGS)

@@ -28,6 +28,7 @@ jobs:
           cache: pip
           cache-dependency-path: pyproject.toml
       - run: make test
+      - run: make test-fields
       - run: make test-devices
       - run: make test-geometry
       - run: make test-programs

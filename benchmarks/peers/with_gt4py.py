@@ -5,6 +5,7 @@ import warnings
 from collections.abc import Sequence
 
 import gt4py.next as gtx
+import jax
 import numpy as np
 from gt4py.next import float32
 
@@ -12,6 +13,8 @@ from benchmarks.language import ENGINE
 from benchmarks.workload import Trial
 from benchmarks.workloads.shallow_water import GRAVITY, RATE, STEPS
 
+# Importing it turned these on, for the other engines too.
+jax.config.update("jax_enable_x64", False)
 # Its advice is about the checks in its Python, which take no time beside a step.
 warnings.filterwarnings("ignore", "Python is not running in optimized mode")
 

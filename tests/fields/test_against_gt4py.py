@@ -13,7 +13,10 @@ import pytest
 
 from treadle import fields
 
+# Importing gt4py turns JAX's 64-bit types on, for every test of the process.
+had_x64 = jax.config.jax_enable_x64
 gtx = pytest.importorskip("gt4py.next", reason="needs gt4py: run `make test-gt4py`")
+jax.config.update("jax_enable_x64", had_x64)
 context = pytest.importorskip("gt4py.next.embedded.context")
 experimental = pytest.importorskip("gt4py.next.ffront.experimental")
 
