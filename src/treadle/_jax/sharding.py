@@ -19,13 +19,8 @@ def lower_on_every_device(
         mesh = sharding.AbstractMesh((count_devices(context),), ("devices",))
     whole = sharding.PartitionSpec()
     mapped = jax.shard_map(function, mesh=mesh, in_specs=whole, out_specs=whole, check_vma=False)
-    return lower_untyped(mapped, context, operands)
-
-
-def lower_untyped(function: Callable[..., Any], context: Any, operands: Sequence[Any]) -> Any:
-    """Lowers `function` in the primitive's place, with no shardings in its operands' types."""
     avals = [jax.core.ShapedArray(aval.shape, aval.dtype) for aval in context.avals_in]
-    return mlir.lower_fun(function)(context.replace(avals_in=avals), *operands)
+    return mlir.lower_fun(mapped)(context.replace(avals_in=avals), *operands)
 
 
 def count_devices(context: Any) -> int:

@@ -108,14 +108,14 @@ class JaxKernel:
                 leaves, outlines[k] = resources.taken_apart(value, *self._passed[k])
                 plain[k] = resources.stand_in_id(k)
                 more += to_operand(plain[k], *self._passed[k]), *leaves
-        operands = [
+        passed = [
             None
             if value is None and isinstance(declared, ArrayType)
             else to_operand(value, declared, blame)
             for value, (declared, blame) in zip(plain, self._passed, strict=True)
         ]
         launch, labels, in_table = self._launch_for(
-            tuple([None if operand is None else operand.shape for operand in operands]),
+            tuple([None if operand is None else operand.shape for operand in passed]),
             domains,
             tuple([domain._ticks for domain in domains if domain is not None]),
             tuple(outlines.items()),
@@ -124,11 +124,11 @@ class JaxKernel:
             _settings.in_force,
             registrations.count,
         )
-        integers = [(k, x.item()) for k in self._integers if type(x := operands[k]) is np.ndarray]
-        operands = [operand for operand in (*operands, *more) if operand is not None]
+        operands = [operand for operand in (*passed, *more) if operand is not None]
         if in_table:
             operands.append(resources.clock_for(in_table, values, operands))
         if any(map(rule.may_be_sharded, operands)):
+            integers = [(k, x.item()) for k in self._integers if type(x := passed[k]) is np.ndarray]
             launch = launch._replace(integers=rule.steering_only(launch.program, integers))
             sizes = rule.sizes_of(launch, [getattr(x, "shape", ()) for x in operands])
             self.kernel._last_in_jax = launch.program, sizes

@@ -126,10 +126,11 @@ class _NumPy:
             if form.start is not None:
                 outputs[-1][...] = form.start
         views = list(map(self.viewed, outputs, written.outputs))
-        numbers = [number.item() for number in written.numbers]
         # As NumPy's own functions, it runs at once, and no tape or graph sees it.
         with recording.replaced_by(None):
-            launch(written.kernel, written.extents, [*inputs, *numbers], views, device="cpu")
+            launch(
+                written.kernel, written.extents, [*inputs, *written.numbers], views, device="cpu"
+            )
         return outputs
 
 
@@ -151,10 +152,13 @@ class _Jax(_NumPy):
         forms = {f"out{k}": form for k, form in enumerate(written.outputs)}
         starts = {name: self.viewed(self.blank(x), x) for name, x in forms.items() if x.start}
         call = jax_kernel(written.kernel, len(forms), in_out_argnames=list(starts))
-        numbers = [number.item() for number in written.numbers]
         shapes = {name: form.extents for name, form in forms.items() if name not in starts}
         outputs = call(
-            *inputs, *numbers, **starts, launch_dims=written.extents, output_dims=shapes or None
+            *inputs,
+            *written.numbers,
+            **starts,
+            launch_dims=written.extents,
+            output_dims=shapes or None,
         )
         return [x.reshape(form.shape) for x, form in zip(outputs, written.outputs, strict=True)]
 
@@ -187,6 +191,7 @@ class _Treadle(_NumPy):
     def launched(self, written: Written, inputs: list[Any], wanted: Sequence[Any]) -> list[Any]:
         outputs = list(map(self.blank, written.outputs))
         views = list(map(self.viewed, outputs, written.outputs))
-        numbers = [number.item() for number in written.numbers]
-        launch(written.kernel, written.extents, [*inputs, *numbers], views, device=self._device)
+        launch(
+            written.kernel, written.extents, [*inputs, *written.numbers], views, device=self._device
+        )
         return outputs

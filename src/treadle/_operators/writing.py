@@ -84,7 +84,8 @@ class Writer:
         types += [(f"out{k}", output.type) for k, output in enumerate(outputs)]
         stores_all = all(output.start is None for output in outputs)
         kernel = spelling.kernel_from(name, "".join(self._lines), tuple(types), stores_all)
-        return Written(kernel, extents or (1,), self._inputs, [*self._numbers.values()], outputs)
+        numbers = [number.item() for number in self._numbers.values()]
+        return Written(kernel, extents or (1,), self._inputs, numbers, outputs)
 
     def _stores(self, stores: Sequence[Store]) -> tuple[Shape, list[Output]]:
         shifts = [store.shifts or (0,) * store.rank for store in stores]

@@ -4,7 +4,7 @@ A result that was typed as replicated would have to be gathered.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import jax
@@ -17,8 +17,7 @@ def of_launch(
     launch: JaxLaunch, operands: Sequence[Any], results: dict[int, Any]
 ) -> dict[int, Any]:
     """Each axis that goes with one of the launch's is sharded as that is."""
-    mesh = next((x.sharding.mesh for x in operands if any(x.sharding.spec)), None)
-    if mesh is None:
+    if (mesh := _mesh_of(operands)) is None:
         return results
     reach = divisible(launch, operands)
 
@@ -40,6 +39,11 @@ def of_launch(
         if not any(aval.sharding.spec):
             typed[index] = _sharded(aval, mesh, {k: specs.get(axis) for k, axis in axes.items()})
     return typed
+
+
+def _mesh_of(avals: Iterable[Any]) -> Any:
+    """None unless one of these types is sharded."""
+    return next((x.sharding.mesh for x in avals if any(x.sharding.spec)), None)
 
 
 def _sharded(aval: Any, mesh: Any, specs: dict[int, Any]) -> Any:
@@ -72,8 +76,7 @@ def with_free_insides(
 ) -> list[Any]:
     """Calls a function whose results have these types. Within it, XLA chooses the shardings, which
     need not be even."""
-    mesh = next((x.sharding.mesh for x in map(jax.typeof, operands) if any(x.sharding.spec)), None)
-    if mesh is None:
+    if (mesh := _mesh_of(map(jax.typeof, operands))) is None:
         return function(*operands)
     sharding: Any = jax.sharding
     wanted = [sharding.NamedSharding(mesh, aval.sharding.spec) for aval in results]
