@@ -114,7 +114,8 @@ const Plan* exported_plan(std::string_view package, std::string_view call) {
 }
 
 const Plan& read_plan(uint32_t format, AttributeReader& attribute) {
-  if (format != kXlaKernelFormat && format != kXlaTraceFormat && format != kXlaReportingFormat) {
+  if (format != kXlaKernelFormat && format != kXlaTraceFormat && format != kXlaReportingFormat &&
+      format != kXlaDeferringFormat) {
     const bool is_newer = format > kXlaTraceFormat;
     throw Refusal{std::string("this JAX program was made with ") +
                   (is_newer ? "a newer" : "an unreleased") + " version of Treadle: it has format " +
@@ -249,7 +250,24 @@ XlaCall::XlaCall(const xla::CallFrame& frame, const CallBuffers& buffers) {
     prepare_parameter(attribute, operands, results, buffers, *this);
   }
   if (format == kXlaReportingFormat) report = take_report(results);
+  if (format == kXlaDeferringFormat) {
+    status = results.take(1).data;
+    if (operands.take(1).data != status) refuse_malformed();
+  }
   spare_result = results.spare();
+}
+
+const Plan* plan_of(const xla::CallFrame& frame) {
+  AttributeReader attribute(frame.attributes);
+  const uint32_t format = attribute.number();
+  return attribute.rest().empty() ? nullptr : &read_plan(format, attribute);
+}
+
+const void* status_to_deliver(const xla::CallFrame& frame) {
+  if (AttributeReader(frame.attributes).number() != kXlaDeliveryFormat) return nullptr;
+  check_aliases(frame);
+  if (frame.operands.count <= frame.results.count) refuse_malformed();
+  return frame.operands.items[frame.results.count]->data;
 }
 
 std::optional<Failure> run_call(const xla::CallFrame& frame, const CallBuffers& buffers,

@@ -23,6 +23,12 @@
 //   kXlaVerdictFormat     nothing follows. It raises the report that is its first operand
 //   kXlaFenceFormat       nothing follows. Its results are its first operands, which so wait for
 //                         the rest
+//
+// Two more let a GPU wait once for many calls (`treadle._jax.deferral`):
+//
+//   kXlaDeferringFormat   as a kernel's or a trace's, but one more operand, which is updated, takes
+//                         failures and prints (cuda/status.h)
+//   kXlaDeliveryFormat    as a fence, but it raises and prints what its next operand has taken
 #pragma once
 
 #include <algorithm>
@@ -41,6 +47,7 @@ namespace treadle {
 
 constexpr uint32_t kXlaKernelFormat = 3, kXlaTraceFormat = 4;
 constexpr uint32_t kXlaReportingFormat = 1000, kXlaVerdictFormat = 1001, kXlaFenceFormat = 1002;
+constexpr uint32_t kXlaDeferringFormat = 1003, kXlaDeliveryFormat = 1004;
 constexpr uint32_t kXlaExtentOfBuffer = UINT32_MAX;
 
 // Where a parameter's array is found.
@@ -100,10 +107,17 @@ struct XlaCall {
   Words words;
   std::optional<Unset> unset;  // The results that are left for the plan's reordering to zero.
   void* report = nullptr;
+  void* status = nullptr;
   const xla::Buffer* spare_result;  // The first that is left over, if any.
 };
 
-// Carries out a call of any format. `launch` runs a plan.
+// Null for a format that has no plan.
+const Plan* plan_of(const xla::CallFrame& frame);
+
+// Null unless the call has kXlaDeliveryFormat.
+const void* status_to_deliver(const xla::CallFrame& frame);
+
+// Carries out a call of any other format. `launch` runs a plan.
 std::optional<Failure> run_call(const xla::CallFrame& frame, const CallBuffers& buffers,
                                 FunctionRef<std::optional<Failure>(const XlaCall&)> launch);
 

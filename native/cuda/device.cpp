@@ -36,7 +36,12 @@ Device& Device::at(int ordinal) {
 
 Device& Device::of(cu::Stream stream) {
   cu::Context context;
-  TREADLE_CU(cuStreamGetCtx, stream, &context);
+  // Nothing promises that a capture survives a question about its stream's context.
+  if (capture_id(stream)) {
+    TREADLE_CU(cuCtxGetCurrent, &context);
+  } else {
+    TREADLE_CU(cuStreamGetCtx, stream, &context);
+  }
   const Scope scope(context);
   cu::Device id;
   TREADLE_CU(cuCtxGetDevice, &id);
@@ -151,6 +156,17 @@ Scope::~Scope() {
   cu::Context ours;
   api_.cuThreadExchangeStreamCaptureMode(&capture_mode_);
   api_.cuCtxPopCurrent_v2(&ours);
+}
+
+std::optional<uint64_t> capture_id(cu::Stream stream) {
+  int status;
+  uint64_t id = 0;
+  const cu::Result result =
+      driver().cuStreamGetCaptureInfo_v2(stream, &status, &id, nullptr, nullptr, nullptr);
+  // The legacy default stream cannot be used while a stream that is ordered with it is captured.
+  if (result == cu::kCaptureImplicit) return 0;
+  check(result, "cuStreamGetCaptureInfo");
+  return status == cu::kNotCapturing ? std::nullopt : std::optional(id);
 }
 
 void copy(cu::Address target, cu::Address source, size_t bytes, cu::Stream stream) {

@@ -3,7 +3,9 @@
 
 #include <atomic>
 #include <mutex>
+#include <optional>
 #include <string>
+#include <vector>
 
 #include "cuda/loader.h"
 
@@ -38,7 +40,8 @@ class Device {
  public:
   static int count();
   static Device& at(int ordinal);
-  static Device& of(cu::Stream stream);  // Not for a default stream.
+  // Not for a default stream. One that is being captured must be the current context's.
+  static Device& of(cu::Stream stream);
 
   int attribute(int which) const;
   int arch() const { return 10 * attribute(cu::kMajor) + attribute(cu::kMinor); }
@@ -61,6 +64,8 @@ class Device {
   Lazy<cu::Address> status;  // See status.h.
   std::mutex status_mutex;   // Held to enqueue work that writes the status, and to reset it.
   Lazy<cu::Function> set_condition;
+  std::vector<void*> spare_mailboxes;  // See mailbox.h.
+  std::mutex mailbox_mutex;
 
  private:
   explicit Device(int ordinal);
@@ -86,9 +91,12 @@ class Scope {
   int capture_mode_ = cu::kRelaxedCapture;
 };
 
+// The identity of the capture that the stream is part of. A default stream needs a Scope.
+std::optional<uint64_t> capture_id(cu::Stream stream);
+
 inline cu::Address address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
-// Either side may be in host memory. Unless that is pinned, the driver is done with it on return.
+// Either side may be in host memory. The driver is done with a pageable source on return.
 void copy(cu::Address target, cu::Address source, size_t bytes, cu::Stream stream);
 void fill(cu::Address target, unsigned char byte, size_t bytes, cu::Stream stream);
 

@@ -103,6 +103,7 @@ struct ConditionalNode {
   X(cuDevicePrimaryCtxRetain, Context*, Device)                                                    \
   X(cuCtxPushCurrent_v2, Context)                                                                  \
   X(cuCtxPopCurrent_v2, Context*)                                                                  \
+  X(cuCtxGetCurrent, Context*)                                                                     \
   X(cuCtxGetDevice, Device*)                                                                       \
   X(cuCtxSynchronize, void)                                                                        \
   X(cuMemGetInfo_v2, size_t*, size_t*)                                                             \

@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "cuda/profile.h"
-#include "cuda/status.h"
 
 namespace treadle::cuda {
 
@@ -153,6 +152,8 @@ class Condition {
     stream_.current = begin_body(outer);
     try {
       body();
+      // An empty body hangs a driver before CUDA 12.8. Setting its own condition changes nothing.
+      if (is_body_empty()) update();
     } catch (...) {
       ignoring_errors([&] { end_body(outer); });
       throw;
@@ -161,6 +162,11 @@ class Condition {
   }
 
  private:
+  bool is_body_empty() const {
+    const Scope scope(stream_.device);
+    return frontier_of(stream_.current).count == 0;
+  }
+
   cu::Stream begin_body(cu::Stream outer) const {
     const Scope scope(stream_.device);
     const Frontier at = frontier_of(outer);

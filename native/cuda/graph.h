@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "core/function_ref.h"
+#include "cuda/status.h"
 #include "cuda/stream.h"
 
 namespace treadle::cuda {
@@ -28,12 +29,6 @@ class Graph {
 
 void begin_capture(Stream& stream);
 std::unique_ptr<Graph> end_capture(Stream& stream);
-
-// An integer in device memory.
-struct Flag {
-  cu::Address address;
-  int bytes;
-};
 
 // Gives work to the stream. A null one does nothing.
 using Body = const FunctionRef<void()>*;

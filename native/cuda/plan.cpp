@@ -13,7 +13,9 @@ namespace {
 
 enum { kScratchWord, kStatusWord, kHandlesWord, kTokenWord, kRuntimeWords };
 constexpr size_t kAlignment = 256;
+constexpr size_t kLargestWorkspace = size_t{1} << 40;  // XLA's refusal would not name the kernel.
 constexpr int kMaxBlockThreads = 1024;
+constexpr int kDriverThatLoadsInCaptures = 12030;
 
 void require(bool condition, const char* complaint) {
   if (!condition) throw std::invalid_argument(complaint);
@@ -37,7 +39,7 @@ int64_t apply(Op op, int64_t a, int64_t b) {
   return result;
 }
 
-size_t status_bytes(const Plan& plan) {
+size_t status_bytes_of(const treadle::Plan& plan) {
   const auto is_print = [](const Site& site) { return site.exception.empty(); };
   if (plan.sites.empty()) return 0;
   return kStatusBytes + (std::any_of(plan.sites.begin(), plan.sites.end(), is_print) * kPrintBytes);
@@ -46,19 +48,16 @@ size_t status_bytes(const Plan& plan) {
 // The words of one launch.
 class Launch {
  public:
-  Launch(const Plan& plan, const uint64_t* args, size_t count, Device& device)
-      : plan_(plan), blueprint_(plan.blueprint), device_(device) {
+  Launch(const Plan& plan, const uint64_t* args, size_t count)
+      : plan_(plan), blueprint_(plan.blueprint), args_(args) {
     if (count != static_cast<size_t>(blueprint_.arguments)) {
       throw complaint("got the wrong number of argument words", "ValueError");
     }
     const int64_t threads = count_threads(args, plan.rank);
     if (threads < 0) throw complaint("launched 2**63 threads or more", "ValueError");
     if (threads == 0) return;
-    functions_ = &plan.functions(device);
     words_.resize(kRuntimeWords + count + blueprint_.words.size());
     std::copy_n(args, count, words_.begin() + kRuntimeWords);
-    if (blueprint_.handles) words_[kHandlesWord] = device.handle_table();
-    if (!plan.sites.empty()) words_[kTokenWord] = make_token(plan, args);
     evaluate();
     if (words_[blueprint_.scratch] < 0 || words_[blueprint_.scratch] == INT64_MAX) {
       throw complaint("needs more scratch memory than any GPU has", "MemoryError");
@@ -80,7 +79,10 @@ class Launch {
     return use(memory->address);
   }
 
-  void enqueue(cu::Address scratch, cu::Address status, cu::Stream stream) {
+  void enqueue(Device& device, cu::Address scratch, cu::Address status, cu::Stream stream) {
+    const std::vector<cu::Function>& functions = plan_.functions(device);
+    if (blueprint_.handles) words_[kHandlesWord] = device.handle_table();
+    if (!plan_.sites.empty()) words_[kTokenWord] = make_token(plan_, args_);
     words_[kScratchWord] = scratch;
     words_[kStatusWord] = status;
     evaluate();
@@ -90,11 +92,11 @@ class Launch {
         throw complaint("has too many threads for a GPU; launch it in parts", "ValueError");
       }
     }
-    profiled(plan_.name, device_, stream, [&] { enqueue_steps(stream); });
+    profiled(plan_.name, device, stream, [&] { enqueue_steps(functions, stream); });
   }
 
  private:
-  void enqueue_steps(cu::Stream stream) {
+  void enqueue_steps(const std::vector<cu::Function>& functions, cu::Stream stream) {
     std::vector<void*> parameters;
     for (size_t index = 0; index < blueprint_.steps.size(); ++index) {
       const Blueprint::Step& step = blueprint_.steps[index];
@@ -104,7 +106,7 @@ class Launch {
       } else if (size > 0) {
         parameters.clear();
         for (int64_t position : step.parameters) parameters.push_back(&words_[position]);
-        TREADLE_CU(cuLaunchKernel, (*functions_)[index], size, 1, 1, step.threads, 1, 1, 0, stream,
+        TREADLE_CU(cuLaunchKernel, functions[index], size, 1, 1, step.threads, 1, 1, 0, stream,
                    parameters.data(), nullptr);
       }
     }
@@ -123,15 +125,16 @@ class Launch {
 
   const Plan& plan_;
   const Blueprint& blueprint_;
-  Device& device_;
-  const std::vector<cu::Function>* functions_ = nullptr;
+  const uint64_t* const args_;
   std::vector<int64_t> words_;
 };
 
 }  // namespace
 
 Plan::Plan(treadle::Plan names, Blueprint given)
-    : treadle::Plan(std::move(names)), blueprint(std::move(given)) {
+    : treadle::Plan(std::move(names)),
+      blueprint(std::move(given)),
+      status_bytes(status_bytes_of(*this)) {
   for_gpu = true;
   require(1 <= rank && rank <= kMaxRank, "`rank` must be from 1 to 12");
   require(0 <= batch_axes && batch_axes <= rank, "`batch_axes` must be from 0 to the rank");
@@ -162,6 +165,11 @@ const std::vector<cu::Function>& Plan::functions(Device& device) const {
   if (const auto found = functions_.find(device.ordinal); found != functions_.end()) {
     return found->second;
   }
+  if (driver().version < kDriverThatLoadsInCaptures && is_any_capturing(device)) {
+    throw Error("kernel `" + name +
+                "`: a driver before CUDA 12.3 cannot load code during a capture; run the work once "
+                "before the capture, or update NVIDIA's driver");
+  }
   const cu::Module module = device.load(blueprint.ptx, "kernel `" + name + "`");
   std::vector<cu::Function> loaded;
   for (const Blueprint::Step& step : blueprint.steps) {
@@ -174,14 +182,15 @@ const std::vector<cu::Function>& Plan::functions(Device& device) const {
 void launch(const Plan& plan, const uint64_t* args, size_t count, Stream& stream) {
   Device& device = stream.device;
   const Scope scope(device);
-  Launch launch(plan, args, count, device);
+  Launch launch(plan, args, count);
   if (launch.is_empty()) return;
+  plan.functions(device);  // That can take long, so it is not left until the lock is held.
   const cu::Address status = plan.sites.empty() ? 0 : shared_status(device);
   const cu::Stream handle = stream.use();
   const auto enqueue = [&](cu::Address scratch) {
     std::unique_lock lock(device.status_mutex, std::defer_lock);
     if (status) lock.lock();
-    launch.enqueue(scratch, status, handle);
+    launch.enqueue(device, scratch, status, handle);
   };
   const size_t bytes = launch.scratch_bytes();
   if (bytes == 0) return enqueue(0);
@@ -189,25 +198,24 @@ void launch(const Plan& plan, const uint64_t* args, size_t count, Stream& stream
   launch.with_temporary(device, bytes, handle, enqueue);
 }
 
-size_t workspace_bytes(const Plan& plan, size_t scratch) {
-  const size_t bytes = status_bytes(plan) + scratch;
-  return bytes == 0 ? 0 : bytes + kAlignment;
+std::optional<size_t> workspace_bytes(const Plan& plan, const uint64_t* args, size_t count) try {
+  const Launch launch(plan, args, count);
+  if (launch.is_empty() || launch.scratch_bytes() > kLargestWorkspace) return std::nullopt;
+  return launch.scratch_bytes() == 0 ? 0 : launch.scratch_bytes() + kAlignment;
+} catch (const Error&) {
+  return std::nullopt;
 }
 
-std::optional<Failure> launch_apart(const Plan& plan, const uint64_t* args, size_t count,
-                                    Device& device, cu::Stream stream, Workspace workspace) {
-  Launch launch(plan, args, count, device);
-  if (launch.is_empty()) return std::nullopt;
-  const auto run = [&](cu::Address memory) -> std::optional<Failure> {
-    const cu::Address start = (memory + kAlignment - 1) / kAlignment * kAlignment;
-    if (plan.sites.empty()) return launch.enqueue(start, 0, stream), std::nullopt;
-    reset_status(start, status_bytes(plan) - kStatusBytes, stream);
-    launch.enqueue(start + status_bytes(plan), start, stream);
-    return deliver_status(start, stream);
-  };
-  const size_t needed = workspace_bytes(plan, launch.scratch_bytes());
-  if (needed <= workspace.bytes) return run(workspace.address);
-  return launch.with_temporary(device, needed, stream, run);
+void launch_apart(const Plan& plan, const uint64_t* args, size_t count, Device& device,
+                  cu::Stream stream, cu::Address status, Workspace workspace) {
+  Launch launch(plan, args, count);
+  if (launch.is_empty()) return;
+  const auto enqueue = [&](cu::Address scratch) { launch.enqueue(device, scratch, status, stream); };
+  const size_t bytes = launch.scratch_bytes();
+  if (bytes == 0 || bytes + kAlignment <= workspace.bytes) {
+    return enqueue((workspace.address + kAlignment - 1) / kAlignment * kAlignment);
+  }
+  launch.with_temporary(device, bytes, stream, enqueue);
 }
 
 }  // namespace treadle::cuda

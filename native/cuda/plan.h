@@ -50,6 +50,7 @@ struct Plan : treadle::Plan, std::enable_shared_from_this<Plan> {
   const std::vector<cu::Function>& functions(Device& device) const;
 
   const Blueprint blueprint;
+  const size_t status_bytes;  // 0 if it can neither fail nor print.
 
  private:
   mutable std::mutex mutex_;
@@ -65,12 +66,11 @@ struct Workspace {
   size_t bytes = 0;
 };
 
-// Enough for a launch whose scratch has this size, or 0 if it needs none.
-size_t workspace_bytes(const Plan& plan, size_t scratch);
+// Enough for the launch's scratch. Empty if the launch has no threads, or will be refused.
+std::optional<size_t> workspace_bytes(const Plan& plan, const uint64_t* args, size_t count);
 
-// Launches on a stream that is not ours, with a status of its own, and waits if there are sites.
-// Needs a Scope.
-std::optional<Failure> launch_apart(const Plan& plan, const uint64_t* args, size_t count,
-                                    Device& device, cu::Stream stream, Workspace workspace);
+// Launches on a stream that is not ours. Needs a Scope.
+void launch_apart(const Plan& plan, const uint64_t* args, size_t count, Device& device,
+                  cu::Stream stream, cu::Address status, Workspace workspace);
 
 }  // namespace treadle::cuda

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/report.h"
+#include "cuda/mailbox.h"
 #include "cuda/plan.h"
 
 namespace treadle::cuda {
@@ -56,29 +57,6 @@ class Origins {
   uint64_t launches_ = 0;
 };
 
-void read(void* target, cu::Address source, size_t bytes, cu::Stream stream) {
-  // A copy to pageable memory that had to wait would do so inside the driver, holding up others.
-  TREADLE_CU(cuStreamSynchronize, stream);
-  copy(address_of(target), source, bytes, stream);
-  TREADLE_CU(cuStreamSynchronize, stream);
-}
-
-struct Contents {
-  Status status;
-  std::vector<uint64_t> prints;
-};
-
-Contents fetch(cu::Address address, cu::Stream stream) {
-  Contents contents;
-  Status& status = contents.status;
-  read(&status, address, sizeof status, stream);
-  if (const size_t words = std::min({status.cursor, status.capacity, uint64_t{kPrintBytes / 8}})) {
-    contents.prints.resize(words);
-    read(contents.prints.data(), address + kStatusBytes, 8 * words, stream);
-  }
-  return contents;
-}
-
 void write_prints(std::vector<uint64_t> words) {
   enum { kToken, kThread, kSite, kCount, kValues };
   const size_t end = words.size();
@@ -102,10 +80,33 @@ void write_prints(std::vector<uint64_t> words) {
   std::fflush(stdout);
 }
 
-std::optional<Failure> deliver(Contents contents) {
-  const Status& status = contents.status;
-  if (!contents.prints.empty()) write_prints(std::move(contents.prints));
-  if (status.cursor > status.capacity) {
+struct Contents {
+  Status status;
+  uint64_t flag;
+};
+
+Contents fetch(Device& device, cu::Stream stream, cu::Address status, Flag flag = {}) {
+  const Mailbox mailbox(device);
+  Contents& contents = mailbox.as<Contents>() = {};
+  if (status) copy(address_of(&contents.status), status, sizeof(Status), stream);
+  if (flag.address) copy(address_of(&contents.flag), flag.address, flag.bytes, stream);
+  TREADLE_CU(cuStreamSynchronize, stream);
+  return contents;
+}
+
+// The stream must be idle.
+std::vector<uint64_t> take_prints(const Status& status, cu::Address address, cu::Stream stream) {
+  std::vector<uint64_t> words(std::min<uint64_t>(status.printed, kPrintBytes / 8));
+  if (words.empty()) return words;
+  copy(address_of(words.data()), address + kStatusBytes, 8 * words.size(), stream);
+  fill(address + offsetof(Status, printed), 0, sizeof status.printed, stream);
+  TREADLE_CU(cuStreamSynchronize, stream);
+  return words;
+}
+
+std::optional<Failure> deliver(const Status& status, std::vector<uint64_t> prints) {
+  if (!prints.empty()) write_prints(std::move(prints));
+  if (status.printed > kPrintBytes / 8) {
     std::fputs(
         "Treadle: some prints were dropped, as the GPU's buffer was full; print less, or "
         "synchronize more often\n",
@@ -119,18 +120,18 @@ std::optional<Failure> settle(Device& device) {
   free_postponed();
   const cu::Address* address = device.status.peek();
   if (!address) return std::nullopt;
-  Status glimpse;
-  read(&glimpse, *address, sizeof glimpse, device.errands());
-  if (glimpse.token == 0 && glimpse.cursor == 0) return std::nullopt;
+  const Status glimpse = fetch(device, device.errands(), *address).status;
+  if (glimpse.token == 0 && glimpse.printed == 0) return std::nullopt;
 
   // Other streams may be in the middle of writing it.
   std::unique_lock lock(device.status_mutex);
   const cu::Stream last = after_all_streams(device);
-  Contents contents = fetch(*address, last);
-  reset_status(*address, kPrintBytes, last);
+  const Status status = fetch(device, last, *address).status;
+  std::vector<uint64_t> prints = take_prints(status, *address, last);
+  fill(*address, 0, sizeof(Status), last);
   TREADLE_CU(cuStreamSynchronize, last);
   lock.unlock();
-  return deliver(std::move(contents));
+  return deliver(status, std::move(prints));
 }
 
 [[noreturn]] void refuse_to_wait() {
@@ -139,25 +140,13 @@ std::optional<Failure> settle(Device& device) {
 
 }  // namespace
 
-void reset_status(cu::Address status, size_t print_bytes, cu::Stream stream) {
-  if (print_bytes == 0) return fill(status, 0, sizeof(Status), stream);
-  Status fresh{};
-  fresh.prints = status + kStatusBytes;
-  fresh.capacity = print_bytes / 8;
-  copy(status, address_of(&fresh), sizeof fresh, stream);
-}
-
-std::optional<Failure> deliver_status(cu::Address status, cu::Stream stream) {
-  return deliver(fetch(status, stream));
+Outcome await_outcome(Device& device, cu::Stream stream, cu::Address status, Flag flag) {
+  const Contents found = fetch(device, stream, status, flag);
+  return {deliver(found.status, take_prints(found.status, status, stream)), found.flag != 0};
 }
 
 cu::Address shared_status(Device& device) {
-  return device.status.get([&] {
-    const cu::Address status = device.allocate_now(kStatusBytes + kPrintBytes);
-    reset_status(status, kPrintBytes, device.errands());
-    TREADLE_CU(cuStreamSynchronize, device.errands());
-    return status;
-  });
+  return device.status.get([&] { return device.allocate_now(kStatusBytes + kPrintBytes, true); });
 }
 
 uint64_t make_token(const Plan& plan, const uint64_t* extents) {
@@ -167,7 +156,7 @@ uint64_t make_token(const Plan& plan, const uint64_t* extents) {
 std::optional<Failure> synchronize(Device& device) {
   const Scope scope(device);
   if (is_any_capturing(device)) refuse_to_wait();
-  check(driver().cuCtxSynchronize(), "cuCtxSynchronize");
+  TREADLE_CU(cuStreamSynchronize, after_all_streams(device));
   return settle(device);
 }
 

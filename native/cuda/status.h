@@ -11,27 +11,36 @@ namespace treadle::cuda {
 
 struct Plan;
 
+// It starts as zeros, and holds no address, so XLA may make one and move it.
 struct Status {
   uint64_t lock;
   uint64_t token;  // Of the launch that failed, or 0.
   uint64_t thread;
   uint64_t site;
   uint64_t values[kSiteValues];
-  // Each print is a token, a thread, a site, a count and that many values. A zero ends them early.
-  uint64_t prints;
-  uint64_t capacity;  // In words.
-  uint64_t cursor;
+  uint64_t printed;  // In words. It goes on counting when the buffer is full.
 };
 
+// If anything prints, a buffer follows the status. Each print is a token, a thread, a site, a count
+// and that many values. A zero ends them early.
 constexpr size_t kStatusBytes = 512;
 constexpr size_t kPrintBytes = size_t{8} << 20;
-static_assert(sizeof(Status) == 47 * 8 && sizeof(Status) <= kStatusBytes);
+static_assert(sizeof(Status) == 45 * 8 && sizeof(Status) <= kStatusBytes);
 
-// Prepares kStatusBytes at `status`, and the print buffer that follows them.
-void reset_status(cu::Address status, size_t print_bytes, cu::Stream stream);
+// An integer in device memory.
+struct Flag {
+  cu::Address address;
+  int bytes;
+};
 
-// Waits for the stream, writes out the prints, and returns the failure.
-std::optional<Failure> deliver_status(cu::Address status, cu::Stream stream);
+struct Outcome {
+  std::optional<Failure> failure;
+  bool is_set = false;
+};
+
+// Waits for the stream, writes out what has been printed since the last time, and reads the
+// status and the flag. Either address may be 0. Needs a Scope.
+Outcome await_outcome(Device& device, cu::Stream stream, cu::Address status, Flag flag = {});
 
 // The status of all launches on Streams. Needs a Scope.
 cu::Address shared_status(Device& device);
@@ -40,6 +49,7 @@ cu::Address shared_status(Device& device);
 uint64_t make_token(const Plan& plan, const uint64_t* extents);
 
 // Each waits, writes out what the device has printed, and returns its first failure just once.
+// A device's work is that of its Streams: to wait for more would break another library's capture.
 std::optional<Failure> synchronize(Device& device);
 std::optional<Failure> synchronize(Stream& stream);
 std::optional<Failure> synchronize(Event& event);

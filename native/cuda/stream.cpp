@@ -119,17 +119,6 @@ Event::~Event() {
   });
 }
 
-std::optional<uint64_t> capture_id(cu::Stream stream) {
-  int status;
-  uint64_t id = 0;
-  const cu::Result result =
-      driver().cuStreamGetCaptureInfo_v2(stream, &status, &id, nullptr, nullptr, nullptr);
-  // The legacy default stream cannot be used while a stream that is ordered with it is captured.
-  if (result == cu::kCaptureImplicit) return 0;
-  check(result, "cuStreamGetCaptureInfo");
-  return status == cu::kNotCapturing ? std::nullopt : std::optional(id);
-}
-
 Stream::Stream(Device& device, int priority, unsigned flags)
     : device(device), is_ours_(true), marker_(device, false), is_shared_(false) {
   current = create_stream(device, priority, flags);
@@ -186,7 +175,26 @@ void begin_stream_capture(Stream& stream) {
 }
 
 cu::Stream after_all_streams(Device& device) { return Streams().after_all(device); }
+
+void record_after_all_streams(Event& event) {
+  TREADLE_CU(cuEventRecord, event.handle, after_all_streams(event.device));
+}
+
+void follow_all_streams(Device& device, cu::Stream stream) {
+  Event done(device, false);
+  record_after_all_streams(done);
+  TREADLE_CU(cuStreamWaitEvent, stream, done.handle, 0);
+}
+
 bool is_any_capturing(Device& device) { return Streams().is_any_capturing(device); }
+
+bool try_to_drain_context(Device& device) {
+  const Scope scope(device);
+  if (is_any_capturing(device)) return false;
+  check(driver().cuCtxSynchronize(), "cuCtxSynchronize");
+  return true;
+}
+
 void free_postponed() { Streams().free_postponed(); }
 
 Memory::Memory(Device& device, Kind kind, cu::Address address)

@@ -21,9 +21,6 @@ class Event {
   cu::Event handle;
 };
 
-// The identity of the capture that the stream is part of. Needs a Scope.
-std::optional<uint64_t> capture_id(cu::Stream stream);
-
 class Stream {
  public:
   Stream(Device& device, int priority, unsigned flags = 0);
@@ -58,7 +55,15 @@ void begin_stream_capture(Stream& stream);
 // A stream that waits for all that the device's Streams have been given, outside captures.
 cu::Stream after_all_streams(Device& device);
 
+// Holds back another library's stream, or an event, until that same work is done. Needs a Scope.
+void follow_all_streams(Device& device, cu::Stream stream);
+void record_after_all_streams(Event& event);
+
 bool is_any_capturing(Device& device);
+
+// Waits for every library's work, unless a Stream is being captured. It breaks any capture that
+// we cannot know of, so it is a last resort.
+bool try_to_drain_context(Device& device);
 
 // Frees the memory that was dropped during captures which have since ended.
 void free_postponed();

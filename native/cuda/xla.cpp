@@ -3,10 +3,10 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "core/graph.h"
 #include "core/legacy_call.h"
 #include "core/xla_call.h"
-#include "cuda/plan.h"
+#include "cuda/run.h"
+#include "cuda/status.h"
 
 namespace treadle::cuda {
 namespace {
@@ -29,31 +29,6 @@ class DeviceBuffers final : public CallBuffers {
   const cu::Stream stream_;
 };
 
-class GraphOnStream final : public GraphDevice {
- public:
-  GraphOnStream(Device& device, cu::Stream stream) : device_(device), stream_(stream) {}
-
-  std::optional<Failure> launch(const treadle::Plan& plan, const uint64_t* args,
-                                size_t words) override {
-    return launch_apart(static_cast<const Plan&>(plan), args, words, device_, stream_, {});
-  }
-  // The lowering has made kernels of all other copies.
-  void copy(const StridedCopy& layout, char* target, const char* source) override {
-    cuda::copy(address_of(target), address_of(source), layout.dense_bytes(), stream_);
-  }
-  void clear(char* target, size_t bytes) override { fill(address_of(target), 0, bytes, stream_); }
-  bool is_set(const char* flag, int bytes) override {
-    uint64_t value = 0;
-    cuda::copy(address_of(&value), address_of(flag), bytes, stream_);
-    TREADLE_CU(cuStreamSynchronize, stream_);
-    return value != 0;
-  }
-
- private:
-  Device& device_;
-  const cu::Stream stream_;
-};
-
 Workspace workspace_in(const xla::Buffer* buffer) {
   if (!buffer) return {};
   Workspace workspace{address_of(buffer->data), 1};
@@ -61,26 +36,46 @@ Workspace workspace_in(const xla::Buffer* buffer) {
   return workspace;
 }
 
-std::optional<Failure> launch(const xla::CallFrame& frame) try {
+// Calls `work` with XLA's stream and its device, in a Scope.
+template <class Work>
+std::optional<Failure> on_stream_of(const xla::CallFrame& frame, Work work) try {
   xla::StreamRequest request{sizeof request, nullptr, frame.context, nullptr};
   if (xla::Error* error = frame.api->get_stream(&request)) throw XlaFailure{error};
   const auto stream = static_cast<cu::Stream>(request.stream);
   // XLA can say the device too, but from a place in its table that not every version keeps.
   Device& device = Device::of(stream);
   const Scope scope(device);
-  return run_call(frame, DeviceBuffers(stream), [&](const XlaCall& call) {
-    if (call.plan->graph) {
-      GraphOnStream on_stream(device, stream);
-      return run_graph(*call.plan->graph, call.words.data(), on_stream);
-    }
-    return launch_apart(static_cast<const Plan&>(*call.plan), call.words.data(), call.words.size(),
-                        device, stream, workspace_in(call.spare_result));
-  });
+  return work(device, stream);
 } catch (const Error& error) {
   return Failure{error.exception, error.what()};
 }
 
+std::optional<Failure> prepare(const xla::CallFrame& frame) {
+  return on_stream_of(frame, [&](Device& device, cu::Stream) -> std::optional<Failure> {
+    const treadle::Plan* plan = plan_of(frame);
+    if (plan && plan->for_gpu) prepare_run(*plan, device);
+    return std::nullopt;
+  });
+}
+
+std::optional<Failure> launch(const xla::CallFrame& frame) {
+  return on_stream_of(frame, [&](Device& device, cu::Stream stream) {
+    if (const void* status = status_to_deliver(frame)) {
+      return await_outcome(device, stream, address_of(status)).failure;
+    }
+    return run_call(frame, DeviceBuffers(stream), [&](const XlaCall& call) {
+      const Workspace workspace = workspace_in(call.spare_result);
+      const Run run{*call.plan, call.words.data(), call.words.size(), device, stream, workspace};
+      return call.status ? enqueue(run, address_of(call.status)) : complete(run);
+    });
+  });
+}
+
 }  // namespace
+
+xla::Error* xla_initializer(xla::CallFrame* frame) noexcept {
+  return answer_xla(*frame, 0, prepare);
+}
 
 xla::Error* xla_handler(xla::CallFrame* frame) noexcept { return answer_xla(*frame, 0, launch); }
 
@@ -99,8 +94,7 @@ void legacy_call(cu::Stream stream, void** buffers, const char* opaque, size_t s
         buffers, results, DeviceBuffers(stream),
         [&](const treadle::Plan& plan, const std::vector<uint64_t>& words) {
           try {
-            return launch_apart(static_cast<const Plan&>(plan), words.data(), words.size(), device,
-                                stream, {});
+            return complete({plan, words.data(), words.size(), device, stream, {}});
           } catch (const Error& error) {
             return std::optional(Failure{error.exception, error.what()});
           }

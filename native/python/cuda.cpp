@@ -39,12 +39,14 @@ bool is_complete(cu::Result result, const char* call) {
   return result == 0;
 }
 
-std::optional<int> device_of(cu::Address address) {
+std::optional<int> owner_of(Device& asker, cu::Address address) {
+  const Scope scope(asker);
   int type = 0, ordinal = 0;
   const cu::Result result =
       cuda::driver().cuPointerGetAttribute(&type, cu::kPointerMemoryType, address);
-  if (result != cu::kInvalidValue) cuda::check(result, "cuPointerGetAttribute");
-  if (result != 0 || type != cu::kDeviceMemory) return std::nullopt;
+  if (result == cu::kInvalidValue) return std::nullopt;
+  cuda::check(result, "cuPointerGetAttribute");
+  if (type != cu::kDeviceMemory) return -1;
   TREADLE_CU(cuPointerGetAttribute, &ordinal, cu::kPointerOrdinal, address);
   return ordinal;
 }
@@ -74,6 +76,8 @@ void bind_devices(nb::module_& m) {
       .def("context", [](Device& self) { return cuda::address_of(self.context()); })
       .def("free_memory", free_memory)
       .def("synchronize", synchronize<Device>)
+      .def("try_to_drain_context", cuda::try_to_drain_context, kWithoutGil)
+      .def("owner_of", owner_of, "address"_a)
       .def("handle_table", [](Device& self) { return Scope(self), self.handle_table(); });
   nb::class_<cuda::Memory>(m, "CudaMemory").def_prop_ro("address", [](const cuda::Memory& self) {
     return self.block.address;
@@ -81,7 +85,6 @@ void bind_devices(nb::module_& m) {
   m.def("cuda_driver_version", [] { return cuda::driver().version; });
   m.def("cuda_device_count", Device::count);
   m.def("cuda_device", Device::at, "ordinal"_a, nb::rv_policy::reference);
-  m.def("cuda_device_of", device_of, "address"_a);
   m.def("cuda_pinned", cuda::allocate_pinned, "device"_a, "bytes"_a, kWithoutGil);
 }
 
@@ -95,6 +98,11 @@ void bind_events(nb::module_& m) {
              return is_complete(cuda::driver().cuEventQuery(self.handle), "cuEventQuery");
            })
       .def("synchronize", synchronize<Event>)
+      .def("record_after_all_streams",
+           [](Event& self) {
+             const Scope scope(self.device);
+             cuda::record_after_all_streams(self);
+           })
       .def(
           "milliseconds_since",
           [](Event& self, Event& start) {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "cuda/run.h"
 #include "python/cuda.h"
 
 namespace treadle {
@@ -34,17 +35,27 @@ void init_plan(CudaPlan* self, std::string name, int rank, int batch_axes,
   new (self) CudaPlan{std::make_shared<cuda::Plan>(std::move(names), std::move(blueprint))};
 }
 
-void run_words(const CudaPlan& self, nb::bytes words, cuda::Stream& stream) {
+std::vector<uint64_t> arguments_in(const CudaPlan& self, const nb::bytes& words) {
   if (words.size() % 8 != 0 || words.size() / 8 < static_cast<size_t>(self.plan->rank)) {
     throw nb::value_error("`words` must be whole 64-bit words that start with the extents");
   }
   std::vector<uint64_t> args(words.size() / 8);
   std::memcpy(args.data(), words.data(), words.size());
+  return args;
+}
+
+void run_words(const CudaPlan& self, nb::bytes words, cuda::Stream& stream) {
+  const std::vector<uint64_t> args = arguments_in(self, words);
   for (int axis = 0; axis < self.plan->rank; ++axis) {
     if (args[axis] > INT32_MAX) throw nb::value_error("an extent must be from 0 to 2**31 - 1");
   }
   const WithoutGil released;
   cuda::launch(*self.plan, args.data(), args.size(), stream);
+}
+
+cuda::Needs needs(const CudaPlan& self, nb::bytes words) {
+  const std::vector<uint64_t> args = arguments_in(self, words);
+  return cuda::needs_of(*self.plan, args.data(), args.size());
 }
 
 void load(const CudaPlan& self, cuda::Device& device) {
@@ -61,9 +72,13 @@ void bind_cuda_plans(nb::module_& m) {
            "ptx"_a, "arguments"_a, "words"_a, "scratch"_a, "steps"_a, "handles"_a)
       .def("run", run_words, "words"_a, "stream"_a)
       .def("load", load, "device"_a, nb::call_guard<WithoutGil>())
-      .def("workspace_bytes", [](const CudaPlan& self, size_t scratch) {
-        return cuda::workspace_bytes(*self.plan, scratch);
-      });
+      .def("needs", needs, "words"_a);
+  nb::class_<cuda::Needs>(m, "CudaNeeds")
+      .def_ro("status", &cuda::Needs::status)
+      .def_ro("workspace", &cuda::Needs::workspace)
+      .def_ro("handles", &cuda::Needs::handles)
+      .def_ro("enqueues", &cuda::Needs::enqueues);
+  m.def("cuda_needs", nb::overload_cast<const Graph&>(cuda::needs_of), "graph"_a);
   m.def(
       "register_plan",
       [](const std::string& key, const CudaPlan& plan) { register_plan(key, plan.plan); }, "key"_a,

@@ -38,6 +38,8 @@ void bind_xla(nb::module_& m) {
     const auto handler = traceable ? cuda::traceable_xla_handler : cuda::xla_handler;
     return nb::capsule(reinterpret_cast<void*>(handler));
   });
+  m.def("cuda_xla_initializer",
+        [] { return nb::capsule(reinterpret_cast<void*>(&cuda::xla_initializer)); });
   m.def("register_call", [](const nb::bytes& call, nb::object plan) {
     register_plan({call.c_str(), call.size()}, shared_plan(plan));
   });

@@ -150,6 +150,7 @@ def set_package_loader(loader: Callable[[bytes, bytes], Plan | CudaPlan | str]) 
 
 def xla_handler() -> object: ...
 def cuda_xla_handler(traceable: bool) -> object: ...
+def cuda_xla_initializer() -> object: ...
 def cuda_legacy_call() -> object: ...
 
 @final
@@ -251,8 +252,6 @@ def cuda_device_count() -> int:
     """Raises as `cuda_driver_version` does."""
 
 def cuda_device(ordinal: int) -> CudaDevice: ...
-def cuda_device_of(address: int) -> int | None:
-    """The ordinal of the device whose memory is at `address`, or None for any other address."""
 
 @final
 class CudaDevice:
@@ -266,7 +265,13 @@ class CudaDevice:
     pci_bus_id: str
     def context(self) -> int: ...
     def free_memory(self) -> int: ...
-    def synchronize(self) -> None: ...
+    def synchronize(self) -> None:
+        """Waits for every `CudaStream` of the device, and so for the legacy default stream too."""
+    def try_to_drain_context(self) -> bool:
+        """Waits for every library's work, unless a `CudaStream` is being captured. It breaks the
+        capture of any other stream."""
+    def owner_of(self, address: int) -> int | None:
+        """The ordinal of a device, -1 for pinned memory, or None for pageable memory."""
     def handle_table(self) -> int:
         """The address of the device's copy of `_ir.handle_table`, which starts as zeros."""
 
@@ -285,6 +290,8 @@ class CudaEvent:
     handle: int
     def is_complete(self) -> bool: ...
     def synchronize(self) -> None: ...
+    def record_after_all_streams(self) -> None:
+        """It leaves out those that are being captured."""
     def milliseconds_since(self, start: CudaEvent) -> float: ...
 
 @final
@@ -357,10 +364,21 @@ class CudaPlan:
         """A step is an entry, blocks, threads and parameters; or "", bytes, 0 and [address]."""
     def run(self, words: bytes, stream: CudaStream) -> None:
         """Enqueues a launch, on the same words as `Plan.run`."""
-    def workspace_bytes(self, scratch: int) -> int:
-        """The size of the extra result that an XLA call with this much scratch needs."""
+    def needs(self, words: bytes) -> CudaNeeds:
+        """The addresses among the words do not matter."""
     def load(self, device: CudaDevice) -> None:
         """Has the driver compile the code now, and not at the first launch."""
+
+@final
+class CudaNeeds:
+    """What a call from XLA must be given."""
+
+    status: int  # Bytes, and so 0 if nothing can fail or print.
+    workspace: int  # Bytes.
+    handles: bool  # Whether it looks in the table of ids.
+    enqueues: bool
+
+def cuda_needs(graph: Graph) -> CudaNeeds: ...
 
 class _CudaFallback(Protocol):
     def extents(self, dim: object) -> tuple[int, ...]: ...

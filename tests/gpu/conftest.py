@@ -3,9 +3,11 @@
 The current device is the CPU, as in every test. In a subprocess it is the GPU.
 """
 
+from ctypes import byref, c_void_p
+
 import pytest
 
-from support import standin
+from support import raw_driver, standin
 from treadle._devices import devices
 
 
@@ -22,3 +24,18 @@ def _one_test(request):
         pytest.skip("it needs the stand-in for the driver")
     with standin.in_use(request.node.nodeid):
         yield
+
+
+@pytest.fixture
+def driver():
+    made = raw_driver.Driver()
+    yield made
+    made.call("cuStreamDestroy_v2", made.stream)
+    made.call("cuCtxPopCurrent_v2", byref(c_void_p()))
+
+
+@pytest.fixture(params=["late"] if standin.IS_REAL else ["late", "hasty"])
+def either_pace(request, _one_test):
+    """Work runs as late as it can, or at any moment that its events allow."""
+    if request.param == "hasty":
+        standin.library().standin_hasten(True)

@@ -1,13 +1,14 @@
 """What the GPU's compiler accepts and refuses, and the scratch that it asks for. No driver runs."""
 
 import re
+import struct
 
 import pytest
 
 import treadle as wp
 from support.oracle import load, settings
 from treadle import _settings
-from treadle._gpu import words
+from treadle._gpu import linking, words
 from treadle._pipeline.gpu import compile_for_gpu
 from treadle._pipeline.variant import usual_variant
 
@@ -27,9 +28,9 @@ def kernel_of(folder, body, options=""):
 
 def scratch(kernel, threads, *lengths):
     program = kernel._program()
-    blueprint = compile_for_gpu(program, usual_variant(program), _settings.in_force).blueprint
-    given = [0] * words.RUNTIME_WORDS + [threads] + [w for n in lengths for w in (0, n, 4)]
-    return words.evaluate(blueprint["words"], given)[blueprint["scratch"]]
+    plan = linking.link(compile_for_gpu(program, usual_variant(program), _settings.in_force))
+    words = [threads, *(word for length in lengths for word in (0, length, 4))]
+    return plan.needs(struct.pack(f"{len(words)}q", *words)).workspace
 
 
 def test_ptx_is_for_the_architecture_asked_for_and_nothing_in_it_can_fuse():
@@ -87,8 +88,9 @@ def test_scratch_follows_the_cells_or_the_contributions_whichever_are_fewer():
 
 
 def test_sizes_saturate():
-    operations = [("const", 2**40, 0), ("mul", 0, 0), ("add", 1, 0), ("int32", 2, 0)]
-    assert words.evaluate(operations, []) == [2**40, 2**63 - 1, 2**63 - 1, -1]
+    large = words.Words(0).of(2**40)
+    sizes = large * large, large * large + large, (large * large).as_int32()
+    assert [size.constant for size in sizes] == [2**63 - 1, 2**63 - 1, -1]
 
 
 def test_any_name_makes_a_valid_entry():

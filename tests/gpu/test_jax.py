@@ -13,6 +13,7 @@ from tiles import block_kernels  # noqa: E402
 
 import treadle as wp  # noqa: E402
 from support import standin, xla_on_standin  # noqa: E402
+from support.grid_kernels import gather  # noqa: E402
 from support.jax_kernels import (  # noqa: E402
     Floats,
     add,
@@ -63,11 +64,70 @@ def test_a_call_that_enqueues_nothing_stays_out_of_command_buffers():
     assert target == "treadle_launch"
 
 
-def test_a_call_with_checks_has_a_workspace_and_is_not_traced():
-    call = wp.jax_kernel(lookup, launch_dims=5)
-    ((target, results),) = calls_for_cuda(call, numbers(9), np.zeros(5, np.int32))
-    assert target == "treadle_launch"
-    assert re.fullmatch(r"\(tensor<5xf32>, tensor<\d+xui8>\)", results)
+def looked_up(times):
+    def function(table, indices):
+        for _ in range(times):
+            (table,) = wp.jax_kernel(lookup)(table, indices)
+        return table
+
+    return function
+
+
+def test_calls_with_checks_are_traced_and_one_more_raises_for_them_all():
+    *launches, delivery = calls_for_cuda(looked_up(3), numbers(5), np.zeros(5, np.int32))
+    assert launches == [("treadle_traceable_launch", "(tensor<5xf32>, tensor<512xui8>)")] * 3
+    assert delivery == ("treadle_launch", "tensor<5xf32>")
+
+
+@pytest.mark.parametrize(
+    ("between", "deliveries"),
+    [
+        (lambda x: jax.numpy.where(x > 0, jax.numpy.roll(x, 1), x.sum()), 1),
+        (lambda x: jax.lax.while_loop(lambda y: y[0] < 1, lambda y: 2 * y, x + 1), 2),
+        (lambda x: jax.lax.fori_loop(0, 3, lambda _, y: y + x, np.ones(5, np.float32)), 2),
+        (jax.jit(lambda x: looked_up(1)(x, np.zeros(5, np.int32))), 3),
+    ],
+    ids=["arithmetic", "a loop", "a loop's constant", "a function with checks"],
+)
+def test_a_run_ends_before_what_must_not_see_a_failed_calls_results(between, deliveries):
+    def function(table, indices):
+        return looked_up(2)(between(looked_up(2)(table, indices)), indices)
+
+    calls = calls_for_cuda(function, numbers(5), np.zeros(5, np.int32))
+    assert [target for target, _ in calls].count("treadle_launch") == deliveries
+
+
+def look_often(table: Floats, indices: wp.array[int], out: Floats):
+    other = wp.clone(table)
+    for _ in range(10):
+        wp.launch(lookup, len(out), [other, indices, out])
+        wp.launch(lookup, len(out), [out, indices, other])
+
+
+@wp.kernel
+def count_down(left: wp.array[int]):
+    left[0] -= 1
+
+
+def look_around_a_loop(table: Floats, indices: wp.array[int], trips: wp.array[int], out: Floats):
+    left, between = wp.clone(trips), wp.empty_like(table)
+    look_often(table, indices, between)
+
+    def body():
+        look_often(between, indices, out)
+        wp.launch(add, len(out), [out, table, between])
+        wp.launch(count_down, 1, [left])
+
+    wp.capture_while(left, body)
+    look_often(between, indices, out)
+
+
+def test_the_runs_around_a_loop_are_traced():
+    arguments = numbers(5), np.zeros(5, np.int32), np.int32([1])
+    targets = [
+        target for target, _ in calls_for_cuda(wp.jax_callable(look_around_a_loop), *arguments)
+    ]
+    assert targets == ["treadle_traceable_launch", "treadle_launch"] * 2
 
 
 def test_an_export_for_cuda_is_never_traced_as_its_first_call_compiles():
@@ -146,7 +206,7 @@ class TestHandler:
     @pytest.mark.parametrize("is_exported", [False, True])
     def test_a_callable_with_every_kind_of_step_is_one_call(self, is_exported):
         x, call = np.float32([1, 2, 3]), wp.jax_callable(store_artifacts.repeat)
-        assert len(calls_for_cuda(call, x, np.int32([0]))) == 1
+        assert len(calls_for_cuda(call, x, np.int32([0]))) <= 2  # One may deliver the status.
         if is_exported:
             call = jax.export.deserialize(exported(call, x, np.int32([0])).serialize()).call
         assert call(x, np.int32([4]))[0].tolist() == [12, 8, 4]
@@ -158,6 +218,17 @@ class TestHandler:
         (counts,) = wp.jax_callable(store_artifacts.count_neighbours)(points)
         assert counts.tolist() == near.sum(1).tolist()
 
+    def test_a_call_waits_for_the_build_of_its_grid(self):
+        points = np.random.default_rng(0).uniform(0, 2, (40, 3)).astype(np.float32)
+        call, x, results = wp.jax_kernel(gather, launch_dims=40), numbers(40), []
+        grid, on_gpu = wp.HashGrid(4, 4, 4, device="cuda"), wp.array(points, wp.vec3, device="cuda")
+        for radius in 0.8, 0.4:
+            grid.build(on_gpu, radius)
+            results.append(np.asarray(call(grid.id, points, x)[0]))
+        wp.synchronize()
+        assert_same(results[1], call(grid.id, points, x)[0])
+        assert (results[0] != results[1]).any()
+
     def test_a_failed_check_stops_a_callable(self):
         def look_twice(table: Floats, indices: wp.array[int], out: Floats):
             wp.launch(lookup, 4, [table, indices, out])
@@ -165,6 +236,87 @@ class TestHandler:
 
         with fails_while_running(r"IndexError: kernel `lookup`.*thread 2: .*7"):
             jax.block_until_ready(wp.jax_callable(look_twice)(numbers(4), np.int32([0, 1, 7, 2])))
+
+
+SHUFFLE = np.int32([1, 2, 0, 4, 3])
+
+
+def in_a_scan(table, indices):
+    return jax.lax.scan(lambda x, _: (looked_up(4)(x, indices), None), table, length=3)[0]
+
+
+def batched(table, indices):
+    return jax.vmap(wp.jax_callable(look_often), (0, None))(table[None], indices)[0][0]
+
+
+def gradient(table, indices):
+    return jax.grad(lambda x: (wp.jax_callable(look_often)(x, indices)[0] ** 2).sum())(table)
+
+
+def looping(table, indices):
+    return wp.jax_callable(look_around_a_loop)(table, indices, np.int32([3]))[0]
+
+
+# With how often each may wait. A loop reads its flag once more than it runs.
+PROGRAMS = {
+    "kernels": (looked_up(20), 1),
+    "a callable": (lambda *arguments: wp.jax_callable(look_often)(*arguments)[0], 1),
+    "a batched callable": (batched, 1),
+    "a callable's gradient": (gradient, 2),
+    "a scan": (in_a_scan, 3),
+    "a callable with a loop": (looping, 5),
+}
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_a_run_of_checked_launches_waits_once(name, request):
+    (function, waits), table = PROGRAMS[name], numbers(5)
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = np.asarray(jax.jit(function)(table, SHUFFLE))
+    request.getfixturevalue("on_cuda")
+    with fails_while_running(r"IndexError: kernel `lookup`.*thread 3.*: .*7"):
+        jax.block_until_ready(jax.jit(function)(table, np.int32([0, 1, 2, 7, 8])))
+    with xla_on_standin.counting() as counts:
+        assert_same(jax.jit(function)(table, SHUFFLE), expected)
+    assert standin.IS_REAL or counts.waits == waits
+
+
+@pytest.mark.standin
+def test_code_is_loaded_before_a_program_runs(on_cuda):
+    @wp.kernel
+    def never_met(x: Floats, out: Floats):
+        out[wp.tid()] = x[wp.tid() // 2]
+
+    with xla_on_standin.counting() as counts:
+        assert_same(wp.jax_kernel(never_met)(numbers(2))[0], numbers(2)[[0, 0]])
+    assert counts.loads == 0
+
+
+def test_a_failure_ends_a_loop_whose_flag_would_never_clear(on_cuda):
+    def function(table: Floats, indices: wp.array[int], out: Floats):
+        look_often(table, indices, out)
+        wp.capture_while(indices, lambda: wp.launch(add, len(out), [out, out, out]))
+
+    with fails_while_running(r"IndexError: kernel `lookup`"):
+        jax.block_until_ready(wp.jax_callable(function)(numbers(2), np.int32([7, 7])))
+
+
+def test_prints_and_checks_share_a_run_and_each_line_comes_once(on_cuda, capfd):
+    @wp.kernel
+    def say(left: wp.array[int]):
+        wp.printf("%d\n", left[0])
+        left[0] -= 1
+
+    def count(left: wp.array[int]):
+        wp.capture_while(left, lambda: wp.launch(say, 1, [left]))
+
+    def function(table, left):
+        table = looked_up(1)(table, SHUFFLE)
+        (left,) = wp.jax_kernel(say, in_out_argnames=["left"])(left)
+        return table, wp.jax_callable(count, in_out_argnames=["left"])(left)
+
+    jax.block_until_ready(jax.jit(function)(numbers(5), np.int32([3])))
+    assert capfd.readouterr().out.split() == ["3", "2", "1"]
 
 
 def test_a_block_has_its_threads(on_cuda):

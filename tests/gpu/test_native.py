@@ -172,8 +172,8 @@ def test_many_threads_launch_at_once():
 
 def test_pointers_tell_their_device(stream):
     x, pinned = Buffer(stream, [1]), _native.cuda_pinned(_native.cuda_device(0), 8)
-    found = map(_native.cuda_device_of, [x.address, pinned.address, x.host.ctypes.data])
-    assert list(found) == [0, None, None]
+    found = map(_native.cuda_device(0).owner_of, [x.address, pinned.address, x.host.ctypes.data])
+    assert list(found) == [0, -1, None]
 
 
 def test_no_memory(stream):
@@ -249,6 +249,25 @@ def output_of(code, **environment):
 )
 def test_an_unfit_machine_is_named(environment, complaint):
     assert complaint in output_of("n.CudaStream(n.cuda_device(0))", **environment)
+
+
+@pytest.mark.standin
+def test_an_old_driver_captures_only_code_that_it_has_loaded():
+    code = """import treadle as wp
+x = wp.zeros(8, int)
+x[::2].fill_(1)
+with wp.ScopedCapture() as capture:
+    x[::2].fill_(2)
+    try:
+        wp.copy(x[:2], x[4::2])
+    except RuntimeError as error:
+        print(error)
+wp.capture_launch(capture.graph)
+print(x.list())
+"""
+    output = output_of(code, STANDIN_DRIVER_VERSION="12020")
+    assert "run the work once before the capture" in output
+    assert "[2, 0, 2, 0, 2, 0, 2, 0]" in output
 
 
 def test_a_fork_is_refused_and_the_parent_goes_on():

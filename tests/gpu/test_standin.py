@@ -3,91 +3,16 @@ that it means by each instruction what the hardware does."""
 
 import ctypes
 import os
-from ctypes import byref, c_size_t, c_uint64, c_void_p
+from ctypes import byref, c_uint64, c_void_p
 
 import numpy as np
 import pytest
 
 from support import standin
+from support.raw_driver import MODULE
 
-MODULE = """
-.version 8.0
-.target sm_75
-.address_size 64
-.shared .align 4 .b8 room[1024];
-.visible .entry probe(.param .u64 cells)
-{
-    .reg .pred %p<2>; .reg .b16 %h<2>; .reg .b32 %r<4>; .reg .b64 %rd<4>;
-    ld.param.u64 %rd0, [cells];
-    mov.u32 %r0, %tid.x;
-    mad.wide.u32 %rd1, %r0, 4, %rd0;
-    ld.global.b32 %r1, [%rd1];
-    BODY
-    st.global.b32 [%rd1], %r1;
-    ret;
-}
-"""
 INVALID_VALUE, INVALID_CONTEXT, INVALID_PTX, INVALID_HANDLE, NOT_READY = 1, 201, 218, 400, 600
-UNSUPPORTED, INVALIDATED, UNJOINED, IMPLICIT = 900, 901, 904, 906
-
-
-class Driver:
-    """The first device's context is current, and `stream` is a new blocking stream."""
-
-    def __init__(self):
-        self.api = ctypes.CDLL(os.environ["TREADLE_CUDA_DRIVER"])
-        self.call("cuInit", 0)
-        self.call("cuCtxPushCurrent_v2", self.make("cuDevicePrimaryCtxRetain", 0))
-        self.stream = self.make("cuStreamCreateWithPriority", 0, 0)
-        self.pool = self.make("cuMemPoolCreate", (ctypes.c_int * 22)(1, 0, 1, 0))
-
-    def code(self, name, *arguments):
-        return getattr(self.api, name)(*arguments)
-
-    def call(self, name, *arguments):
-        assert self.code(name, *arguments) == 0, name
-
-    def make(self, name, *arguments):
-        made = c_void_p()
-        self.call(name, byref(made), *arguments)
-        return made
-
-    def allocate(self, size):
-        return self.make("cuMemAllocFromPoolAsync", c_size_t(size), self.pool, self.stream)
-
-    def fill(self, address, byte, size, stream):
-        return self.code("cuMemsetD8Async", address, byte, c_size_t(size), stream)
-
-    def read(self, address, count):
-        cells = np.empty(count, np.uint32)
-        self.code("cuMemcpyAsync", cells.ctypes, address, c_size_t(cells.nbytes), self.stream)
-        self.code("cuStreamSynchronize", self.stream)
-        return cells.tolist()
-
-    def launch(self, body, address, blocks=1, threads=32):
-        text = MODULE.replace("BODY", body).encode()
-        kernel = self.make(
-            "cuModuleGetFunction", self.make("cuModuleLoadDataEx", text, 0, None, None), b"probe"
-        )
-        parameters = (c_void_p * 1)(ctypes.addressof(address))
-        shape = blocks, 1, 1, threads, 1, 1
-        return self.code("cuLaunchKernel", kernel, *shape, 0, self.stream, parameters, None)
-
-    def run(self, body, values):
-        """Each thread has its value in %r1, and leaves its result there."""
-        cells = np.array(values, np.uint32)
-        address = self.allocate(cells.nbytes)
-        self.call("cuMemcpyAsync", address, cells.ctypes, c_size_t(cells.nbytes), self.stream)
-        assert self.launch(body, address, threads=len(cells)) == 0
-        return self.read(address, len(cells))
-
-
-@pytest.fixture
-def driver():
-    made = Driver()
-    yield made
-    made.call("cuStreamDestroy_v2", made.stream)
-    made.call("cuCtxPopCurrent_v2", byref(c_void_p()))
+OUT_OF_MEMORY, UNSUPPORTED, INVALIDATED, UNJOINED, IMPLICIT = 2, 900, 901, 904, 906
 
 
 def bits(*values):
@@ -255,3 +180,44 @@ def test_a_capture_is_ruined_by_illegal_calls(driver):
     ]:
         driver.call("cuStreamBeginCapture_v2", stream, 2)
         assert (call(), driver.code("cuStreamEndCapture", stream, byref(graph))) == (code, ending)
+
+
+@pytest.mark.standin
+@pytest.mark.parametrize("has_run", [False, True])
+def test_a_free_must_follow_every_use_whichever_runs_first(driver, has_run):
+    address, other = driver.allocate(4), driver.new_stream()
+    driver.order(driver.stream, other)
+    driver.fill(address, 0, 4, other)
+    for _ in range(2000 if has_run else 0):  # Work does not wait for ever.
+        driver.order(other, other)
+    driver.call("cuMemFreeAsync", address, driver.stream)
+    driver.code("cuStreamSynchronize", driver.stream)
+    assert ("another stream's use" if has_run else "not live") in standin.recover()
+
+
+@pytest.mark.standin
+def test_a_hasty_driver_runs_two_streams_in_either_order(driver):
+    standin.library().standin_hasten(True)
+    address, other, outcomes = driver.allocate(4), driver.new_stream(), set()
+    for _ in range(40):
+        driver.fill(address, 0, 4, driver.stream)
+        driver.call("cuCtxSynchronize")
+        driver.fill(address, 1, 1, other)
+        outcomes.update(driver.read(address, 1))
+        driver.call("cuCtxSynchronize")
+    assert outcomes == {0, 1}
+
+
+@pytest.mark.standin
+def test_local_memory_is_reserved_for_every_resident_thread(driver):
+    assert driver.launch(".local .b8 frame[260000];", driver.allocate(128)) == OUT_OF_MEMORY
+
+
+@pytest.mark.standin
+@pytest.mark.parametrize(("version", "code"), [(12020, UNSUPPORTED), (12030, 0)])
+def test_an_old_driver_loads_no_code_during_a_capture(driver, monkeypatch, version, code):
+    monkeypatch.setenv("STANDIN_DRIVER_VERSION", str(version))
+    text = MODULE.replace("BODY", "").encode()
+    driver.call("cuStreamBeginCapture_v2", driver.stream, 2)
+    assert driver.code("cuModuleLoadDataEx", byref(c_void_p()), text, 0, None, None) == code
+    driver.code("cuStreamEndCapture", driver.stream, byref(c_void_p()))

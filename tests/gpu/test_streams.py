@@ -19,7 +19,7 @@ def triple(x: wp.array[int]):
 
 
 @pytest.fixture(autouse=True)
-def _on_gpu(_driver):
+def _on_gpu(_driver, either_pace):
     with wp.ScopedDevice(GPU):
         yield
 
@@ -114,6 +114,18 @@ def test_conditions_and_loops_work_at_once_in_a_graph_and_in_a_graph_of_graphs()
         x.fill_(-1)
         run()
         assert x.list() == [18]
+
+
+@pytest.mark.parametrize("version", [12040, 12080])
+def test_a_branch_or_an_arm_may_be_empty(monkeypatch, version):
+    monkeypatch.setenv("STANDIN_DRIVER_VERSION", str(version))
+    x = wp.ones(1, int)
+    with wp.ScopedCapture() as capture:
+        wp.capture_if(x, on_true=lambda: wp.launch(triple, 1, [x]))
+        wp.capture_if(x, on_true=lambda: wp.launch(triple, 0, [x]))
+        wp.capture_if(x, on_false=lambda: wp.launch(triple, 1, [x]))
+    wp.capture_launch(capture.graph)
+    assert x.list() == [3]
 
 
 @pytest.mark.parametrize("use", [wp.array.numpy, str, lambda x: wp.synchronize()])

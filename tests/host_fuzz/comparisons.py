@@ -60,7 +60,8 @@ def _replays(program):
 @contextlib.contextmanager
 def _on(device, program):
     is_gpu = device != "cpu"
-    with standin.in_use(str(program.seed)) if is_gpu else contextlib.nullcontext():
+    on_standin = standin.in_use(str(program.seed), is_hasty=program.seed % 2 == 1)
+    with on_standin if is_gpu else contextlib.nullcontext():
         with wp.ScopedDevice(device):
             yield
 

@@ -16,7 +16,7 @@ from support.jax_kernels import Floats, Ints, fails_while_running, lookup, numbe
 from treadle._ir import arithmetic
 from treadle._ir.printer import to_text
 from treadle._jax import attribute as attributes
-from treadle._jax import lowering, package, stored_ir
+from treadle._jax import package, stored_ir, targets
 
 
 def export(function, *arguments):
@@ -120,7 +120,7 @@ def exported_attribute(monkeypatch, size):
 
 
 def run(attribute, size):
-    call = jax.ffi.ffi_call(lowering.TARGET, jax.ShapeDtypeStruct((size,), np.float32))
+    call = jax.ffi.ffi_call(targets.TARGET, jax.ShapeDtypeStruct((size,), np.float32))
     return call(jnp.ones(size), 2.0, launch=attribute).tolist()
 
 

@@ -10,7 +10,7 @@ import pytest
 import treadle as wp
 from support.jax_kernels import assert_same, fails_while_running, numbers, scale, total
 from treadle._jax import attribute as attributes
-from treadle._jax import lowering
+from treadle._jax import targets
 
 
 def attribute_of(monkeypatch, function, *arguments):
@@ -27,7 +27,7 @@ def attribute_of(monkeypatch, function, *arguments):
 
 def call(attribute, shape, *operands):
     result = jax.ShapeDtypeStruct(shape, np.float32)
-    return np.asarray(jax.ffi.ffi_call(lowering.TARGET, result)(*operands, launch=attribute))
+    return np.asarray(jax.ffi.ffi_call(targets.TARGET, result)(*operands, launch=attribute))
 
 
 @pytest.fixture
@@ -96,7 +96,7 @@ def test_one_exported_program_serves_every_batch_size():
     shape = jax.export.symbolic_shape("batch, 4")
     exported = jax.export.export(
         jax.jit(jax.vmap(wp.jax_kernel(scale), (0, None))),
-        disabled_checks=[jax.export.DisabledSafetyCheck.custom_call(lowering.TARGET)],
+        disabled_checks=[jax.export.DisabledSafetyCheck.custom_call(targets.TARGET)],
     )(jax.ShapeDtypeStruct(shape, np.float32), np.float32(0))
     for x in numbers(1, 4), numbers(9, 4):
         assert_same(exported.call(x, np.float32(2))[0], 2 * x)

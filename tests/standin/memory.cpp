@@ -13,9 +13,12 @@ namespace {
 
 constexpr uint64_t arena_size = uint64_t{1} << 40;
 constexpr uint64_t alignment = 256;
+constexpr uint64_t resident_threads = 132 * 2048;  // As on an H100.
+constexpr uint64_t default_frame = 1024;           // A context starts with room for this.
 
 auto& allocations = *new std::map<Address, std::shared_ptr<Allocation>>;
-uint64_t in_use[device_count];
+auto& uses = *new std::map<Address, Clock>;
+uint64_t in_use[device_count], for_frames[device_count];
 uint64_t cursor = 0;
 
 Address arena() {
@@ -37,7 +40,8 @@ char* spoilt_bytes(uint64_t size) {
 }  // namespace
 
 std::shared_ptr<Allocation> reserve(int device, uint64_t size) {
-  require(size <= limit && in_use[device] + size <= limit, out_of_memory, "the device is full");
+  require(size <= limit && in_use[device] + for_frames[device] + size <= limit, out_of_memory,
+          "the device is full");
   require(cursor + size + 2 * alignment < arena_size, out_of_memory, "no addresses are left");
   auto allocation = std::make_shared<Allocation>(Allocation{arena() + cursor, size, device});
   cursor += padded(size) + alignment;
@@ -72,8 +76,25 @@ void release(Allocation& allocation) {
 void forget(Allocation& allocation) {
   release(allocation);
   decommit(allocation);
+  uses.erase(allocation.start);
   allocations.erase(Address{allocation.start});
 }
+
+Clock& uses_of(const Allocation& allocation) { return uses[allocation.start]; }
+
+void note_use(Allocation& allocation) {
+  if (!(allocation.last_use == now)) uses_of(allocation).add(allocation.last_use = now);
+}
+
+void reserve_frames(int device, uint64_t bytes_a_thread) {
+  uint64_t size = (std::max(bytes_a_thread, default_frame) - default_frame) * resident_threads;
+  if (size <= for_frames[device]) return;
+  require(in_use[device] + size <= limit, out_of_memory,
+          "there is no room for the local memory of all the threads that could be resident");
+  for_frames[device] = size;
+}
+
+uint64_t reserved(int device) { return for_frames[device]; }
 
 std::shared_ptr<Allocation> find(Address address) {
   auto after = allocations.upper_bound(address);
@@ -93,6 +114,7 @@ const Allocation& reached(int device, Address address) {
   require(allocation->bytes, illegal_address, "the allocation is not live in stream order");
   int owner = allocation->device;
   require(owner == host || owner == device, illegal_address, "the memory is another device's");
+  note_use(*allocation);
   return *allocation;
 }
 

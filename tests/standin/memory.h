@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "clock.h"
+
 namespace standin {
 
 using Address = uint64_t;
@@ -18,6 +20,7 @@ struct Allocation {
   char* bytes = nullptr;  // Null until a stream reaches the allocation, and once it is freed.
   bool of_graph = false;
   bool released = false;  // The host has asked to free it.
+  Moment last_use = {};
 
   bool holds(Address address, uint64_t count) const {
     return address >= start && address - start <= size && count <= size - (address - start);
@@ -35,6 +38,14 @@ void commit(Allocation&);
 void decommit(Allocation&);
 void release(Allocation&);  // Returns its bytes to the device's budget.
 void forget(Allocation&);
+
+// The work that has touched an allocation so far.
+Clock& uses_of(const Allocation&);
+void note_use(Allocation&);
+
+// A launch makes the driver set aside local memory for every thread that could be resident.
+void reserve_frames(int device, uint64_t bytes_a_thread);
+uint64_t reserved(int device);
 
 std::shared_ptr<Allocation> find(Address);
 bool is_device_address(Address);

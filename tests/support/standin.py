@@ -57,13 +57,14 @@ def driver_visible():
 
 
 @contextlib.contextmanager
-def in_use(name):
+def in_use(name, is_hasty=False):
     """For one test, whose name seeds the order in which things happen. Fails if a kernel faults."""
     if IS_REAL:
         yield
         return
     library().cuInit(0)
     library().standin_seed(zlib.crc32(name.encode(), int(os.environ.get("STANDIN_SEED", 0))))
+    library().standin_hasten(is_hasty)
     try:
         yield
     finally:
@@ -73,3 +74,15 @@ def in_use(name):
 
 def memory_in_use(device=0):
     return library().standin_memory_in_use(device)
+
+
+@contextlib.contextmanager
+def room_for(size):
+    """Leaves the first device only that many free bytes."""
+    limit = library().standin_limit_memory
+    limit.argtypes, limit.restype = [ctypes.c_uint64], ctypes.c_uint64
+    before = limit(memory_in_use() + size)
+    try:
+        yield
+    finally:
+        limit(before)

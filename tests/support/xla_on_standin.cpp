@@ -21,7 +21,12 @@ cu::Driver api;
 cu::Context context;
 cu::Stream stream;
 cu::Pool pool;
-Handler plain, traceable;
+Handler initializer, plain, traceable;
+// What the handlers have done in the execute stage. Only the stand-in counts.
+struct Count {
+  uint64_t (*total)();
+  uint64_t while_executing;
+} waits, loads;
 std::mutex mutex;
 
 #define CU(name, ...) \
@@ -30,7 +35,8 @@ std::mutex mutex;
 cu::Address address(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
 
 size_t bytes_of(const xla::Buffer& buffer) {
-  static const size_t kSizes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8};  // By XLA_FFI_DataType.
+  // By XLA_FFI_DataType.
+  static const size_t kSizes[] = {0, 1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8, 0, 0, 8, 2};
   size_t bytes = kSizes[buffer.dtype];
   for (int64_t axis = 0; axis < buffer.rank; ++axis) bytes *= buffer.extents[axis];
   return bytes;
@@ -74,11 +80,21 @@ struct Staged {
   std::vector<const xla::Buffer*> pointers;
 };
 
+xla::Error* counted(Handler handler, xla::CallFrame* frame) {
+  if (!waits.total) return handler(frame);
+  for (Count* count : {&waits, &loads}) count->while_executing -= count->total();
+  xla::Error* error = handler(frame);
+  for (Count* count : {&waits, &loads}) count->while_executing += count->total();
+  return error;
+}
+
+xla::Error* run_plainly(xla::CallFrame* frame) { return counted(plain, frame); }
+
 // As for a command buffer, which a call that waits would break.
 xla::Error* trace_and_replay(xla::CallFrame* frame) {
   constexpr int kThreadLocalCapture = 1;
   CU(cuStreamBeginCapture_v2, stream, kThreadLocalCapture);
-  xla::Error* error = traceable(frame);
+  xla::Error* error = counted(traceable, frame);
   cu::Graph graph;
   cu::GraphExec executable;
   CU(cuStreamEndCapture, stream, &graph);
@@ -103,7 +119,9 @@ xla::Error* on_device(xla::CallFrame* given, Handler handler) {
   frame.api = &xla_api;
   Placements placed;
   const Staged operands(frame.operands, placed, true), results(frame.results, placed, false);
-  xla::Error* error = handler(&frame);
+  CU(cuStreamSynchronize, stream);
+  xla::Error* error = initializer(&frame);
+  if (!error) error = handler(&frame);
   results.fetch();
   for (const auto& [host, there] : placed) CU(cuMemFreeAsync, there, stream);
   CU(cuStreamSynchronize, stream);
@@ -114,17 +132,23 @@ xla::Error* on_device(xla::CallFrame* given, Handler handler) {
 
 extern "C" {
 
-void start(const char* driver, cu::Context primary, Handler handler, Handler traceable_handler) {
+void start(const char* driver, cu::Context primary, Handler initializing, Handler handler,
+           Handler traceable_handler) {
   void* library = dlopen(driver, RTLD_NOW);
 #define FIND(name, ...) api.name = reinterpret_cast<decltype(api.name)>(dlsym(library, #name));
   TREADLE_CUDA_FUNCTIONS(FIND)
-  context = primary, plain = handler, traceable = traceable_handler;
+  waits.total = reinterpret_cast<uint64_t (*)()>(dlsym(library, "standin_waits"));
+  loads.total = reinterpret_cast<uint64_t (*)()>(dlsym(library, "standin_loads"));
+  context = primary, initializer = initializing, plain = handler, traceable = traceable_handler;
   const Current current;
   const cu::PoolProperties properties{cu::kPinnedAllocation, 0, cu::kOnDevice, 0, {}};
   CU(cuMemPoolCreate, &pool, &properties);
   CU(cuStreamCreateWithPriority, &stream, cu::kNonBlocking, 0);
 }
 
-xla::Error* run(xla::CallFrame* frame) { return on_device(frame, plain); }
+xla::Error* run(xla::CallFrame* frame) { return on_device(frame, run_plainly); }
 xla::Error* run_traced(xla::CallFrame* frame) { return on_device(frame, trace_and_replay); }
+
+uint64_t count_waits() { return waits.while_executing; }
+uint64_t count_loads() { return loads.while_executing; }
 }

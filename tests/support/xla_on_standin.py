@@ -8,16 +8,17 @@ import shlex
 import subprocess
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import jax
 from jax.interpreters import mlir
 
 from treadle import _native
-from treadle._jax import lowering, outside, primitive, registration
+from treadle._jax import lowering, outside, platforms, primitive, registration
 from treadle._jax.callables import call
 
 TARGETS = "staged", "staged_sharded", "staged_traceable"
-STAGED = lowering.Platform("cuda", lowering.CUDA.compile, *TARGETS)
+STAGED = platforms.Platform("cuda", platforms.CUDA.compile, *TARGETS)
 
 
 def pointer_in(capsule, name=None):
@@ -35,17 +36,19 @@ def _register():
         shim = ctypes.CDLL(f"{folder}/shim.so")
     driver = os.environ.get("TREADLE_CUDA_DRIVER") or "libcuda.so.1"
     handlers = [pointer_in(_native.cuda_xla_handler(traceable)) for traceable in (False, True)]
+    initializer = pointer_in(_native.cuda_xla_initializer())
     context = _native.cuda_device(0).context()
-    shim.start(os.fsencode(driver), *map(ctypes.c_void_p, [context, *handlers]))
+    shim.start(os.fsencode(driver), *map(ctypes.c_void_p, [context, initializer, *handlers]))
     for target, handler in zip(TARGETS, [shim.run, shim.run, shim.run_traced], strict=True):
         jax.ffi.register_ffi_target(target, jax.ffi.pycapsule(handler), platform="cpu")
     registration.register_partitioner(STAGED.sharded_target, STAGED)
+    return shim
 
 
 def _lower_with(platform):
-    for operation, rule in (primitive.launch_p, lowering.lower), (call.call_p, call.lower):
-        mlir.register_lowering(operation, functools.partial(rule, platform), platform="cpu")
-    rule = functools.partial(outside.lower, platform is lowering.CPU)
+    lowering.register(primitive.launch_p, lowering.lower, lowering.refuse_platform, platform)
+    lowering.register(call.call_p, call.lower, call.refuse_platform, platform)
+    rule = functools.partial(outside.lower, platform is platforms.CPU)
     mlir.register_lowering(outside.read_p, rule, platform="cpu")
     jax.clear_caches()
 
@@ -56,9 +59,18 @@ def install():
 
 
 @contextlib.contextmanager
+def counting():
+    """Afterwards it has how often the handlers waited for the GPU or loaded code as they ran."""
+    shim, counts = _register(), SimpleNamespace()
+    waits, loads = shim.count_waits(), shim.count_loads()
+    yield counts
+    counts.waits, counts.loads = shim.count_waits() - waits, shim.count_loads() - loads
+
+
+@contextlib.contextmanager
 def installed():
     install()
     try:
         yield
     finally:
-        _lower_with(lowering.CPU)
+        _lower_with(platforms.CPU)

@@ -84,15 +84,23 @@ class _Lease:
             )
 
 
+def _allocate(gpu: Gpu, size: int) -> Any:
+    if (allocator := gpu._custom_allocator) is None:
+        gpu._quarantine.release()
+        return gpu.stream._native.allocate(size)
+    if not gpu.is_capturing:
+        gpu._catch_up()
+    return _Lease(allocator, size)
+
+
 def gpu_bytes(gpu: Gpu, size: int) -> GpuMemory:
     """New memory, from whoever supplies this device's."""
-    owner: Any = None
-    if size and (allocator := gpu._custom_allocator) is not None:
-        if not gpu.is_capturing:
-            gpu._catch_up()
-        owner = _Lease(allocator, size)
-    elif size:
-        owner = gpu.stream._native.allocate(size)
+    try:
+        owner = _allocate(gpu, size) if size else None
+    except MemoryError:
+        if not gpu._quarantine.release(is_needed=True):
+            raise
+        owner = _allocate(gpu, size)
     block = GpuMemory(gpu, owner.address if owner else 0, (size,), np.dtype(np.uint8), None, owner)
     if isinstance(owner, _Lease):  # Its allocator does not know of our streams.
         weakref.finalize(block, gpu._give_back, owner).atexit = False

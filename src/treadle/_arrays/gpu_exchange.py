@@ -3,6 +3,8 @@
 NumPy makes and takes the capsules, which it does without looking at the elements.
 """
 
+import contextlib
+import sys
 import weakref
 from typing import Any
 
@@ -23,12 +25,35 @@ def is_gpu(dlpack_device: Any) -> bool:
     return dlpack_device[0] in (DLPACK_CUDA, _DLPACK_MANAGED)
 
 
+def library_of(source: object) -> str:
+    return type(source).__module__.partition(".")[0]
+
+
 def _stream_number(gpu: Gpu) -> int:
     return gpu.stream.cuda_stream or _LEGACY_STREAM
 
 
 def _foreign_stream(gpu: Gpu, number: int) -> _native.CudaStream:
     return _native.CudaStream(gpu._native, handle=0 if number == _LEGACY_STREAM else number)
+
+
+def _order(gpu: Gpu, first: _native.CudaStream, then: _native.CudaStream) -> None:
+    """`first` is not being captured, so the host must wait for it if `then` is."""
+    if then.is_capturing():
+        first.synchronize()
+    else:
+        first.record(done := _native.CudaEvent(gpu._native))
+        then.wait(done)
+
+
+def _lend(memory: GpuMemory) -> None:
+    """A taker may still have work queued on it when it lets go."""
+    whole = memory if memory.base is None else memory.base
+    if not whole.is_lent and whole.owner is not None:
+        whole.is_lent = True
+        weakref.finalize(
+            whole, whole.device._quarantine.add, whole.owner, whole.nbytes
+        ).atexit = False
 
 
 def _on_loan(memory: GpuMemory) -> GpuMemory:
@@ -53,17 +78,26 @@ def to_capsule(memory: GpuMemory, stream: int | None, **options: Any) -> Any:
     device_in(capsule)[:] = DLPACK_CUDA, gpu.ordinal
     if stream not in (_NO_STREAM, _stream_number(gpu)):
         gpu.stream._needs_host("exporting an array to another stream")
-        _foreign_stream(gpu, stream).wait(gpu.stream.record_event()._native)
+        _order(gpu, gpu.stream._native, _foreign_stream(gpu, stream))
+    _lend(memory)
     return capsule
 
 
 def capsule_from(source: Any, ordinal: int) -> Any:
-    """The current stream waits for the producer's."""
-    stream = _stream_number(gpu_at(ordinal))
-    try:
-        return source.__dlpack__(stream=stream, max_version=(1, 0) if _TAKES_VERSIONS else None)
-    except TypeError:  # It is older than that keyword.
-        return source.__dlpack__(stream=stream)
+    """The current stream waits for the producer's, unless it is being captured."""
+    gpu, library = gpu_at(ordinal), library_of(source)
+    stream: int | None = _stream_number(gpu)
+    if gpu.stream.is_capturing:
+        # JAX would take -1 for a stream's handle. Given None, it waits on the host.
+        stream = None if library in ("jax", "jaxlib") else _NO_STREAM
+    # PyTorch exports only what is on its current device.
+    torch = sys.modules.get("torch")
+    is_tensor = torch is not None and isinstance(source, torch.Tensor)
+    with torch.cuda.device(ordinal) if torch and is_tensor else contextlib.nullcontext():
+        try:
+            return source.__dlpack__(stream=stream, max_version=(1, 0) if _TAKES_VERSIONS else None)
+        except TypeError:  # It is older than that keyword.
+            return source.__dlpack__(stream=stream)
 
 
 def from_capsule(capsule: object, is_immutable: bool) -> GpuMemory:
@@ -91,6 +125,7 @@ class _Hidden:
 
 
 def to_interface(memory: GpuMemory) -> dict[str, Any]:
+    _lend(memory)
     return {
         "version": 3,
         "shape": memory.shape,
@@ -111,16 +146,32 @@ def from_interface(source: Any, default: Gpu) -> GpuMemory:
     dtype = np.dtype(interface["typestr"])
     if dtype.kind == "V" and "descr" in interface:
         dtype = np.lib.format.descr_to_dtype(interface["descr"])
-    ordinal = default.ordinal if 0 in shape else _native.cuda_device_of(address)
-    if ordinal is None:
+    ordinal = default.ordinal if 0 in shape else default._native.owner_of(address)
+    if ordinal is None or ordinal < 0:
         raise ValueError(
             f"the `__cuda_array_interface__` of this {type(source).__name__} gives the address "
             f"{address:#x}, which is on no GPU"
         )
     gpu = gpu_at(ordinal)
     if (stream := interface.get("stream")) not in (None, _stream_number(gpu)):
-        event = _native.CudaEvent(gpu._native)
-        _foreign_stream(gpu, stream).record(event)
-        gpu.stream._native.wait(event)
+        _follow(gpu, stream)
     strides = interface.get("strides")
     return _on_loan(GpuMemory(gpu, address, shape, dtype, strides, source, not is_read_only))
+
+
+def _follow(gpu: Gpu, number: int) -> None:
+    """Puts the current stream's work after that of another library's stream."""
+    ours = gpu.stream._native
+    if number == _LEGACY_STREAM and ours.is_capturing():
+        return  # To touch it would break the capture, and the graph's launch will wait for it.
+    theirs = _foreign_stream(gpu, number)
+    if not theirs.is_capturing():
+        _order(gpu, theirs, ours)
+    elif ours.is_capturing():
+        theirs.record(done := _native.CudaEvent(gpu._native))
+        ours.wait(done)
+    else:
+        raise RuntimeError(
+            "the array's own stream is being captured, so it has no values yet; make that stream "
+            "current with `ScopedStream`, or end the capture"
+        )

@@ -33,7 +33,7 @@ class _Interface:
 class GpuMemory:
     """`base` is the first view of the allocation, or None for that one, which holds its `owner`."""
 
-    __slots__ = ("__weakref__", "_cells", "address", "base", "device", "owner")
+    __slots__ = ("__weakref__", "_cells", "address", "base", "device", "is_lent", "owner")
 
     def __init__(
         self,
@@ -47,6 +47,7 @@ class GpuMemory:
     ) -> None:
         self.device, self.owner, self.address = device, owner, address
         self.base: GpuMemory | None = None
+        self.is_lent = False  # Whether another library has had a view of it.
         self._cells = _cells_at(address, shape, dtype, strides, is_writable).view(_Addresses)
 
     def _with(self, cells: Any) -> Any:

@@ -115,7 +115,10 @@ def _copy_dense(target: Any, source: Any) -> None:
         return _copy_between(target, source)
     queue = (target if isinstance(target, GpuMemory) else source).device.stream
     queue._native.copy(address_of(target), address_of(source), size)
-    if there is CPU and not is_pinned(target) and not queue.is_capturing:
+    if there is here or queue.is_capturing or is_pinned(target if there is CPU else source):
+        return
+    # The driver has finished with a pageable source, but not with another library's pinned one.
+    if there is CPU or queue.device._native.owner_of(address_of(source)) is not None:
         queue._native.synchronize()
 
 

@@ -174,10 +174,9 @@ def at_address(
 ) -> Memory:
     """Memory that the caller vouches for. `on_release` is called when its last view is gone."""
     if isinstance(device, Gpu):
-        remote = GpuMemory(device, address, shape, dtype, strides, owner)
         if on_release is not None:
-            weakref.finalize(remote, on_release)
-        return cast(Memory, remote)
+            weakref.finalize(owner := _Borrowed({}, owner), on_release)
+        return cast(Memory, GpuMemory(device, address, shape, dtype, strides, owner))
     interface = {"shape": shape, "typestr": dtype.str, "strides": strides, "version": 3}
     borrowed = _Borrowed({**interface, "data": (address, False)}, owner)
     memory = np.asarray(borrowed).view(dtype)
@@ -221,7 +220,7 @@ def _from_dlpack(source: Any) -> Memory:
 
 
 def is_immutable_by_convention(source: object) -> bool:
-    return type(source).__module__.partition(".")[0] in _IMMUTABLE_LIBRARIES
+    return gpu_exchange.library_of(source) in _IMMUTABLE_LIBRARIES
 
 
 def made_writable(memory: Memory) -> Memory:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from treadle import _native
 from treadle._devices import recording
 from treadle._devices.allocation import Allocator, BuiltInAllocator
+from treadle._devices.quarantine import Quarantine
 from treadle._llvm.target import OLDEST_GPU, gpu_architectures
 from treadle._scopes import Scope, Undo
 
@@ -125,6 +126,7 @@ class Gpu(Device):
         self._postponed: list[Callable[[], object]] = []
         # Other libraries' memory that we have dropped, but that queued work may still use.
         self._on_loan: collections.deque[tuple[_native.CudaEvent, object]] = collections.deque()
+        self._quarantine = Quarantine(native)
 
     @property
     def free_memory(self) -> int:
@@ -191,6 +193,7 @@ class Gpu(Device):
                 work()
 
     def _catch_up(self) -> None:
+        self._quarantine.release()
         while self._postponed:
             self._postponed.pop()()
         for _ in range(len(self._on_loan)):
@@ -202,10 +205,13 @@ class Gpu(Device):
                 return self._on_loan.appendleft(loan)
 
     def _give_back(self, owner: object) -> None:
-        """Holds `owner` until the work that is queued now has finished."""
-        self._outside_capture(
-            lambda: self._on_loan.append((self.stream.record_event()._native, owner))
-        )
+        """Holds `owner` until the work that any stream has now is finished."""
+
+        def hold() -> None:
+            (done := _native.CudaEvent(self._native)).record_after_all_streams()
+            self._on_loan.append((done, owner))
+
+        self._outside_capture(hold)
 
     def _synchronize(self, what: str) -> None:
         self._needs_host(what)
@@ -370,13 +376,13 @@ def get_cuda_supported_archs() -> list[int]:
 
 
 def synchronize() -> None:
-    """Wait for the work on every device, and raise the first check that has failed in it."""
+    """Wait for Treadle's work on every device, and raise the first check that has failed in it."""
     for gpu in gpus_in_use():
         gpu._synchronize("`synchronize`")
 
 
 def synchronize_device(device: DeviceLike = None) -> None:
-    """Wait for the work on `device`. A CPU launch has already finished when it returns."""
+    """Wait for Treadle's work on `device`. A CPU launch has already finished when it returns."""
     if device is None and not _gpus:
         return
     if isinstance(found := get_device(device), Gpu):

@@ -5,7 +5,7 @@ operation on two earlier ones. Sums and products saturate, so a size never wraps
 """
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from treadle._ir.scalars import I32, I64
@@ -26,14 +26,6 @@ _MEANINGS: dict[str, Callable[[int, int], Any]] = {
 
 def _apply(op: str, a: int, b: int) -> int:
     return int(min(max(_MEANINGS[op](a, b), I64.lowest), I64.highest))
-
-
-def evaluate(operations: Sequence[Sequence[Any]], given: Sequence[int]) -> list[int]:
-    """All of a launch's words, from those of the runtime and the arguments."""
-    words = list(given)
-    for op, a, b in operations:
-        words.append(a if op == "const" else _apply(op, words[a], words[b]))
-    return words
 
 
 class Words:

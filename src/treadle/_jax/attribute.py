@@ -17,6 +17,7 @@ from treadle._settings import Settings
 
 KERNEL_FORMAT, TRACE_FORMAT = 3, 4
 REPORTING_FORMAT, VERDICT_FORMAT, FENCE_FORMAT = 1000, 1001, 1002
+DEFERRING_FORMAT, DELIVERY_FORMAT = 1003, 1004
 _EXTENT_OF_BUFFER = 0xFFFFFFFF
 
 
@@ -71,9 +72,9 @@ def bare(format: int) -> bytes:
     return _pack(format)
 
 
-def reporting(attribute: bytes) -> bytes:
-    """The same launch, which gives a report in place of raising."""
-    return bare(REPORTING_FORMAT) + attribute[len(bare(KERNEL_FORMAT)) :]
+def with_format(format: int, attribute: bytes) -> bytes:
+    """The same work, with another way to tell of its failure."""
+    return bare(format) + attribute[len(bare(format)) :]
 
 
 def call_in(attribute: bytes) -> bytes:

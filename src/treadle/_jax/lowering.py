@@ -2,36 +2,22 @@
 
 import functools
 import hashlib
-import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
-import jax
-import numpy as np
-from jax.extend.mlir import ir
+from jax.extend.core import Primitive
+from jax.interpreters import mlir
 
 from treadle import _native
-from treadle._jax import attribute, lending, package, platforms, sharding
+from treadle._jax import attribute, custom_calls, deferral, lending, package, platforms, sharding
+from treadle._jax.custom_calls import CustomCall, Route
 from treadle._jax.launch import JaxLaunch
 from treadle._jax.partition import rule
+from treadle._jax.platforms import Platform
 from treadle._jax.shapes import Shape
 from treadle._jax.signature import Role
-from treadle._jax.targets import SHARDED_TARGET, TARGET, TRACEABLE_TARGET
 from treadle._llvm.cache import compiler_fingerprint
 from treadle._pipeline.stages import check_can_run
-
-_BYTE = np.dtype(np.uint8)
-
-
-class Platform(NamedTuple):
-    name: str
-    compile: Callable[[JaxLaunch, Mapping[int, Shape]], platforms.Code]
-    target: str = TARGET
-    sharded_target: str = SHARDED_TARGET
-    traceable_target: str = TRACEABLE_TARGET
-
-
-CPU, CUDA = Platform("cpu", platforms.code_for_cpu), Platform("cuda", platforms.code_for_cuda)
 
 
 def lower(platform: Platform, context: Any, *operands: Any, launch: JaxLaunch) -> Any:
@@ -49,17 +35,15 @@ def lower(platform: Platform, context: Any, *operands: Any, launch: JaxLaunch) -
         check_can_run(launch.program)
         encoded = _with_package(platform, launch, shapes, is_exported)
         hints = {"sdy.sharding_rule": rule.sharding_rule(launch, reach, context)}
-        return _call(platform.sharded_target, context, operands, launch, encoded, hints=hints)
+        return _call(Route(platform.sharded_target), context, operands, launch, encoded, hints)
     code = platform.compile(launch, shapes)
     if is_exported:
         encoded = _with_package(platform, launch, shapes, is_exported)
     else:
         _native.register_plan(code.key, code.plan)
         encoded = attribute.of_launch(launch, code.key, _buffers(launch, shapes), b"")
-    # An exported call runs Python when it is first met.
-    is_traceable = code.only_enqueues and not is_exported
-    target = platform.traceable_target if is_traceable else platform.target
-    return _call(target, context, operands, launch, encoded, code.workspace)
+    route = custom_calls.route_for(platform, context, code.needs)
+    return _call(route, context, operands, launch, encoded)
 
 
 def lower_part(
@@ -77,10 +61,10 @@ def lower_part(
     if not is_rare or platform.name == "cuda":
         code = platform.compile(launch, shapes)
         _native.register_call(attribute.call_in(encoded), code.plan)
-        workspace = code.workspace
+        workspace = code.needs.workspace if code.needs else 0
     if reports:
-        encoded = attribute.reporting(encoded)
-    return _call(platform.sharded_target, context, operands, launch, encoded, workspace)
+        encoded = attribute.with_format(attribute.REPORTING_FORMAT, encoded)
+    return _call(Route(platform.sharded_target, workspace), context, operands, launch, encoded)
 
 
 def _shapes(context: Any, launch: JaxLaunch) -> dict[int, Shape]:
@@ -106,35 +90,47 @@ def _with_package(
 
 
 def _call(
-    target: str,
+    route: Route,
     context: Any,
     operands: Sequence[Any],
     launch: JaxLaunch,
     encoded: bytes,
-    workspace: int = 0,
     hints: dict[str, Any] | None = None,
 ) -> Any:
-    avals = list(context.avals_out)
-    if workspace:
-        context = context.replace(avals_out=[*avals, jax.core.ShapedArray((workspace,), _BYTE)])
     aliases = {
         launch.operands.index(index): launch.results.index(index)
         for index in launch.indices(Role.IN_OUT)
     }
-    emit = jax.ffi.ffi_lowering(
-        target,
-        operand_output_aliases=aliases,
-        has_side_effect=launch.has_side_effect,
-        extra_attributes=hints,
-    )
-    # XLA names the instruction after its location, and JAX's profiler shows that name.
-    with ir.Location.name(label(launch.program.name)):
-        results: Any = emit(context, *operands, launch=encoded)
-    return list(results)[: len(avals)]
+    call = CustomCall(launch.program.name, encoded, aliases, launch.has_side_effect, hints)
+    return custom_calls.emit(call, route, context, operands)
 
 
-def label(kernel: str) -> str:
-    return re.sub(r"\W", "_", kernel, flags=re.ASCII)
+def register(
+    primitive: Any,
+    rule: Callable[..., Any],
+    refusal: Callable[..., Any],
+    cpu: Platform = platforms.CPU,
+) -> None:
+    """`rule` takes a platform first.
+
+    JAX lowers a cacheable primitive in a function of its own, where calls could share no status.
+    Where they cannot anyway, a cacheable twin takes over: its code is written once, and JAX can
+    lower it for several platforms at once.
+    """
+    rules = {"cpu": functools.partial(rule, cpu), "cuda": functools.partial(rule, platforms.CUDA)}
+    twin: Any = Primitive(f"{primitive.name}_for_each_platform")
+    twin.multiple_results, twin.abstract_eval = True, primitive.abstract_eval
+    mlir.register_lowering(twin, refusal)
+    for name, each in rules.items():
+        mlir.register_lowering(twin, each, platform=name)
+
+    def choose(context: Any, *operands: Any, **parameters: Any) -> Any:
+        name, *others = context.platforms or context.module_context.platforms
+        if others or not deferral.is_possible(context):
+            return mlir.lower_fun(functools.partial(twin.bind, **parameters))(context, *operands)
+        return rules.get(name, refusal)(context, *operands, **parameters)
+
+    mlir.register_lowering(primitive, choose, cacheable=False)
 
 
 def refuse_platform(context: Any, *operands: Any, launch: JaxLaunch) -> NoReturn:

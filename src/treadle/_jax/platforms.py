@@ -2,26 +2,32 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+import struct
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import jax
 
 from treadle import _native
-from treadle._gpu import linking, words
+from treadle._gpu import linking
 from treadle._jax.launch import JaxLaunch
 from treadle._jax.shapes import Shape
+from treadle._jax.targets import SHARDED_TARGET, TARGET, TRACEABLE_TARGET
 from treadle._pipeline.compiling import DenseLaunch, compiled_for_cpu, compiled_for_gpu
-
-# The handler refuses more than this itself, and names the kernel.
-_LARGEST_WORKSPACE = 1 << 40
 
 
 class Code(NamedTuple):
     key: str  # Under which the handler finds the plan.
     plan: _native.Plan | _native.CudaPlan
-    workspace: int = 0  # The bytes of one more result.
-    only_enqueues: bool = False  # Then XLA may trace the call into a command buffer.
+    needs: _native.CudaNeeds | None = None  # On a GPU, if the shapes are known.
+
+
+class Platform(NamedTuple):
+    name: str
+    compile: Callable[[JaxLaunch, Mapping[int, Shape]], Code]
+    target: str = TARGET
+    sharded_target: str = SHARDED_TARGET
+    traceable_target: str = TRACEABLE_TARGET
 
 
 def dense_launch(launch: JaxLaunch, shapes: Mapping[int, Shape]) -> DenseLaunch:
@@ -45,16 +51,11 @@ def code_for_cuda(launch: JaxLaunch, shapes: Mapping[int, Shape]) -> Code:
         dense_launch(launch, shapes).gpu_variant(),
         launch.settings,
     )
-    plan, blueprint = linking.link(executable), executable.blueprint
+    plan = linking.link(executable)
     if any(map(jax.export.is_symbolic_dim, itertools.chain(extents, *shapes.values()))):
         return Code(executable.key, plan)
-    given = [0] * words.RUNTIME_WORDS + _arguments(launch, extents, shapes)
-    scratch = words.evaluate(blueprint["words"], given)[blueprint["scratch"]]
-    # XLA also refuses to trace a call that enqueues nothing.
-    if 0 in extents or not 0 <= scratch <= _LARGEST_WORKSPACE:
-        return Code(executable.key, plan)
-    only_enqueues = not (blueprint["sites"] or blueprint["handles"])
-    return Code(executable.key, plan, plan.workspace_bytes(scratch), only_enqueues)
+    words = _arguments(launch, extents, shapes)
+    return Code(executable.key, plan, plan.needs(struct.pack(f"={len(words)}q", *words)))
 
 
 def _arguments(launch: JaxLaunch, extents: Shape, shapes: Mapping[int, Shape]) -> list[int]:
@@ -65,3 +66,6 @@ def _arguments(launch: JaxLaunch, extents: Shape, shapes: Mapping[int, Shape]) -
         size = parameter.type.dtype._size_ if index in shapes else 0
         arguments += 0, *shape, *(size * math.prod(shape[k + 1 :]) for k in range(len(shape)))
     return arguments
+
+
+CPU, CUDA = Platform("cpu", code_for_cpu), Platform("cuda", code_for_cuda)

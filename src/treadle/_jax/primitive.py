@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir, xla
+from jax.interpreters import ad, batching, xla
 
 from treadle._jax import derivatives, lowering
 from treadle._jax.carriers import carrier_of
@@ -121,6 +121,4 @@ launch_p.def_effectful_abstract_eval(_abstract_eval)
 batching.primitive_batchers[launch_p] = _batch
 ad.primitive_jvps[launch_p] = functools.partial(derivatives.jvp, bind)
 ad.primitive_transposes[launch_p] = functools.partial(derivatives.transpose, bind)
-mlir.register_lowering(launch_p, lowering.refuse_platform)
-mlir.register_lowering(launch_p, functools.partial(lowering.lower, lowering.CPU), platform="cpu")
-mlir.register_lowering(launch_p, functools.partial(lowering.lower, lowering.CUDA), platform="cuda")
+lowering.register(launch_p, lowering.lower, lowering.refuse_platform)

@@ -23,8 +23,11 @@ def register_handler() -> None:
         ffi.register_ffi_target(target, _native.xla_handler(), platform="cpu")
     # JAX holds these until a CUDA plugin is loaded, if one ever is.
     for target in TARGET, SHARDED_TARGET, TRACEABLE_TARGET:
-        handler = _native.cuda_xla_handler(target == TRACEABLE_TARGET)
-        ffi.register_ffi_target(target, handler, platform="CUDA")
+        stages = {
+            "initialize": _native.cuda_xla_initializer(),
+            "execute": _native.cuda_xla_handler(target == TRACEABLE_TARGET),
+        }
+        ffi.register_ffi_target(target, stages, platform="CUDA")
     register_partitioner(SHARDED_TARGET)
 
 

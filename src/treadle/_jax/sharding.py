@@ -26,3 +26,11 @@ def lower_on_every_device(
 def count_devices(context: Any) -> int:
     """One within `shard_map` and `pmap`, where a call already sees only its own shard."""
     return int(getattr(context.module_context.axis_context, "num_devices", 1))
+
+
+def is_for_one_device(context: Any) -> bool:
+    """Also within a `shard_map`, unless that leaves some of its mesh's axes to XLA."""
+    axes = context.module_context.axis_context
+    if manual := getattr(axes, "manual_axes", None):
+        return set(manual) >= set(axes.mesh.axis_names)
+    return count_devices(context) == 1

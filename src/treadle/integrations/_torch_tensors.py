@@ -15,6 +15,8 @@ from treadle._devices.streams import Stream, get_stream
 from treadle._types import SCALAR_TYPES, concrete_type, scalar_from_numpy
 from treadle.integrations._checks import check_class, numpy_name
 
+_DEFAULT_STREAM = 0, 1  # Both of CUDA's handles for it.
+
 
 def _torch() -> Any:
     """Untyped, so that type checks are the same whether or not PyTorch is installed."""
@@ -67,7 +69,10 @@ def stream_to_torch(stream_or_device: Stream | DeviceLike = None) -> Any:
     torch = _torch()
     given = stream_or_device
     ours = given if isinstance(given, Stream) else get_stream(given)
-    theirs = torch.cuda.ExternalStream(ours.cuda_stream, device=device_to_torch(ours.device))
+    device = device_to_torch(ours.device)
+    if ours.cuda_stream in _DEFAULT_STREAM:  # Given 0, `ExternalStream` would make a new stream.
+        return torch.cuda.default_stream(device)
+    theirs = torch.cuda.ExternalStream(ours.cuda_stream, device=device)
     theirs._treadle_stream = ours  # PyTorch does not own the handle.
     return theirs
 

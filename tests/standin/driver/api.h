@@ -27,6 +27,12 @@ uint64_t setting(const char* name, uint64_t otherwise);
 inline int driver_version() { return setting("DRIVER_VERSION", 12080); }
 inline int architecture() { return setting("ARCH", 90); }
 
+// How often the host has done what is slow on a real GPU.
+struct Counts {
+  uint64_t loads, waits;
+};
+inline Counts counts;
+
 // Runs an entry point's body under the lock, and returns the code of what it throws.
 cu::Result guarded(const std::function<void()>& body);
 

@@ -27,6 +27,7 @@ struct Span {
     if (!allocation) return reinterpret_cast<char*>(address);
     require(allocation->bytes, illegal_address,
             "a copy or fill of memory that is not live in stream order");
+    memory::note_use(*allocation);
     return allocation->at(address);
   }
 };
@@ -63,13 +64,16 @@ extern "C" {
 
 cu::Result cuMemGetInfo_v2(size_t* free, size_t* total) {
   return guarded([&] {
-    out(free) = memory::limit - std::min(memory::limit, memory::used(current_device()));
+    int device = current_device();
+    uint64_t taken = memory::used(device) + memory::reserved(device);
+    out(free) = memory::limit - std::min(memory::limit, taken);
     out(total) = memory::limit;
   });
 }
 
 cu::Result cuMemPoolCreate(cu::Pool* pool, const cu::PoolProperties* properties) {
   return guarded([&] {
+    refuse_if_unsafe();
     require(setting("POOLS", 1), not_supported, "the device has no memory pools");
     require(out(properties).allocation_type == cu::kPinnedAllocation &&
                 properties->location_type == cu::kOnDevice,
@@ -90,6 +94,7 @@ cu::Result cuMemAllocFromPoolAsync(cu::Address* address, size_t size, cu::Pool p
   return guarded([&] {
     current_device();
     Stream& stream = stream_in_use(handle);
+    if (!stream.capture) refuse_if_unsafe();
     out(address) = 0;
     if (!size) return;
     if (stream.capture && stream.capture->graph->is_body())
@@ -110,10 +115,20 @@ cu::Result cuMemFreeAsync(cu::Address address, cu::Stream handle) {
     require(allocation->device != host, invalid_value, "not device memory");
     require(!stream.capture || allocation->of_graph, invalid_value,
             "a graph can free only what a graph allocated");
+    if (!stream.capture) refuse_if_unsafe();
     memory::release(*allocation);
-    submit(stream, [allocation](Conditions*) {
+    memory::uses_of(*allocation).remove(seen_by_host);
+    Clock earlier;
+    if (!allocation->of_graph) {
+      submit(stream, nullptr);
+      earlier = stream.last->clock;
+    }
+    submit(stream, [allocation, earlier](Conditions*) {
       require(allocation->bytes, illegal_address, "a free is not ordered after its allocation");
-      allocation->of_graph ? memory::decommit(*allocation) : memory::forget(*allocation);
+      if (allocation->of_graph) return memory::decommit(*allocation);
+      bool is_last = earlier.has(memory::uses_of(*allocation));
+      memory::forget(*allocation);
+      require(is_last, illegal_address, "a free is not ordered after another stream's use");
     });
   });
 }
@@ -176,6 +191,7 @@ cu::Result cuMemsetD8Async(cu::Address address, unsigned char value, size_t size
 
 cu::Result cuPointerGetAttribute(void* value, int attribute, cu::Address address) {
   return guarded([&] {
+    current_device();
     int device = Span(address, 1).device();
     require(memory::find(address) != nullptr, invalid_value,
             "the driver does not know the address");

@@ -187,7 +187,7 @@ cu::Result cuCtxGetDevice(cu::Device* device) {
 cu::Result cuCtxSynchronize() {
   return guarded([&] {
     int device = current_device();
-    refuse_while_capturing(device);
+    refuse_while_capturing(device, "a stream of this context is capturing");
     finish_device(device);
     require_health(device);
   });
@@ -197,7 +197,20 @@ void standin_seed(uint64_t seed) {
   guarded([&] { chance.seed(seed); });
 }
 
+void standin_hasten(bool is_on) {
+  guarded([&] { is_hasty = is_on; });
+}
+
+uint64_t standin_loads() { return counts.loads; }
+uint64_t standin_waits() { return counts.waits; }
 uint64_t standin_memory_in_use(int device) { return memory::used(device); }
+
+// Frames that are reserved already come on top. Returns the old limit.
+uint64_t standin_limit_memory(uint64_t bytes) {
+  uint64_t frames = memory::reserved(0);
+  return std::exchange(memory::limit, bytes + frames) - frames;
+}
+
 uint64_t standin_thread_instructions() { return thread_instructions; }
 
 // Finishes all work and mends broken contexts. Returns what had broken one, or null.

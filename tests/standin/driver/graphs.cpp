@@ -91,10 +91,16 @@ void require_conditionals() {
 
 }  // namespace
 
-void refuse_while_capturing(int device) {
+bool Graph::has_empty_body() const {
+  return std::any_of(bodies.begin(), bodies.end(), [](cu::Graph body) {
+    return graphs[body]->nodes.empty() || graphs[body]->has_empty_body();
+  });
+}
+
+void refuse_while_capturing(int device, const char* reason) {
   for (auto& [handle, stream] : streams)
     if (stream->capture && stream->device == device)
-      stream->capture->invalidate(capture_unsupported, "a stream of this context is capturing");
+      stream->capture->invalidate(capture_unsupported, reason);
 }
 
 void refuse_if_unsafe() {
@@ -232,6 +238,8 @@ cu::Result cuGraphInstantiateWithFlags(cu::GraphExec* executable, cu::Graph hand
     require(flags <= 1, not_supported, "the stand-in does not know these flags");
     require(!graph.is_body(), invalid_value, "a body cannot be instantiated");
     require(graph.unused_conditions.empty(), invalid_value, "a condition has no node");
+    require(driver_version() >= 12080 || !graph.has_empty_body(), invalid_value,
+            "before CUDA 12.8, an empty conditional body hangs");
     auto made = std::make_shared<Executable>(Executable{graph, current_device()});
     if (flags) made->graph.allocations.clear();  // A launch frees what the last one left.
     out(executable) = executables.add(made);

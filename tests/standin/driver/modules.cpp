@@ -25,6 +25,10 @@ Registry<cu::Function, Kernel> kernels;
 Module load(const char* text) {
   int device = current_device();
   require_health(device);
+  refuse_if_unsafe();
+  if (driver_version() < 12030)
+    refuse_while_capturing(device, "before CUDA 12.3, code cannot be loaded during a capture");
+  ++counts.loads;
   std::shared_ptr<const Program> program = parse(&out(text), device);
   // CUDA 12.x reads PTX up to 8.x, and 13.x up to 9.x.
   int newest = (driver_version() / 1000 - 4) * 10 + driver_version() % 1000 / 10;
@@ -52,6 +56,7 @@ void check_shape(const Launch& launch) {
           invalid_value, "a bad block");
   require(launch.program->shared_size <= 48 << 10, invalid_value, "too much shared memory");
   require(launch.program->local_size <= 512 << 10, invalid_value, "too much local memory");
+  memory::reserve_frames(launch.device, launch.program->local_size);
 }
 
 }  // namespace
@@ -103,6 +108,8 @@ cu::Result cuLaunchKernel(cu::Function function, unsigned grid_x, unsigned grid_
       require(parameters && *parameters, invalid_value, "a parameter is missing");
       std::memcpy(&launch.parameters[extent.offset], *parameters++, extent.size);
     }
+    require(launch.parameters.size() <= (driver_version() < 12010 ? 4096 : 32764), invalid_value,
+            "the parameters are too large");
     submit(stream, [launch](Conditions* conditions) { execute(launch, conditions); });
   });
 }

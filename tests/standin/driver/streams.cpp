@@ -64,7 +64,12 @@ cu::Result cuStreamDestroy_v2(cu::Stream stream) {
 }
 
 cu::Result cuStreamGetCtx(cu::Stream stream, cu::Context* context) {
-  return guarded([&] { out(context) = context_of(stream_named(stream).device); });
+  return guarded([&] {
+    Stream& named = stream_named(stream);
+    // Nothing promises that a capture allows this, and its twin, cuStreamGetDevice, is refused.
+    if (named.capture) named.capture->invalidate(capture_unsupported, "the stream is capturing");
+    out(context) = context_of(named.device);
+  });
 }
 
 cu::Result cuStreamQuery(cu::Stream handle) {

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <cstdio>
 #include <deque>
+#include <utility>
 
 #include "chance.h"
 
@@ -13,6 +14,7 @@ namespace {
 constexpr size_t longest_queue = 1024;
 
 auto& pending = *new std::deque<std::shared_ptr<Task>>;
+auto* const submitted = new Clock[device_count];
 
 Stream& legacy_stream(int device) {
   static auto* const legacy = new Stream[device_count]{{0, true, true}, {1, true, true}};
@@ -20,16 +22,33 @@ Stream& legacy_stream(int device) {
 }
 
 void perform(Task& task) {
+  now = task.moment;
   try {
     if (task.action && !faults[task.device]) task.action(nullptr);
   } catch (const Error& error) {
     std::fprintf(stderr, "stand-in driver: %s\n", error.reason.c_str());
     faults[task.device] = error;
   }
-  auto now = std::chrono::steady_clock::now().time_since_epoch();
-  task.finished_at = std::chrono::duration<double, std::milli>(now).count();
+  auto time = std::chrono::steady_clock::now().time_since_epoch();
+  task.finished_at = std::chrono::duration<double, std::milli>(time).count();
   task.done = true;
   task.action = nullptr;
+}
+
+// After all that it follows, in a random order.
+void run(std::shared_ptr<Task> goal) {
+  std::vector<std::shared_ptr<Task>> path{std::move(goal)};
+  while (!path.empty()) {
+    Task& task = *path.back();
+    if (task.after.empty()) {
+      if (!task.done) perform(task);
+      path.pop_back();
+    } else {
+      std::swap(task.after[chance.below(task.after.size())], task.after.back());
+      path.push_back(std::move(task.after.back()));
+      task.after.pop_back();
+    }
+  }
 }
 
 }  // namespace
@@ -73,7 +92,9 @@ void submit(Stream& stream, Action action, std::shared_ptr<Task> also_after) {
   }
   auto task = std::make_shared<Task>(Task{stream.device, std::move(action), {}});
   auto follow = [&](const std::shared_ptr<Task>& earlier) {
-    if (earlier && !earlier->done) task->after.push_back(earlier);
+    if (!earlier) return;
+    task->clock.add(earlier->clock);
+    if (!earlier->done) task->after.push_back(earlier);
   };
   follow(stream.last);
   follow(also_after);
@@ -83,42 +104,41 @@ void submit(Stream& stream, Action action, std::shared_ptr<Task> also_after) {
   } else if (stream.blocking) {
     follow(legacy_stream(stream.device).last);
   }
+  ++stream.moment.position;
+  task->clock.remove(seen_by_host);
+  task->clock.add(task->moment = stream.moment);
+  submitted[stream.device].add(task->moment);
   pending.push_back(stream.last = task);
+  if (is_hasty && chance.one_in(2))
+    run(chance.one_in(2) ? task : pending[chance.below(pending.size())]);
   while (!pending.empty() && (pending.front()->done || pending.size() > longest_queue)) {
-    finish(pending.front());
+    run(pending.front());
     pending.pop_front();
   }
 }
 
-void finish(std::shared_ptr<Task> goal) {
-  std::vector<std::shared_ptr<Task>> path;
-  if (goal) path.push_back(std::move(goal));
-  while (!path.empty()) {
-    Task& task = *path.back();
-    if (task.after.empty()) {
-      if (!task.done) perform(task);
-      path.pop_back();
-    } else {
-      std::swap(task.after[chance.below(task.after.size())], task.after.back());
-      path.push_back(std::move(task.after.back()));
-      task.after.pop_back();
-    }
-  }
+void finish(const std::shared_ptr<Task>& goal) {
+  if (!goal) return;
+  if (!seen_by_host.has(goal->moment)) ++counts.waits;
+  run(goal);
+  seen_by_host.add(goal->clock);
 }
 
 void finish_device(int device) {
+  ++counts.waits;
   std::vector<std::shared_ptr<Task>> tasks(pending.begin(), pending.end());
   for (size_t left = tasks.size(); left; --left) {
     std::swap(tasks[chance.below(left)], tasks[left - 1]);
-    if (tasks[left - 1]->device == device) finish(tasks[left - 1]);
+    if (tasks[left - 1]->device == device) run(tasks[left - 1]);
   }
+  seen_by_host.add(std::exchange(submitted[device], {}));
 }
 
 bool poll(const std::shared_ptr<Task>& task) {
   if (!task) return true;
   auto is_done = [](auto& earlier) { return earlier->done; };
   bool is_idle = !task->action && std::all_of(task->after.begin(), task->after.end(), is_done);
-  if (is_idle || ++task->queries > 3) finish(task);
+  if (task->done || is_idle || ++task->queries > 3) finish(task);
   return task->done;
 }
 

@@ -1,5 +1,6 @@
 // Work waits, in a stream or in a graph, until something needs it. So whatever is not ordered
-// before a synchronisation has not happened by then, and a missing wait shows.
+// before a synchronisation has not happened by then, and a missing wait shows. When the driver is
+// *hasty*, work may also run as soon as its stream and its events allow.
 #pragma once
 
 #include <thread>
@@ -16,6 +17,8 @@ struct Task {
   int device;
   Action action;
   std::vector<std::shared_ptr<Task>> after;
+  Moment moment = {};
+  Clock clock = {};  // Itself and all that it follows, unless the host had seen that already.
   bool done = false;
   unsigned queries = 0;
   double finished_at = 0;  // In milliseconds.
@@ -35,6 +38,7 @@ struct Graph {
   std::vector<uint64_t> unused_conditions;
   std::vector<std::shared_ptr<Allocation>> allocations;
 
+  bool has_empty_body() const;
   bool is_body() const { return root != this; }
   cu::Node add(Action, std::vector<cu::Node> after);
 };
@@ -62,7 +66,10 @@ struct Stream {
   std::shared_ptr<Task> last = nullptr;
   std::shared_ptr<Capture> capture = nullptr;
   std::vector<cu::Node> frontier = {};  // What the next captured node follows.
+  Moment moment = {++last_handle, 0};   // Of its last work.
 };
+
+inline bool is_hasty = false;
 
 inline Registry<cu::Stream, Stream> streams;
 
@@ -72,12 +79,13 @@ Stream& stream_named(cu::Stream);
 Stream& stream_in_use(cu::Stream);
 
 void submit(Stream&, Action, std::shared_ptr<Task> also_after = nullptr);
-void finish(std::shared_ptr<Task>);
+// For the host, which then knows that the work is done.
+void finish(const std::shared_ptr<Task>&);
 void finish_device(int device);
 // Finishes the task once it has been asked a few times, so that a polling loop ends.
 bool poll(const std::shared_ptr<Task>&);
 
-void refuse_while_capturing(int device);
+void refuse_while_capturing(int device, const char* reason);
 // For calls that only a relaxed capture tolerates.
 void refuse_if_unsafe();
 

@@ -3,11 +3,11 @@
 from typing import Any
 
 from treadle._frontend import builtin
-from treadle._gpu.routines.machine import atomic, peek, read, write
+from treadle._gpu.routines.machine import atomic, peek, write
 from treadle._types import int64
 
 _LOCK, _TOKEN, _THREAD, _SITE, _VALUES = (8 * word for word in range(5))
-_BUFFER, _CAPACITY, _CURSOR = (8 * word for word in range(44, 47))
+_PRINTED, _BUFFER, _CAPACITY = 8 * 44, 512, 1 << 20  # The capacity is in words.
 
 
 @builtin
@@ -36,10 +36,10 @@ def report(status: int64, token: int64, thread: int64, site: int64, values: Any)
 @builtin
 def note_print(status: int64, token: int64, thread: int64, site: int64, values: Any) -> None:
     words = (token, thread, site, int64(len(values)), *values)
-    start = atomic("add", status + _CURSOR, int64(len(words)))
-    capacity, record = read(status + _CAPACITY, int64), read(status + _BUFFER, int64) + 8 * start
-    if start + int64(len(words)) <= capacity:
+    start = atomic("add", status + _PRINTED, int64(len(words)))
+    record = status + _BUFFER + 8 * start
+    if start + int64(len(words)) <= _CAPACITY:
         for k, word in enumerate(words):
             write(record + 8 * int64(k), word)
-    elif start < capacity:
+    elif start < _CAPACITY:
         write(record, int64(0))

@@ -9,7 +9,7 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
-from treadle._jax import lowering
+from treadle._jax import lowering, platforms
 from treadle._jax.launch import JaxLaunch
 from treadle._jax.shapes import Shape
 from treadle._jax.signature import Role
@@ -34,7 +34,7 @@ class Zeros(NamedTuple):
 
 
 class Caller(NamedTuple):
-    platform: lowering.Platform
+    platform: platforms.Platform
     settings: Settings
 
     def launch(

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from treadle._jax import attribute, lowering
+from treadle._jax import attribute, platforms
 from treadle._jax.partition import collectives
 from treadle._jax.partition.grid import Grid
 from treadle._pipeline.parts import Part
@@ -19,7 +19,7 @@ _FAILED, _COORDINATES = 0, 3
 
 
 def after_agreeing(
-    results: dict[int, Any], report: Any, part: Part, grid: Grid, platform: lowering.Platform
+    results: dict[int, Any], report: Any, part: Part, grid: Grid, platform: platforms.Platform
 ) -> dict[int, Any]:
     """The same results, which nothing can use until it is known that no device has failed."""
 

@@ -12,7 +12,7 @@ from jax.extend.mlir import ir as _ir
 
 from treadle import _settings
 from treadle._analysis.access.reach import Reach
-from treadle._jax import attribute, lowering
+from treadle._jax import attribute, platforms
 from treadle._jax.launch import JaxLaunch
 from treadle._jax.partition import rule
 from treadle._jax.partition.calls import Caller, Manner, Zeros
@@ -25,7 +25,7 @@ from treadle._stacks import on_large_stack
 
 ir: Any = _ir
 
-_PLATFORMS = {platform.name: platform for platform in (lowering.CPU, lowering.CUDA)}
+_PLATFORMS = {platform.name: platform for platform in (platforms.CPU, platforms.CUDA)}
 
 
 class _Array(NamedTuple):
@@ -44,7 +44,7 @@ class _Array(NamedTuple):
 
 
 def partition(
-    platform: lowering.Platform | None,
+    platform: platforms.Platform | None,
     operand_shapes: Sequence[Any],
     operand_shardings: Sequence[Any],
     result_shape: Any,
@@ -59,7 +59,7 @@ def partition(
 
 
 def infer_sharding(
-    platform: lowering.Platform | None,
+    platform: platforms.Platform | None,
     operand_shapes: Sequence[Any],
     operand_shardings: Sequence[Any],
     result_shape: Any,
@@ -129,7 +129,7 @@ def _layout(
 @functools.lru_cache(maxsize=256)
 @on_large_stack
 def _divided(
-    platform: lowering.Platform | None,
+    platform: platforms.Platform | None,
     configuration: bytes,
     operands: tuple[_Array, ...],
     results: tuple[_Array, ...],
