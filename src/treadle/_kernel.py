@@ -22,6 +22,7 @@ from treadle._frontend.python_floats import Arguments, weak_name, with_all_digit
 from treadle._frontend.readings import Readings
 from treadle._frontend.tiles import PROBE, ThreadBlock
 from treadle._frontend.values import unknown
+from treadle._ir.blocks import WARP
 from treadle._ir.nodes import Function
 from treadle._library.prelude import PRELUDE
 from treadle._llvm.target import OLDEST_GPU, gpu_architectures
@@ -95,8 +96,8 @@ class Kernel:
         # The last call that JAX may divide among devices.
         self._last_in_jax: tuple[Program, Sizes | None] | None = None
         self._unplaced: tuple[Kernel, Placement] | None = None
-        self._block = 1, 1  # The `size` and the `threads` of a `ThreadBlock`.
-        self._in_blocks_of: dict[tuple[int, int], Kernel] = {}
+        self._block = 1, 1, False  # The first fields of a `ThreadBlock`.
+        self._in_blocks_of: dict[tuple[int, int, bool], Kernel] = {}
         self._foldings: dict[Folding, Kernel] = {}
         self._unfolded: tuple[Kernel, Folding] | None = None
         self._block_uses: dict[Settings, BlockUse] = {}
@@ -255,9 +256,11 @@ class Kernel:
         except CompileError:
             return None  # It needs `block_dim()` as a constant.
 
-    def _in_blocks(self, size: int, threads: int | None = None) -> "Kernel":
+    def _in_blocks(
+        self, size: int, threads: int | None = None, has_warps: bool = False
+    ) -> "Kernel":
         """This kernel for blocks of `size` threads, of which only `threads` may be present."""
-        block = size, threads or size
+        block = size, threads or size, has_warps
         if block == self._block:
             return self
         if self._unplaced:
@@ -368,7 +371,8 @@ class Kernel:
             raise kind(f"`arch` must be one of {', '.join(map(str, known))}, not {arch!r}")
         size = threads_in_block(block_dim)
         uses_block = self._block_use(_settings.in_force).matters
-        program = (self._in_blocks(size) if uses_block else self)._program()
+        in_blocks = self._in_blocks(size, has_warps=size % WARP == 0) if uses_block else self
+        program = in_blocks._program()
         return compile_for_gpu(
             program, usual_variant(program), _settings.in_force, arch
         ).ptx.decode()

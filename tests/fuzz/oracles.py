@@ -232,7 +232,7 @@ def cuda(trial):
             launcher = staging._Staged(trial.program, _settings.in_force)
             launcher.launch(trial.case.shape, trial.leaves(memory), ())
         if staging.record.refusals:
-            raise Skip("a GPU cannot keep its atomics in thread order")
+            raise Skip("a GPU refuses it")
         assert staging.record.ptx, "the launch did not reach the GPU"
         return memory.blocks
 

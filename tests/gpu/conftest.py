@@ -39,3 +39,15 @@ def either_pace(request, _one_test):
     """Work runs as late as it can, or at any moment that its events allow."""
     if request.param == "hasty":
         standin.library().standin_hasten(True)
+
+
+@pytest.fixture
+def on_cuda():
+    """JAX's calls go to a real GPU, or through the CUDA handler to the stand-in."""
+    import jax
+
+    from support import xla_on_standin
+
+    route = jax.default_device(jax.devices("cuda")[0]) if standin.IS_REAL else None
+    with route or xla_on_standin.installed():
+        yield

@@ -6,7 +6,7 @@ import struct
 import pytest
 
 import treadle as wp
-from support.oracle import load, settings
+from support.oracle import settings
 from treadle import _settings
 from treadle._gpu import linking, words
 from treadle._pipeline.gpu import compile_for_gpu
@@ -18,12 +18,6 @@ Floats, Ints = wp.array[float], wp.array[int]
 @wp.kernel
 def scatter(cells: Ints, x: Floats, out: Floats):
     out[cells[wp.tid()]] += x[wp.tid()]
-
-
-def kernel_of(folder, body, options=""):
-    lines = "\n".join(f"    {line}" for line in body)
-    header = "def k(n: wp.array[int], x: wp.array[float], out: wp.array[int]):\n    i = wp.tid()"
-    return load(folder, f"@wp.kernel({options})\n{header}\n{lines}\n").k
 
 
 def scratch(kernel, threads, *lengths):
@@ -48,29 +42,16 @@ def test_ptx_is_for_the_architecture_asked_for_and_nothing_in_it_can_fuse():
             k.ptx(arch=arch)
 
 
-@pytest.mark.parametrize(
-    ("body", "line", "reason"),
-    [
-        (["out[i] = wp.atomic_cas(n, 0, 0, i)"], 4, "result of an atomic"),
-        (["out[i] = wp.atomic_exch(n, 0, i)"], 4, "result of an atomic"),
-        (["out[i] = int(wp.atomic_add(x, 0, 1.0))"], 4, "only 32- or 64-bit integer adds"),
-        (["x[0] += 1.0", "out[i] = int(x[0])"], 4, "read or stored to after"),
-        (["x[n[i]] += 1.0", "wp.atomic_max(x, n[i], 2.0)"], 4, "several kinds"),
-        (["if wp.atomic_add(n, 0, 1) > 3:", "    out[wp.atomic_add(n, 1, 1)] = i"], 4, "depends"),
-        (["x[i] *= 2.0", "if x[i] > 0.0:", "    out[wp.atomic_add(n, 0, 1)] = i"], 6, "depends"),
-    ],
-)
-def test_what_cannot_be_ordered_names_its_line_and_the_opt_out(tmp_path, body, line, reason):
-    message = rf"(?s)generated_\d+.py:{line}:\d+: on a GPU.*{reason}.*deterministic=False"
-    with pytest.raises(wp.CompileError, match=message):
-        kernel_of(tmp_path, body).ptx()
-    assert "atom." in kernel_of(tmp_path, body, "deterministic=False").ptx()
+def test_a_thread_s_own_cells_need_no_atomics():
+    @wp.kernel
+    def own(n: Ints, x: Floats, out: Ints):
+        i = wp.tid()
+        out[i] = wp.atomic_cas(n, i, 0, i)
+        x[i] += 1.0
+        x[i] *= 2.0
 
-
-def test_a_thread_s_own_cells_need_no_atomics(tmp_path):
-    body = ["out[i] = wp.atomic_cas(n, i, 0, i)", "x[i] += 1.0", "x[i] *= 2.0"]
     with settings(check_bounds=False):
-        assert "atom." not in kernel_of(tmp_path, body).ptx()
+        assert "atom." not in own.ptx()
 
 
 def test_opting_out_gives_one_kernel_with_native_atomics_and_no_scratch():

@@ -6,22 +6,11 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from support.both_devices import on_both
 from support.oracle import assert_same_bits
 
 Floats, Ints = wp.array[float], wp.array[int]
 FLOAT_TYPES = [np.float16, np.float32, np.float64]
-
-
-def on_both(kernel, dim, *arguments):
-    """The arrays afterwards, on which the two devices agree."""
-    results = []
-    for device in "cpu", "cuda":
-        given = [wp.array(x, device=device) if isinstance(x, np.ndarray) else x for x in arguments]
-        wp.launch(kernel, dim, given, device=device)
-        results.append([x.numpy() for x in given if isinstance(x, wp.array)])
-    for cpu, gpu in zip(*results, strict=True):
-        assert_same_bits(gpu, cpu)
-    return results[1]
 
 
 def any_bits(random, dtype, count):

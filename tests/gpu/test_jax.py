@@ -13,6 +13,7 @@ from tiles import block_kernels  # noqa: E402
 
 import treadle as wp  # noqa: E402
 from support import standin, xla_on_standin  # noqa: E402
+from support.checked_programs import look_around_a_loop, look_often, looked_up  # noqa: E402
 from support.grid_kernels import gather  # noqa: E402
 from support.jax_kernels import (  # noqa: E402
     Floats,
@@ -29,16 +30,6 @@ from tools import store_artifacts  # noqa: E402
 
 TARGETS = "treadle_launch", xla_on_standin.STAGED.target
 UNCHECKED = [jax.export.DisabledSafetyCheck.custom_call(target) for target in TARGETS]
-
-
-@pytest.fixture
-def on_cuda():
-    if not standin.IS_REAL:
-        route = xla_on_standin.installed()
-    else:
-        route = jax.default_device(jax.devices("cuda")[0])
-    with route:
-        yield
 
 
 def exported(function, *args, platforms=None):
@@ -64,15 +55,6 @@ def test_a_call_that_enqueues_nothing_stays_out_of_command_buffers():
     assert target == "treadle_launch"
 
 
-def looked_up(times):
-    def function(table, indices):
-        for _ in range(times):
-            (table,) = wp.jax_kernel(lookup)(table, indices)
-        return table
-
-    return function
-
-
 def test_calls_with_checks_are_traced_and_one_more_raises_for_them_all():
     *launches, delivery = calls_for_cuda(looked_up(3), numbers(5), np.zeros(5, np.int32))
     assert launches == [("treadle_traceable_launch", "(tensor<5xf32>, tensor<512xui8>)")] * 3
@@ -95,31 +77,6 @@ def test_a_run_ends_before_what_must_not_see_a_failed_calls_results(between, del
 
     calls = calls_for_cuda(function, numbers(5), np.zeros(5, np.int32))
     assert [target for target, _ in calls].count("treadle_launch") == deliveries
-
-
-def look_often(table: Floats, indices: wp.array[int], out: Floats):
-    other = wp.clone(table)
-    for _ in range(10):
-        wp.launch(lookup, len(out), [other, indices, out])
-        wp.launch(lookup, len(out), [out, indices, other])
-
-
-@wp.kernel
-def count_down(left: wp.array[int]):
-    left[0] -= 1
-
-
-def look_around_a_loop(table: Floats, indices: wp.array[int], trips: wp.array[int], out: Floats):
-    left, between = wp.clone(trips), wp.empty_like(table)
-    look_often(table, indices, between)
-
-    def body():
-        look_often(between, indices, out)
-        wp.launch(add, len(out), [out, table, between])
-        wp.launch(count_down, 1, [left])
-
-    wp.capture_while(left, body)
-    look_often(between, indices, out)
 
 
 def test_the_runs_around_a_loop_are_traced():

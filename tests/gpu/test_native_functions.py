@@ -1,5 +1,6 @@
 """A GPU compiles the host's side of a snippet too, and gives the same bits."""
 
+import numpy as np
 import pytest
 
 import treadle as wp
@@ -50,13 +51,55 @@ def test_snippets_give_the_same_bits_on_both_devices():
     assert results[0].tobytes() == results[1].tobytes()
 
 
-def test_a_host_side_that_stands_in_for_atomics_is_refused():
+def test_a_host_side_that_stands_in_for_atomics_runs_in_order():
     @wp.kernel
     def in_order(count: wp.array[int], out: wp.array[int]):
         out[wp.tid()] = next_slot_in_order(count)
 
-    with wp.ScopedDevice("cuda:0"), pytest.raises(wp.CompileError, match=r"count\[0\] = slot"):
-        wp.launch(in_order, 200, [wp.zeros(1, int), wp.zeros(200, int)])
+    with wp.ScopedDevice("cuda:0"), pytest.warns(RuntimeWarning, match="one thread"):
+        wp.launch(in_order, 200, [wp.zeros(1, int), out := wp.zeros(200, int)])
+    assert out.list() == list(range(200))
+
+
+LANES = np.arange(64)
+SHUFFLES = {
+    "__shfl_sync(~0u, v, 35)": LANES // 32 * 32 + 3,
+    "__shfl_sync(~0u, v, 11, 8)": LANES // 8 * 8 + 3,
+    "__shfl_up_sync(~0u, v, 3, 16)": np.where(LANES % 16 < 3, LANES, LANES - 3),
+    "__shfl_down_sync(~0u, v, 5)": np.where(LANES % 32 < 27, LANES + 5, LANES),
+    "__shfl_xor_sync(~0u, v, 5)": LANES ^ 5,
+    "__shfl_xor_sync(~0u, v, 9, 8)": np.where(LANES & 8, LANES ^ 9, LANES),
+}
+
+
+def shuffling(expression, dtype):
+    @wp.func_native(f"#if defined(__CUDA_ARCH__)\nv = {expression};\n#endif\nreturn v;")
+    def shuffled(v: dtype) -> dtype: ...
+
+    @wp.kernel
+    def kernel(x: wp.array[dtype], out: wp.array[dtype]):
+        out[wp.tid()] = shuffled(x[wp.tid()])
+
+    return kernel
+
+
+@pytest.mark.parametrize("dtype", [wp.float32, wp.float64])
+@pytest.mark.parametrize("expression", SHUFFLES)
+def test_whole_warps_shuffle_and_the_cpu_takes_the_host_s_side(expression, dtype):
+    kernel = shuffling(expression, dtype)
+    for device, sources in ("cuda:0", SHUFFLES[expression]), ("cpu", LANES):
+        x, out = wp.array(np.sqrt(LANES), dtype, device=device), wp.zeros(64, dtype, device)
+        wp.launch(kernel, 64, [x, out], block_dim=64, device=device)
+        assert (out.numpy() == x.numpy()[sources]).all()
+
+
+def test_a_shuffle_has_no_derivative():
+    x, out = (wp.ones(32, device="cuda:0", requires_grad=True) for _ in "ab")
+    with wp.Tape() as tape:
+        kernel = shuffling("__shfl_sync(~0u, v, 0)", float)
+        wp.launch(kernel, 32, [x, out], block_dim=32, device="cuda:0")
+    with pytest.raises(wp.CompileError, match="the threads of a warp exchange values"):
+        tape.backward(grads={out: wp.ones_like(out)})
 
 
 def test_a_host_side_that_stands_in_for_shuffles_is_refused_only_where_a_gpu_reaches_it():

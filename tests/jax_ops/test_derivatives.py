@@ -25,7 +25,7 @@ from support.jax_kernels import (
     total,
 )
 from treadle._jax import attribute as attributes
-from treadle._jax import lowering
+from treadle._jax import targets
 from treadle._jax.signature import Role
 
 
@@ -428,7 +428,7 @@ def test_one_exported_gradient_serves_every_batch_size():
     shape = jax.export.symbolic_shape("batch, 4")
     exported = jax.export.export(
         jax.jit(jax.grad(loss, (0, 1))),
-        disabled_checks=[jax.export.DisabledSafetyCheck.custom_call(lowering.TARGET)],
+        disabled_checks=[jax.export.DisabledSafetyCheck.custom_call(targets.TARGET)],
     )(jax.ShapeDtypeStruct(shape, np.float32), jnp.ones(4))
     for size in 1, 9:
         dxs, dstate = exported.call(numbers(size, 4), jnp.ones(4))

@@ -10,6 +10,7 @@ from fuzz.cases import load
 
 import treadle as wp
 from schedule_fuzz.generator import generate
+from support import staging
 from support.oracle import assert_same_bits, interpret, settings
 from support.reordering import interpret_reordered
 from treadle import _settings
@@ -29,6 +30,18 @@ def _assert_same(actual, expected, context):
     assert (actual is None) == (expected is None), f"only one raises: {context}"
     for got, wanted in zip(actual or (), expected or (), strict=True):
         assert_same_bits(got, wanted, context)
+
+
+def compare_on_gpu(seed):
+    """A GPU has no schedules, so this shows that those of the CPU have its bits."""
+    source, extents, arguments = generate(seed)
+    kernel = load(source).kernel
+
+    def on_gpu(args):
+        staging._Staged(kernel._program(), _settings.in_force).launch(extents, args, ())
+
+    with _settings.forcing("reordered"):
+        return _outcome(on_gpu, arguments)[0] is not None
 
 
 def compare(seed, compiled=True):

@@ -2,10 +2,12 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 ARCHITECTURES = (75, 90)
 
@@ -30,3 +32,26 @@ def assemble(ptx, arch, *options):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout + done.stderr
+
+
+class Resources(NamedTuple):
+    """What one thread of an entry takes. The stack and the spills are in bytes."""
+
+    name: str
+    registers: int
+    stack: int
+    spills: int
+
+
+def resources_of(ptx, arch):
+    """For each entry, with the functions that it calls."""
+    found = []
+    for name, report in re.findall(
+        r"(?s)Compiling entry function '(\w+)'(.*?)(?=Compiling entry|\Z)", assemble(ptx, arch)
+    ):
+        (registers,) = re.findall(r"Used (\d+) registers", report)
+        stacks = re.findall(r"(\d+) bytes (?:stack frame|cumulative stack size)", report)
+        spills = re.findall(r"(\d+) bytes spill", report)
+        found.append(Resources(name, int(registers), max(map(int, stacks)), sum(map(int, spills))))
+    assert found
+    return found

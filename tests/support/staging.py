@@ -5,6 +5,7 @@ launch runs there and on the CPU, the two must agree, and the test goes on with 
 """
 
 import bisect
+import contextlib
 import ctypes
 import functools
 import threading
@@ -12,6 +13,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
+from support.both_devices import comparison
 from support.oracle import assert_same_bits
 from treadle import _native
 from treadle._arrays import holdings
@@ -198,9 +200,10 @@ class _Staged:
             if not error:
                 expected = {k: arrays[k]._memory.copy() for k in program.written if k in arrays}
         mirror.put_back(fetched)
-        for k, cpu in expected.items():
-            context = f"the GPU differs from the CPU in `{program.parameters[k].name}`"
-            _assert_same(arrays[k]._memory, cpu, f"{context} of `{program.name}`")
+        with comparison() if expected else contextlib.nullcontext():
+            for k, cpu in expected.items():
+                context = f"the GPU differs from the CPU in `{program.parameters[k].name}`"
+                _assert_same(arrays[k]._memory, cpu, f"{context} of `{program.name}`")
         if error:
             raise error
 

@@ -19,6 +19,7 @@ from treadle._autodiff.shadowing import Shadowing
 from treadle._diagnostics import CompileError
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
+from treadle._ir.blocks import first_shuffle
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Const, Function, Instr, Value
 from treadle._ir.ops import Update
@@ -51,6 +52,8 @@ def with_tangents(
 
 def _check_reach(function: Function, activity: Activity) -> None:
     """Refuses the ways in which a float could travel unseen, and lose its derivative."""
+    if ops.DEVICE in function.ops and (shuffle := first_shuffle(function)):
+        raise refusal(shuffle, "the threads of a warp exchange values here", "use tiles instead")
     aliases = activity.aliases
     bits: set[Value] = set()
     updates: dict[Hashable, set[bool]] = {}

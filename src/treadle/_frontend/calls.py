@@ -102,6 +102,10 @@ class Caller(Frame):
         self.block_of_threads.matters = True
         return Team(self.builder, self.block_of_threads.threads)
 
+    def has_warps(self) -> bool:
+        self.block_of_threads.matters = True
+        return self.block_of_threads.has_warps
+
     def apart(self, builder: Builder) -> "Caller":
         """A caller for another function that is part of the same compilation."""
         builder.span, self.is_repeatable = self.builder.span, False

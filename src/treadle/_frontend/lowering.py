@@ -172,7 +172,8 @@ class _Compilation:
     ) -> None:
         self._prelude = prelude
         self._dialect, self._block = dialect, block or ThreadBlock()
-        self._setting = Setting(Identity(prelude), dialect, (self._block.size, self._block.threads))
+        shape = self._block.size, self._block.threads, self._block.has_warps
+        self._setting = Setting(Identity(prelude), dialect, shape)
         self._done: dict[Hashable, Helper] = {}
         self._open: list[tuple[Hashable, ...]] = []
         self._innermost = _Open()

@@ -45,7 +45,7 @@ class Setting(NamedTuple):
 
     prelude: Identity
     dialect: Hashable
-    block: tuple[int, int] | None
+    block: tuple[int, int, bool] | None
 
 
 class _Changeable(Exception):

@@ -48,10 +48,12 @@ class ThreadBlock:
     """The threads of a block, for one compilation, and whether the kernel has any use for them.
 
     `size` is what `block_dim()` gives. A launch's last block may have fewer `threads` than that.
+    It `has_warps` if it runs on a GPU's own threads, in whole warps.
     """
 
     size: int = 1
     threads: int = 1
+    has_warps: bool = False
     matters: bool = False
 
 

@@ -24,6 +24,7 @@ _INTRINSICS = {
     "ballot": ("vote.ballot.sync", "i32", (_EVERY_LANE, "i1 {0}")),
     "lanes_with_same": ("match.any.sync.i32", "i32", (_EVERY_LANE, "i32 {0}")),
     "shuffle": ("shfl.sync.idx.i32", "i32", (_EVERY_LANE, "i32 {0}", "i32 {1}", "i32 31")),
+    "shuffle_among": ("shfl.sync.idx.i32", "i32", ("i32 {0}", "i32 {1}", "i32 {2}", "i32 31")),
 }
 
 

@@ -1,5 +1,6 @@
-"""Writes one thread of a user's kernel, or of its counting slice, with the plan's atomics."""
+"""Writes one thread of a user's kernel, or of a slice of it, with the plan's atomics."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from treadle._gpu.instructions import device_operation, shared_memory
 from treadle._gpu.plan import Cells, Plan, Sums
 from treadle._gpu.routines import last_store, limbs, slots
 from treadle._gpu.routines.cells import position_of
+from treadle._gpu.routines.machine import WARP
 from treadle._gpu.strategies import Method
 from treadle._gpu.words import Word
 from treadle._ir import ops
@@ -39,6 +41,7 @@ class KernelEmitter(GpuEmitter):
         self.effects = effects_of(kernel)
         self._plan, self._strategies, self._word = plan, plan.strategies, word
         self._kernel, self._is_counting = kernel, kernel is not plan.kernel
+        self._word_sizes, self._pitch = plan.frame.interleaved, WARP
         self._touched: dict[int, tuple[Sums, str]] = {}
         self._sites_used = dict.fromkeys(plan.counters, 0)
         # The entry sets these: the part of its row, and the GPU's own number for the thread.
@@ -182,17 +185,52 @@ class KernelEmitter(GpuEmitter):
             name = f"tile{len(self.unit.module.declarations)}"
             address = uniform(I64, shared_memory(self.body, name, count * size))
             return [Array(address, [uniform(I32, str(count))], [uniform(I64, str(size))])]
+        if instr in self._plan.in_scratch:
+            return [self._in_scratch(instr)]
         if instr.attr != ops.UNBOUNDED:
             return super()._allocate(instr, args, mask)
         one, log, size = self.one, self._plan.logs[instr], instr.results[0].type.element_size
         length = self._word(log.length).text
         total = self._times(length, size)
         start = self._sum(self._word(log.start).text, self._times(self.place_in_grid, total))
-        pointer = self.body.value(f"inttoptr i64 {start} to ptr")
-        arguments = [f"ptr {pointer}", "i8 0", f"i64 {total}", "i1 false"]
-        self.body.intrinsic("memset.p0.i64", "void", arguments, "ptr, i8, i64, i1")
+        word_size = math.gcd(size, 8)
+        self._clear(start, self._times(length, size // word_size), word_size, word_size)
         shape = uniform(I32, one.cast("trunc", I64, length, I32))
         return [_Log(uniform(I64, start), [shape], [uniform(I64, str(size))])]
+
+    def _in_scratch(self, allocation: Instr) -> Array:
+        (array,), shape, one = allocation.results, allocation.attr, self.one
+        size, first = (
+            self._plan.frame.sizes[allocation],
+            self._word(self._plan.in_scratch[allocation]),
+        )
+        if word_size := self._word_sizes.get(array):
+            pitch, lane = WARP, one.binary("urem", I64, self.place_in_grid, str(WARP))
+            warp = self._times(one.binary("sub", I64, self.place_in_grid, lane), size)
+            start = self._sum(first.text, warp, self._times(lane, word_size))
+        else:
+            pitch, word_size = 1, 8
+            start = self._sum(first.text, self._times(self.place_in_grid, size))
+        if allocation not in self._overwritten and not isinstance(allocation.attr, ops.Elastic):
+            self._clear(start, str(size // word_size), word_size, pitch * word_size)
+        stride = pitch * array.type.element_size
+        return Array(
+            uniform(I64, start),
+            [uniform(I32, str(extent)) for extent in shape],
+            [uniform(I64, str(stride * math.prod(shape[k + 1 :]))) for k in range(len(shape))],
+        )
+
+    def _clear(self, start: str, words: str, word_size: int, spacing: int) -> None:
+        """LLVM's own `memset` would go a byte at a time."""
+        one, type = self.one, scalar_type("u", 8 * word_size)
+
+        def step(state: list[str]) -> tuple[str, list[str]]:
+            address = self._sum(start, self._times(state[0], spacing))
+            one.store(type, "0", self.body.value(f"inttoptr i64 {address} to ptr"))
+            following = self._sum(state[0], "1")
+            return one.binary("icmp ult", I64, following, words), [following]
+
+        self.body.repeat(one.binary("icmp ne", I64, words, "0"), ["i64"], ["0"], step)
 
     def _place(self, instr: Instr, args: list[Any]) -> Any:
         if isinstance(log := args[0], _Log):

@@ -1,6 +1,7 @@
 """What one launch does on a GPU.
 
-    clear scratch -> count slots, sort, scan -> the kernel -> put back last stores -> round sums
+    clear scratch -> count slots, or list keys -> sort, scan -> the kernel
+                  -> put back last stores -> round sums
 
 Only the kernel is always there. Every size follows from the arguments, before anything runs.
 """
@@ -11,7 +12,9 @@ from typing import Any, NamedTuple
 from treadle._analysis.access.scopes import Scopes
 from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, positions
 from treadle._diagnostics import CompileError
-from treadle._gpu.routines import last_store, limbs, slots
+from treadle._gpu.frames import frame_of
+from treadle._gpu.routines import last_store, limbs, slots, turns
+from treadle._gpu.routines.machine import WARP
 from treadle._gpu.sizes import Sizes
 from treadle._gpu.steps import ALIGNMENT, Steps, blocks_for
 from treadle._gpu.strategies import OPT_OUT, Method, Strategies
@@ -23,8 +26,11 @@ from treadle._types import int32, int64, uint8, uint16, uint32, uint64
 
 # Enough to fill the largest GPU. Beyond this, threads do better to keep their partial results.
 _BLOCKS_WITH_PARTIALS = 1024
+_FEW_PARTIALS = 8  # Each takes six registers for as long as the GPU's thread lives.
 # Each thread of the grid needs a log of its own.
 _BLOCKS_WITH_LOGS = 256
+# And a frame. This many threads fill the largest GPU, but their frames must fit in this many bytes.
+_THREADS_WITH_FRAMES, _BYTES_OF_FRAMES = 1 << 17, 1 << 30
 # A table of slots may have this many entries for each thread, or this many in all.
 _ENTRIES_A_THREAD, _ENTRIES_ANYWAY = 8, 1 << 16
 # Sorting pays once a table is so crowded that this many threads would have to take turns.
@@ -61,8 +67,18 @@ class Log(NamedTuple):
     length: Word
 
 
+class Keys(NamedTuple):
+    """`routines.turns` says what these are."""
+
+    pairs: Word
+    threads: Word  # Along the first axis.
+    bound: Word
+    tangled: Word
+
+
 class Plan:
-    """A *row* is the threads that may share a counter. One GPU thread runs a *part* of a row."""
+    """A *row* is the threads that may share a counter. One GPU thread runs a *part* of a row, and
+    all of it if its threads take turns."""
 
     def __init__(self, kernel: Function, rank: int, strategies: Strategies, block: int) -> None:
         self.kernel, self.strategies, self.block = kernel, strategies, block
@@ -72,15 +88,28 @@ class Plan:
 
         self.row = sizes.product(sizes.extents[strategies.apart_axes :])
         self._rows = sizes.product(sizes.extents[: strategies.apart_axes])
-        self.part_length = self.words.of(1)
+        self.part_length = self.row if strategies.turns else self.words.of(1)
+        self.keys = self._plan_keys()
         self.counters = self._plan_counters(strategies.using(Method.SLOTS))
 
         logs = [x for x in kernel.body.walk() if x.op is ops.ALLOCATE and x.attr == ops.UNBOUNDED]
-        has_partials, blocks = None in strategies.partials.values(), blocks_for(self.items, block)
-        if logs or has_partials:
+        lasting = [atomic for atomic, loop in strategies.partials.items() if loop is None]
+        blocks = blocks_for(self.items, block)
+        if logs or lasting:
             blocks = blocks.min(_BLOCKS_WITH_LOGS if logs else _BLOCKS_WITH_PARTIALS)
-        self.fits_grid = rank == 1 and not (logs or has_partials)
-        self.logs = {log: self._plan_log(log, self.items.min(blocks * block)) for log in logs}
+        self.frame = frame_of(kernel)
+        if frame_bytes := sum(self.frame.sizes.values()):
+            most = min(_THREADS_WITH_FRAMES, _BYTES_OF_FRAMES // frame_bytes)
+            blocks = blocks.min(max(most // block, 1))
+        self.is_grid_limited = bool(logs or lasting or frame_bytes)
+        self.is_short_of_registers = sum(len(ops.values_of(x)) for x in lasting) > _FEW_PARTIALS
+        self.fits_grid = rank == 1 and not self.is_grid_limited
+        at_once = self.items.min(blocks * block)
+        self.logs = {log: self._plan_log(log, at_once) for log in logs}
+        self.in_scratch = {
+            allocation: self.steps.reserve(at_once.divided_up(WARP) * (WARP * size))
+            for allocation, size in self.frame.sizes.items()
+        }
         self.steps.run(None, blocks, kernel)
 
         stores = _grouped(strategies.using(Method.LAST), ops.moved_type)
@@ -154,6 +183,22 @@ class Plan:
         kind = _UNSIGNED[type.size], type.size
         self.steps.run(last_store.put_back, blocks_for(count), words, count, stretches, *kind)
         return cells, words
+
+    def _plan_keys(self) -> Keys | None:
+        if not self.strategies.turns or not (listing := self.strategies.turns.listing):
+            return None
+        steps, count, bound = self.steps, self.sizes.extents[0], self.words.of(1)
+        for position in positions(self.strategies.turns.arrays):
+            array = self.kernel.body.params[position]
+            for extent in self.sizes.of_parameter[array][1 : 1 + array.type.ndim]:
+                bound = bound.max(extent)
+        tangled = steps.reserve(self.words.of(8), zeroed=True)
+        keys = Keys(steps.reserve(count * 8), count, bound, tangled)
+        steps.run(turns.clear_keys, blocks_for(count), keys.pairs, count, bound)
+        steps.run(None, blocks_for(count, self.block), listing)
+        steps.run(turns.limit_keys, blocks_for(count), *keys)
+        steps.sort(keys.pairs, count, bound + 1)
+        return keys
 
     def _plan_counters(self, atomics: Sequence[Instr]) -> dict[int, Counters]:
         """By the size of a counter."""

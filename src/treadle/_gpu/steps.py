@@ -21,7 +21,7 @@ class Clear(NamedTuple):
 
 
 class Run(NamedTuple):
-    """A routine. Without one, the only argument is the kernel or its counting slice."""
+    """A routine. Without one, the only argument is the kernel or a slice of it."""
 
     routine: Any
     blocks: Word

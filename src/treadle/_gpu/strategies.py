@@ -1,9 +1,13 @@
-"""Chooses what each atomic becomes on a GPU, where threads have no order, or refuses the kernel."""
+"""Chooses what each atomic becomes on a GPU, where threads have no order.
+
+Most atomics can take effect in any order, or be counted ahead. For the rest, the threads that may
+share a cell *take turns* on one GPU thread.
+"""
 
 import enum
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NoReturn
+from typing import NamedTuple, NoReturn
 
 from treadle._analysis import strategies as shared
 from treadle._analysis.access.scopes import Scopes
@@ -13,10 +17,11 @@ from treadle._analysis.aliases import Aliases
 from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, in_order
 from treadle._diagnostics import CompileError
 from treadle._ir import ops
-from treadle._ir.nodes import Function, Instr, Op
+from treadle._ir.nodes import Function, Instr, Op, Value
 from treadle._ir.ops import Update
 from treadle._passes.counting import counting_slice
 from treadle._passes.dead_code import needed_by
+from treadle._passes.keys import key_slice, possible_keys
 
 OPT_OUT = (
     "run it on the CPU, or let its results vary from run to run with "
@@ -36,6 +41,25 @@ class Method(enum.Enum):
     LAST = "the last thread's value is put back at the end"
 
 
+class Turns(NamedTuple):
+    """Why threads take turns."""
+
+    atomic: Instr
+    reason: str
+    # If a loaded index picks their cells: the slice that lists it, and the arrays that it indexes.
+    listing: Function | None = None
+    arrays: int = 0
+
+
+class NeedsTurns(CompileError):
+    """Only the threads of a block, which wait for each other, cannot take them."""
+
+    def __init__(self, atomic: Instr, reason: str) -> None:
+        problem = f"on a GPU, this atomic cannot take effect in thread order, because {reason}"
+        super().__init__(problem, atomic.span, OPT_OUT)
+        self.turns = Turns(atomic, reason)
+
+
 @dataclass
 class Strategies:
     of: dict[Instr, Method] = field(default_factory=dict)
@@ -44,27 +68,67 @@ class Strategies:
     partials: dict[Instr, Instr | None] = field(default_factory=dict)
     # Plain updates of a thread's own cells, with the sums that must be rounded into those first.
     settling: dict[Instr, Sequence[Instr]] = field(default_factory=dict)
-    # The leading launch axes along which threads never share a counter.
+    # The leading launch axes along which threads never share a counter, or need not take turns.
+    # With a listing, the first stands for the threads' keys.
     apart_axes: int = 0
     counting: Function | None = None
+    turns: Turns | None = None
 
     def using(self, method: Method) -> list[Instr]:
         return [atomic for atomic, chosen in self.of.items() if chosen is method]
 
 
-def refuse(atomic: Instr, reason: str, hint: str) -> NoReturn:
-    problem = f"on a GPU, this atomic cannot take effect in thread order, because {reason}"
-    raise CompileError(problem, atomic.span, hint)
-
-
 def choose_strategies(
+    kernel: Function, groups: Sequence[Group], launch: shared.LaunchFacts, is_derivative: bool
+) -> Strategies:
+    try:
+        return _side_by_side(kernel, groups, launch, is_derivative)
+    except NeedsTurns as need:
+        if ops.DEVICE in kernel.ops:
+            raise
+        turns = need.turns
+    plain = _in_turns(kernel, groups, launch, turns, frozenset())
+    written = sum(group.arrays for group in groups)
+    for keys in () if plain.apart_axes else possible_keys(kernel, turns.atomic, written):
+        if (keyed := _in_turns(kernel, groups, launch, turns, keys)).apart_axes:
+            assert keyed.turns
+            keyed.turns = keyed.turns._replace(listing=key_slice(kernel, keys, written))
+            return keyed
+    return plain
+
+
+def _in_turns(
+    kernel: Function,
+    groups: Sequence[Group],
+    launch: shared.LaunchFacts,
+    turns: Turns,
+    keys: frozenset[Value],
+) -> Strategies:
+    chosen, scopes, arrays = Strategies(apart_axes=launch.rank), Scopes(kernel, None), 0
+    chosen.of = {x: Method.IN_PLACE for x in kernel.body.walk() if x.op in ops.ATOMICS}
+    for target in targets_of(kernel, groups, launch.rank, launch.batch_axes, keys):
+        for atomics in target.classes:
+            chosen.groups.update(dict.fromkeys(atomics, target.group))
+            is_own = target.owned_axes == launch.rank and not keys
+            if shared.why_in_order(target, atomics, launch):
+                _in_own_order(chosen, target, atomics, launch)
+                chosen.apart_axes = min(chosen.apart_axes, target.owned_axes)
+                arrays |= target.group.arrays
+            elif not launch.exact:
+                chosen.of.update(dict.fromkeys(atomics, Method.NATIVE))
+            elif not is_own or shared.needs_merging(kernel, atomics, launch):
+                _in_any_order(chosen, atomics, scopes)
+    chosen.turns = turns._replace(arrays=arrays)
+    return chosen
+
+
+def _side_by_side(
     kernel: Function, groups: Sequence[Group], launch: shared.LaunchFacts, is_derivative: bool
 ) -> Strategies:
     chosen = Strategies(apart_axes=launch.rank)
     chosen.of = {x: Method.IN_PLACE for x in kernel.body.walk() if x.op in ops.ATOMICS}
     if not chosen.of:
         return chosen
-    hint = "differentiate it on the CPU" if is_derivative else OPT_OUT
     scopes = Scopes(kernel, None)
     consumed = {x for instr in kernel.body.walk() for x in instr.args}
     consumed.update(x for instr in kernel.body.walk() for arm in instr.regions for x in arm.yields)
@@ -80,11 +144,15 @@ def choose_strategies(
             ):
                 continue
             elif unsure := [x for x in atomics if effects_of(kernel).roots_of(x.args[0]) & LOCAL]:
-                refuse(unsure[0], "its array may be local or shared", "give each its own branch")
+                raise NeedsTurns(unsure[0], "its array may be local or shared")
             elif not launch.exact and not (is_derivative and reason):
                 chosen.of.update(dict.fromkeys(atomics, Method.NATIVE))
             elif not launch.exact and observed:
-                refuse(observed[0], "without determinism, a derivative cannot repeat it", hint)
+                raise CompileError(
+                    "on a GPU, a derivative cannot repeat this atomic without determinism",
+                    observed[0].span,
+                    "leave `deterministic` on, or differentiate it on the CPU",
+                )
             elif not reason:
                 _in_any_order(chosen, atomics, scopes)
             elif shared.is_counter(target) and not target.is_plainly_accessed:
@@ -92,11 +160,11 @@ def choose_strategies(
                 chosen.apart_axes = min(chosen.apart_axes, target.owned_axes)
             elif is_derivative and _is_read_back(kernel, target, atomics):
                 # Where threads store equal values, each must still get its own tangent.
-                _explain(target, atomics, shared.OBSERVED, hint)
+                _explain(target, atomics, shared.OBSERVED)
             elif not observed and _are_ordered_stores(kernel, target, atomics):
                 chosen.of.update(dict.fromkeys(atomics, Method.LAST))
             else:
-                _explain(target, observed or atomics, reason, hint)
+                _explain(target, observed or atomics, reason)
     if ops.DEVICE in kernel.ops:
         _in_cooperating_blocks(chosen, kernel, launch.exact)
     if slots := chosen.using(Method.SLOTS):
@@ -104,10 +172,9 @@ def choose_strategies(
             kernel, slots, _read_late(kernel, groups, slots), _LONGEST_COUNT
         )
         if chosen.counting is None:
-            refuse(
+            raise NeedsTurns(
                 next(atomic for atomic in slots if atomic.results),
                 "what a thread takes depends on an atomic's result, or on what the launch writes",
-                hint,
             )
     return chosen
 
@@ -115,7 +182,7 @@ def choose_strategies(
 def _in_cooperating_blocks(chosen: Strategies, kernel: Function, exact: bool) -> None:
     chosen.partials.clear()  # A block need not be made of whole warps.
     for atomic in chosen.using(Method.SLOTS):
-        refuse(atomic, "slots cannot be counted ahead in a kernel that uses tiles", OPT_OUT)
+        raise NeedsTurns(atomic, "slots cannot be counted ahead in a kernel that uses tiles")
     aliases = Aliases(kernel)
     # A call that is left may hand back a tile that it was given.
     makers = [x for x in kernel.body.walk() if x.op is ops.CALL or isinstance(x.attr, ops.Shared)]
@@ -125,8 +192,7 @@ def _in_cooperating_blocks(chosen: Strategies, kernel: Function, exact: bool) ->
         is_own = aliases.of(array) not in tiles and aliases.of(array) != aliases.of(ANY_ADDRESS)
         if effects_of(kernel).roots_of(array) & LOCAL and not is_own:
             if exact and (atomic.op is ops.FETCH or is_float_sum(atomic)):
-                hint = f"use `wp.tile_scatter_add`, or {OPT_OUT}"
-                refuse(atomic, "all the threads of a block share the tile", hint)
+                raise NeedsTurns(atomic, "all the threads of a block share the tile")
             chosen.of[atomic] = Method.SHARED
 
 
@@ -154,13 +220,13 @@ def _are_ordered_stores(kernel: Function, target: Target, atomics: Sequence[Inst
     return is_known and not is_stored_to and len(kinds) == 1 and atomics[0].attr is Update.EXCHANGE
 
 
-def _explain(target: Target, atomics: Sequence[Instr], reason: str, hint: str) -> NoReturn:
+def _explain(target: Target, atomics: Sequence[Instr], reason: str) -> NoReturn:
     culprit = next((atomic for atomic in atomics if atomic.op is ops.FETCH), atomics[0])
     if culprit.op is ops.FETCH and culprit.attr is Update.ADD and not target.group.is_observed:
         reason = (
             "only 32- or 64-bit integer adds, on an array that gets nothing else, can be counted"
         )
-    refuse(culprit, reason, hint)
+    raise NeedsTurns(culprit, reason)
 
 
 def _reached(kernel: Function, instr: Instr, *kinds: Op) -> int:

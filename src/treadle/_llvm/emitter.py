@@ -94,6 +94,7 @@ class Emitter:
         self._unflushed: dict[Instr | None, list[Partials]] = {}
         self._held: dict[Value, Any] = {}
         self._word_sizes = word_sizes(facts.function) if unit.lanes > 1 else {}
+        self._pitch = unit.lanes  # How many scalars of such arrays lie side by side.
         self._overwritten: set[Instr] = set()
         self._masks: dict[Value, str | None] = {}  # The lanes for which each local array was made.
 
@@ -388,7 +389,7 @@ class Emitter:
         if flat and array.conforms:
             if list(map(coordinate, ops.place_of(instr).indices)) == list(range(ndim)):
                 terms = [(flat, array.strides[-1])]
-        pitch = self.w.lanes if instr.args[0] in self._word_sizes else 1
+        pitch = self._pitch if instr.args[0] in self._word_sizes else 1
         if pitch > 1:  # Then it is dense, even if each lane has chosen its own.
             terms[-1] = terms[-1][0], uniform(I64, str(pitch * instr.args[0].type.element_size))
         terms.append((offset, uniform(I64, str(pitch))))

@@ -45,8 +45,8 @@ class Memory:
             loaded = self.load(address, U8, count, mask)
             return [w.binary("icmp ne", U8, byte, w.constant(U8, 0)) for byte in loaded]
         if address.is_uniform:
-            first = address.first()
-            return [w.load(type, w.advance(first, k * type.size)) for k in range(count)]
+            first, spacing = address.first(), type.size * address.pitch
+            return [w.load(type, w.advance(first, k * spacing)) for k in range(count)]
         if address.pitch > 1 and count > 1:
             parts = [address.component(k, type.size) for k in range(count)]
             return [self.load(part, type, 1, mask)[0] for part in parts]
@@ -84,7 +84,7 @@ class Memory:
             type, scalars = _as_stored(one, type, [value.in_lane(w, lane) for value in values])
             first = address.first()
             for k, scalar in enumerate(scalars):
-                one.store(type, scalar, one.advance(first, k * type.size))
+                one.store(type, scalar, one.advance(first, k * type.size * address.pitch))
             return
         if address.pitch > 1 and len(values) > 1:
             for k, value in enumerate(values):

@@ -45,6 +45,12 @@ def compiled_for_gpu(program: Program, variant: Variant, settings: Settings) -> 
         return compile_for_gpu(program, variant, settings)
 
 
+def can_cooperate_on_gpu(program: Program, rank: int) -> bool:
+    from treadle._pipeline.gpu import can_cooperate
+
+    return can_cooperate(program, rank)
+
+
 class DenseLaunch(NamedTuple):
     """What picks the variant, on any processor, for a launch on XLA's buffers.
 

@@ -5,7 +5,6 @@ import re
 from typing import Any, NamedTuple
 
 from treadle import _logs
-from treadle._analysis.local_arrays import local_bytes
 from treadle._analysis.strategies import LaunchFacts
 from treadle._diagnostics import CompileError
 from treadle._frontend.lowering import room_to_recurse
@@ -13,7 +12,7 @@ from treadle._gpu.entry import write_kernel, write_routine
 from treadle._gpu.plan import Plan
 from treadle._gpu.routines.machine import BLOCK
 from treadle._gpu.steps import Clear
-from treadle._gpu.strategies import choose_strategies
+from treadle._gpu.strategies import OPT_OUT, NeedsTurns, Strategies, choose_strategies
 from treadle._ir import ops
 from treadle._ir.nodes import Function
 from treadle._llvm import cache, jit
@@ -25,13 +24,13 @@ from treadle._pipeline.layouts import array_layouts, sharing_groups
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Program, hashed
 from treadle._pipeline.stages import dump, optimised
-from treadle._pipeline.variant import Variant
+from treadle._pipeline.variant import Variant, usual_variant
 from treadle._settings import Settings
+from treadle._stacks import on_large_stack
 
 # The words that a kernel can take, and that it can on any driver.
 _MOST_PARAMETERS, _MOST_PORTABLE = 4095, 512
 _MOST_SHARED_BYTES = 48 * 1024
-_MOST_LOCAL_BYTES = 500 * 1024
 
 
 class GpuExecutable(NamedTuple):
@@ -72,9 +71,28 @@ def _executable(program: Program, variant: Variant, settings: _CodeOptions) -> G
         with room_to_recurse():
             entry = _compile(program, variant, settings)
         cache.store(key, *entry)
+    if entry[0]["on_one_thread"]:
+        _warn_of_one_thread(program, *entry[0]["on_one_thread"])
     return GpuExecutable(
         hashed(key, program.digest), with_names(program, variant, entry[0]), entry[1]
     )
+
+
+def _why_on_one_thread(program: Program, plan: Plan) -> tuple[int, str] | None:
+    """The number of an atomic's place, and the reason."""
+    turns = plan.strategies.turns
+    if not turns or not turns.atomic.span or plan.strategies.apart_axes > program.batch_axes:
+        return None
+    return program.spans[turns.atomic.span], turns.reason
+
+
+def _warn_of_one_thread(program: Program, place: int, reason: str) -> None:
+    span = list(program.spans)[place]
+    message = (
+        f"kernel `{program.name}` runs on one thread of the GPU, which is slow for a large launch, "
+        f"so that this atomic takes effect in thread order: {reason}; {OPT_OUT}"
+    )
+    _logs.warn_explicit(message, RuntimeWarning, span.file, span.line)
 
 
 def _check_shared_memory(kernel: Function) -> None:
@@ -88,17 +106,32 @@ def _check_shared_memory(kernel: Function) -> None:
                 raise CompileError(f"{problem}, and this one makes {total}", instr.span, hint)
 
 
-def _plan(program: Program, variant: Variant, verify_fp: bool) -> Plan:
-    kernel = outlined(optimised(program, verify_fp), FOR_GPU).kernel
-    _check_shared_memory(kernel)
-    if local_bytes(kernel) > _MOST_LOCAL_BYTES:
-        last = [instr for instr in kernel.body.walk() if instr.op is ops.ALLOCATE][-1]
-        raise CompileError(f"on a GPU, local arrays may take {_MOST_LOCAL_BYTES} bytes", last.span)
+def _strategies(program: Program, variant: Variant, kernel: Function) -> Strategies:
     # A thread that is alone in its batch member shares cells with no other.
     apart = variant.rank if variant.lone else program.batch_axes
     launch = LaunchFacts(variant.rank, apart, in_rows=False, exact=program.exact)
     groups = sharing_groups(program, variant)
-    strategies = choose_strategies(kernel, groups, launch, program.is_derivative)
+    return choose_strategies(kernel, groups, launch, program.is_derivative)
+
+
+@memoised
+@on_large_stack
+def can_cooperate(program: Program, rank: int) -> bool:
+    """Whether a block's threads may run side by side, on arrays that do not overlap."""
+    if not program.function.ops & ops.ATOMICS:
+        return True
+    try:
+        with room_to_recurse():
+            _strategies(program, usual_variant(program)._replace(rank=rank), optimised(program))
+    except NeedsTurns:
+        return False
+    return True
+
+
+def _plan(program: Program, variant: Variant, verify_fp: bool) -> Plan:
+    kernel = outlined(optimised(program, verify_fp), FOR_GPU).kernel
+    _check_shared_memory(kernel)
+    strategies = _strategies(program, variant, kernel)
     return Plan(
         kernel, variant.rank, strategies, program.block_size if program.block_size > 1 else BLOCK
     )
@@ -118,7 +151,7 @@ def _compile(program: Program, variant: Variant, settings: _CodeOptions) -> tupl
         else:
             (function,) = step.arguments
             name = re.sub("[^A-Za-z0-9]", "_", program.name)[:200]
-            name = f"treadle_{name}" if function is plan.kernel else f"treadle_{name}_count"
+            name = f"treadle_{name}" if function is plan.kernel else f"treadle_{name}_ahead"
             words = write_kernel(unit, name, plan, function, layouts)
         parameters = [word.position for word in words]
         steps.append(
@@ -147,5 +180,6 @@ def _compile(program: Program, variant: Variant, settings: _CodeOptions) -> tupl
         "steps": steps,
         "handles": ops.RECORD in plan.kernel.ops,
         "sites": described_sites(program, unit),
+        "on_one_thread": _why_on_one_thread(program, plan),
     }
     return description, ptx.encode()

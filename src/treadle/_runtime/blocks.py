@@ -1,7 +1,7 @@
 """Decides how many threads a launch's blocks have, and what runs them. docs/tiles.md has the rules.
 
-A GPU runs a block on its own threads. Everywhere else one thread does a whole block's work, in a
-*folded* kernel that is launched over the blocks.
+A GPU runs a block on its own threads if it can. Otherwise one thread does a whole block's work,
+in a *folded* kernel that is launched over the blocks.
 """
 
 import math
@@ -16,8 +16,10 @@ from treadle._devices.devices import CPU, Device
 from treadle._diagnostics import CompileError
 from treadle._fields.domains import Domain
 from treadle._ir import ops
+from treadle._ir.blocks import WARP, first_shuffle
 from treadle._kernel import Kernel, threads_in_block
 from treadle._passes.fold import Folding
+from treadle._pipeline.compiling import can_cooperate_on_gpu
 from treadle._pipeline.placement import Placement
 from treadle._runtime.arguments import blame, launch_extents
 from treadle._runtime.calls import Call
@@ -44,11 +46,14 @@ def kernel_for(
     except COMPLAINTS as error:
         raise blame(kernel.key, error) from None
     if device is not CPU:
-        return _in_whole_blocks(kernel, extents, size, settings), dim
+        chosen, blocks = _on_gpu(kernel, extents, size, settings)
+    else:
+        chosen, blocks = _on_lone_threads(
+            kernel, extents, block_dim, settings, isinstance(dim, Domain)
+        )
     if not isinstance(dim, Domain):
-        return _on_lone_threads(kernel, extents, block_dim, settings)
+        return chosen, blocks
     start = Placement(tuple(each.start for each in dim.ranges), ())
-    chosen, blocks = _on_lone_threads(kernel, extents, block_dim, settings, is_placed=True)
     return (chosen._placed(start), blocks) if chosen._unfolded else (chosen, dim)
 
 
@@ -103,6 +108,8 @@ def to_differentiate(call: Call) -> Call:
     kernel, extents, size = call.kernel, call.extents, call.program.block_size
     if kernel is None or not size or ops.DEVICE not in call.program.function.ops:
         return call
+    if first_shuffle(call.program.function):
+        return call  # To be refused: a folded block would run the snippet's other side.
     if not kernel._unplaced and _is_one_thread_enough(
         kernel._in_blocks(1), extents, size, call.settings
     ):
@@ -171,11 +178,20 @@ def _is_one_thread_enough(kernel: Kernel, extents: Extents, size: int, settings:
     return extents[-1] == size and use.dependence(len(extents) - 1) is Dependence.NONE
 
 
-def _in_whole_blocks(kernel: Kernel, extents: Extents, size: int, settings: Settings) -> Kernel:
-    in_blocks = kernel._in_blocks(size)
-    if math.prod(extents) % size and ops.DEVICE in in_blocks._program(settings).function.ops:
+def _on_gpu(
+    kernel: Kernel, extents: Extents, size: int, settings: Settings
+) -> tuple[Kernel, Extents]:
+    """Threads that wait for each other cannot take turns, so then their block is folded."""
+    is_whole = math.prod(extents) % size == 0
+    in_blocks = kernel._in_blocks(size, has_warps=is_whole and size % WARP == 0)
+    if ops.DEVICE not in (program := in_blocks._program(settings)).function.ops:
+        return in_blocks, extents
+    if not is_whole:
         raise _not_whole(kernel, "uses tiles, so its blocks must be whole", extents, size)
-    return in_blocks
+    if 0 in extents or can_cooperate_on_gpu(program, len(extents)):
+        return in_blocks, extents
+    folding, blocks = Folding.of(extents, size)
+    return kernel._folded(folding), blocks
 
 
 def _not_whole(kernel: Kernel, reason: str, extents: Extents, size: int) -> ValueError:

@@ -33,7 +33,7 @@ def _give_body(definition: Definition, text: str, role: str) -> None:
         from treadle._compat.native.snippet import Snippet
         from treadle._compat.native.statements import compile_body
 
-        return compile_body(caller, definition, Snippet(text, source, role))
+        return compile_body(caller, definition, Snippet(text, source, role, caller.has_warps))
 
     tree = ast.parse("def stub(): pass").body[0]
     assert isinstance(tree, ast.FunctionDef)

@@ -20,6 +20,7 @@ from treadle._compat.native.names import (
     innermost,
     unsupported,
 )
+from treadle._compat.native.shuffles import SHUFFLES, shuffled
 from treadle._compat.native.snippet import field
 from treadle._diagnostics import CompileError, suggest
 from treadle._frontend import arrays, atomics
@@ -167,6 +168,8 @@ class Calls(Assignments):
         builder, plain = self.builder, name.removeprefix("__builtin_")
         if name in ("WP_TILE_SYNC", "__syncthreads", "__syncwarp"):
             return self.caller.team().wait()
+        if name in SHUFFLES and self.caller.has_warps():
+            return shuffled(self.caller, name, values)
         if name in ("__threadfence", "__threadfence_block"):
             return None  # Threads that pass data to each other through atomics run in order.
         if name == "tile_coord":

@@ -7,13 +7,14 @@ readings, it is shown other punctuation of the same width, which has only the ri
 import linecache
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import tree_sitter
 import tree_sitter_cpp
 from tree_sitter import Node
 
 from treadle._compat.native.preprocessor import Refusal, preprocessed
+from treadle._compat.native.shuffles import SHUFFLES
 from treadle._diagnostics import CompileError, Span, encodable
 from treadle._frontend.source import Source
 
@@ -48,24 +49,26 @@ def field(node: Node, name: str) -> Node:
     return child
 
 
-def _one_side(text: str) -> tuple[str, str | None]:
+def _one_side(text: str, has_warps: Callable[[], bool]) -> tuple[str, str | None]:
     """The code for all devices, so that they give the same bits. If it only stands in for what a
-    team of threads does on a GPU, also a word of that."""
+    team of threads does on a GPU, also a word of that. But a GPU's warps can shuffle."""
     code = preprocessed(text)
     if "__CUDA" not in text:
         return code, None
     left_out = {word for word in _TEAMWORK.findall(_COMMENT.sub("", text)) if word not in code}
     if _IDLE.fullmatch(code) or (left_out and left_out <= _BARRIERS):
         return preprocessed(text, for_cuda=True), None
+    if left_out and left_out <= {*_BARRIERS, *SHUFFLES} and has_warps():
+        return preprocessed(text, for_cuda=True), None
     return code, min(left_out - _BARRIERS, default=None)
 
 
 class Snippet:
-    def __init__(self, text: str, stub: Source, role: str) -> None:
+    def __init__(self, text: str, stub: Source, role: str, has_warps: Callable[[], bool]) -> None:
         self._lines = encodable(text).encode().split(b"\n")
         self._file, self._first_line, self._first_column = _place_of(text, stub, role)
         try:
-            code, self.replaced_teamwork = _one_side(encodable(text))
+            code, self.replaced_teamwork = _one_side(encodable(text), has_warps)
         except Refusal as refusal:
             line, problem = refusal.args
             raise CompileError(problem, self._whole_line(line - 1)) from None

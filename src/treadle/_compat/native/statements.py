@@ -235,7 +235,7 @@ def compile_body(caller: Expressions, definition: Definition, snippet: Snippet) 
     compiler = Statements(caller, snippet)
     if word := snippet.replaced_teamwork:
         (on_cpu,) = caller.builder.emit(ops.ON_CPU, (), [BOOL])
-        text = f"on a GPU this snippet needs `{word}`, which Treadle cannot compile"
+        text = f"on a GPU this snippet needs `{word}`, which Treadle cannot compile here"
         caller.builder.check(on_cpu, Failure("NotImplementedError", text))
     names = compiler.flow.names
     arguments = {

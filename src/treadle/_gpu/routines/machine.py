@@ -6,14 +6,14 @@ from treadle._frontend import builtin, intrinsic
 from treadle._frontend.calls import Caller
 from treadle._frontend.values import coerce, machine_type, scalar
 from treadle._ir import arithmetic as op
-from treadle._ir import ops
+from treadle._ir import blocks, ops
 from treadle._ir.builder import ZERO
 from treadle._ir.nodes import Buffer
 from treadle._ir.ops import Place, Update
 from treadle._ir.scalars import I32, I64, U32
 from treadle._types import bool_, int32, int64, uint32
 
-WARP = 32
+WARP = blocks.WARP
 WHOLE_WARP = 2**WARP - 1
 BLOCK = 256
 
