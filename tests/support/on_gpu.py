@@ -108,7 +108,7 @@ def pytest_runtest_call(item):
     if not standin.IS_REAL:
         _assemble_a_sample(record.ptx)
     if record.refusals:
-        if not _name(item).startswith(REFUSED):
+        if not _name(item).startswith(tuple(REFUSED)):
             raise record.refusals[0]
         pytest.skip(f"a GPU refuses one of its kernels: {record.refusals[0]}".splitlines()[0])
     return result

@@ -2,14 +2,14 @@
 
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, xla
+from jax.interpreters import ad, batching, partial_eval, xla
 
 from treadle._jax import derivatives, lowering
 from treadle._jax.carriers import carrier_of
@@ -37,6 +37,11 @@ def _varying_axes(value: Any) -> frozenset[Any]:
     return frozenset(
         aval.manual_axis_type.varying if hasattr(aval, "manual_axis_type") else aval.vma
     )
+
+
+def define_pruning(primitive: Primitive, rule: Callable[[Sequence[bool], Any], Any]) -> None:
+    """`rule` takes which results are used, and the equation. Newer JAX passes more between them."""
+    partial_eval.dce_rules[primitive] = lambda is_used, *rest: rule(is_used, rest[-1])
 
 
 def varying_alike(operands: Sequence[Any]) -> list[Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import jax
 from jax.extend.core import Primitive
-from jax.interpreters import ad, batching, mlir, partial_eval, xla
+from jax.interpreters import ad, batching, mlir, xla
 
 from treadle._jax import lowering, platforms, primitive, sharding
 from treadle._jax.callables import division, writing
@@ -132,5 +132,5 @@ call_p.def_effectful_abstract_eval(_abstract_eval)
 batching.primitive_batchers[call_p] = _batch
 ad.primitive_jvps[call_p], ad.primitive_jvps[_probe_p] = _jvp, _probe_jvp
 ad.primitive_transposes[call_p] = _transpose
-partial_eval.dce_rules[call_p] = _without_unused
+primitive.define_pruning(call_p, _without_unused)
 lowering.register(call_p, lower, refuse_platform)

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax.extend.mlir import ir as _ir
+from jax.interpreters import mlir
 
 from treadle import _settings
 from treadle._analysis.access.reach import Reach
@@ -168,7 +169,10 @@ def _module_of(function: Callable[..., list[Any]], operands: Sequence[Zeros]) ->
         traced = jax.jit(function, keep_unused=True).trace(
             *[jax.core.ShapedArray(*x) for x in operands]
         )
+        # XLA would crash on a module that takes its constants as further parameters.
+        inline = mlir.LoweringParameters(hoist_constants_as_args=False)
         # Nothing in it depends on the platform but our own calls, which are told theirs.
-        module: Any = traced.lower(lowering_platforms=("cpu",)).compiler_ir()
+        lowered = traced.lower(lowering_platforms=("cpu",), _private_parameters=inline)
+        module: Any = lowered.compiler_ir()
     module.operation.write_bytecode(buffer := io.BytesIO())
     return buffer.getvalue()

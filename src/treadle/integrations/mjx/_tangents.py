@@ -17,7 +17,7 @@ import jax.numpy as jnp
 from jax.extend.core import Primitive, jaxpr_as_fun
 from jax.interpreters import ad, batching, mlir, partial_eval, xla
 
-from treadle._jax.primitive import new_aval, varying_alike
+from treadle._jax.primitive import define_pruning, new_aval, varying_alike
 from treadle.integrations.mjx._engine import step_worlds, with_one_hessian
 from treadle.integrations.mjx._library import bridge_types
 from treadle.integrations.mjx._zeros import nudged
@@ -172,5 +172,5 @@ _tangents_p.def_abstract_eval(_abstract_eval)
 batching.primitive_batchers[_tangents_p] = _batch
 ad.primitive_jvps[_tangents_p] = _jvp
 ad.primitive_transposes[_tangents_p] = _transpose
-partial_eval.dce_rules[_tangents_p] = _without_unused
+define_pruning(_tangents_p, _without_unused)
 mlir.register_lowering(_tangents_p, mlir.lower_fun(_evaluate, multiple_results=True))
