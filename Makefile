@@ -12,9 +12,9 @@ CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
 .PHONY: test test-fields test-devices test-geometry test-standin test-gpu test-versions \
-	test-gt4py test-mujoco test-libraries test-long fuzz fuzz-host fuzz-schedules lint demo \
+	test-gt4py test-mujoco test-libraries test-cuda-plugin test-long fuzz fuzz-host fuzz-schedules lint demo \
 	bench bench-libraries bench-examples \
-	bench-gpu test-docs test-programs test-sweep test-memory test-sanitizers test-aarch64 \
+	bench-gpu gpu-report gpu-wheels test-docs test-programs test-sweep test-memory test-sanitizers test-aarch64 \
 	native native-offline standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
@@ -135,14 +135,22 @@ $(ARM)/.packages: tools/make_aarch64_python.sh | $(VENV)/.tools
 	$< $(ARM) $(BIN)/python numpy llvmlite ml_dtypes nanobind pytest hypothesis mpmath scipy
 	@touch $@
 
-# A machine with a GPU may be offline, so these install nothing, and say what is missing.
+# A machine with a GPU may be offline, so these fetch nothing. They take what is missing from the
+# folder that `make gpu-wheels` fills, into one of their own.
 GPU_PYTHON ?= $(if $(wildcard $(BIN)/python),$(BIN)/python,$(PYTHON))
-OFFLINE := PYTHONPATH="$(CURDIR)/src$${PYTHONPATH:+:$$PYTHONPATH}" \
-	XLA_PYTHON_CLIENT_PREALLOCATE=false $(GPU_PYTHON)
-WORKERS = $(shell $(GPU_PYTHON) -c 'import xdist; print("-n auto --maxprocesses 12")' 2>/dev/null)
+WHEELS ?= build/wheels
+WHEELS_FOR ?= 3.12
+SITE := $(CURDIR)/build/offline-site
+WITH_SITE := PATH="$(SITE)/bin:$(BIN):$$PATH" \
+	PYTHONPATH="$(CURDIR)/src:$(SITE)$${PYTHONPATH:+:$$PYTHONPATH}"
+OFFLINE := $(WITH_SITE) XLA_PYTHON_CLIENT_PREALLOCATE=false $(GPU_PYTHON)
+WORKERS := -n auto --maxprocesses 12
+
+gpu-report: native-offline
+	@$(OFFLINE) tools/gpu_report.py $(ARGS)
 
 test-gpu: native-offline
-	@$(OFFLINE) tools/require.py --gpu pytest hypothesis jax mpmath scipy
+	@$(OFFLINE) tools/require.py --gpu
 	export TREADLE_TEST_DRIVER=real; $(OFFLINE) -m pytest $(WORKERS) tests/gpu $(ARGS); own=$$?; \
 		TREADLE_TEST_DEVICE=cuda $(OFFLINE) -m pytest $(WORKERS) $(ON_GPU) $(ARGS) && exit $$own
 
@@ -151,13 +159,21 @@ bench-gpu: native-offline
 	$(OFFLINE) -m benchmarks.gpu $(ARGS)
 
 native-offline:
-	@$(OFFLINE) tools/require.py "numpy>=1.26" "llvmlite>=0.50" ml_dtypes nanobind
-	@$(CMAKE) -S . -B build/offline -DCMAKE_BUILD_TYPE=Release --log-level=WARNING \
+	@$(OFFLINE) tools/require.py --wheels $(WHEELS) --into $(SITE)
+	@$(WITH_SITE) cmake -S . -B build/offline -DCMAKE_BUILD_TYPE=Release --log-level=WARNING \
+		-DCMAKE_RULE_MESSAGES=OFF \
 		-DPython_EXECUTABLE="$$($(GPU_PYTHON) -c 'import sys; print(sys.executable)')"
-	@$(CMAKE) --build build/offline --target in_tree --parallel $$(getconf _NPROCESSORS_ONLN)
+	@$(WITH_SITE) cmake --build build/offline --target in_tree --parallel $$(getconf _NPROCESSORS_ONLN)
+
+# JAX is left out: its version must be that of the machine's plugin.
+gpu-wheels:
+	$(PYTHON) tools/require.py --list | grep -v '^jax' \
+		| $(PYTHON) -m pip download --quiet --dest $(WHEELS) --requirement /dev/stdin \
+		--only-binary=:all: --python-version $(WHEELS_FOR) \
+		$(patsubst %,--platform manylinux%_x86_64,_2_28 _2_27 _2_17 2014)
 
 clean:
-	rm -rf $(BUILD) $(ARM) $(VENV)-jax-* $(addprefix $(VENV)-,gt4py mujoco libraries) \
+	rm -rf $(BUILD) $(ARM) $(VENV)-jax-* $(addprefix $(VENV)-,gt4py mujoco libraries cuda-plugin) \
 		build dist src/treadle/_native.*.so
 
 $(BUILD)/CMakeCache.txt: | $(VENV)/.tools
@@ -179,7 +195,10 @@ test-gt4py: $(VENV)-gt4py/.peer native
 	$(<D)/bin/python -c 'import gt4py.next; print("gt4py", gt4py.__version__)'
 	$(<D)/bin/python -m pytest -q tests/fields/test_against_gt4py.py $(ARGS)
 
-test-mujoco: $(VENV)-mujoco/.peer native
+test-cuda-plugin: $(VENV)-cuda-plugin/.peer native
+	$(<D)/bin/python -m pytest -q tests/cuda_plugin $(ARGS)
+
+test-mujoco: $(VENV)-mujoco/.peer native standin
 	$(<D)/bin/python -m pytest -q -m "$(MARKS)" tests/physics_engine $(ARGS)
 
 test-libraries: $(VENV)-libraries/.peer native
@@ -214,7 +233,7 @@ PYTHON_newest := 14
 
 JAX_TESTS := $(patsubst %,tests/jax_ops/test_%.py,abi callable callable_grids export handler \
 		legacy processes transformations vmap) \
-	tests/jax_ops/test_devices.py::test_four_devices_in_one_process \
+	tests/jax_ops/test_devices.py::test_four_devices_in_one_process tests/devices/test_sums.py \
 	$(addprefix tests/jax_ops/test_derivatives.py::, \
 		test_a_transformation_gives_what_it_does_for_jax_s_own_operations \
 		test_one_exported_gradient_serves_every_batch_size)

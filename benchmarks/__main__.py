@@ -4,7 +4,7 @@ import argparse
 import importlib.util
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ class Suite(NamedTuple):
     sections: Sections
     engines: dict[str, Engine]
     default_engines: Sequence[str]
+    summary: Callable[[Results, Sequence[Engine]], str | None] = summary
 
 
 ON_CPU = Suite("benchmarks", SECTIONS, ENGINES, DEFAULT_ENGINES)
@@ -53,6 +54,8 @@ def main(arguments: Sequence[str] | None = None, suite: Suite = ON_CPU) -> int:
         return 0
 
     results = _run(sections, engines, method)
+    if figures := suite.summary(results, engines):
+        print(f"\n{figures}")
     faults = [
         f"{name} failed on {engine}: {outcome.fault}"
         for name, outcomes in results.items()
@@ -94,8 +97,6 @@ def _run(sections: Sections, engines: Sequence[Engine], method: Method) -> Resul
                 print(mean)
     if limits:
         print(f"\n{limits_table(limits, results, engines[0].name)}")
-    if figures := summary(results, engines):
-        print(f"\n{figures}")
     return results
 
 

@@ -23,6 +23,7 @@ class Engine:
     sections: tuple[str, ...] | None = None
     """The sections that its settings can affect, if not all. It runs others only if named first."""
     on_gpu: bool = False
+    jax_platform: str = "cpu"
 
     @property
     def is_peer(self) -> bool:
@@ -50,7 +51,9 @@ class Engine:
             "WARP_CACHE_PATH": str(cache / "warp"),
             "NUMBA_CACHE_DIR": str(cache / "numba"),
             "JAX_ENABLE_COMPILATION_CACHE": "false",
-            "JAX_PLATFORMS": "cpu",
+            "JAX_PLATFORMS": self.jax_platform,
+            "JAX_DEFAULT_MATMUL_PRECISION": "highest",  # A GPU would round float32 to 10 bits.
+            "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
             "TI_SKIP_VERSION_CHECK": "ON",  # Otherwise Taichi calls home.
             "TI_OFFLINE_CACHE_FILE_PATH": str(cache / "taichi"),
             "ENABLE_TAICHI_HEADER_PRINT": "False",
@@ -96,11 +99,12 @@ KERNEL_PACKAGES = "treadle", "warp", "numba", "jax", "taichi"
 DEFAULT_ENGINES = ("treadle", "warp", "numba", "jax", "taichi", "gt4py", "inexact")
 
 GPU_ENGINES = {
-    engine.name: replace(engine, on_gpu=True)
+    engine.name: replace(engine, on_gpu=True, jax_platform="cuda")
     for engine in (
         replace(ENGINES["treadle"], name="gpu"),
         Engine("warp-gpu", "warp", "default settings: native atomics, no bounds checks"),
         Engine("cupy", "cupy", "the same kernels in CUDA C++: native atomics, no bounds checks"),
+        replace(ENGINES["jax"], name="jax-gpu", sections=("training",)),
         replace(ENGINES["inexact"], name="native"),
         replace(ENGINES["unsafe"], name="unchecked"),
     )

@@ -41,7 +41,7 @@ def preamble(engines: Sequence[Engine], method: Method, explanation: str | None 
     if engines[0].on_gpu:
         entries["GPU"] = (
             f"{_gpu()}. Events time one launch, which is queued behind a large fill, so that the "
-            "cache is cold and the host's overhead is hidden."
+            "cache is cold and the host's overhead is hidden. The host times training rows."
         )
     if len(engines) > 1:
         entries["ratios"] = f"How many times faster {engines[0].name} is than the engine named."

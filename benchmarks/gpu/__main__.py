@@ -1,16 +1,18 @@
-"""Times the kernels on a GPU, beside Warp if it is installed, or else CuPy."""
+"""Times the kernels on a GPU, beside Warp or else CuPy, and gradients beside `jax.numpy`."""
 
 import sys
 
 import treadle
 from benchmarks.__main__ import Suite, main
 from benchmarks.engines import GPU_ENGINES
+from benchmarks.gpu.targets import targets
 from benchmarks.gpu.workloads import SECTIONS
 
 
 def suite() -> Suite:
     peers = [name for name in ("warp-gpu", "cupy") if GPU_ENGINES[name].version()]
-    return Suite("benchmarks.gpu", SECTIONS, GPU_ENGINES, ["gpu", *peers[:1], "native"])
+    engines = ["gpu", *peers[:1], "jax-gpu", "native"]
+    return Suite("benchmarks.gpu", SECTIONS, GPU_ENGINES, engines, targets)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The launches of the CPU's benchmark, timed on the device, and three that price determinism."""
+"""The launches of the CPU's benchmark, timed on the device, and those that the targets need."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,7 +10,16 @@ import numpy as np
 
 from benchmarks import workloads as on_cpu
 from benchmarks.language import ENGINE, wp
-from benchmarks.workload import Launch, Problem, Trial, Workload, kernel_arguments
+from benchmarks.workload import (
+    Launch,
+    Problem,
+    Trial,
+    Workload,
+    against,
+    kernel_arguments,
+    uniform,
+    zeros,
+)
 from benchmarks.workloads.compaction import compact
 
 TWINS = Path(__file__).with_name("twins.cu")
@@ -20,12 +29,17 @@ _BLOCK = 256
 @dataclass(frozen=True, kw_only=True)
 class GpuLaunch(Workload):
     launch: Launch
+    streams: bool = False
+    """Whether to time a copy that moves as many bytes as its arguments have."""
 
     def prepare(self, size: int) -> Trial:
         # Filling this keeps the device busy while the host queues the launch behind it.
         ballast = 1024 if size == self.small_size else 1 << 30
         prepare = _with_cupy if ENGINE.package == "cupy" else _with_kernel
-        trial = prepare(self.launch.kernel, self.launch.seeded_problem(size), ballast)
+        trial = prepare(self.launch.kernel, problem := self.launch.seeded_problem(size), ballast)
+        if self.streams and not ENGINE.is_peer:
+            moved = sum(each.nbytes for each in problem.inputs + problem.outputs)
+            return against(trial, _copying(moved, ballast), "the time of a copy", decimals=2)
         return Trial(trial.measure, lambda: self._comparable(trial.answers()))
 
     def expected(self, size: int) -> Sequence[np.ndarray]:
@@ -40,6 +54,21 @@ class GpuLaunch(Workload):
 def _with_kernel(kernel: Any, problem: Problem, ballast: int) -> Trial:
     wp.set_device("cuda:0")
     inputs, outputs = kernel_arguments(kernel, problem)
+
+    def launch() -> None:
+        wp.launch(kernel, dim=problem.dim, inputs=inputs, outputs=outputs)
+
+    measure = _between_events(launch, outputs, ballast)
+    return Trial(measure, lambda: [output.numpy() for output in outputs])
+
+
+def _copying(moved: int, ballast: int) -> Trial:
+    """The driver's own copy, which reads half of these bytes and writes the rest."""
+    source, target = (wp.zeros(moved // 2, dtype=wp.uint8) for _ in range(2))
+    return Trial(_between_events(lambda: wp.copy(target, source), [], ballast), list)
+
+
+def _between_events(work: Callable, outputs: Sequence[Any], ballast: int) -> Callable[[], float]:
     cleared = [*outputs, wp.empty(ballast, dtype=wp.uint8)]
     start, end = (wp.Event(enable_timing=True) for _ in range(2))
 
@@ -47,11 +76,11 @@ def _with_kernel(kernel: Any, problem: Problem, ballast: int) -> Trial:
         for array in cleared:
             array.zero_()
         wp.record_event(start)
-        wp.launch(kernel, dim=problem.dim, inputs=inputs, outputs=outputs)
+        work()
         wp.record_event(end)
         return wp.get_event_elapsed_time(start, end) / 1e3
 
-    return Trial(measure, lambda: [output.numpy() for output in outputs])
+    return measure
 
 
 def _with_cupy(kernel: Any, problem: Problem, ballast: int) -> Trial:
@@ -89,15 +118,28 @@ def _on_gpu(launch: Launch) -> GpuLaunch:
     )
 
 
-def _of_1m(original: str, name: str, description: str) -> GpuLaunch:
+def _like(original: str, name: str, description: str, size: int, **changes: Any) -> GpuLaunch:
     launch = on_cpu.WORKLOADS[original]
-    return _on_gpu(replace(launch, name=name, description=description, size=1 << 20))
+    return _on_gpu(replace(launch, name=name, description=description, size=size, **changes))
 
 
-SECTIONS = {title: list(map(_on_gpu, on_cpu.SECTIONS[title])) for title in on_cpu.KERNEL_SECTIONS}
-SECTIONS["determinism"] = [
-    _of_1m("histogram-64k", "sums-64k", "1M values into 65,536 cells; aim: 0.33× native or more"),
-    _of_1m("histogram-1", "sums-1", "1M values into one cell; aim: over 1× native"),
-    _of_1m("compaction", "slots", "half of 1M threads take a slot; aim: 0.33× native or more"),
-]
+def _sparse(rng: np.random.Generator, n: int) -> Problem:
+    cells = rng.integers(16 * n, size=n, dtype=np.int32)
+    return Problem(n, [cells, uniform(rng, 0, 1, n)], [zeros(16 * n)])
+
+
+SECTIONS: dict[str, list[Workload]] = {
+    "bandwidth": [
+        replace(_like("saxpy", "stream-saxpy", "a x + y over 32M values", 1 << 25), streams=True),
+        replace(_like("stencil", "stream-stencil", "diffusion on 320³ cells", 320), streams=True),
+    ],
+    "determinism": [
+        _like("histogram-64k", "sums-dense", "1M values into 65,536 cells", 1 << 20),
+        _like("histogram-4m", "sums-sparse", "1M values into 16M cells", 1 << 20, problem=_sparse),
+        _like("histogram-1", "sums-1", "1M values into one cell", 1 << 20),
+        _like("compaction", "slots", "half of 1M threads take a slot", 1 << 20),
+    ],
+    "training": list(on_cpu.SECTIONS["training"]),
+    **{title: list(map(_on_gpu, on_cpu.SECTIONS[title])) for title in on_cpu.KERNEL_SECTIONS},
+}
 WORKLOADS = {workload.name: workload for section in SECTIONS.values() for workload in section}
