@@ -220,6 +220,8 @@ def _with_64_bits(jax):
 def cuda(trial):
     from support import staging
     from treadle import _settings
+    from treadle._devices.devices import CPU
+    from treadle._runtime.launchers import assumptions_of
 
     if "_address" in trial.case.source:
         raise Skip("it is given an address on the host")
@@ -228,9 +230,13 @@ def cuda(trial):
         memory = arguments(trial.case)
         staging.record.ptx.clear()
         staging.record.refusals.clear()
+        program, leaves, extra = trial.program, trial.leaves(memory), []
+        if program.indirection:
+            program, extra = assumptions_of(program, leaves, _settings.in_force, CPU).applied(CPU)
         with standin.driver_visible(), standin.in_use(str(trial.case.seed)):
-            launcher = staging._Staged(trial.program, _settings.in_force)
-            launcher.launch(trial.case.shape, trial.leaves(memory), ())
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*one thread of the GPU")
+                staging._Staged(program, _settings.in_force).launch(trial.case.shape, leaves, extra)
         if staging.record.refusals:
             raise Skip("a GPU refuses it")
         assert staging.record.ptx, "the launch did not reach the GPU"

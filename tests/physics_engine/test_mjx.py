@@ -10,6 +10,7 @@ import pytest
 from jax.sharding import PartitionSpec
 from mujoco import mjx
 
+from support import standin
 from support.mjx_models import HUMANOID, for_mjx, load, start_of
 
 WORLDS, STEPS = 18, 12
@@ -110,3 +111,18 @@ def test_a_step_is_one_native_call():
     model, velocities, _ = humanoids()
     text = jax.jit(step_all).lower(*batch_of(model, velocities)).as_text()
     assert text.count("custom_call") == text.count("custom_call @treadle_launch") == 1
+
+
+@pytest.mark.long
+def test_a_step_on_a_gpu_waits_once_and_has_the_cpu_s_bits():
+    from support import xla_on_standin
+
+    model = load(HUMANOID)
+    arguments = batch_of(model, velocities_for(model)[:3])
+    expected = np.asarray(jax.jit(step_all)(*arguments).qpos)
+    with standin.driver_visible(), xla_on_standin.installed():
+        step = jax.jit(lambda *given: step_all(*given))
+        jax.block_until_ready(step(*arguments))
+        with xla_on_standin.counting() as counts:
+            positions = np.asarray(step(*arguments).qpos)
+    assert counts.waits == 1 and positions.tobytes() == expected.tobytes()
