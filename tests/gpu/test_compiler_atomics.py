@@ -202,3 +202,16 @@ def test_a_field_may_lie_on_the_gpu():
     data, where = wp.zeros(4, device="cuda"), wp.fields.domain({wp.fields.Dimension("I"): (-2, 2)})
     wp.launch(k, where, [wp.fields.as_field(where, data)], device="cuda")
     assert data.numpy().tolist() == [-2, -1, 0, 1]
+
+
+def test_a_failed_thread_does_not_hold_up_a_warp_that_flushes_its_sums():
+    @wp.kernel
+    def gathered_total(x: wp.array[float], indices: wp.array[int], total: wp.array[float]):
+        total[0] += x[indices[wp.tid()]]
+
+    indices = np.where(np.arange(100) == 37, 500, 0).astype(np.int32)
+    with wp.ScopedDevice("cuda:0"):
+        wp.launch(gathered_total, 100, [wp.ones(4), wp.array(indices), total := wp.zeros(1)])
+        with pytest.raises(IndexError, match="thread 37"):
+            wp.synchronize()
+    assert total.list() == [99]

@@ -91,12 +91,18 @@ def test_lanes_usually_reconverge_after_a_loop(driver):
     assert 0.6 < masks.count(2**32 - 1) / len(masks) < 1
 
 
+def test_a_warp_s_barrier_does_not_wait_for_a_lane_that_has_ended(driver):
+    body = "setp.eq.b32 %p0, %r0, 3; @%p0 ret; bar.warp.sync -1; add.s32 %r1, %r0, 100;"
+    assert driver.run(body, LANES)[4:] == list(range(104, 132))
+
+
 FAULTS = {
     "ld.global.b32 %r1, [%rd1+2];": "misaligned",
     "ld.global.b32 %r1, [%rd1+4];": "outside every live allocation",
     "ld.shared.b32 %r1, [room+1024];": "outside local, shared",
     "ld.b32 %r1, [0];": "not a device address",
-    "setp.eq.b32 %p0, %r0, 3; @%p0 ret; bar.warp.sync -1;": "a lane that never arrives",
+    "setp.eq.b32 %p0, %r0, 3; @%p0 bar.sync 0; bar.warp.sync -1;": "a lane that never arrives",
+    "setp.eq.b32 %p0, %r0, 3; @%p0 ret; shfl.sync.idx.b32 %r1, %r0, 3, 31, -1;": "never arrives",
     "bar.warp.sync 1;": "not in its own mask",
     "setp.eq.b32 %p0, %r0, 3; @%p0 bar.sync 0; @!%p0 bar.sync 0;": "different barriers",
     "setp.ne.b32 %p0, %r0, 0; @%p0 ret; again: ld.volatile.b32 %r1, [%rd1]; bra again;": "poll",

@@ -75,6 +75,14 @@ class RunningWarp {
     return ran;
   }
 
+  // PTX releases a barrier that waits only for lanes that have ended. Tells whether there was one.
+  bool pass_warp_barrier() {
+    if (strands_.size() != 1 || strands_[0].waits != Waits::for_lanes) return false;
+    bool has_only_a_mask = code_[strands_[0].position].count == 1;
+    if (has_only_a_mask) pass_barrier();
+    return has_only_a_mask;
+  }
+
   void pass_barrier() {
     for (Strand strand : std::exchange(strands_, {})) add(strand.position + 1, strand.lanes);
   }
@@ -234,7 +242,7 @@ class Block {
     for (size_t k = 0; k < warps_.size(); ++k) {
       auto warp = warps_.begin() + (first + k) % warps_.size();
       try {
-        if (!(*warp)->take_turn()) continue;
+        if (!(*warp)->take_turn() && !(*warp)->pass_warp_barrier()) continue;
       } catch (const Error& error) {
         fail(error.code, error.reason, (*warp)->line());
       }
