@@ -165,6 +165,27 @@ def test_a_lent_array_is_held_for_the_work_of_every_stream(driver):
     assert out.list() == [2] * 4
 
 
+@pytest.mark.parametrize("is_current", [True, False])
+def test_a_deleter_waits_for_the_work_of_every_stream(driver, is_current):
+    lender, out, released = Lender(driver, [1] * 4), wp.zeros(4, int, GPU), []
+    lender.finish()
+
+    def reuse(address, capacity):
+        driver.fill(c_void_p(address), 0, capacity, lender.stream)
+        lender.finish()
+        released.append(address)
+
+    x = wp.array(ptr=lender.memory.ptr, shape=4, dtype=int, device=GPU, deleter=reuse)
+    stream = wp.get_stream(GPU) if is_current else wp.Stream(GPU)
+    stream.wait_stream(wp.get_stream(GPU))
+    driver.hold_up(c_void_p(stream.cuda_stream))
+    wp.launch(double, 4, [x[:], out], stream=stream)
+    del x
+    wp.synchronize()
+    assert out.list() == [2] * 4
+    assert released == [lender.memory.ptr]
+
+
 def test_a_copy_has_read_another_librarys_pinned_memory_on_return(driver):
     pinned = driver.make("cuMemHostAlloc", c_size_t(400), 0)
     cells = np.ctypeslib.as_array(ctypes.cast(pinned, ctypes.POINTER(ctypes.c_int32)), (100,))

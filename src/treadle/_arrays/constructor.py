@@ -17,7 +17,8 @@ from typing import (
 
 import numpy as np
 
-from treadle._arrays import conversion, headers, holdings, layout, moves, records
+from treadle._arrays import conversion, gpu_exchange, headers, holdings, layout, moves, records
+from treadle._arrays.gpu_memory import GpuMemory
 from treadle._arrays.indexed import Selections, indexedarray
 from treadle._arrays.memory import (
     Memory,
@@ -75,9 +76,9 @@ class array(Selections, Generic[DType, NDim]):
 
     With `data`, the array holds a copy of it, or with `copy=False` shares its memory if that is on
     `device`. With `ptr`, it is on memory that the caller vouches for, and calls
-    `deleter(ptr, capacity)` when its last view is gone. With only a `shape`, it is uninitialised.
-    With none of these it is empty, and serves as an annotation: `array(dtype=float, ndim=2)` means
-    `array2d[float]`.
+    `deleter(ptr, capacity)` when its last view is gone and a GPU's queued work is done. With only
+    a `shape`, it is uninitialised. With none of these it is empty, and serves as an annotation:
+    `array(dtype=float, ndim=2)` means `array2d[float]`.
     """
 
     def __init__(
@@ -290,6 +291,8 @@ def _from_pointer(
         raise ValueError(f"`capacity` is {capacity} bytes, but the shape {outer} takes {needed}")
     on_release = None if deleter is None else functools.partial(deleter, address, capacity)
     memory = at_address(address, all_shape, dtype._numpy_, all_strides, on_release, device=device)
+    if deleter is not None and isinstance(memory, GpuMemory):
+        gpu_exchange.on_loan(memory)
     return memory, capacity
 
 

@@ -56,7 +56,7 @@ def _lend(memory: GpuMemory) -> None:
         ).atexit = False
 
 
-def _on_loan(memory: GpuMemory) -> GpuMemory:
+def on_loan(memory: GpuMemory) -> GpuMemory:
     """Its library does not know of our streams, and may reuse it as soon as it is let go."""
     if not memory.device.is_capturing:
         memory.device._catch_up()
@@ -112,7 +112,7 @@ def from_capsule(capsule: object, is_immutable: bool) -> GpuMemory:
         device[:] = kind, ordinal
     layout = owner[0].ctypes.data, owner[0].shape, owner[0].dtype, owner[0].strides
     is_writable = not is_immutable and (owner[0].flags.writeable or not says_if_writable)
-    return _on_loan(GpuMemory(gpu, *layout, _Hidden(owner.pop()), is_writable))
+    return on_loan(GpuMemory(gpu, *layout, _Hidden(owner.pop()), is_writable))
 
 
 class _Hidden:
@@ -156,7 +156,7 @@ def from_interface(source: Any, default: Gpu) -> GpuMemory:
     if (stream := interface.get("stream")) not in (None, _stream_number(gpu)):
         _follow(gpu, stream)
     strides = interface.get("strides")
-    return _on_loan(GpuMemory(gpu, address, shape, dtype, strides, source, not is_read_only))
+    return on_loan(GpuMemory(gpu, address, shape, dtype, strides, source, not is_read_only))
 
 
 def _follow(gpu: Gpu, number: int) -> None:
