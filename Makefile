@@ -12,7 +12,7 @@ CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
 .PHONY: test test-fields test-devices test-geometry test-standin test-gpu test-versions \
-	test-gt4py test-mujoco test-libraries test-cuda-plugin test-long fuzz fuzz-host fuzz-schedules lint demo \
+	test-notebooks test-torch test-gt4py test-mujoco test-libraries test-cuda-plugin test-long fuzz fuzz-host fuzz-schedules lint demo \
 	bench bench-libraries bench-examples \
 	bench-gpu gpu-report gpu-wheels test-docs test-programs test-sweep test-memory test-sanitizers test-aarch64 \
 	native native-offline standin clean
@@ -25,7 +25,7 @@ PROGRAMS := tests/test_examples.py tests/test_benchmark_programs.py tests/fuzz/t
 GEOMETRY := tests/geometry \
 	$(patsubst %,tests/gpu/test_%.py,meshes surfaces_and_boxes textures volumes)
 DEVICES := tests/devices tests/jax_ops/test_devices.py
-NOT_MAIN := $(PROGRAMS) $(GEOMETRY) $(DEVICES) tests/fields tests/gpu
+NOT_MAIN := $(PROGRAMS) $(GEOMETRY) $(DEVICES) tests/fields tests/gpu tests/notebooks
 
 test: lint native standin
 	$(BIN)/python -m pytest -n auto $(addprefix --ignore=,$(NOT_MAIN)) $(ARGS)
@@ -38,6 +38,9 @@ test-geometry: $(VENV)/.extra-dev native standin
 
 test-devices: $(VENV)/.extra-dev native standin
 	$(BIN)/python -m pytest -n auto $(DEVICES) $(ARGS)
+
+test-notebooks: $(VENV)/.extra-dev native
+	$(BIN)/python -m pytest -n auto tests/notebooks $(ARGS)
 
 test-programs: $(VENV)/.extra-dev native standin
 	$(BIN)/python -m pytest -n auto $(PROGRAMS) $(ARGS)
@@ -173,7 +176,7 @@ gpu-wheels:
 		$(patsubst %,--platform manylinux%_x86_64,_2_28 _2_27 _2_17 2014)
 
 clean:
-	rm -rf $(BUILD) $(ARM) $(VENV)-jax-* $(addprefix $(VENV)-,gt4py mujoco libraries cuda-plugin) \
+	rm -rf $(BUILD) $(ARM) $(VENV)-jax-* $(addprefix $(VENV)-,gt4py mujoco libraries cuda-plugin pytorch-tests) \
 		build dist src/treadle/_native.*.so
 
 $(BUILD)/CMakeCache.txt: | $(VENV)/.tools
@@ -194,6 +197,9 @@ $(VENV)/.tools:
 test-gt4py: $(VENV)-gt4py/.peer native
 	$(<D)/bin/python -c 'import gt4py.next; print("gt4py", gt4py.__version__)'
 	$(<D)/bin/python -m pytest -q tests/fields/test_against_gt4py.py $(ARGS)
+
+test-torch: $(VENV)-pytorch-tests/.peer native standin
+	$(<D)/bin/python -m pytest -q tests/torch_ops $(ARGS)
 
 test-cuda-plugin: $(VENV)-cuda-plugin/.peer native
 	$(<D)/bin/python -m pytest -q tests/cuda_plugin $(ARGS)

@@ -1,0 +1,1 @@
+"""Kernels and functions that launch them, as PyTorch operations."""
