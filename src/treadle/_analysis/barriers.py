@@ -8,10 +8,11 @@ A value is *uniform* if it is the same in all the block's threads that compute i
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
+from treadle._analysis.aliases import is_array
 from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of
 from treadle._diagnostics import CompileError
 from treadle._ir import blocks, ops
-from treadle._ir.nodes import Buffer, Const, Effect, Function, Instr, Op, Region, Value
+from treadle._ir.nodes import Const, Effect, Function, Instr, Op, Region, Value
 
 _PER_THREAD = frozenset((*ops.ATOMICS, ops.PRINT, ops.LANE_MIN, ops.ALLOCATE, ops.DEVICE))
 _WRITES = (ops.STORE, *ops.ATOMICS)
@@ -29,7 +30,7 @@ class Stretch:
     operands: list[Value] = field(default_factory=list)
 
     def walk(self) -> Iterator[Instr]:
-        return (inner for instr in self.instrs for inner in _within(instr))
+        return (inner for instr in self.instrs for inner in instr.walk())
 
     def inputs(self) -> list[Value]:
         return _inputs(list(self.walk()), self.operands)
@@ -38,18 +39,8 @@ class Stretch:
 Step = Instr | Stretch
 
 
-def is_array(value: Value) -> bool:
-    return isinstance(value.type, Buffer)
-
-
 def is_shared(instr: Instr) -> bool:
     return isinstance(instr.attr, ops.Shared)
-
-
-def _within(instr: Instr) -> Iterator[Instr]:
-    yield instr
-    for region in instr.regions:
-        yield from region.walk()
 
 
 def _defined(instrs: Iterable[Instr]) -> set[Value]:
@@ -140,7 +131,7 @@ class BlockSteps:
                 continue
             elif not self._is_uniform(instr):
                 self._per_thread.add(instr)
-                self.varying.update(_defined(x for x in _within(instr) if not is_shared(x)))
+                self.varying.update(_defined(x for x in instr.walk() if not is_shared(x)))
                 self._export(instr)
 
     def _survey_control(self, instr: Instr) -> None:
@@ -162,7 +153,7 @@ class BlockSteps:
         pending = [x for x in instr.results if is_array(x) and x in self.varying]
         if instr.op is not ops.IF or not pending:
             return
-        inside = _defined(x for x in _within(instr) if not is_shared(x))
+        inside = _defined(x for x in instr.walk() if not is_shared(x))
         while pending:
             if (value := pending.pop()) in inside:
                 inside.remove(value)
@@ -173,9 +164,9 @@ class BlockSteps:
 
     def _is_uniform(self, instr: Instr) -> bool:
         if instr not in self._inputs:
-            inner = list(_within(instr))
+            inner = list(instr.walk())
             self._inputs[instr] = _inputs(inner)
-            kinds = {kind for x in inner for kind in (x.attr.ops if x.op is ops.CALL else [x.op])}
+            kinds = {kind for x in inner for kind in ops.own_ops(x)}
             if kinds & _PER_THREAD or self._may_be_under_a_lock(instr):
                 return False
         return self.varying.isdisjoint([*self._inputs[instr], *instr.results])
@@ -187,11 +178,8 @@ class BlockSteps:
 
     def _reached(self, instr: Instr, *kinds: Op) -> int:
         mask = 0
-        for inner in _within(instr):
-            if inner.op is ops.CALL:
-                mask |= self._effects.through(effects_of(inner.attr).by(*kinds), inner.args)
-            elif inner.op in kinds:
-                mask |= self._effects.roots_of(inner.args[0])
+        for inner in instr.walk():
+            mask |= self._effects.reached_by(inner, *kinds)
         return mask
 
     def _memory(self, instr: Instr, *kinds: Op) -> int:

@@ -8,6 +8,7 @@ taken to if the kernel *adapts*: its threads share out their work in *strided* l
 import enum
 from collections.abc import Sequence
 
+from treadle._analysis.aliases import is_float
 from treadle._analysis.carried import Change, changes_to
 from treadle._analysis.taint import FLAGS, GLOBAL, Known, Taint, union
 from treadle._ir import arithmetic as op
@@ -106,7 +107,7 @@ class _Survey(Taint):
             return flags | _of_range(first, second)
         if condition & _FIRST and _is_a_term_in_all(choices[1], second):
             return flags | _RANK
-        return flags | (_SUM if condition & _FIRST and _is_float(choices[0]) else 0)
+        return flags | (_SUM if condition & _FIRST and is_float(choices[0]) else 0)
 
     def loop(self, instr: Instr, known: Known, context: int) -> list[int]:
         (body,), control = instr.regions, self.control_of(instr, known)
@@ -160,7 +161,7 @@ class _Survey(Taint):
             if changes & ~Change.SOUGHT and flags & _SHARE:
                 flags |= _EXTREMUM if changes is Change.EXTREMUM else _THREADS
             return flags
-        if loop in self._strided_whiles and flags & (_SIZE | _RANK) and not _is_float(param):
+        if loop in self._strided_whiles and flags & (_SIZE | _RANK) and not is_float(param):
             return _combined(_as_trips(flags) | _TRIP)
         if flags & _POOLED and not flags & _SHARE:
             return flags & ~_OF_A_TRIP  # A running total, which every thread has.
@@ -226,7 +227,7 @@ class _Survey(Taint):
         )
 
     def _access(self, instr: Instr, args: list[int], context: int) -> int:
-        array, start = args[0], len(args) - len(ops.values_of(instr))
+        array, start = args[0], ops.place_length(instr)
         where, what = union(args[:start]) & FLAGS, union(args[start:])
         held = self.contents(array)
         if array & self.tiles and not context & _TOGETHER:
@@ -322,10 +323,6 @@ def _of_range(*bounds: int) -> int:
     return union([_OF_A_BLOCK if bound & _RANK else _THREADS for bound in sized])
 
 
-def _is_float(value: Value) -> bool:
-    return bool(getattr(value.type, "is_float", False))
-
-
 def _is_a_term_in_all(value: Value, flags: int) -> bool:
     """Whether every thread surely has this value, so that a sum over them would count it often."""
     if isinstance(value, Const):
@@ -339,7 +336,7 @@ def _keeps_total(instr: Instr, args: Sequence[int], context: int) -> bool:
     kind, may_add = instr.op, bool(context & (_TRIP | _SHARE))
     if kind in (op.MUL, op.FMA, op.DIV) and (args[0] | args[1]) & _SUM:
         if all(x & (_SUM | _SHARE) for x in args[:2]) or (
-            kind is op.DIV and (args[1] & _SUM or not _is_float(instr.results[0]))
+            kind is op.DIV and (args[1] & _SUM or not is_float(instr.results[0]))
         ):
             return False
         return kind is not op.FMA or may_add or not _is_a_term_in_all(instr.args[2], args[2])
@@ -348,9 +345,9 @@ def _keeps_total(instr: Instr, args: Sequence[int], context: int) -> bool:
     if kind in (op.ADD, op.SUB):
         return may_add or not any(map(_is_a_term_in_all, instr.args, args))
     if kind is op.CONVERT:
-        return _is_float(instr.results[0]) or not _is_float(instr.args[0])
+        return is_float(instr.results[0]) or not is_float(instr.args[0])
     return kind is op.NEG
 
 
 def _is_induction_variable(loop: Instr, param: Value) -> bool:
-    return not _is_float(param) and Change.ADDED in changes_to(loop, param)
+    return not is_float(param) and Change.ADDED in changes_to(loop, param)

@@ -23,7 +23,7 @@ def intensity(kernel: Function) -> float:
     moved = computed = 0
     for instr in kernel.body.walk():
         if instr.op in ops.ACCESSES:
-            moved += len(instr.results) or len(ops.values_of(instr))
+            moved += ops.moved_count(instr)
         computed += isinstance(instr.op, Arithmetic) and instr.args[0].type is F32
     return computed / max(moved, 1)
 
@@ -48,7 +48,7 @@ def mostly_gathers(kernel: Function, rank: int, in_rows: bool, records: Collecti
             return int(instr.attr.size)
         if instr.op in ops.ACCESSES and effects.roots_of(instr.args[0]) != LOCAL:
             spreads = set(map(facts.of, ops.place_of(instr).operands))
-            count = len(instr.results) or len(ops.values_of(instr))
+            count = ops.moved_count(instr)
             if instr in records and is_float_sum(instr) and ops.moved_type(instr) is F32:
                 return count
             if diverges and count > _WIDEST_SHUFFLED and spreads != {UNIFORM}:

@@ -62,6 +62,12 @@ class Effects:
             ours |= self.roots_of(arguments[position])
         return ours
 
+    def reached_by(self, instr: Instr, *kinds: Op) -> int:
+        """The memory that one instruction, or what it calls, reaches with these accesses."""
+        if instr.op is ops.CALL:
+            return self.through(effects_of(instr.attr).by(*kinds), instr.args)
+        return self.roots_of(instr.args[0]) if instr.op in kinds else 0
+
 
 def positions(mask: int) -> Iterator[int]:
     while mask:

@@ -65,6 +65,6 @@ def _fills(loop: Instr, allocation: Instr) -> bool:
     return body.yields[0] == TRUE and any(
         store.op is ops.STORE
         and ops.place_of(store).operands == (array, ZERO, body.params[0])
-        and len(ops.values_of(store)) * ops.moved_type(store).size == array.type.element_size
+        and ops.writes_whole_element(store)
         for store in body.instrs
     )

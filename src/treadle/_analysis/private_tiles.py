@@ -86,7 +86,7 @@ class _Survey(Taint):
         return flags
 
     def _access(self, instr: Instr, args: list[int], context: int) -> int:
-        start = len(args) - len(ops.values_of(instr))
+        start = ops.place_length(instr)
         where, what = union(args[:start]), union(args[start:])
         is_write = instr.op is not ops.LOAD
         if context & _TOGETHER:

@@ -44,9 +44,7 @@ def _effects_and_their_readers(kernel: Function, written: int, owned: int) -> It
     effects, changed = effects_of(kernel), written & ~owned
 
     def reached(instr: Instr, *kinds: Op) -> int:
-        if instr.op is ops.CALL:
-            return effects.through(effects_of(instr.attr).by(*kinds), instr.args) & ~LOCAL
-        return effects.roots_of(instr.args[0]) & ~LOCAL if instr.op in kinds else 0
+        return effects.reached_by(instr, *kinds) & ~LOCAL
 
     for together in in_order(kernel.body):
         for instr in together:
@@ -114,7 +112,7 @@ class _Finder:
                     self.tails.append(tail)
                     prints = False
                 tail.append(instr)
-                prints |= any(map(_prints, Region.of([instr]).walk()))
+                prints |= any(map(_prints, instr.walk()))
                 last_use = max([last_use, *map(positions.__getitem__, self._users_beside(instr))])
                 # A check that fails further on must not take the output with it.
                 if last_use <= position and prints:
@@ -134,4 +132,4 @@ def operands_of(instr: Instr) -> list[Value]:
 
 
 def _prints(instr: Instr) -> bool:
-    return ops.PRINT in (instr.attr.ops if instr.op is ops.CALL else [instr.op])
+    return ops.PRINT in ops.own_ops(instr)

@@ -83,7 +83,7 @@ class _Walk:
             elif instr.op is ops.CALL and self._steps + instr.attr.size < _MOST_STEPS:
                 results = self.region(instr.attr.body, args, {}, is_in_every_thread)
             elif instr.op in ops.ACCESSES and isinstance(array := args[0], _Parameter):
-                end = len(args) - len(ops.values_of(instr))
+                end = ops.place_length(instr)
                 place, is_own = tuple(args[1:end]), any(map(_is_own, args[end:]))
                 self.accesses.append(
                     Access(instr, array.position, place, is_in_every_thread, is_own)

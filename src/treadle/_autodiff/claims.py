@@ -24,7 +24,7 @@ from treadle._autodiff.guards import guard
 from treadle._autodiff.shadowing import Shadowing
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
-from treadle._ir.builder import ZERO, Builder
+from treadle._ir.builder import Builder
 from treadle._ir.nodes import Buffer, Const, Function, Instr, Type, Value
 from treadle._ir.ops import Place, Update
 from treadle._ir.rewriter import Rewriter, builder_like, fresh
@@ -103,7 +103,7 @@ def last_thread_first(transpose: Function, activity: Activity, busy: Sequence[in
             builder, results = self.builder, super().instruction(instr, args)
             if instr.op is not ops.TID or instr.attr not in axes:
                 return results
-            (extent,) = builder.emit(ops.EXTENT, (), [I32], instr.attr)
+            extent = builder.extent(instr.attr)
             return [builder.apply(op.SUB, builder.apply(op.SUB, extent, Const(I32, 1)), *results)]
 
     return Mirror(builder_like(transpose)).function(in_thread_order(transpose, set(stores)))
@@ -141,11 +141,10 @@ class Claims:
         self.stores, self.loads = set(stores), loads
         self.units: dict[Hashable, int] = {}
         for store in stores:
-            (array, offset, _), type = ops.place_of(store), ops.moved_type(store)
-            size = array.type.element_size
-            is_whole = offset == ZERO and len(ops.values_of(store)) * type.size == size
+            array, is_whole = store.args[0], ops.writes_whole_element(store)
+            size = array.type.element_size if is_whole else ops.moved_type(store).size
             key = self.aliases.of(array)
-            self.units[key] = math.gcd(self.units.get(key, 0), size if is_whole else type.size)
+            self.units[key] = math.gcd(self.units.get(key, 0), size)
         params = function.body.params
         self.arrays = [k for k, param in enumerate(params) if self.covers(param)]
         for instr in function.body.walk():
@@ -181,7 +180,7 @@ class _Stores(Shadowing):
         self.claims, self.claiming = claims, claiming
         thread: Value = Const(I64, 0)
         for axis in claims.axes:
-            (extent,) = builder.emit(ops.EXTENT, (), [I32], axis)
+            extent = builder.extent(axis)
             thread = builder.apply(op.MUL, thread, builder.convert(extent, I64))
             thread = builder.apply(op.ADD, thread, builder.convert(builder.tid(axis), I64))
         self.thread = builder.apply(op.ADD, thread, Const(I64, 1))
@@ -201,7 +200,7 @@ class _Stores(Shadowing):
         if instr not in self.claims.stores:
             return super().instruction(instr, args)
         builder, type = self.builder, ops.moved_type(instr)
-        unit, start = self.claims.unit(instr.args[0]), len(args) - len(ops.values_of(instr))
+        unit, start = self.claims.unit(instr.args[0]), ops.place_length(instr)
         count = max(unit // type.size, 1)
         for k in range(start, len(args), count):
             offset = builder.apply(op.ADD, args[1], Const(I32, (k - start) * type.size))

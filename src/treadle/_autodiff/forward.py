@@ -136,7 +136,7 @@ class _Forward(Shadowing):
 
     def _access(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         builder, types = self.builder, [result.type for result in instr.results]
-        start = len(args) - len(ops.values_of(instr))
+        start = ops.place_length(instr)
         place = [self.shadow(instr.args[0]), *args[1:start]]
         tangents = [self.shadow(value) for value in ops.values_of(instr)]
         if instr.attr not in (Update.MIN, Update.MAX):

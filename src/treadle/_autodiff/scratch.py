@@ -10,23 +10,13 @@ saw it, since all its stores come before them.
 """
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
 
 from treadle._analysis.aliases import OUTSIDE, is_array
 from treadle._analysis.effects import in_loops
 from treadle._autodiff.activity import Activity
 from treadle._ir import ops
-from treadle._ir.nodes import Function, Instr, Region
-
-
-def _regions(region: Region) -> Iterator[Region]:
-    yield region
-    for instr in region.walk():
-        yield from instr.regions
-
-
-def _inside(instr: Instr) -> list[Instr]:
-    return [instr, *[inner for region in instr.regions for inner in region.walk()]]
+from treadle._ir.nodes import Function
 
 
 def refilled_arrays(function: Function, activity: Activity) -> set[Hashable]:
@@ -35,18 +25,18 @@ def refilled_arrays(function: Function, activity: Activity) -> set[Hashable]:
     repeated = in_loops(function.body)
     allocations = [x for x in instrs if x.op is ops.ALLOCATE]
     sources = Counter(of(x.results[0]) for x in allocations)
-    passed = [x for each in _regions(function.body) for x in (*each.params, *each.yields)]
+    passed = [x for each in function.body.with_nested() for x in (*each.params, *each.yields)]
     passed += [x for instr in instrs if instr.op in (ops.PULLBACK, ops.FETCH) for x in instr.args]
     found = {
         of(x.results[0]) for x in allocations if x in repeated and x.results[0] not in activity
     }
     found -= {of(OUTSIDE), *map(of, filter(is_array, passed))}
     found = {array for array in found if sources[array] == 1}
-    for region in _regions(function.body):
+    for region in function.body.with_nested():
         own = found.intersection(of(x.results[0]) for x in region.instrs if x.op is ops.ALLOCATE)
         loaded: set[Hashable] = set()
         for instr in region.instrs if own else ():
-            accesses = [x for x in _inside(instr) if x.op in ops.ACCESSES]
+            accesses = [x for x in instr.walk() if x.op in ops.ACCESSES]
             loaded.update(of(x.args[0]) for x in accesses if x.op is ops.LOAD)
             found -= own & loaded & {of(x.args[0]) for x in accesses if x.op is not ops.LOAD}
     return found

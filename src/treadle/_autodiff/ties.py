@@ -9,6 +9,7 @@ order among threads. `%final` is the array as the launch leaves it.
 from collections import Counter
 from collections.abc import Hashable, Sequence
 
+from treadle._analysis.access.forms import unchecked
 from treadle._analysis.aliases import is_array
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.shadowing import Shadowing
@@ -51,7 +52,7 @@ def _are_apart(least: Sequence[Instr], greatest: Sequence[Instr]) -> bool:
     """Whether constants along some axis tell their cells apart, as in `box[0]` and `box[1]`."""
     if len({x.args[0] for x in (*least, *greatest)}) > 1:
         return False
-    for axis in range(2, len(least[0].args) - len(ops.values_of(least[0]))):
+    for axis in range(2, ops.place_length(least[0])):
         low, high = ({_constant(x.args[axis]) for x in each} for each in (least, greatest))
         if None not in low | high and not low & high:
             return True
@@ -59,8 +60,7 @@ def _are_apart(least: Sequence[Instr], greatest: Sequence[Instr]) -> bool:
 
 
 def _constant(position: Value) -> int | None:
-    if position.source is not None and position.source.op is ops.INDEX:
-        position = position.source.args[0]
+    position = unchecked(position)
     return position.number if isinstance(position, Const) and position.number >= 0 else None
 
 
@@ -90,7 +90,7 @@ class _Summing(Shadowing):
         if instr.op is not ops.ACCUMULATE or not self.has_shadow(instr.args[0]):
             return super().instruction(instr, args)
         builder, type = self.builder, ops.moved_type(instr)
-        start = len(args) - len(ops.values_of(instr))
+        start = ops.place_length(instr)
         for k, value in enumerate(args[start:]):
             within = [builder.apply(op.ADD, args[1], Const(I32, k * type.size)), *args[2:start]]
             (final,) = builder.emit(ops.LOAD, [self.shadow(instr.args[0]), *within], [type])

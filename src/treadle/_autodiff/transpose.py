@@ -230,7 +230,7 @@ class _Transposer:
 
     def _access(self, instr: Instr, args: list[Value], seeds: list[Cotangent]) -> None:
         builder, type, values = self.builder, ops.moved_type(instr), ops.values_of(instr)
-        place = args[: len(args) - len(values)]
+        place = args[: ops.place_length(instr)]
         if values:
             if instr.attr not in (None, Update.ADD, Update.EXCHANGE):
                 raise refusal(instr, "it is not linear, so it has no transpose")
@@ -383,7 +383,7 @@ class _Transposer:
 
     def _outer_values(self, body: Region) -> list[Value]:
         """The linear values from outside that a loop uses."""
-        regions = [body, *[inner for instr in body.walk() for inner in instr.regions]]
+        regions = body.with_nested()
         instrs = [instr for region in regions for instr in region.instrs]
         own = {*[x for r in regions for x in r.params], *[x for i in instrs for x in i.results]}
         used = [*[x for i in instrs for x in i.args], *[x for r in regions for x in r.yields]]

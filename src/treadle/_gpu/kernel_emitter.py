@@ -128,7 +128,7 @@ class KernelEmitter(GpuEmitter):
     _accumulate = _fetch
 
     def _settle(self, instr: Instr, address: str, values: Sequence[Operand]) -> None:
-        size = (len(instr.results) or len(values)) * values[0].type.size
+        size = ops.moved_count(instr) * values[0].type.size
         pending = [self._plan.sums[atomic] for atomic in self._strategies.settling.get(instr, ())]
         for sums in {id(each): each for each in pending}.values():
             table, form = self._words(sums.table), limbs.FORMATS[sums.cell.name]

@@ -17,7 +17,7 @@ from treadle._analysis.aliases import Aliases
 from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, in_order
 from treadle._diagnostics import CompileError
 from treadle._ir import ops
-from treadle._ir.nodes import Function, Instr, Op, Value
+from treadle._ir.nodes import Function, Instr, Value
 from treadle._ir.ops import Update
 from treadle._passes.counting import counting_slice
 from treadle._passes.dead_code import needed_by
@@ -229,19 +229,12 @@ def _explain(target: Target, atomics: Sequence[Instr], reason: str) -> NoReturn:
     raise NeedsTurns(culprit, reason)
 
 
-def _reached(kernel: Function, instr: Instr, *kinds: Op) -> int:
-    effects = effects_of(kernel)
-    if instr.op is ops.CALL:
-        return effects.through(effects_of(instr.attr).by(*kinds), instr.args)
-    return effects.roots_of(instr.args[0]) if instr.op in kinds else 0
-
-
 def _is_read_back(kernel: Function, target: Target, atomics: Sequence[Instr]) -> bool:
-    is_written = False
+    effects, is_written = effects_of(kernel), False
     for together in in_order(kernel.body):
         is_written |= not set(atomics).isdisjoint(together)
         if is_written and any(
-            _reached(kernel, instr, ops.LOAD) & target.group.arrays for instr in together
+            effects.reached_by(instr, ops.LOAD) & target.group.arrays for instr in together
         ):
             return True
     return False
@@ -249,11 +242,13 @@ def _is_read_back(kernel: Function, target: Target, atomics: Sequence[Instr]) ->
 
 def _read_late(kernel: Function, groups: Sequence[Group], slots: Sequence[Instr]) -> int:
     """The written arrays that the slots depend on, unless a thread reads before it writes."""
-    needed, written, late = needed_by(kernel.body, slots), 0, 0
+    effects, needed = effects_of(kernel), needed_by(kernel.body, slots)
+    written = late = 0
     for together in in_order(kernel.body):
         for instr in together:
-            written |= _reached(kernel, instr, ops.STORE, *ops.ATOMICS)
+            written |= effects.reached_by(instr, ops.STORE, *ops.ATOMICS)
         changed = sum(group.arrays for group in groups if group.arrays & written) | LOCAL
         for instr in together:
-            late |= _reached(kernel, instr, ops.LOAD) & changed if instr in needed else 0
+            if instr in needed:
+                late |= effects.reached_by(instr, ops.LOAD) & changed
     return late

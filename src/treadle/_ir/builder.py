@@ -6,7 +6,7 @@ that one's results. Nothing here changes a rounding.
 
 import contextlib
 import math
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from typing import Any
 
 from treadle._diagnostics import Span
@@ -160,6 +160,21 @@ class Builder:
             return source.args[0]
         return self.apply(math_ops.XOR, condition, TRUE)
 
+    def all_of(self, conditions: Iterable[Value]) -> Value:
+        total: Value = TRUE
+        for condition in conditions:
+            total = self.apply(math_ops.AND, total, condition)
+        return total
+
+    def is_within(self, first: Value, value: Value, stop: Value) -> Value:
+        """`first <= value < stop`."""
+        tests = self.apply(math_ops.LE, first, value), self.apply(math_ops.LT, value, stop)
+        return self.apply(math_ops.AND, *tests)
+
+    def usually(self, condition: Value) -> Value:
+        """The same condition, with a bet that it holds away from a launch's edges."""
+        return self.emit(ops.USUALLY, [condition], [BOOL])[0]
+
     def select(self, condition: Value, a: Value, b: Value) -> Value:
         if isinstance(condition, Const):
             return a if condition.number else b
@@ -176,6 +191,10 @@ class Builder:
 
     def tid(self, axis: int) -> Value:
         return self.emit(ops.TID, (), (I32,), axis)[0]
+
+    def extent(self, axis: int) -> Value:
+        """The launch's."""
+        return self.emit(ops.EXTENT, (), (I32,), axis)[0]
 
     def shape(self, array: Value, axis: int) -> Value:
         if isinstance(array, Const):

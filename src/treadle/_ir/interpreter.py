@@ -217,7 +217,7 @@ class Machine:
         indices, values = rest[: len(array.shape)], rest[len(array.shape) :]
         type = ops.moved_type(instr)
         start = array.at(indices).address + offset
-        addresses = [start + k * type.size for k in range(len(instr.results) or len(values))]
+        addresses = [start + k * type.size for k in range(ops.moved_count(instr))]
         is_sum = instr.op is ops.ACCUMULATE and instr.attr is Update.ADD and type.is_float
         if (
             is_sum

@@ -87,6 +87,17 @@ class Region:
         region.instrs = list(instrs)
         return region
 
+    @staticmethod
+    def yielding(values: Sequence[Value]) -> Region:
+        """An arm that only passes on values."""
+        region = Region()
+        region.yields = list(values)
+        return region
+
+    def with_nested(self) -> list[Region]:
+        """This region, and then every region inside it, in program order."""
+        return [self, *[inner for instr in self.walk() for inner in instr.regions]]
+
     def walk(self) -> Iterator[Instr]:
         """Every instruction in program order, each before those of its own regions."""
         pending = [iter(self.instrs)]
@@ -123,6 +134,12 @@ class Instr:
         self.attr = attr
         self.regions = regions
         self.span = span
+
+    def walk(self) -> Iterator[Instr]:
+        """This instruction, and then all those inside its regions."""
+        yield self
+        for region in self.regions:
+            yield from region.walk()
 
 
 class Decomposition(NamedTuple):

@@ -7,11 +7,11 @@ one type, so that a `vec3` stays whole.
 """
 
 import enum
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from treadle._ir.nodes import Effect, Instr, Op, Value
-from treadle._ir.scalars import Scalar
+from treadle._ir.nodes import Const, Effect, Instr, Op, Value
+from treadle._ir.scalars import I32, Scalar
 
 # value = select(condition, a, b), for arrays too
 SELECT = Op("select", Effect.PURE)
@@ -123,6 +123,7 @@ ACCESSES = frozenset((LOAD, STORE, *ATOMICS))
 UNBOUNDED = (2**31 - 1,)
 
 NO_TRIP_LIMIT = 2**64 - 1
+_NO_OFFSET = Const(I32, 0)
 
 
 class Shared(tuple[int, ...]):
@@ -225,9 +226,31 @@ def values_of(access: Instr) -> Sequence[Value]:
     return access.args[2 + access.args[0].type.ndim :]
 
 
+def place_length(access: Instr) -> int:
+    """How many of an access's operands are its place. The values that it writes follow them."""
+    ndim: int = access.args[0].type.ndim
+    return 2 + ndim
+
+
 def moved_type(access: Instr) -> Scalar:
     type: Scalar = (access.results or access.args)[-1].type
     return type
+
+
+def moved_count(access: Instr) -> int:
+    """How many consecutive scalars an access reads or writes."""
+    return len(access.results) or len(values_of(access))
+
+
+def writes_whole_element(access: Instr) -> bool:
+    array, offset = access.args[:2]
+    size = len(values_of(access)) * moved_type(access).size
+    return offset == _NO_OFFSET and size == array.type.element_size
+
+
+def own_ops(instr: Instr) -> Collection[Op]:
+    """The instruction's operation, or for a call all those of its callee. Regions don't count."""
+    return instr.attr.ops if instr.op is CALL else (instr.op,)
 
 
 def escaped(text: str) -> str:

@@ -446,7 +446,7 @@ class Emitter:
         w, strategy, type = self.w, self.unit.strategies[instr], ops.moved_type(instr)
         address, values = self._place(instr, args)
         for cell in strategy.settles:
-            width = (len(instr.results) or len(values)) * type.size // cell.size
+            width = ops.moved_count(instr) * type.size // cell.size
             junk = [w.constant(cell, 0)] * max(width, 1)
             self.records.append(abi.SETTLE, cell, cell, address.as_integers(), junk, mask)
         if strategy.method is Method.IN_LANE_ORDER and w.lanes > 1:

@@ -7,13 +7,12 @@ It runs before inlining, since the library's insides may pass through such value
 derivative has the library inlined already, so there only what reaches memory is checked.
 """
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from treadle._analysis.aliases import is_float
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
-from treadle._ir.builder import TRUE
-from treadle._ir.nodes import Buffer, Const, Function, Instr, Value
+from treadle._ir.nodes import Const, Function, Instr, Value
 from treadle._ir.ops import Failure
 from treadle._ir.rewriter import Rewriter, builder_like
 
@@ -26,7 +25,7 @@ def checked_for_finite(function: Function, is_derivative: bool) -> Function:
 
 
 def _floats(values: Sequence[Value]) -> list[Value]:
-    return [x for x in values if not isinstance(x.type, Buffer) and x.type.is_float]
+    return [x for x in values if is_float(x)]
 
 
 class _Finite(Rewriter):
@@ -37,7 +36,7 @@ class _Finite(Rewriter):
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         if self._is_derivative:
             if instr.op is ops.STORE or instr.op is ops.ACCUMULATE:
-                written = args[len(args) - len(ops.values_of(instr)) :]
+                written = args[ops.place_length(instr) :]
                 if not (source := instr.args[0].source) or source.op is not ops.ALLOCATE:
                     self._check(_floats(written), [], "the derivative through this line is")
             return super().instruction(instr, args)
@@ -51,11 +50,6 @@ class _Finite(Rewriter):
             self._check(_floats(results), _floats(args), f"`{(callee or instr.op).name}` gives")
         return results
 
-    def _all(self, test: Callable[[Value], Value], values: Sequence[Value]) -> Value:
-        both = functools.partial(self.builder.apply, op.AND)
-        start: Value = TRUE
-        return functools.reduce(both, map(test, values), start)
-
     def _check(self, results: Sequence[Value], operands: Sequence[Value], subject: str) -> None:
         builder, apply = self.builder, self.builder.apply
         shown = operands if len(operands) <= _MOST_SHOWN else ()
@@ -68,7 +62,7 @@ class _Finite(Rewriter):
             return apply(op.NE, apply(op.ABS, x), Const(x.type, float("inf")))
 
         for test, what in (is_number, "NaN"), (is_bounded, "an infinity"):
-            holds = apply(
-                op.OR, self._all(test, results), builder.negate(self._all(test, operands))
-            )
+            results_pass = builder.all_of(map(test, results))
+            operands_pass = builder.all_of(map(test, operands))
+            holds = apply(op.OR, results_pass, builder.negate(operands_pass))
             builder.check(holds, Failure("FloatingPointError", f"{subject} {what}{source}"), *shown)

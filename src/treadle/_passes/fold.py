@@ -51,7 +51,7 @@ def folded(kernel: Function, folding: Folding, last: Function | None = None) -> 
     if last is None:
         return whole
     builder, arms = builder_like(whole), []
-    (count,) = builder.emit(ops.EXTENT, (), [I32], 0)
+    count = builder.extent(0)
     is_last = builder.apply(op.EQ, builder.tid(0), builder.apply(op.SUB, count, Const(I32, 1)))
     for function in (_folded(last, folding, folding.remainder), whole):
         with builder.region() as arm:

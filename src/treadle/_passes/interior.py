@@ -61,7 +61,7 @@ class _Stretch:
         self._builder = builder = builder_like(kernel)
         self._origins = dict(zip(params, builder.body.params, strict=True))
         self._first: Value = _wide(0)
-        self._length = builder.convert(builder.emit(ops.EXTENT, (), (I32,), rank - 1)[0], I64)
+        self._length = builder.convert(builder.extent(rank - 1), I64)
         self._stop = self._length
 
     def function(self) -> Function:

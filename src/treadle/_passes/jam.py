@@ -99,8 +99,7 @@ def _together(
             if len({row.value(instr.args[0]) for row in rows}) == 1:
                 _loop_together(rows, instr)
                 continue
-        alone = Region()
-        alone.instrs = [instr]
+        alone = Region.of([instr])
         for row in rows:
             row.splice(alone)
     return [row.values(region.yields) for row in rows]

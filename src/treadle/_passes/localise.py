@@ -23,7 +23,7 @@ from treadle._ir import ops
 from treadle._ir.builder import TRUE, ZERO, Builder
 from treadle._ir.nodes import Buffer, Const, Effect, Function, Instr, Value, own_effect
 from treadle._ir.rewriter import Rewriter, fresh
-from treadle._ir.scalars import BOOL, I32
+from treadle._ir.scalars import I32
 from treadle._passes.dead_code import needed_by, reduced_to
 
 # Only a fault in the analysis could fail this check.
@@ -107,7 +107,7 @@ class _Localise(Rewriter):
         for load in argument_loads(kernel, ()):
             if not load.args[0].type.ndim:
                 self.instruction(load, self.values(load.args))
-        with builder.only_if(self._usually(condition)):
+        with builder.only_if(builder.usually(condition)):
             self.splice(kernel.body, arguments)
         return kernel.with_body(builder.finish())
 
@@ -145,7 +145,7 @@ class _Localise(Rewriter):
                 is_owned = builder.apply(op.AND, is_owned, self._is_among(axis, "own "))
         if is_owned == TRUE:
             return super().instruction(instr, args)
-        with builder.only_if(self._usually(is_owned)):
+        with builder.only_if(builder.usually(is_owned)):
             return super().instruction(instr, args)
 
     def _place(self, site: Instr, position: int, k: int, array: Value, index: Value) -> Value:
@@ -175,15 +175,10 @@ class _Localise(Rewriter):
         builder, extent = self.builder, self._numbers[key, "extent"]
         up, down = (builder.apply(kind, value, extent) for kind in (op.ADD, op.SUB))
         turned = builder.select(builder.apply(op.LT, value, ZERO), up, down)
-        return builder.select(self._usually(self._is_within(ZERO, value, extent)), value, turned)
+        return builder.select(
+            builder.usually(builder.is_within(ZERO, value, extent)), value, turned
+        )
 
     def _is_among(self, axis: int, prefix: str) -> Value:
         first, stop = (self._numbers[axis, prefix + name] for name in ("first", "stop"))
-        return self._is_within(first, self._unwrapped[axis], stop)
-
-    def _is_within(self, first: Value, value: Value, stop: Value) -> Value:
-        apply = self.builder.apply
-        return apply(op.AND, apply(op.LE, first, value), apply(op.LT, value, stop))
-
-    def _usually(self, condition: Value) -> Value:
-        return self.builder.emit(ops.USUALLY, [condition], [BOOL])[0]
+        return self.builder.is_within(first, self._unwrapped[axis], stop)

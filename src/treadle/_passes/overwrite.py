@@ -36,6 +36,6 @@ class _Overwrite(Rewriter):
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         if instr not in self._lone:
             return super().instruction(instr, args)
-        start, zero = len(args) - len(ops.values_of(instr)), Const(ops.moved_type(instr), 0)
+        start, zero = ops.place_length(instr), Const(ops.moved_type(instr), 0)
         sums = [self.builder.apply(op.ADD, zero, term) for term in args[start:]]
         return self.builder.emit(ops.STORE, [*args[:start], *sums])

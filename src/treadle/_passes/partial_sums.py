@@ -44,7 +44,7 @@ class _Retype(Rewriter):
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         if instr.op is not ops.ACCUMULATE or instr.args[0] not in self._arrays:
             return super().instruction(instr, args)
-        apply, start = self.builder.apply, len(args) - len(ops.values_of(instr))
+        apply, start = self.builder.apply, ops.place_length(instr)
         count = apply(op.DIV, args[1], Const(I32, ops.moved_type(instr).size))
         offset = apply(op.MUL, count, Const(I32, self._new.size))
         self._add(ops.Place(args[0], offset, args[2:start]), args[start:])

@@ -83,7 +83,7 @@ class _Heads(Rewriter):
         builder = self.builder
         self._thread: Value = Const(I32, 0)
         for axis in range(rank):
-            (extent,) = builder.emit(ops.EXTENT, (), [I32], axis)
+            extent = builder.extent(axis)
             before = builder.apply(op.MUL, self._thread, extent)
             self._thread = builder.apply(op.ADD, before, builder.tid(axis))
 

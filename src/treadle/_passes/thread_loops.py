@@ -18,7 +18,8 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from treadle._analysis.barriers import BlockSteps, Stretch, is_array, is_shared
+from treadle._analysis.aliases import is_array
+from treadle._analysis.barriers import BlockSteps, Stretch, is_shared
 from treadle._ir import arithmetic as op
 from treadle._ir import blocks, ops
 from treadle._ir.builder import TRUE, ZERO, Builder
@@ -248,16 +249,13 @@ class _Thread(Rewriter):
         """Gives 1 if the ending counts this thread, and otherwise 0."""
         builder = self.builder
         if tests:
-            is_active, skipped = tests[0](self), Region()
+            is_active = tests[0](self)
             with builder.region() as then:
                 then.yields = [self.run(stretch, tests[1:], ending)]
-            skipped.yields = [ZERO]
-            return builder.branch(is_active, then, skipped)[0]
+            return builder.branch(is_active, then, Region.yielding([ZERO]))[0]
         for value in stretch.inputs():
             self._recall(value)
-        region = Region()
-        region.instrs = stretch.instrs
-        self.splice(region)
+        self.splice(Region.of(stretch.instrs))
         counts = ending(self) if ending else None
         return ZERO if counts is None else builder.convert(counts, I32)
 

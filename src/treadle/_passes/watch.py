@@ -55,10 +55,7 @@ class _Watch(Rewriter):
         self._touches = sorted(set(map(_touch, accesses)))
         self._shift = min(ops.moved_type(x).size for x in accesses).bit_length() - 1
         builder, thread = self.builder, self._number(0)
-        self._extents = [
-            builder.convert(builder.emit(ops.EXTENT, (), [I32], axis)[0], U64)
-            for axis in range(naming.rank)
-        ]
+        self._extents = [builder.convert(builder.extent(axis), U64) for axis in range(naming.rank)]
         for axis, extent in enumerate(self._extents):
             own = builder.convert(builder.tid(axis), U64)
             thread = builder.apply(op.ADD, builder.apply(op.MUL, thread, extent), own)
@@ -80,13 +77,13 @@ class _Watch(Rewriter):
 
     def _watch(self, instr: Instr, args: list[Value]) -> None:
         builder, type, span = self.builder, ops.moved_type(instr), instr.span
-        start = len(args) - len(ops.values_of(instr))
+        start = ops.place_length(instr)
         place, values = args[:start], args[start:]
         where = self._files.index(span.file) << _LINE_BITS | span.line if span else 0
         access = self._number(_touch(instr) << _PLACE_BITS | where & (1 << _PLACE_BITS) - 1)
         changes = self._differ(place, values) if instr.op is ops.STORE else FALSE
         operands = [*place, builder.apply(op.OR, self._thread, access), changes]
-        size = type.size * (len(instr.results) or len(values))
+        size = type.size * ops.moved_count(instr)
         (other,) = builder.emit(ops.WATCH, operands, [U64], (size, self._shift))
         with builder.only_if(builder.apply(op.NE, other, self._number(0))):
             self._report(instr, other)

@@ -16,7 +16,7 @@ from collections.abc import Collection, Hashable, Sequence
 from treadle._analysis.access.forms import Atom, Form, Forms, unchecked
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
-from treadle._ir.builder import TRUE, ZERO
+from treadle._ir.builder import TRUE
 from treadle._ir.nodes import Const, Function, Instr, Region, Value
 from treadle._ir.rewriter import Rewriter, builder_like
 from treadle._ir.scalars import I32
@@ -27,7 +27,7 @@ _SHORTEST_PERIOD = 32
 
 
 def widened(kernel: Function, candidates: Collection[Instr]) -> Function:
-    regions = [kernel.body, *[inner for instr in kernel.body.walk() for inner in instr.regions]]
+    regions = kernel.body.with_nested()
     forms = _LikelyForms()
     runs = [run for region in regions for run in _runs(region, candidates, forms)]
     return _Widen(kernel, runs).function(kernel) if runs else kernel
@@ -81,10 +81,8 @@ def _runs(region: Region, candidates: Collection[Instr], forms: _LikelyForms) ->
     rows: dict[Hashable, dict[int, Instr]] = {}
     for instr in region.instrs:
         if instr in candidates and instr.args[0].type.ndim:
-            array, offset, (*leading, last) = ops.place_of(instr)
-            size = len(ops.values_of(instr)) * ops.moved_type(instr).size
-            is_whole = offset == ZERO and size == array.type.element_size
-            if is_whole and last.source and last.source.op is ops.INDEX:
+            array, _, (*leading, last) = ops.place_of(instr)
+            if ops.writes_whole_element(instr) and last.source and last.source.op is ops.INDEX:
                 terms, position = forms.of(unchecked(last))
                 key = (array, *leading, frozenset(terms.items()), ops.moved_type(instr))
                 rows.setdefault(key, {}).setdefault(position, instr)

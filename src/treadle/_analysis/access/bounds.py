@@ -80,7 +80,7 @@ class Bounds:
             if instr.op is ops.IF:
                 self._choose(instr, instr.regions)
             elif instr.op is ops.SELECT:
-                self._choose(instr, [_yielding(value) for value in instr.args[1:]])
+                self._choose(instr, [Region.yielding([value]) for value in instr.args[1:]])
             elif instr.op is ops.LOOP:
                 self._loop(instr)
             elif instr.op is ops.CHECK:
@@ -199,12 +199,6 @@ class Bounds:
 def _is_whole(value: Value) -> bool:
     """Whether it is an integer or a truth value."""
     return not isinstance(value.type, Buffer) and not value.type.is_float
-
-
-def _yielding(value: Value) -> Region:
-    region = Region()
-    region.yields = [value]
-    return region
 
 
 def _compared(kind: object, difference: Pieces) -> Pieces:

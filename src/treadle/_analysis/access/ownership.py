@@ -6,7 +6,7 @@ from treadle._analysis.access.forms import form_of, unchecked
 from treadle._analysis.access.ranges import Ranges
 from treadle._analysis.effects import effects_of
 from treadle._ir import arithmetic, ops
-from treadle._ir.builder import TRUE, ZERO
+from treadle._ir.builder import TRUE
 from treadle._ir.nodes import Const, Function, Instr, Region, Value
 
 
@@ -108,7 +108,5 @@ def _always_stored(region: Region) -> set[Value]:
 
 
 def _is_own_element(store: Instr) -> bool:
-    array, offset, indices = ops.place_of(store)
-    size = len(ops.values_of(store)) * ops.moved_type(store).size
-    is_whole = offset == ZERO and size == array.type.element_size
-    return is_whole and list(map(coordinate, indices)) == list(range(len(indices)))
+    axes = [coordinate(index) for index in ops.place_of(store).indices]
+    return ops.writes_whole_element(store) and axes == list(range(len(axes)))

@@ -65,7 +65,7 @@ def _accesses_by_group(kernel: Function, groups: Sequence[Group]) -> dict[Group,
     reached: list[tuple[int, Instr]] = []
     for instr in kernel.body.walk():
         if instr.op is ops.CALL:
-            roots = effects.through(effects_of(instr.attr).by(*ops.ACCESSES), instr.args)
+            roots = effects.reached_by(instr, *ops.ACCESSES)
             reached += [(position, instr) for position in positions(roots)]
         elif instr.op in ops.ACCESSES and effects.roots_of(instr.args[0]) != LOCAL:
             members = list(positions(effects.roots_of(instr.args[0]))) or [-1]

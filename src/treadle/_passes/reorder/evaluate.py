@@ -1,12 +1,12 @@
 """Evaluates a kernel's index arithmetic in another function, at any point of the nest."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from treadle._analysis.access.nest import Nest, Variable, sources_of
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
-from treadle._ir.builder import TRUE, ZERO, Builder
+from treadle._ir.builder import ZERO, Builder
 from treadle._ir.nodes import Const, Value
 from treadle._ir.scalars import I32
 
@@ -74,17 +74,6 @@ class Evaluator:
             return self.index(args[0], args[1], instr.attr)
         results = self.builder.emit(instr.op, args, [x.type for x in instr.results], instr.attr)
         return results[instr.results.index(value)]
-
-
-def all_of(builder: Builder, conditions: Iterable[Value]) -> Value:
-    total: Value = TRUE
-    for condition in conditions:
-        total = builder.apply(op.AND, total, condition)
-    return total
-
-
-def is_within(builder: Builder, low: Value, value: Value, stop: Value) -> Value:
-    return all_of(builder, [builder.apply(op.LE, low, value), builder.apply(op.LT, value, stop)])
 
 
 def times(builder: Builder, value: Value, factor: int) -> Value:

@@ -19,11 +19,10 @@ from treadle._ir.nodes import Const, Function, Value
 from treadle._ir.ops import Place, Update
 from treadle._ir.scalars import I32, I64, scalar_type
 from treadle._passes.dead_code import without_dead_code
-from treadle._passes.reorder.evaluate import all_of, is_within
 from treadle._passes.reorder.frames import Facts, Frame
 from treadle._passes.reorder.jobs import Component, Gather
 from treadle._passes.reorder.planner import Box
-from treadle._passes.reorder.points import Among, Points, State, only_if, usually
+from treadle._passes.reorder.points import Among, Points, State, only_if
 from treadle._passes.reorder.replay import Terms
 from treadle._passes.reorder.running_sums import RunningSum, running_sum
 from treadle._passes.reorder.slices import Slice
@@ -64,13 +63,13 @@ class GatherWriter:
         for axis in range(self._rank):
             state = self._with_strays(frame, axis, cell, state)
         sums = {part: (self._sum(frame, part), state[where]) for part, where in self._where.items()}
-        is_sure = all_of(builder, [each.is_exact(own) for each, own in sums.values()])
+        is_sure = builder.all_of([each.is_exact(own) for each, own in sums.values()])
         results = {part: each.result(own) for part, (each, own) in sums.items()}
 
         def second_chance() -> State:
             terms = frame.fact(self._box.terms)
             tests = [(x.is_exact(own), x.rounds_alike(own, terms)) for x, own in sums.values()]
-            return [all_of(builder, [builder.apply(op.OR, *pair) for pair in tests])]
+            return [builder.all_of([builder.apply(op.OR, *pair) for pair in tests])]
 
         def redo() -> State:
             frame.call(self._redoing(cell), cell)
@@ -125,7 +124,7 @@ class GatherWriter:
                 builder.apply(op.EQ, *[builder.convert(x, bits, op.BITCAST) for x in pair])
                 for pair in zip(starts, results, strict=True)
             ]
-            with builder.only_if(builder.negate(all_of(builder, same))):
+            with builder.only_if(builder.negate(builder.all_of(same))):
                 builder.store(place, results)
 
     def _visit(
@@ -164,7 +163,7 @@ class GatherWriter:
             frame.fact(span.clear_first),
             frame.fact(span.clear_stop),
         )
-        is_clear = usually(builder, is_within(builder, first, cell[axis], stop))
+        is_clear = builder.usually(builder.is_within(first, cell[axis], stop))
         return only_if(builder, builder.negate(is_clear), state, call)
 
     def _redoing(self, cell: Sequence[Value]) -> Function:

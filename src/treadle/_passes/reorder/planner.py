@@ -18,7 +18,7 @@ from treadle._ir.builder import TRUE, ZERO, Builder
 from treadle._ir.nodes import Const, Function, Instr, Value
 from treadle._ir.rewriter import Rewriter, fresh
 from treadle._ir.scalars import F64, I32, I64, U32
-from treadle._passes.reorder.evaluate import Arguments, Evaluator, all_of, is_within
+from treadle._passes.reorder.evaluate import Arguments, Evaluator
 from treadle._passes.reorder.frames import Facts
 from treadle._passes.reorder.jobs import Gather, Source
 from treadle._passes.reorder.maps import AxisMap, Maps
@@ -74,7 +74,7 @@ class Planner:
         self._nest, self._is_forced = nest, is_forced
         params, self._workers = fresh(nest.kernel.body.params), Value(I32)
         self.builder = builder = Builder([*params, self._workers])
-        self.extents = [builder.emit(ops.EXTENT, (), [I32], k)[0] for k in range(nest.rank)]
+        self.extents = [builder.extent(k) for k in range(nest.rank)]
         self._arguments = Arguments(params, self.extents)
         self._evaluator = Evaluator(builder, nest, self._arguments)
         scalars = [value for load in nest.argument_loads for value in load.results]
@@ -169,7 +169,7 @@ class Planner:
         for (array, fixed), shape in zip(elements, shapes, strict=True):
             own = [part.type.size for part in gather.components if part.array is array]
             if not any(fixed) and sum(own) == array.type.element_size and len(self.fillable) < 32:
-                is_whole = all_of(builder, map(functools.partial(apply, op.EQ), extents, shape))
+                is_whole = builder.all_of(map(functools.partial(apply, op.EQ), extents, shape))
                 bit = builder.select(is_whole, Const(I64, 1 << len(self.fillable)), Const(I64, 0))
                 self._filled = apply(op.OR, self._filled, bit)
                 self.fillable.append(array)
@@ -177,7 +177,7 @@ class Planner:
         return Box(spans, stretches, list(map(len, columns)), terms)
 
     def _require(self, *conditions: Value) -> None:
-        self._applies = all_of(self.builder, [self._applies, *conditions])
+        self._applies = self.builder.all_of([self._applies, *conditions])
 
     def _prefer(self, condition: Value) -> None:
         """For what only speed depends on."""
@@ -222,7 +222,7 @@ class Planner:
         shape = [self.builder.shape(self._evaluator.of(array), k) for k in range(len(fixed))]
         for index, length in zip(fixed, shape, strict=True):
             if index:
-                self._require(is_within(self.builder, ZERO, self._evaluator.of(index), length))
+                self._require(self.builder.is_within(ZERO, self._evaluator.of(index), length))
         return [length for index, length in zip(fixed, shape, strict=True) if not index]
 
     def _stretch(self, map: AxisMap, maps: Maps) -> Stretch:
@@ -280,7 +280,7 @@ class Planner:
             cell = Evaluator(builder, self._nest, self._arguments, point).of(map.subscript)
             following = apply(op.ADD, cell, Const(I32, 1))
             # The first step raises if a thread takes one that is out of range.
-            wider = self._widened(so_far, is_within(builder, ZERO, cell, length), cell, following)
+            wider = self._widened(so_far, builder.is_within(ZERO, cell, length), cell, following)
             is_early = apply(op.LT, cell, middle)
             first, stop = so_far.clear_first, so_far.clear_stop
             body.yields = [TRUE, wider.first, wider.stop]

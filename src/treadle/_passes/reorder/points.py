@@ -5,11 +5,10 @@ from collections.abc import Callable, Sequence
 
 from treadle._analysis.access.nest import Variable
 from treadle._ir import arithmetic as op
-from treadle._ir import ops
 from treadle._ir.builder import TRUE, ZERO, Builder
 from treadle._ir.nodes import Const, Region, Value
 from treadle._ir.scalars import I32
-from treadle._passes.reorder.evaluate import all_of, is_within, times
+from treadle._passes.reorder.evaluate import times
 from treadle._passes.reorder.frames import Frame
 from treadle._passes.reorder.jobs import Source
 from treadle._passes.reorder.maps import AxisMap
@@ -28,18 +27,12 @@ class Among(enum.Enum):
     ALL = enum.auto()
 
 
-def usually(builder: Builder, condition: Value) -> Value:
-    return builder.emit(ops.USUALLY, [condition], [condition.type])[0]
-
-
 def only_if(builder: Builder, condition: Value, state: State, step: Callable[[], State]) -> State:
     if condition == TRUE:
         return step()
     with builder.region() as then:
         then.yields = step()
-    otherwise = Region()
-    otherwise.yields = list(state)
-    return builder.branch(condition, then, otherwise)
+    return builder.branch(condition, then, Region.yielding(state))
 
 
 class Points:
@@ -77,7 +70,7 @@ class Points:
 
         def along(axes: Sequence[int], state: State) -> State:
             if not axes:
-                return self._over_free_variables(all_of(builder, bets), state)
+                return self._over_free_variables(builder.all_of(bets), state)
             axis, stretch = axes[0], self._stretches[axes[0]]
             tries_stretch = among[axis] is Among.ALL and maps[axis].pivot is not None
 
@@ -94,7 +87,7 @@ class Points:
     def _in_stretch(self, axis: int, cell: Value) -> tuple[Value, Value]:
         stretch = self._stretches[axis]
         coordinate = self._builder.apply(op.SUB, cell, stretch.shift)
-        return coordinate, is_within(self._builder, stretch.first, coordinate, stretch.stop)
+        return coordinate, self._builder.is_within(stretch.first, coordinate, stretch.stop)
 
     def _candidate(
         self, axis: int, cell: Value, number: Value, tries_stretch: bool
@@ -111,7 +104,7 @@ class Points:
         is_last = builder.apply(op.EQ, number, stretch.strays)
         reaches = builder.select(is_last, is_inside, reaches)
         # Chosen lane by lane, so that the lanes count as probably consecutive.
-        return builder.select(all_of(builder, [is_last, is_inside]), coordinate, stray), reaches
+        return builder.select(builder.all_of([is_last, is_inside]), coordinate, stray), reaches
 
     def _over_free_variables(self, is_inside: Value, state: State) -> State:
         builder, free = self._builder, self._source.free_variables(self._frame.nest)
@@ -127,7 +120,7 @@ class Points:
                 count, state, lambda k, state: over({**point, variable: k}, state)
             )
 
-        return only_if(builder, usually(builder, is_inside), state, lambda: over({}, state))
+        return only_if(builder, builder.usually(is_inside), state, lambda: over({}, state))
 
     def _at(self, free: dict[Variable, Value], is_inside: Value, state: State) -> State:
         builder, point, tests = self._builder, dict(free), [is_inside]
@@ -135,9 +128,9 @@ class Points:
             point.update(self._pivot(map, self._coordinates[axis], free))
             if map.pivot is not None and len(map.direction) > 1:
                 count = self._frame.evaluator().count(map.pivot)
-                tests.append(is_within(builder, ZERO, point[map.pivot], count))
+                tests.append(builder.is_within(ZERO, point[map.pivot], count))
         replay = Replay(self._frame, self._source, self._slice, point)
-        if (exists := usually(builder, all_of(builder, tests))) == TRUE:
+        if (exists := builder.usually(builder.all_of(tests))) == TRUE:
             return self._take(state, replay.terms())
         with builder.region() as then:
             terms = replay.terms()

@@ -10,7 +10,6 @@ from treadle._ir import arithmetic as op
 from treadle._ir.builder import FALSE, TRUE, Builder
 from treadle._ir.nodes import Const, Value
 from treadle._ir.scalars import F32, F64, I32, U32, Scalar
-from treadle._passes.reorder.evaluate import all_of
 
 # Up to this many terms, a float32 sum of magnitudes is short of the truth by under a quarter.
 MOST_TERMS = 1 << 22
@@ -93,7 +92,7 @@ class _InPairs(RunningSum):
         error = apply(op.ADD, lost, apply(op.SUB, term, part))
         errors = apply(op.ADD, low, error)
         tests = [apply(op.EQ, apply(op.SUB, errors, a), b) for a, b in ((low, error), (error, low))]
-        return [total, errors, all_of(self.builder, [is_exact, *tests])]
+        return [total, errors, self.builder.all_of([is_exact, *tests])]
 
     def result(self, state: Sequence[Value]) -> Value:
         high, low, _ = state

@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 from treadle._analysis.access.nest import Nest, sources_of
+from treadle._analysis.aliases import is_float
 from treadle._analysis.effects import LOCAL, effects_of
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
@@ -94,19 +95,14 @@ class Slicer:
         """The parameters that later steps load from."""
         read = 0
         for instr in {item for each in slices for item in each if isinstance(item, Instr)}:
-            read |= self._read_by(instr)
+            read |= self._effects.reached_by(instr, ops.LOAD)
         return read
 
-    def _read_by(self, instr: Instr) -> int:
-        if instr.op is ops.CALL:
-            return self._effects.through(effects_of(instr.attr).by(ops.LOAD), instr.args)
-        return self._effects.roots_of(instr.args[0]) if instr.op is ops.LOAD else 0
-
     def _can_repeat(self, instr: Instr) -> bool:
-        kinds = instr.attr.ops if instr.op is ops.CALL else {instr.op}
+        kinds = ops.own_ops(instr)
         if instr.op is ops.LOOP or ops.LANE_MIN in kinds or own_effect(instr) is Effect.WRITES:
             return False
-        return not self._read_by(instr) & self._written
+        return not self._effects.reached_by(instr, ops.LOAD) & self._written
 
     def _can_stage(self, value: Value) -> bool:
         is_scalar = not isinstance(value.type, Buffer)
@@ -181,6 +177,6 @@ def _cost(instr: Instr) -> int:
         return int(instr.attr.size)
     if instr.op is ops.LOAD:
         return _LOAD * len(instr.results)
-    if not (instr.results and getattr(instr.results[0].type, "is_float", False)):
+    if not (instr.results and is_float(instr.results[0])):
         return 0
     return _DIVISION if instr.op in (op.DIV, op.SQRT) else 1

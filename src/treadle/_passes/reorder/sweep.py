@@ -11,7 +11,6 @@ from treadle._ir.nodes import Function, Value
 from treadle._passes.dead_code import without_dead_code
 from treadle._passes.reorder.frames import Facts, Frame
 from treadle._passes.reorder.jobs import Source
-from treadle._passes.reorder.points import usually
 from treadle._passes.reorder.replay import Replay
 from treadle._passes.reorder.slices import Slice
 
@@ -33,7 +32,7 @@ def sweep(
     start = builder.apply(op.MUL, builder.tid(split), frame.fact(block))
     point[split] = builder.apply(op.ADD, start, point[split])
     exists = builder.apply(op.LT, point[split], frame.arguments.extents[split])
-    with builder.only_if(usually(builder, exists)):
+    with builder.only_if(builder.usually(exists)):
         Replay(frame, source, slice, point).terms()
     axes = tuple(x if isinstance(x, int) and x != split else -1 for x in order)
     return without_dead_code(frame.finish(facts.nest.kernel.name)), axes
