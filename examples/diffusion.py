@@ -84,7 +84,9 @@ def diffuse(step: Step, u: Field, rate: Field, steps: int) -> Field:
 def problem(size: int) -> tuple[Field, Field, Field]:
     """A warm disc and a cold band, the same with noise, and the rate of diffusion in each cell."""
     y, x = (np.mgrid[-HALO : size + HALO, -HALO : size + HALO] + 0.5) / size
-    clean = 1.0 * (np.hypot(x - 0.38, y - 0.62) < 0.22) - (abs(y - 0.35 * x**2 - 0.12) < 0.07)
+    disc = np.hypot(x - 0.38, y - 0.62) < 0.22
+    band = abs(y - 0.35 * x**2 - 0.12) < 0.07
+    clean = disc.astype(float) - band.astype(float)
     noisy = clean + np.random.default_rng(0).normal(0, 0.15, clean.shape)
     clean, noisy = (fields.as_field(square(size, HALO), each) for each in (clean, noisy))
     return clean, noisy, fields.full(square(size), 0.01, dtype=np.float64)

@@ -56,7 +56,8 @@ def disc(rings: int) -> Triangulation:
     random, points = np.random.default_rng(0), [np.zeros(1)]
     for ring in range(1, rings + 1):
         turns = (np.arange(6 * ring) + random.uniform(-0.2, 0.2, 6 * ring)) / (6 * ring)
-        radii = ring + random.uniform(-0.2, 0.2, 6 * ring) * (ring < rings)
+        jitter = random.uniform(-0.2, 0.2, 6 * ring)
+        radii = ring + jitter if ring < rings else ring  # The rim stays a circle.
         points.append(radii / rings * np.exp(2j * np.pi * (turns + random.uniform())))
     points = np.concatenate(points)
     return Triangulation(points.real, points.imag)

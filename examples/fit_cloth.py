@@ -68,7 +68,8 @@ def fit(resolution: int, steps: int, iterations: int) -> Iterator[tuple[np.ndarr
 def fit_on(threads: int, resolution: int, steps: int, iterations: int) -> list[np.ndarray]:
     wp.config.num_threads = threads
     history = []
-    with Progress(f"Fitting on {threads} thread{'s' * (threads > 1)}", iterations) as progress:
+    title = f"Fitting on {threads} threads" if threads > 1 else f"Fitting on {threads} thread"
+    with Progress(title, iterations) as progress:
         for losses, guesses in fit(resolution, steps, iterations):
             history.append((losses, guesses))
             progress.advance(f"loss {losses.mean():.1e} m")

@@ -204,7 +204,7 @@ def builtin_declarations() -> Iterator[str]:
         if isinstance(value, Function | Intrinsic):
             signatures = signatures_of(name, value)
             for signature in signatures:
-                decorator = "@typing.overload\n" * (len(signatures) > 1)
+                decorator = "@typing.overload\n" if len(signatures) > 1 else ""
                 yield f"{decorator}def {name}{signature}:\n{docstring(value.__doc__, '    ')}"
         elif isinstance(value, float):
             yield f"{name}: float\n{docstring(f'The constant {value!r}.')}"

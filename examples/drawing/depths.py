@@ -30,7 +30,7 @@ def draw_depths(
     grid = figure.add_gridspec(2, len(views))
     for column, (title, depths) in enumerate(views.items()):
         axes = figure.add_subplot(grid[0, column])
-        axes.imshow(_lit(np.asarray(depths), far, DYES[1 + (column == len(views) - 1)]))
+        axes.imshow(_lit(np.asarray(depths), far, DYES[2 if column == len(views) - 1 else 1]))
         axes.set_title(title, color=LINEN)
         axes.set_axis_off()
     axes = figure.add_subplot(grid[1, :3])

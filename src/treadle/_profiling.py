@@ -42,8 +42,9 @@ def compile_timer(kernel: str, has_compiled: Callable[[], bool] = lambda: True) 
     finally:
         _is_timing.set(False)
         milliseconds = 1e3 * (time.perf_counter() - start)
-        for log in list(_compile_logs.values()) if has_compiled() else ():
-            log.append((_row_name(kernel), milliseconds))
+        if has_compiled():
+            for log in list(_compile_logs.values()):
+                log.append((_row_name(kernel), milliseconds))
 
 
 @dataclasses.dataclass(frozen=True)

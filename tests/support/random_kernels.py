@@ -56,9 +56,8 @@ def kernel_source(seed):
         return [f"    {line}" for line in lines]
 
     def statement(names, depth, in_loop):
-        kind = rng.choice(
-            ["set", "set", "store", "sum", "exit", *["if", "if", "for", "while"] * bool(depth)]
-        )
+        nested = ["if", "if", "for", "while"] if depth else []
+        kind = rng.choice(["set", "set", "store", "sum", "exit", *nested])
         counter = f"k{depth}"
         if kind == "set":
             return [f"{rng.choice(_VARIABLES)} {rng.choice(['=', '+='])} {number(names)}"]

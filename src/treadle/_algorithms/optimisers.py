@@ -210,9 +210,10 @@ class SGD:
     def step(self, grad: Sequence[array]) -> None:
         """Update the parameters, given a gradient for each."""
         gradients = _checked_gradients(self.params, grad)
-        for gradient in gradients if self.momentum and self.t == 0 else ():
-            what = "the first `SGD.step` with momentum, which differs from the rest,"
-            moves.needs_host(gradient._memory, what)
+        if self.momentum and self.t == 0:
+            for gradient in gradients:
+                what = "the first `SGD.step` with momentum, which differs from the rest,"
+                moves.needs_host(gradient._memory, what)
         settings = self.lr, self.momentum, self.dampening, self.weight_decay, self.nesterov
         for g, b, param in zip(gradients, self.b, self.params or (), strict=True):
             self.step_detail(g, b, *settings, self.t, param)

@@ -55,7 +55,8 @@ def runlength_encode(
         The number of runs; or `run_count`, if it is given, with that number as its first element.
     """
     outputs = {"run_values": run_values, "run_lengths": run_lengths}
-    outputs |= {} if run_count is None else {"run_count": run_count}
+    if run_count is not None:
+        outputs["run_count"] = run_count
     operands.require_arrays(values=values)
     operands.require_writable(**outputs)
     operands.require_one_device(values=values, **outputs)

@@ -86,8 +86,9 @@ class BlockSteps:
         self._kept: set[Value] = set()
         self._costs: dict[Value, int] = {}
         for step in (step for steps in self.steps.values() for step in steps):
-            for value in step.inputs() if isinstance(step, Stretch) else ():
-                self._keep(value)
+            if isinstance(step, Stretch):
+                for value in step.inputs():
+                    self._keep(value)
 
     def diverges(self, control: Instr) -> bool:
         """Whether threads may take different arms of a branch, or make different trips."""

@@ -189,7 +189,8 @@ class _Survey(Taint):
         if flags & _SUM and not context & _FIRST:
             if kind in (op.EQ, op.NE):
                 return flags & ~_SUM | _NONZERO
-            flags |= 0 if _keeps_total(instr, args, context) else _THREADS
+            if not _keeps_total(instr, args, context):
+                flags |= _THREADS
         if flags & _EXTREMUM and not context & _FIRST and kind not in _KEEPING_EXTREMA:
             flags |= _THREADS
         if _is_floor_division(instr) and args[0] & _GROUPED:
@@ -247,7 +248,8 @@ class _Survey(Taint):
             self.culprits.append(instr)
         if array & self.tiles:
             kept = flags & (_PER_THREAD | _POOLED | _OF_A_TRIP | _OF_A_BLOCK)
-            kept |= flags & (_SUM | _EXTREMUM) if flags & _PER_THREAD else 0
+            if flags & _PER_THREAD:
+                kept |= flags & (_SUM | _EXTREMUM)
             self.write(array, kept | (_THREADS if flags & _DEPENDENT else 0))
         else:
             self.write(array, flags & ~_TRIP | (_SHARE if context & _TRIP else 0))
@@ -269,7 +271,8 @@ class _Survey(Taint):
 def _combined(flags: int) -> int:
     """A rank and a trip together name one item of the work."""
     if flags & _RANK and flags & _TRIP:
-        flags |= _THREADS if flags & _SKEWED or flags & _GROUPED not in (0, _GROUPED) else 0
+        if flags & _SKEWED or flags & _GROUPED not in (0, _GROUPED):
+            flags |= _THREADS
         return flags & ~(_RANK | _SIZE | _QUOTIENT | _TRIP | _NO_STEP | _GROUPED) | _SHARE
     return flags
 

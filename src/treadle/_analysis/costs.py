@@ -24,7 +24,8 @@ def intensity(kernel: Function) -> float:
     for instr in kernel.body.walk():
         if instr.op in ops.ACCESSES:
             moved += ops.moved_count(instr)
-        computed += isinstance(instr.op, Arithmetic) and instr.args[0].type is F32
+        if isinstance(instr.op, Arithmetic) and instr.args[0].type is F32:
+            computed += 1
     return computed / max(moved, 1)
 
 
@@ -38,10 +39,8 @@ def mostly_gathers(kernel: Function, rank: int, in_rows: bool, records: Collecti
     if ops.LOOP not in kernel.ops or ops.LANE_MIN in kernel.ops:
         return False
     axes = [*[UNIFORM] * (rank - 1), CONSECUTIVE] if in_rows else [VARYING] * rank
-    facts, effects = (
-        Lanes(kernel, [UNIFORM] * len(kernel.body.params), axes, {}),
-        effects_of(kernel),
-    )
+    facts = Lanes(kernel, [UNIFORM] * len(kernel.body.params), axes, {})
+    effects = effects_of(kernel)
 
     def gain(instr: Instr, diverges: bool) -> int:
         if instr.op is ops.CALL:
@@ -65,8 +64,11 @@ def mostly_gathers(kernel: Function, rank: int, in_rows: bool, records: Collecti
             is_loop = instr.op is ops.LOOP
             for each in instr.regions:
                 inner, own = totals(each, diverges or (is_loop and facts.diverges(instr)))
-                looped += (inner + own) * _TRIPS if is_loop else inner
-                straight += 0 if is_loop else own
+                if is_loop:
+                    looped += (inner + own) * _TRIPS
+                else:
+                    looped += inner
+                    straight += own
             straight += gain(instr, diverges)
         return looped, straight
 

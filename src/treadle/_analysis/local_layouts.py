@@ -43,15 +43,18 @@ def word_sizes(function: Function) -> dict[Value, int]:
 
 def overwritten(region: Region) -> set[Instr]:
     """The allocations whose first use is a loop that stores every element, and reads none."""
+    if not any(x.op is ops.ALLOCATE for x in region.instrs):
+        return set()
     found, unused = set[Instr](), dict[Value, Instr]()
-    for instr in region.instrs if any(x.op is ops.ALLOCATE for x in region.instrs) else ():
+    for instr in region.instrs:
         inner = [x for each in instr.regions for x in each.walk()]
         passed = [x for each in (instr, *inner) for arm in each.regions for x in arm.yields]
         uses = [*instr.args, *passed, *[arg for each in inner for arg in each.args]]
-        for array in unused.keys() & uses if unused else ():
-            allocation = unused.pop(array)
-            if uses.count(array) == 1 and _fills(instr, allocation):
-                found.add(allocation)
+        if unused:
+            for array in unused.keys() & uses:
+                allocation = unused.pop(array)
+                if uses.count(array) == 1 and _fills(instr, allocation):
+                    found.add(allocation)
         if instr.op is ops.ALLOCATE:
             unused[instr.results[0]] = instr
     return found

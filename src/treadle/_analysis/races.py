@@ -55,6 +55,7 @@ def _are_neighbours(store: Access, load: Access) -> bool:
         if not (isinstance(ours, Linear) and isinstance(theirs, Linear)):
             return False
         reach = 0 if ours.axis is None else _NEIGHBOURING
-        if ours[:2] != theirs[:2] or abs(ours.constant - theirs.constant) > reach:
+        is_parallel = (ours.axis, ours.shared) == (theirs.axis, theirs.shared)
+        if not is_parallel or abs(ours.constant - theirs.constant) > reach:
             return False
     return store.place != load.place

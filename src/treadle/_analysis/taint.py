@@ -122,7 +122,8 @@ class Taint:
             return self._call(instr.attr, args, context)
         if instr.op is ops.ALLOCATE:
             bit = self._bits.setdefault(instr, GLOBAL << 1 + len(self._bits))
-            self.tiles |= bit if isinstance(instr.attr, ops.Shared) else 0
+            if isinstance(instr.attr, ops.Shared):
+                self.tiles |= bit
             return [bit]
         flags = self.instruction(instr, args, context)
         memory = GLOBAL if instr.op is ops.WRAP else union(args) & ~FLAGS

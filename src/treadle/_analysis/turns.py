@@ -122,7 +122,8 @@ class _Finder:
             for inner in instr.regions:
                 self.group(inner, in_the_way)
             if len(self.tails) > before:
-                in_the_way += [instr] if last_use > position else []
+                if last_use > position:
+                    in_the_way.append(instr)
                 tail = []
 
 

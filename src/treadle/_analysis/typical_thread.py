@@ -137,7 +137,7 @@ def _of_pair(instr: Instr, a: _Form, b: _Form) -> _Form | None:
         return None
     if not instr.args[0].type.is_integer:
         return None
-    if kind is op.SUB and b[:2] == (None, None):
+    if kind is op.SUB and b.axis is None and b.shared is None:
         return a._replace(constant=a.constant - b.constant)
     if kind is op.ADD and None in (a.axis, b.axis) and None in (a.shared, b.shared):
         axis = b.axis if a.axis is None else a.axis

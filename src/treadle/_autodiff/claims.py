@@ -59,9 +59,8 @@ def contested(
     ranges = functools.cache(lambda: Ranges(function))
 
     def are_apart(group: list[Instr]) -> bool:
-        if {access.args[0] for access in group} - set(params) or len(
-            {x.args[0] for x in group}
-        ) > 1:
+        arrays = {access.args[0] for access in group}
+        if len(arrays) > 1 or not arrays.issubset(params):
             return not busy_axes
         columns = list(zip(*[ops.place_of(access).indices for access in group], strict=True))
         shifts = [set(map(displacement, column)) for column in columns]

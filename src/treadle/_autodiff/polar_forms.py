@@ -129,7 +129,8 @@ class PolarForms:
     def _parted_axes(self, instrs: Sequence[Instr]) -> dict[Value, int]:
         axes = angles = 0
         for call, source in self.sources.items():
-            axes |= source.site if call.attr.name == _AXIS else 0
+            if call.attr.name == _AXIS:
+                axes |= source.site
         stored = [x for instr in instrs if instr.op in ops.ACCESSES for x in ops.values_of(instr)]
         for value in stored:
             angles |= self.rising[value] & ~self.poles[value]
@@ -142,7 +143,8 @@ class PolarForms:
         if instr.op is ops.LOOP:
             inside, passing = set(instr.regions[0].walk()), 0
             for call, source in self.sources.items():
-                passing |= 0 if call in inside else source.site
+                if call not in inside:
+                    passing |= source.site
         return [(a, b, passing) for a, b in flows(instr) if is_float(b)]
 
     def _operands(self, instr: Instr) -> Sequence[Value]:

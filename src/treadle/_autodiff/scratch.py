@@ -34,8 +34,10 @@ def refilled_arrays(function: Function, activity: Activity) -> set[Hashable]:
     found = {array for array in found if sources[array] == 1}
     for region in function.body.with_nested():
         own = found.intersection(of(x.results[0]) for x in region.instrs if x.op is ops.ALLOCATE)
+        if not own:
+            continue
         loaded: set[Hashable] = set()
-        for instr in region.instrs if own else ():
+        for instr in region.instrs:
             accesses = [x for x in instr.walk() if x.op in ops.ACCESSES]
             loaded.update(of(x.args[0]) for x in accesses if x.op is ops.LOAD)
             found -= own & loaded & {of(x.args[0]) for x in accesses if x.op is not ops.LOAD}

@@ -63,10 +63,8 @@ class Shadowing(Rewriter):
         return results[:count]
 
     def _region(self, region: Region, params: Sequence[int], yields: Sequence[int]) -> Region:
-        own, extra = (
-            fresh(region.params),
-            [Value(self.shadow_type(region.params[k])) for k in params],
-        )
+        own = fresh(region.params)
+        extra = [Value(self.shadow_type(region.params[k])) for k in params]
         self.shadows.update(zip([region.params[k] for k in params], extra, strict=True))
         with self.builder.region([*own, *extra]) as copy:
             copy.yields = self.splice(region, own)

@@ -71,7 +71,8 @@ def timing_end(synchronize: bool = True) -> list[TimingResult]:
 def timing_print(results: Sequence[TimingResult], indent: str = "") -> None:
     """Print a line for each result, and their total."""
     rows = [(x.elapsed, f"{x.device!s:7} | {x.name}") for x in results]
-    for elapsed, what in [*rows, (sum(x.elapsed for x in results), "total")] if rows else ():
-        print(f"{indent}{elapsed:12.6f} ms | {what}")
     if not rows:
         print(f"{indent}No activity")
+        return
+    for elapsed, what in [*rows, (sum(x.elapsed for x in results), "total")]:
+        print(f"{indent}{elapsed:12.6f} ms | {what}")

@@ -69,7 +69,7 @@ class ScopedTimer(Scope["ScopedTimer"]):
 
                 self._profile = cProfile.Profile()
                 self._profile.enable()
-            _depth.set(self._outer_depth + bool(self.print))
+            _depth.set(self._outer_depth + 1 if self.print else self._outer_depth)
             self._start = time.perf_counter_ns()
         return self
 

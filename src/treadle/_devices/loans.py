@@ -56,9 +56,10 @@ def _tell_launchers() -> None:
 def settle_all(written: Sequence[_Range] = ((0, 2**64),)) -> None:
     for wait in {wait for _, wait in list(active.values())}:
         wait()
-    for ranges, note_write in list(_shared.values()) if _of_resources else ():
-        if any(start < high and low < end for low, high in ranges for start, end in written):
-            note_write()
+    if _of_resources:
+        for ranges, note_write in list(_shared.values()):
+            if any(start < high and low < end for low, high in ranges for start, end in written):
+                note_write()
 
 
 settle = _native.settle_loans

@@ -68,7 +68,8 @@ def _cost(a: int, b: int) -> int:
     """The squared length of a line between two edges' middles, and much more in a face."""
     ends = [CORNERS[corner] for corner in (*EDGES[a], *EDGES[b])]
     is_in_face = any({*EDGES[a], *EDGES[b]} <= {*face} for face in _FACES)
-    return 1000 * is_in_face + sum((p + q - r - s) ** 2 for p, q, r, s in zip(*ends, strict=True))
+    squared = sum((p + q - r - s) ** 2 for p, q, r, s in zip(*ends, strict=True))
+    return squared + 1000 if is_in_face else squared
 
 
 def _total_cost(split: list[Triangle]) -> int:

@@ -145,8 +145,11 @@ class HashGrid(Resource):
 
     def _lengths(self, count: int, with_groups: bool, with_box: bool) -> dict[str, int]:
         lengths = {"starts": self._cells + 1, "order": count}
-        lengths |= {self._lattice: 1} if with_box else {}
-        return lengths | {"groups": count} if with_groups else lengths
+        if with_box:
+            lengths[self._lattice] = 1
+        if with_groups:
+            lengths["groups"] = count
+        return lengths
 
     def _lengths_in_use(self, record: Any) -> Mapping[str, int]:
         return self._lengths(int(record["count"]), with_groups=True, with_box=True)
@@ -197,7 +200,9 @@ class HashGrid(Resource):
             box.describe(members.arrays[self._lattice])
 
     def _require_here(self, **arrays: array | None) -> None:
-        for name, given in () if recording.is_symbolic() else arrays.items():
+        if recording.is_symbolic():
+            return
+        for name, given in arrays.items():
             if given is not None and given.device is not self.device:
                 raise RuntimeError(
                     f"`{name}` is on {given.device}, but the grid is on {self.device}; move it "

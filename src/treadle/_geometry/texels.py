@@ -62,7 +62,7 @@ class Layout(NamedTuple):
         return sum(map(math.prod, self.shapes(levels)))
 
     def described(self, ndim: int) -> str:
-        channels = f"{self.channels} channel{'s' * (self.channels != 1)}"
+        channels = "1 channel" if self.channels == 1 else f"{self.channels} channels"
         return f"the shape {self[3 - ndim : 3]} and {channels} of {type_name(self.dtype)}"
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from treadle._algorithms.operands import integer
 from treadle._arrays import array
 from treadle._geometry.texels import Layout, layout_of
 from treadle._library.textures import TextureAddressMode, TextureFilterMode
@@ -29,15 +30,9 @@ _LONGEST_AXIS, _MOST_NUMBERS = 2**29, 2**31 - 1
 _NAMES = "depth", "height", "width", "num_channels", "dtype"
 
 
-def _whole(name: str, value: Any) -> int:
-    if not hasattr(value, "__index__"):
-        raise TypeError(f"`{name}` must be an integer, not {value!r}")
-    return operator.index(value)
-
-
 def layout(ndim: int, data: Any, stated: Layout) -> Layout:
     """`stated` has 0 or None for what was not given."""
-    counts = [_whole(name, value) for name, value in zip(_NAMES, stated[:4], strict=False)]
+    counts = [integer(name, value) for name, value in zip(_NAMES, stated[:4], strict=False)]
     values = [*[1] * (3 - ndim), *counts[3 - ndim :], canonical_type(stated.dtype) or stated.dtype]
     found = Layout(*values) if data is None else layout_of("data", data, ndim)
     for name, value, actual in zip(_NAMES, values, found, strict=True):
@@ -67,7 +62,7 @@ def layout(ndim: int, data: Any, stated: Layout) -> Layout:
 
 def levels(wanted: Any, layout: Layout) -> int:
     most = max(layout[:3]).bit_length()
-    if not 0 <= (count := _whole("num_mip_levels", wanted)) <= most:
+    if not 0 <= (count := integer("num_mip_levels", wanted)) <= most:
         raise ValueError(
             f"`num_mip_levels` must be from 1 to this texture's maximum of {most}, or 0 for all "
             f"of them, not {count}"

@@ -170,7 +170,7 @@ class _Entry:
         one, sizes, call = self.one, self.plan.sizes, self.emitter.call_routine
         rows = self.word(sizes.product(sizes.extents[1 : self.plan.strategies.apart_axes])).text
         first, own = one.binary("udiv", I64, item, rows), one.binary("urem", I64, item, rows)
-        pairs, count, bound = map(self.word, keys[:3])
+        pairs, count, bound = map(self.word, (keys.pairs, keys.threads, keys.bound))
         (end,) = call(turns.end_of_run, pairs, count, bound, uniform(I64, first))
 
         def turn(position: str) -> None:

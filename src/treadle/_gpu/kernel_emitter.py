@@ -200,10 +200,8 @@ class KernelEmitter(GpuEmitter):
 
     def _in_scratch(self, allocation: Instr) -> Array:
         (array,), shape, one = allocation.results, allocation.attr, self.one
-        size, first = (
-            self._plan.frame.sizes[allocation],
-            self._word(self._plan.in_scratch[allocation]),
-        )
+        size = self._plan.frame.sizes[allocation]
+        first = self._word(self._plan.in_scratch[allocation])
         if word_size := self._word_sizes.get(array):
             pitch, lane = WARP, one.binary("urem", I64, self.place_in_grid, str(WARP))
             warp = self._times(one.binary("sub", I64, self.place_in_grid, lane), size)

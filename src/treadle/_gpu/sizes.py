@@ -104,9 +104,8 @@ class Sizes:
             return None
         (a, b), (c, d) = first, second
         if kind is op.MUL:
-            return (a * c).min(a * d).min(b * c).min(b * d), (a * c).max(a * d).max(b * c).max(
-                b * d
-            )
+            least = (a * c).min(a * d).min(b * c).min(b * d)
+            return least, (a * c).max(a * d).max(b * c).max(b * d)
         if kind in (op.ADD, op.SUB):
             return (a + c, b + d) if kind is op.ADD else (a - d, b - c)
         return a.max(c) if kind is op.MAX else a.min(c), b.min(d) if kind is op.MIN else b.max(d)

@@ -88,8 +88,10 @@ def choose_strategies(
             raise
         turns = need.turns
     plain = _in_turns(kernel, groups, launch, turns, frozenset())
+    if plain.apart_axes:
+        return plain
     written = sum(group.arrays for group in groups)
-    for keys in () if plain.apart_axes else possible_keys(kernel, turns.atomic, written):
+    for keys in possible_keys(kernel, turns.atomic, written):
         if (keyed := _in_turns(kernel, groups, launch, turns, keys)).apart_axes:
             assert keyed.turns
             keyed.turns = keyed.turns._replace(listing=key_slice(kernel, keys, written))
@@ -181,8 +183,8 @@ def _side_by_side(
 
 def _in_cooperating_blocks(chosen: Strategies, kernel: Function, exact: bool) -> None:
     chosen.partials.clear()  # A block need not be made of whole warps.
-    for atomic in chosen.using(Method.SLOTS):
-        raise NeedsTurns(atomic, "slots cannot be counted ahead in a kernel that uses tiles")
+    if slots := chosen.using(Method.SLOTS):
+        raise NeedsTurns(slots[0], "slots cannot be counted ahead in a kernel that uses tiles")
     aliases = Aliases(kernel)
     # A call that is left may hand back a tile that it was given.
     makers = [x for x in kernel.body.walk() if x.op is ops.CALL or isinstance(x.attr, ops.Shared)]

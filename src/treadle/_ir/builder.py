@@ -58,7 +58,8 @@ class Builder:
         self._depth += 1
         outer, self._region = self._region, Region(params)
         known_outside, span = len(self._known), self.span
-        self._memory_version += bool(params)
+        if params:  # An earlier trip of the loop may have written.
+            self._memory_version += 1
         try:
             yield self._region
         finally:
@@ -228,7 +229,7 @@ class Builder:
             position = i.number + extent.number if wraps else i.number
             if 0 <= position < extent.number:
                 return Const(I32, position)
-        key = ops.INDEX, i, extent, subscript[2:]
+        key = ops.INDEX, i, extent, subscript.counts, subscript.along, subscript.from_zero
         return self._once(key, ops.INDEX, (i, *shape), (I32,), subscript)[0]
 
     def check(self, condition: Value, failure: ops.Failure, *values: Value) -> None:

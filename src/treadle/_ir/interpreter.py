@@ -227,8 +227,9 @@ class Machine:
             for address, value in zip(addresses, values, strict=True):
                 self.sums.setdefault(address, (type, []))[1].append(value)
             return []
-        for address in addresses if instr.op in ops.ATOMICS else ():
-            self.settle(address)
+        if instr.op in ops.ATOMICS:
+            for address in addresses:
+                self.settle(address)
         old = [_read(address, type) for address in addresses]
         if instr.attr is Update.CAS:
             expected, desired = values

@@ -260,7 +260,8 @@ class Emitter:
         passed = [
             f"{t} {x}" for t, x, f in zip(inputs.types, texts, fixed, strict=True) if f is None
         ]
-        passed += [f"{self.w.type(self.w.mask_type)} {self.w.carried(mask)}"] if mask else []
+        if mask:
+            passed.append(f"{self.w.type(self.w.mask_type)} {self.w.carried(mask)}")
         arguments = ", ".join(["ptr %worker", *passed])
         outcome = body.value(f"call fastcc {returned} {self.unit.functions[key]}({arguments})")
         failed, *results = [
@@ -482,20 +483,15 @@ class Emitter:
 
 def _is_cheap(arm: Region) -> bool:
     for position, instr in enumerate(arm.walk()):
-        is_costly = instr.op in (
-            ops.LOOP,
-            ops.CALL,
-            arithmetic.DIV,
-            arithmetic.REM,
-            arithmetic.SQRT,
-        )
-        is_costly |= instr.op is arithmetic.CONVERT and (
-            instr.args[0].type,
-            instr.results[0].type,
-        ) == (F64, F32)
-        if position >= _SPECULATED or is_costly or instr.op.effect is not Effect.PURE:
+        if position >= _SPECULATED or _is_costly(instr) or instr.op.effect is not Effect.PURE:
             return False
     return True
+
+
+def _is_costly(instr: Instr) -> bool:
+    if instr.op is arithmetic.CONVERT:
+        return instr.args[0].type is F64 and instr.results[0].type is F32
+    return instr.op in (ops.LOOP, ops.CALL, arithmetic.DIV, arithmetic.REM, arithmetic.SQRT)
 
 
 def _odds(arm: Region) -> bool | None:
@@ -512,7 +508,8 @@ def _define(
     inputs, outputs = emitter._layout(region.params), emitter._layout(region.yields)
     texts = [text or body.name() for text in fixed]
     params = [f"{t} {x}" for t, x, f in zip(inputs.types, texts, fixed, strict=True) if f is None]
-    params += [f"{emitter.w.type(emitter.w.mask_type)} %mask"] if masked else []
+    if masked:
+        params.append(f"{emitter.w.type(emitter.w.mask_type)} %mask")
     mask = emitter.w.as_mask("%mask") if masked else None
     results = outputs.pack(emitter.region(region, inputs.unpack(texts), mask))
     returned, outcome = f"{{{', '.join(['i1', *outputs.types])}}}", "zeroinitializer"

@@ -353,10 +353,8 @@ class _Entry:
             for k in range(rows):
                 row = uniform(I32, one.binary("add", I32, leading[-1].text, str(k)))
                 start, stop = self._clear_stretch([*leading[:-1], row])
-                low, high = (
-                    one.intrinsic("smax", I64, low, start),
-                    one.intrinsic("smin", I64, high, stop),
-                )
+                low = one.intrinsic("smax", I64, low, start)
+                high = one.intrinsic("smin", I64, high, stop)
             low = one.binary("and", I64, one.binary("add", I64, low, str(lanes - 1)), str(-lanes))
             high = one.intrinsic("smax", I64, low, one.binary("and", I64, high, str(-lanes)))
 

@@ -42,7 +42,8 @@ class Heap:
 
     def release(self) -> None:
         held = dict.fromkeys(self._blocks, "free")
-        held |= {self._accesses: abi.FORGET_ACCESSES} if self._accesses else {}
+        if self._accesses:
+            held[self._accesses] = abi.FORGET_ACCESSES
         for variable, function in held.items():
             self._body.do(
                 f"call void @{function}(ptr {self._body.value(f'load ptr, ptr {variable}')})"
@@ -61,10 +62,8 @@ class Growing(Array):
         """The array as it is once it holds `index`."""
         one = body.at(1)
         count = one.binary("add", I64, one.cast("zext", I32, index.text, I64), "1")
-        needed, zeroed = (
-            one.binary("mul", I64, count, self.strides[0].text),
-            one.load(I64, self.zeroed),
-        )
+        needed = one.binary("mul", I64, count, self.strides[0].text)
+        zeroed = one.load(I64, self.zeroed)
 
         def block() -> str:
             return body.value(f"load ptr, ptr {self.block}")

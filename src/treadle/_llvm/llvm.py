@@ -415,9 +415,8 @@ class Writer:
 
         if mask is None:
             return self.body.repeat("true", ["i64", *types], ["0", *first], every)[1:]
-        return self.body.repeat(self.any(mask), ["i64", *types], [self.bits(mask), *first], some)[
-            1:
-        ]
+        enter, bits = self.any(mask), self.bits(mask)
+        return self.body.repeat(enter, ["i64", *types], [bits, *first], some)[1:]
 
     def count(self, mask: str) -> str:
         """How many lanes are set, as an i32."""

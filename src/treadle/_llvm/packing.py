@@ -57,10 +57,8 @@ def store_leading(w: Writer, type: Scalar, vector: str, pointer: str, count: str
 
     for position in ("0", one.binary("lshr", I64, count, "1"), one.binary("sub", I64, count, "1")):
         copy(one, position, pointer)
-    has_block, scratch = (
-        one.binary("icmp uge", I64, count, str(BLOCK)),
-        one.advance("%worker", abi.VALUES),
-    )
+    has_block = one.binary("icmp uge", I64, count, str(BLOCK))
+    scratch = one.advance("%worker", abi.VALUES)
     destination = body.value(
         f"select i1 {has_block}, ptr {pointer}, ptr {scratch}, !unpredictable !{{}}"
     )

@@ -140,10 +140,8 @@ class Scattered:
         lone = self._indices(address, avoided, is_load)
         if lone and lone[1] in ("4", "8"):
             # In this form it becomes a gather by 32-bit indices.
-            origin, indices = (
-                self._one.advance(address.at_zero(), offset),
-                f"{w.type(I32)} {lone[0]}",
-            )
+            origin = self._one.advance(address.at_zero(), offset)
+            indices = f"{w.type(I32)} {lone[0]}"
             pointers = w.body.value(f"getelementptr [{lone[1]} x i8], ptr {origin}, {indices}")
         else:
             moved = w.binary("add", I64, address.as_integers(), w.constant(I64, offset))

@@ -94,8 +94,9 @@ def walks_of(kernel: Function, facts: Lanes) -> frozenset[Instr]:
 def _outside_loops(region: Region) -> Iterator[Instr]:
     for instr in region.instrs:
         yield instr
-        for arm in instr.regions if instr.op is ops.IF else ():
-            yield from _outside_loops(arm)
+        if instr.op is ops.IF:
+            for arm in instr.regions:
+                yield from _outside_loops(arm)
 
 
 def prefetch(w: Writer, address: Address) -> None:

@@ -64,5 +64,7 @@ def gpu_architectures() -> list[int]:
 
 
 def gpu_target(arch: int, many_parameters: bool = False) -> Target:
-    version = max(_PTX_VERSIONS[arch], _PTX_FOR_MANY_PARAMETERS * many_parameters)
+    version = _PTX_VERSIONS[arch]
+    if many_parameters:
+        version = max(version, _PTX_FOR_MANY_PARAMETERS)
     return Target("nvptx64-nvidia-cuda", f"sm_{arch}", f"+ptx{version}")

@@ -86,10 +86,9 @@ def _stretches_of(
     def weight(instr: Instr) -> int:
         return sizes.branch if instr.op in _BRANCHING else 1
 
-    # An array that grows has no fixed address to pass to a function.
-    if sum(map(weight, function.body.walk())) <= sizes.largest_whole or has_growing_arrays(
-        function
-    ):
+    if sum(map(weight, function.body.walk())) <= sizes.largest_whole:
+        return {}
+    if has_growing_arrays(function):  # They have no fixed address to pass to a function.
         return {}
     if (live := most_live_values(function)) > MOST_OPTIMISED:
         return {}

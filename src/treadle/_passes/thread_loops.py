@@ -79,8 +79,9 @@ class _Splitter(Rewriter):
                 self.builder.span, (element_size, ndim) = instr.span, instr.results[0].type
                 type, shape = Buffer(element_size, ndim + 1), (self.size, *instr.attr)
                 (self.private[instr],) = self.builder.emit(ops.ALLOCATE, (), [type], shape)
-            for arm in instr.regions if instr.op is ops.IF else ():
-                self.allocate_private_arrays(arm)
+            if instr.op is ops.IF:
+                for arm in instr.regions:
+                    self.allocate_private_arrays(arm)
 
     def spill_of(self, value: Value) -> Value:
         if value not in self._spills:

@@ -91,7 +91,7 @@ def to_euler(q, i, j, k):
 
 def clear_of_gimbal_lock(*axes):
     def draw(rng):
-        angles = rng.uniform(-1, 1, 3) + [0, 1.5 * (axes[0] == axes[2]), 0]
+        angles = rng.uniform(-1, 1, 3) + [0, 1.5 if axes[0] == axes[2] else 0, 0]
         return Rotation.from_euler(sequence(*axes), angles).as_quat()
 
     return drawn(quat(), draw)

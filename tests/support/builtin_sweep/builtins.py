@@ -180,7 +180,9 @@ def _entry(name, case):
     rest, drawn, first = [_at_rest(type) for type, _ in floats], [x for _, x in floats], {}
     equal = [first.setdefault(type, x) for type, x in floats]
     one_at_rest = [[*drawn[:k], rest[k], *drawn[k + 1 :]] for k in range(len(drawn))]
-    guesses = [rest, [0 * x for x in drawn], equal, *one_at_rest[: 3 * (len(drawn) > 1)]]
+    guesses = [rest, [0 * x for x in drawn], equal]
+    if len(drawn) > 1:
+        guesses += one_at_rest[:3]
     scaled, degree = SCALED.get(key, ((), 1))
     if key == "closest_point_edge_edge":
         # No segment is short enough to count as a point.

@@ -96,7 +96,7 @@ def _threads(reach: Reach, axis: int, count: int) -> Window:
             wraps |= following.wraps
             for block, found in enumerate(writers):
                 first, stop = _own(shape[k], tile, block)
-                found += [x[:2] for piece in indices for x in clipped([piece], first, stop - 1)]
+                found += [x.threads for piece in indices for x in clipped([piece], first, stop - 1)]
     return _covering(reach.sizes.extents[axis], writers, wraps)
 
 
@@ -104,10 +104,10 @@ def _cells(following: Following, extent: int, threads: Window) -> Window:
     indices = {piece for each in following.indices.values() for piece in each}
     reached = [
         [
-            x[5:]
+            x.values
             for piece in indices
-            for run in threads.runs(block)
-            for x in restricted([piece], [run[:2]])
+            for first, last, _ in threads.runs(block)
+            for x in restricted([piece], [(first, last)])
         ]
         for block in threads.blocks
     ]
@@ -143,7 +143,7 @@ def fixed_offset(index: Pieces, slope: int, threads: Window, cells: Window) -> i
                 low, high = piece.offsets(slope)
                 if low != high:
                     return None
-                for t in piece[:2]:
+                for t in piece.threads:
                     offsets.add(cells.place_of(block, int(slope * t + low)) - slope * (t + shift))
         if len(offsets) > 1:
             return None

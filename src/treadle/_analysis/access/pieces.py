@@ -31,6 +31,18 @@ class Piece(NamedTuple):
     least: int
     most: int
 
+    @property
+    def threads(self) -> tuple[int, int]:
+        return self.first, self.last
+
+    @property
+    def line(self) -> tuple[Rational, Rational, Rational]:
+        return self.slope, self.low, self.high
+
+    @property
+    def values(self) -> tuple[int, int]:
+        return self.least, self.most
+
     def offsets(self, slope: Rational) -> tuple[Rational, Rational]:
         """Bounds on the value less `slope * t`."""
         own = [(self.slope - slope) * t for t in (self.first, self.last)]
@@ -61,7 +73,7 @@ def united(pieces: Iterable[Piece]) -> Pieces:
     joined: list[Piece] = []
     tight = (each for piece in pieces for each in _tightened(piece))
     for piece in sorted(tight, key=lambda x: (x.slope, x.low, x.high, x.first)):
-        if joined and joined[-1][2:5] == piece[2:5] and piece.first <= joined[-1].last + 1:
+        if joined and joined[-1].line == piece.line and piece.first <= joined[-1].last + 1:
             piece = _hull([joined.pop(), piece], piece.slope)
         joined.append(piece)
     if len(joined) > _MOST_PIECES:
@@ -108,7 +120,7 @@ def restricted(pieces: Iterable[Piece], threads: Threads) -> Pieces:
 
 def threads_of(pieces: Iterable[Piece]) -> Threads:
     runs: Threads = []
-    for first, last in sorted(piece[:2] for piece in pieces):
+    for first, last in sorted(piece.threads for piece in pieces):
         if runs and first <= runs[-1][1] + 1:
             first, last = runs[-1][0], max(last, runs.pop()[1])
         runs.append((first, last))
@@ -127,10 +139,10 @@ def wrapped(pieces: Pieces, lowest: int, highest: int) -> Pieces:
 def _pairs(a: Pieces, b: Pieces) -> Iterator[tuple[Piece, Piece]]:
     """Each piece of one with each of the other, on the threads that they share."""
     for x, y in itertools.product(a, b):
-        if x[:2] == y[:2]:
+        if x.threads == y.threads:
             yield x, y
         else:
-            yield from itertools.product(restricted([x], [y[:2]]), restricted([y], [x[:2]]))
+            yield from itertools.product(restricted([x], [y.threads]), restricted([y], [x.threads]))
 
 
 def _plus(x: Piece, y: Piece) -> Piece:
@@ -165,7 +177,7 @@ def multiplied(a: Pieces, b: Pieces) -> Pieces:
         for factor, other in (y, x), (x, y):
             if factor.least == factor.most and not factor.slope:
                 return _times(other, factor.least)
-        corners = [p * q for p in x[5:] for q in y[5:]]
+        corners = [p * q for p in x.values for q in y.values]
         return _flat(x, min(corners), max(corners))
 
     return united(itertools.starmap(product, _pairs(a, b)))

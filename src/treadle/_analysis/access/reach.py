@@ -123,7 +123,8 @@ def reach_of(kernel: Function, sizes: Sizes) -> Reach:
             reach.axes.append(axis)
             for position, (k, following) in found.items():
                 arrays[position].following[k] = following
-    reach.obstacles.extend(_whole_axes(reach, strays) if reach.axes else ())
+    if reach.axes:
+        reach.obstacles.extend(_whole_axes(reach, strays))
     return reach
 
 

@@ -78,7 +78,8 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         return super().evalexpr(tokens)
 
     def expand_macros(self, tokens: list[Any], expanding_from: Sequence[str] = ()) -> Any:
-        self._work += len(tokens) if expanding_from else 0
+        if expanding_from:
+            self._work += len(tokens)
         if self._work > MOST_EXPANDED:
             problem = f"macros expand past the limit of {MOST_EXPANDED:,} tokens"
             raise Refusal(getattr(self, "linemacro", 1), problem)

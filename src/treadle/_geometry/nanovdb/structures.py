@@ -126,6 +126,11 @@ class Nodes(NamedTuple):
     root: Any
     root_slot: Any  # These follow the root.
 
+    @property
+    def from_the_top(self) -> tuple[Any, ...]:
+        """In the order in which a grid is written."""
+        return self.root, self.root_slot, self.upper, self.lower, self.leaf
+
 
 @functools.cache
 def nodes_of(code: int) -> Nodes:

@@ -28,7 +28,7 @@ _EMPTY_BOX = [[2**31 - 1] * 3, [-(2**31)] * 3]
 def _starts(code: int, counts: Sequence[int]) -> list[int]:
     """Of the root, its slots, the upper nodes, the lower ones and the leaves, and then the end."""
     nodes, (leaves, lower, upper) = nodes_of(code), counts
-    parts = zip((1, upper, upper, lower, leaves), (*nodes[3:], *nodes[2::-1]), strict=True)
+    parts = zip((1, upper, upper, lower, leaves), nodes.from_the_top, strict=True)
     sizes = [count * dtype.itemsize for count, dtype in parts]
     return list(itertools.accumulate(sizes, initial=HEADER.itemsize + TREE.itemsize))
 
@@ -94,7 +94,7 @@ def grid_of(contents: Contents, transform: np.ndarray) -> np.ndarray:
     starts = _starts(code, counts)
     grid = np.zeros(starts[-1], np.uint8)
     bounds = itertools.pairwise([0, HEADER.itemsize, *starts])
-    types = HEADER, TREE, *nodes[3:], *nodes[2::-1]
+    types = HEADER, TREE, *nodes.from_the_top
     header, tree, root, slots, upper, lower, leaves = [
         grid[start:end].view(dtype) for (start, end), dtype in zip(bounds, types, strict=True)
     ]

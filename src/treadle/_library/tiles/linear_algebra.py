@@ -220,10 +220,8 @@ def _solve(
     caller: Caller, name: str, matrix: Operand, y: Operand, steps: str, mode: Operand
 ) -> Any:
     """`steps` has "f" to go forwards with the lower triangle, and "b" back with its transpose."""
-    lower, given = (
-        triangle(caller, name, matrix, mode),
-        as_tile(caller.builder, y, "the right side"),
-    )
+    lower = triangle(caller, name, matrix, mode)
+    given = as_tile(caller.builder, y, "the right side")
     if given.dtype is not lower.dtype or len(given.shape) > 2 or given.shape[0] != lower.shape[0]:
         raise CompileError(f"`{name}` cannot take {matrix.type} and {given.type}")
     result = given if name.endswith("inplace") else given.copy()

@@ -51,10 +51,8 @@ def _cells(
 ) -> Iterator[tuple[list[Value], Cell]]:
     """Each element of a tile, with its cell. `through` is a tile of indices, and their axis."""
     builder, name = caller.builder, caller.subject
-    shape, offsets = (
-        arrays.extents(builder, _array(a, tile)),
-        offsets_of(caller, offset, len(tile.shape)),
-    )
+    shape = arrays.extents(builder, _array(a, tile))
+    offsets = offsets_of(caller, offset, len(tile.shape))
     if through:
         indices, axis = as_tile(builder, through[0], "`indices`"), axis_of(through[1], tile)
         if (indices.dtype, indices.shape) != (int32, (tile.shape[axis],)):

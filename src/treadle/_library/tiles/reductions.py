@@ -289,10 +289,8 @@ def _sorting_order(keys: Tile) -> Tile:
 @intrinsic
 def tile_sort(caller: Caller, keys: Any, values: Any) -> None:
     """Sort two tiles in place by the first, in row-major order. It is stable, with NaN last."""
-    first, second = (
-        as_tile(caller.builder, keys, "`keys`"),
-        as_tile(caller.builder, values, "`values`"),
-    )
+    first = as_tile(caller.builder, keys, "`keys`")
+    second = as_tile(caller.builder, values, "`values`")
     require_scalars("tile_sort", first)
     if first.shape != second.shape:
         raise CompileError(

@@ -85,10 +85,8 @@ def tile_stack_push(caller: Caller, s: Any, value: Any, has_value: Any) -> int:
         slots[thread] = scalar(builder.select(wants, ZERO, _NO_SLOT))
 
     def give_slot(thread: Value, count: Typed) -> Typed:
-        has_room, is_wanted = (
-            team.less(count.value, stack.capacity),
-            team.less(-1, slots[thread].value),
-        )
+        has_room = team.less(count.value, stack.capacity)
+        is_wanted = team.less(-1, slots[thread].value)
         takes = builder.apply(op.AND, has_room, is_wanted)
         slots[thread] = scalar(stack.dealt(builder.select(takes, count.value, _NO_SLOT)))
         return scalar(team.plus(count.value, builder.convert(takes, count.value.type)))

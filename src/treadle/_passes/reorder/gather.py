@@ -158,11 +158,9 @@ class GatherWriter:
         call = functools.partial(
             frame.call, without_dead_code(inner.finish("strays", after)), [*cell, *state]
         )
-        builder, first, stop = (
-            frame.builder,
-            frame.fact(span.clear_first),
-            frame.fact(span.clear_stop),
-        )
+        builder = frame.builder
+        first = frame.fact(span.clear_first)
+        stop = frame.fact(span.clear_stop)
         is_clear = builder.usually(builder.is_within(first, cell[axis], stop))
         return only_if(builder, builder.negate(is_clear), state, call)
 
@@ -210,8 +208,8 @@ class GatherWriter:
 def _runs_of(components: Sequence[Component]) -> list[list[Component]]:
     """Those that lie side by side in one element."""
     runs: list[list[Component]] = []
-    for element in dict.fromkeys(part[:2] for part in components):
-        parts = sorted((x for x in components if x[:2] == element), key=lambda x: x.offset)
+    for element in dict.fromkeys(part.element for part in components):
+        parts = sorted((x for x in components if x.element == element), key=lambda x: x.offset)
         places = itertools.groupby(enumerate(parts), lambda x: x[1].offset - x[0] * x[1].type.size)
         runs += [[part for _, part in run] for _, run in places]
     return runs

@@ -31,6 +31,10 @@ class Component(NamedTuple):
     offset: int
     type: Scalar
 
+    @property
+    def element(self) -> tuple[Value, tuple[Value | None, ...]]:
+        return self.array, self.fixed
+
 
 class Source(NamedTuple):
     """Accumulates, the *sites*, that reach a cell from the same points of the nest."""

@@ -153,7 +153,7 @@ class Planner:
         builder, apply = self.builder, self.builder.apply
         columns = [dict.fromkeys(x) for x in zip(*[x.maps for x in gather.sources], strict=True)]
         stretches = {map: self._stretch(map, maps) for column in columns for map in column}
-        elements = dict.fromkeys((part.array, part.fixed) for part in gather.components)
+        elements = dict.fromkeys(part.element for part in gather.components)
         shapes = [self._moving_shape(*element) for element in elements]
         spans = []
         for column, lengths in zip(columns, zip(*shapes, strict=True), strict=True):

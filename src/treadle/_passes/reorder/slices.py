@@ -121,7 +121,9 @@ class Slicer:
         while pending and cost <= _STAGING:
             if (value := pending.pop()).source and value not in seen:
                 seen.add(value)
-                cost += _cost(value.source) + _STAGING * (value.source.op is ops.LOOP)
+                cost += _cost(value.source)
+                if value.source.op is ops.LOOP:
+                    cost += _STAGING
                 pending += sources_of(value)
         return cost > _STAGING
 
