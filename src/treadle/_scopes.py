@@ -39,10 +39,10 @@ class _Exit:
         return bound
 
 
-class _Entry:
+class _Visit:
     """One pass through a scope's block."""
 
-    def __init__(self, undo: Undo, entries: list["_Entry"]) -> None:
+    def __init__(self, undo: Undo, entries: list["_Visit"]) -> None:
         self._undo, self._entries = undo, entries
         self.watch: object = None
 
@@ -73,7 +73,7 @@ class Scope(Generic[T]):
     def __enter__(self) -> T:
         bound, _latest.exit = _latest.exit, None
         entries = vars(self).setdefault("_entries", [])
-        entry = _Entry(self._undoing(), entries)
+        entry = _Visit(self._undoing(), entries)
         try:
             entries.append(entry)
             if bound and getattr(bound(), "args", [None])[0] is self:

@@ -8,7 +8,7 @@ from treadle._algorithms.colouring import (
 )
 from treadle._algorithms.conversion import array_cast
 from treadle._algorithms.reductions import array_inner, array_sum
-from treadle._algorithms.runs import runlength_encode
+from treadle._algorithms.run_lengths import runlength_encode
 from treadle._algorithms.scan import array_scan, array_scan_temp_storage_size
 from treadle._algorithms.sort import radix_sort_pairs, segmented_sort_pairs
 from treadle._compat import missing as _missing

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import treadle as wp
-from treadle._algorithms.sort import LONGEST_FOR_INSERTION, LONGEST_FOR_ONE_THREAD, LONGEST_SEGMENT
+from treadle._algorithms.sort import LONGEST_FOR_ONE_THREAD, LONGEST_SEGMENT
+from treadle._algorithms.sort_kernels import LONGEST_FOR_INSERTION
 from treadle.utils import radix_sort_pairs, segmented_sort_pairs
 
 COUNTS = [0, 1, LONGEST_FOR_INSERTION, LONGEST_FOR_INSERTION + 1, 3000]

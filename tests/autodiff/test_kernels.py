@@ -186,7 +186,7 @@ def test_a_kernel_can_take_a_gradient_and_be_differentiated_itself():
 
 
 def test_a_derivative_that_keeps_a_log_is_right_however_large(tmp_path, monkeypatch):
-    monkeypatch.setattr(stages, "FOR_CPU", outline.Sizes(0, 8, 1))
+    monkeypatch.setattr(stages, "FOR_CPU", outline.Thresholds(0, 8, 1))
     kernel = kernel_of(tmp_path, "for k in range(n[i]): y[i] = y[i] * y[i] * x[i] + 0.125")
     Derivatives(kernel, 3, [1, 4, 2], [0.5, 0.6, 0.7], [0.9, 0.8, 0.7]).check()
 

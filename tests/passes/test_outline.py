@@ -44,7 +44,7 @@ def test_a_longer_chain_makes_more_functions_and_none_larger(tmp_path, kind):
 
 @pytest.mark.parametrize("kind", ARMS)
 def test_stretches_within_stretches_mean_the_same(tmp_path, monkeypatch, kind):
-    monkeypatch.setattr(stages, "FOR_CPU", outline.Sizes(0, 1, 30))
+    monkeypatch.setattr(stages, "FOR_CPU", outline.Thresholds(0, 1, 30))
     monkeypatch.setattr(outline, "_WORK_PER_VALUE", 0)
     choice, x = np.arange(21, dtype="i4") % 8 - 1, np.linspace(1, 2, 21, dtype="f4")
     *_, out = run_all(chain(tmp_path, kind, 6), 21, choice, x, np.zeros(21, "f4"), lanes=(1, 4))

@@ -40,7 +40,7 @@ _RUN_IN_BLOCK, _RUN_IN_ORDER = 16, 32
 FEWEST_BLOCKS_IN_LANES = 16
 
 
-class _Kernels(NamedTuple):
+class _ScanKernels(NamedTuple):
     total_blocks: Kernel
     scan_totals: Kernel
     scan_blocks: Kernel
@@ -49,7 +49,7 @@ class _Kernels(NamedTuple):
 
 
 @functools.cache
-def _kernels(scalar: Any, length: int) -> _Kernels:
+def _kernels(scalar: Any, length: int) -> _ScanKernels:
     wide = float64 if scalar is float32 else scalar
     Element, Total = vector(length, scalar), vector(length, wide)
 
@@ -92,7 +92,7 @@ def _kernels(scalar: Any, length: int) -> _Kernels:
         for block in range((len(values) - 1) // BLOCK + 1):
             before = scan_block(values, block, before, inclusive, out)
 
-    return _Kernels(total_blocks, scan_totals, scan_blocks, scan_alone, wide._numpy_)
+    return _ScanKernels(total_blocks, scan_totals, scan_blocks, scan_alone, wide._numpy_)
 
 
 @functools.cache

@@ -22,7 +22,7 @@ _LONGEST_RECIPE = 8
 
 
 @dataclass(eq=False)
-class Stretch:
+class ThreadStretch:
     """One precedes each branch or loop around barriers, and one ends each region. Those hand on
     the `operands`: the arguments of the branch or loop, or what the region yields."""
 
@@ -36,7 +36,7 @@ class Stretch:
         return _inputs(list(self.walk()), self.operands)
 
 
-Step = Instr | Stretch
+BlockStep = Instr | ThreadStretch
 
 
 def is_shared(instr: Instr) -> bool:
@@ -77,7 +77,7 @@ class BlockSteps:
         while known != len(self.varying):
             known = len(self.varying)
             self._survey(kernel.body)
-        self.steps: dict[Region, list[Step]] = {}
+        self.steps: dict[Region, list[BlockStep]] = {}
         self._divide(kernel.body)
         self.spilled: set[Value] = set()
         self.private: set[Instr] = set()
@@ -86,7 +86,7 @@ class BlockSteps:
         self._kept: set[Value] = set()
         self._costs: dict[Value, int] = {}
         for step in (step for steps in self.steps.values() for step in steps):
-            if isinstance(step, Stretch):
+            if isinstance(step, ThreadStretch):
                 for value in step.inputs():
                     self._keep(value)
 
@@ -190,8 +190,8 @@ class BlockSteps:
 
     def _divide(self, region: Region) -> None:
         """A uniform instruction moves ahead of the open stretch, unless memory forbids that."""
-        steps: list[Step] = self.steps.setdefault(region, [])
-        stretch, read, written = Stretch(), 0, 0
+        steps: list[BlockStep] = self.steps.setdefault(region, [])
+        stretch, read, written = ThreadStretch(), 0, 0
         for instr in region.instrs:
             if instr in self._per_thread:
                 stretch.instrs.append(instr)
@@ -209,7 +209,7 @@ class BlockSteps:
                 or self._memory(instr, ops.STORE) & read
             ):
                 steps.append(stretch)
-                stretch, read, written = Stretch(), 0, 0
+                stretch, read, written = ThreadStretch(), 0, 0
             steps.append(instr)
         stretch.operands = list(region.yields)
         if (loop := self._loop_of.get(region.params[0]) if region.params else None) is not None:

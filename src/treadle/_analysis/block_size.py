@@ -55,17 +55,17 @@ _EXACT = _IS_RANK | _FIRST | _OTHERS  # No computation keeps these.
 
 def dependence_of(probe: Function, rank_axis: int) -> Dependence:
     """`rank_axis` is the axis of `tid()` along which a block's threads lie."""
-    survey = _Survey(rank_axis)
-    survey.run(probe)
-    if survey.culprits:
+    taint = _BlockSizeTaint(rank_axis)
+    taint.run(probe)
+    if taint.culprits:
         return Dependence.NEEDS_THREADS
-    return Dependence.ADAPTS if survey.adapts else Dependence.NONE
+    return Dependence.ADAPTS if taint.adapts else Dependence.NONE
 
 
 def has_strided_loops(probe: Function) -> bool:
-    survey = _Survey(-1)
-    survey.run(probe)
-    return survey.strides
+    taint = _BlockSizeTaint(-1)
+    taint.run(probe)
+    return taint.strides
 
 
 def _plain(flags: int) -> int:
@@ -76,7 +76,7 @@ def _negated(flags: int) -> int:
     return flags ^ (_FIRST | _OTHERS) if flags & (_FIRST | _OTHERS) else flags
 
 
-class _Survey(Taint):
+class _BlockSizeTaint(Taint):
     def __init__(self, rank_axis: int) -> None:
         super().__init__()
         self._rank_axis = rank_axis
@@ -105,7 +105,7 @@ class _Survey(Taint):
         flags = _plain(condition) & ~_TOGETHER | _plain(first) | _plain(second)
         if condition & _SIZE and _orders_a_range(instr):
             return flags | _of_range(first, second)
-        if condition & _FIRST and _is_a_term_in_all(choices[1], second):
+        if condition & _FIRST and _is_in_every_thread(choices[1], second):
             return flags | _RANK
         return flags | (_SUM if condition & _FIRST and is_float(choices[0]) else 0)
 
@@ -137,7 +137,7 @@ class _Survey(Taint):
         results = []
         for flags, first in zip(last, instr.args[2:], strict=True):
             flags |= inherited
-            if flags & _SUM and _is_a_term_in_all(first, known.get(first, 0)):
+            if flags & _SUM and _is_in_every_thread(first, known.get(first, 0)):
                 flags |= _THREADS
             is_shared_out = not flags & (~FLAGS | _POOLED)
             results.append(flags & ~(_TRIP | _OF_A_TRIP) | (_SHARE if is_shared_out else 0))
@@ -326,7 +326,7 @@ def _of_range(*bounds: int) -> int:
     return union([_OF_A_BLOCK if bound & _RANK else _THREADS for bound in sized])
 
 
-def _is_a_term_in_all(value: Value, flags: int) -> bool:
+def _is_in_every_thread(value: Value, flags: int) -> bool:
     """Whether every thread surely has this value, so that a sum over them would count it often."""
     if isinstance(value, Const):
         return bool(value.number)
@@ -342,11 +342,11 @@ def _keeps_total(instr: Instr, args: Sequence[int], context: int) -> bool:
             kind is op.DIV and (args[1] & _SUM or not is_float(instr.results[0]))
         ):
             return False
-        return kind is not op.FMA or may_add or not _is_a_term_in_all(instr.args[2], args[2])
+        return kind is not op.FMA or may_add or not _is_in_every_thread(instr.args[2], args[2])
     if kind is op.FMA:
         return may_add or bool((args[0] | args[1]) & (_SHARE | _SINGLE))
     if kind in (op.ADD, op.SUB):
-        return may_add or not any(map(_is_a_term_in_all, instr.args, args))
+        return may_add or not any(map(_is_in_every_thread, instr.args, args))
     if kind is op.CONVERT:
         return is_float(instr.results[0]) or not is_float(instr.args[0])
     return kind is op.NEG

@@ -194,20 +194,3 @@ def _flow(sources: Sequence[Value], targets: Sequence[Value], effects: Effects) 
             effects.roots[target] = effects.roots_of(target) | gained
             changed = True
     return changed
-
-
-def in_order(region: Region) -> Iterator[list[Instr]]:
-    """Each instruction alone, but all those of a loop together."""
-    for instr in region.instrs:
-        if instr.op is ops.LOOP:
-            yield list(instr.regions[0].walk())
-        elif instr.op is ops.IF:
-            for arm in instr.regions:
-                yield from in_order(arm)
-        else:
-            yield [instr]
-
-
-def in_loops(region: Region) -> set[Instr]:
-    """The instructions that may run more than once."""
-    return {inner for x in region.walk() if x.op is ops.LOOP for inner in x.regions[0].walk()}

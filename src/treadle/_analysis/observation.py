@@ -16,7 +16,7 @@ from treadle._ir.scalars import BOOL
 _Facts = dict[Value, bool] | None
 
 
-class _Found(Exception):
+class _Observed(Exception):
     pass
 
 
@@ -26,8 +26,8 @@ def observes(kernel: Function, arrays: int) -> bool:
     if not (effects.by(ops.ACCUMULATE) & arrays and effects.by(ops.LOAD, ops.STORE) & arrays):
         return False
     try:
-        _Walk(kernel, arrays).region(kernel.body, None, {})
-    except _Found:
+        _AccumulateTracker(kernel, arrays).region(kernel.body, None, {})
+    except _Observed:
         return True
     return False
 
@@ -72,7 +72,7 @@ def _passed(facts: _Facts, sources: list[Value], targets: list[Value]) -> _Facts
     return {**facts, **{target: holds for target, holds in pairs if holds is not None}}
 
 
-class _Walk:
+class _AccumulateTracker:
     def __init__(self, function: Function, arrays: int) -> None:
         self.effects, self.arrays = effects_of(function), arrays
 
@@ -83,7 +83,7 @@ class _Walk:
                 if instr.op is ops.ACCUMULATE:
                     facts = _either(facts, path)
                 elif facts is not None and instr.op is not ops.FETCH:
-                    raise _Found
+                    raise _Observed
             elif instr.op is ops.IF:
                 facts = _either(*(self.arm(instr, holds, facts, path) for holds in (True, False)))
             elif instr.op is ops.LOOP:
@@ -116,5 +116,5 @@ class _Walk:
         arrays |= self.arrays & OUTSIDE
         callee = effects_of(instr.attr)
         if pending and callee.by(ops.LOAD, ops.STORE) & arrays or observes(instr.attr, arrays):
-            raise _Found
+            raise _Observed
         return bool(callee.by(ops.ACCUMULATE) & arrays)

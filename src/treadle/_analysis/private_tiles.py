@@ -38,15 +38,15 @@ _MERGING = (op.DIV, op.SHR, op.AND, op.OR, op.FLOOR, op.TRUNC, op.LT, op.LE, op.
 
 def privacy_of(probe: Function, axes: Collection[int], size: int, reduces_threads: bool) -> Privacy:
     """A block's `size` threads differ along these `axes` of `tid()`."""
-    survey = _Survey(axes, size, reduces_threads)
-    survey.run(probe)
-    if survey.looks_up_tiles:
+    taint = _PrivacyTaint(axes, size, reduces_threads)
+    taint.run(probe)
+    if taint.looks_up_tiles:
         # Were the tiles the same after all, only a write could tell one block from many.
-        return max(survey.found, Privacy.UNCLEAR if survey.writes else Privacy.PRIVATE)
-    return survey.found
+        return max(taint.found, Privacy.UNCLEAR if taint.writes else Privacy.PRIVATE)
+    return taint.found
 
 
-class _Survey(Taint):
+class _PrivacyTaint(Taint):
     def __init__(self, axes: Collection[int], size: int, reduces_threads: bool) -> None:
         super().__init__()
         self._axes, self._size, self._reduces_threads = axes, size, reduces_threads

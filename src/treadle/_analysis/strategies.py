@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from treadle._analysis.access.ownership import moves_on_each_trip
 from treadle._analysis.access.scopes import Scopes
-from treadle._analysis.access.targets import Group, Target, is_float_sum, targets_of
+from treadle._analysis.access.targets import Group, WriteTarget, is_float_sum, targets_of
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr, Region, Value
 from treadle._ir.ops import Update
@@ -72,7 +72,7 @@ def choose_strategies(
     targets = targets_of(kernel, groups, launch.rank, launch.batch_axes, keys)
     private = Strategy(Method.IN_PLACE, LOCAL_ARRAY)
     chosen.of = {instr: private for instr in kernel.body.walk() if instr.op in ops.ATOMICS}
-    ordered: list[tuple[Target, list[Instr]]] = []
+    ordered: list[tuple[WriteTarget, list[Instr]]] = []
     for target in targets:
         for atomics in target.classes:
             if reason := why_in_order(target, atomics, launch):
@@ -127,7 +127,7 @@ def one_at_a_time(
     return {copy: records if x.method is Method.PARTIALS else x for copy, x in own.items()}
 
 
-def why_in_order(target: Target, atomics: Sequence[Instr], launch: LaunchFacts) -> str | None:
+def why_in_order(target: WriteTarget, atomics: Sequence[Instr], launch: LaunchFacts) -> str | None:
     if target.group.is_observed:
         return OBSERVED
     if any(atomic.op is ops.FETCH for atomic in atomics):
@@ -141,7 +141,7 @@ def why_in_order(target: Target, atomics: Sequence[Instr], launch: LaunchFacts) 
 
 
 def _in_order(
-    target: Target, atomics: Sequence[Instr], reason: str, launch: LaunchFacts
+    target: WriteTarget, atomics: Sequence[Instr], reason: str, launch: LaunchFacts
 ) -> dict[Instr, Strategy]:
     is_exact = launch.exact and not target.group.is_observed
     sums = [atomic for atomic in atomics if is_exact and is_float_sum(atomic)]
@@ -182,8 +182,8 @@ def _deferred(atomic: Instr, scopes: Scopes, launch: LaunchFacts) -> Strategy:
 
 def _order(
     chosen: Strategies,
-    ordered: Sequence[tuple[Target, list[Instr]]],
-    targets: Sequence[Target],
+    ordered: Sequence[tuple[WriteTarget, list[Instr]]],
+    targets: Sequence[WriteTarget],
     scopes: Scopes,
     launch: LaunchFacts,
 ) -> None:
@@ -212,7 +212,7 @@ def _order(
                         chosen.of.update(dict.fromkeys(atomics, in_turn))
 
 
-def is_counter(target: Target) -> bool:
+def is_counter(target: WriteTarget) -> bool:
     atomics = [atomic for each in target.classes for atomic in each]
     types = {ops.moved_type(atomic) for atomic in atomics}
     are_adds = all(atomic.attr is Update.ADD for atomic in atomics)

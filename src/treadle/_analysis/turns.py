@@ -7,7 +7,8 @@ A tail is some instructions of one region, and nothing outside it uses their res
 from collections import defaultdict
 from collections.abc import Iterator
 
-from treadle._analysis.effects import LOCAL, effects_of, in_order
+from treadle._analysis.effects import LOCAL, effects_of
+from treadle._analysis.program_order import in_order
 from treadle._ir import ops
 from treadle._ir.nodes import Buffer, Const, Function, Instr, Op, Region, Value
 
@@ -30,7 +31,7 @@ def can_be_remade(kernel: Function) -> set[Value]:
 
 def tails_of(kernel: Function, written: int, owned: int) -> list[Tail]:
     """Of the `written` parameters, each thread has cells of its own in those that are `owned`."""
-    finder = _Finder(kernel)
+    finder = _TailFinder(kernel)
     pending = list(_effects_and_their_readers(kernel, written, owned))
     while True:
         finder.add(pending)
@@ -56,7 +57,7 @@ def _effects_and_their_readers(kernel: Function, written: int, owned: int) -> It
         yield from (instr for instr in together if reached(instr, ops.LOAD) & changed)
 
 
-class _Finder:
+class _TailFinder:
     def __init__(self, kernel: Function) -> None:
         self.tails: list[Tail] = []
         self._waiting: set[Instr] = set()

@@ -33,33 +33,33 @@ class Vague(enum.Enum):
     UNKNOWN = "perhaps the same in all threads, and perhaps not"
 
 
-class _Parameter(NamedTuple):
+class _ArrayParameter(NamedTuple):
     position: int
 
 
-_Form = Linear | Vague | _Parameter | bool
+_Guess = Linear | Vague | _ArrayParameter | bool
 
 
 class Access(NamedTuple):
     instr: Instr
     parameter: int
-    place: tuple[_Form, ...]  # The offset, then the indices.
+    place: tuple[_Guess, ...]  # The offset, then the indices.
     is_in_every_thread: bool
     stores_own_value: bool
 
 
 def accesses_of_typical_thread(kernel: Function) -> list[Access]:
     """Those to parameters, in helpers too."""
-    walk = _Walk(effects_of(kernel).by(ops.STORE, *ops.ATOMICS))
-    arguments: list[_Form] = [
-        _Parameter(position) if isinstance(param.type, Buffer) else Linear(shared=param)
+    walk = _TypicalThread(effects_of(kernel).by(ops.STORE, *ops.ATOMICS))
+    arguments: list[_Guess] = [
+        _ArrayParameter(position) if isinstance(param.type, Buffer) else Linear(shared=param)
         for position, param in enumerate(kernel.body.params)
     ]
     walk.region(kernel.body, arguments, {}, is_in_every_thread=True)
     return walk.accesses
 
 
-class _Walk:
+class _TypicalThread:
     def __init__(self, written: int) -> None:
         self.accesses: list[Access] = []
         self._written, self._steps = written, 0
@@ -67,22 +67,22 @@ class _Walk:
     def region(
         self,
         region: Region,
-        arguments: Sequence[_Form],
-        forms: dict[Value, _Form],
+        arguments: Sequence[_Guess],
+        guesses: dict[Value, _Guess],
         is_in_every_thread: bool,
-    ) -> list[_Form]:
-        def form_of(value: Value) -> _Form:
-            return _of_constant(value) if isinstance(value, Const) else forms[value]
+    ) -> list[_Guess]:
+        def guess_at(value: Value) -> _Guess:
+            return _of_constant(value) if isinstance(value, Const) else guesses[value]
 
-        forms.update(zip(region.params, arguments, strict=True))
+        guesses.update(zip(region.params, arguments, strict=True))
         for instr in region.instrs:
             self._steps += 1
-            args, results = list(map(form_of, instr.args)), None
+            args, results = list(map(guess_at, instr.args)), None
             if instr.op is ops.IF and isinstance(args[0], bool):
-                results = self.region(instr.regions[0 if args[0] else 1], (), forms, False)
+                results = self.region(instr.regions[0 if args[0] else 1], (), guesses, False)
             elif instr.op is ops.CALL and self._steps + instr.attr.size < _MOST_STEPS:
                 results = self.region(instr.attr.body, args, {}, is_in_every_thread)
-            elif instr.op in ops.ACCESSES and isinstance(array := args[0], _Parameter):
+            elif instr.op in ops.ACCESSES and isinstance(array := args[0], _ArrayParameter):
                 end = ops.place_length(instr)
                 place, is_own = tuple(args[1:end]), any(map(_is_own, args[end:]))
                 self.accesses.append(
@@ -90,10 +90,10 @@ class _Walk:
                 )
             if results is None:
                 results = [self._result(instr, args, k) for k in range(len(instr.results))]
-            forms.update(zip(instr.results, results, strict=True))
-        return list(map(form_of, region.yields))
+            guesses.update(zip(instr.results, results, strict=True))
+        return list(map(guess_at, region.yields))
 
-    def _result(self, instr: Instr, args: list[_Form], position: int) -> _Form:
+    def _result(self, instr: Instr, args: list[_Guess], position: int) -> _Guess:
         kind, first = instr.op, args[0] if args else None
         if kind is ops.TID:
             return Linear(axis=instr.attr)
@@ -101,32 +101,32 @@ class _Walk:
             return args[0]
         if kind is ops.SELECT and isinstance(first, bool):
             return args[1 if first else 2]
-        if len(args) == 2 and (form := _of_pair(instr, *args)) is not None:
-            return form
+        if len(args) == 2 and (guess := _of_pair(instr, *args)) is not None:
+            return guess
         is_steady = kind.effect is Effect.PURE and kind is not ops.CALL
-        if kind is ops.LOAD and isinstance(first, _Parameter):
+        if kind is ops.LOAD and isinstance(first, _ArrayParameter):
             is_steady = not self._written >> first.position & 1
         if instr.regions or not is_steady or Vague.UNKNOWN in args:
             return Vague.OWN if any(map(_is_own, args)) else Vague.UNKNOWN
         if any(map(_is_own, args)):
             return Vague.OWN
         # By what it is made of, so that `len(a)` in a helper is the kernel's `len(a)`.
-        is_shape = kind is ops.SHAPE and isinstance(first, _Parameter)
+        is_shape = kind is ops.SHAPE and isinstance(first, _ArrayParameter)
         return Linear(shared=(first, instr.attr) if is_shape else object())
 
 
-def _of_constant(constant: Const) -> _Form:
+def _of_constant(constant: Const) -> _Guess:
     if constant.type is BOOL:
         return bool(constant.number)
     is_integer = not isinstance(constant.type, Buffer) and constant.type.is_integer
     return Linear(constant=constant.number) if is_integer else Linear(shared=constant)
 
 
-def _is_own(form: _Form) -> bool:
-    return form is Vague.OWN or (isinstance(form, Linear) and form.axis is not None)
+def _is_own(guess: _Guess) -> bool:
+    return guess is Vague.OWN or (isinstance(guess, Linear) and guess.axis is not None)
 
 
-def _of_pair(instr: Instr, a: _Form, b: _Form) -> _Form | None:
+def _of_pair(instr: Instr, a: _Guess, b: _Guess) -> _Guess | None:
     kind = instr.op
     if kind in (op.AND, op.OR, op.XOR) and instr.results[0].type is BOOL:
         if isinstance(a, bool) and isinstance(b, bool):

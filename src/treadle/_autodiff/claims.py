@@ -17,7 +17,7 @@ from collections.abc import Collection, Hashable, Sequence
 from treadle._analysis.access.ownership import displacement, run_followed
 from treadle._analysis.access.ranges import Ranges
 from treadle._analysis.aliases import is_array
-from treadle._analysis.effects import in_order
+from treadle._analysis.program_order import in_order
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.forward import refusal
 from treadle._autodiff.guards import guard

@@ -148,7 +148,9 @@ class Factors:
             uses = [dict.fromkeys(product, Use()) if is_zero else product, *uses[2:]]
         elif instr.op is op.DIV:
             uses = [_product(uses[0], _nonlinear(uses[1]))]
-        elif instr.op is ops.CALL and len(operands) > 2 and all(map(_is_one_vector_s, uses)):
+        elif (
+            instr.op is ops.CALL and len(operands) > 2 and all(map(_uses_one_vector_at_most, uses))
+        ):
             uses = [_product(*[_joined(uses)] * 2)]  # Such as a factor's determinant.
         elif instr.op in (op.SQRT, ops.CALL):
             uses = list(map(_nonlinear, uses))
@@ -215,7 +217,7 @@ def _product(a: Uses, b: Uses) -> Uses:
     return product
 
 
-def _is_one_vector_s(uses: Uses) -> bool:
+def _uses_one_vector_at_most(uses: Uses) -> bool:
     return all(use.vectors.bit_count() <= 1 for use in uses.values())
 
 

@@ -31,7 +31,7 @@ def checked_linear(rule: Function, count: int, where: Span) -> Function:
         users = [x for x in rule.body.walk() if any(arg in activity for arg in x.args)]
         if not (call := next((x for x in users if x.op is ops.CALL), None)):
             break
-        rule = without_dead_code(_Opener(rule, call).function(rule))
+        rule = without_dead_code(_InlineOneCall(rule, call).function(rule))
     for instr in users:
         if not _is_linear(instr, activity):
             raise CompileError(
@@ -48,7 +48,7 @@ def checked_linear(rule: Function, count: int, where: Span) -> Function:
     return rule
 
 
-class _Opener(Rewriter):
+class _InlineOneCall(Rewriter):
     def __init__(self, function: Function, call: Instr) -> None:
         super().__init__(builder_like(function))
         self._call = call

@@ -21,7 +21,7 @@ PRODUCTS = (op.MUL, op.FMA, op.DIV)
 NONLINEAR = (op.SQRT, ops.CALL)
 
 
-class Source(NamedTuple):
+class PolarCall(NamedTuple):
     """A call that gives a length or a direction. Its `vector` is the site's, times `factors`."""
 
     site: int
@@ -72,19 +72,19 @@ def _factored(vector: Sequence[Value]) -> tuple[Sequence[Value], list[Value]]:
     return vector, []
 
 
-def _sources(calls: Sequence[Instr]) -> dict[Instr, Source]:
-    found: dict[Instr, Source] = {}
+def _sources(calls: Sequence[Instr]) -> dict[Instr, PolarCall]:
+    found: dict[Instr, PolarCall] = {}
     count = 0
     # Only a call with no partner on its own vector looks for one on a multiple of it.
     for may_factor in (False, True):
-        groups: dict[Hashable, dict[Instr, Source]] = defaultdict(dict)
+        groups: dict[Hashable, dict[Instr, PolarCall]] = defaultdict(dict)
         for call in calls:
             if call not in found:
                 is_length = call.attr.name == _LENGTH
                 vector = call.args if is_length else call.args[: len(call.results)]
                 narrow = list(map(_unwidened, vector))
                 base, factors = _factored(narrow) if may_factor else (narrow, [])
-                groups[_magnitudes(base)][call] = Source(0, is_length, vector, factors)
+                groups[_magnitudes(base)][call] = PolarCall(0, is_length, vector, factors)
         for group in groups.values():
             if len({source.is_length for source in group.values()}) == 2:
                 found.update({call: x._replace(site=1 << count) for call, x in group.items()})

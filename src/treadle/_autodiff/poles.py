@@ -28,7 +28,7 @@ from treadle._analysis.aliases import Aliases
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.forward import with_tangents
 from treadle._autodiff.guards import guard
-from treadle._autodiff.polar_forms import NONLINEAR, PRODUCTS, PolarForms, Source, each_site
+from treadle._autodiff.polar_forms import NONLINEAR, PRODUCTS, PolarCall, PolarForms, each_site
 from treadle._autodiff.rules import RULES, first_wins, or_zero
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
@@ -68,7 +68,7 @@ def without_poles(function: Function) -> Function:
     forms = PolarForms(function)
     if not (forms.meetings or forms.parted):
         return function
-    return without_dead_code(_Mender(builder_like(function), forms).function(function))
+    return without_dead_code(_PoleCorrector(builder_like(function), forms).function(function))
 
 
 def _renamed(function: Function) -> Function:
@@ -87,7 +87,7 @@ def _is_pole(instr: Instr, operands: Sequence[_Series]) -> bool:
     return instr.op in (op.ADD, op.SUB, op.NEG, op.CONVERT) and all(poles)
 
 
-class _Mender(Rewriter):
+class _PoleCorrector(Rewriter):
     def __init__(self, builder: Builder, forms: PolarForms) -> None:
         super().__init__(builder)
         self.forms = forms
@@ -113,7 +113,7 @@ class _Mender(Rewriter):
             if instr.op in PRODUCTS:
                 found = [self._product(instr, args, operands)]
                 if site & meeting:
-                    results = [self._mended(instr, args, results[0], found[0], operands)]
+                    results = [self._corrected(instr, args, results[0], found[0], operands)]
             elif instr.op in NONLINEAR:
                 found = self._composed(instr, args, operands)
             else:
@@ -141,7 +141,7 @@ class _Mender(Rewriter):
         either = functools.partial(self.builder.apply, op.OR)
         return functools.reduce(either, dict.fromkeys([FALSE, *conditions]))
 
-    def _source(self, call: Instr, args: list[Value], source: Source) -> Sequence[Value]:
+    def _source(self, call: Instr, args: list[Value], source: PolarCall) -> Sequence[Value]:
         builder, callee, type = self.builder, call.attr, call.results[0].type
         stretch: Value = Const(type, 1)
         for factor in self.values(source.factors):
@@ -183,7 +183,7 @@ class _Mender(Rewriter):
                     total[j + k] = apply(op.ADD, total[j + k], term) if j + k in total else term
         return total
 
-    def _mended(
+    def _corrected(
         self,
         instr: Instr,
         args: list[Value],

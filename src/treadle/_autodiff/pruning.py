@@ -7,7 +7,7 @@ the function that was differentiated has seen to those.
 from collections.abc import Hashable, Iterable, Sequence
 
 from treadle._analysis.aliases import Aliases, is_array
-from treadle._analysis.effects import in_order
+from treadle._analysis.program_order import in_order
 from treadle._ir import ops
 from treadle._ir.nodes import Effect, Function, Instr, Value
 from treadle._passes.dead_code import needed_by, reduced_to

@@ -25,7 +25,7 @@ _DEPTH = 42
 _SHORTEST_BLOCK = 32
 _STACK = ops.Subscript(0, "the checkpoints of this loop")
 
-Step = Callable[[Value, list[Value]], Sequence[Value]]
+Advance = Callable[[Value, list[Value]], Sequence[Value]]
 Undo = Callable[[Value, list[Value], list[Value]], Sequence[Value]]
 
 
@@ -33,7 +33,7 @@ def backwards(
     builder: Builder,
     trips: Value,
     first: Sequence[Value],
-    advance: Step,
+    advance: Advance,
     remembered: Sequence[int],
     last: Sequence[Value],
     undo: Undo,
@@ -106,7 +106,7 @@ class _Checkpoints:
     """`advance` takes a block's number and its state, and gives the next block's."""
 
     def __init__(
-        self, builder: Builder, type: Scalar, first: Sequence[Value], advance: Step
+        self, builder: Builder, type: Scalar, first: Sequence[Value], advance: Advance
     ) -> None:
         self.builder, self.type, self.advance = builder, type, advance
         entry = [Const(self.type, 0), *first]

@@ -14,7 +14,7 @@ from treadle._ir.nodes import Const, Instr, Op, Value
 from treadle._ir.scalars import F32
 
 Tangent = Value | None
-Rule = Callable[[Builder, Sequence[Value], Value, Sequence[Tangent]], Tangent]
+ForwardRule = Callable[[Builder, Sequence[Value], Value, Sequence[Tangent]], Tangent]
 
 
 def or_zero(tangent: Tangent, like: Value) -> Value:
@@ -76,7 +76,7 @@ def first_wins(builder: Builder, is_min: bool, a: Value, b: Value) -> Value:
     return builder.apply(op.OR, is_better, is_alone)
 
 
-def _extremum(is_min: bool) -> Rule:
+def _extremum(is_min: bool) -> ForwardRule:
     """A tie is split evenly, so that `max(x, 0) + min(x, 0)` has slope 1 at 0."""
 
     def rule(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangent]) -> Tangent:
@@ -111,7 +111,7 @@ def shared_among_ties(builder: Builder, x: Sequence[Value], y: Value, dx: Sequen
     return or_zero(_shares(builder, x, y, dx, builder.convert(share, y.type)), y)
 
 
-RULES: dict[Op, Rule] = {
+RULES: dict[Op, ForwardRule] = {
     op.ADD: lambda builder, x, y, dx: plus(builder, *dx),
     op.SUB: lambda builder, x, y, dx: _minus(builder, *dx),
     op.NEG: lambda builder, x, y, dx: _minus(builder, None, dx[0]),

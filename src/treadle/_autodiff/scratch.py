@@ -13,7 +13,7 @@ from collections import Counter
 from collections.abc import Hashable
 
 from treadle._analysis.aliases import OUTSIDE, is_array
-from treadle._analysis.effects import in_loops
+from treadle._analysis.program_order import in_loops
 from treadle._autodiff.activity import Activity
 from treadle._ir import ops
 from treadle._ir.nodes import Function

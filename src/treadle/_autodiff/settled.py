@@ -3,7 +3,8 @@
 from collections.abc import Hashable
 
 from treadle._analysis.aliases import OUTSIDE, is_array
-from treadle._analysis.effects import effects_of, in_loops, in_order
+from treadle._analysis.effects import effects_of
+from treadle._analysis.program_order import in_loops, in_order
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.forward import refusal
 from treadle._ir import ops

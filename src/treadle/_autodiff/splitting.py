@@ -52,7 +52,7 @@ def with_split_values(function: Function, activity: Activity) -> Function:
     factors = Factors(function, activity)
     if not factors.decompositions:
         return function
-    splitter = _Splitter(builder_like(function), factors)
+    splitter = _ValueSplitter(builder_like(function), factors)
     body, builder = function.body, splitter.builder
     results = splitter.run(
         body, builder.body.params, lambda: list(map(splitter.grafted, body.yields))
@@ -68,7 +68,7 @@ class _Companion(NamedTuple):
 _Yields = Callable[[], list[Value]]
 
 
-class _Splitter(Rewriter):
+class _ValueSplitter(Rewriter):
     def __init__(self, builder: Builder, factors: Factors) -> None:
         super().__init__(builder)
         self._factors = factors
@@ -96,9 +96,9 @@ class _Splitter(Rewriter):
             return self.value(original)
         builder, (wide, close_pairs) = self.builder, self._companion(original)
         pairs = Const(I32, undetermined(self._factors.of(original)))
-        is_open = builder.apply(op.NE, builder.apply(op.AND, close_pairs, pairs), ZERO)
-        graft = _graft(original.type, may_raise=is_open != FALSE)
-        return builder.call(graft, [self.value(original), wide, is_open])[0]
+        is_undetermined = builder.apply(op.NE, builder.apply(op.AND, close_pairs, pairs), ZERO)
+        graft = _graft(original.type, may_raise=is_undetermined != FALSE)
+        return builder.call(graft, [self.value(original), wide, is_undetermined])[0]
 
     def run(self, region: Region, arguments: Sequence[Value], yields: _Yields) -> list[Value]:
         self.copies.update(zip(region.params, arguments, strict=True))
@@ -210,9 +210,9 @@ class _Splitter(Rewriter):
 def _graft(type: Scalar, may_raise: bool) -> Function:
     def tangent() -> Function:
         builder = Builder([Value(each) for each in (type, F64, BOOL, type, F64)])
-        *_, is_open, _, change = builder.body.params
+        *_, is_undetermined, _, change = builder.body.params
         if may_raise:
-            (change,) = builder.call(_zero_if_open(), [change, is_open])
+            (change,) = builder.call(_zero_if_undetermined(), [change, is_undetermined])
         return Function("the tangent of a graft", builder.finish([builder.convert(change, type)]))
 
     builder = Builder([Value(type), Value(F64), Value(BOOL)])
@@ -221,18 +221,18 @@ def _graft(type: Scalar, may_raise: bool) -> Function:
 
 
 @functools.cache
-def _zero_if_open() -> Function:
+def _zero_if_undetermined() -> Function:
     """Gives back a tangent or a cotangent, and raises unless it is zero where nothing else is
     right. So a factor that is stored and never used does no harm."""
 
     def tangent() -> Function:
         builder = Builder([Value(each) for each in (F64, BOOL, F64, F64)])
-        _, is_open, _, change = builder.body.params
-        checked = builder.call(_zero_if_open(), [change, is_open])
+        _, is_undetermined, _, change = builder.body.params
+        checked = builder.call(_zero_if_undetermined(), [change, is_undetermined])
         return Function("the tangent of a check", builder.finish(checked))
 
-    builder = Builder([change := Value(F64), is_open := Value(BOOL)])
+    builder = Builder([change := Value(F64), is_undetermined := Value(BOOL)])
     is_zero = builder.apply(op.EQ, change, Const(F64, 0))
-    builder.check(builder.apply(op.OR, builder.negate(is_open), is_zero), _UNDETERMINED)
+    builder.check(builder.apply(op.OR, builder.negate(is_undetermined), is_zero), _UNDETERMINED)
     rule = Rule([(slice(0, 1), functools.cache(tangent))], is_own_transpose=True)
     return Function("zero if undetermined", builder.finish([change]), True, rule)

@@ -17,7 +17,7 @@ from treadle._autodiff.claims import is_store
 from treadle._autodiff.cotangents import Cotangent, summed
 from treadle._autodiff.forward import refusal
 from treadle._autodiff.hoisting import with_allocations_hoisted
-from treadle._autodiff.recording import is_linear, record
+from treadle._autodiff.logs import is_linear, with_logs
 from treadle._autodiff.reversal import backwards
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
@@ -46,7 +46,7 @@ def transposed(
 
     function = with_allocations_hoisted(function)
     builder = builder_like(function)
-    pure, logs = record(builder, function, activity_in(function))
+    pure, logs = with_logs(builder, function, activity_in(function))
     arguments, seeds = [*builder.body.params, *logs], fresh(function.body.yields)
     builder.body.params += seeds
     transposer = _Transposer(builder, pure, activity_in(pure))
@@ -69,7 +69,7 @@ class _Coefficients(Rewriter):
         builder, of = self.builder, self.activity.aliases.of
         if instr.op is ops.ALLOCATE:
             self.filled.discard(of(instr.results[0]))
-        # `record` leaves only the fills that can run again.
+        # `with_logs` leaves only the fills that can run again.
         if self.activity.is_fill(instr) and of(instr.args[0]) in self.filled:
             return []
         if instr.op is ops.LOOP:

@@ -16,7 +16,7 @@ def _is_ours(module: ModuleType | None) -> bool:
     return getattr(module, "__name__", "").partition(".")[0] == "treadle"
 
 
-class _Aliases:
+class _WarpImporter:
     """Imports `warp.x` as the very module `treadle.x`, so that no state exists twice."""
 
     def find_spec(
@@ -47,7 +47,7 @@ class _Aliases:
         return "treadle" + name.removeprefix("warp")
 
 
-_ALIASES = _Aliases()
+_IMPORTER = _WarpImporter()
 
 
 def as_warp() -> None:
@@ -61,8 +61,8 @@ def as_warp() -> None:
             "`warp` has been imported already, so Treadle cannot take its place; call "
             "`treadle.as_warp()` before that import, or start with `python -m treadle.run`"
         )
-    if _ALIASES not in sys.meta_path:
-        sys.meta_path.insert(0, _ALIASES)
+    if _IMPORTER not in sys.meta_path:
+        sys.meta_path.insert(0, _IMPORTER)
     if "warp" not in sys.modules:
         internals.install(treadle)
     sys.modules["warp"] = treadle

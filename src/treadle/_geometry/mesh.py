@@ -9,7 +9,7 @@ from treadle._arrays import array
 from treadle._devices import recording
 from treadle._frontend import builtin
 from treadle._geometry import fitting, trees
-from treadle._geometry.bvh import Hierarchy, check_options
+from treadle._geometry.hierarchy import Hierarchy, check_options
 from treadle._kernel import kernel
 from treadle._launch import launch_beside
 from treadle._library.custom_gradients import stop_gradient

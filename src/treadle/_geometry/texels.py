@@ -35,7 +35,7 @@ STORES: dict[str, Any] = {
 }
 
 
-class Layout(NamedTuple):
+class TexelLayout(NamedTuple):
     """The shape of a texture's first level, and the type of a channel."""
 
     depth: int
@@ -66,7 +66,7 @@ class Layout(NamedTuple):
         return f"the shape {self[3 - ndim : 3]} and {channels} of {type_name(self.dtype)}"
 
 
-def layout_of(name: str, data: Any, ndim: int) -> Layout:
+def layout_of(name: str, data: Any, ndim: int) -> TexelLayout:
     """For an array of ours, NumPy's or JAX's, as the texels of a texture with `ndim` axes."""
     refuse_tracer(data)
     if isinstance(data, array):
@@ -87,17 +87,17 @@ def layout_of(name: str, data: Any, ndim: int) -> Layout:
     is_number = numbers.kind in "biuf" and numbers.itemsize <= 8
     dtype = scalar_from_numpy(numbers.newbyteorder("=")) if is_number else numbers
     depth, height, width, channels = [*[1] * (3 - ndim), *shape, 1][:4]
-    return Layout(depth, height, width, channels, dtype)
+    return TexelLayout(depth, height, width, channels, dtype)
 
 
-def allocate(layout: Layout, levels: int, device: Device) -> array:
+def allocate(layout: TexelLayout, levels: int, device: Device) -> array:
     element = STORES[layout.store].dtype
     size = layout.numbers(levels) * layout.stored_as._size_
     return zeros(-(-size // element._size_), element, device)
 
 
-def levels_in(storage: array, layout: Layout, levels: int) -> list[array]:
-    """Views of numbers, with the axes of `Layout`."""
+def levels_in(storage: array, layout: TexelLayout, levels: int) -> list[array]:
+    """Views of numbers, with the axes of `TexelLayout`."""
     number = layout.stored_as
     element = vector(storage.dtype._size_ // number._size_, number)
     storage = storage if storage.dtype is number else storage.view(element).view(number).flatten()

@@ -8,7 +8,7 @@ import numpy as np
 
 from treadle._algorithms.operands import integer
 from treadle._arrays import array
-from treadle._geometry.texels import Layout, layout_of
+from treadle._geometry.texels import TexelLayout, layout_of
 from treadle._library.textures import TextureAddressMode, TextureFilterMode
 from treadle._types import (
     canonical_type,
@@ -30,11 +30,11 @@ _LONGEST_AXIS, _MOST_NUMBERS = 2**29, 2**31 - 1
 _NAMES = "depth", "height", "width", "num_channels", "dtype"
 
 
-def layout(ndim: int, data: Any, stated: Layout) -> Layout:
+def layout(ndim: int, data: Any, stated: TexelLayout) -> TexelLayout:
     """`stated` has 0 or None for what was not given."""
     counts = [integer(name, value) for name, value in zip(_NAMES, stated[:4], strict=False)]
     values = [*[1] * (3 - ndim), *counts[3 - ndim :], canonical_type(stated.dtype) or stated.dtype]
-    found = Layout(*values) if data is None else layout_of("data", data, ndim)
+    found = TexelLayout(*values) if data is None else layout_of("data", data, ndim)
     for name, value, actual in zip(_NAMES, values, found, strict=True):
         if value not in (0, None) and value != actual:
             spelt = type_name if name == "dtype" else str
@@ -60,7 +60,7 @@ def layout(ndim: int, data: Any, stated: Layout) -> Layout:
     return found
 
 
-def levels(wanted: Any, layout: Layout) -> int:
+def levels(wanted: Any, layout: TexelLayout) -> int:
     most = max(layout[:3]).bit_length()
     if not 0 <= (count := integer("num_mip_levels", wanted)) <= most:
         raise ValueError(

@@ -15,7 +15,7 @@ from treadle._frontend.calls import Caller, intrinsic
 from treadle._frontend.prelude import means_in_kernels
 from treadle._geometry import texels
 from treadle._geometry import texture_checks as checks
-from treadle._geometry.texels import STORES, Layout
+from treadle._geometry.texels import STORES, TexelLayout
 from treadle._library.textures import (
     FLOAT,
     SIGNED,
@@ -121,7 +121,7 @@ class Texture(Texels):
             raise (NotImplementedError if device.is_cuda else ValueError)(
                 f"`cuda_array`: {problem}"
             )
-        layout = checks.layout(ndim, data, Layout(depth, height, width, num_channels, dtype))
+        layout = checks.layout(ndim, data, TexelLayout(depth, height, width, num_channels, dtype))
         levels = checks.levels(num_mip_levels, layout)
         if levels > 1 and data is None:
             raise ValueError(
@@ -232,8 +232,8 @@ class Texture(Texels):
         else:
             texels.read(level, dst)
 
-    def _layout(self) -> Layout:
-        return Layout(self.depth, self.height, self.width, self.num_channels, self.dtype)
+    def _layout(self) -> TexelLayout:
+        return TexelLayout(self.depth, self.height, self.width, self.num_channels, self.dtype)
 
     def _level_to_copy(self, name: str, other: Any) -> array:
         storage, own = self._storage(), self._layout()

@@ -22,7 +22,7 @@ from treadle._geometry.nanovdb.structures import (
     INDEX,
     ON_INDEX,
     VALUE_CODES,
-    Contents,
+    GridContents,
     tree_order,
 )
 from treadle._geometry.volume_files import VolumeFiles
@@ -117,7 +117,7 @@ class Volume(VolumeFiles):
         made._stats = cls.ActiveStats(count * TILE_VOXELS, count, *nodes)
         origins = (np.indices(shape, np.int32).reshape(3, -1).T + low) * 8
         in_order = origins[tree_order(origins)]
-        made._take_contents(Contents(made._form.code, in_order, None, None), made._stats)
+        made._take_contents(GridContents(made._form.code, in_order, None, None), made._stats)
         return made
 
     @classmethod

@@ -229,7 +229,7 @@ def filled(beside: Memory, values: Any, dtype: Any = np.int32) -> Memory:
     return made
 
 
-class Outline(NamedTuple):
+class TileSummary(NamedTuple):
     """What a build learns for the record: int32 arrays, on the volume's device."""
 
     counts: Memory
@@ -264,7 +264,7 @@ class SortedPoints:
     def insist_on_sound_points(self) -> None:
         launch_beside(_insist, 1, (self.status,))
 
-    def write(self, parts: Mapping[str, Memory], most: Sequence[int]) -> Outline:
+    def write(self, parts: Mapping[str, Memory], most: Sequence[int]) -> TileSummary:
         """Fills the `tiles` and the `ranks`, and adds to `status`. `most` limits `found`."""
         voxels, order, count = self._voxels, self._order, len(self._voxels)
         counts = filled(voxels, [0] * 4)
@@ -278,10 +278,10 @@ class SortedPoints:
             masks = moves.scratch((len(parts["ranks"]),), np.int32, True, device_of(voxels))
             launch_beside(_mark_voxels, count, (voxels, order, numbers, counts, masks))
             launch_beside(_rank, len(masks), (masks, filled(voxels, [0]), parts["ranks"]))
-        return Outline(counts, self._low, self._high)
+        return TileSummary(counts, self._low, self._high)
 
 
-def fill_table(parts: Mapping[str, Memory], outline: Outline) -> Memory:
+def fill_table(parts: Mapping[str, Memory], outline: TileSummary) -> Memory:
     """From the `tiles` and any `regions`. Gives the record's `extent`."""
     (counts, low, high), table, tiles = outline, parts["table"], parts["tiles"]
     extent = filled(table, [0] * 3)

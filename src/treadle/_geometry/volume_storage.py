@@ -14,7 +14,7 @@ from treadle._arrays.memory import Memory
 from treadle._devices import recording
 from treadle._devices.devices import Device, get_device
 from treadle._geometry import volume_build as build
-from treadle._geometry.nanovdb.structures import GRID_TYPES, ON_INDEX, Contents, bit_counts
+from treadle._geometry.nanovdb.structures import GRID_TYPES, ON_INDEX, GridContents, bit_counts
 from treadle._kernel import kernel
 from treadle._launch import launch_beside
 from treadle._library.handles import arrays_of
@@ -60,7 +60,7 @@ def _read_counts(counts: Integers, id: uint64):
     counts[tid()] = voxels_of(id).counts[tid()]
 
 
-class Form(NamedTuple):
+class VolumeForm(NamedTuple):
     """All that JAX takes as constant. Volumes that are stacked for a `vmap` must agree in it."""
 
     code: int  # NanoVDB's, for the type.
@@ -89,7 +89,7 @@ class VolumeStorage(Resource):
     _lengths: dict[str, int]
 
     def _begin(self, device: Device, code: int) -> None:
-        Resource.__init__(self, device, (Form(code),))
+        Resource.__init__(self, device, (VolumeForm(code),))
 
     @classmethod
     def _blank(cls, constants: tuple[Any, ...]) -> Self:
@@ -98,8 +98,8 @@ class VolumeStorage(Resource):
         return made
 
     @property
-    def _form(self) -> Form:
-        form: Form = self._constants[0]
+    def _form(self) -> VolumeForm:
+        form: VolumeForm = self._constants[0]
         return form
 
     @property
@@ -184,7 +184,7 @@ class VolumeStorage(Resource):
             background_at=0 if self._form.dtype is None else self._tile_room * TILE_VOXELS,
         )
 
-    def _fill_table(self, members: Members, outline: build.Outline) -> None:
+    def _fill_table(self, members: Members, outline: build.TileSummary) -> None:
         extent = build.fill_table(self._parts(members), outline)
         for name, numbers in ("counts", outline.counts), ("low", outline.low), ("extent", extent):
             moves.copy(self._field(members, name), numbers)
@@ -196,7 +196,7 @@ class VolumeStorage(Resource):
             if self._form.dtype is not None:
                 moves.fill(parts[VALUES[self._form.dtype]], self._background)
 
-    def _take_contents(self, contents: Contents, counts: Sequence[int]) -> None:
+    def _take_contents(self, contents: GridContents, counts: Sequence[int]) -> None:
         """If it has no values, every voxel starts as the background."""
         tiles, regions = contents.origins >> 3, contents.regions
         regions = np.column_stack([regions[:, :3] >> 3, regions[:, 3] - 3])
@@ -213,7 +213,7 @@ class VolumeStorage(Resource):
                 values = self._background if contents.values is None else _values_of(contents)
                 moves.fill(parts[VALUES[self._form.dtype]], values)
             outline = [build.filled(parts["table"], each) for each in (counts, *box)]
-            self._fill_table(members, build.Outline(*outline))
+            self._fill_table(members, build.TileSummary(*outline))
 
     def _counts(self, what: str) -> list[int]:
         """Of the last build's voxels, tiles, lower nodes and upper nodes."""
@@ -227,28 +227,28 @@ class VolumeStorage(Resource):
         found: list[int] = moves.on_host(counts, what).tolist()
         return found
 
-    def _contents(self, what: str) -> Contents:
+    def _contents(self, what: str) -> GridContents:
         """Without any regions."""
         count, parts = self._counts(what)[1], self._parts(self._members)
         origins, dtype = moves.on_host(parts["tiles"][:count], what) * 8, self._form.dtype
         if dtype is not None:
             values = moves.on_host(parts[VALUES[dtype]][: count * TILE_VOXELS], what)
             values = values.reshape(count, TILE_VOXELS, *dtype._shape_)
-            return Contents(self._form.code, origins, values, self._background)
+            return GridContents(self._form.code, origins, values, self._background)
         masks = None
         if self._form.code == ON_INDEX:
             ranks = moves.on_host(parts["ranks"][: count * TILE_WORDS], what)
             masks = ranks[:, 0].copy().view(np.uint8).reshape(count, TILE_VOXELS // 8)
-        return Contents(self._form.code, origins, None, None, masks)
+        return GridContents(self._form.code, origins, None, None, masks)
 
 
-def _ranks_of(contents: Contents) -> np.ndarray:
+def _ranks_of(contents: GridContents) -> np.ndarray:
     assert contents.masks is not None and contents.first_indices is not None
     counts = bit_counts(contents.masks.reshape(-1, TILE_WORDS, 4))
     firsts = contents.first_indices[:, None] + np.cumsum(counts, 1) - counts
     return np.column_stack([contents.masks.view(np.int32).ravel(), firsts.ravel()])
 
 
-def _values_of(contents: Contents) -> np.ndarray:
+def _values_of(contents: GridContents) -> np.ndarray:
     parts: Any = contents.values, contents.background, contents.region_values
     return np.concatenate([each.reshape(-1, *parts[1].shape) for each in parts])

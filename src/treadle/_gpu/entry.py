@@ -54,11 +54,11 @@ def write_kernel(
     unit: Unit, name: str, plan: Plan, kernel: Function, layouts: Sequence[ArrayLayout]
 ) -> list[Word]:
     """`kernel` is the plan's own, or a slice of it. Gives the words that it takes."""
-    entry = _Listing if plan.keys and kernel is not plan.kernel else _Entry
+    entry = _KeyListingEntry if plan.keys and kernel is not plan.kernel else _GpuEntry
     return entry(unit, plan, kernel).write(name, layouts)
 
 
-class _Entry:
+class _GpuEntry:
     def __init__(self, unit: Unit, plan: Plan, kernel: Function) -> None:
         self.unit, self.plan, self.kernel = unit, plan, kernel
         self.body = Body(unit.module)
@@ -102,7 +102,11 @@ class _Entry:
 
         def thread(flat: str) -> None:
             one.store(I64, flat, one.advance("%worker", FLAT_THREAD))
-            own = [*map(self._anew, arguments)] if plan.is_short_of_registers else arguments
+            own = (
+                [*map(self._hidden_from_llvm, arguments)]
+                if plan.is_short_of_registers
+                else arguments
+            )
             emitter.thread(Threads(self._coordinates(flat), extents, uniform(I64, flat)), own)
             if plan.is_grid_limited and ops.DEVICE in self.kernel.ops:
                 device_operation(self.body, blocks.BARRIER)  # The next block has the same tiles.
@@ -113,10 +117,10 @@ class _Entry:
             has_work = one.binary("icmp ult", I64, first.text, end.text)
             self.body.either(has_work, lambda: self._part(first.text, thread))
         else:
-            self._sweep(first.text, end.text, step.text, lambda item: self._part(item, thread))
+            self._for_range(first.text, end.text, step.text, lambda item: self._part(item, thread))
         emitter.finish()
 
-    def _anew(self, argument: Held) -> Held:
+    def _hidden_from_llvm(self, argument: Held) -> Held:
         """LLVM cannot work out this array's addresses ahead of the loop, to keep in registers."""
         if not isinstance(argument, Array):
             return argument
@@ -137,7 +141,7 @@ class _Entry:
     def _remember(self, offset: int, word: Word) -> None:
         self.one.store(I64, self.word(word).text, self.one.advance("%worker", offset))
 
-    def _sweep(self, first: str, end: str, step: str, run: Callable[[str], Any]) -> None:
+    def _for_range(self, first: str, end: str, step: str, run: Callable[[str], Any]) -> None:
         def iteration(state: list[str]) -> tuple[str, list[str]]:
             run(state[0])
             following = self.one.binary("add", I64, state[0], step)
@@ -148,7 +152,7 @@ class _Entry:
     def _part(self, item: str, thread: Callable[[str], None]) -> None:
         one, plan = self.one, self.plan
         if plan.keys:
-            return self._run(plan.keys, item, thread)
+            return self._run_of_key(plan.keys, item, thread)
         if plan.strategies.turns:
             return self._row(item, thread)
         if not plan.counters:
@@ -158,14 +162,14 @@ class _Entry:
         row_start = one.binary("mul", I64, one.binary("udiv", I64, item, parts), row)
         first = one.binary("add", I64, row_start, one.binary("mul", I64, self.emitter.part, length))
         ends = one.binary("add", I64, first, length), one.binary("add", I64, row_start, row)
-        self._sweep(first, one.intrinsic("umin", I64, *ends), "1", thread)
+        self._for_range(first, one.intrinsic("umin", I64, *ends), "1", thread)
 
     def _row(self, number: str, thread: Callable[[str], None]) -> None:
         length = self.word(self.plan.row).text
         first = self.one.binary("mul", I64, number, length)
-        self._sweep(first, self.one.binary("add", I64, first, length), "1", thread)
+        self._for_range(first, self.one.binary("add", I64, first, length), "1", thread)
 
-    def _run(self, keys: Keys, item: str, thread: Callable[[str], None]) -> None:
+    def _run_of_key(self, keys: Keys, item: str, thread: Callable[[str], None]) -> None:
         """One row of each of the threads that have a key in common, if their run starts here."""
         one, sizes, call = self.one, self.plan.sizes, self.emitter.call_routine
         rows = self.word(sizes.product(sizes.extents[1 : self.plan.strategies.apart_axes])).text
@@ -177,7 +181,7 @@ class _Entry:
             (outer,) = call(turns.thread_at, pairs, uniform(I64, position))
             self._row(one.binary("add", I64, one.binary("mul", I64, outer.text, rows), own), thread)
 
-        self._sweep(first, end.text, "1", turn)
+        self._for_range(first, end.text, "1", turn)
 
     def _coordinates(self, flat: str) -> list[Operand]:
         one, texts = self.one, []
@@ -187,7 +191,7 @@ class _Entry:
         return [uniform(I32, one.cast("trunc nuw nsw", I64, x, I32)) for x in (flat, *texts[::-1])]
 
 
-class _Listing(_Entry):
+class _KeyListingEntry(_GpuEntry):
     """The slice that lists keys, which has a thread for each place along the first axis."""
 
     def _threads(self, extents: list[Operand], arguments: list[Held]) -> None:

@@ -19,17 +19,17 @@ _STACK_BYTES = 1024
 _ALIGNMENT = 16
 
 
-class Frame(NamedTuple):
+class ScratchFrame(NamedTuple):
     sizes: dict[Instr, int]  # The bytes of each allocation that lies in scratch.
     # The arrays whose scalars, of this size, lie side by side with those of the rest of the warp.
     # A stack's do too, so that neighbouring threads' accesses coalesce.
     interleaved: dict[Value, int]
 
 
-def frame_of(kernel: Function) -> Frame:
+def frame_of(kernel: Function) -> ScratchFrame:
     """The smallest arrays stay. Those that one name may stand for stay or go together."""
     if ops.ALLOCATE not in kernel.ops:
-        return Frame({}, {})
+        return ScratchFrame({}, {})
     of, families = Aliases(kernel).of, dict[Hashable, dict[Instr, int]]()
     for instr in kernel.body.walk():
         is_elsewhere = isinstance(instr.attr, ops.Shared) or instr.attr == ops.UNBOUNDED
@@ -42,4 +42,4 @@ def frame_of(kernel: Function) -> Frame:
         if total > _STACK_BYTES:
             sizes |= {x: -(-size // _ALIGNMENT) * _ALIGNMENT for x, size in family.items()}
     gone = {of(instr.results[0]) for instr in sizes}
-    return Frame(sizes, {x: size for x, size in word_sizes(kernel).items() if of(x) in gone})
+    return ScratchFrame(sizes, {x: size for x, size in word_sizes(kernel).items() if of(x) in gone})

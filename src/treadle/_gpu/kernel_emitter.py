@@ -9,11 +9,11 @@ from treadle._analysis.effects import effects_of
 from treadle._gpu import calling
 from treadle._gpu.emitter import GpuEmitter
 from treadle._gpu.instructions import device_operation, shared_memory
-from treadle._gpu.plan import Cells, Plan, Sums
+from treadle._gpu.plan import NumberedCells, Plan, Sums
 from treadle._gpu.routines import last_store, limbs, slots
 from treadle._gpu.routines.cells import position_of
 from treadle._gpu.routines.machine import WARP
-from treadle._gpu.strategies import Method
+from treadle._gpu.strategies import GpuMethod
 from treadle._gpu.words import Word
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr
@@ -73,7 +73,7 @@ class KernelEmitter(GpuEmitter):
     def _words(self, words: Any) -> Any:
         return calling.mapped(words, Word, self._word)
 
-    def _position(self, cells: Cells, address: str) -> str:
+    def _position(self, cells: NumberedCells, address: str) -> str:
         arguments = uniform(I64, address), self._words(cells.stretches), cells.type.size
         position: Operand = self.call_routine(position_of, *arguments)[0]
         return position.text
@@ -84,7 +84,7 @@ class KernelEmitter(GpuEmitter):
 
     def contribute(self, atomic: Instr, address: str, values: Sequence[Operand]) -> None:
         """`values` may be partial results, which for float sums are float64."""
-        if self._strategies.of[atomic] is Method.NATIVE:
+        if self._strategies.of[atomic] is GpuMethod.NATIVE:
             self.native(atomic.attr, address, values)
             return
         one, sums = self.one, self._plan.sums[atomic]
@@ -103,25 +103,25 @@ class KernelEmitter(GpuEmitter):
             self._require_room(atomic, sums, fits)
 
     def _fetch(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
-        method = Method.SLOTS if self._is_counting else self._strategies.of[instr]
+        method = GpuMethod.SLOTS if self._is_counting else self._strategies.of[instr]
         address, values = self._place(instr, args)
         old: Sequence[str] = ()
         if instr in self._strategies.partials:
             type, exact = values[0].type, self.unit.exact
-            partials = Partials(_Outlet(self, instr), instr.attr, type, len(values), exact)
+            partials = Partials(_AtomicOutlet(self, instr), instr.attr, type, len(values), exact)
             partials.add(address, values, None)
             self._unflushed.setdefault(self._strategies.partials[instr], []).append(partials)
-        elif method is Method.LIMBS:
+        elif method is GpuMethod.LIMBS:
             self.contribute(instr, address.as_integers(), values)
-        elif method in (Method.NATIVE, Method.SHARED):
-            old = self.native(instr.attr, address.as_integers(), values, method is Method.NATIVE)
-        elif method is Method.SLOTS:
+        elif method in (GpuMethod.NATIVE, GpuMethod.SHARED):
+            old = self.native(instr.attr, address.as_integers(), values, method is GpuMethod.NATIVE)
+        elif method is GpuMethod.SLOTS:
             start, size = address.as_integers(), values[0].type.size
             old = [self._slot(self._sum(start, str(k * size)), x) for k, x in enumerate(values)]
         else:
             self._settle(instr, address.as_integers(), values)
             old = update_in_place(self.one, self.memory, address, instr.attr, values, None)
-            if method is Method.LAST:
+            if method is GpuMethod.LAST:
                 self._offer(instr, address.as_integers(), values)
         return self._results(instr, old, UNIFORM)
 
@@ -196,7 +196,7 @@ class KernelEmitter(GpuEmitter):
         word_size = math.gcd(size, 8)
         self._clear(start, self._times(length, size // word_size), word_size, word_size)
         shape = uniform(I32, one.cast("trunc", I64, length, I32))
-        return [_Log(uniform(I64, start), [shape], [uniform(I64, str(size))])]
+        return [_LogArray(uniform(I64, start), [shape], [uniform(I64, str(size))])]
 
     def _in_scratch(self, allocation: Instr) -> Array:
         (array,), shape, one = allocation.results, allocation.attr, self.one
@@ -231,17 +231,17 @@ class KernelEmitter(GpuEmitter):
         self.body.repeat(one.binary("icmp ne", I64, words, "0"), ["i64"], ["0"], step)
 
     def _place(self, instr: Instr, args: list[Any]) -> Any:
-        if isinstance(log := args[0], _Log):
+        if isinstance(log := args[0], _LogArray):
             fits = self.one.binary("icmp ult", I32, args[2].text, log.shape[0].text)
             self.checks.require(uniform(BOOL, fits), None, _OVERRUN, (), instr.span)
         return super()._place(instr, args)
 
 
-class _Log(Array):
+class _LogArray(Array):
     """An array whose indices nothing else checks."""
 
 
-class _Outlet:
+class _AtomicOutlet:
     """Where one atomic's partial results go."""
 
     def __init__(self, emitter: KernelEmitter, atomic: Instr) -> None:

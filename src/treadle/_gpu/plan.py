@@ -15,9 +15,9 @@ from treadle._diagnostics import CompileError
 from treadle._gpu.frames import frame_of
 from treadle._gpu.routines import last_store, limbs, slots, turns
 from treadle._gpu.routines.machine import WARP
-from treadle._gpu.sizes import Sizes
+from treadle._gpu.sizes import LaunchSizes
 from treadle._gpu.steps import ALIGNMENT, Steps, blocks_for
-from treadle._gpu.strategies import OPT_OUT, Method, Strategies
+from treadle._gpu.strategies import OPT_OUT, GpuMethod, Strategies
 from treadle._gpu.words import Word
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr
@@ -38,7 +38,7 @@ _LONGEST_TURN = 32
 _UNSIGNED = {1: uint8, 2: uint16, 4: uint32, 8: uint64}
 
 
-class Cells(NamedTuple):
+class NumberedCells(NamedTuple):
     """The cells of one type in some arrays, numbered straight through."""
 
     type: Scalar
@@ -55,14 +55,14 @@ class Sums(NamedTuple):
 
 
 class Counters(NamedTuple):
-    cells: Cells
+    cells: NumberedCells
     sites: int
     table: Word
     bases: Word
     pairs: Word  # Zero unless the table is sorted.
 
 
-class Log(NamedTuple):
+class LogSpace(NamedTuple):
     start: Word
     length: Word
 
@@ -82,7 +82,7 @@ class Plan:
 
     def __init__(self, kernel: Function, rank: int, strategies: Strategies, block: int) -> None:
         self.kernel, self.strategies, self.block = kernel, strategies, block
-        self.sizes = sizes = Sizes(kernel, rank)
+        self.sizes = sizes = LaunchSizes(kernel, rank)
         self.words, self.steps = sizes.words, Steps(sizes.words)
         self._loops_around = Scopes(kernel, None).loops_around
 
@@ -90,7 +90,7 @@ class Plan:
         self._rows = sizes.product(sizes.extents[: strategies.apart_axes])
         self.part_length = self.row if strategies.turns else self.words.of(1)
         self.keys = self._plan_keys()
-        self.counters = self._plan_counters(strategies.using(Method.SLOTS))
+        self.counters = self._plan_counters(strategies.using(GpuMethod.SLOTS))
 
         logs = [x for x in kernel.body.walk() if x.op is ops.ALLOCATE and x.attr == ops.UNBOUNDED]
         lasting = [atomic for atomic, loop in strategies.partials.items() if loop is None]
@@ -112,10 +112,10 @@ class Plan:
         }
         self.steps.run(None, blocks, kernel)
 
-        stores = _grouped(strategies.using(Method.LAST), ops.moved_type)
+        stores = _grouped(strategies.using(GpuMethod.LAST), ops.moved_type)
         self.last_stores = {type: self._plan_last_stores(each) for type, each in stores.items()}
         self.sums: dict[Instr, Sums] = {}
-        for atomics in _grouped(strategies.using(Method.LIMBS), self._meeting_place).values():
+        for atomics in _grouped(strategies.using(GpuMethod.LIMBS), self._meeting_place).values():
             self.sums.update(dict.fromkeys(atomics, self._plan_sums(atomics)))
 
     @property
@@ -130,13 +130,15 @@ class Plan:
     def _meeting_place(self, atomic: Instr) -> object:
         return self.strategies.groups[atomic], ops.moved_type(atomic)
 
-    def _cells(self, atomics: Sequence[Instr]) -> Cells:
+    def _cells(self, atomics: Sequence[Instr]) -> NumberedCells:
         effects, type, arrays = effects_of(self.kernel), ops.moved_type(atomics[0]), 0
         for atomic in atomics:
             arrays |= effects.roots_of(atomic.args[0])
         params = [self.kernel.body.params[k] for k in positions(arrays & LOCAL - 1)]
         stretches = tuple(self.sizes.stretch(param, type) for param in params)
-        return Cells(type, stretches, sum((cells for _, cells in stretches), self.words.of(0)))
+        return NumberedCells(
+            type, stretches, sum((cells for _, cells in stretches), self.words.of(0))
+        )
 
     def _plan_sums(self, atomics: Sequence[Instr]) -> Sums:
         cells, effects = self._cells(atomics), effects_of(self.kernel)
@@ -177,7 +179,7 @@ class Plan:
             total += repeats * -(-size // cell.size)
         return total * self.sizes.threads
 
-    def _plan_last_stores(self, atomics: Sequence[Instr]) -> tuple[Cells, Word]:
+    def _plan_last_stores(self, atomics: Sequence[Instr]) -> tuple[NumberedCells, Word]:
         cells = type, stretches, count = self._cells(atomics)
         words = self.steps.reserve(count * (16 if type.size == 8 else 8), zeroed=True)
         kind = _UNSIGNED[type.size], type.size
@@ -218,7 +220,7 @@ class Plan:
         self.steps.run(None, blocks_for(self.items, self.block), self.strategies.counting)
         return {size: self._plan_table(cells[size], sites[size], sorts) for size in groups}
 
-    def _plan_table(self, cells: Cells, sites: int, sorts: Word) -> Counters:
+    def _plan_table(self, cells: NumberedCells, sites: int, sorts: Word) -> Counters:
         steps, size = self.steps, cells.type.size
         dtype, may_sort = int32 if size == 4 else int64, sorts.constant != 0
         count = sorts.choose(self.sizes.threads * sites, cells.total * self.parts)
@@ -246,7 +248,7 @@ class Plan:
             steps.run(*permutation, True, dtype, size)
         return Counters(cells, sites, table, bases, pairs)
 
-    def _plan_log(self, log: Instr, threads: Word) -> Log:
+    def _plan_log(self, log: Instr, threads: Word) -> LogSpace:
         """Its first access fills it, an entry at a time."""
         (array,) = log.results
         accesses = (x for x in self.kernel.body.walk() if x.op in ops.ACCESSES)
@@ -261,7 +263,7 @@ class Plan:
                 "leave early with `break`; or differentiate it on the CPU",
             )
         length = length.min(I32.highest)
-        return Log(self.steps.reserve(threads * length * array.type.element_size), length)
+        return LogSpace(self.steps.reserve(threads * length * array.type.element_size), length)
 
 
 def _grouped(atomics: Iterable[Instr], key: Callable[[Instr], Any]) -> dict[Any, list[Instr]]:

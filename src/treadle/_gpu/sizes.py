@@ -19,7 +19,7 @@ Interval = tuple[Word, Word]
 _LARGEST_FIXED = 1 << 16
 
 
-class Sizes:
+class LaunchSizes:
     def __init__(self, kernel: Function, rank: int) -> None:
         params = kernel.body.params
         lengths = [len(piece_types(param.type)) for param in params]

@@ -11,10 +11,11 @@ from typing import NamedTuple, NoReturn
 
 from treadle._analysis import strategies as shared
 from treadle._analysis.access.scopes import Scopes
-from treadle._analysis.access.targets import Group, Target, is_float_sum, targets_of
+from treadle._analysis.access.targets import Group, WriteTarget, is_float_sum, targets_of
 from treadle._analysis.aliases import OUTSIDE as ANY_ADDRESS
 from treadle._analysis.aliases import Aliases
-from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, in_order
+from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of
+from treadle._analysis.program_order import in_order
 from treadle._diagnostics import CompileError
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr, Value
@@ -32,7 +33,7 @@ OPT_OUT = (
 _LONGEST_COUNT = 1 << 30
 
 
-class Method(enum.Enum):
+class GpuMethod(enum.Enum):
     IN_PLACE = "a plain update"
     NATIVE = "an atomic instruction"
     SHARED = "an atomic instruction on a tile"
@@ -62,7 +63,7 @@ class NeedsTurns(CompileError):
 
 @dataclass
 class Strategies:
-    of: dict[Instr, Method] = field(default_factory=dict)
+    of: dict[Instr, GpuMethod] = field(default_factory=dict)
     groups: dict[Instr, Group] = field(default_factory=dict)
     # Atomics that gather in registers first, with the loop that this lasts for, or None for all.
     partials: dict[Instr, Instr | None] = field(default_factory=dict)
@@ -74,7 +75,7 @@ class Strategies:
     counting: Function | None = None
     turns: Turns | None = None
 
-    def using(self, method: Method) -> list[Instr]:
+    def using(self, method: GpuMethod) -> list[Instr]:
         return [atomic for atomic, chosen in self.of.items() if chosen is method]
 
 
@@ -107,7 +108,7 @@ def _in_turns(
     keys: frozenset[Value],
 ) -> Strategies:
     chosen, scopes, arrays = Strategies(apart_axes=launch.rank), Scopes(kernel, None), 0
-    chosen.of = {x: Method.IN_PLACE for x in kernel.body.walk() if x.op in ops.ATOMICS}
+    chosen.of = {x: GpuMethod.IN_PLACE for x in kernel.body.walk() if x.op in ops.ATOMICS}
     for target in targets_of(kernel, groups, launch.rank, launch.batch_axes, keys):
         for atomics in target.classes:
             chosen.groups.update(dict.fromkeys(atomics, target.group))
@@ -117,7 +118,7 @@ def _in_turns(
                 chosen.apart_axes = min(chosen.apart_axes, target.owned_axes)
                 arrays |= target.group.arrays
             elif not launch.exact:
-                chosen.of.update(dict.fromkeys(atomics, Method.NATIVE))
+                chosen.of.update(dict.fromkeys(atomics, GpuMethod.NATIVE))
             elif not is_own or shared.needs_merging(kernel, atomics, launch):
                 _in_any_order(chosen, atomics, scopes)
     chosen.turns = turns._replace(arrays=arrays)
@@ -128,7 +129,7 @@ def _side_by_side(
     kernel: Function, groups: Sequence[Group], launch: shared.LaunchFacts, is_derivative: bool
 ) -> Strategies:
     chosen = Strategies(apart_axes=launch.rank)
-    chosen.of = {x: Method.IN_PLACE for x in kernel.body.walk() if x.op in ops.ATOMICS}
+    chosen.of = {x: GpuMethod.IN_PLACE for x in kernel.body.walk() if x.op in ops.ATOMICS}
     if not chosen.of:
         return chosen
     scopes = Scopes(kernel, None)
@@ -148,7 +149,7 @@ def _side_by_side(
             elif unsure := [x for x in atomics if effects_of(kernel).roots_of(x.args[0]) & LOCAL]:
                 raise NeedsTurns(unsure[0], "its array may be local or shared")
             elif not launch.exact and not (is_derivative and reason):
-                chosen.of.update(dict.fromkeys(atomics, Method.NATIVE))
+                chosen.of.update(dict.fromkeys(atomics, GpuMethod.NATIVE))
             elif not launch.exact and observed:
                 raise CompileError(
                     "on a GPU, a derivative cannot repeat this atomic without determinism",
@@ -158,18 +159,18 @@ def _side_by_side(
             elif not reason:
                 _in_any_order(chosen, atomics, scopes)
             elif shared.is_counter(target) and not target.is_plainly_accessed:
-                chosen.of.update(dict.fromkeys(atomics, Method.SLOTS))
+                chosen.of.update(dict.fromkeys(atomics, GpuMethod.SLOTS))
                 chosen.apart_axes = min(chosen.apart_axes, target.owned_axes)
             elif is_derivative and _is_read_back(kernel, target, atomics):
                 # Where threads store equal values, each must still get its own tangent.
-                _explain(target, atomics, shared.OBSERVED)
+                _require_turns(target, atomics, shared.OBSERVED)
             elif not observed and _are_ordered_stores(kernel, target, atomics):
-                chosen.of.update(dict.fromkeys(atomics, Method.LAST))
+                chosen.of.update(dict.fromkeys(atomics, GpuMethod.LAST))
             else:
-                _explain(target, observed or atomics, reason)
+                _require_turns(target, observed or atomics, reason)
     if ops.DEVICE in kernel.ops:
         _in_cooperating_blocks(chosen, kernel, launch.exact)
-    if slots := chosen.using(Method.SLOTS):
+    if slots := chosen.using(GpuMethod.SLOTS):
         chosen.counting = counting_slice(
             kernel, slots, _read_late(kernel, groups, slots), _LONGEST_COUNT
         )
@@ -183,46 +184,46 @@ def _side_by_side(
 
 def _in_cooperating_blocks(chosen: Strategies, kernel: Function, exact: bool) -> None:
     chosen.partials.clear()  # A block need not be made of whole warps.
-    if slots := chosen.using(Method.SLOTS):
+    if slots := chosen.using(GpuMethod.SLOTS):
         raise NeedsTurns(slots[0], "slots cannot be counted ahead in a kernel that uses tiles")
     aliases = Aliases(kernel)
     # A call that is left may hand back a tile that it was given.
     makers = [x for x in kernel.body.walk() if x.op is ops.CALL or isinstance(x.attr, ops.Shared)]
     tiles = {aliases.of(result) for maker in makers for result in maker.results}
-    for atomic in chosen.using(Method.IN_PLACE):
+    for atomic in chosen.using(GpuMethod.IN_PLACE):
         array = atomic.args[0]
         is_own = aliases.of(array) not in tiles and aliases.of(array) != aliases.of(ANY_ADDRESS)
         if effects_of(kernel).roots_of(array) & LOCAL and not is_own:
             if exact and (atomic.op is ops.FETCH or is_float_sum(atomic)):
                 raise NeedsTurns(atomic, "all the threads of a block share the tile")
-            chosen.of[atomic] = Method.SHARED
+            chosen.of[atomic] = GpuMethod.SHARED
 
 
 def _in_own_order(
-    chosen: Strategies, target: Target, atomics: Sequence[Instr], launch: shared.LaunchFacts
+    chosen: Strategies, target: WriteTarget, atomics: Sequence[Instr], launch: shared.LaunchFacts
 ) -> None:
     is_exact = launch.exact and not target.group.is_observed
     sums = [atomic for atomic in atomics if is_exact and is_float_sum(atomic)]
-    chosen.of.update(dict.fromkeys(sums, Method.LIMBS))
+    chosen.of.update(dict.fromkeys(sums, GpuMethod.LIMBS))
     chosen.settling.update({atomic: sums for atomic in atomics if sums and atomic not in sums})
 
 
 def _in_any_order(chosen: Strategies, atomics: Sequence[Instr], scopes: Scopes) -> None:
     for atomic in atomics:
-        chosen.of[atomic] = Method.LIMBS if is_float_sum(atomic) else Method.NATIVE
+        chosen.of[atomic] = GpuMethod.LIMBS if is_float_sum(atomic) else GpuMethod.NATIVE
         level, loops = scopes.level(ops.place_of(atomic).operands), scopes.loops_around[atomic]
         if level <= len(loops):
             chosen.partials[atomic] = loops[level - 1] if level else None
 
 
-def _are_ordered_stores(kernel: Function, target: Target, atomics: Sequence[Instr]) -> bool:
+def _are_ordered_stores(kernel: Function, target: WriteTarget, atomics: Sequence[Instr]) -> bool:
     is_stored_to = effects_of(kernel).by(ops.STORE) & target.group.arrays
     kinds = {(atomic.attr, ops.moved_type(atomic)) for atomic in atomics}
     is_known = not target.group.arrays & OUTSIDE
     return is_known and not is_stored_to and len(kinds) == 1 and atomics[0].attr is Update.EXCHANGE
 
 
-def _explain(target: Target, atomics: Sequence[Instr], reason: str) -> NoReturn:
+def _require_turns(target: WriteTarget, atomics: Sequence[Instr], reason: str) -> NoReturn:
     culprit = next((atomic for atomic in atomics if atomic.op is ops.FETCH), atomics[0])
     if culprit.op is ops.FETCH and culprit.attr is Update.ADD and not target.group.is_observed:
         reason = (
@@ -231,7 +232,7 @@ def _explain(target: Target, atomics: Sequence[Instr], reason: str) -> NoReturn:
     raise NeedsTurns(culprit, reason)
 
 
-def _is_read_back(kernel: Function, target: Target, atomics: Sequence[Instr]) -> bool:
+def _is_read_back(kernel: Function, target: WriteTarget, atomics: Sequence[Instr]) -> bool:
     effects, is_written = effects_of(kernel), False
     for together in in_order(kernel.body):
         is_written |= not set(atomics).isdisjoint(together)

@@ -12,7 +12,7 @@ from treadle._ir.ops import Update
 from treadle._ir.scalars import BOOL, I32, I64, Scalar, scalar_type
 from treadle._llvm.addresses import Address
 from treadle._llvm.llvm import Writer
-from treadle._llvm.memory import Memory
+from treadle._llvm.memory import MemoryAccess
 from treadle._llvm.operands import Operand, Slots, uniform
 from treadle._llvm.target import Target
 
@@ -35,7 +35,7 @@ def combine(w: Writer, update: Update, type: Scalar, old: str, value: str) -> st
 
 def update_in_place(
     w: Writer,
-    memory: Memory,
+    memory: MemoryAccess,
     address: Address,
     update: Update,
     values: Sequence[Operand],
@@ -65,7 +65,7 @@ def update_in_lane_order(
 ) -> list[str]:
     """Gives the old values. Lanes that share a cell take their turns from lane 0 up."""
     one, type = w.body.at(1), values[0].type
-    memory = Memory(one, target)
+    memory = MemoryAccess(one, target)
     if address.is_uniform and update is Update.ADD and type.is_integer:
         zero = w.constant(type, 0)
         amounts = [w.select(type, mask, x.vector(w), zero) if mask else x.vector(w) for x in values]
@@ -95,7 +95,7 @@ def take_slots(w: Writer, target: Target, counter: Address, mask: str | None) ->
     """Each active lane adds one to an int32."""
     one, mask = w.body.at(1), mask or w.constant(BOOL, True)
     taken = [uniform(I32, w.count(mask))]
-    (start,) = update_in_place(one, Memory(one, target), counter, Update.ADD, taken, None)
+    (start,) = update_in_place(one, MemoryAccess(one, target), counter, Update.ADD, taken, None)
     ones = w.cast("zext", BOOL, mask, I32)
     ranks = w.binary("sub", I32, _running_sum(w, I32, ones), ones)
     return Slots(I32, VARYING, w.binary("add", I32, w.splat(I32, start), ranks), start, mask)

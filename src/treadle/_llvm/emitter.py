@@ -27,8 +27,8 @@ from treadle._llvm.checks import Checks
 from treadle._llvm.deferring import defer
 from treadle._llvm.growing import Growing, Heap
 from treadle._llvm.llvm import Body, Module, type_text
-from treadle._llvm.memory import Memory
-from treadle._llvm.operands import Array, Held, Layout, Operand, constant, pieces, uniform
+from treadle._llvm.memory import MemoryAccess
+from treadle._llvm.operands import Array, FlatValues, Held, Operand, constant, pieces, uniform
 from treadle._llvm.partials import Partials
 from treadle._llvm.records import Records
 from treadle._llvm.streaming import prefetch
@@ -86,7 +86,7 @@ class Emitter:
     ) -> None:
         self.unit, self.body, self.facts, self.threads = unit, body, facts, threads
         self.w, self.one = body.at(unit.lanes), body.at(1)
-        self.memory = Memory(self.w, unit.target)
+        self.memory = MemoryAccess(self.w, unit.target)
         self.checks = Checks(self.w, unit.sites)
         self.records = Records(self.w, unit.sinks)
         self.partials = {} if partials is None else partials
@@ -115,9 +115,9 @@ class Emitter:
                 held.update(zip(instr.results, results, strict=True))
         return [self.get(value) for value in region.yields]
 
-    def _layout(self, values: Sequence[Value], facts: Lanes | None = None) -> Layout:
+    def _flat_values(self, values: Sequence[Value], facts: Lanes | None = None) -> FlatValues:
         spreads = [(facts or self.facts).of(value) for value in values]
-        return Layout(self.w, [value.type for value in values], spreads)
+        return FlatValues(self.w, [value.type for value in values], spreads)
 
     def _arithmetic(self, instr: Instr, args: list[Operand]) -> Operand:
         op, result = instr.op, instr.results[0]
@@ -132,10 +132,12 @@ class Emitter:
         return Operand(result.type, spread, op.llvm(w, args[0].type, *operands))
 
     def _select(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
-        condition, layout = args[0], self._layout(instr.results)
+        condition, flat_values = args[0], self._flat_values(instr.results)
         test = f"{type_text(BOOL, 1 if condition.spread.exact else self.w.lanes)} {condition.text}"
-        choices = zip(layout.types, layout.pack(args[1:2]), layout.pack(args[2:]), strict=True)
-        return layout.unpack(
+        choices = zip(
+            flat_values.types, flat_values.pack(args[1:2]), flat_values.pack(args[2:]), strict=True
+        )
+        return flat_values.unpack(
             [self.body.value(f"select {test}, {t} {x}, {t} {y}") for t, x, y in choices]
         )
 
@@ -144,15 +146,17 @@ class Emitter:
 
     def _if(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
         (condition,), w = args, self.w
-        layout = self._layout(instr.results)
+        flat_values = self._flat_values(instr.results)
 
         def run(arm: Region, mask: str | None) -> list[str]:
-            return layout.pack(self.region(arm, (), mask))
+            return flat_values.pack(self.region(arm, (), mask))
 
         then, otherwise = instr.regions
         if condition.spread == UNIFORM:
             arms = (lambda: run(then, mask), lambda: run(otherwise, mask))
-            return layout.unpack(self.body.either(condition.text, *arms, layout.types, _odds(then)))
+            return flat_values.unpack(
+                self.body.either(condition.text, *arms, flat_values.types, _odds(then))
+            )
 
         def side(arm: Region, taken: str, others: Sequence[str] | None) -> Sequence[str]:
             """An arm's results in its own lanes, and `others` in the rest."""
@@ -163,30 +167,34 @@ class Emitter:
                     return own
                 return [
                     w.select(t, taken, *x)
-                    for t, *x in zip(layout.scalars, own, others, strict=True)
+                    for t, *x in zip(flat_values.scalars, own, others, strict=True)
                 ]
 
             if _is_cheap(arm):
                 return blended(mask)
             inside = w.as_mask(w.carried(w.both(mask, taken)))
-            skipped = others or ["zeroinitializer"] * len(layout.types)
+            skipped = others or ["zeroinitializer"] * len(flat_values.types)
             return self.body.either(
-                w.any(inside), lambda: blended(inside), lambda: skipped, layout.types, _odds(arm)
+                w.any(inside),
+                lambda: blended(inside),
+                lambda: skipped,
+                flat_values.types,
+                _odds(arm),
             )
 
         sides = [(then, condition.text), (otherwise, w.negate(condition.text))]
         # With the cheap arm first, skipping the other skips the blend too.
         first, second = sorted(sides, key=lambda each: not _is_cheap(each[0]))
-        return layout.unpack(side(*second, side(*first, None)))
+        return flat_values.unpack(side(*second, side(*first, None)))
 
     def _loop(self, instr: Instr, args: list[Any], mask: str | None) -> list[Held]:
         count, enter, *first = args
         (region,) = instr.regions
         diverges = self.facts.diverges(instr)
         w, one, type = self.w if diverges else self.one, self.one, count.type
-        carried = self._layout(region.params[1:])
+        carried = self._flat_values(region.params[1:])
         # Lanes that have left run on with garbage, so each one's results are kept apart.
-        kept = self._layout(instr.results if diverges else ())
+        kept = self._flat_values(instr.results if diverges else ())
         is_counted = instr.args[0] != Const(type, ops.NO_TRIP_LIMIT)
 
         def goes_on(active: str | None, wanted: Operand, trip: str) -> str:
@@ -239,8 +247,8 @@ class Emitter:
         self, callee: Function, facts: Lanes, args: Sequence[Held], mask: str | None
     ) -> list[Held]:
         body = self.body
-        inputs = self._layout(callee.body.params, facts)
-        outputs = self._layout(callee.body.yields, facts)
+        inputs = self._flat_values(callee.body.params, facts)
+        outputs = self._flat_values(callee.body.yields, facts)
         texts = inputs.pack(args)
         # Constant strides make a callee's accesses as fast as the caller's.
         known = [
@@ -409,8 +417,10 @@ class Emitter:
 
     def _widened(self, instr: Instr, results: Sequence[Held]) -> list[Held]:
         """Results in the form that the analysis expects, which may know less than the emitter."""
-        layout = self._layout(instr.results)
-        pairs = zip(instr.results, results, layout.unpack(layout.pack(results)), strict=True)
+        flat_values = self._flat_values(instr.results)
+        pairs = zip(
+            instr.results, results, flat_values.unpack(flat_values.pack(results)), strict=True
+        )
         return [own if self.facts.of(value) == UNIFORM else wide for value, own, wide in pairs]
 
     def _results(self, instr: Instr, texts: Sequence[str], spread: Spread) -> list[Held]:
@@ -505,7 +515,7 @@ def _define(
 ) -> None:
     """A function that stayed a call. It returns whether a check failed, then its results."""
     body, region = emitter.body, callee.body
-    inputs, outputs = emitter._layout(region.params), emitter._layout(region.yields)
+    inputs, outputs = emitter._flat_values(region.params), emitter._flat_values(region.yields)
     texts = [text or body.name() for text in fixed]
     params = [f"{t} {x}" for t, x, f in zip(inputs.types, texts, fixed, strict=True) if f is None]
     if masked:

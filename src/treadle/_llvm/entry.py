@@ -38,7 +38,7 @@ class ArrayLayout(NamedTuple):
     conforms: bool = False
 
 
-class _Version(NamedTuple):
+class _KernelCopy(NamedTuple):
     unit: Unit
     kernel: Function
     facts: Lanes
@@ -57,7 +57,7 @@ class Traversal(NamedTuple):
 
 def write_entry(unit: Unit, name: str, kernel: Function, traversal: Traversal) -> None:
     rank, in_rows, layouts, rows_at_once = traversal
-    _Entry(unit, kernel, rank, in_rows or unit.lanes == 1, rows_at_once).write(name, layouts)
+    _CpuEntry(unit, kernel, rank, in_rows or unit.lanes == 1, rows_at_once).write(name, layouts)
 
 
 def interior_of(kernel: Function, rank: int, in_rows: bool, lanes: int) -> Interior | None:
@@ -125,7 +125,7 @@ def write_planner(
     body.finish(f"void @{name}(ptr noalias %args, i32 %workers, ptr noalias %results)")
 
 
-class _Entry:
+class _CpuEntry:
     def __init__(
         self, unit: Unit, kernel: Function, rank: int, in_rows: bool, rows_at_once: int
     ) -> None:
@@ -136,8 +136,8 @@ class _Entry:
         axes = [*[UNIFORM] * (rank - 1), self.along] if in_rows else [VARYING] * rank
         moving = axes if unit.lanes > 1 else ()
 
-        def version(unit: Unit, kernel: Function) -> _Version:
-            return _Version(
+        def version(unit: Unit, kernel: Function) -> _KernelCopy:
+            return _KernelCopy(
                 unit, kernel, Lanes(kernel, [UNIFORM] * len(kernel.body.params), moving, {})
             )
 
@@ -198,7 +198,7 @@ class _Entry:
         threads: Threads,
         mask: str | None,
         flat: Callable[[], str],
-        version: _Version | None = None,
+        version: _KernelCopy | None = None,
     ) -> None:
         one, body = self.one, self.body
         unit, kernel, facts, linear = version or (self.unmasked if mask is None else self.general)
@@ -300,7 +300,7 @@ class _Entry:
 
             leading = [uniform(I32, text) for text in outer]
 
-            def group(position: str, mask: str | None, version: _Version | None = None) -> None:
+            def group(position: str, mask: str | None, version: _KernelCopy | None = None) -> None:
                 inner = Operand(I32, self.along, one.cast("trunc nuw nsw", I64, position, I32))
                 threads = Threads([*leading, inner], self.extents, column=position)
                 self._group(
@@ -339,7 +339,7 @@ class _Entry:
         flat: str,
         leading: Sequence[Operand],
         first: str,
-        group: Callable[[str, None, _Version], None],
+        group: Callable[[str, None, _KernelCopy], None],
     ) -> list[str]:
         """Where it can, runs the groups that are clear in this row and the next few, all at once.
 

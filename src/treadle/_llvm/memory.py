@@ -21,7 +21,7 @@ _DENSE = 4
 _WIDEST_STREAMED = 16
 
 
-class Memory:
+class MemoryAccess:
     def __init__(self, w: Writer, target: Target) -> None:
         self._w, self._one, self._body, self._target = w, w.body.at(1), w.body, target
         self._scattered = Scattered(w, target)

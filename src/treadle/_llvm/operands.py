@@ -96,7 +96,7 @@ def assemble(type: Type, spread: Spread, texts: Iterator[str]) -> Held:
     return parts[0]
 
 
-class Layout:
+class FlatValues:
     """How several values cross the edge of a block or a function, as a flat list of LLVM values."""
 
     def __init__(self, w: Writer, types: Sequence[Any], spreads: Sequence[Spread] | None) -> None:

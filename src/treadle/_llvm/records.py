@@ -23,13 +23,13 @@ _MOST_INLINED = 4
 _FULL = abi.SINK_CAPACITY - abi.SINK_SLACK
 
 
-class _Stream(abi.Sink):
+class _OwnedSink(abi.Sink):
     """A sink that only one statement appends to, so that the runtime sweeps memory in order."""
 
     owner: Hashable
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Stream) and (self.owner, *self) == (other.owner, *other)
+        return isinstance(other, _OwnedSink) and (self.owner, *self) == (other.owner, *other)
 
     def __hash__(self) -> int:
         return hash((self.owner, *self))
@@ -96,7 +96,7 @@ class Records:
     def _add(
         self, number: str, address: Address, type: Scalar, values: Sequence[str], mask: str | None
     ) -> None:
-        w, window = self.w, windows.Window(self.w, self._header(number))
+        w, window = self.w, windows.SinkWindow(self.w, self._header(number))
         offsets = window.offsets(address.as_offsets(), mask)
 
         def miss() -> None:
@@ -180,7 +180,7 @@ class Records:
         self._close(number, header, one.binary("add", I64, count, "1"), str(limit))
 
     def _own(self, form: abi.Sink, owner: Hashable) -> abi.Sink:
-        sink = _Stream(*form)
+        sink = _OwnedSink(*form)
         sink.owner = owner
         if sink not in self._sinks and len(self._sinks) >= _MOST_STREAMS:
             sink.owner = None

@@ -20,7 +20,7 @@ def can_queue(w: Writer, type: Scalar, width: int) -> bool:
     return w.lanes % BLOCK == 0 and width <= widest
 
 
-class Window:
+class SinkWindow:
     def __init__(self, w: Writer, header: str) -> None:
         self._w, self._one, self._header = w, w.body.at(1), header
 

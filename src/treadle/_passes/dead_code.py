@@ -30,7 +30,7 @@ def without_dead_code(
 
 
 def reduced_to(function: Function, live: set[Value | Instr], demote: bool) -> Function:
-    return _Sweep(function, live, demote).function(function)
+    return _DropDeadCode(function, live, demote).function(function)
 
 
 def needed_by(
@@ -79,7 +79,7 @@ def needed_by(
     return live
 
 
-class _Sweep(Rewriter):
+class _DropDeadCode(Rewriter):
     def __init__(self, function: Function, live: set[Value | Instr], demote: bool) -> None:
         super().__init__(builder_like(function))
         self.live, self.demote = live, demote

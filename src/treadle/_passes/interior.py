@@ -49,18 +49,18 @@ def interior(kernel: Function, rank: int) -> Interior:
     return Interior(copy, rewriter.stretch.function(), rewriter.kept, rewriter.linear)
 
 
-def _wide(number: int) -> Const:
+def _int64(number: int) -> Const:
     return Const(I64, number)
 
 
-class _Stretch:
+class _InteriorLimits:
     """Narrows a stretch of a row. It works in int64, so within the stretch no value has wrapped."""
 
     def __init__(self, kernel: Function, params: list[Value], slopes: Slopes, rank: int) -> None:
         self._kernel, self._slopes, self._axis = kernel, slopes, rank - 1
         self._builder = builder = builder_like(kernel)
         self._origins = dict(zip(params, builder.body.params, strict=True))
-        self._first: Value = _wide(0)
+        self._first: Value = _int64(0)
         self._length = builder.convert(builder.extent(rank - 1), I64)
         self._stop = self._length
 
@@ -103,12 +103,12 @@ class _Stretch:
     def _start(self, value: Value, plus: int = 0, sign: int = 1) -> Value:
         """Its greatest value in the row's first thread, or its least if `sign` is negative."""
         apply, convert = self._builder.apply, self._builder.convert
-        start = apply(op.ADD, convert(self._origin(value), I64), _wide(plus))
-        for count, factor in self._slopes.sweeps(value):
+        start = apply(op.ADD, convert(self._origin(value), I64), _int64(plus))
+        for count, factor in self._slopes.loop_terms(value):
             if factor * sign > 0:
                 trips = convert(convert(self._origin(count), U32), I64)
-                last = apply(op.MAX, apply(op.SUB, trips, _wide(1)), _wide(0))
-                start = apply(op.ADD, start, apply(op.MUL, last, _wide(factor)))
+                last = apply(op.MAX, apply(op.SUB, trips, _int64(1)), _int64(0))
+                start = apply(op.ADD, start, apply(op.MUL, last, _int64(factor)))
         return start
 
     def _between(self, low: Value, value: Value, high: Value) -> None:
@@ -117,20 +117,20 @@ class _Stretch:
         below = apply(op.SUB, low, self._start(value, sign=-1))
         above = apply(op.SUB, high, self._start(value))
         if not step:
-            holds = apply(op.AND, apply(op.LE, below, _wide(0)), apply(op.LE, _wide(0), above))
+            holds = apply(op.AND, apply(op.LE, below, _int64(0)), apply(op.LE, _int64(0), above))
             return self._only_if(holds)
         if step < 0:
             step, below, above = -step, apply(op.NEG, above), apply(op.NEG, below)
 
         def quotient(distance: Value, plus: int) -> Value:
-            raised = apply(op.MAX, apply(op.ADD, distance, _wide(plus)), _wide(0))
-            return apply(op.DIV, raised, _wide(step))
+            raised = apply(op.MAX, apply(op.ADD, distance, _int64(plus)), _int64(0))
+            return apply(op.DIV, raised, _int64(step))
 
         self._first = apply(op.MAX, self._first, quotient(below, step - 1))
         self._stop = apply(op.MIN, self._stop, quotient(above, step))
 
     def _only_if(self, holds: Value) -> None:
-        self._stop = self._builder.select(holds, self._stop, _wide(0))
+        self._stop = self._builder.select(holds, self._stop, _int64(0))
 
     @contextlib.contextmanager
     def unless_zero(self, count: Value) -> Iterator[None]:
@@ -146,29 +146,29 @@ class _Stretch:
 
     def within(self, index: Value, extent: Value) -> None:
         if not self._slopes.is_fixed(index):
-            return self._between(_wide(0), index, self._start(extent, -1))
+            return self._between(_int64(0), index, self._start(extent, -1))
         index, extent = self._origin(index), self._builder.apply(op.MAX, self._origin(extent), ZERO)
         unsigned = [self._builder.convert(value, U32) for value in (index, extent)]
         self._only_if(self._builder.apply(op.LT, *unsigned))
 
     def less(self, a: Value, b: Value, or_equal: bool) -> None:
         if self._slopes.is_fixed(a):
-            self._between(self._start(a, int(not or_equal)), b, _wide(I32.highest))
+            self._between(self._start(a, int(not or_equal)), b, _int64(I32.highest))
         else:
-            self._between(_wide(I32.lowest), a, self._start(b, -int(not or_equal)))
+            self._between(_int64(I32.lowest), a, self._start(b, -int(not or_equal)))
 
     def different(self, a: Value, b: Value) -> None:
         builder, (a, b) = self._builder, (b, a) if self._slopes.step(b) else (a, b)
         if not (step := self._slopes.step(a)):
             return self._only_if(builder.apply(op.NE, self._origin(a), self._origin(b)))
         # Keeps the side on which the middle of the row lies.
-        half = builder.apply(op.SHR, self._length, _wide(1))
-        middle = builder.apply(op.ADD, self._start(a), builder.apply(op.MUL, half, _wide(step)))
+        half = builder.apply(op.SHR, self._length, _int64(1))
+        middle = builder.apply(op.ADD, self._start(a), builder.apply(op.MUL, half, _int64(step)))
         is_above = builder.apply(op.LT, self._start(b), middle)
         self._between(
-            builder.select(is_above, self._start(b, 1), _wide(I32.lowest)),
+            builder.select(is_above, self._start(b, 1), _int64(I32.lowest)),
             a,
-            builder.select(is_above, _wide(I32.highest), self._start(b, -1)),
+            builder.select(is_above, _int64(I32.highest), self._start(b, -1)),
         )
 
 
@@ -178,7 +178,7 @@ class _Specialise(Rewriter):
         self._outcomes = usual_outcomes(kernel, rank)
         self._arguments = set(argument_loads(kernel, [rank - 1]))
         self._slopes = Slopes(rank, self.builder.body.params)
-        self.stretch = _Stretch(kernel, self.builder.body.params, self._slopes, rank)
+        self.stretch = _InteriorLimits(kernel, self.builder.body.params, self._slopes, rank)
         self.kept: dict[Instr, Instr] = {}
         self.linear: set[Value] = set()
         # In an arm that may be skipped, an index may well be out of range.
@@ -269,7 +269,7 @@ class _Specialise(Rewriter):
         if counts_from_the_end or not slopes.is_fixed(extent):
             return None
         self.stretch.within(index, extent)
-        if slopes.step(index) == 1 or (slopes.step(index) and not slopes.sweeps(index)):
+        if slopes.step(index) == 1 or (slopes.step(index) and not slopes.loop_terms(index)):
             self.linear.add(index)
         return index
 
@@ -293,7 +293,7 @@ class _Specialise(Rewriter):
         if is_raised:
             self.stretch.less(ZERO, dividend, or_equal=True)  # Else the sum has overflowed.
             dividend = self.builder.apply(op.SUB, dividend, period)
-        elif not (form.constant or self._slopes.sweeps(dividend)):
+        elif not (form.constant or self._slopes.loop_terms(dividend)):
             return None
         self.stretch.within(dividend, period)
         return dividend

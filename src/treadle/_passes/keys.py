@@ -48,7 +48,7 @@ def possible_keys(kernel: Function, atomic: Instr, written: int) -> Iterator[fro
 
 def key_slice(kernel: Function, keys: Collection[Value], written: int) -> Function:
     """It takes one more array, and stores there the key of each thread along the first axis."""
-    slicer = _Slicer(kernel, keys, written)
+    slicer = _KeySlicer(kernel, keys, written)
     slicer.walk(kernel.body)
     return without_dead_code(Function(kernel.name, slicer.builder.finish()))
 
@@ -74,7 +74,7 @@ def _known_at_launch(kernel: Function, written: int) -> set[Value]:
     return known
 
 
-class _Slicer(Rewriter):
+class _KeySlicer(Rewriter):
     """Computes only what a key or one of its guards needs, just before that."""
 
     def __init__(self, kernel: Function, keys: Collection[Value], written: int) -> None:

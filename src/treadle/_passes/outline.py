@@ -22,7 +22,7 @@ from treadle._ir.nodes import Const, Effect, Function, Instr, Region, Value, own
 from treadle._ir.rewriter import Rewriter, builder_like, fresh
 
 
-class Sizes(NamedTuple):
+class Thresholds(NamedTuple):
     """In instructions, of which one that makes LLVM branch counts `branch` times."""
 
     largest_whole: int
@@ -30,9 +30,9 @@ class Sizes(NamedTuple):
     branch: int
 
 
-FOR_CPU = Sizes(12_000, 3_000, 30)
+FOR_CPU = Thresholds(12_000, 3_000, 30)
 # A call costs a GPU more, and its code has fewer branches.
-FOR_GPU = Sizes(12_000, 3_000, 1)
+FOR_GPU = Thresholds(12_000, 3_000, 1)
 
 _BRANCHING = {ops.IF, ops.LOOP, ops.INDEX, ops.CHECK, *ops.ACCESSES}
 _ANCHORED = {*ops.ATOMICS, ops.ALLOCATE, ops.WATCH}
@@ -45,15 +45,15 @@ class Outlined(NamedTuple):
     originals: dict[Instr, Instr]  # For each atomic and loop, unless the kernel is unchanged.
 
 
-def outlined(kernel: Function, sizes: Sizes, movable: Collection[Instr] = ()) -> Outlined:
+def outlined(kernel: Function, thresholds: Thresholds, movable: Collection[Instr] = ()) -> Outlined:
     """`movable` holds the atomics that need not stay in the kernel itself."""
     originals: dict[Instr, Instr] = {}
     remade: dict[Function, Function] = {}
     for function in kernel.reachable():
-        stretches = _stretches_of(function, sizes, movable)
+        stretches = _stretches_of(function, thresholds, movable)
         if stretches or not remade.keys().isdisjoint(function.calls):
-            job = _Job(stretches, Counter(_uses(function.body)), remade, originals)
-            outliner = _Outliner(builder_like(function), job)
+            outlining = _Outlining(stretches, Counter(_uses(function.body)), remade, originals)
+            outliner = _Outliner(builder_like(function), outlining)
             outliner.hoist_coordinates(function)
             remade[function] = outliner.function(function)
     return Outlined(remade.get(kernel, kernel), originals)
@@ -72,27 +72,27 @@ def with_loops_apart(kernel: Function) -> Outlined:
         if all(own_effect(x) < Effect.WRITES for x in loop.regions[0].walk())
     }
     outliner = _Outliner(
-        builder_like(kernel), _Job(stretches, Counter(_uses(kernel.body)), {}, originals)
+        builder_like(kernel), _Outlining(stretches, Counter(_uses(kernel.body)), {}, originals)
     )
     outliner.hoist_coordinates(kernel)
     return Outlined(outliner.function(kernel), originals)
 
 
 def _stretches_of(
-    function: Function, sizes: Sizes, movable: Collection[Instr]
+    function: Function, thresholds: Thresholds, movable: Collection[Instr]
 ) -> dict[Instr, Sequence[Instr]]:
     """By their first instructions."""
 
     def weight(instr: Instr) -> int:
-        return sizes.branch if instr.op in _BRANCHING else 1
+        return thresholds.branch if instr.op in _BRANCHING else 1
 
-    if sum(map(weight, function.body.walk())) <= sizes.largest_whole:
+    if sum(map(weight, function.body.walk())) <= thresholds.largest_whole:
         return {}
     if has_growing_arrays(function):  # They have no fixed address to pass to a function.
         return {}
     if (live := most_live_values(function)) > MOST_OPTIMISED:
         return {}
-    wanted = max(sizes.stretch, _WORK_PER_VALUE * live)
+    wanted = max(thresholds.stretch, _WORK_PER_VALUE * live)
     stretches: dict[Instr, Sequence[Instr]] = {}
 
     def divide(region: Region) -> tuple[int, bool]:
@@ -108,7 +108,7 @@ def _stretches_of(
                 run.append(instr)
                 size += own
             if run and size >= (wanted // 4 if stays else wanted):
-                stretches[run[0]], run, size = run, [], sizes.branch
+                stretches[run[0]], run, size = run, [], thresholds.branch
             if stays:
                 left, run, size, is_anchored = left + size + own, [], 0, True
         return left + size, is_anchored
@@ -125,7 +125,7 @@ def _uses(region: Region) -> Iterator[Value]:
             yield from inner.yields
 
 
-class _Job(NamedTuple):
+class _Outlining(NamedTuple):
     stretches: dict[Instr, Sequence[Instr]]
     use_counts: Counter[Value]
     remade: dict[Function, Function]
@@ -133,10 +133,10 @@ class _Job(NamedTuple):
 
 
 class _Outliner(Rewriter):
-    def __init__(self, builder: Builder, job: _Job, own: Instr | None = None) -> None:
+    def __init__(self, builder: Builder, outlining: _Outlining, own: Instr | None = None) -> None:
         """`own` starts the stretch that this writes."""
         super().__init__(builder)
-        self._job, self._own = job, own
+        self._outlining, self._own = outlining, own
 
     def hoist_coordinates(self, function: Function) -> None:
         """Only the kernel itself knows them, so they are passed to stretches."""
@@ -149,7 +149,7 @@ class _Outliner(Rewriter):
         position = 0
         while position < len(region.instrs):
             instr = region.instrs[position]
-            stretch = None if instr is self._own else self._job.stretches.get(instr)
+            stretch = None if instr is self._own else self._outlining.stretches.get(instr)
             if stretch:
                 self._call(stretch)
             elif instr.op not in ops.OF_THE_LAUNCH:
@@ -158,8 +158,8 @@ class _Outliner(Rewriter):
         return self.values(region.yields)
 
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
-        if instr.op is ops.CALL and instr.attr in self._job.remade:
-            return self._emit_call(self._job.remade[instr.attr], args)
+        if instr.op is ops.CALL and instr.attr in self._outlining.remade:
+            return self._emit_call(self._outlining.remade[instr.attr], args)
         before, results = self.builder.latest, super().instruction(instr, args)
         made = self.builder.latest
         if (
@@ -168,7 +168,7 @@ class _Outliner(Rewriter):
             and made.op is instr.op
             and made.op in (*ops.ATOMICS, ops.LOOP)
         ):
-            self._job.originals[made] = instr
+            self._outlining.originals[made] = instr
         return results
 
     def _emit_call(self, function: Function, args: Sequence[Value]) -> list[Value]:
@@ -180,10 +180,12 @@ class _Outliner(Rewriter):
         inside = Counter(_uses(part))
         part.params = [x for x in inside if not isinstance(x, Const) and x in self.copies]
         made = [x for instr in stretch if instr.op not in ops.OF_THE_LAUNCH for x in instr.results]
-        part.yields = [result for result in made if self._job.use_counts[result] > inside[result]]
+        part.yields = [
+            result for result in made if self._outlining.use_counts[result] > inside[result]
+        ]
         builder = Builder(fresh(part.params))
         builder.span = self.builder.span
-        results = _Outliner(builder, self._job, stretch[0]).splice(part, builder.body.params)
+        results = _Outliner(builder, self._outlining, stretch[0]).splice(part, builder.body.params)
         callee = Function("stretch", builder.finish(results), False)
         results = self._emit_call(callee, self.values(part.params))
         self.copies.update(zip(part.yields, results, strict=True))

@@ -22,17 +22,17 @@ Digits = Callable[[Builder, Value], Sequence[tuple[Value, Value]]]
 
 def widened(kernel: Function, types: Mapping[int, Scalar]) -> Function:
     """The parameters at these positions hold a float64 in place of each number of their type."""
-    return _Widen(kernel, types, F64).function(kernel)
+    return _SumsInFloat64(kernel, types, F64).function(kernel)
 
 
 def in_limbs(kernel: Function, types: Mapping[int, Scalar], digits: Digits) -> Function:
     """Those parameters hold an int32 in place of each number: a row of a new last parameter, of
     int64, or -1 if the number's terms are to be dropped."""
-    rewriter = _Deposit(kernel, types, digits)
+    rewriter = _SumsInLimbs(kernel, types, digits)
     return rewriter.function(kernel, rewriter.builder.body.params[:-1])
 
 
-class _Retype(Rewriter):
+class _RedirectSums(Rewriter):
     def __init__(self, kernel: Function, types: Mapping[int, Scalar], new: Scalar) -> None:
         params = fresh(kernel.body.params)
         for position, type in types.items():
@@ -54,13 +54,13 @@ class _Retype(Rewriter):
         raise NotImplementedError
 
 
-class _Widen(_Retype):
+class _SumsInFloat64(_RedirectSums):
     def _add(self, place: ops.Place, terms: Sequence[Value]) -> None:
         wide = [self.builder.convert(term, F64) for term in terms]
         self.builder.emit(ops.ACCUMULATE, [*place.operands, *wide], (), ops.Update.ADD)
 
 
-class _Deposit(_Retype):
+class _SumsInLimbs(_RedirectSums):
     def __init__(self, kernel: Function, types: Mapping[int, Scalar], digits: Digits) -> None:
         super().__init__(kernel, types, I32)
         self._digits, self._limbs = digits, Value(Buffer(I64.size, 2))

@@ -29,10 +29,10 @@ _HINT = "pass its `.ndarray`, which is indexed from zero"
 
 def placed(kernel: Function, first_thread: Sequence[int], fields: Sequence[Axes]) -> Function:
     """`fields` has an entry for each of the kernel's IR parameters."""
-    return _Place(kernel, fields, first_thread, {}).function(kernel)
+    return _ToAbsoluteCoordinates(kernel, fields, first_thread, {}).function(kernel)
 
 
-class _Place(Rewriter):
+class _ToAbsoluteCoordinates(Rewriter):
     def __init__(
         self,
         function: Function,
@@ -124,7 +124,7 @@ class _Place(Rewriter):
         self, callee: Function, arguments: tuple[Axes, ...]
     ) -> tuple[Function, list[Axes]]:
         if (callee, arguments) not in self._callees:
-            inner = _Place(callee, arguments, (), self._callees)
+            inner = _ToAbsoluteCoordinates(callee, arguments, (), self._callees)
             body: Region = inner.function(callee).body
             rule = callee.rule and self._rule(callee.rule, arguments)
             function = Function(callee.name, body, callee.inline, rule)

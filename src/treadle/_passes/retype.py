@@ -34,7 +34,7 @@ def in_float64(function: Function) -> Function:
         return function.rule.widened()
     if function not in _known:
         builder = Builder([Value(_wide(param.type)) for param in function.body.params])
-        body = builder.finish(_Retype(builder).splice(function.body, builder.body.params))
+        body = builder.finish(_ToFloat64(builder).splice(function.body, builder.body.params))
         _known[function] = Function(function.name, body, function.inline, _wide_rule(function.rule))
     return _known[function]
 
@@ -54,7 +54,7 @@ def _wide_rule(rule: Rule | None) -> Rule | None:
     )
 
 
-class _Retype(Rewriter):
+class _ToFloat64(Rewriter):
     def value(self, original: Value) -> Value:
         if isinstance(original, Const):
             return Const(_wide(original.type), original.number)

@@ -19,7 +19,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from treadle._analysis.aliases import is_array
-from treadle._analysis.barriers import BlockSteps, Stretch, is_shared
+from treadle._analysis.barriers import BlockSteps, ThreadStretch, is_shared
 from treadle._ir import arithmetic as op
 from treadle._ir import blocks, ops
 from treadle._ir.builder import TRUE, ZERO, Builder
@@ -35,29 +35,29 @@ _MISSING = (
 
 
 def with_thread_loops(kernel: Function, size: int) -> Function:
-    splitter = _Splitter(builder_like(kernel), BlockSteps(kernel), size)
-    splitter.copies.update(zip(kernel.body.params, splitter.builder.body.params, strict=True))
-    splitter.allocate_tiles(kernel)
-    splitter.allocate_private_arrays(kernel.body)
-    splitter.run(kernel.body, _Mask((), Const(I32, size)), None)
-    return kernel.with_body(splitter.builder.finish())
+    writer = _BlockWriter(builder_like(kernel), BlockSteps(kernel), size)
+    writer.copies.update(zip(kernel.body.params, writer.builder.body.params, strict=True))
+    writer.allocate_tiles(kernel)
+    writer.allocate_private_arrays(kernel.body)
+    writer.run(kernel.body, _Mask((), Const(I32, size)), None)
+    return kernel.with_body(writer.builder.finish())
 
 
 class _Mask(NamedTuple):
     """The threads that pass every test, each of which is made only if those before it hold."""
 
-    tests: tuple[Callable[["_Thread"], Value], ...]
+    tests: tuple[Callable[["_ThreadWriter"], Value], ...]
     threads: Value
 
-    def narrowed(self, test: Callable[["_Thread"], Value], count: Value) -> "_Mask":
+    def narrowed(self, test: Callable[["_ThreadWriter"], Value], count: Value) -> "_Mask":
         return _Mask((*self.tests, test), count)
 
 
 # What a thread does at the end of a stretch. It may give a condition, whose threads are counted.
-_Ending = Callable[["_Thread"], Value | None] | None
+_Ending = Callable[["_ThreadWriter"], Value | None] | None
 
 
-class _Splitter(Rewriter):
+class _BlockWriter(Rewriter):
     """Writes the code of the whole block. Its `copies` are the uniform values."""
 
     def __init__(self, builder: Builder, plan: BlockSteps, size: int) -> None:
@@ -94,7 +94,7 @@ class _Splitter(Rewriter):
         """Gives the number of threads that `ending` counts."""
         *steps, last = self.plan.steps[region]
         for step, following in zip(steps, [*steps[1:], last], strict=False):
-            if isinstance(step, Stretch):
+            if isinstance(step, ThreadStretch):
                 if following in self.plan.around_barriers:
                     assert isinstance(following, Instr)
                     control = self._branch if following.op is ops.IF else self._loop
@@ -102,17 +102,17 @@ class _Splitter(Rewriter):
                 else:
                     self._stretch(step, mask, None)
             elif step not in self.plan.around_barriers:
-                self._once(step, mask)
-        assert isinstance(last, Stretch)
+                self._uniform_step(step, mask)
+        assert isinstance(last, ThreadStretch)
         return self._stretch(last, mask, ending)
 
-    def _once(self, instr: Instr, mask: _Mask) -> None:
+    def _uniform_step(self, instr: Instr, mask: _Mask) -> None:
         builder = self.builder
         builder.span = instr.span
         if blocks.is_device(instr, blocks.MEETING, blocks.HANDOVER):
             is_whole = builder.apply(op.EQ, mask.threads, Const(I32, self.size))
             if instr in self.plan.last_handovers:
-                first = _Thread(self, ZERO).run(Stretch(), mask.tests, lambda _: TRUE)
+                first = _ThreadWriter(self, ZERO).run(ThreadStretch(), mask.tests, lambda _: TRUE)
                 is_whole = builder.apply(op.OR, is_whole, builder.apply(op.EQ, mask.threads, first))
             failure = Failure("RuntimeError", _MISSING.format(size=self.size))
             builder.check(is_whole, failure, mask.threads)
@@ -120,21 +120,21 @@ class _Splitter(Rewriter):
             results = self.instruction(instr, self.values(instr.args))
             self.copies.update(zip(instr.results, results, strict=True))
 
-    def _stretch(self, stretch: Stretch, mask: _Mask, ending: _Ending) -> Value:
+    def _stretch(self, stretch: ThreadStretch, mask: _Mask, ending: _Ending) -> Value:
         builder = self.builder
         if not (stretch.instrs or ending):
             return ZERO
         threads = self.size if ending else self._busy_threads(stretch)
         if threads == 1:
-            return _Thread(self, ZERO).run(stretch, mask.tests, ending)
+            return _ThreadWriter(self, ZERO).run(stretch, mask.tests, ending)
         with builder.region(fresh([ZERO, ZERO])) as body:
             rank, total = body.params
             builder.emit(ops.OPAQUE, [Const(Buffer(1, 1), 0)], (), blocks.NEXT_THREAD)
-            counted = _Thread(self, rank).run(stretch, mask.tests, ending)
+            counted = _ThreadWriter(self, rank).run(stretch, mask.tests, ending)
             body.yields = [TRUE, builder.apply(op.ADD, total, counted)]
         return builder.loop(Const(I32, threads), TRUE, [ZERO], body)[0]
 
-    def _busy_threads(self, stretch: Stretch) -> int:
+    def _busy_threads(self, stretch: ThreadStretch) -> int:
         """Only the first few are, if all the work is under a test like `rank < 32`."""
         most = 1
         for instr in stretch.instrs:
@@ -154,7 +154,7 @@ class _Splitter(Rewriter):
     def _is_moved(self, value: Value) -> bool:
         return value in self.plan.varying and not is_array(value)
 
-    def _branch(self, before: Stretch, instr: Instr, mask: _Mask) -> None:
+    def _branch(self, before: ThreadStretch, instr: Instr, mask: _Mask) -> None:
         builder, (condition,) = self.builder, instr.args
         endings = [self._moving(instr.results, arm.yields) for arm in instr.regions]
         if not self.plan.diverges(instr):
@@ -182,7 +182,7 @@ class _Splitter(Rewriter):
             with builder.only_if(builder.apply(op.LT, ZERO, own.threads)):
                 self.run(arm, own, ending)
 
-    def _loop(self, before: Stretch, instr: Instr, mask: _Mask) -> None:
+    def _loop(self, before: ThreadStretch, instr: Instr, mask: _Mask) -> None:
         builder, (body,) = self.builder, instr.regions
         carried = body.params[1:]
         for param, result in zip(carried, instr.results, strict=True):
@@ -204,13 +204,18 @@ class _Splitter(Rewriter):
         self.copies.update(zip([instr.results[k] for k in uniform], results, strict=True))
 
     def _masked_loop(
-        self, before: Stretch, instr: Instr, mask: _Mask, entering: _Ending, repeating: _Ending
+        self,
+        before: ThreadStretch,
+        instr: Instr,
+        mask: _Mask,
+        entering: _Ending,
+        repeating: _Ending,
     ) -> None:
         """It runs for as long as any thread does."""
         builder, (body,), (count, enter) = self.builder, instr.regions, instr.args[:2]
         is_running, unsigned = Value(BOOL), scalar_type("u", count.type.bits)
 
-        def go_on(moves: _Ending, wants_to: Value, trips: Value, thread: _Thread) -> Value:
+        def go_on(moves: _Ending, wants_to: Value, trips: Value, thread: _ThreadWriter) -> Value:
             limit = builder.convert(builder.convert(thread.value(count), unsigned), U64)
             runs = builder.apply(op.AND, thread.value(wants_to), builder.apply(op.LT, trips, limit))
             if moves:
@@ -237,15 +242,18 @@ class _Splitter(Rewriter):
         builder.loop(limit, builder.apply(op.LT, ZERO, first), [first], copy)
 
 
-class _Thread(Rewriter):
+class _ThreadWriter(Rewriter):
     """Writes one thread's part of a stretch."""
 
-    def __init__(self, block: _Splitter, rank: Value) -> None:
+    def __init__(self, block: _BlockWriter, rank: Value) -> None:
         super().__init__(block.builder)
         self._block, self._plan, self._rank = block, block.plan, rank
 
     def run(
-        self, stretch: Stretch, tests: Sequence[Callable[["_Thread"], Value]], ending: _Ending
+        self,
+        stretch: ThreadStretch,
+        tests: Sequence[Callable[["_ThreadWriter"], Value]],
+        ending: _Ending,
     ) -> Value:
         """Gives 1 if the ending counts this thread, and otherwise 0."""
         builder = self.builder

@@ -32,14 +32,14 @@ _LONGEST_ROW = 1 << 30
 
 def unrolled(nest: Nest, lanes: Lanes, dense: Collection[Value]) -> Function:
     """`dense` has the parameters whose last axis is."""
-    walks = {}
+    accesses = {}
     for loop in (x for x in nest.around if x.op is ops.LOOP and is_counted(x)):
-        find = _walks if _is_simple(loop) else _copies
+        find = _row_loads if _is_simple(loop) else _copied_access
         if found := find(nest, lanes, dense, loop):
-            walks[loop] = found
-    if not walks:
+            accesses[loop] = found
+    if not accesses:
         return nest.kernel
-    return without_dead_code(_Unroll(nest.kernel, walks).function(nest.kernel))
+    return without_dead_code(_Unroll(nest.kernel, accesses).function(nest.kernel))
 
 
 def _is_simple(loop: Instr) -> bool:
@@ -49,9 +49,9 @@ def _is_simple(loop: Instr) -> bool:
     return only_reads and all(x.op is not ops.CHECK for x in inner) and len(inner) <= _LARGEST_BODY
 
 
-def _walks(nest: Nest, lanes: Lanes, dense: Collection[Value], loop: Instr) -> list[Instr]:
+def _row_loads(nest: Nest, lanes: Lanes, dense: Collection[Value], loop: Instr) -> list[Instr]:
     """The loads of whole scalars that move one element on at each trip."""
-    (body,), walks = loop.regions, []
+    (body,), accesses = loop.regions, []
     counter, changing = body.params[0], _changing(body)
     for load in body.instrs:
         if load.op is ops.LOAD and load.args[0] in dense and load.args[0].type.ndim > 1:
@@ -64,11 +64,11 @@ def _walks(nest: Nest, lanes: Lanes, dense: Collection[Value], loop: Instr) -> l
                 and changing.isdisjoint(outer)
                 and any(lanes.of(index) != UNIFORM for index in outer)
             ):
-                walks.append(load)
-    return walks
+                accesses.append(load)
+    return accesses
 
 
-def _copies(nest: Nest, lanes: Lanes, dense: Collection[Value], loop: Instr) -> list[Instr]:
+def _copied_access(nest: Nest, lanes: Lanes, dense: Collection[Value], loop: Instr) -> list[Instr]:
     """A loop's one access to shared memory, if that moves one element on at each trip.
 
     Nothing else in the loop can see the array or fail, so the access may come early or late.
@@ -114,26 +114,28 @@ def _changing(body: Region) -> set[Value]:
 
 
 class _Unroll(Rewriter):
-    def __init__(self, kernel: Function, walks: dict[Instr, list[Instr]]) -> None:
+    def __init__(self, kernel: Function, accesses: dict[Instr, list[Instr]]) -> None:
         super().__init__(builder_like(kernel))
-        self._walks = walks
+        self._wide_accesses = accesses
         # In the four trips, what is left of each wide load, or the operands so far of a store.
         self._waiting: dict[Instr, list[Value]] = {}
 
     def loop(self, instr: Instr, args: list[Value], kept: Iterable[int]) -> list[Value]:
-        if instr not in self._walks:
+        if instr not in self._wide_accesses:
             return super().loop(instr, args, kept)
         builder, apply, (body,) = self.builder, self.builder.apply, instr.regions
         count, _, *state = args
         rounds = apply(op.DIV, apply(op.MAX, count, ZERO), Const(I32, _TRIPS))
-        walks = self._walks[instr]
-        checked = [x for x in walks if unchecked(last := ops.place_of(x).indices[-1]) is not last]
+        accesses = self._wide_accesses[instr]
+        checked = [
+            x for x in accesses if unchecked(last := ops.place_of(x).indices[-1]) is not last
+        ]
         for array in self.values(load.args[0] for load in checked):
             row = builder.shape(array, array.type.ndim - 1)
             rounds = builder.select(apply(op.LT, row, Const(I32, _LONGEST_ROW)), rounds, ZERO)
         with builder.region(fresh(body.params)) as four:
             start, carried = apply(op.MUL, four.params[0], Const(I32, _TRIPS)), four.params[1:]
-            self._waiting = {access: [] for access in walks}
+            self._waiting = {access: [] for access in accesses}
             for k in range(_TRIPS):
                 _, *carried = self.splice(body, [apply(op.ADD, start, Const(I32, k)), *carried])
             four.yields, self._waiting = [TRUE, *carried], {}

@@ -30,7 +30,7 @@ def widened(kernel: Function, candidates: Collection[Instr]) -> Function:
     regions = kernel.body.with_nested()
     forms = _LikelyForms()
     runs = [run for region in regions for run in _runs(region, candidates, forms)]
-    return _Widen(kernel, runs).function(kernel) if runs else kernel
+    return _JoinNeighbours(kernel, runs).function(kernel) if runs else kernel
 
 
 class _LikelyForms:
@@ -96,7 +96,7 @@ def _runs(region: Region, candidates: Collection[Instr], forms: _LikelyForms) ->
     return [run for run in runs if len(run) > 1]
 
 
-class _Widen(Rewriter):
+class _JoinNeighbours(Rewriter):
     def __init__(self, kernel: Function, runs: Sequence[list[Instr]]) -> None:
         super().__init__(builder_like(kernel))
         self._run_of = {instr: run for run in runs for instr in run}

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from treadle._kernel import Kernel
-from treadle.autograd._subjects import Jacobians, Labels, kernel_labels
+from treadle.autograd._subjects import Jacobians, SubjectLabels, kernel_labels
 
 
 def jacobian_plot(
@@ -42,7 +42,7 @@ def jacobian_plot(
 
 def plot_blocks(
     blocks: Mapping[tuple[int, int], np.ndarray[Any, Any]],
-    labels: Labels,
+    labels: SubjectLabels,
     show: bool = True,
     has_colorbar: bool = True,
     has_own_scales: bool = False,

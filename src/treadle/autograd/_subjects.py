@@ -21,7 +21,7 @@ Jacobians = dict[tuple[int, int], array]
 
 
 @dataclasses.dataclass
-class Labels:
+class SubjectLabels:
     """The names of a function, its inputs and its outputs."""
 
     key: str
@@ -29,9 +29,9 @@ class Labels:
     output_labels: list[str]
 
 
-def kernel_labels(kernel: Kernel, input_count: int) -> Labels:
+def kernel_labels(kernel: Kernel, input_count: int) -> SubjectLabels:
     names = [parameter.name for parameter in kernel._parameters]
-    return Labels(kernel.key, names[:input_count], names[input_count:])
+    return SubjectLabels(kernel.key, names[:input_count], names[input_count:])
 
 
 def is_disabled(kernel: Kernel) -> bool:
@@ -42,7 +42,7 @@ def is_disabled(kernel: Kernel) -> bool:
 class Subject:
     """`run` returns the outputs. `restored` holds the arrays that each run finds as they were."""
 
-    labels: Labels
+    labels: SubjectLabels
     inputs: Sequence[Any]
     run: Callable[[], Sequence[Any]]
     restored: Sequence[array]
@@ -105,7 +105,7 @@ def _python_subject(function: Callable[..., Any], inputs: list[Any], restore: bo
     parameters = inspect.signature(function).parameters.values()
     names = [x.name for x in parameters if x.kind in (x.POSITIONAL_ONLY, x.POSITIONAL_OR_KEYWORD)]
     names += [f"input_{k}" for k in range(len(names), len(inputs))]
-    labels = Labels(getattr(function, "__name__", repr(function)), names[: len(inputs)], [])
+    labels = SubjectLabels(getattr(function, "__name__", repr(function)), names[: len(inputs)], [])
 
     def run() -> Sequence[Any]:
         returned = function(*inputs)

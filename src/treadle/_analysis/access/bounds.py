@@ -67,7 +67,7 @@ class Bounds:
         self._threads = pieces.threads_of(clipped(self._here(condition), holds, holds))
         self._narrowed = self._narrowed.new_child()
         for comparison, outcome in deciding_comparisons(condition, holds) or ():
-            if comparison.op in (op.LT, op.LE) and _is_whole(comparison.args[0]):
+            if comparison.op in (op.LT, op.LE) and _is_integer_or_bool(comparison.args[0]):
                 a, b = comparison.args if outcome else comparison.args[::-1]
                 gap = int(outcome == (comparison.op is op.LT))
                 self._narrowed[a] = clipped(self._of(a), most=extremes(self._of(b))[1] - gap)
@@ -88,13 +88,13 @@ class Bounds:
                     self.safe.add(instr)
             elif instr.op is ops.VIEW or instr.op in ops.ACCESSES:
                 self._access(instr)
-            elif len(instr.results) == 1 and _is_whole(result := instr.results[0]):
+            elif len(instr.results) == 1 and _is_integer_or_bool(result := instr.results[0]):
                 if (found := self._infer(instr)) is not None:
                     type = result.type
                     self._known[result] = pieces.wrapped(found, type.lowest, type.highest)
 
     def _choose(self, instr: Instr, arms: Sequence[Region]) -> None:
-        found: dict[Value, Pieces] = {x: () for x in instr.results if _is_whole(x)}
+        found: dict[Value, Pieces] = {x: () for x in instr.results if _is_integer_or_bool(x)}
         for arm, holds in zip(arms, (True, False), strict=True):
             if found or arm.instrs:
                 with self._assuming(instr.args[0], holds):
@@ -133,9 +133,13 @@ class Bounds:
             )
         if kind is ops.INDEX:
             return self._index(instr)
-        if isinstance(kind, op.Arithmetic) and _is_whole(args[0]):
+        if isinstance(kind, op.Arithmetic) and _is_integer_or_bool(args[0]):
             return self._arithmetic(instr, *map(self._of, args))
-        if kind is op.CONVERT and _is_whole(args[0]) and instr.results[0].type is not BOOL:
+        if (
+            kind is op.CONVERT
+            and _is_integer_or_bool(args[0])
+            and instr.results[0].type is not BOOL
+        ):
             return self._of(args[0])
         return None
 
@@ -196,7 +200,7 @@ class Bounds:
         return None
 
 
-def _is_whole(value: Value) -> bool:
+def _is_integer_or_bool(value: Value) -> bool:
     """Whether it is an integer or a truth value."""
     return not isinstance(value.type, Buffer) and not value.type.is_float
 

@@ -17,7 +17,7 @@ from treadle._ir.scalars import I32
 
 # A constant up to this is taken for the width of a border, and a larger one for a size.
 _WIDEST_BORDER = 16
-_STEEPEST = 1 << 16
+_LARGEST_FACTOR = 1 << 16
 _HOISTED = (ops.SHAPE, ops.EXTENT, ops.SELECT)
 
 Slope = tuple[int, ...]
@@ -60,20 +60,20 @@ class Slopes:
         terms = self.forms.of(value).terms
         for atom, factor in terms.items():
             if isinstance(atom, int) or atom in self.counts:
-                if abs(factor) > _STEEPEST:
+                if abs(factor) > _LARGEST_FACTOR:
                     return None
             elif not self._is_fixed_atom(atom):
                 return None
         return tuple(terms.get(axis, 0) for axis in range(self._rank))
 
-    def sweeps(self, value: Value) -> list[tuple[Value, int]]:
+    def loop_terms(self, value: Value) -> list[tuple[Value, int]]:
         """The count of each loop that it grows in, and by how much at each trip."""
         terms = self.forms.of(value).terms.items()
         return [(self.counts[x], k) for x, k in terms if isinstance(x, Value) and x in self.counts]
 
     def is_fixed(self, value: Value) -> bool:
         """Whether it is the same all along a row, and throughout any loop."""
-        return self.of(value) is not None and not (self.step(value) or self.sweeps(value))
+        return self.of(value) is not None and not (self.step(value) or self.loop_terms(value))
 
     def step(self, value: Value) -> int:
         """From one thread of a row to the next, or zero if that is not known."""
@@ -108,7 +108,7 @@ def odds_of_less(slopes: Slopes, a: Value, b: Value) -> Odds:
     if left is None or right is None or a.type is not I32 or (left[-1] and right[-1]):
         return Odds.HOPELESS
     # A loop may be as long as the row, unless it only moves a window about the thread.
-    if any(slopes.sweeps(x) and not any(slope) for x, slope in ((a, left), (b, right))):
+    if any(slopes.loop_terms(x) and not any(slope) for x, slope in ((a, left), (b, right))):
         return Odds.HOPELESS
     gaps = [y - x for x, y in zip(left, right, strict=True) if x != y]
     if not gaps:
@@ -123,7 +123,7 @@ def _odds(slopes: Slopes, comparison: Instr, holds: bool) -> Odds:
     a, b = comparison.args
     if comparison.op in (op.LT, op.LE):
         return odds_of_less(slopes, a, b) if holds else odds_of_less(slopes, b, a)
-    if slopes.sweeps(a) or slopes.sweeps(b):
+    if slopes.loop_terms(a) or slopes.loop_terms(b):
         return Odds.HOPELESS
     is_comparable = max(odds_of_less(slopes, a, b), odds_of_less(slopes, b, a))
     return Odds.SURE if is_comparable and holds == (comparison.op is op.NE) else Odds.HOPELESS

@@ -16,8 +16,8 @@ from treadle._ir.scalars import I32
 # A launch axis, or a loop's counter.
 Variable = int | Value
 
-_TOTAL = (ops.SHAPE, ops.EXTENT, ops.SELECT, ops.USUALLY, ops.IF)
-_STEEPEST, _FARTHEST = 1 << 8, 1 << 29
+_CANNOT_FAIL = (ops.SHAPE, ops.EXTENT, ops.SELECT, ops.USUALLY, ops.IF)
+_LARGEST_FACTOR, _LARGEST_CONSTANT = 1 << 8, 1 << 29
 _FEW_TRIPS = 16
 
 
@@ -95,8 +95,10 @@ class Nest:
     def is_rising(self, value: Value) -> bool:
         """Whether it is a sum of variables and a constant, so negative only if it overflows."""
         terms, constant = self.forms.of(value)
-        are_gentle = all(self.is_variable(x) and 0 < k <= _STEEPEST for x, k in terms.items())
-        return value.type is I32 and are_gentle and 0 <= constant <= _FARTHEST
+        has_small_factors = all(
+            self.is_variable(x) and 0 < k <= _LARGEST_FACTOR for x, k in terms.items()
+        )
+        return value.type is I32 and has_small_factors and 0 <= constant <= _LARGEST_CONSTANT
 
     def is_short(self, variable: Variable) -> bool:
         """A guess: whether it counts a few trips, or moves a window about the thread."""
@@ -131,7 +133,7 @@ class Nest:
             return frozenset([instr.attr] if instr.attr < self.rank else [])
         if kind is ops.LOAD:
             return frozenset() if instr in self.argument_loads else None
-        is_total = kind in _TOTAL or isinstance(kind, op.Arithmetic | op.Conversion)
-        if is_total or (kind is ops.INDEX and instr.args[0].type is I32):
+        cannot_fail = kind in _CANNOT_FAIL or isinstance(kind, op.Arithmetic | op.Conversion)
+        if cannot_fail or (kind is ops.INDEX and instr.args[0].type is I32):
             return self.variables(*sources_of(result))
         return None

@@ -19,7 +19,7 @@ class Group(NamedTuple):
     overlaps: bool
 
 
-class Target(NamedTuple):
+class WriteTarget(NamedTuple):
     """`classes` holds its atomics, in lists of which no two can meet in one cell."""
 
     group: Group
@@ -41,7 +41,7 @@ def targets_of(
     rank: int,
     batch_axes: int,
     keys: Collection[Value] = (),
-) -> list[Target]:
+) -> list[WriteTarget]:
     effects, targets = effects_of(kernel), []
     for group, accesses in _accesses_by_group(kernel, groups).items():
         atomics = list(dict.fromkeys(access for access in accesses if access.op in ops.ATOMICS))
@@ -54,7 +54,7 @@ def targets_of(
                 classes = _apart(atomics)
         is_loaded = bool(effects.by(ops.LOAD) & group.arrays)
         is_plain = bool(effects.by(ops.LOAD, ops.STORE) & group.arrays)
-        targets.append(Target(group, classes, owned, is_alone, is_loaded, is_plain))
+        targets.append(WriteTarget(group, classes, owned, is_alone, is_loaded, is_plain))
     return targets
 
 

@@ -3,7 +3,7 @@
 from tree_sitter import Node
 
 from treadle._compat.native.conversions import converted, is_number
-from treadle._compat.native.expressions import Expressions, place_of
+from treadle._compat.native.expressions import CExpressions, place_of
 from treadle._compat.native.names import PointerVariable, unsupported
 from treadle._compat.native.snippet import field
 from treadle._diagnostics import CompileError
@@ -20,7 +20,7 @@ _ATOMIC = {"+": Update.ADD, "-": Update.ADD, "&": Update.AND, "|": Update.OR, "^
 _ONE = scalar(Const(I32, 1))
 
 
-class Assignments(Expressions):
+class Assignments(CExpressions):
     def visit_assignment_expression(self, node: Node) -> Operand:
         symbol, right = self.symbol(node)[:-1], field(node, "right")
         if right.type == "initializer_list":

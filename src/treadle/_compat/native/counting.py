@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tree_sitter import Node
 
 from treadle._compat.native.conversions import converted, in_common_type, is_number
-from treadle._compat.native.expressions import Expressions
+from treadle._compat.native.expressions import CExpressions
 from treadle._compat.native.flow import Local
 from treadle._compat.native.snippet import field
 from treadle._frontend.iteration import Iteration, over_range
@@ -22,7 +22,7 @@ class CountedLoop(NamedTuple):
     values: Iteration
 
 
-def _is_fixed(compiler: Expressions, node: Node, changed: Container[str]) -> bool:
+def _is_fixed(compiler: CExpressions, node: Node, changed: Container[str]) -> bool:
     """Whether every trip would find the same value, and change nothing by finding it."""
     if node.type in ("binary_expression", "unary_expression", "parenthesized_expression"):
         return all(_is_fixed(compiler, part, changed) for part in node.named_children)
@@ -37,7 +37,7 @@ def _is_fixed(compiler: Expressions, node: Node, changed: Container[str]) -> boo
     return node.type == "number_literal"
 
 
-def _step(compiler: Expressions, update: Node, name: str) -> int | None:
+def _step(compiler: CExpressions, update: Node, name: str) -> int | None:
     """The constant that `update` adds to a variable."""
     if update.type not in ("update_expression", "assignment_expression"):
         return None
@@ -57,7 +57,7 @@ def _step(compiler: Expressions, update: Node, name: str) -> int | None:
 
 
 def counted_loop(
-    compiler: Expressions, test: Node, update: Node, changed: Container[str]
+    compiler: CExpressions, test: Node, update: Node, changed: Container[str]
 ) -> CountedLoop | None:
     """`changed` has the keys of the variables that the body assigns."""
     if test.type != "binary_expression":

@@ -71,14 +71,14 @@ def unescaped(text: str) -> str:
         raise CompileError(f"cannot read the escapes in `{text}`") from None
 
 
-class _Arm(NamedTuple):
+class _TernaryArm(NamedTuple):
     """One side of `?:`. Its number, or its pointer's index, is in the variable `key`."""
 
     node: Node
     key: str
 
 
-class Expressions(Names):
+class CExpressions(Names):
     def value(self, node: Node) -> Operand:
         found = self.visit(node)
         return self.at(node, lambda: self.read(found))
@@ -197,10 +197,13 @@ class Expressions(Names):
     def visit_conditional_expression(self, node: Node) -> Operand:
         """The sides' types are known only once they are compiled, so each fills a variable."""
         flow, condition = self.flow, self.condition(field(node, "condition"))
-        arms = [_Arm(field(node, side), flow.new_key()) for side in ("consequence", "alternative")]
+        arms = [
+            _TernaryArm(field(node, side), flow.new_key())
+            for side in ("consequence", "alternative")
+        ]
         found: dict[str, Operand] = {}
 
-        def compiler(arm: _Arm) -> Callable[[], None]:
+        def compiler(arm: _TernaryArm) -> Callable[[], None]:
             def compile() -> None:
                 found[arm.key] = value = self.value(arm.node)
                 if is_array(value):

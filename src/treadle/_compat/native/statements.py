@@ -38,7 +38,7 @@ class _Context(NamedTuple):
     in_loop: bool = False
 
 
-class Statements(Declarations):
+class CStatements(Declarations):
     def __init__(self, caller: Caller, snippet: Snippet) -> None:
         super().__init__(caller, snippet)
         self._context = _Context()
@@ -232,7 +232,7 @@ class Statements(Declarations):
 
 def compile_body(caller: Expressions, definition: Definition, snippet: Snippet) -> Operand:
     """`caller` is the function itself, with its parameters as variables."""
-    compiler = Statements(caller, snippet)
+    compiler = CStatements(caller, snippet)
     if word := snippet.replaced_teamwork:
         (on_cpu,) = caller.builder.emit(ops.ON_CPU, (), [BOOL])
         text = f"on a GPU this snippet needs `{word}`, which Treadle cannot compile here"

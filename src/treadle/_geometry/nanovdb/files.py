@@ -58,7 +58,7 @@ def _blosc() -> Any:
     return blosc
 
 
-class _Reader:
+class _FileReader:
     def __init__(self, data: np.ndarray) -> None:
         self.rest = data
 
@@ -81,11 +81,11 @@ def _check_start(start: bytes | np.ndarray, size: int) -> None:
         refuse(f"it says both that a grid has {size:,} bytes and that it has {own:,}")
 
 
-def _plain(reader: _Reader, size: int) -> bytes:
+def _plain(reader: _FileReader, size: int) -> bytes:
     return reader.take(_BYTE, size, "a whole grid").tobytes()
 
 
-def _unzipped(reader: _Reader, size: int) -> bytes:
+def _unzipped(reader: _FileReader, size: int) -> bytes:
     chunk, stream = reader.chunk(), zlib.decompressobj()
     _check_growth(len(chunk), size)
     try:
@@ -98,7 +98,7 @@ def _unzipped(reader: _Reader, size: int) -> bytes:
     return grid
 
 
-def _unblosced(reader: _Reader, size: int) -> bytes:
+def _unblosced(reader: _FileReader, size: int) -> bytes:
     blosc, parts, left = _blosc(), [], size
     while left:
         chunk = reader.chunk().tobytes()
@@ -115,7 +115,7 @@ def _unblosced(reader: _Reader, size: int) -> bytes:
     return b"".join(parts)
 
 
-def _segment(reader: _Reader) -> list[np.ndarray]:
+def _segment(reader: _FileReader) -> list[np.ndarray]:
     if reader.rest[:8].tobytes() not in (OLD_MAGIC, FILE_MAGIC):
         is_openvdb = reader.rest[:4].tobytes() == b" BDV"
         advice = "; convert this OpenVDB file with `nanovdb_convert`" if is_openvdb else ""
@@ -142,7 +142,7 @@ def grids_in(data: np.ndarray) -> list[np.ndarray]:
     """They share no memory with `data`, which is a file's bytes."""
     if data[:8].tobytes() == GRID_MAGIC:  # NanoVDB's own tools may leave out all else.
         return reading.split(data.copy())
-    reader = _Reader(data)
+    reader = _FileReader(data)
     grids = _segment(reader)
     while len(reader.rest):
         grids += _segment(reader)

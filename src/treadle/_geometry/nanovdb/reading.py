@@ -22,7 +22,7 @@ from treadle._geometry.nanovdb.structures import (
     UNKNOWN_TYPE,
     UPPER_BITS,
     VALUE_CODES,
-    Contents,
+    GridContents,
     GridType,
     bit_counts,
     bits_of,
@@ -102,7 +102,7 @@ def _differ(values: np.ndarray, background: np.ndarray) -> np.ndarray:
     return np.asarray(found.any(-1)) if background.ndim else found
 
 
-class _Walk:
+class _TreeWalk:
     """Goes down the tree level by level, and collects the regions on the way."""
 
     def __init__(self, grid: np.ndarray) -> None:
@@ -157,9 +157,9 @@ class _Walk:
         self.region_values.append(values)
 
 
-def contents_of(grid: np.ndarray) -> tuple[Contents, tuple[int, int]]:
+def contents_of(grid: np.ndarray) -> tuple[GridContents, tuple[int, int]]:
     """Also gives the numbers of lower and upper nodes."""
-    header, walk = header_of(grid), _Walk(grid)
+    header, walk = header_of(grid), _TreeWalk(grid)
     if not (np.isfinite(header["map32"]).all() and np.isfinite(header["map64"]).all()):
         refuse("a grid's transform is not finite")
     leaves, numbers, _, origins = walk.leaves
@@ -178,16 +178,16 @@ def contents_of(grid: np.ndarray) -> tuple[Contents, tuple[int, int]]:
         order = np.flatnonzero(counts)[np.argsort(firsts[counts > 0], kind="stable")]
         if ((firsts + counts)[order[:-1]] > firsts[order[1:]]).any():
             refuse("two voxels have one index")
-        return Contents(walk.code, origins, None, None, masks, firsts), node_counts
+        return GridContents(walk.code, origins, None, None, masks, firsts), node_counts
     regions, region_values = np.concatenate(walk.regions), np.concatenate(walk.region_values)
     order, values = tree_order(regions), leaves["values"][numbers]
     in_order = {"regions": regions[order], "region_values": region_values[order]}
-    return Contents(walk.code, origins, values, walk.background, **in_order), node_counts
+    return GridContents(walk.code, origins, values, walk.background, **in_order), node_counts
 
 
 def put_values(grid: np.ndarray, values: np.ndarray) -> None:
     """Replaces what `contents_of` gives as `values`."""
-    leaves, numbers, _, _ = _Walk(grid).leaves
+    leaves, numbers, _, _ = _TreeWalk(grid).leaves
     leaves["values"][numbers] = values
 
 

@@ -157,7 +157,7 @@ def nodes_of(code: int) -> Nodes:
     return Nodes(leaf, inner(16**3), inner(32**3), root, root_slot)
 
 
-class Contents(NamedTuple):
+class GridContents(NamedTuple):
     """What a tree says. Leaves and regions are each in the tree's order, with z fastest."""
 
     code: int

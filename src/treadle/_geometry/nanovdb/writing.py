@@ -14,7 +14,7 @@ from treadle._geometry.nanovdb.structures import (
     TREE,
     UPPER_BITS,
     VERSION,
-    Contents,
+    GridContents,
     bit_counts,
     bits_of,
     nodes_of,
@@ -52,7 +52,7 @@ def _merged(boxes: np.ndarray, parents: np.ndarray) -> np.ndarray:
     return np.stack([lows, highs], 1)
 
 
-def _fill_leaves(leaves: np.ndarray, contents: Contents) -> np.ndarray:
+def _fill_leaves(leaves: np.ndarray, contents: GridContents) -> np.ndarray:
     """Gives the box of each one's active voxels."""
     leaves["active"] = 255 if contents.masks is None else contents.masks
     boxes = np.stack([contents.origins, contents.origins + 7], 1)
@@ -84,7 +84,7 @@ def _link(
     np.bitwise_or.at(nodes["children"], (parents, slots >> 3), (1 << (slots & 7)).astype(np.uint8))
 
 
-def grid_of(contents: Contents, transform: np.ndarray) -> np.ndarray:
+def grid_of(contents: GridContents, transform: np.ndarray) -> np.ndarray:
     """`contents` has no regions, and indices that follow its leaves. `transform` is the matrix, its
     inverse and the translation."""
     code, origins, nodes = contents.code, contents.origins, nodes_of(contents.code)

@@ -36,7 +36,7 @@ _GOLDEN = 0x9E3779B97F4A7C15
 
 
 @dataclass(frozen=True)
-class Format:
+class FloatFormat:
     dtype: Any
     bits: Any
     size: int
@@ -47,10 +47,10 @@ class Format:
 
 
 FORMATS = {
-    "f16": Format(float16, uint16, 2, 10, 31, 24, 4),
-    "bf16": Format(bfloat16, uint16, 2, 7, 255, 133, 12),
-    "f32": Format(float32, uint32, 4, 23, 255, 149, 12),
-    "f64": Format(float64, uint64, 8, 52, 2047, 1074, 67),
+    "f16": FloatFormat(float16, uint16, 2, 10, 31, 24, 4),
+    "bf16": FloatFormat(bfloat16, uint16, 2, 7, 255, 133, 12),
+    "f32": FloatFormat(float32, uint32, 4, 23, 255, 149, 12),
+    "f64": FloatFormat(float64, uint64, 8, 52, 2047, 1074, 67),
 }
 
 

@@ -17,8 +17,8 @@ from treadle._ir.scalars import I64
 from treadle._passes.reorder.evaluate import Arguments, Evaluator
 
 
-class Facts:
-    """Values of the planner. All must be known before the first `Frame` is made."""
+class PlannerFacts:
+    """Values of the planner. All must be known before the first `StepFunction` is made."""
 
     def __init__(
         self, nest: Nest, extents: Sequence[Value], scalars: Mapping[Value, Value]
@@ -32,10 +32,10 @@ class Facts:
         self.values.update({value: None for value in values if not isinstance(value, Const)})
 
 
-class Frame:
+class StepFunction:
     """One function of a step, under construction. `own` are parameters that precede the usual."""
 
-    def __init__(self, facts: Facts, own: Sequence[Value] = ()) -> None:
+    def __init__(self, facts: PlannerFacts, own: Sequence[Value] = ()) -> None:
         self.facts, self.nest, self.own = facts, facts.nest, fresh(own)
         params, self._facts = fresh(self.nest.kernel.body.params), fresh(facts.values)
         self._copies = dict(zip(facts.values, self._facts, strict=True))

@@ -19,9 +19,9 @@ from treadle._ir.nodes import Const, Function, Value
 from treadle._ir.ops import Place, Update
 from treadle._ir.scalars import I32, I64, scalar_type
 from treadle._passes.dead_code import without_dead_code
-from treadle._passes.reorder.frames import Facts, Frame
-from treadle._passes.reorder.jobs import Component, Gather
-from treadle._passes.reorder.planner import Box
+from treadle._passes.reorder.frames import PlannerFacts, StepFunction
+from treadle._passes.reorder.jobs import Gather, SumComponent
+from treadle._passes.reorder.planner import GatherBox
 from treadle._passes.reorder.points import Among, Points, State, only_if
 from treadle._passes.reorder.replay import Terms
 from treadle._passes.reorder.running_sums import RunningSum, running_sum
@@ -31,9 +31,9 @@ from treadle._passes.reorder.slices import Slice
 class GatherWriter:
     def __init__(
         self,
-        facts: Facts,
+        facts: PlannerFacts,
         gather: Gather,
-        box: Box,
+        box: GatherBox,
         slices: Sequence[Slice],
         fillable: Sequence[Value],
         exact: bool,
@@ -42,16 +42,16 @@ class GatherWriter:
         self._slices, self._fillable, self._rank = slices, fillable, len(box.spans)
         self._parts_of = {site: x for each in gather.sources for site, x in each.sites.items()}
         self._runs = _runs_of(gather.components)
-        self._where: dict[Component, slice] = {}  # In the state of all the sums.
-        self._adders: dict[tuple[Component, ...], Function] = {}
+        self._where: dict[SumComponent, slice] = {}  # In the state of all the sums.
+        self._adders: dict[tuple[SumComponent, ...], Function] = {}
 
     def kernel(self) -> Function:
-        frame = Frame(self._facts)
+        frame = StepFunction(self._facts)
         builder, spans = frame.builder, self._box.spans
         cell = [
             builder.apply(op.ADD, frame.fact(x.first), builder.tid(k)) for k, x in enumerate(spans)
         ]
-        starts: dict[Component, Value] = {}
+        starts: dict[SumComponent, Value] = {}
         for run in self._runs:
             starts.update(zip(run, self._starts(frame, run, cell), strict=True))
         state: State = []
@@ -84,21 +84,23 @@ class GatherWriter:
             self._store(frame, run, cell, [starts[x] for x in run], [results[x] for x in run])
         return without_dead_code(frame.finish(self._facts.nest.kernel.name))
 
-    def _sum(self, frame: Frame, part: Component) -> RunningSum:
+    def _sum(self, frame: StepFunction, part: SumComponent) -> RunningSum:
         return running_sum(frame.builder, part.type, self._exact)
 
-    def _place(self, frame: Frame, part: Component, cell: Sequence[Value]) -> Place:
+    def _place(self, frame: StepFunction, part: SumComponent, cell: Sequence[Value]) -> Place:
         evaluator, moving = frame.evaluator(), iter(cell)
         indices = [evaluator.of(index) if index else next(moving) for index in part.fixed]
         return Place(evaluator.of(part.array), Const(I32, part.offset), indices)
 
-    def _is_unset(self, frame: Frame, array: Value) -> Value:
+    def _is_unset(self, frame: StepFunction, array: Value) -> Value:
         if array not in self._fillable:
             return FALSE
         apply, bit = frame.builder.apply, Const(I64, 1 << self._fillable.index(array))
         return apply(op.EQ, apply(op.AND, frame.unset, bit), bit)
 
-    def _starts(self, frame: Frame, run: Sequence[Component], cell: Sequence[Value]) -> State:
+    def _starts(
+        self, frame: StepFunction, run: Sequence[SumComponent], cell: Sequence[Value]
+    ) -> State:
         builder, first = frame.builder, run[0]
         load = functools.partial(
             builder.load, self._place(frame, first, cell), first.type, len(run)
@@ -108,8 +110,8 @@ class GatherWriter:
 
     def _store(
         self,
-        frame: Frame,
-        run: Sequence[Component],
+        frame: StepFunction,
+        run: Sequence[SumComponent],
         cell: Sequence[Value],
         starts: Sequence[Value],
         results: Sequence[Value],
@@ -129,18 +131,18 @@ class GatherWriter:
 
     def _visit(
         self,
-        frame: Frame,
+        frame: StepFunction,
         cell: Sequence[Value],
         among: Sequence[Among],
         state: State,
-        take: Callable[[Frame, State, Terms], State],
+        take: Callable[[StepFunction, State, Terms], State],
     ) -> State:
         for source, slice in zip(self._gather.sources, self._slices, strict=True):
             points = Points(frame, self._box, source, slice, functools.partial(take, frame))
             state = points.visit(cell, among, state)
         return state
 
-    def _added(self, frame: Frame, state: State, terms: Terms) -> State:
+    def _added(self, frame: StepFunction, state: State, terms: Terms) -> State:
         state = list(state)
         for site, values in terms.items():
             for part, value in zip(self._parts_of[site], values, strict=True):
@@ -148,11 +150,17 @@ class GatherWriter:
                 state[where] = self._sum(frame, part).add(state[where], value)
         return state
 
-    def _with_strays(self, frame: Frame, axis: int, cell: Sequence[Value], state: State) -> State:
+    def _with_strays(
+        self, frame: StepFunction, axis: int, cell: Sequence[Value], state: State
+    ) -> State:
         """Adds the points whose last stray coordinate is on this axis."""
         if not any(source.maps[axis].has_strays for source in self._gather.sources):
             return state
-        inner, rank, span = Frame(self._facts, [*cell, *state]), self._rank, self._box.spans[axis]
+        inner, rank, span = (
+            StepFunction(self._facts, [*cell, *state]),
+            self._rank,
+            self._box.spans[axis],
+        )
         among = [*[Among.ALL] * axis, Among.STRAYS, *[Among.STRETCH] * (rank - axis - 1)]
         after = self._visit(inner, inner.own[:rank], among, inner.own[rank:], self._added)
         call = functools.partial(
@@ -170,13 +178,13 @@ class GatherWriter:
         The step stores to these cells too. That is safe because a helper's sums get no window, so
         the runtime leaves the array alone until the merge.
         """
-        frame = Frame(self._facts, cell)
+        frame = StepFunction(self._facts, cell)
         nest, cell = frame.nest, frame.own
         looped = {
             x for each in self._gather.sources if each.free_variables(nest) for x in each.sites
         }
 
-        def record(frame: Frame, state: State, terms: Terms) -> State:
+        def record(frame: StepFunction, state: State, terms: Terms) -> State:
             for site, values in terms.items():
                 parts = self._parts_of[site]
                 if site in looped:
@@ -189,25 +197,29 @@ class GatherWriter:
         return without_dead_code(frame.finish("redo"))
 
     def _accumulate(
-        self, frame: Frame, first: Component, cell: Sequence[Value], values: Sequence[Value]
+        self,
+        frame: StepFunction,
+        first: SumComponent,
+        cell: Sequence[Value],
+        values: Sequence[Value],
     ) -> None:
         operands = [*self._place(frame, first, cell).operands, *values]
         frame.builder.emit(ops.ACCUMULATE, operands, (), Update.ADD)
 
     def _adder(
-        self, parts: Sequence[Component], cell: Sequence[Value], values: Sequence[Value]
+        self, parts: Sequence[SumComponent], cell: Sequence[Value], values: Sequence[Value]
     ) -> Function:
         """A record takes much code, so sites share it."""
         if (key := tuple(parts)) not in self._adders:
-            frame = Frame(self._facts, [*cell, *values])
+            frame = StepFunction(self._facts, [*cell, *values])
             self._accumulate(frame, parts[0], frame.own[: self._rank], frame.own[self._rank :])
             self._adders[key] = frame.finish("add")
         return self._adders[key]
 
 
-def _runs_of(components: Sequence[Component]) -> list[list[Component]]:
+def _runs_of(components: Sequence[SumComponent]) -> list[list[SumComponent]]:
     """Those that lie side by side in one element."""
-    runs: list[list[Component]] = []
+    runs: list[list[SumComponent]] = []
     for element in dict.fromkeys(part.element for part in components):
         parts = sorted((x for x in components if x.element == element), key=lambda x: x.offset)
         places = itertools.groupby(enumerate(parts), lambda x: x[1].offset - x[0] * x[1].type.size)

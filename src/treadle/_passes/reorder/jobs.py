@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from treadle._analysis.access.forms import unchecked
 from treadle._analysis.access.nest import Nest, Variable
-from treadle._analysis.access.targets import Target, is_float_sum
+from treadle._analysis.access.targets import WriteTarget, is_float_sum
 from treadle._analysis.strategies import Method, Strategy
 from treadle._ir import ops
 from treadle._ir.nodes import Const, Instr, Value
@@ -23,7 +23,7 @@ _MOST_SITES = 128
 _MOST_AXES = 12
 
 
-class Component(NamedTuple):
+class SumComponent(NamedTuple):
     """One of the numbers that a gather's thread sums."""
 
     array: Value
@@ -36,12 +36,12 @@ class Component(NamedTuple):
         return self.array, self.fixed
 
 
-class Source(NamedTuple):
+class TermSource(NamedTuple):
     """Accumulates, the *sites*, that reach a cell from the same points of the nest."""
 
     loops: tuple[Instr, ...]
     maps: tuple[AxisMap, ...]
-    sites: dict[Instr, list[Component]]
+    sites: dict[Instr, list[SumComponent]]
 
     def free_variables(self, nest: Nest) -> list[Variable]:
         """Those that a cell's terms run over."""
@@ -50,10 +50,10 @@ class Source(NamedTuple):
 
 
 class Gather(NamedTuple):
-    sources: list[Source]
+    sources: list[TermSource]
 
     @property
-    def components(self) -> list[Component]:
+    def components(self) -> list[SumComponent]:
         sites = [parts for source in self.sources for parts in source.sites.values()]
         return list(dict.fromkeys(part for parts in sites for part in parts))
 
@@ -61,14 +61,14 @@ class Gather(NamedTuple):
 class Sweep(NamedTuple):
     """It has one source, with no maps."""
 
-    sources: list[Source]
+    sources: list[TermSource]
 
 
 Job = Gather | Sweep
 
 
 def jobs_in(
-    nest: Nest, maps: Maps, targets: Sequence[Target], strategies: dict[Instr, Strategy]
+    nest: Nest, maps: Maps, targets: Sequence[WriteTarget], strategies: dict[Instr, Strategy]
 ) -> list[Job]:
     """One for each array that can have one."""
     jobs: list[Job] = []
@@ -84,7 +84,7 @@ def jobs_in(
     return jobs
 
 
-def _is_plain_sum(nest: Nest, target: Target, sites: Sequence[Instr]) -> bool:
+def _is_plain_sum(nest: Nest, target: WriteTarget, sites: Sequence[Instr]) -> bool:
     if not target.is_alone or target.is_plainly_accessed or not 0 < len(sites) <= _MOST_SITES:
         return False
     counters = [loop.regions[0].params[0] for site in sites for loop in nest.loops_around(site)]
@@ -96,7 +96,7 @@ def _is_plain_sum(nest: Nest, target: Target, sites: Sequence[Instr]) -> bool:
 
 
 def _is_slow(
-    nest: Nest, target: Target, sites: Sequence[Instr], strategies: dict[Instr, Strategy]
+    nest: Nest, target: WriteTarget, sites: Sequence[Instr], strategies: dict[Instr, Strategy]
 ) -> bool:
     """Whether the kernel as it is makes a record for each term, or for each short run of them."""
     is_shared = target.owned_axes < nest.rank
@@ -110,7 +110,7 @@ def _gather(nest: Nest, maps: Maps, sites: Sequence[Instr]) -> Gather | None:
     places = [ops.place_of(site) for site in sites]
     columns = list(zip(*[place.indices for place in places], strict=True))
     fixed = [_fixed_indices(nest, column) for column in columns]
-    sources: dict[Hashable, Source] = {}
+    sources: dict[Hashable, TermSource] = {}
     for k, (site, (array, offset, indices)) in enumerate(zip(sites, places, strict=True)):
         moving = [maps.of(x) for x, each in zip(indices, fixed, strict=True) if each is None]
         found, type = tuple(filter(None, moving)), ops.moved_type(site)
@@ -120,8 +120,8 @@ def _gather(nest: Nest, maps: Maps, sites: Sequence[Instr]) -> Gather | None:
             return None
         own, loops = tuple(each[k] if each else None for each in fixed), nest.loops_around(site)
         offsets = [offset.number + j * type.size for j in range(len(ops.values_of(site)))]
-        source = sources.setdefault((loops, found), Source(loops, found, {}))
-        source.sites[site] = [Component(array, own, each, type) for each in offsets]
+        source = sources.setdefault((loops, found), TermSource(loops, found, {}))
+        source.sites[site] = [SumComponent(array, own, each, type) for each in offsets]
     gather = Gather(list(sources.values()))
     if len(gather.components) > _MOST_COMPONENTS or _has_short_rows(nest, gather):
         return None
@@ -160,7 +160,7 @@ def _sweep(nest: Nest, sites: Sequence[Instr]) -> Sweep | None:
         return None
     if nest.rank + len(loops) + 1 > _MOST_AXES:
         return None
-    return Sweep([Source(loops, (), {site: [] for site in sites})])
+    return Sweep([TermSource(loops, (), {site: [] for site in sites})])
 
 
 def joined(nest: Nest, jobs: Sequence[Job]) -> list[Job]:
@@ -179,8 +179,8 @@ def joined(nest: Nest, jobs: Sequence[Job]) -> list[Job]:
         if not partners:
             merged.append(job)
             continue
-        sources: dict[Hashable, Source] = {}
+        sources: dict[Hashable, TermSource] = {}
         for loops, maps, sites in (*merged[partners[0]].sources, *job.sources):
-            sources.setdefault((loops, maps), Source(loops, maps, {})).sites.update(sites)
+            sources.setdefault((loops, maps), TermSource(loops, maps, {})).sites.update(sites)
         merged[partners[0]] = Gather(list(sources.values()))
     return merged

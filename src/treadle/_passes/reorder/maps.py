@@ -23,7 +23,7 @@ from treadle._passes.reorder.evaluate import Arguments, Evaluator, times
 
 Direction = tuple[tuple[Variable, int], ...]
 
-_STEEPEST = 1 << 8
+_LARGEST_FACTOR = 1 << 8
 
 
 class AxisMap(NamedTuple):
@@ -108,11 +108,11 @@ class Maps:
         if any(factor < 0 for _, factor in map.direction):
             coordinate = builder.apply(op.ADD, coordinate, least)
         assert map.subscript is not None
-        evaluator = _Checking(builder, nest, arguments, map.pivot_at(builder, coordinate))
+        evaluator = _CheckingEvaluator(builder, nest, arguments, map.pivot_at(builder, coordinate))
         return Function("index", builder.finish([evaluator.of(map.subscript)]))
 
 
-class _Checking(Evaluator):
+class _CheckingEvaluator(Evaluator):
     """Keeps each `index`, from which `interior` learns where it neither wraps nor fails."""
 
     def index(self, position: Value, extent: Value, subscript: ops.Subscript) -> Value:
@@ -121,5 +121,7 @@ class _Checking(Evaluator):
 
 def _pivot_of(direction: Direction) -> Variable | None:
     """The outermost variable, which in `tid + k` is the long one."""
-    is_gentle = all(abs(factor) <= _STEEPEST for _, factor in direction)
-    return direction[0][0] if direction and is_gentle and abs(direction[0][1]) == 1 else None
+    has_small_factors = all(abs(factor) <= _LARGEST_FACTOR for _, factor in direction)
+    return (
+        direction[0][0] if direction and has_small_factors and abs(direction[0][1]) == 1 else None
+    )

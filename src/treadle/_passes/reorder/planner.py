@@ -19,8 +19,8 @@ from treadle._ir.nodes import Const, Function, Instr, Value
 from treadle._ir.rewriter import Rewriter, fresh
 from treadle._ir.scalars import F64, I32, I64, U32
 from treadle._passes.reorder.evaluate import Arguments, Evaluator
-from treadle._passes.reorder.frames import Facts
-from treadle._passes.reorder.jobs import Gather, Source
+from treadle._passes.reorder.frames import PlannerFacts
+from treadle._passes.reorder.jobs import Gather, TermSource
 from treadle._passes.reorder.maps import AxisMap, Maps
 from treadle._passes.reorder.running_sums import MOST_TERMS
 
@@ -37,7 +37,7 @@ _ADVANTAGE = 4.0
 _SKEW = 320
 
 
-class Stretch(NamedTuple):
+class MapStretch(NamedTuple):
     """Of an `AxisMap`. Its strays are the coordinates from `least` on that it leaves out."""
 
     shift: Value
@@ -53,7 +53,7 @@ class Stretch(NamedTuple):
         return builder.select(apply(op.LT, before, self.first), before, after)
 
 
-class Span(NamedTuple):
+class CellRange(NamedTuple):
     """The cells of one axis that a gather visits, and among them some that no stray reaches."""
 
     first: Value
@@ -62,9 +62,9 @@ class Span(NamedTuple):
     clear_stop: Value
 
 
-class Box(NamedTuple):
-    spans: list[Span]
-    stretches: dict[AxisMap, Stretch]
+class GatherBox(NamedTuple):
+    spans: list[CellRange]
+    stretches: dict[AxisMap, MapStretch]
     maps_along: list[int]  # How many different maps each axis has.
     terms: Value  # The most that a cell can have, as a float64.
 
@@ -78,7 +78,7 @@ class Planner:
         self._arguments = Arguments(params, self.extents)
         self._evaluator = Evaluator(builder, nest, self._arguments)
         scalars = [value for load in nest.argument_loads for value in load.results]
-        self.facts = Facts(nest, self.extents, {x: self._evaluator.of(x) for x in scalars})
+        self.facts = PlannerFacts(nest, self.extents, {x: self._evaluator.of(x) for x in scalars})
         # The arrays that steps can fill, so that they need no zeroing.
         self.fillable: list[Value] = []
         self._applies: Value = TRUE
@@ -90,7 +90,7 @@ class Planner:
         results = [self._applies, self._scratch, self._filled, *self._step_extents]
         return Function("planner", self.builder.finish([*results, *self.facts.values]))
 
-    def sweep_over(self, source: Source) -> Value:
+    def sweep_over(self, source: TermSource) -> Value:
         """Gives the length of a block, along the outer one of the launch's last two axes.
 
         All trips of the loops visit one block before the next, while it is in the cache.
@@ -115,7 +115,7 @@ class Planner:
     def require_long(self, axis: int, least: int) -> None:
         self._prefer(self.builder.apply(op.LE, Const(I32, least), self.extents[axis]))
 
-    def require_trips(self, sources: Iterable[Source]) -> None:
+    def require_trips(self, sources: Iterable[TermSource]) -> None:
         """Each loop must run, and the nest's points must be few enough to count."""
         for loop in dict.fromkeys(loop for source in sources for loop in source.loops):
             self._require(self.builder.apply(op.LT, ZERO, self._evaluator.of(loop.args[0])))
@@ -149,7 +149,7 @@ class Planner:
         if sum(x.type.size for x in values) > 2 * sum(x.type.element_size for x in targets):
             self._prefer(apply(op.LE, self._scratch, Const(I64, _MODEST_SCRATCH)))
 
-    def box_for(self, gather: Gather, maps: Maps, lanes: int) -> Box:
+    def box_for(self, gather: Gather, maps: Maps, lanes: int) -> GatherBox:
         builder, apply = self.builder, self.builder.apply
         columns = [dict.fromkeys(x) for x in zip(*[x.maps for x in gather.sources], strict=True)]
         stretches = {map: self._stretch(map, maps) for column in columns for map in column}
@@ -174,7 +174,7 @@ class Planner:
                 self._filled = apply(op.OR, self._filled, bit)
                 self.fillable.append(array)
         self.facts.add(terms, *itertools.chain(*spans, *stretches.values()))
-        return Box(spans, stretches, list(map(len, columns)), terms)
+        return GatherBox(spans, stretches, list(map(len, columns)), terms)
 
     def _require(self, *conditions: Value) -> None:
         self._applies = self.builder.all_of([self._applies, *conditions])
@@ -225,13 +225,13 @@ class Planner:
                 self._require(self.builder.is_within(ZERO, self._evaluator.of(index), length))
         return [length for index, length in zip(fixed, shape, strict=True) if not index]
 
-    def _stretch(self, map: AxisMap, maps: Maps) -> Stretch:
+    def _stretch(self, map: AxisMap, maps: Maps) -> MapStretch:
         builder, apply = self.builder, self.builder.apply
         if map.pivot is None:
-            return Stretch(ZERO, ZERO, ZERO, ZERO, Const(I32, 1))
+            return MapStretch(ZERO, ZERO, ZERO, ZERO, Const(I32, 1))
         least, length = self._bounds(map.direction)
         if not map.has_strays:
-            return Stretch(Const(I32, map.shift), ZERO, length, ZERO, ZERO)
+            return MapStretch(Const(I32, map.shift), ZERO, length, ZERO, ZERO)
         inner, arguments = maps.interiors[map], [*self._arguments.params, *self.extents, least]
         first, stop = _WithExtent(builder, length).splice(inner.limits.body, arguments)
         first = apply(op.MIN, first, builder.convert(length, I64))
@@ -242,12 +242,12 @@ class Planner:
         shift = apply(op.SUB, at_start.of(inner.kernel.body.yields[0]), least)
         if not (form := form_of(shift)).terms:
             shift = Const(I32, form.constant)
-        return Stretch(
+        return MapStretch(
             shift, apply(op.ADD, least, first), apply(op.ADD, least, stop), least, strays
         )
 
-    def _span(self, stretches: dict[AxisMap, Stretch], length: Value) -> Span:
-        apply, span = self.builder.apply, Span(length, ZERO, ZERO, length)
+    def _span(self, stretches: dict[AxisMap, MapStretch], length: Value) -> CellRange:
+        apply, span = self.builder.apply, CellRange(length, ZERO, ZERO, length)
         for map, stretch in stretches.items():
             first, stop = (apply(op.ADD, x, stretch.shift) for x in (stretch.first, stretch.stop))
             is_empty = apply(op.EQ, first, stop)
@@ -262,7 +262,7 @@ class Planner:
             first=apply(op.MAX, span.first, ZERO), stop=apply(op.MIN, span.stop, length)
         )
 
-    def _widened(self, span: Span, condition: Value, first: Value, stop: Value) -> Span:
+    def _widened(self, span: CellRange, condition: Value, first: Value, stop: Value) -> CellRange:
         apply, select = self.builder.apply, self.builder.select
         return span._replace(
             first=select(condition, apply(op.MIN, span.first, first), span.first),
@@ -270,12 +270,12 @@ class Planner:
         )
 
     def _with_strays(
-        self, span: Span, map: AxisMap, stretch: Stretch, middle: Value, length: Value
-    ) -> Span:
+        self, span: CellRange, map: AxisMap, stretch: MapStretch, middle: Value, length: Value
+    ) -> CellRange:
         builder, apply = self.builder, self.builder.apply
         assert map.subscript is not None
         with builder.region(fresh([ZERO, *span])) as body:
-            number, so_far = body.params[0], Span(*body.params[1:])
+            number, so_far = body.params[0], CellRange(*body.params[1:])
             point = map.pivot_at(builder, stretch.stray(builder, number))
             cell = Evaluator(builder, self._nest, self._arguments, point).of(map.subscript)
             following = apply(op.ADD, cell, Const(I32, 1))
@@ -287,9 +287,9 @@ class Planner:
             body.yields.append(builder.select(is_early, apply(op.MAX, first, following), first))
             body.yields.append(builder.select(is_early, stop, apply(op.MIN, stop, cell)))
         count = apply(op.MIN, builder.convert(stretch.strays, U32), Const(U32, _MOST_STRAYS))
-        return Span(*builder.loop(builder.convert(count, I32), TRUE, span, body))
+        return CellRange(*builder.loop(builder.convert(count, I32), TRUE, span, body))
 
-    def _most_terms(self, gather: Gather, stretches: dict[AxisMap, Stretch]) -> Value:
+    def _most_terms(self, gather: Gather, stretches: dict[AxisMap, MapStretch]) -> Value:
         apply = self.builder.apply
         terms: Value = Const(F64, 1)  # The cell's own value.
         for source in gather.sources:

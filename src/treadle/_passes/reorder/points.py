@@ -9,10 +9,10 @@ from treadle._ir.builder import TRUE, ZERO, Builder
 from treadle._ir.nodes import Const, Region, Value
 from treadle._ir.scalars import I32
 from treadle._passes.reorder.evaluate import times
-from treadle._passes.reorder.frames import Frame
-from treadle._passes.reorder.jobs import Source
+from treadle._passes.reorder.frames import StepFunction
+from treadle._passes.reorder.jobs import TermSource
 from treadle._passes.reorder.maps import AxisMap
-from treadle._passes.reorder.planner import Box, Stretch
+from treadle._passes.reorder.planner import GatherBox, MapStretch
 from treadle._passes.reorder.replay import Replay, Terms, either_terms
 from treadle._passes.reorder.slices import Slice
 
@@ -40,15 +40,15 @@ class Points:
 
     def __init__(
         self,
-        frame: Frame,
-        box: Box,
-        source: Source,
+        frame: StepFunction,
+        box: GatherBox,
+        source: TermSource,
         slice: Slice,
         take: Callable[[State, Terms], State],
     ) -> None:
         self._frame, self._source, self._slice, self._take = frame, source, slice, take
         self._builder, self._box = frame.builder, box
-        self._stretches = [Stretch(*map(frame.fact, box.stretches[x])) for x in source.maps]
+        self._stretches = [MapStretch(*map(frame.fact, box.stretches[x])) for x in source.maps]
         self._coordinates: dict[int, Value] = {}
 
     def visit(self, cell: Sequence[Value], among: Sequence[Among], state: State) -> State:

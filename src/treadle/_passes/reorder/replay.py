@@ -8,23 +8,23 @@ from treadle._ir.builder import ZERO
 from treadle._ir.nodes import Const, Function, Instr, Region, Value
 from treadle._ir.rewriter import Rewriter
 from treadle._passes.dead_code import without_dead_code
-from treadle._passes.reorder.frames import Facts, Frame
-from treadle._passes.reorder.jobs import Source
+from treadle._passes.reorder.frames import PlannerFacts, StepFunction
+from treadle._passes.reorder.jobs import TermSource
 from treadle._passes.reorder.slices import Slice
 
 Terms = dict[Instr, list[Value]]
 
 
-def without_sums(facts: Facts, sites: Collection[Instr]) -> Function:
+def without_sums(facts: PlannerFacts, sites: Collection[Instr]) -> Function:
     """The first step. It keeps the sums' checks, and stores what is staged."""
-    frame = Frame(facts)
+    frame = StepFunction(facts)
     return without_dead_code(
-        _First(frame, sites).function(facts.nest.kernel, frame.arguments.params)
+        _WithoutSums(frame, sites).function(facts.nest.kernel, frame.arguments.params)
     )
 
 
-class _First(Rewriter):
-    def __init__(self, frame: Frame, sites: Collection[Instr]) -> None:
+class _WithoutSums(Rewriter):
+    def __init__(self, frame: StepFunction, sites: Collection[Instr]) -> None:
         super().__init__(frame.builder)
         self._frame, self._sites = frame, sites
 
@@ -45,7 +45,7 @@ def no_terms(sites: Collection[Instr]) -> Terms:
 
 
 def either_terms(
-    frame: Frame, condition: Value, arms: Sequence[Region], terms: Sequence[Terms]
+    frame: StepFunction, condition: Value, arms: Sequence[Region], terms: Sequence[Terms]
 ) -> tuple[list[Value], Terms]:
     """Ends a branch whose arms have each found some terms. Also gives what they yield already."""
     nothing, count = no_terms([*terms[0], *terms[1]]), len(arms[0].yields)
@@ -63,7 +63,7 @@ class Replay(Rewriter):
     """
 
     def __init__(
-        self, frame: Frame, source: Source, slice: Slice, point: Mapping[Variable, Value]
+        self, frame: StepFunction, source: TermSource, slice: Slice, point: Mapping[Variable, Value]
     ) -> None:
         super().__init__(frame.builder)
         self._frame, self._source, self._slice, self._point = frame, source, slice, point

@@ -15,7 +15,7 @@ from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.nodes import Buffer, Const, Effect, Instr, Value, own_effect
 from treadle._passes.dead_code import needed_by
-from treadle._passes.reorder.jobs import Source
+from treadle._passes.reorder.jobs import TermSource
 
 # Rough costs, in SIMD instructions.
 _LOAD, _DIVISION, _STAGING, _REGISTER_SUM = 2, 6, 6, 12
@@ -39,7 +39,7 @@ class Slicer:
         """`written` has the parameters that may share memory with one that gets atomics, too."""
         self._nest, self._effects, self._written = nest, effects_of(nest.kernel), written | LOCAL
 
-    def slice_of(self, source: Source, chosen: Collection[Value] = ()) -> Slice | None:
+    def slice_of(self, source: TermSource, chosen: Collection[Value] = ()) -> Slice | None:
         """What its sites need, up to the values that are staged. None if some cannot be had.
 
         Staged values are in it without their instructions.
@@ -66,7 +66,7 @@ class Slicer:
                 return None
         return found
 
-    def best_staging(self, sources: Sequence[Source], is_forced: bool) -> Staging | None:
+    def best_staging(self, sources: Sequence[TermSource], is_forced: bool) -> Staging | None:
         """None if the sums cost less as they are."""
         least = [self.slice_of(source) or set() for source in sources]
         terms = [x for each in sources for site in each.sites for x in ops.values_of(site)]
@@ -128,7 +128,7 @@ class Slicer:
         return cost > _STAGING
 
     def _shared(
-        self, sources: Sequence[Source], slices: Sequence[Slice], terms: Sequence[Value]
+        self, sources: Sequence[TermSource], slices: Sequence[Slice], terms: Sequence[Value]
     ) -> set[Value]:
         """The last values that would be computed several times for one thread."""
         uses = Counter[Value | Instr]()
@@ -151,7 +151,7 @@ class Slicer:
         instrs = [item for item in items if isinstance(item, Instr)]
         return sum(_cost(x) * _TRIPS ** len(self._nest.loops_around(x)) for x in instrs)
 
-    def _cost_of(self, sources: Sequence[Source], staging: Staging) -> int:
+    def _cost_of(self, sources: Sequence[TermSource], staging: Staging) -> int:
         sites = {site for source in sources for site in source.sites}
         effects = [
             x for x in self._nest.around if own_effect(x) >= Effect.RAISES and x not in sites
@@ -170,7 +170,7 @@ class Slicer:
         return cost
 
 
-def _terms_in(source: Source) -> int:
+def _terms_in(source: TermSource) -> int:
     return sum(len(ops.values_of(site)) for site in source.sites)
 
 

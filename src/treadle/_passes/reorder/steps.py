@@ -15,7 +15,7 @@ from treadle._passes.reorder.axes import best_order, renumbered
 from treadle._passes.reorder.gather import GatherWriter
 from treadle._passes.reorder.jobs import Gather, Job, jobs_in, joined
 from treadle._passes.reorder.maps import Maps
-from treadle._passes.reorder.planner import Box, Planner
+from treadle._passes.reorder.planner import GatherBox, Planner
 from treadle._passes.reorder.replay import without_sums
 from treadle._passes.reorder.slices import Slicer
 from treadle._passes.reorder.sweep import sweep
@@ -107,7 +107,7 @@ def _with_sums_apart(nest: Nest, planner: Planner, setting: Setting) -> list[Ste
         slices = [next(remaining) for _ in job.sources]
         targeted = {site.args[0] for source in job.sources for site in source.sites}
         arrays = tuple(k for k, param in enumerate(kernel.body.params) if param in targeted)
-        if isinstance(size, Box):
+        if isinstance(size, GatherBox):
             assert isinstance(job, Gather)
             writer = GatherWriter(planner.facts, job, size, slices, planner.fillable, launch.exact)
             steps.append(Step(writer.kernel(), (-1,) * len(size.spans), job, arrays))

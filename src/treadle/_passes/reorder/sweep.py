@@ -9,17 +9,17 @@ from treadle._analysis.access.nest import Variable
 from treadle._ir import arithmetic as op
 from treadle._ir.nodes import Function, Value
 from treadle._passes.dead_code import without_dead_code
-from treadle._passes.reorder.frames import Facts, Frame
-from treadle._passes.reorder.jobs import Source
+from treadle._passes.reorder.frames import PlannerFacts, StepFunction
+from treadle._passes.reorder.jobs import TermSource
 from treadle._passes.reorder.replay import Replay
 from treadle._passes.reorder.slices import Slice
 
 
 def sweep(
-    facts: Facts, source: Source, slice: Slice, block: Value
+    facts: PlannerFacts, source: TermSource, slice: Slice, block: Value
 ) -> tuple[Function, tuple[int, ...]]:
     """The kernel and its axes, which are those of `Planner.sweep_over`."""
-    frame, rank = Frame(facts), facts.nest.rank
+    frame, rank = StepFunction(facts), facts.nest.rank
     builder, split = frame.builder, max(rank - 2, 0)
     variables = facts.nest.variables_within(source.loops)
     order: list[Variable | None] = [

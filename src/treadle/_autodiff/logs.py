@@ -13,7 +13,7 @@ An array that each trip makes and fills before it reads it keeps its stores: see
 from collections.abc import Iterator, Sequence, Set
 
 from treadle._analysis.aliases import is_array
-from treadle._analysis.effects import in_loops
+from treadle._analysis.program_order import in_loops
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.scratch import refilled_arrays
 from treadle._autodiff.settled import settled_loads
@@ -35,7 +35,7 @@ def is_linear(instr: Instr, activity: Activity) -> bool:
     return instr.op is ops.PULLBACK or any(not is_array(x) and x in activity for x in instr.results)
 
 
-def record(
+def with_logs(
     builder: Builder, function: Function, activity: Activity
 ) -> tuple[Function, list[Value]]:
     """Emits the run that fills the logs, on the builder's parameters.
@@ -61,13 +61,13 @@ def record(
             shape = ops.UNBOUNDED if site in repeated else (1,)
             (logs[key],) = builder.emit(ops.ALLOCATE, (), [type], shape)
     positions = [site for site in sites if site in repeated]
-    recorder = _Recorder(builder, activity, logs, set(sites), positions)
-    recorder.splice(function.body, builder.body.params)
+    writer = _LogWriter(builder, activity, logs, set(sites), positions)
+    writer.splice(function.body, builder.body.params)
     own, copies = fresh(function.body.params), fresh(logs.values())
     its_logs = dict(zip(logs, copies, strict=True))
-    player = _Player(Builder([*own, *copies]), activity, its_logs, set(sites), positions)
-    player.fills = fills
-    return player.function(function, own), list(logs.values())
+    reader = _LogReader(Builder([*own, *copies]), activity, its_logs, set(sites), positions)
+    reader.fills = fills
+    return reader.function(function, own), list(logs.values())
 
 
 def _outermost(
@@ -142,7 +142,7 @@ class _Logging(Rewriter):
         return results[: len(instr.results)]
 
 
-class _Recorder(_Logging):
+class _LogWriter(_Logging):
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         if instr.op is ops.ALLOCATE and instr in self.logs:
             return [self.logs[instr]]
@@ -156,7 +156,7 @@ class _Recorder(_Logging):
         return results
 
 
-class _Player(_Logging):
+class _LogReader(_Logging):
     fills: Set[Instr] = frozenset()  # The stores that it keeps.
 
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
