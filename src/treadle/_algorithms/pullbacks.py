@@ -1,4 +1,8 @@
-"""The transposes of the whole-array algorithms, for a tape. Each uses up its result's cotangent."""
+"""The transposes of the whole-array algorithms, for a tape.
+
+A parameter called `of_x` is the cotangent of `x`. Each transpose leaves its result's cotangent as
+zeros, since the algorithm overwrote that result.
+"""
 
 # Kernels are checked by Treadle's own compiler.
 # mypy: disable-error-code="valid-type, no-untyped-def, index, misc"

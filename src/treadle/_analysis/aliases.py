@@ -30,7 +30,10 @@ def flows(instr: Instr) -> Iterator[tuple[Value, Value]]:
 
 
 class Aliases:
-    """`overlaps` pairs the positions of parameters that share memory."""
+    """A union-find over arrays. `overlaps` pairs the positions of parameters that share memory.
+
+    The set of `OUTSIDE` holds the arrays that are known only by an address.
+    """
 
     def __init__(self, function: Function, overlaps: Iterable[tuple[int, int]] = ()) -> None:
         self._parents: dict[Hashable, Hashable] = {}
@@ -51,7 +54,7 @@ class Aliases:
                     self._join(source, target)
 
     def of(self, array: Hashable) -> Hashable:
-        """What stands for the set that an array is in."""
+        """The representative of an array's set. Arrays with different ones share no memory."""
         root = array
         while root in self._parents:
             root = self._parents[root]

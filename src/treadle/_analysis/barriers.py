@@ -23,8 +23,11 @@ _LONGEST_RECIPE = 8
 
 @dataclass(eq=False)
 class ThreadStretch:
-    """One precedes each branch or loop around barriers, and one ends each region. Those hand on
-    the `operands`: the arguments of the branch or loop, or what the region yields."""
+    """Instructions between barriers that each thread must run for itself.
+
+    One precedes each branch or loop that holds barriers, and one ends each region. Those also
+    compute the `operands`: the arguments of the branch or loop, or what the region yields.
+    """
 
     instrs: list[Instr] = field(default_factory=list)
     operands: list[Value] = field(default_factory=list)
@@ -57,9 +60,12 @@ def _inputs(instrs: list[Instr], more: Iterable[Value] = ()) -> list[Value]:
 
 
 class BlockSteps:
-    """`spilled` and `private` are the varying scalars and the local arrays that are needed beyond
-    their stretch, so that each thread needs a copy. Any other such value is made again from its
-    `ingredients`."""
+    """The steps of each region of a kernel, and which values must be kept from one to the next.
+
+    A varying value may be needed after its stretch has ended. Each thread then gets its own copy of
+    it, if it is a scalar in `spilled` or a local array in `private`. Any other is cheap enough to
+    be computed again from its `ingredients`.
+    """
 
     def __init__(self, kernel: Function) -> None:
         self._kernel, self._effects = kernel, effects_of(kernel)
@@ -71,7 +77,8 @@ class BlockSteps:
         self.varying: set[Value] = set()
         self._per_thread: set[Instr] = set()
         self._inputs: dict[Instr, list[Value]] = {}
-        # What an array that leaves a branch is made of. A thread may not have run that arm.
+        # What an array that leaves a branch is made from. It cannot be computed again, since a
+        # thread may not have run that arm.
         self._exported: set[Value] = set()
         known = -1
         while known != len(self.varying):
@@ -96,8 +103,11 @@ class BlockSteps:
         return not self.varying.isdisjoint([*control.args[:2], *again])
 
     def ingredients(self, value: Value) -> list[Value]:
-        """For the result of a branch: the condition and the two choices. For an array that a loop
-        carries: that array."""
+        """The values from which one can be computed again.
+
+        For the result of a branch, those are the condition and the two choices. For an array that a
+        loop carries, it is the array that enters the loop.
+        """
         source = value.source or self._loop_of[value]
         if source.op is ops.IF:
             k = source.results.index(value)
@@ -151,6 +161,7 @@ class BlockSteps:
         self._export(instr)
 
     def _export(self, instr: Instr) -> None:
+        """Marks for spilling the scalars from which an array that leaves a branch is made."""
         pending = [x for x in instr.results if is_array(x) and x in self.varying]
         if instr.op is not ops.IF or not pending:
             return
@@ -217,6 +228,7 @@ class BlockSteps:
         steps.append(stretch)
 
     def _keep(self, value: Value) -> None:
+        """Makes a value available to a later stretch: spills it, or keeps its ingredients."""
         if value not in self.varying or value in self._kept:
             return
         self._kept.add(value)
@@ -245,7 +257,7 @@ class BlockSteps:
 
 
 def _last_handovers(instrs: Iterable[Instr]) -> set[Instr]:
-    """Those that no other kind of barrier can follow. `instrs` are all of a kernel's, in order."""
+    """The handovers that no other kind of barrier can follow, given all `instrs` in order."""
     last: set[Instr] = set()
     repeated: set[Instr] = set()
     for instr in instrs:

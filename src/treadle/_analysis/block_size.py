@@ -1,8 +1,16 @@
-"""Whether a block of one thread does what a whole block would, judged from the kernel's probe.
+"""Whether a block of one thread does what a whole block would.
 
-It does if nothing that the kernel writes depends on a thread's rank or on `block_dim()`. It is also
-taken to if the kernel *adapts*: its threads share out their work in *strided* loops, such as
-`for k in range(rank, n, block_dim())`, and combine what they find in reductions or atomics.
+It does if nothing that the kernel writes depends on a thread's *rank*, its position in the block,
+or on `block_dim()`. It is also taken to if the kernel *adapts* to any size of block, as this one
+does:
+
+    for k in range(rank, n, block_dim()):       # A strided loop: each thread takes a share.
+        part += x[k]
+    total = tile_sum(tile(part))                # The shares are pooled.
+
+The answer comes from a taint analysis (`taint.py`) of the kernel's probe (`_ir/blocks.py`). The
+flags below say how each value depends on the block. A write whose effect would change with the
+number of threads is a *culprit*, and one culprit is enough to need real blocks.
 """
 
 import enum
@@ -69,10 +77,12 @@ def has_strided_loops(probe: Function) -> bool:
 
 
 def _plain(flags: int) -> int:
+    """The flags that a value passes on to what is computed from it."""
     return flags & ~_EXACT | (_SINGLE if flags & _FIRST else 0) | (_RANK if flags & _OTHERS else 0)
 
 
 def _negated(flags: int) -> int:
+    """The flags of a condition's negation."""
     return flags ^ (_FIRST | _OTHERS) if flags & (_FIRST | _OTHERS) else flags
 
 
@@ -202,6 +212,7 @@ class _BlockSizeTaint(Taint):
         return _combined(flags | _distortion(instr, args))
 
     def _marked(self, name: str, flags: int, context: int) -> int:
+        """The flags that one of the probe's own operations gives: see `_ir/blocks.py`."""
         if name == blocks.SIZE:
             return _SIZE
         if name == blocks.TOGETHER:
@@ -228,6 +239,7 @@ class _BlockSizeTaint(Taint):
         )
 
     def _access(self, instr: Instr, args: list[int], context: int) -> int:
+        """Notes a culprit or an array's new contents, and gives the flags of what is read."""
         array, start = args[0], ops.place_length(instr)
         where, what = union(args[:start]) & FLAGS, union(args[start:])
         held = self.contents(array)
@@ -269,7 +281,10 @@ class _BlockSizeTaint(Taint):
 
 
 def _combined(flags: int) -> int:
-    """A rank and a trip together name one item of the work."""
+    """A rank and a trip together, as in `trip * block_dim() + rank`, name one item of the work.
+
+    That no longer depends on the block, provided that the threads cover every item exactly once.
+    """
     if flags & _RANK and flags & _TRIP:
         if flags & _SKEWED or flags & _GROUPED not in (0, _GROUPED):
             flags |= _THREADS
@@ -278,12 +293,15 @@ def _combined(flags: int) -> int:
 
 
 def _as_trips(flags: int) -> int:
-    """For a count of trips times the step."""
+    """The flags of `trip * step`, where the block's size is the step and so no longer matters."""
     return flags & ~_SIZE | (_THREADS if flags & _NO_STEP else 0)
 
 
 def _distortion(instr: Instr, args: Sequence[int]) -> int:
-    """Threads share out items evenly only from consecutive starts, in steps of whole blocks."""
+    """The flags for arithmetic that may spoil a strided loop.
+
+    Threads cover every item once only if they start at consecutive items, and step by whole blocks.
+    """
     if instr.op is op.CONVERT:
         return 0
     if len(args) == 2 and isinstance(instr.args[1], Const):
@@ -327,7 +345,7 @@ def _of_range(*bounds: int) -> int:
 
 
 def _is_in_every_thread(value: Value, flags: int) -> bool:
-    """Whether every thread surely has this value, so that a sum over them would count it often."""
+    """Whether every thread surely has this term, so that a sum over threads repeats it."""
     if isinstance(value, Const):
         return bool(value.number)
     is_computed = value.source and not value.source.regions and value.source.op is not ops.SELECT

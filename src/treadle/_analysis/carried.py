@@ -26,6 +26,7 @@ def changes_to(loop: Instr, param: Value) -> Change:
 
 
 def _change_in(last: Value, known: dict[Value, Change]) -> Change:
+    """How `last` is made from the carried value, which is in `known` from the start."""
     pending = [last]
     while pending:
         value = pending.pop()

@@ -17,7 +17,7 @@ _WIDEST_SHUFFLED = 4
 
 
 def intensity(kernel: Function) -> float:
-    """The operations on float32 for each number that straight code moves. Zero for other code."""
+    """The float32 operations for each number loaded or stored. Zero with loops or atomics."""
     if any(instr.op is ops.LOOP for instr in kernel.body.walk()) or kernel.ops & ops.ATOMICS:
         return 0
     moved = computed = 0
@@ -43,6 +43,7 @@ def mostly_gathers(kernel: Function, rank: int, in_rows: bool, records: Collecti
     effects = effects_of(kernel)
 
     def gain(instr: Instr, diverges: bool) -> int:
+        """Roughly, the operations that SIMD saves on this instruction. It may be negative."""
         if instr.op is ops.CALL:
             return int(instr.attr.size)
         if instr.op in ops.ACCESSES and effects.roots_of(instr.args[0]) != LOCAL:
@@ -58,7 +59,7 @@ def mostly_gathers(kernel: Function, rank: int, in_rows: bool, records: Collecti
         return int(is_on_floats and facts.of(instr.results[0]) != UNIFORM)
 
     def totals(region: Region, diverges: bool) -> tuple[int, int]:
-        """Of its loops, and of the rest."""
+        """The gain inside a region's loops, and that outside them."""
         looped = straight = 0
         for instr in region.instrs:
             is_loop = instr.op is ops.LOOP

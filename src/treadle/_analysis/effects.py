@@ -17,14 +17,16 @@ from typing import Any
 from treadle._ir import arithmetic, ops
 from treadle._ir.nodes import Buffer, Const, Function, Instr, Op, Region, Value
 
-LOCAL = 1 << 4000
-OUTSIDE = 1 << 4001
+LOCAL = 1 << 4000  # Any array that the kernel allocates.
+OUTSIDE = 1 << 4001  # Any memory that is known only by its address.
 
 _OFFSETTING = {arithmetic.ADD, arithmetic.SUB, arithmetic.AND, arithmetic.OR, arithmetic.CONVERT}
 
 
 @dataclass
 class Effects:
+    """What one function does with memory. Each set of arrays is a bit mask."""
+
     roots: dict[Value, int] = field(default_factory=dict)
     accessed: dict[Op, int] = field(default_factory=lambda: dict.fromkeys(ops.ACCESSES, 0))
     # The arrays whose addresses are taken, and those among them whose addresses escape.
@@ -36,7 +38,7 @@ class Effects:
     follows_held_arrays: bool = False
     follows_resources: bool = False
     wraps_holders: bool = False
-    # The same, for each integer that may be an address.
+    # As `pointers`, for each integer that may be an address.
     _origins: dict[Value, int] = field(default_factory=dict)
     _integer_parameters: int = 0
     _has_addresses: bool = False
@@ -56,7 +58,7 @@ class Effects:
         return self._origins.get(integer, 0)
 
     def through(self, mask: int, arguments: Sequence[Value]) -> int:
-        """A callee's set of parameters, as a set of ours."""
+        """Turns a set of a callee's parameters into the set of ours that are passed to them."""
         ours = mask & (LOCAL | OUTSIDE)
         for position in positions(mask - ours):
             ours |= self.roots_of(arguments[position])
@@ -70,6 +72,7 @@ class Effects:
 
 
 def positions(mask: int) -> Iterator[int]:
+    """The numbers of the bits that are set, from the lowest up."""
     while mask:
         yield (mask & -mask).bit_length() - 1
         mask &= mask - 1
@@ -136,7 +139,10 @@ def _is_wide_integer(value: Value) -> bool:
 
 
 def _origin(value: Value, effects: Effects) -> int:
-    """Zero for what can only be an offset, such as a product or a narrow integer."""
+    """The arrays or parameters that an integer may be an address in.
+
+    Zero for what can only be an offset, such as a product or a narrow integer.
+    """
     if value in effects._origins or isinstance(value, Const) or not _is_wide_integer(value):
         return effects._origins.get(value, 0)
     return 0 if value.source and isinstance(value.source.op, arithmetic.Arithmetic) else OUTSIDE

@@ -12,9 +12,10 @@ _PASSING = (ops.IF, ops.LOOP, ops.SELECT, ops.SHAPE)
 
 
 def word_sizes(function: Function) -> dict[Value, int]:
-    """The local arrays that only this function's accesses see, and only as scalars of one size.
+    """The local arrays whose lanes can be interleaved, each with the size of its scalars.
 
-    Their components need not lie together, so each can have its lanes side by side.
+    Only this function's own accesses may see such an array, and only as scalars of one size. An
+    element's components then need not lie together, so each can have its lanes side by side.
     """
     if ops.ALLOCATE not in function.ops:
         return {}

@@ -60,12 +60,14 @@ def _assuming(facts: dict[Value, bool], condition: Value, holds: bool) -> dict[V
 
 
 def _either(a: _Facts, b: _Facts) -> _Facts:
+    """What is known where two paths meet."""
     if a is None or b is None:
         return b if a is None else a
     return {value: holds for value, holds in a.items() if b.get(value) == holds}
 
 
 def _passed(facts: _Facts, sources: list[Value], targets: list[Value]) -> _Facts:
+    """Adds what is known of the conditions that a region yields to the values that receive them."""
     if facts is None:
         return None
     pairs = [(t, _truth(s, facts)) for s, t in zip(sources, targets, strict=True) if t.type is BOOL]

@@ -15,6 +15,8 @@ from treadle._ir.nodes import Const, Function, Instr, Value
 
 
 class Privacy(enum.IntEnum):
+    """How sure it is that each thread expects its own tiles, from not at all to certain."""
+
     SHARED = 0
     UNCLEAR = 1  # Threads may disagree about a tile operation, or about reaching it.
     OWN_VALUES = 2  # Each fills a tile from its own values, which a GPU would mix.

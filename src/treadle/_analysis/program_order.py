@@ -7,7 +7,11 @@ from treadle._ir.nodes import Instr, Region
 
 
 def in_order(region: Region) -> Iterator[list[Instr]]:
-    """Each instruction alone, but all those of a loop together."""
+    """The instructions in the order that they run, in groups.
+
+    All those inside one loop make a group, since any of them may run after any other. Every other
+    instruction is a group by itself.
+    """
     for instr in region.instrs:
         if instr.op is ops.LOOP:
             yield list(instr.regions[0].walk())

@@ -42,6 +42,15 @@ class Strategy(NamedTuple):
 
 
 class LaunchFacts(NamedTuple):
+    """What the choice depends on besides the kernel.
+
+    Attributes:
+        batch_axes: How many leading axes come from batching. Their members share no written cell.
+        in_rows: Whether SIMD groups lie along the last axis, and not across rows.
+        exact: Whether float sums must be exact.
+        forced: A strategy that a test asks for: see `_settings.forcing`.
+    """
+
     rank: int
     batch_axes: int
     in_rows: bool
@@ -96,7 +105,10 @@ def choose_strategies(
 
 
 def for_helpers(kernel: Function) -> dict[Instr, Strategy]:
-    """For sums in the functions that a kernel calls, whose cells their arguments give."""
+    """Strategies for the sums in the functions that a kernel calls.
+
+    Only reordered steps have such helpers, and each sum's cell follows from the helper's arguments.
+    """
     chosen = {}
     for function in kernel.reachable()[:-1]:
         for instr, loops in Scopes(function, None).loops_around.items():
@@ -109,7 +121,7 @@ def for_helpers(kernel: Function) -> dict[Instr, Strategy]:
 def carried_over(
     strategies: dict[Instr, Strategy], originals: dict[Instr, Instr]
 ) -> dict[Instr, Strategy]:
-    """For a copy of a kernel, given what each of its atomics and loops was copied from."""
+    """The strategies for a copy of a kernel, given what each atomic and loop was copied from."""
     copies = {original: copy for copy, original in originals.items()}
     return {
         copies[atomic]: strategy._replace(scope=strategy.scope and copies.get(strategy.scope))
@@ -121,13 +133,17 @@ def carried_over(
 def one_at_a_time(
     strategies: dict[Instr, Strategy], originals: dict[Instr, Instr]
 ) -> dict[Instr, Strategy]:
-    """For copies of atomics that stand apart from their loops and their threads' rows."""
+    """The strategies for copies of atomics that have been taken out of their loops and their rows.
+
+    Such a copy has nothing to gather partial sums over, so it makes records.
+    """
     records = Strategy(Method.RECORDS, "a cell may get several contributions")
     own = {copy: strategies[original] for copy, original in originals.items()}
     return {copy: records if x.method is Method.PARTIALS else x for copy, x in own.items()}
 
 
 def why_in_order(target: WriteTarget, atomics: Sequence[Instr], launch: LaunchFacts) -> str | None:
+    """Why these atomics must take effect in thread order, or None if any order will do."""
     if target.group.is_observed:
         return OBSERVED
     if any(atomic.op is ops.FETCH for atomic in atomics):
@@ -157,6 +173,7 @@ def needs_merging(kernel: Function, atomics: Sequence[Instr], launch: LaunchFact
     sums = set(filter(is_float_sum, atomics))
 
     def most(region: Region) -> int:
+        """How many sums one thread may add to one cell. Anything over 1 just means several."""
         total = 0
         for instr in region.instrs:
             inner = max(map(most, instr.regions), default=0)
@@ -171,6 +188,7 @@ def needs_merging(kernel: Function, atomics: Sequence[Instr], launch: LaunchFact
 
 
 def _deferred(atomic: Instr, scopes: Scopes, launch: LaunchFacts) -> Strategy:
+    """The strategy for an atomic that may take effect at any time before the launch ends."""
     level, loops = scopes.level(ops.place_of(atomic).operands), scopes.loops_around[atomic]
     if level > len(loops) or launch.forced == "records":
         return Strategy(Method.RECORDS, "a cell may get several contributions")
@@ -187,7 +205,7 @@ def _order(
     scopes: Scopes,
     launch: LaunchFacts,
 ) -> None:
-    """Keeps some atomics in thread order, while as much else as possible overlaps."""
+    """Updates `chosen` for atomics that must keep thread order, keeping what parallelism it can."""
     chosen.ordered = [atomic for _, atomics in ordered for atomic in atomics]
     chosen.serial_axes = launch.rank - min(target.owned_axes for target, _ in ordered)
     # Ordered threads may pass data to each other through memory, as under a lock.
@@ -213,6 +231,7 @@ def _order(
 
 
 def is_counter(target: WriteTarget) -> bool:
+    """Whether the array only hands out slots: it shares no memory, and gets only integer adds."""
     atomics = [atomic for each in target.classes for atomic in each]
     types = {ops.moved_type(atomic) for atomic in atomics}
     are_adds = all(atomic.attr is Update.ADD for atomic in atomics)

@@ -24,7 +24,10 @@ def union(masks: Sequence[int]) -> int:
 
 
 class Taint:
-    """A *context* is the flags of the conditions under which an instruction runs."""
+    """Spreads flags to a fixed point. A subclass overrides `instruction`, and any hook after it.
+
+    A *context* is the flags of the conditions under which an instruction runs.
+    """
 
     def __init__(self) -> None:
         self.tiles = 0  # The local arrays that are tiles.
@@ -45,21 +48,23 @@ class Taint:
             self.region(kernel.body, dict(params), 0)
 
     def begin_round(self) -> None:
-        """What earlier rounds concluded came from flags that were not final."""
+        """A hook for dropping what earlier rounds concluded, from flags that were not yet final."""
 
     def start_again(self) -> None:
+        """Forgets all flags, for a subclass that has changed its mind about how they spread."""
         self._contents.clear()
         self._carried.clear()
         self._has_changed = True
 
     def instruction(self, instr: Instr, args: list[int], context: int) -> int:
-        """The flags of its results. It has no regions, and is no call."""
+        """The flags of an instruction's results. It has no regions, and is not a call."""
         raise NotImplementedError
 
     def select(self, instr: Instr, condition: int, choices: Sequence[Value], known: Known) -> int:
         return condition | union([known.get(choice, 0) for choice in choices])
 
     def entering(self, context: int, condition: int, holds: bool) -> int:
+        """The context inside an arm of a branch, given the flags of its condition."""
         return context | condition
 
     def loop(self, instr: Instr, known: Known, context: int) -> list[int]:
@@ -73,11 +78,12 @@ class Taint:
         return self._carried.get((self._frame, param), 0)
 
     def control_of(self, loop: Instr, known: Known) -> int:
+        """The flags of all that decides how many trips a loop makes."""
         again = self.carried(loop.regions[0].params[0])
         return again | union([known.get(arg, 0) for arg in loop.args[:2]])
 
     def trip(self, loop: Instr, known: Known, context: int) -> list[int]:
-        """Gives the flags of the carried values."""
+        """Follows a loop's body once, and gives the flags of the carried values."""
         (body,) = loop.regions
         for param, first in zip(body.params[1:], loop.args[2:], strict=True):
             flags = known.get(first, 0) | self.carried(param)
@@ -90,6 +96,7 @@ class Taint:
         return [known[param] for param in body.params[1:]]
 
     def carrying(self, loop: Instr, param: Value, flags: int) -> int:
+        """A hook for changing the flags of a carried value as a trip begins."""
         return flags
 
     def contents(self, array: int) -> int:

@@ -18,7 +18,10 @@ _OF_ARRAYS = (ops.SHAPE, ops.VIEW, ops.SLICE, ops.WINDOW, ops.SELECT)
 
 
 def can_be_remade(kernel: Function) -> set[Value]:
-    """The parameters, and the arrays and shapes that follow from those and from numbers."""
+    """The values that a tail can make again for itself, so that its head need not pass them.
+
+    Those are the parameters, and the arrays and shapes that follow from them and from numbers.
+    """
     known, effects = set(kernel.body.params), effects_of(kernel)
     for instr in kernel.body.walk():
         arrays = [x for x in instr.args if isinstance(x.type, Buffer)]
@@ -30,7 +33,11 @@ def can_be_remade(kernel: Function) -> set[Value]:
 
 
 def tails_of(kernel: Function, written: int, owned: int) -> list[Tail]:
-    """Of the `written` parameters, each thread has cells of its own in those that are `owned`."""
+    """The tails of a kernel, in program order.
+
+    `written` is a mask of the parameters that it writes. `owned` has those in which each thread has
+    cells of its own.
+    """
     finder = _TailFinder(kernel)
     pending = list(_effects_and_their_readers(kernel, written, owned))
     while True:
@@ -82,7 +89,11 @@ class _TailFinder:
                 self._survey(inner)
 
     def _users_beside(self, instr: Instr) -> Iterator[Instr]:
-        """For each use of its results, what holds that use in its own region, or yields it."""
+        """The users of an instruction's results, as seen from its own region.
+
+        A use inside a later branch or loop counts as that branch or loop. A yield counts as the
+        region's owner.
+        """
         region = self._region_of[instr]
         for user in (user for result in instr.results for user in self._users[result]):
             while self._region_of[user] is not region and user is not self._owner.get(region):
@@ -90,6 +101,7 @@ class _TailFinder:
             yield user
 
     def add(self, pending: list[Instr]) -> None:
+        """Marks these instructions as waiting, with all that depends on them."""
         while pending:
             if (instr := pending.pop()) in self._waiting:
                 continue
@@ -103,7 +115,11 @@ class _TailFinder:
                     pending.append(self._definer[value])
 
     def group(self, region: Region, in_the_way: list[Instr]) -> None:
-        """Adds the region's tails. What is `in_the_way` holds a tail, and lies in another."""
+        """Groups a region's waiting instructions into tails.
+
+        A branch or loop that holds a tail may lie in the middle of another tail. It is then added
+        to `in_the_way`, so that the next round makes it wait as a whole.
+        """
         positions = {instr: k for k, instr in enumerate(region.instrs)}
         tail: Tail = []
         last_use, prints = -1, False

@@ -49,7 +49,7 @@ class Access(NamedTuple):
 
 
 def accesses_of_typical_thread(kernel: Function) -> list[Access]:
-    """Those to parameters, in helpers too."""
+    """Its accesses to the kernel's array parameters, including those in helpers."""
     walk = _TypicalThread(effects_of(kernel).by(ops.STORE, *ops.ATOMICS))
     arguments: list[_Guess] = [
         _ArrayParameter(position) if isinstance(param.type, Buffer) else Linear(shared=param)

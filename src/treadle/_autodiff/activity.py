@@ -9,7 +9,10 @@ from treadle._ir.nodes import Const, Function, Instr, Value
 
 
 class Activity:
-    """A set of arrays that may share memory is active as a whole."""
+    """`value in activity` says whether a value depends on the `seeds`.
+
+    A set of arrays that may share memory is active as a whole.
+    """
 
     def __init__(self, function: Function, aliases: Aliases, seeds: Iterable[Value]) -> None:
         self.aliases = aliases
@@ -31,7 +34,7 @@ class Activity:
         return access.args[0] in self and ops.moved_type(access).is_float
 
     def is_fill(self, instr: Instr) -> bool:
-        """Whether it writes values that are not active."""
+        """Whether it is a store or an atomic of values that are not active."""
         return instr.op in ops.ACCESSES and instr.op is not ops.LOAD and not self.moves(instr)
 
     def node(self, value: Value) -> Hashable:
@@ -39,7 +42,10 @@ class Activity:
         return self.aliases.of(value) if is_array(value) else value
 
     def _connect(self, sources: Iterable[Value], targets: Iterable[Value]) -> None:
-        """Through a node of their own, so that many to many costs their sum."""
+        """Makes each target depend on each source.
+
+        The edges go through one extra node, so that m sources and n targets take m + n edges.
+        """
         hub = object()
         self._edges[hub] = [self.node(x) for x in targets if is_array(x) or is_float(x)]
         for source in sources:

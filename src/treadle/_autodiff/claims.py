@@ -45,7 +45,7 @@ def is_store(instr: Instr) -> bool:
 def contested(
     function: Function, activity: Activity, busy_axes: Collection[int], accesses: Sequence[Instr]
 ) -> list[Instr]:
-    """Those of the accesses that may reach a cell which one of them reaches in another thread.
+    """The accesses that may reach a cell which another thread also reaches, through any of them.
 
     `busy_axes` are the launch's axes that have more than one thread.
     """
@@ -86,6 +86,7 @@ def read_back(function: Function, activity: Activity, stores: Collection[Instr])
 
 
 def takes_slots(function: Function, activity: Activity) -> bool:
+    """Whether it uses the result of an atomic that is not differentiated, as with a counter."""
     return any(x.op is ops.FETCH and not activity.moves(x) for x in function.body.walk())
 
 
@@ -109,6 +110,8 @@ def last_thread_first(transpose: Function, activity: Activity, busy: Sequence[in
 
 
 def in_thread_order(function: Function, stores: Collection[Instr]) -> Function:
+    """Turns these stores into exchanges, which always take effect in thread order."""
+
     class Exchanges(Rewriter):
         def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
             if instr.op is ops.STORE and instr in stores:
@@ -121,11 +124,11 @@ def in_thread_order(function: Function, stores: Collection[Instr]) -> Function:
 
 
 class Claims:
-    """Each array that has contested stores gets another, which holds its cells' last writers.
+    """Gives each array that has contested stores a second array, of its cells' last writers.
 
     That has an int64 for each element, or, if elements are stored in parts, for each `unit` bytes.
-    Writers are numbered from 1 by their places along `axes`, which must tell apart all that can
-    share a cell. `loads` are those that read the stores back.
+    Writers are numbered from 1 by their coordinates along `axes`, which must tell apart all threads
+    that can share a cell. `loads` are the loads that read the stores back.
     """
 
     def __init__(

@@ -22,7 +22,7 @@ PAIRS = tuple(itertools.combinations(range(3), 2))
 
 
 class Use(NamedTuple):
-    """What a value takes from one decomposition. The default is only its values."""
+    """How a value depends on the vectors of one decomposition. By default it does not."""
 
     vectors: int = 0  # A mask of their positions.
     degree: int = 0  # As a polynomial in the vectors. 2 stands for any more.
@@ -65,7 +65,7 @@ def differentiated_operands(instr: Instr) -> Sequence[Value]:
 
 
 def ends_dependence(instr: Instr) -> bool:
-    """Whether an instruction takes its floats at their own precision, come what may."""
+    """Whether an instruction must take its floats in their own precision, and never in float64."""
     if instr.op is not ops.CALL:
         return instr.op in ops.ACCESSES
     rule = instr.attr.rule
@@ -73,11 +73,14 @@ def ends_dependence(instr: Instr) -> bool:
 
 
 class Factors:
-    """`decompositions` holds the active ones whose vectors are differentiated.
+    """Follows the results of decompositions through a function.
 
-    `uses` covers the values that are differentiated and depend on those. `settled` holds the
-    positions of each loop's yields that depend on the loop's own decompositions and are complete.
-    The factors of the `lingering` decompositions reach a later iteration in any other way.
+    Attributes:
+        decompositions: The active decompositions whose vectors are differentiated.
+        uses: For each differentiated value that depends on those, how it does.
+        settled: For each loop, the positions of the carried values that depend only on the loop's
+            own decompositions, and are fully determined.
+        lingering: The decompositions whose factors reach a later trip in any other way.
     """
 
     def __init__(self, function: Function, activity: Activity) -> None:

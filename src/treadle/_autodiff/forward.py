@@ -35,10 +35,12 @@ def refusal(instr: Instr, reason: str, hint: str | None = None) -> CompileError:
 def with_tangents(
     function: Function, activity: Activity, replay: bool = False, shared: Collection[Instr] = ()
 ) -> Function:
-    """The tangents of the active parameters follow the parameters, and those of the results follow
-    the results. With `replay`, a function that has a replay runs that instead of its body.
+    """The function that computes both `function`'s results and their tangents.
 
-    `shared` holds the accesses to cells that other threads may reach too.
+    Its parameters are the original ones, and then the tangents of those that are active. Its
+    results are the original ones, and then their tangents. With `replay`, a callee that has a
+    `func_replay` runs that instead of its body. `shared` holds the accesses to cells that other
+    threads may reach too.
     """
     _check_reach(function, activity)
     params = function.body.params

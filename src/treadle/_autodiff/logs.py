@@ -1,13 +1,19 @@
-"""Frees a linear function from the memory that its coefficients overwrite.
+"""Logs the loads that a transpose could not repeat, because the memory is overwritten.
 
-The transpose recomputes coefficients, at times of its own choosing. That is right only if they
-are pure. So the stores that they depend on are run once, first, and every load that could see
-one is written to a log; the linear function then reads the log instead.
+    %x = load(%a, %i)                   first:  store(%log, 0, load(%a, %i)); store(%a, %i, …)
+    store(%a, %i, …)            ->      then:   %x = load(%log, 0)
+    … mul(%x, %tangent)                         … mul(%x, %tangent)
 
-An access in a loop has a log that grows, and a position that is carried like any other variable.
-A load that follows the last store to a local array needs none: the array itself is kept.
-A loop that only finds coefficients, such as a search with a stack, has just its results logged.
-An array that each trip makes and fills before it reads it keeps its stores: see `scratch.py`.
+The transpose recomputes coefficients whenever it needs them, which is right only if they are pure.
+So the stores that they depend on run once, first, and every load that could see one is written to a
+*log*. The linear function then reads the log instead.
+
+A load in a loop has a log that grows, and a position in it that the loop carries. Three cases need
+less:
+
+- A load that follows the last store to a local array needs no log: see `settled.py`.
+- Nor does an array that each trip makes and fills before it reads it: see `scratch.py`.
+- A loop that only finds coefficients, such as a search with a stack, has just its results logged.
 """
 
 from collections.abc import Iterator, Sequence, Set
@@ -29,7 +35,7 @@ _Logs = dict[Instr | Value, Value]
 
 
 def is_linear(instr: Instr, activity: Activity) -> bool:
-    """For an instruction without regions."""
+    """Whether an instruction without regions works on tangents, and not only on coefficients."""
     if instr.op in ops.ACCESSES:
         return activity.moves(instr)
     return instr.op is ops.PULLBACK or any(not is_array(x) and x in activity for x in instr.results)
@@ -38,9 +44,9 @@ def is_linear(instr: Instr, activity: Activity) -> bool:
 def with_logs(
     builder: Builder, function: Function, activity: Activity
 ) -> tuple[Function, list[Value]]:
-    """Emits the run that fills the logs, on the builder's parameters.
+    """Emits the run that fills the logs into `builder`, on its parameters.
 
-    Gives the pure function, which takes the logs after its own parameters, and the logs.
+    Gives the function that reads the logs, which takes them after its own parameters, and the logs.
     """
     aliases = activity.aliases
     accesses = [x for x in function.body.walk() if x.op in ops.ACCESSES and not activity.moves(x)]
@@ -73,7 +79,7 @@ def with_logs(
 def _outermost(
     region: Region, loads: Set[Instr], fills: Set[Instr], activity: Activity
 ) -> Iterator[Instr]:
-    """The loads, but in place of those in a loop with nothing linear in it, that loop."""
+    """What to log: each load, or a whole loop round it that has nothing linear in it."""
     for instr in region.instrs:
         inner = [x for each in instr.regions for x in each.walk()]
         is_whole = (
@@ -143,6 +149,8 @@ class _Logging(Rewriter):
 
 
 class _LogWriter(_Logging):
+    """The first run, which leaves out the linear instructions and fills the logs."""
+
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         if instr.op is ops.ALLOCATE and instr in self.logs:
             return [self.logs[instr]]
@@ -157,6 +165,8 @@ class _LogWriter(_Logging):
 
 
 class _LogReader(_Logging):
+    """The linear function, with loads from the logs in place of the original loads and stores."""
+
     fills: Set[Instr] = frozenset()  # The stores that it keeps.
 
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:

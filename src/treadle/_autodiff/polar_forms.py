@@ -99,11 +99,15 @@ def each_site(sites: int) -> Iterator[int]:
 
 
 class PolarForms:
-    """For each value, the sites in whose length it has `rising` powers, and those of its `poles`.
+    """How each value depends on the length `r` and the direction of each site's vector.
 
-    It is plainly zero at the sites in `vanishing`. `meetings` has the products in which a pole may
-    cancel. `parted` has the stored axes of rotations whose angles are stored too, and `needed`
-    what both of those depend on.
+    Attributes:
+        rising: For each value, the sites at which it has positive powers of `r`.
+        poles: Those at which it has negative powers, as a direction `v / r` does.
+        vanishing: Those at which it is plainly zero when `r` is.
+        meetings: The products in which a pole may cancel a positive power.
+        parted: The axes of rotations that are stored, where their angles are stored too.
+        needed: For each value, the sites at which a meeting or a parted axis depends on it.
     """
 
     def __init__(self, function: Function) -> None:
@@ -138,7 +142,10 @@ class PolarForms:
         return {value: sites for value, sites in found.items() if sites}
 
     def _flows_of(self, instr: Instr) -> list[tuple[Value, Value, int]]:
-        """With the sites that pass. One that lies inside a loop has a new vector on each trip."""
+        """The floats that a branch or loop passes on, each with the sites that pass with it.
+
+        A site inside a loop does not pass, since it has a new vector on each trip.
+        """
         passing = -1
         if instr.op is ops.LOOP:
             inside, passing = set(instr.regions[0].walk()), 0
@@ -153,6 +160,7 @@ class PolarForms:
         return instr.args if _builtin_name(instr) else differentiable_operands(instr)
 
     def _spread(self, instr: Instr) -> bool:
+        """Passes sites forwards, from operands to results. Says whether anything changed."""
         rising, poles, doubles = self.rising, self.poles, self._double_poles
         changes: list[tuple[dict[Value, int], Value, int]] = []
         if source := self.sources.get(instr):
@@ -193,6 +201,7 @@ class PolarForms:
         return self.vanishing[first] if keeps_zero else 0
 
     def _gather(self, instr: Instr) -> bool:
+        """Passes `needed` backwards, from results to operands. Says whether anything changed."""
         wanted = [(x, self.meetings.get(instr, 0)) for x in instr.args[:2]]
         wanted += [(x, self.needed[y]) for x in self._operands(instr) for y in instr.results]
         wanted += [(a, self.needed[b] & passing) for a, b, passing in self._flows.get(instr, ())]

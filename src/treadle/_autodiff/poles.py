@@ -48,10 +48,11 @@ _PARTED = ops.Failure(
 
 
 class _Series(NamedTuple):
-    """The coefficients of the powers of `r` but 0. With a pole comes the test of `v == 0`.
+    """A value expanded in powers of `r`, for one site.
 
-    A value that `is_pole` equals `terms[-1] / r`. One that depends on the site through `r` alone
-    has the `radius`, and as its `origin` what the same operations give for `r = 0`.
+    `terms` has the coefficient of each power but 0. If there is a pole, `at_zero` is the test `v ==
+    0`. A value that `is_pole` equals `terms[-1] / r`. One that depends on the site only through `r`
+    also has that `radius`, and its `origin`: what the same operations give for `r = 0`.
     """
 
     terms: dict[int, Value]
@@ -127,7 +128,11 @@ class _PoleCorrector(Rewriter):
         return results
 
     def _stored(self, original: Value, value: Value) -> Value:
-        """Whoever multiplies a stored axis by its stored angle would get the slope 0 at rest."""
+        """Guards a rotation's axis as it is stored, so that differentiating it at no angle raises.
+
+        A later kernel that multiplied the stored axis by the stored angle would get a wrong slope
+        of 0.
+        """
         for site in each_site(self.forms.parted.get(original, 0)):
             at_zero = self.series.get((original, site), _CONSTANT).at_zero
             (value,) = self.builder.call(guard(value.type, _PARTED), [value, at_zero])
@@ -167,7 +172,7 @@ class _PoleCorrector(Rewriter):
     def _product(
         self, instr: Instr, args: list[Value], operands: Sequence[_Series]
     ) -> dict[int, Value]:
-        """At the power 0 is what the other powers add to it."""
+        """The series of a product. At the power 0 it has the correction: what other powers add."""
         apply = self.builder.apply
         left, right = ({0: args[k], **operands[k].terms} for k in (0, 1))
         if instr.op is op.DIV:
@@ -202,7 +207,11 @@ class _PoleCorrector(Rewriter):
         return value
 
     def _at_zero(self, value: Value, correction: Value, factors: Sequence[_Series]) -> Value:
-        """An infinite slope or curvature, as of `r ** 1.5`, would turn the zeros into NaN."""
+        """Adds the correction where the vector is zero.
+
+        It is left out if a slope or curvature is infinite, as for `r ** 1.5`, since it would then
+        be NaN.
+        """
         apply, zero = self.builder.apply, Const(value.type, 0)
         applies = self._any([factor.at_zero for factor in factors])
         applies = apply(op.AND, applies, apply(op.EQ, correction, zero))
@@ -212,7 +221,11 @@ class _PoleCorrector(Rewriter):
         return self.builder.select(applies, apply(op.ADD, value, correction), value)
 
     def _near_zero(self, value: Value, args: list[Value], pole: _Series, factor: _Series) -> Value:
-        """For a pole times `g(r)`, where `g(0) = 0` and the parabola at `g(r)` finds that."""
+        """Rewrites `n * g(r)` as `v * (g(r) / r)` close to zero, where `g(0) = 0`.
+
+        The quotient comes from the parabola that fits `g` at `r`. Close means that this parabola
+        passes through zero, to within rounding.
+        """
         assert factor.radius and factor.origin
         (n, g, *addends), r = args, factor.radius
         apply, zero = self.builder.apply, Const(g.type, 0)

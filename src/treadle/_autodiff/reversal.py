@@ -38,7 +38,12 @@ def backwards(
     last: Sequence[Value],
     undo: Undo,
 ) -> list[Value]:
-    """Calls `undo` with each trip, the `remembered` parts of its state, and what it last gave."""
+    """Emits a loop that undoes `trips` trips, from the last to the first.
+
+    The state starts as `first`, and `advance` takes it through one trip. `undo` gets a trip's
+    number, the `remembered` parts of the state that the trip began with, and its own previous
+    result, which starts as `last`. Its final result is returned.
+    """
     apply, type = builder.apply, scalar_type("u", max(trips.type.bits, 32))
     total = builder.convert(builder.convert(trips, scalar_type("u", trips.type.bits)), type)
     known = total.number if isinstance(total, Const) else math.inf
@@ -127,8 +132,10 @@ class _Checkpoints:
         return [self.builder.load(Place(stack, ZERO, [depth]), type)[0] for stack, type in pairs]
 
     def state_at(self, wanted: Value, depth: Value) -> tuple[list[Value], Value]:
-        """The state of a block that is just before the last one asked for, and the stack's
-        depth."""
+        """The state at which block `wanted` begins, and the stack's new depth.
+
+        Each call must ask for the block just before the previous call's.
+        """
         builder, apply, type = self.builder, self.builder.apply, self.type
         is_spent = apply(op.LT, wanted, self._recall(depth)[0])
         depth = apply(op.SUB, depth, builder.convert(is_spent, I32))

@@ -20,7 +20,7 @@ from treadle._ir.nodes import Function
 
 
 def refilled_arrays(function: Function, activity: Activity) -> set[Hashable]:
-    """As `aliases.of` names them."""
+    """The arrays that can be filled again, each as its representative in `Aliases`."""
     of, instrs = activity.aliases.of, list(function.body.walk())
     repeated = in_loops(function.body)
     allocations = [x for x in instrs if x.op is ops.ALLOCATE]

@@ -12,9 +12,10 @@ from treadle._ir.nodes import Function, Instr, Value
 
 
 def settled_loads(function: Function, activity: Activity) -> tuple[set[Instr], list[Instr]]:
-    """Also gives the allocations of their arrays, none of which runs more than once.
+    """Those loads, and the allocations of their arrays, none of which runs more than once.
 
-    Refuses a `func_grad` that reads a local array at any other time, since its loads have no log.
+    Refuses a `func_grad` that reads a local array before its last store, since its loads have no
+    log.
     """
     of, instrs = activity.aliases.of, list(function.body.walk())
     others = {of(OUTSIDE), *map(of, filter(is_array, function.body.params))}

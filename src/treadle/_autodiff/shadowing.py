@@ -1,6 +1,7 @@
-"""Copies a function so that some values get a companion, which follows them through control flow.
+"""Copies a function so that some values get a *shadow*: a second value that goes wherever they go.
 
-An array's companion has its shape, and is viewed and sliced alongside it.
+Tangents are the main example. A shadow follows its value through branches and loops. An array's
+shadow has its shape, and is viewed and sliced alongside it.
 """
 
 from collections.abc import Sequence

@@ -208,6 +208,8 @@ class _ValueSplitter(Rewriter):
 
 @functools.cache
 def _graft(type: Scalar, may_raise: bool) -> Function:
+    """Takes `(narrow, wide, is_undetermined)`, and gives `narrow` with the tangent of `wide`."""
+
     def tangent() -> Function:
         builder = Builder([Value(each) for each in (type, F64, BOOL, type, F64)])
         *_, is_undetermined, _, change = builder.body.params
@@ -222,8 +224,10 @@ def _graft(type: Scalar, may_raise: bool) -> Function:
 
 @functools.cache
 def _zero_if_undetermined() -> Function:
-    """Gives back a tangent or a cotangent, and raises unless it is zero where nothing else is
-    right. So a factor that is stored and never used does no harm."""
+    """The identity on a tangent or a cotangent, which raises if that is undetermined and not zero.
+
+    Zero is allowed so that a factor that is stored and never used does no harm.
+    """
 
     def tangent() -> Function:
         builder = Builder([Value(each) for each in (F64, BOOL, F64, F64)])

@@ -93,6 +93,8 @@ Cotangents = dict[Value, Cotangent]
 
 
 class _Transposer:
+    """Emits the transpose of each region. `pending` holds the cotangents that are not yet used."""
+
     def __init__(self, builder: Builder, function: Function, activity: Activity) -> None:
         self.builder, self.activity = builder, activity
         self.coefficients = _Coefficients(builder, activity)
@@ -103,8 +105,11 @@ class _Transposer:
         self._skipped = self._branches_without_coefficients(function)
 
     def _branches_without_coefficients(self, function: Function) -> set[Instr]:
-        """Those whose results their own region's transpose does not need. Copying them at each
-        level of a chain of `elif`s would take quadratic time."""
+        """The linear branches whose results are not needed as coefficients by their own region.
+
+        They are left out when coefficients are recomputed. Copying them at each level of a chain of
+        `elif`s would take quadratic time.
+        """
         instrs = list(function.body.walk())
         used = {arg for instr in instrs for arg in instr.args}
         for instr in instrs:
@@ -151,10 +156,12 @@ class _Transposer:
         )
 
     def give(self, value: Value, cotangent: Cotangent) -> None:
+        """Adds to a value's cotangent."""
         if not is_array(value) and value in self.activity:
             self.pending[value] = summed(self.builder, self.take(value), cotangent)
 
     def take(self, value: Value) -> Cotangent:
+        """Removes a value's cotangent, now that all its uses have added to it."""
         return self.pending.pop(value, None) or Cotangent.none(value)
 
     def region(
@@ -297,7 +304,11 @@ class _Transposer:
     def _iteration(
         self, loop: Instr, arguments: list[Value], linear: list[int], after: Sequence[Value]
     ) -> tuple[list[Value], Cotangents]:
-        """From the carried cotangents after a trip, those before it and those of outer values."""
+        """Transposes one trip. `after` holds the cotangents of the carried values as the trip ends.
+
+        Gives those as it begins, and the cotangents of the values that it uses from outside the
+        loop.
+        """
         (body,) = loop.regions
         seeds = [Cotangent.none(result) for result in loop.results]
         for k, value in zip(linear, after, strict=True):
@@ -327,7 +338,11 @@ class _Transposer:
     def _forwards(
         self, loop: Instr, args: list[Value], linear: list[int], last: list[Value]
     ) -> list[Value] | None:
-        """A loop that only sums gives every trip the same cotangents, so their order is free."""
+        """Transposes a loop without reversing it, or gives None if it must be reversed.
+
+        A loop that only sums passes the same cotangents to every trip, so their order does not
+        matter.
+        """
         (body,) = loop.regions
         # Stand-ins tell a cotangent that passes through from one that just has the same value.
         probes = fresh(last)
@@ -345,6 +360,7 @@ class _Transposer:
     def _backwards(
         self, loop: Instr, args: list[Value], linear: list[int], last: list[Value]
     ) -> list[Value]:
+        """Transposes a loop from its last trip to its first. Gives the first values' cotangents."""
         builder, (body,), trips = self.builder, loop.regions, self.coefficients.trips[loop]
         kept, read = self._state_needed(loop)
         outer, reached = self._outer_values(body), set[Value]()
@@ -404,7 +420,11 @@ class _Transposer:
         return fills
 
     def _state_needed(self, loop: Instr) -> tuple[list[int], list[int]]:
-        """The carried coefficients that the linear instructions depend on, and those they read."""
+        """The positions of the carried coefficients that reversing a loop needs.
+
+        The first list has all that must be advanced from trip to trip. The second has those of them
+        that the linear instructions read, which must be remembered for each trip.
+        """
         (body,) = loop.regions
         carried = body.params[1:]
         edges: dict[Value | Instr, list[Value | Instr]] = {

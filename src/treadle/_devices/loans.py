@@ -39,7 +39,7 @@ def _end(key: int) -> None:
 
 
 def share(owner: int, ranges: list[_Range], note_write: Callable[[], object]) -> None:
-    """Replaces the ranges that a resource shares."""
+    """Records the ranges that a resource shares with its user, in place of any earlier ones."""
     if ranges:
         _shared[owner] = ranges, note_write
     elif _shared.pop(owner, None) is None:
@@ -54,6 +54,7 @@ def _tell_launchers() -> None:
 
 
 def settle_all(written: Sequence[_Range] = ((0, 2**64),)) -> None:
+    """Waits for every program that has a loan, and tells resources of writes to what they share."""
     for wait in {wait for _, wait in list(active.values())}:
         wait()
     if _of_resources:

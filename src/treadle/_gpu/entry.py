@@ -121,7 +121,11 @@ class _GpuEntry:
         emitter.finish()
 
     def _hidden_from_llvm(self, argument: Held) -> Held:
-        """LLVM cannot work out this array's addresses ahead of the loop, to keep in registers."""
+        """A copy of an array's address that LLVM cannot see through.
+
+        LLVM would otherwise work out the array's addresses ahead of the loop, and keep them in
+        registers.
+        """
         if not isinstance(argument, Array):
             return argument
         copy = f'call i64 asm sideeffect "mov.b64 $0, $1;", "=l,l"(i64 {argument.address.text})'
@@ -150,6 +154,7 @@ class _GpuEntry:
         self.body.repeat(self.one.binary("icmp ult", I64, first, end), ["i64"], [first], iteration)
 
     def _part(self, item: str, thread: Callable[[str], None]) -> None:
+        """Runs the kernel's threads that make up one item of the plan: see `Plan`."""
         one, plan = self.one, self.plan
         if plan.keys:
             return self._run_of_key(plan.keys, item, thread)
@@ -170,7 +175,7 @@ class _GpuEntry:
         self._for_range(first, self.one.binary("add", I64, first, length), "1", thread)
 
     def _run_of_key(self, keys: Keys, item: str, thread: Callable[[str], None]) -> None:
-        """One row of each of the threads that have a key in common, if their run starts here."""
+        """Runs in turn the threads that share a key, if their run of pairs starts at this item."""
         one, sizes, call = self.one, self.plan.sizes, self.emitter.call_routine
         rows = self.word(sizes.product(sizes.extents[1 : self.plan.strategies.apart_axes])).text
         first, own = one.binary("udiv", I64, item, rows), one.binary("urem", I64, item, rows)
@@ -208,6 +213,6 @@ class _KeyListingEntry(_GpuEntry):
         self.body.either(has_work, lambda: emitter.thread(threads, [*arguments, listed]))
 
     def _fail(self) -> None:
-        """The kernel itself will fail in its turn, if it must."""
+        """Notes that a key is unknown. The kernel itself will report any real failure."""
         assert self.plan.keys
         self.emitter.call_routine(turns.note_tangle, self.word(self.plan.keys.tangled))

@@ -27,7 +27,10 @@ class ScratchFrame(NamedTuple):
 
 
 def frame_of(kernel: Function) -> ScratchFrame:
-    """The smallest arrays stay. Those that one name may stand for stay or go together."""
+    """Which local arrays go to scratch. The smallest stay on the stack.
+
+    Arrays that one variable may hold stay or go together.
+    """
     if ops.ALLOCATE not in kernel.ops:
         return ScratchFrame({}, {})
     of, families = Aliases(kernel).of, dict[Hashable, dict[Instr, int]]()

@@ -29,7 +29,8 @@ _BLOCKS_WITH_PARTIALS = 1024
 _FEW_PARTIALS = 8  # Each takes six registers for as long as the GPU's thread lives.
 # Each thread of the grid needs a log of its own.
 _BLOCKS_WITH_LOGS = 256
-# And a frame. This many threads fill the largest GPU, but their frames must fit in this many bytes.
+# Each also needs room for its local arrays. This many threads fill the largest GPU, but all their
+# arrays must fit in this many bytes.
 _THREADS_WITH_FRAMES, _BYTES_OF_FRAMES = 1 << 17, 1 << 30
 # A table of slots may have this many entries for each thread, or this many in all.
 _ENTRIES_A_THREAD, _ENTRIES_ANYWAY = 8, 1 << 16
@@ -77,8 +78,12 @@ class Keys(NamedTuple):
 
 
 class Plan:
-    """A *row* is the threads that may share a counter. One GPU thread runs a *part* of a row, and
-    all of it if its threads take turns."""
+    """The steps and the scratch of one launch, with their sizes as `Word`s.
+
+    Here a *row* is the kernel's threads that may share a counter. It is cut into *parts*, and one
+    GPU thread runs each part, as an *item* of work. If the threads take turns, the whole row is one
+    part.
+    """
 
     def __init__(self, kernel: Function, rank: int, strategies: Strategies, block: int) -> None:
         self.kernel, self.strategies, self.block = kernel, strategies, block
@@ -166,7 +171,7 @@ class Plan:
         return Sums(cells.type, table, mask, has_loops and hits is not None)
 
     def _most_hits(self, cell: Scalar, *atomics: Sequence[Instr]) -> Word | None:
-        """How many different cells the launch can reach."""
+        """The most cells that these atomics can reach in the launch. None if there is no bound."""
         total = self.words.of(0)
         for atomic in (atomic for each in atomics for atomic in each):
             loops = self._loops_around[atomic]
@@ -249,7 +254,7 @@ class Plan:
         return Counters(cells, sites, table, bases, pairs)
 
     def _plan_log(self, log: Instr, threads: Word) -> LogSpace:
-        """Its first access fills it, an entry at a time."""
+        """Reserves a growing array's scratch: an entry for each run of its first access."""
         (array,) = log.results
         accesses = (x for x in self.kernel.body.walk() if x.op in ops.ACCESSES)
         first = next((access for access in accesses if access.args[0] is array), log)

@@ -56,7 +56,11 @@ class LaunchSizes:
         return self.product(known) if len(known) == len(loops) else None
 
     def _interval(self, value: Value) -> Interval | None:
-        """It holds unless the kernel's own arithmetic wraps, so whoever relies on it must check."""
+        """Bounds on an integer.
+
+        They hold unless the kernel's own arithmetic overflows, so code that relies on them must
+        check.
+        """
         if value not in self._intervals:
             self._intervals[value] = self._derive(value) or self._fixed(value)
         return self._intervals[value]

@@ -21,7 +21,10 @@ class Clear(NamedTuple):
 
 
 class Run(NamedTuple):
-    """A routine. Without one, the only argument is the kernel or a slice of it."""
+    """A step that launches a routine. With no routine, it launches `arguments[0]`.
+
+    That is the user's kernel, or a slice of it.
+    """
 
     routine: Any
     blocks: Word
@@ -63,7 +66,10 @@ class Steps:
         self.run(scan.scan_tiles, blocks, table, count, sums, *kind)
 
     def sort(self, pairs: Word, count: Word, keys: Word) -> None:
-        """For keys below `keys`. Passes come in twos, so that the result is where the input was."""
+        """Adds the steps of a radix sort, for keys below `keys`.
+
+        The number of passes is even, so that the result ends up where the input was.
+        """
         words, runs = self._words, count.divided_up(slots.RUN)
         source, target = pairs, self.reserve(count * 8)
         counts = self.reserve(runs * slots.DIGITS * 4)

@@ -53,7 +53,10 @@ class Turns(NamedTuple):
 
 
 class NeedsTurns(CompileError):
-    """Only the threads of a block, which wait for each other, cannot take them."""
+    """Raised where threads must take turns.
+
+    It reaches the user only if they cannot, because a block's threads wait for each other.
+    """
 
     def __init__(self, atomic: Instr, reason: str) -> None:
         problem = f"on a GPU, this atomic cannot take effect in thread order, because {reason}"
@@ -128,6 +131,7 @@ def _in_turns(
 def _side_by_side(
     kernel: Function, groups: Sequence[Group], launch: shared.LaunchFacts, is_derivative: bool
 ) -> Strategies:
+    """The strategies with which all threads run at once. Raises `NeedsTurns` if there are none."""
     chosen = Strategies(apart_axes=launch.rank)
     chosen.of = {x: GpuMethod.IN_PLACE for x in kernel.body.walk() if x.op in ops.ATOMICS}
     if not chosen.of:
@@ -202,6 +206,7 @@ def _in_cooperating_blocks(chosen: Strategies, kernel: Function, exact: bool) ->
 def _in_own_order(
     chosen: Strategies, target: WriteTarget, atomics: Sequence[Instr], launch: shared.LaunchFacts
 ) -> None:
+    """For cells whose atomics already run in order. Exact sums are settled before other kinds."""
     is_exact = launch.exact and not target.group.is_observed
     sums = [atomic for atomic in atomics if is_exact and is_float_sum(atomic)]
     chosen.of.update(dict.fromkeys(sums, GpuMethod.LIMBS))
@@ -244,7 +249,7 @@ def _is_read_back(kernel: Function, target: WriteTarget, atomics: Sequence[Instr
 
 
 def _read_late(kernel: Function, groups: Sequence[Group], slots: Sequence[Instr]) -> int:
-    """The written arrays that the slots depend on, unless a thread reads before it writes."""
+    """The written arrays that the slots depend on, and that a thread may read after writing."""
     effects, needed = effects_of(kernel), needed_by(kernel.body, slots)
     written = late = 0
     for together in in_order(kernel.body):

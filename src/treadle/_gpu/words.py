@@ -1,7 +1,11 @@
 """The arithmetic that the runtime does before a launch, on 64-bit words.
 
+A `Word` is a number that will be known only at the launch, such as an array's length. Operators on
+words record a small program, which the runtime runs to size each step.
+
 The first words come from the runtime and the next from the arguments. Each further one is an
-operation on two earlier ones. Sums and products saturate, so a size never wraps round.
+operation on two earlier ones. Sums and products saturate, so a size never wraps round. There are no
+branches: a condition is a word of 0 or 1, which multiplies a size to switch its step off.
 """
 
 import operator
@@ -96,4 +100,5 @@ class Word:
         return self._words.apply("int32", self, self)
 
     def choose(self, if_one: "Word | int", if_zero: "Word | int") -> "Word":
+        """For a word that is 0 or 1."""
         return self * if_one + (self._words.of(1) - self) * if_zero

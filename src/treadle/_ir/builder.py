@@ -31,6 +31,7 @@ from treadle._ir.scalars import BOOL, I32, Scalar
 
 TRUE, FALSE = Const(BOOL, True), Const(BOOL, False)
 ZERO = Const(I32, 0)
+# Equal branches are merged if their arms are pure, and have at most this many instructions.
 _LONGEST_SHARED = 2
 
 

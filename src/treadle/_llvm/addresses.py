@@ -9,9 +9,10 @@ from treadle._llvm.operands import Operand, WrappedIndex, uniform
 
 
 class Address:
-    """`base` plus, for each term, an index times a stride in bytes.
+    """Each lane's address: `base` plus, for each term, an index times a stride in bytes.
 
-    An element's components lie `pitch` times their size apart.
+    An element's components lie `pitch` times their size apart. That is 1, except in a local array
+    whose lanes are interleaved.
     """
 
     space = 0
@@ -41,7 +42,8 @@ class Address:
         self.is_exact = base.spread.exact and all(
             index.spread.exact and stride.spread == UNIFORM for index, stride in self._moving
         )
-        # Whether even the cells of inactive lanes are there, and no other group's.
+        # Whether even inactive lanes have cells here, which nothing else uses. Then no mask is
+        # needed.
         self.is_private = is_local and not self._moving
         self.is_local = is_local
         self.step = self._find_step()
@@ -65,7 +67,7 @@ class Address:
         return total
 
     def is_regular(self, mask: str | None) -> str:
-        """Whether the active lanes do lie `step` apart, from `first()` on."""
+        """A run-time test that the active lanes really do lie `step` apart, from `first()` on."""
         w, holds = self._w, None
         for index, _ in self._moving:
             if isinstance(index, WrappedIndex):

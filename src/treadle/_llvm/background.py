@@ -25,7 +25,7 @@ _MOST_THREADS = 8
 
 
 class Job(Generic[T]):
-    """Starts `work` for the kernel called `name`. Urgent jobs go ahead of the others."""
+    """Runs `work` on another thread, for the kernel called `name`. Urgent jobs go first."""
 
     _result: T
 
@@ -85,7 +85,7 @@ def _most_threads() -> int:
 
 
 def _recruit() -> bool:
-    """Returns whether there is a thread to take the next job."""
+    """Starts another thread if there is room. Returns whether any can take the next job."""
     if len(_latest) >= _most_threads():
         return True
     try:

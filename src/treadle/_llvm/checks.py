@@ -73,7 +73,7 @@ class Checks:
         mask: str | None,
         report: tuple[Failure, Sequence[Operand], Span | None] | None,
     ) -> Operand:
-        """Wraps a negative index once. Checks it, unless there is nothing to `report`."""
+        """An index with a negative value wrapped once, and checked unless `report` is None."""
         w = self._one if result == UNIFORM else self._w
         type = index.type
 

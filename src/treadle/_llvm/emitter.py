@@ -57,10 +57,11 @@ class Unit:
 
 
 class Threads(NamedTuple):
-    """The group in hand.
+    """Where the group that is being emitted lies in the launch.
 
-    `flat` is its position in the launch, where arrays may conform to that, and `column` its
-    position in a row. `linear` holds indices that get here from the row's start without wrapping.
+    `flat` is its position in the whole launch, if arrays of the launch's shape may be indexed by
+    that. `column` is its position in a row. `linear` holds the indices that step from the row's
+    start to here without overflowing.
     """
 
     coordinates: Sequence[Operand] = ()
@@ -75,6 +76,8 @@ class Threads(NamedTuple):
 
 
 class Emitter:
+    """Emits one function's body. An operation called `name` is emitted by the method `_name`."""
+
     def __init__(
         self,
         unit: Unit,
@@ -406,7 +409,7 @@ class Emitter:
         return Address(self.w, array.address, terms, pitch, is_local), rest[ndim:]
 
     def _widened_index(self, value: Value, index: Operand) -> Operand:
-        """In 64 bits if it can be, so that LLVM keeps one counter for all addresses in a row."""
+        """The index in 64 bits if possible, so that LLVM keeps one counter for a whole row."""
         if value not in self.threads.linear or not index.spread.exact:
             return index
         one, step, narrow = self.one, str(index.spread.step), self.threads.coordinates[-1].text
@@ -416,7 +419,7 @@ class Emitter:
         return Operand(I64, index.spread, position)
 
     def _widened(self, instr: Instr, results: Sequence[Held]) -> list[Held]:
-        """Results in the form that the analysis expects, which may know less than the emitter."""
+        """Converts results to the analysis's spreads, which may be less precise than theirs."""
         flat_values = self._flat_values(instr.results)
         pairs = zip(
             instr.results, results, flat_values.unpack(flat_values.pack(results)), strict=True
@@ -492,6 +495,7 @@ class Emitter:
 
 
 def _is_cheap(arm: Region) -> bool:
+    """Whether an arm is better run for all lanes than tested for."""
     for position, instr in enumerate(arm.walk()):
         if position >= _SPECULATED or _is_costly(instr) or instr.op.effect is not Effect.PURE:
             return False
@@ -505,7 +509,10 @@ def _is_costly(instr: Instr) -> bool:
 
 
 def _odds(arm: Region) -> bool | None:
-    """False for an arm that calls a builtin's slow path, so that registers are saved only there."""
+    """Whether an arm is expected to run: False if it calls a builtin's slow path, or else unknown.
+
+    LLVM then saves registers only inside that arm.
+    """
     callees = [instr.attr for instr in arm.instrs if instr.op is ops.CALL]
     return False if any(callee.inline is False for callee in callees) else None
 
@@ -513,7 +520,7 @@ def _odds(arm: Region) -> bool | None:
 def _define(
     emitter: Emitter, name: str, callee: Function, fixed: Sequence[str | None], masked: bool
 ) -> None:
-    """A function that stayed a call. It returns whether a check failed, then its results."""
+    """Emits a function that was not inlined. It returns whether it failed, then its results."""
     body, region = emitter.body, callee.body
     inputs, outputs = emitter._flat_values(region.params), emitter._flat_values(region.yields)
     texts = [text or body.name() for text in fixed]

@@ -30,7 +30,7 @@ from treadle._passes.jam import jammed
 
 # Up to this size a kernel is written twice.
 _DUPLICATED = 1200
-_ATOMIC_SIZE = 20
+_ATOMIC_SIZE = 20  # How many instructions an atomic counts as, for that.
 
 
 class ArrayLayout(NamedTuple):
@@ -46,8 +46,11 @@ class _KernelCopy(NamedTuple):
 
 
 class Traversal(NamedTuple):
-    """How the entry goes through a launch. `layouts` has an entry for each of the kernel's
-    arrays."""
+    """How the entry goes through a launch.
+
+    `in_rows` says whether groups lie along rows. `layouts` has an entry for each of the kernel's
+    arrays.
+    """
 
     rank: int
     in_rows: bool
@@ -80,6 +83,7 @@ def argument(
     extents: Sequence[Operand],
     next_word: Callable[[Scalar], str],
 ) -> Held:
+    """A kernel's argument, from as many calls of `next_word` as it has words."""
     type = param.type
     if type is BOOL:
         return uniform(BOOL, one.binary("icmp ne", U8, next_word(U8), "0"))
@@ -109,7 +113,10 @@ def _read_words(
 def write_planner(
     unit: Unit, name: str, planner: Function, rank: int, layouts: Sequence[ArrayLayout]
 ) -> None:
-    """A function that stores each of its results in a word. Its last parameter is no argument."""
+    """Writes a function that stores each of the planner's results in a word.
+
+    The planner's last parameter is the number of workers, and is not among the launch's arguments.
+    """
     body = Body(unit.module)
     one = body.at(1)
     extents, arguments = _read_words(one, rank, planner.body.params[:-1], layouts)
@@ -200,6 +207,7 @@ class _CpuEntry:
         flat: Callable[[], str],
         version: _KernelCopy | None = None,
     ) -> None:
+        """Emits the kernel for one group. A failure reports `flat`, its place in the launch."""
         one, body = self.one, self.body
         unit, kernel, facts, linear = version or (self.unmasked if mask is None else self.general)
         threads = threads._replace(
@@ -225,9 +233,11 @@ class _CpuEntry:
         run: Callable[[str, list[str], str | None], list[str]],
         clear: Sequence[str] = (),
     ) -> None:
-        """Covers positions `first` to `stop`. `run` also steps a state of i32 coordinates.
+        """Emits the loop over groups from position `first` to `stop`.
 
-        Only groups between the positions in `clear`, if it has any, may run without a mask.
+        `run` emits one group, and gives the next `state`, which is some i32 coordinates. `clear`
+        has the limits of the interior, if there is one, and only groups inside those may run
+        without a mask.
         """
         one, w, lanes = self.one, self.w, str(self.unit.lanes)
         types = ["i64", *["i32"] * len(state)]
@@ -258,7 +268,7 @@ class _CpuEntry:
             return step(state, None)
 
         def both(state: list[str]) -> list[str]:
-            """As many whole groups as lie ahead in the clear, and then one of the others."""
+            """Runs the whole groups that lie ahead in the interior, and then one masked group."""
             enter = one.binary("icmp sge", I64, state[0], clear[0]) if clear else "true"
             enter = self.body.shortcut(enter)
             end = one.intrinsic("smin", I64, stop, clear[1]) if clear else stop
@@ -279,7 +289,10 @@ class _CpuEntry:
         return [limit.text for limit in limits if isinstance(limit, Operand)]
 
     def _flush(self, moves: Sequence[str] = (), is_last: str = "true") -> None:
-        """`moves` says for each outer axis whether its coordinate is about to change."""
+        """Flushes the partial sums whose cells are about to change.
+
+        `moves` says for each outer axis whether its coordinate is about to change.
+        """
         for instr, partials in self.partials.items():
             strategy = self.unit.strategies[instr]
             if strategy.scope is None:
@@ -341,9 +354,10 @@ class _CpuEntry:
         first: str,
         group: Callable[[str, None, _KernelCopy], None],
     ) -> list[str]:
-        """Where it can, runs the groups that are clear in this row and the next few, all at once.
+        """Runs the interiors of this row and the next few at once, if it can (`_passes/jam.py`).
 
-        `done` is a number of rows from this one on, and the stretch of them that has been run.
+        `done` says what has been run that way already: a number of rows from this one on, and the
+        first and stop of the columns. It is given back updated.
         """
         one, rows, lanes = self.one, self.rows_at_once, self.unit.lanes
         length = one.cast("zext", I32, self.extents[-1].text, I64)

@@ -78,6 +78,7 @@ class Body:
         self.wide_masks: dict[str, str] = {}
 
     def at(self, lanes: int) -> "Writer":
+        """The writer for vectors of this many lanes. With one lane, it writes scalars."""
         if lanes not in self._widths:
             self._widths[lanes] = Writer(self, lanes)
         return self._widths[lanes]
@@ -87,9 +88,11 @@ class Body:
         return f"%v{self._count}"
 
     def do(self, text: str) -> None:
+        """Adds an instruction that has no result."""
         self._lines.append(text)
 
     def value(self, text: str) -> str:
+        """Adds an instruction, and gives the name of its result."""
         self._count += 1
         self._lines.append(f"%v{self._count} = {text}")
         return f"%v{self._count}"
@@ -114,7 +117,7 @@ class Body:
 
     @contextlib.contextmanager
     def conditionally(self) -> Iterator[None]:
-        """Encloses code that may be skipped."""
+        """Encloses code that may be skipped, so that `once` does not reuse its values later."""
         outside = len(self._memo)
         yield
         while len(self._memo) > outside:
@@ -290,7 +293,11 @@ class Writer:
         return self.body.value(f"extractelement {self.type(type)} {vector}, i64 {lane}")
 
     def scalars(self, type: Scalar, vector: str) -> list[str]:
-        """Every lane. Going through memory takes half the work, so LLVM is held to that."""
+        """Every lane, as scalars.
+
+        They go through memory, which takes half the work of extracting them. The loads are volatile
+        so that LLVM keeps to that.
+        """
         if self.lanes < 4:
             return [self.lane(type, vector, k) for k in range(self.lanes)]
         memory, one = self.spilled(type, vector), self.body.at(1)
@@ -315,6 +322,7 @@ class Writer:
         return self.binary("xor", BOOL, mask, self.constant(BOOL, True))
 
     def both(self, mask: str | None, other: str) -> str:
+        """`other`, in just the lanes of `mask`."""
         return other if mask is None else self.binary("and", BOOL, mask, other)
 
     @property
@@ -326,7 +334,7 @@ class Writer:
         return I32 if self.lanes > 1 and self.body.module.mask_lanes else BOOL
 
     def _fenced(self, type: Scalar, wide: str) -> str:
-        """The fence is no instruction, but keeps LLVM from narrowing a mask again."""
+        """Hides a wide mask from LLVM, which would narrow it again. It costs no instruction."""
         real = F32 if type is I32 else F64
         fenced = self.intrinsic("arithmetic.fence", real, self.cast("bitcast", type, wide, real))
         return self.cast("bitcast", real, fenced, type)
@@ -348,6 +356,7 @@ class Writer:
         return mask if self.mask_type is BOOL else self.widened(mask)
 
     def as_mask(self, carried: str) -> str:
+        """The inverse of `carried`."""
         return carried if self.mask_type is BOOL else self.narrowed(carried)
 
     def bits(self, mask: str) -> str:
@@ -474,7 +483,10 @@ class Writer:
         count: int,
         write: "Callable[[Writer, Sequence[str]], str | None]",
     ) -> str:
-        """The name of a function of `params` and `count` vectors. It returns an i64, or nothing."""
+        """Defines, just once, a function of `params` and `count` vectors, and gives its name.
+
+        `write` emits its body, and gives an i64 to return, or None.
+        """
         name, module = f"@{title}.{count}.{mangled(type, self.lanes)}", self.body.module
         if name not in module.declarations:
             module.declarations[name], body = "", Body(module)

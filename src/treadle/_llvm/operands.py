@@ -97,7 +97,10 @@ def assemble(type: Type, spread: Spread, texts: Iterator[str]) -> Held:
 
 
 class FlatValues:
-    """How several values cross the edge of a block or a function, as a flat list of LLVM values."""
+    """Converts several IR values to and from a flat list of LLVM values.
+
+    That is how they pass through the phis of a branch or a loop, and into and out of functions.
+    """
 
     def __init__(self, w: Writer, types: Sequence[Any], spreads: Sequence[Spread] | None) -> None:
         self._w = w

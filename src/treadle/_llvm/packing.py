@@ -40,10 +40,11 @@ def _active_lanes(lanes: int) -> str:
 
 
 def store_leading(w: Writer, type: Scalar, vector: str, pointer: str, count: str) -> None:
-    """From one to eight lanes, by stores that overlap. A masked store takes far longer on AMD.
+    """Stores the first `count` lanes, from one to eight, by stores that overlap.
 
-    Three scalars cover up to three lanes, and two blocks any more. With fewer lanes than a block,
-    the blocks go to the worker's scratch, since a branch here could not be predicted.
+    A masked store takes far longer on AMD. Three scalars cover up to three lanes, and two blocks of
+    four cover any more. With fewer than four lanes, the blocks go to the worker's scratch instead,
+    since a branch here could not be predicted.
     """
     body, one, quad = w.body, w.body.at(1), w.body.at(BLOCK)
     source, count = body.reserve(w.lanes * type.size), one.cast("zext", I32, count, I64)

@@ -1,4 +1,4 @@
-"""While an atomic's address holds still, its contributions gather in registers, losing nothing."""
+"""Gathers an atomic's contributions in registers, exactly, while its address stays the same."""
 
 import functools
 import math

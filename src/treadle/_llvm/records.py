@@ -1,8 +1,11 @@
 """Appends records to the worker's sinks, for the runtime to combine.
 
-Usually each active lane makes one. Where the lanes add float32 values to one element, or to
-consecutive ones, the whole group makes a single record instead: a bundle. And where the runtime
-has opened a window on the cells, a sum goes to that window's queue.
+A *record* is an address and the values to add there. A *sink* is a buffer of records of one form,
+which the runtime *drains* when it fills.
+
+Usually each active lane makes one record. Where the lanes add float32 values to one element, or to
+consecutive ones, the whole group makes a single record instead: a *bundle*. And where the runtime
+has opened a window on the cells, a sum goes to that window's queue: see `windows.py`.
 """
 
 from collections.abc import Hashable, Sequence
@@ -50,9 +53,10 @@ class Records:
         mask: str | None,
         array: Sequence[int],
     ) -> None:
-        """Whichever way is cheapest. `owner` stands for the statement.
+        """Hands a group's contributions to the runtime, in whichever way is cheapest.
 
-        `array` is empty, or ends an `abi.Sink` for the parameter that is added to.
+        `owner` stands for the statement. If the array is a parameter, `array` has the last three
+        fields of an `abi.Sink` for it, and otherwise it is empty.
         """
         w = self.w
 
@@ -154,12 +158,12 @@ class Records:
         self._close(number, header, count, limit)
 
     def _silenced(self, values: Sequence[str], mask: str | None) -> Sequence[str]:
-        """Inactive lanes add -0.0, which changes no sum."""
+        """The values, with -0.0 in the inactive lanes, since that changes no sum."""
         w = self.w
         return [w.select(F32, mask, x, w.constant(F32, -0.0)) if mask else x for x in values]
 
     def _runs(self, owner: Hashable, first: str, spacing: int, values: Sequence[str]) -> None:
-        """Lanes lie `spacing` cells apart, so each `spacing` values of theirs cover a run."""
+        """For lanes that lie `spacing` cells apart: bundles that each cover consecutive cells."""
         w, padding = self.w, [self.w.constant(F32, -0.0)] * spacing
         for start in range(0, len(values), spacing):
             sink = self._own(

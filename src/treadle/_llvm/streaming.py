@@ -1,9 +1,10 @@
-"""Helps the arrays that a launch walks from end to end through the cache.
+"""Prefetching, and stores that bypass the cache, for arrays that a launch walks from end to end.
 
-Their lines are asked for early, since the processor's own guesses stop at the end of each page,
-and may ignore masked loads. And if they are too large to stay in the cache, stores go past it. An
-ordinary store first reads the line that it is about to overwrite, which is up to a third of an
-element-wise kernel's traffic.
+Their cache lines are asked for early, since the processor's own prefetcher stops at the end of each
+page, and may ignore masked loads.
+
+If the arrays are too large to stay in the cache, stores go past it. An ordinary store first reads
+the line that it is about to overwrite, which is up to a third of an element-wise kernel's traffic.
 """
 
 import functools
@@ -22,7 +23,7 @@ from treadle._llvm.addresses import Address
 from treadle._llvm.llvm import Writer
 from treadle._llvm.operands import Operand
 
-# A line that is written partly each way is very slow, and that happens at the ends of rows.
+# A cache line that gets both kinds of store is very slow, and that happens at the ends of rows.
 _SHORTEST_ROW = 2048
 # A core gathers only so many lines at once.
 _MOST_STREAMS = 4
@@ -32,7 +33,7 @@ _LINE, _LEAD = 64, 2560
 
 @functools.cache
 def cache_bytes() -> int:
-    """Of all the last-level caches that this process can reach. Zero if that is not known."""
+    """The total size of the last-level caches that this process can reach, or zero if unknown."""
     caches = {}
     try:
         for core in os.sched_getaffinity(0):
@@ -45,11 +46,12 @@ def cache_bytes() -> int:
 
 
 class Streams(NamedTuple):
-    # Those by which every thread writes an element of an array that none reads.
+    # Those that write an element in every thread, to an array that the kernel never reads.
     stores: frozenset[Instr] = frozenset()
     bytes_per_thread: int = 0
 
     def overflow(self, one: Writer, extents: Sequence[Operand], cache: int) -> str:
+        """A run-time test that the launch moves more than `cache` bytes, and has long rows."""
         threads = one.constant(F64, 1)
         for extent in extents:
             threads = one.binary("fmul", F64, threads, one.cast("uitofp", I32, extent.text, F64))
@@ -59,7 +61,7 @@ class Streams(NamedTuple):
 
 
 def streams_of(kernel: Function, linear: set[Value]) -> Streams:
-    """`linear` has the indices that step along the launch's rows."""
+    """The stores that may bypass the cache. `linear` has the indices that step along rows."""
     effects, moved = effects_of(kernel), dict[Value, list[Instr]]()
     for instr in kernel.body.instrs:
         if instr.op in (ops.LOAD, ops.STORE) and instr.args[0].source is None:
@@ -77,7 +79,7 @@ def streams_of(kernel: Function, linear: set[Value]) -> Streams:
 
 
 def walks_of(kernel: Function, facts: Lanes) -> frozenset[Instr]:
-    """One access for each stretch of memory that the launch's rows walk along."""
+    """The accesses to prefetch for: one for each run of memory that the rows walk along."""
     walks = dict[Hashable, Instr]()
     for instr in _outside_loops(kernel.body):
         if instr.op in (ops.LOAD, ops.STORE):
@@ -100,7 +102,10 @@ def _outside_loops(region: Region) -> Iterator[Instr]:
 
 
 def prefetch(w: Writer, address: Address) -> None:
-    """For a later group. If the lanes' spacing is not a constant, they are taken to lie close."""
+    """Prefetches what a later group will access.
+
+    If the lanes' spacing is not a constant, they are taken to lie close together.
+    """
     step = address.step or (4 if address.step is None and address.is_exact else 0)
     for offset in range(0, min(abs(step), _LINE) * w.lanes, _LINE):
         prefetch_line(w, w.advance(address.first(), (_LEAD + offset) * (1 if step > 0 else -1)))

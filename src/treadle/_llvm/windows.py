@@ -1,7 +1,8 @@
 """Queues a group's sums for cells within a sink's window, as native/core/worker.h lays it out.
 
-That is far cheaper than records, both to write and to add: offsets take 32 bits and need no
-look-up, and an element's values lie together.
+A *window* is a run of accumulators that the runtime keeps for part of one array. Its queue is far
+cheaper than records, both to write and to add: offsets take 32 bits and need no look-up, and an
+element's values lie together.
 """
 
 from collections.abc import Sequence

@@ -23,7 +23,10 @@ _UNSAFE = {ops.FETCH, ops.STORE, ops.PRINT, ops.ALLOCATE}
 def counting_slice(
     kernel: Function, reservations: Collection[Instr], written: int, trips: int = _TRIPS
 ) -> Function | None:
-    """None if the amounts depend on an atomic's result, or on the `written` parameters."""
+    """The kernel cut down to its `reservations`, which are the atomics that take slots.
+
+    None if their amounts depend on an atomic's result, or on the `written` parameters.
+    """
     roots = list(reservations)
     if ops.WRAP in reduced_to(kernel, needed_by(kernel.body, roots), demote=True).ops:
         # An assertion may be all that shows an address to be good.
@@ -35,9 +38,10 @@ def counting_slice(
 
 
 def _with_budget(function: Function, trips: int, done: dict[Function, Function]) -> Function:
-    """A check that the slice left out may be all that ends a loop, so a long loop gives up.
+    """Makes each loop raise after `trips` trips.
 
-    On the CPU, the launch then runs in order, and raises whatever it should.
+    The slice leaves out checks, and one of those may be all that ends a loop. When the slice raises
+    on the CPU, the launch runs in order, and raises whatever it should.
     """
 
     too_long = ops.Failure("RuntimeError", f"a loop that takes slots runs over {trips} times")

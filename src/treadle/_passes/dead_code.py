@@ -30,6 +30,7 @@ def without_dead_code(
 
 
 def reduced_to(function: Function, live: set[Value | Instr], demote: bool) -> Function:
+    """A copy with only the `live` instructions, which come from `needed_by`."""
     return _DropDeadCode(function, live, demote).function(function)
 
 

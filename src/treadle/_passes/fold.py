@@ -1,11 +1,12 @@
-"""Folds each block of a launch into one thread, which `thread_loops` has do the work of them all.
+"""Turns a launch of blocks into one with a thread for each block, which does all its work.
 
 For a launch of (n, 128) in blocks of 64, which becomes one of (n, 2):
 
     %row = tid() 0               ->       %row = tid() 0
     %column = tid() 1                     %column = 64 * tid() 1 + device() thread_in_block
 
-The result has no barriers, so it can be batched, differentiated and exported like any kernel.
+`thread_loops.py` then turns `thread_in_block` into the counter of loops. The result has no
+barriers, so it can be batched, differentiated and exported like any kernel.
 """
 
 import math

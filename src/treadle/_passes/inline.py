@@ -16,6 +16,7 @@ from treadle._ir.nodes import Buffer, Function, Instr, Value
 from treadle._ir.rewriter import Rewriter, builder_like
 from treadle._passes.dead_code import without_dead_code
 
+# A function of up to this many instructions is inlined however many places call it.
 _SMALL = 200
 
 
@@ -36,10 +37,11 @@ def with_accesses_inlined(kernel: Function) -> Function:
 def flattened(
     function: Function, keep_adjoints: bool = True, replay: bool = False, keep_tiles: bool = True
 ) -> Function:
-    """Without calls, but for those that have a derivative rule.
+    """The function with all its calls inlined, except those that have a derivative rule.
 
-    With `replay`, a function that has a replay and no adjoint gives way to its replay. Without
-    `keep_tiles`, forward rules do not keep a call that takes arrays, so its accesses can be seen.
+    With `replay`, a callee that has a `func_replay` and no `func_grad` is replaced by its replay.
+    Without `keep_tiles`, a call that takes arrays is inlined even if it has a forward rule, so that
+    its accesses can be seen.
     """
     plain: dict[Function, Function] = {}
     kept: dict[Function, Function] = {}
@@ -58,7 +60,10 @@ def flattened(
 def _with_inlined(
     function: Function, chosen: dict[Function, Function], kept: dict[Function, Function]
 ) -> Function:
-    """Measures first: a tree of calls can grow exponentially."""
+    """Inlines the callees in `chosen`, each as the function that it maps to.
+
+    It checks the result's size first, since a tree of calls can grow exponentially.
+    """
     sizes: dict[Function, int] = {}
     for each in function.reachable():
         size = each.size + sum(sizes[callee] for callee in each.calls if callee in chosen)

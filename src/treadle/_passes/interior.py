@@ -54,7 +54,11 @@ def _int64(number: int) -> Const:
 
 
 class _InteriorLimits:
-    """Narrows a stretch of a row. It works in int64, so within the stretch no value has wrapped."""
+    """Builds the function that gives where a row's interior starts and stops.
+
+    The interior starts as the whole row. Each public method narrows it to the threads in which some
+    condition holds. The arithmetic is in int64, so inside the interior no value has overflowed.
+    """
 
     def __init__(self, kernel: Function, params: list[Value], slopes: Slopes, rank: int) -> None:
         self._kernel, self._slopes, self._axis = kernel, slopes, rank - 1
@@ -68,7 +72,7 @@ class _InteriorLimits:
         return self._kernel.with_body(self._builder.finish([self._first, self._stop]))
 
     def _origin(self, value: Value) -> Value:
-        """What it is in the first thread of the row, at the first trip of any loop."""
+        """A value as it is in the row's first thread, at the first trip of any loop."""
         if isinstance(value, Const):
             return value
         if value in self._slopes.counts:
@@ -86,7 +90,10 @@ class _InteriorLimits:
         return self._origins[value]
 
     def _sum_at_origin(self, value: Value) -> Value:
-        """By its form, since terms that cancel there need not be known before the row."""
+        """As `_origin`, from the value's affine form.
+
+        A term that cancels in the form need not be known before the row starts.
+        """
         builder, form = self._builder, self._slopes.forms.of(value)
         if value in form.terms:
             assert value.source is not None
@@ -101,7 +108,10 @@ class _InteriorLimits:
         return total
 
     def _start(self, value: Value, plus: int = 0, sign: int = 1) -> Value:
-        """Its greatest value in the row's first thread, or its least if `sign` is negative."""
+        """The value in the row's first thread, plus `plus`.
+
+        Of the trips of any loop, it takes the greatest, or the least if `sign` is negative.
+        """
         apply, convert = self._builder.apply, self._builder.convert
         start = apply(op.ADD, convert(self._origin(value), I64), _int64(plus))
         for count, factor in self._slopes.loop_terms(value):
@@ -134,7 +144,7 @@ class _InteriorLimits:
 
     @contextlib.contextmanager
     def unless_zero(self, count: Value) -> Iterator[None]:
-        """What a loop asks for does not matter if it makes no trips."""
+        """Narrowing inside this block applies only if a loop of `count` trips runs at all."""
         first, stop = self._first, self._stop
         yield
         is_idle = self._builder.apply(op.EQ, self._origin(count), ZERO)
@@ -173,6 +183,8 @@ class _InteriorLimits:
 
 
 class _Specialise(Rewriter):
+    """Copies the kernel for the interior, and narrows the interior for each thing it assumes."""
+
     def __init__(self, kernel: Function, rank: int) -> None:
         super().__init__(builder_like(kernel))
         self._outcomes = usual_outcomes(kernel, rank)
@@ -221,7 +233,7 @@ class _Specialise(Rewriter):
         return results
 
     def _in_the_stretch(self, instr: Instr, args: list[Value]) -> Value | None:
-        """The instruction's result, if narrowing the stretch can spare it."""
+        """A simpler value for the instruction's result, if narrowing the interior allows one."""
         kind, slopes = instr.op, self._slopes
         if not args or args[0].type is not I32 or slopes.of(args[0]) is None:
             return None

@@ -25,7 +25,7 @@ _SHORTEST_LOOP = 8
 
 
 def rows_worth_jamming(kernel: Function, rank: int, room: int) -> int:
-    """`room` is how many bytes of each thread's state fit in registers."""
+    """How many rows to run as one. Registers have `room` for that many bytes of each thread."""
     if rank < 2 or kernel.size > _LARGEST or ops.ALLOCATE in kernel.ops:
         return 1
     by_row, by_lane = (_following(kernel, axis) for axis in (rank - 2, rank - 1))
@@ -57,7 +57,10 @@ def _common_loops(region: Region, changing: set[Value]) -> Iterator[Instr]:
 
 
 def jammed(inner: Interior, rank: int, count: int) -> Interior:
-    """A thread also does those of the following rows. They must exist, and be in the interior."""
+    """A copy in which each thread also does the work of those in the next `count - 1` rows.
+
+    Those rows must exist, and the threads must be in their interiors.
+    """
     builder, originals = builder_like(inner.kernel), dict[Instr, Instr]()
     rows = [_Row(builder, rank - 2, k, inner, originals) for k in range(count)]
     _together(rows, inner.kernel.body, [builder.body.params] * count)

@@ -24,13 +24,13 @@ from treadle._ir.rewriter import Rewriter, fresh
 from treadle._ir.scalars import I32
 from treadle._passes.dead_code import without_dead_code
 
-# It could wrap round to another thread's key.
+# A negative index could wrap round to another thread's key.
 _NEGATIVE = ops.Failure("RuntimeError", "a key is negative")
 _PLAIN = (ops.SELECT, ops.SHAPE, ops.INDEX, ops.USUALLY)
 
 
 def possible_keys(kernel: Function, atomic: Instr, written: int) -> Iterator[frozenset[Value]]:
-    """For each of an atomic's indices that is `keys[tid]`, all the kernel's loads of that."""
+    """For each of an atomic's indices that is `some_array[tid]`, all the loads of that element."""
     known = _known_at_launch(kernel, written)
 
     def array_of(value: Value) -> Value | None:
@@ -47,7 +47,10 @@ def possible_keys(kernel: Function, atomic: Instr, written: int) -> Iterator[fro
 
 
 def key_slice(kernel: Function, keys: Collection[Value], written: int) -> Function:
-    """It takes one more array, and stores there the key of each thread along the first axis."""
+    """The kernel cut down to listing its keys.
+
+    It takes one more array, and stores there the key of each thread along the first axis.
+    """
     slicer = _KeySlicer(kernel, keys, written)
     slicer.walk(kernel.body)
     return without_dead_code(Function(kernel.name, slicer.builder.finish()))

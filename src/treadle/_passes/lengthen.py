@@ -1,6 +1,8 @@
 """Shares a budget of memory among a kernel's elastic arrays, which hold the states of its loops.
 
-allocate() elastic (32,)      ->      allocate() uncleared (3072,)
+    allocate() elastic (32,)      ->      allocate() uncleared (3072,)
+
+The longer they are, the fewer trips a reversed loop must run again: see `_autodiff/reversal.py`.
 """
 
 from collections.abc import Sequence

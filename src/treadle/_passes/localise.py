@@ -31,7 +31,11 @@ _IN_WINDOW = ops.Subscript(0, "a device's window", along=ops.Axis("the place", 0
 
 
 class Column(NamedTuple):
-    """A number in the last parameter: its value in each block of a launch axis, or everywhere."""
+    """One number that the kernel reads from its last parameter.
+
+    It has a value for each block of devices along launch axis `axis`, or one for all if that is
+    None.
+    """
 
     axis: int | None
     values: tuple[int, ...]
@@ -50,7 +54,10 @@ def localised(reach: Reach, division: Division) -> tuple[Function, list[Column]]
 
 
 def _columns(reach: Reach, division: Division) -> dict[Hashable, Column]:
-    """All that the kernel may need. No size is a constant, so its code serves for other sizes."""
+    """Every size and origin that the kernel may need.
+
+    None is compiled in as a constant, so the same code serves every device and other sizes too.
+    """
     columns: dict[Hashable, Column] = {}
 
     def describe(key: Hashable, axis: int, window: Window) -> None:
@@ -171,7 +178,7 @@ class _Localise(Rewriter):
         return builder.index(place, [size, place, size], _IN_WINDOW)
 
     def _wrapped(self, value: Value, key: Hashable) -> Value:
-        """For a value that is less than a turn away from the axis."""
+        """Wraps a coordinate into an axis. It must be less than one extent outside it."""
         builder, extent = self.builder, self._numbers[key, "extent"]
         up, down = (builder.apply(kind, value, extent) for kind in (op.ADD, op.SUB))
         turned = builder.select(builder.apply(op.LT, value, ZERO), up, down)

@@ -23,7 +23,11 @@ from treadle._ir.rewriter import Rewriter, builder_like, fresh
 
 
 class Thresholds(NamedTuple):
-    """In instructions, of which one that makes LLVM branch counts `branch` times."""
+    """In instructions, where one that makes LLVM branch counts `branch` times.
+
+    A function up to `largest_whole` is left alone. A larger one is cut into parts of about
+    `stretch`.
+    """
 
     largest_whole: int
     stretch: int
@@ -81,7 +85,7 @@ def with_loops_apart(kernel: Function) -> Outlined:
 def _stretches_of(
     function: Function, thresholds: Thresholds, movable: Collection[Instr]
 ) -> dict[Instr, Sequence[Instr]]:
-    """By their first instructions."""
+    """The runs of instructions to move out of a function, each under its first instruction."""
 
     def weight(instr: Instr) -> int:
         return thresholds.branch if instr.op in _BRANCHING else 1
@@ -139,7 +143,7 @@ class _Outliner(Rewriter):
         self._outlining, self._own = outlining, own
 
     def hoist_coordinates(self, function: Function) -> None:
-        """Only the kernel itself knows them, so they are passed to stretches."""
+        """Emits `tid` and the extents first. Only the kernel knows them, so it passes them on."""
         for instr in function.body.walk():
             if instr.op in ops.OF_THE_LAUNCH:
                 self.copies[instr.results[0]] = super().instruction(instr, [])[0]

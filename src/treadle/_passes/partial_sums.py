@@ -26,8 +26,11 @@ def widened(kernel: Function, types: Mapping[int, Scalar]) -> Function:
 
 
 def in_limbs(kernel: Function, types: Mapping[int, Scalar], digits: Digits) -> Function:
-    """Those parameters hold an int32 in place of each number: a row of a new last parameter, of
-    int64, or -1 if the number's terms are to be dropped."""
+    """Sends the sums into these parameters to exact integer accumulators instead.
+
+    Those are the rows of a new last parameter, of int64. In place of each number, the old
+    parameters hold an int32: the number of its row, or -1 if its terms are to be dropped.
+    """
     rewriter = _SumsInLimbs(kernel, types, digits)
     return rewriter.function(kernel, rewriter.builder.body.params[:-1])
 

@@ -1,4 +1,4 @@
-"""Makes a kernel speak absolute coordinates, in `tid` and in the indices of fields.
+"""Makes `tid` and the indices of fields use absolute coordinates, which need not start at zero.
 
 With a launch that starts at 2, and a field that starts at 1:
 

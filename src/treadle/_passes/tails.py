@@ -35,6 +35,7 @@ class Split(NamedTuple):
 
 
 def split(kernel: Function, tails: Sequence[Tail], rank: int) -> Split:
+    """Moves the `tails`, which `_analysis/turns.py` has found, into a kernel of their own."""
     remade = can_be_remade(kernel)
     inputs = [_inputs(tail, remade) for tail in tails]
     width = _HEADER + max(sum(_length(x.type) for x in each) for each in inputs)

@@ -73,7 +73,10 @@ class _BlockWriter(Rewriter):
             (self.copies[tile],) = self.builder.emit(ops.ALLOCATE, (), [tile.type], (*instr.attr,))
 
     def allocate_private_arrays(self, region: Region) -> None:
-        """Ahead of any branch, which they may leave. They never outlive a loop's trip."""
+        """Allocates each thread's local arrays ahead of any branch, since they may outlive one.
+
+        It does not enter loops, whose arrays never outlive a trip.
+        """
         for instr in region.instrs:
             if instr in self.plan.private:
                 self.builder.span, (element_size, ndim) = instr.span, instr.results[0].type
@@ -91,7 +94,7 @@ class _BlockWriter(Rewriter):
         return self._spills[value]
 
     def run(self, region: Region, mask: _Mask, ending: _Ending) -> Value:
-        """Gives the number of threads that `ending` counts."""
+        """Writes a region's steps, and counts the threads in which `ending`'s condition holds."""
         *steps, last = self.plan.steps[region]
         for step, following in zip(steps, [*steps[1:], last], strict=False):
             if isinstance(step, ThreadStretch):
@@ -135,7 +138,7 @@ class _BlockWriter(Rewriter):
         return builder.loop(Const(I32, threads), TRUE, [ZERO], body)[0]
 
     def _busy_threads(self, stretch: ThreadStretch) -> int:
-        """Only the first few are, if all the work is under a test like `rank < 32`."""
+        """How many threads have work: all, unless a test like `rank < 32` guards the stretch."""
         most = 1
         for instr in stretch.instrs:
             if not self.plan.spilled.isdisjoint(instr.results):
@@ -211,7 +214,7 @@ class _BlockWriter(Rewriter):
         entering: _Ending,
         repeating: _Ending,
     ) -> None:
-        """It runs for as long as any thread does."""
+        """A loop that threads leave at different times. It runs for as long as any thread does."""
         builder, (body,), (count, enter) = self.builder, instr.regions, instr.args[:2]
         is_running, unsigned = Value(BOOL), scalar_type("u", count.type.bits)
 

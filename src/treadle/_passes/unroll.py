@@ -31,7 +31,7 @@ _LONGEST_ROW = 1 << 30
 
 
 def unrolled(nest: Nest, lanes: Lanes, dense: Collection[Value]) -> Function:
-    """`dense` has the parameters whose last axis is."""
+    """`dense` has the parameters whose last axis is dense."""
     accesses = {}
     for loop in (x for x in nest.around if x.op is ops.LOOP and is_counted(x)):
         find = _row_loads if _is_simple(loop) else _copied_access

@@ -89,7 +89,7 @@ class _Watch(Rewriter):
             self._report(instr, other)
 
     def _differ(self, place: Sequence[Value], values: Sequence[Value]) -> Value:
-        """By their bits, but all NaNs count as equal."""
+        """Whether a store would change the cell's bits. All NaNs count as equal."""
         builder, type = self.builder, values[0].type
         bits = scalar_type("u", type.bits) if type.is_float else type
         differ: Value = FALSE
@@ -122,7 +122,7 @@ class _Watch(Rewriter):
                 builder.check(builder.apply(op.NE, found, this_case), failure, *values)
 
     def _cell(self, instr: Instr) -> tuple[str, list[Value]]:
-        """As the source has it, without the indices of a batch."""
+        """The array's name and indices as the source has them, without the indices of a batch."""
         array, _, positions = ops.place_of(instr)
         name, indices = "an array", []
         for position in positions:

@@ -32,6 +32,11 @@ def subscripts_of(instr: Instr) -> Sequence[Value]:
 
 
 class Bounds:
+    """Bounds each integer of a kernel as a function of one launch axis (`pieces.py`).
+
+    Constructing it does the work. The answers are in `indices` and `safe`.
+    """
+
     def __init__(self, kernel: Function, sizes: Sizes, axis: int) -> None:
         self._sizes, self._axis, self._count = sizes, axis, sizes.extents[axis]
         params = kernel.body.params
@@ -56,6 +61,7 @@ class Bounds:
         return pieces.between(value.type.lowest, value.type.highest, self._count)
 
     def _here(self, value: Value) -> Pieces:
+        """The value's bounds in just those threads that can reach the current branch."""
         return pieces.restricted(self._of(value), self._threads)
 
     def _number(self, number: int) -> Pieces:
@@ -94,6 +100,7 @@ class Bounds:
                     self._known[result] = pieces.wrapped(found, type.lowest, type.highest)
 
     def _choose(self, instr: Instr, arms: Sequence[Region]) -> None:
+        """For an `if` or a `select`. Each arm is surveyed on the assumption that it is taken."""
         found: dict[Value, Pieces] = {x: () for x in instr.results if _is_integer_or_bool(x)}
         for arm, holds in zip(arms, (True, False), strict=True):
             if found or arm.instrs:
@@ -206,6 +213,7 @@ def _is_integer_or_bool(value: Value) -> bool:
 
 
 def _compared(kind: object, difference: Pieces) -> Pieces:
+    """The outcome of comparing `a` with `b`, given `a - b`."""
     below, equal = clipped(difference, most=-1), clipped(difference, 0, 0)
     above = clipped(difference, 1)
     if kind is op.LT:

@@ -15,10 +15,11 @@ from treadle._ir import ops
 
 
 class Window(NamedTuple):
-    """What each block has of one axis: its tile, with a margin on either side.
+    """The part of one axis that each block of devices has: its tile, with a margin on either side.
 
-    Coordinates go on past the axis's ends, where they name those at the other end. `needed` has
-    each block's first and stop. They are at most `extent` apart, so no cell is in a window twice.
+    On a periodic axis a margin may reach past an end: coordinate -1 then means `extent - 1`. For
+    each block, `needed` has the first coordinate that it needs, and one past the last. Those are at
+    most `extent` apart, so no cell is in a window twice.
     """
 
     extent: int
@@ -46,8 +47,11 @@ class Window(NamedTuple):
         return _own(self.extent, self.tile, block)
 
     def runs(self, block: int) -> Iterator[tuple[int, int, int]]:
-        """The first and last true coordinate of each run that it needs, and what to add to those
-        for places in the window."""
+        """Splits what a block needs into runs that do not wrap round the axis.
+
+        Gives each run's first and last coordinate in the whole axis, and the offset that turns
+        those into positions in the window.
+        """
         first, stop = self.needed[block]
         for turn in (-self.extent, 0, self.extent):
             low, high = max(first - turn, 0), min(stop - turn, self.extent)
@@ -83,6 +87,7 @@ def _own(extent: int, tile: int, block: int) -> tuple[int, int]:
 
 
 def _threads(reach: Reach, axis: int, count: int) -> Window:
+    """The threads that each block runs: its own, and all that write to its cells."""
     writers: list[list[tuple[int, int]]] = [[] for _ in range(count)]
     wraps = False
     for array, shape in zip(reach.arrays, reach.sizes.shapes, strict=True):
@@ -101,6 +106,7 @@ def _threads(reach: Reach, axis: int, count: int) -> Window:
 
 
 def _cells(following: Following, extent: int, threads: Window) -> Window:
+    """The cells that each block holds: its own, and all that its threads reach."""
     indices = {piece for each in following.indices.values() for piece in each}
     reached = [
         [
@@ -115,7 +121,10 @@ def _cells(following: Following, extent: int, threads: Window) -> Window:
 
 
 def _covering(extent: int, wanted: Iterable[list[tuple[int, int]]], may_wrap: bool) -> Window:
-    """For each block, `wanted` has the first and last of some runs of coordinates."""
+    """The smallest window that covers each block's own tile, and the runs that it wants.
+
+    For each block, `wanted` has the first and last coordinate of some runs.
+    """
     runs_by_block = list(wanted)
     tile, needed = -(-extent // len(runs_by_block)), []
     before = after = 0
@@ -133,9 +142,11 @@ def _covering(extent: int, wanted: Iterable[list[tuple[int, int]]], may_wrap: bo
 
 
 def fixed_offset(index: Pieces, slope: int, threads: Window, cells: Window) -> int | None:
-    """What to add to `slope` times a thread's place in its window for the cell's place in the
-    array's, if that is the same for all threads on all devices. A periodic index then needs no
-    remainder."""
+    """The `offset` for which an index is `slope * thread + offset`, counting within the windows.
+
+    None unless it is the same for all threads on all devices. With such an offset, a periodic index
+    needs no remainder.
+    """
     offsets = set()
     for block in threads.blocks:
         for first, last, shift in threads.runs(block):

@@ -1,6 +1,9 @@
 """Which comparisons test for the edge of a launch, and how they come out away from it.
 
-These are guesses, which steer only speed: code that relies on one runs just where it holds.
+In `if i > 0 and i < n - 1: ...`, both tests hold for every thread but those at the ends of a row.
+`_passes/interior.py` *bets* on such outcomes: it makes a copy of the kernel that assumes them.
+
+The bets are guesses, which affect only speed: that copy runs just where they hold.
 """
 
 import enum
@@ -25,7 +28,7 @@ Outcome = tuple[Instr, bool]
 
 
 class Odds(enum.IntEnum):
-    """That most threads see some outcome."""
+    """How likely it is that most threads see a given outcome of a comparison."""
 
     HOPELESS = 0
     UNLIKELY = 1
@@ -34,11 +37,11 @@ class Odds(enum.IntEnum):
 
 
 class Slopes:
-    """For the values that are known before a row starts: how they grow along each axis.
+    """How integers grow along each launch axis, if they can be worked out before a row starts.
 
-    Along the last axis that is exact, but for wrapping. Along the others it is zero for a value
-    that is no linear function of the coordinate. A value may also *sweep*: grow with the counter of
-    a loop whose trips are the same all along the row.
+    Along the last axis the slope is exact, unless the integer overflows. Along the other axes it is
+    zero for a value that is not linear in that coordinate. A value may also have *loop terms*:
+    multiples of the counter of a loop that makes the same number of trips all along the row.
     """
 
     def __init__(self, rank: int, params: list[Value], forms: Forms | None = None) -> None:
@@ -47,14 +50,16 @@ class Slopes:
         self.counts: dict[Value, Value] = {}
 
     def fix(self, values: Iterable[Value]) -> None:
+        """Declares that these values are the same all along a row."""
         self._is_fixed.update(dict.fromkeys(values, True))
 
     def enter(self, counter: Value, count: Value) -> None:
-        """For a loop that makes `count` trips."""
+        """Notes a loop that makes `count` trips, so that its counter can appear in loop terms."""
         if self.is_fixed(count):
             self.counts[counter] = count
 
     def of(self, value: Value) -> Slope | None:
+        """Its growth along each launch axis, or None if it cannot be worked out before the row."""
         if value.type is not I32:
             return (0,) * self._rank if self._is_fixed_atom(value) else None
         terms = self.forms.of(value).terms
@@ -67,7 +72,7 @@ class Slopes:
         return tuple(terms.get(axis, 0) for axis in range(self._rank))
 
     def loop_terms(self, value: Value) -> list[tuple[Value, int]]:
-        """The count of each loop that it grows in, and by how much at each trip."""
+        """For each loop whose counter is in the value: its count, and the growth per trip."""
         terms = self.forms.of(value).terms.items()
         return [(self.counts[x], k) for x, k in terms if isinstance(x, Value) and x in self.counts]
 
@@ -76,7 +81,7 @@ class Slopes:
         return self.of(value) is not None and not (self.step(value) or self.loop_terms(value))
 
     def step(self, value: Value) -> int:
-        """From one thread of a row to the next, or zero if that is not known."""
+        """Its growth from one thread of a row to the next, or zero if that is not known."""
         return (self.of(value) or (0,))[-1]
 
     def _is_fixed_atom(self, value: Value) -> bool:
@@ -93,7 +98,7 @@ class Slopes:
 
 
 class _UsualForms(Forms):
-    """Takes a choice that has a bet on it to go that way."""
+    """Forms in which `select(usually(c), a, b)` is taken to be `a`."""
 
     def _infer(self, value: Value) -> Form:
         if (choice := value.source) and choice.op is ops.SELECT:
@@ -103,7 +108,7 @@ class _UsualForms(Forms):
 
 
 def odds_of_less(slopes: Slopes, a: Value, b: Value) -> Odds:
-    """For `a < b`, where at most one of them changes along a row."""
+    """The odds that `a < b` in most threads. At most one of the two may change along a row."""
     left, right = slopes.of(a), slopes.of(b)
     if left is None or right is None or a.type is not I32 or (left[-1] and right[-1]):
         return Odds.HOPELESS
@@ -136,7 +141,11 @@ def _unnegated(condition: Value, holds: bool) -> tuple[Value, bool]:
 
 
 def deciding_comparisons(condition: Value, holds: bool) -> list[Outcome] | None:
-    """Outcomes of comparisons that together decide a condition, if there is just one such set."""
+    """The outcomes of comparisons that together make a condition come out as `holds`.
+
+    `a < b and c < d` is true only if both hold. It can be false in several ways, so that gives
+    None.
+    """
     demands, pending, seen = [], [(condition, holds)], set()
     while pending:
         condition, holds = goal = _unnegated(*pending.pop())
@@ -164,7 +173,10 @@ def deciding_comparisons(condition: Value, holds: bool) -> list[Outcome] | None:
 
 
 def usual_outcomes(kernel: Function, rank: int) -> dict[Instr, bool]:
-    """The comparisons to bet on. A poor bet needs most of the kernel's work to hang on it."""
+    """The comparisons to bet on, each with its expected outcome.
+
+    The worse the odds of a bet, the more of the kernel's work must lie in the arm that it picks.
+    """
     slopes, outcomes = Slopes(rank, kernel.body.params, _UsualForms()), dict[Instr, bool]()
     slopes.fix(value for load in argument_loads(kernel, [rank - 1]) for value in load.results)
     for instr in kernel.body.walk():

@@ -17,7 +17,7 @@ from treadle._ir.scalars import I32
 
 
 class Spread(NamedTuple):
-    """Lane `k` holds lane 0's value plus `k * step`, wrapping.
+    """How a value varies across lanes: lane `k` holds lane 0's value plus `k * step`, wrapping.
 
     If not `exact`, that is only likely, as for a clamped index, and worth a test at run time.
     """
@@ -39,11 +39,15 @@ def _stepping(step: int | None, exact: bool) -> Spread:
 
 
 def _join(a: Spread, b: Spread) -> Spread:
+    """The spread of a choice between two values that all lanes make in the same way."""
     return Spread(a.step, a.exact and b.exact) if a.step == b.step else VARYING
 
 
 def _blend(a: Spread, b: Spread) -> Spread:
-    """A choice made lane by lane, which often replaces an index at an edge by a fixed one."""
+    """The spread of a choice between two values that each lane makes for itself.
+
+    Such a choice often replaces an index at an edge by a fixed one, so the step is still likely.
+    """
     steps = {a.step, b.step} - {0}
     return _stepping(steps.pop(), False) if len(steps) == 1 else VARYING
 

@@ -27,9 +27,10 @@ def is_counted(loop: Instr) -> bool:
 
 
 def argument_loads(kernel: Function, varying_axes: Container[int]) -> list[Instr]:
-    """The loads of scalar arguments that travel in memory, and do not change along these axes.
+    """The loads of scalar arguments that are passed in memory, as JAX's are.
 
-    Only those have no checked index. A batch gives them an axis.
+    They are the only loads whose indices are not checked. Batching gives such an argument an axis,
+    and those that change along one of the `varying_axes` are left out.
     """
     effects, loads = effects_of(kernel), []
     written = effects.by(ops.STORE, *ops.ATOMICS)
@@ -46,12 +47,12 @@ def argument_loads(kernel: Function, varying_axes: Container[int]) -> list[Instr
 
 
 def scalar_argument_loads(kernel: Function) -> list[Instr]:
-    """Those that are the same for the whole launch."""
+    """The `argument_loads` that give the same value to the whole launch."""
     return [load for load in argument_loads(kernel, ()) if not load.args[0].type.ndim]
 
 
 def sources_of(value: Value) -> Sequence[Value]:
-    """What a value is chosen or computed from. That of a loop has none here."""
+    """The values that this one is chosen or computed from. It does not look inside loops."""
     instr = value.source
     assert instr is not None
     if instr.op is ops.IF:
@@ -62,6 +63,8 @@ def sources_of(value: Value) -> Sequence[Value]:
 
 
 class Nest:
+    """For each value of a kernel, which of the nest's variables it is a function of."""
+
     def __init__(self, kernel: Function, rank: int) -> None:
         self.kernel, self.rank, self.forms = kernel, rank, Forms()
         # The branches and loops that enclose each instruction, outermost first.
@@ -74,7 +77,7 @@ class Nest:
         self._survey(kernel.body, ())
 
     def variables(self, *values: Value) -> frozenset[Variable] | None:
-        """Those that the values are a function of, besides the arguments' scalars and shapes.
+        """The variables that the values depend on, besides the arguments' scalars and shapes.
 
         None if they depend on anything else, such as an array's contents.
         """
@@ -93,7 +96,11 @@ class Nest:
         return variable if isinstance(variable, int) else self.rank + [*self.counts].index(variable)
 
     def is_rising(self, value: Value) -> bool:
-        """Whether it is a sum of variables and a constant, so negative only if it overflows."""
+        """Whether it can be negative only by overflowing.
+
+        It must be a sum of small positive multiples of variables, and a constant that is not
+        negative.
+        """
         terms, constant = self.forms.of(value)
         has_small_factors = all(
             self.is_variable(x) and 0 < k <= _LARGEST_FACTOR for x, k in terms.items()
@@ -101,7 +108,7 @@ class Nest:
         return value.type is I32 and has_small_factors and 0 <= constant <= _LARGEST_CONSTANT
 
     def is_short(self, variable: Variable) -> bool:
-        """A guess: whether it counts a few trips, or moves a window about the thread."""
+        """A guess at whether this is a loop of few trips, or one over a window round the thread."""
         if isinstance(variable, int):
             return False
         if isinstance(count := self.counts[variable], Const):

@@ -11,7 +11,7 @@ from treadle._ir.nodes import Const, Function, Instr, Region, Value
 
 
 def displacement(index: Value) -> tuple[int, int] | None:
-    """The launch axis whose coordinate this index follows one to one, and at what distance."""
+    """For an index that is `tid + c`: the launch axis, and `c`. None for any other."""
     form, check = form_of(unchecked(index)), index.source
     if form.constant < 0 and check and check.op is ops.INDEX and not check.attr.along:
         return None  # It may wrap round to another thread's cell.
@@ -19,10 +19,11 @@ def displacement(index: Value) -> tuple[int, int] | None:
 
 
 def run_followed(indices: Iterable[Value], ranges: Ranges) -> int | None:
-    """The launch axis along which each thread has a run of its own that holds all these indices.
+    """The launch axis along which each thread keeps these indices within a run of its own, if any.
 
-    Each is then `length * tid` plus an offset, as with a tile, or with `3 * tid + k`. Runs could
-    meet only by wrapping round, in a launch that reaches far past the end of any array.
+    Each index is then `length * tid` plus an offset, as with a tile, or with `3 * tid + k`. Two
+    threads' runs could meet only by overflowing, in a launch that reaches far past the end of any
+    array.
     """
     steps, lows, highs = set[tuple[int, int]](), [], []
     for index in indices:
@@ -52,8 +53,11 @@ def owned_axes(
 ) -> int:
     """How many leading launch axes keep threads apart in all these accesses to a parameter.
 
-    Threads that differ along one of those axes never touch the same cell. `keys` are one value,
-    which is taken to differ between threads that differ along the first axis.
+    Threads that differ along one of those axes never touch the same cell. In a launch over `i, j`,
+    that is 2 for `a[i, j]`, 1 for `a[i, 0]`, and 0 for `a[0, j]`.
+
+    `keys` are the kernel's loads of one index, such as `worlds[i]`. It is assumed to differ between
+    threads that differ along the first axis: see `_passes/keys.py`.
     """
 
     def follows(index: Value) -> tuple[int, int | None] | None:

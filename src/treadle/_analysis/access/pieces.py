@@ -70,6 +70,7 @@ def _tightened(piece: Piece) -> Iterator[Piece]:
 
 
 def united(pieces: Iterable[Piece]) -> Pieces:
+    """The same values in normal form: a bounded number of tight pieces, with neighbours joined."""
     joined: list[Piece] = []
     tight = (each for piece in pieces for each in _tightened(piece))
     for piece in sorted(tight, key=lambda x: (x.slope, x.low, x.high, x.first)):
@@ -82,6 +83,7 @@ def united(pieces: Iterable[Piece]) -> Pieces:
 
 
 def _hull(pieces: list[Piece], slope: Rational) -> Piece:
+    """One piece of the given slope that covers all of these."""
     firsts, lasts, *_, leasts, mosts = zip(*pieces, strict=True)
     lows, highs = zip(*[piece.offsets(slope) for piece in pieces], strict=True)
     return Piece(min(firsts), max(lasts), slope, min(lows), max(highs), min(leasts), max(mosts))
@@ -93,6 +95,7 @@ def main_piece(pieces: Iterable[Piece]) -> Piece:
 
 
 def between(least: int, most: int, threads: int) -> Pieces:
+    """An integer of which only a range is known, in a launch of that many threads."""
     return (Piece(0, threads - 1, 0, least, most, least, most),)
 
 
@@ -111,6 +114,7 @@ def clipped(pieces: Iterable[Piece], least: int = -_ENDLESS, most: int = _ENDLES
 
 
 def restricted(pieces: Iterable[Piece], threads: Threads) -> Pieces:
+    """What is left in just these threads."""
     return united(
         piece._replace(first=max(piece.first, first), last=min(piece.last, last))
         for piece in pieces
@@ -226,7 +230,7 @@ def larger(a: Pieces, b: Pieces) -> Pieces:
 
 
 def truth(if_false: Iterable[Piece], if_true: Iterable[Piece]) -> Pieces:
-    """A condition that may have each outcome in the threads of those pieces."""
+    """A condition, as 0 or 1, given the threads in which it may be false and may be true."""
     return united([*(_flat(x, 0, 0) for x in if_false), *(_flat(x, 1, 1) for x in if_true)])
 
 

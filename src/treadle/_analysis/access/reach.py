@@ -75,7 +75,7 @@ class ArrayReach:
 
 
 class Obstacle(NamedTuple):
-    """`instr` makes each device need a whole axis of an array, or run one of the launch."""
+    """Why `instr` makes each device hold a whole axis of an array, or run one of the launch."""
 
     instr: Instr
     reason: str
@@ -162,7 +162,11 @@ def _effects_on_the_world(kernel: Function) -> Iterator[Obstacle]:
 def _follow(
     array: ArrayReach, k: int, extent: int, bounds: Bounds, axis: int, sizes: Sizes
 ) -> Following | Instr | None:
-    """If some indices follow the axis and others do not, the first of those others."""
+    """How axis `k` of an array follows a launch axis, or None if no index along it does.
+
+    If some indices follow the launch axis and others do not, it gives the first access of the
+    latter.
+    """
     indices = {x: bounds.indices[x][k] for x in array.sites if k < len(bounds.indices[x])}
     everything = [piece for each in indices.values() for piece in each]
     if not everything or not (main := main_piece(everything)).slope:
@@ -201,7 +205,10 @@ def _why_not_divided(array: ArrayReach, following: Following | None) -> Iterator
 
 
 def _whole_axes(reach: Reach, strays: dict[tuple[int, int], Instr]) -> Iterator[Obstacle]:
-    """Leaves out the axes that a thread only loops over, in an array that is divided otherwise."""
+    """The obstacles for the axes of arrays that every device must hold whole.
+
+    It leaves out the axes that a thread only loops over, in an array that is divided along another.
+    """
     for position, array in enumerate(reach.arrays):
         for k in range(len(reach.sizes.shapes[position])):
             culprit = strays.get((position, k))

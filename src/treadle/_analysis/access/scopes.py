@@ -23,7 +23,7 @@ class Scopes:
         return max((self._levels[v] for v in values if not isinstance(v, Const)), default=0)
 
     def leading_axes(self, values: Sequence[Value]) -> int:
-        """For values of level 0: they change only with this many of the launch's first axes."""
+        """For values of level 0: how many of the launch's first axes they can change with."""
         axes, seen, pending = 0, set(), list(values)
         while pending:
             if (instr := pending.pop().source) and instr not in seen:

@@ -6,7 +6,8 @@ from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr, Value
 
 _COMPARISONS = {op.LT, op.LE, op.EQ, op.NE}
-# A hash, whose seed may be new at every call, soon leaves these.
+# The operations through which an argument is followed. A hash soon uses another, so its seed, which
+# may be new at every call, does not count as steering.
 _FOLLOWED = {
     *(op.ADD, op.SUB, op.NEG, op.MUL, op.DIV, op.REM, op.AND, op.MIN, op.MAX, op.ABS, op.CONVERT),
     ops.SELECT,

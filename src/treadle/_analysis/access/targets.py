@@ -12,7 +12,13 @@ from treadle._ir.ops import Update
 
 
 class Group(NamedTuple):
-    """Written parameters that share memory, as a mask over the kernel's IR parameters."""
+    """Written parameters that share memory.
+
+    Attributes:
+        arrays: A mask over the kernel's IR parameters.
+        is_observed: Whether a thread may load or store after accumulating: see `observation.py`.
+        overlaps: Whether it has several arrays, or one that may overlap itself.
+    """
 
     arrays: int
     is_observed: bool
@@ -20,7 +26,14 @@ class Group(NamedTuple):
 
 
 class WriteTarget(NamedTuple):
-    """`classes` holds its atomics, in lists of which no two can meet in one cell."""
+    """How a kernel uses one `Group`.
+
+    Attributes:
+        classes: Its atomics, in lists. Atomics in different lists never meet in one cell.
+        owned_axes: How many leading launch axes keep threads in different cells.
+        is_alone: Whether it is one parameter, which overlaps nothing.
+        is_plainly_accessed: Whether it gets loads or stores, and not only atomics.
+    """
 
     group: Group
     classes: list[list[Instr]]
@@ -42,6 +55,7 @@ def targets_of(
     batch_axes: int,
     keys: Collection[Value] = (),
 ) -> list[WriteTarget]:
+    """One for each group that the kernel accesses. `keys` are as in `owned_axes`."""
     effects, targets = effects_of(kernel), []
     for group, accesses in _accesses_by_group(kernel, groups).items():
         atomics = list(dict.fromkeys(access for access in accesses if access.op in ops.ATOMICS))

@@ -58,7 +58,7 @@ def ones_in(caller: Caller, value: Any) -> Any:
 
 
 def _device(name: str, result: Any, *parameters: Any) -> Any:
-    """`_gpu.emitter` gives each name its instruction."""
+    """A builtin for one of the GPU's operations. `_gpu/instructions.py` has each name's LLVM."""
 
     def emit(caller: Caller, *arguments: Any) -> Any:
         values = [coerce(x, type).value for x, type in zip(arguments, parameters, strict=True)]

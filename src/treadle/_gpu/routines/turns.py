@@ -19,7 +19,7 @@ def clear_keys(pairs: int64, count: int64, bound: int64) -> None:
 
 @builtin
 def note_tangle(tangled: int64) -> None:
-    """A thread's key could not be found, so it may share cells with any other."""
+    """Notes that a thread's key could not be found, so that all threads must take turns."""
     write(tangled, int64(1))
 
 

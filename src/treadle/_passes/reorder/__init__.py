@@ -11,4 +11,13 @@ The first step is the kernel without those sums. It raises whatever the kernel w
 steps evaluate only what is known to be safe. A *planner* works out each step's extents from the
 arguments at the launch. It may find the order wrong or wasteful for them, and then the kernel runs
 as it is.
+
+A *site* is one `accumulate` in the kernel. A *point* is one thread at one trip of each loop round a
+site, and the *term* is what the site adds there. Start reading at `steps.py`.
+
+| Stage | Files |
+|---|---|
+| Choose what to reorder | `axes`, `jobs`, `maps`, `slices` |
+| Write the planner | `planner`, `evaluate` |
+| Write the steps | `gather`, `sweep`, `points`, `replay`, `running_sums`, `frames` |
 """

@@ -1,6 +1,8 @@
-"""Puts last, where the lanes lie, the launch axis along which a kernel walks its memory.
+"""Moves the launch axis along which a kernel walks memory to the end, where the lanes lie.
 
-i, j = tid(); out[j, i] = a[j, i]      ->      j, i = tid(); out[j, i] = a[j, i]
+    i, j = tid(); out[j, i] = a[j, i]      ->      j, i = tid(); out[j, i] = a[j, i]
+
+Neighbouring lanes then load and store neighbouring elements.
 """
 
 from collections.abc import Collection, Sequence
@@ -16,7 +18,7 @@ _TRIPS = 8
 
 
 def best_order(nest: Nest, dense: Collection[Value], batch_axes: int) -> tuple[int, ...]:
-    """The launch's axes, outermost first. `dense` has the parameters whose last axis is."""
+    """The launch's axes, outermost first. `dense` has the parameters whose last axis is dense."""
     axes = range(nest.rank)
     if nest.rank - batch_axes < 2 or not (present := _scattered(nest, dense, axes[-1])):
         return tuple(axes)

@@ -23,9 +23,10 @@ class Arguments(NamedTuple):
 
 
 class Evaluator:
-    """For values that `Nest.variables` knows. Nothing raises: an index wraps, and is not checked.
+    """Emits the values that depend only on the nest's variables: see `Nest.variables`.
 
-    Variables that are not given are zero. It remembers results, so it serves one region.
+    Nothing that it emits can raise: an index wraps, and is not checked. Variables that are not
+    given are zero. It reuses what it has emitted, so one evaluator must not serve two regions.
     """
 
     def __init__(

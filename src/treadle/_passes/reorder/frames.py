@@ -18,7 +18,10 @@ from treadle._passes.reorder.evaluate import Arguments, Evaluator
 
 
 class PlannerFacts:
-    """Values of the planner. All must be known before the first `StepFunction` is made."""
+    """The values that the planner passes to the steps.
+
+    All must be added before the first `StepFunction` is made, since they become its parameters.
+    """
 
     def __init__(
         self, nest: Nest, extents: Sequence[Value], scalars: Mapping[Value, Value]
@@ -33,7 +36,10 @@ class PlannerFacts:
 
 
 class StepFunction:
-    """One function of a step, under construction. `own` are parameters that precede the usual."""
+    """One function of a step, under construction.
+
+    It takes its `own` parameters, and then the `usual` ones that the module describes.
+    """
 
     def __init__(self, facts: PlannerFacts, own: Sequence[Value] = ()) -> None:
         self.facts, self.nest, self.own = facts, facts.nest, fresh(own)
@@ -47,12 +53,14 @@ class StepFunction:
         self.arguments = Arguments(params, list(map(self.fact, facts.extents)), scalars)
 
     def fact(self, value: Value) -> Value:
+        """This function's parameter for one of the planner's values."""
         return value if isinstance(value, Const) else self._copies[value]
 
     def evaluator(self, variables: Mapping[Variable, Value] = {}) -> Evaluator:
         return Evaluator(self.builder, self.nest, self.arguments, variables)
 
     def staged_at(self, value: Value, thread: Sequence[Value]) -> Place:
+        """Where in the scratch memory a thread's copy of a staged value lies."""
         builder, size, extents = self.builder, value.type.size, self.arguments.extents
         strides: list[Value] = [Const(I64, size)]
         for extent in extents[:0:-1]:

@@ -5,7 +5,8 @@
     if the sum is sure to be exact: store it
     else: accumulate all the terms, as the kernel would have
 
-Away from the edges only the first line and the store are left.
+Away from the edges only the first line and the store are left. `maps.py` defines stretches and
+strays, and `running_sums.py` says when a sum is sure to be exact.
 """
 
 import functools
@@ -173,7 +174,7 @@ class GatherWriter:
         return only_if(builder, builder.negate(is_clear), state, call)
 
     def _redoing(self, cell: Sequence[Value]) -> Function:
-        """For sums that may have rounded.
+        """The function that accumulates all of a cell's terms, for a sum that may have rounded.
 
         The step stores to these cells too. That is safe because a helper's sums get no window, so
         the runtime leaves the array alone until the merge.
@@ -209,7 +210,7 @@ class GatherWriter:
     def _adder(
         self, parts: Sequence[SumComponent], cell: Sequence[Value], values: Sequence[Value]
     ) -> Function:
-        """A record takes much code, so sites share it."""
+        """A function that makes one record. That takes much code, so sites share it."""
         if (key := tuple(parts)) not in self._adders:
             frame = StepFunction(self._facts, [*cell, *values])
             self._accumulate(frame, parts[0], frame.own[: self._rank], frame.own[self._rank :])
@@ -218,7 +219,7 @@ class GatherWriter:
 
 
 def _runs_of(components: Sequence[SumComponent]) -> list[list[SumComponent]]:
-    """Those that lie side by side in one element."""
+    """Groups the components that lie side by side in one element, to move as one access."""
     runs: list[list[SumComponent]] = []
     for element in dict.fromkeys(part.element for part in components):
         parts = sorted((x for x in components if x.element == element), key=lambda x: x.offset)

@@ -37,14 +37,14 @@ class SumComponent(NamedTuple):
 
 
 class TermSource(NamedTuple):
-    """Accumulates, the *sites*, that reach a cell from the same points of the nest."""
+    """The sites that lie in the same loops and reach a cell from the same points of the nest."""
 
     loops: tuple[Instr, ...]
     maps: tuple[AxisMap, ...]
     sites: dict[Instr, list[SumComponent]]
 
     def free_variables(self, nest: Nest) -> list[Variable]:
-        """Those that a cell's terms run over."""
+        """The variables that a cell does not determine, and so that its terms must loop over."""
         pivots = [map.pivot for map in self.maps]
         return [x for x in nest.variables_within(self.loops) if x not in pivots]
 
@@ -70,7 +70,7 @@ Job = Gather | Sweep
 def jobs_in(
     nest: Nest, maps: Maps, targets: Sequence[WriteTarget], strategies: dict[Instr, Strategy]
 ) -> list[Job]:
-    """One for each array that can have one."""
+    """A job for each array whose sums can be reordered, and are slow as they are."""
     jobs: list[Job] = []
     for target in targets:
         sites = [atomic for atomics in target.classes for atomic in atomics]
@@ -129,8 +129,10 @@ def _gather(nest: Nest, maps: Maps, sites: Sequence[Instr]) -> Gather | None:
 
 
 def _fixed_indices(nest: Nest, column: Sequence[Value]) -> list[Value] | None:
-    """The sites' indices along one axis, if those never change, and are equal only if they look
-    so."""
+    """The sites' indices along one axis, if they are the same throughout the launch.
+
+    They must be constants or all one value, so that it is known which sites meet in a cell.
+    """
     raw = [unchecked(index) for index in column]
     if all(isinstance(index, Const) and index.number >= 0 for index in raw):
         return raw

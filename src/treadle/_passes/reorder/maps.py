@@ -27,10 +27,13 @@ _LARGEST_FACTOR = 1 << 8
 
 
 class AxisMap(NamedTuple):
-    """Given the coordinate and the other variables, `pivot` is known.
+    """How the index along one axis of an array follows from the nest's variables.
 
-    A map has a `shift` if it has no strays, and else its `subscript`. With no pivot, that is the
-    same throughout the launch.
+    `direction` gives the coordinate, as variables and their factors. `pivot` is the variable that
+    is solved for, given the coordinate and the other variables.
+
+    A map without strays is the coordinate plus `shift`. A map with strays has the index itself as
+    its `subscript`. With no pivot, that index is the same throughout the launch.
     """
 
     direction: Direction = ()

@@ -38,7 +38,10 @@ _SKEW = 320
 
 
 class MapStretch(NamedTuple):
-    """Of an `AxisMap`. Its strays are the coordinates from `least` on that it leaves out."""
+    """An `AxisMap`'s stretch, as the planner computes it: the coordinates from `first` to `stop`.
+
+    All the coordinates start at `least`. The number of them outside the stretch is `strays`.
+    """
 
     shift: Value
     first: Value
@@ -54,7 +57,7 @@ class MapStretch(NamedTuple):
 
 
 class CellRange(NamedTuple):
-    """The cells of one axis that a gather visits, and among them some that no stray reaches."""
+    """The cells along one axis that a gather visits, and a run of them that no stray reaches."""
 
     first: Value
     stop: Value
@@ -63,6 +66,8 @@ class CellRange(NamedTuple):
 
 
 class GatherBox(NamedTuple):
+    """The cells that a gather visits, as values of the planner."""
+
     spans: list[CellRange]
     stretches: dict[AxisMap, MapStretch]
     maps_along: list[int]  # How many different maps each axis has.
@@ -70,6 +75,8 @@ class GatherBox(NamedTuple):
 
 
 class Planner:
+    """Builds the planner's function. Each `require` adds a condition for reordering at all."""
+
     def __init__(self, nest: Nest, is_forced: bool) -> None:
         self._nest, self._is_forced = nest, is_forced
         params, self._workers = fresh(nest.kernel.body.params), Value(I32)
@@ -180,7 +187,7 @@ class Planner:
         self._applies = self.builder.all_of([self._applies, *conditions])
 
     def _prefer(self, condition: Value) -> None:
-        """For what only speed depends on."""
+        """Requires a condition that only speed depends on, unless a test forces the reordering."""
         if not self._is_forced:
             self._require(condition)
 
@@ -208,7 +215,7 @@ class Planner:
         return first, builder.apply(op.ADD, last, Const(I64, array.type.element_size))
 
     def _bounds(self, terms: Iterable[tuple[Variable, int]]) -> tuple[Value, Value]:
-        """The least value of a combination of variables, and how many lie up to its greatest."""
+        """The least value of a combination of variables, and the length of its range."""
         builder, apply = self.builder, self.builder.apply
         steps = [(self._evaluator.count(variable), Const(I64, k)) for variable, k in terms]
         least, most = self._range_of(Const(I64, 0), steps)
@@ -217,8 +224,10 @@ class Planner:
         return builder.convert(least, I32), builder.convert(length, I32)
 
     def _moving_shape(self, array: Value, fixed: Sequence[Value | None]) -> list[Value]:
-        """Its extents along the axes that a gather runs over. The other indices must be in
-        range."""
+        """An array's extents along the axes that a gather runs over.
+
+        It also requires the indices along its other axes to be in range.
+        """
         shape = [self.builder.shape(self._evaluator.of(array), k) for k in range(len(fixed))]
         for index, length in zip(fixed, shape, strict=True):
             if index:
@@ -299,8 +308,10 @@ class Planner:
         return terms
 
     def _gather_pays(self, gather: Gather, extents: Sequence[Value], lanes: int) -> Value:
-        """It does not if most cells get no term, or if there are too few for the lanes and
-        cores."""
+        """Whether a gather is faster than the kernel as it is.
+
+        It is not if most cells get no term, or if there are too few cells for the lanes and cores.
+        """
         builder, apply, count = self.builder, self.builder.apply, self._evaluator.count
         spare = apply(op.AND, apply(op.NEG, extents[-1]), Const(I32, lanes - 1))
         padded = [

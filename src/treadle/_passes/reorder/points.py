@@ -20,7 +20,7 @@ State = list[Value]
 
 
 class Among(enum.Enum):
-    """The coordinates of one axis that are tried."""
+    """Which coordinates of one axis to try: those in the stretch, the strays, or both."""
 
     STRETCH = enum.auto()
     STRAYS = enum.auto()
@@ -28,6 +28,7 @@ class Among(enum.Enum):
 
 
 def only_if(builder: Builder, condition: Value, state: State, step: Callable[[], State]) -> State:
+    """The state that `step` gives if the condition holds, and otherwise `state`."""
     if condition == TRUE:
         return step()
     with builder.region() as then:
@@ -36,7 +37,7 @@ def only_if(builder: Builder, condition: Value, state: State, step: Callable[[],
 
 
 class Points:
-    """`take` adds one point's terms to a state."""
+    """Emits the code that finds each point, and calls `take` to add its terms to a state."""
 
     def __init__(
         self,
@@ -92,7 +93,10 @@ class Points:
     def _candidate(
         self, axis: int, cell: Value, number: Value, tries_stretch: bool
     ) -> tuple[Value, Value]:
-        """A coordinate, and whether it reaches the cell. That in the stretch comes last."""
+        """The coordinate to try at this number, and whether it reaches the cell.
+
+        The strays come first, and then the one coordinate in the stretch.
+        """
         builder, map, stretch = self._builder, self._source.maps[axis], self._stretches[axis]
         assert map.subscript is not None
         stray = stretch.stray(builder, number)

@@ -1,4 +1,7 @@
-"""Copies of the kernel for each step: all but the sums, and the terms at one point of the nest."""
+"""Copies the parts of a kernel that each step needs.
+
+The first step has all but the sums. A later step has only what computes the terms at one point.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -40,14 +43,17 @@ class _WithoutSums(Rewriter):
 
 
 def no_terms(sites: Collection[Instr]) -> Terms:
-    """-0.0 changes no sum."""
+    """Terms of -0.0, which change no sum."""
     return {x: [Const(ops.moved_type(x), -0.0)] * len(ops.values_of(x)) for x in sites}
 
 
 def either_terms(
     frame: StepFunction, condition: Value, arms: Sequence[Region], terms: Sequence[Terms]
 ) -> tuple[list[Value], Terms]:
-    """Ends a branch whose arms have each found some terms. Also gives what they yield already."""
+    """Finishes a branch whose arms have each found some terms, with -0.0 for those an arm lacks.
+
+    Gives the results for what the arms yielded already, and the terms.
+    """
     nothing, count = no_terms([*terms[0], *terms[1]]), len(arms[0].yields)
     for arm, found in zip(arms, terms, strict=True):
         arm.yields += [value for site in nothing for value in found.get(site, nothing[site])]

@@ -40,9 +40,9 @@ class Slicer:
         self._nest, self._effects, self._written = nest, effects_of(nest.kernel), written | LOCAL
 
     def slice_of(self, source: TermSource, chosen: Collection[Value] = ()) -> Slice | None:
-        """What its sites need, up to the values that are staged. None if some cannot be had.
+        """The values and instructions that a source's sites need. None if some cannot be had again.
 
-        Staged values are in it without their instructions.
+        It stops at staged values, which are in it without their instructions.
         """
         found: Slice = set()
         pending: list[Value | Instr] = list(source.sites)
@@ -67,7 +67,7 @@ class Slicer:
         return found
 
     def best_staging(self, sources: Sequence[TermSource], is_forced: bool) -> Staging | None:
-        """None if the sums cost less as they are."""
+        """The cheapest of a few choices of what to stage. None if reordering costs more."""
         least = [self.slice_of(source) or set() for source in sources]
         terms = [x for each in sources for site in each.sites for x in ops.values_of(site)]
         choices = set[Value](), self._shared(sources, least, terms), self._worth_staging(terms)
@@ -130,7 +130,7 @@ class Slicer:
     def _shared(
         self, sources: Sequence[TermSource], slices: Sequence[Slice], terms: Sequence[Value]
     ) -> set[Value]:
-        """The last values that would be computed several times for one thread."""
+        """The values worth staging because a thread's sites would each compute them again."""
         uses = Counter[Value | Instr]()
         for source, slice in zip(sources, slices, strict=True):
             uses.update(dict.fromkeys(slice, 2 if source.loops else 1))

@@ -43,7 +43,7 @@ class Reordering(NamedTuple):
 
 class Setting(NamedTuple):
     groups: Sequence[Group]
-    dense: Collection[int]  # The positions of parameters whose last axis is.
+    dense: Collection[int]  # The positions of parameters whose last axis is dense.
     launch: LaunchFacts
     lanes: int
     is_large: bool
