@@ -76,15 +76,11 @@ def first_wins(builder: Builder, is_min: bool, a: Value, b: Value) -> Value:
     return builder.apply(op.OR, is_better, is_alone)
 
 
-def _extremum(is_min: bool) -> ForwardRule:
+def _extremum(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangent]) -> Tangent:
     """A tie is split evenly, so that `max(x, 0) + min(x, 0)` has slope 1 at 0."""
-
-    def rule(builder: Builder, x: Sequence[Value], y: Value, dx: Sequence[Tangent]) -> Tangent:
-        is_tie = builder.apply(op.EQ, *x)
-        share = builder.select(is_tie, Const(y.type, 0.5), Const(y.type, 1))
-        return _shares(builder, x, y, dx, share)
-
-    return rule
+    is_tie = builder.apply(op.EQ, *x)
+    share = builder.select(is_tie, Const(y.type, 0.5), Const(y.type, 1))
+    return _shares(builder, x, y, dx, share)
 
 
 def _shares(
@@ -121,8 +117,8 @@ RULES: dict[Op, ForwardRule] = {
     op.SQRT: _root,
     op.ABS: _magnitude,
     op.COPYSIGN: _with_sign,
-    op.MIN: _extremum(is_min=True),
-    op.MAX: _extremum(is_min=False),
+    op.MIN: _extremum,
+    op.MAX: _extremum,
     op.CONVERT: lambda builder, x, y, dx: builder.convert(or_zero(dx[0], x[0]), y.type),
     ops.SELECT: lambda builder, x, y, dx: builder.select(
         x[0], or_zero(dx[1], y), or_zero(dx[2], y)
