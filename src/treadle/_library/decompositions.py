@@ -199,7 +199,7 @@ def _eig3(A: Mat33) -> tuple[Any, Any]:
 def _divisor(x: Float, size: Float) -> Float:
     """`x`, or infinity if it is lost in the rounding of numbers of the given size.
 
-    Dividing by it leaves still whichever vectors the matrix does not determine.
+    Dividing by infinity gives a tangent of zero to the vectors that the matrix does not determine.
     """
     return where(abs(x) > 32.0 * epsilon(x) * (size + least_normal(x)), x, math.inf)
 

@@ -106,13 +106,20 @@ def _record_in(caller: Caller, words: Any, layout: Any) -> Any:
 
 @builtin
 def _capacity(word: Any) -> Any:
-    """A shift uses only the low bits of its count. The word zero names an absent array."""
+    """The most elements that a record's word for an array allows. A word of zero means no array.
+
+    The word's low bits are the capacity's logarithm, and a shift ignores the others.
+    """
     return where(word == 0, 0, int64(min(uint64(1) << word, _LONGEST_ARRAY)))
 
 
 @intrinsic
 def _assembled(caller: Caller, layout: Any, record: Any, array_for: Any, *given: Any) -> Any:
-    """The record's scalars, and each array from `array_for(layout, name, record, a given)`."""
+    """A resource as a struct: the record's scalars, and an array for each of its array fields.
+
+    Each array is `array_for(layout, name, record, x)`, where `x` is that array's entry in `given`.
+    If there is just one entry, it serves them all.
+    """
     fields, arrays, parts = members(record), arrays_of(layout), list[Any]()
     sources = dict(zip(arrays, given if len(given) > 1 else given * len(arrays), strict=True))
     for name in layout._fields_:

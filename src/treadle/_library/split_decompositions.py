@@ -24,7 +24,7 @@ _LEAST_STRAIN = 2.0**-30
 
 @builtin
 def _orthogonal(Q: Matrix) -> Any:
-    """A step of Newton's method, which doubles the digits to which a float32 matrix is so."""
+    """`Q` in float64. One Newton step doubles the digits to which a float32 `Q` is orthogonal."""
     wide = matrix(Q, dtype=float64)
     if Q.dtype == float64:
         return wide

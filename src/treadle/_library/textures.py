@@ -139,7 +139,10 @@ def _quad_at(tex: Any, first: Any, channels: Any) -> Any:
 
 @builtin
 def _integers_at(tex: Any, first: Any, channels: Any) -> Any:
-    """As they are stored, but that the least signed number counts as the next one."""
+    """An integer texel's channels, not yet scaled. The least signed number is raised by one.
+
+    That makes the range symmetric, as from -127 to 127. It does not apply to 32 bits.
+    """
     texel, bits, word = vec4(), tex._bits, int32(0)
     mask = where(tex._kind == SIGNED, -1, int32(~uint32(0) >> uint32(32 - bits)))
     least = where(bits == 32, -(2**31), 1 - (1 << (bits - 1)))

@@ -96,7 +96,10 @@ def share_node(a: Any, b: Any, shift: Any) -> Any:
 
 @builtin
 def _comes_after(a: Any, b: Any) -> Any:
-    """The largest nodes in which they differ decide, by the first axis on which those do."""
+    """Whether tile `a` follows tile `b` in NanoVDB's order.
+
+    It compares the largest nodes in which they differ, by the first axis along which those differ.
+    """
     within_upper = where(share_node(a, b, LOWER_SHIFT), int32(0), LOWER_SHIFT)
     shift = where(share_node(a, b, UPPER_SHIFT), within_upper, UPPER_SHIFT)
     answer = a[2] > b[2]

@@ -48,7 +48,7 @@ class MeshQueryPoint:
 
 @builtin
 def _limit(point: Any, distance: Any) -> Any:
-    """Squares keep the order of distances if they also keep the sign."""
+    """A search's greatest distance, squared with its sign kept. NaN if the point is not finite."""
     return where(isfinite(point), stop_gradient(distance * abs(distance)), math.nan)
 
 

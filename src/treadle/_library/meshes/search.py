@@ -93,9 +93,10 @@ def _prefetched_with_face(mesh: Any, link: Any) -> Any:
 
 @builtin
 def _together(best: InOut[Any], mesh: Any, start: Any, probe: Any, tests: Any, stack: Any) -> Any:
-    """Lanes go wherever any of them needs to, so that each load serves all. Says if they finished.
+    """Searches with all lanes at the same node, so that each load serves them all.
 
-    They give up if they want to go different ways high in the tree.
+    They go wherever any of them needs to. They give up if they want to go different ways high in
+    the tree, and the result says whether they finished.
     """
     (of_box, of_face, takes_any), (links, scores), (link, count) = tests, stack, start
     depth, quarrels = uint32(0), int32(0)

@@ -28,7 +28,7 @@ Function = Callable[[Caller, list[Operand]], Operand]
 
 
 def _result_type(caller: Caller, function: Function, operands: Sequence[Operand]) -> Any:
-    """Found by compiling one element's worth elsewhere."""
+    """The type that `function` gives for one element, found by compiling a call and dropping it."""
     trial = caller.apart(Builder())
     copies = [refill(x, (Value(part.type) for part in flatten(x))) for x in operands]
     result = function(trial, [Tile(trial.builder, x)[()] if is_tile(x) else x for x in copies])

@@ -25,7 +25,10 @@ def _none(like: Typed) -> _Ties:
 def _counted(
     builder: Builder, ties: _Ties, best: Typed, item: Typed, change: Typed, stay: Value = TRUE
 ) -> _Ties:
-    """Adds an element if it is the best. Those before it count only if they `stay`."""
+    """Updates the sum of the tied elements' tangents, and their count, with one more element.
+
+    `stay` is false if the best value has just changed, so that the earlier ties no longer count.
+    """
     found = []
     for (total, count), y, x, dx in zip(ties, best.parts, item.parts, change.parts, strict=True):
         is_tied, nought = builder.apply(op.EQ, x, y), Const(total.value.type, 0)
