@@ -1,6 +1,5 @@
 """Kernels: Python functions that a launch runs once for each thread."""
 
-import copy
 import functools
 import sys
 import typing
@@ -8,16 +7,16 @@ from collections.abc import Callable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from treadle import _logs, _settings
+from treadle import _settings
 from treadle._analysis.access.bounds import Sizes
 from treadle._analysis.block_use import BlockUse
-from treadle._analysis.races import obvious_races
 from treadle._compat import inert
 from treadle._diagnostics import CompileError, suggest
 from treadle._frontend.expressions import Dialect
 from treadle._frontend.function import Definition, registrations
 from treadle._frontend.lowering import lower_kernel, room_to_recurse
 from treadle._frontend.overloads import matches
+from treadle._frontend.pickling import packed, unpacked
 from treadle._frontend.python_floats import Arguments, weak_name, with_all_digits
 from treadle._frontend.readings import Readings
 from treadle._frontend.tiles import PROBE, ThreadBlock
@@ -27,13 +26,13 @@ from treadle._ir.nodes import Function
 from treadle._library.prelude import PRELUDE
 from treadle._llvm.target import OLDEST_GPU, gpu_architectures
 from treadle._locks import cached_property
-from treadle._options import checked, compiler_options, module_name
+from treadle._options import _by_module, checked, compiler_options, module_name
 from treadle._passes.fold import Folding
 from treadle._pipeline import Parameter, Program
 from treadle._pipeline.explanation import explain, explain_division
 from treadle._pipeline.folding import folded_program
 from treadle._pipeline.placement import Placement, placed_program
-from treadle._pipeline.program import owners
+from treadle._pipeline.races import warn_of_races
 from treadle._pipeline.variant import usual_variant
 from treadle._profiling import compile_timer
 from treadle._settings import Settings
@@ -79,33 +78,55 @@ class Kernel:
         *,
         _scope: Mapping[str, Any] | None = None,
     ) -> None:
-        self._definition = Definition(func, sys._getframe(1).f_locals if _scope is None else _scope)
-        self.func = func
-        self.key = key or _name_of(func)
-        self._module = func.__module__ if module in (None, "unique") else module_name(module)
-        self._options = checked(options or {})
-        self._programs: dict[Dialect, _Lowered] = {}
-        self._readings = Readings()  # Its twins share it.
-        self._weak_floats: frozenset[str] = frozenset()
-        self._launchers: dict[Settings, Any] = {}
-        self._gpu_launchers: dict[tuple[Settings, int], Any] = {}
+        definition = Definition(func, sys._getframe(1).f_locals if _scope is None else _scope)
+        module = func.__module__ if module in (None, "unique") else module_name(module)
+        self._set_up(definition, key or _name_of(func), module, checked(options or {}))
+
+    def _set_up(
+        self, definition: Definition, key: str, module: str, options: dict[str, Any]
+    ) -> None:
+        self._definition, self.func = definition, definition.source.function
+        self.key, self._module, self._options = key, module, options
+        self._readings = Readings()  # The kernels that are derived from this one share it.
         self._dialects: dict[Settings, tuple[Dialect, bool]] = {}
         self._argument_types: Mapping[str, Any] = {}
-        self._specialisations: dict[tuple[Any, ...], Kernel] = {}
-        self._placements: dict[Placement, Kernel] = {}
+        self._weak_floats: frozenset[str] = frozenset()
         # The last call that JAX may divide among devices.
         self._last_in_jax: tuple[Program, Sizes | None] | None = None
         self._unplaced: tuple[Kernel, Placement] | None = None
         self._block = 1, 1, False  # The first fields of a `ThreadBlock`.
+        self._unfolded: tuple[Kernel, Folding] | None = None
+        self._met_its_block = False  # Even in a compilation that failed.
+        self._empty_caches()
+        functools.update_wrapper(self, self.func)
+
+    def _empty_caches(self) -> None:
+        self._programs: dict[Dialect, _Lowered] = {}
+        self._launchers: dict[Settings, Any] = {}
+        self._gpu_launchers: dict[tuple[Settings, int], Any] = {}
+        self._block_uses: dict[Settings, BlockUse] = {}
+        self._specialisations: dict[tuple[Any, ...], Kernel] = {}
+        self._placements: dict[Placement, Kernel] = {}
         self._in_blocks_of: dict[tuple[int, int, bool], Kernel] = {}
         self._foldings: dict[Folding, Kernel] = {}
-        self._unfolded: tuple[Kernel, Folding] | None = None
-        self._block_uses: dict[Settings, BlockUse] = {}
-        self._met_its_block = False  # Even in a compilation that failed.
         self._by_classes: dict[tuple[Any, ...], Kernel] = {}
         # The latest settings, the CPU's launch under them, and whether any `block_dim` will do.
         self._ready: tuple[Settings | None, Any, bool] = None, None, False
-        functools.update_wrapper(self, func)
+
+    def __deepcopy__(self, memo: object = None) -> "Kernel":
+        """As with Python's functions, a copy is the kernel itself."""
+        return self
+
+    __copy__ = __deepcopy__
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """By value, with its globals as it read them and with its module's options."""
+        with room_to_recurse():
+            definition = self._readings.looking(lambda: packed(self._definition))
+        options = {**_by_module.get(self._module, {}), **self._options}
+        chosen = "_argument_types", "_weak_floats", "_overwrites_outputs"
+        state = {name: getattr(self, name) for name in chosen}
+        return _unpickled, (definition, self.key, self._module, options), state
 
     def __call__(self, *args: object, **keywords: object) -> None:
         name = self.func.__name__
@@ -217,19 +238,17 @@ class Kernel:
         return self._specialisations.setdefault(types, special)
 
     def _with_types(self, types: Sequence[Any]) -> "Kernel":
-        special, names = self._twin(), [parameter.name for parameter in self._parameters]
-        special._argument_types = dict(zip(names, types, strict=True))
+        given = dict(zip(self._definition.signature.parameters, types, strict=True))
+        special = self._derived(_argument_types=given, is_generic=False)
         del special._parameters
-        special.is_generic = False
         return special
 
-    def _twin(self) -> "Kernel":
-        twin = copy.copy(self)
-        twin._programs, twin._specialisations, twin._placements = {}, {}, {}
-        twin._launchers, twin._gpu_launchers, twin._in_blocks_of = {}, {}, {}
-        twin._foldings, twin._block_uses, twin._by_classes = {}, {}, {}
-        twin._ready = None, None, False
-        return twin
+    def _derived(self, **changes: Any) -> "Kernel":
+        """This kernel with some attributes changed, and nothing compiled."""
+        derived = object.__new__(type(self))
+        vars(derived).update(vars(self), **changes)
+        derived._empty_caches()
+        return derived
 
     def _block_use(self, settings: Settings) -> BlockUse:
         """The kernel must not be generic."""
@@ -266,17 +285,14 @@ class Kernel:
         if self._unplaced:
             return self._unplaced[0]._in_blocks(*block)._placed(self._unplaced[1])
         if block not in self._in_blocks_of:
-            twin = self._twin()
-            twin._block = block
-            self._in_blocks_of.setdefault(block, twin)
+            self._in_blocks_of.setdefault(block, self._derived(_block=block))
         return self._in_blocks_of[block]
 
     def _folded(self, folding: Folding) -> "Kernel":
         """This kernel, which must not be generic, with one thread doing each block's work."""
         if folding not in self._foldings:
-            twin = self._twin()
-            twin._unplaced, twin._unfolded = None, (self, folding)
-            self._foldings.setdefault(folding, twin)
+            folded = self._derived(_unplaced=None, _unfolded=(self, folding))
+            self._foldings.setdefault(folding, folded)
         return self._foldings[folding]
 
     def _placed(self, placement: Placement) -> "Kernel":
@@ -284,9 +300,7 @@ class Kernel:
         if self._unfolded:  # Folding comes last, since it hides which array a shape belongs to.
             return self._unfolded[0]._placed(placement)._folded(self._unfolded[1])
         if placement not in self._placements:
-            twin = self._twin()
-            twin._unplaced = self, placement
-            self._placements.setdefault(placement, twin)
+            self._placements.setdefault(placement, self._derived(_unplaced=(self, placement)))
         return self._placements[placement]
 
     def add_overload(self, arg_types: Mapping[str, Any] | Sequence[Any]) -> "Kernel":
@@ -337,7 +351,7 @@ class Kernel:
         finally:
             self._met_its_block = block.matters
         flat = [Parameter(*x) for name, type in self._parameters for x in leaves(type, name)]
-        _warn_of_races(self.key, flat, function)
+        warn_of_races(self.key, flat, function)
         return Program.of(self.key, flat, function, block_size=block.size if block.matters else 0)
 
     def _types_to_lower(self) -> dict[str, Any]:
@@ -395,15 +409,11 @@ def _name_of(func: Callable[..., None]) -> str:
     return ".".join(scopes[-2:]) if func.__name__ == scopes[-1] == "kernel" else func.__name__
 
 
-def _warn_of_races(name: str, parameters: Sequence[Parameter], function: Function) -> None:
-    for store, position, reason in obvious_races(function):
-        assert store.span
-        array = parameters[owners(parameters)[position]].name
-        message = (
-            f"kernel `{name}` has a race in any launch of several threads: {reason} `{array}`; "
-            "use an atomic such as `+=`, or write to another array"
-        )
-        _logs.warn_explicit(message, RuntimeWarning, store.span.file, store.span.line)
+def _unpickled(definition: Any, key: str, module: str, options: dict[str, Any]) -> Kernel:
+    made = object.__new__(Kernel)
+    with room_to_recurse():
+        made._set_up(unpacked(definition), key, module, options)
+    return made
 
 
 @typing.overload

@@ -16,6 +16,7 @@ from treadle._devices import recording
 from treadle._devices.devices import Device, DeviceLike, get_device
 from treadle._types import ArrayType, canonical_type, int32, is_generic, struct, type_name
 from treadle._types.indexed import SOURCE, IndexedLayout, IndexedPattern, IndexedValue, index_field
+from treadle._types.struct_classes import pickle_as_call
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -59,7 +60,8 @@ def _type_over(source: ArrayType) -> Any:
             "_source_": source,
             "_row_": _type_over(ArrayType(source.dtype, ndim - 1)) if ndim > 1 else None,
         }
-        _layouts.setdefault(source, struct(type(f"indexed{source}", (_Layout,), namespace)))
+        made: Any = struct(type(f"indexed{source}", (_Layout,), namespace))
+        pickle_as_call(_layouts.setdefault(source, made), _type_over, source)
     return _layouts[source]
 
 

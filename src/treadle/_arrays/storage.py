@@ -379,6 +379,8 @@ class Storage:
         memory = allocate(self._memory.shape, self._memory.dtype, None, False, device, self.pinned)
         moves.fill(memory, self._memory)
         self._bind(memory, self._array_type_)
+        if self._grad is not None:
+            gradient_owners.note(self)
 
     def __len__(self) -> int:
         return self._shape[0]

@@ -13,7 +13,8 @@ from treadle._frontend.function import Definition, Function, Intrinsic
 from treadle._frontend.overloads import Mismatch, bind, refusal, resolve
 from treadle._frontend.prelude import Prelude
 from treadle._frontend.references import Argument, Reference, read
-from treadle._frontend.source import text_of
+from treadle._frontend.source import BINARY_NAMES as BINARY_NAMES
+from treadle._frontend.source import UNARY_NAMES, text_of
 from treadle._frontend.tiles import Team, ThreadBlock
 from treadle._frontend.values import (
     Operand,
@@ -44,23 +45,6 @@ from treadle._types import (
 
 P = ParamSpec("P")
 R = TypeVar("R")
-
-BINARY_NAMES = {
-    "+": "add",
-    "-": "sub",
-    "*": "mul",
-    "@": "mul",
-    "/": "div",
-    "//": "floordiv",
-    "%": "mod",
-    "**": "pow",
-    "&": "bit_and",
-    "|": "bit_or",
-    "^": "bit_xor",
-    "<<": "lshift",
-    ">>": "rshift",
-}
-_UNARY_NAMES = {"-": "neg", "+": "pos", "~": "invert"}
 
 
 class Specialisation(NamedTuple):
@@ -203,7 +187,7 @@ class Caller(Frame):
         try:
             return operators.unary(self.builder, symbol, operand)
         except CompileError:
-            if result := self.overloaded(_UNARY_NAMES[symbol], operand):
+            if result := self.overloaded(UNARY_NAMES[symbol], operand):
                 return result
             if not (lifted := lifting_for([operand])):
                 raise

@@ -34,10 +34,11 @@ class Definition:
         in_library: bool = False,
         inline: bool | None = None,
         source_class: type[Source] = KeptSource,
+        lines: Sequence[str] = (),
     ) -> None:
         if not isinstance(function, types.FunctionType):
             raise TypeError(f"expected a function written with `def`, not {function!r}")
-        self.source = (Source if in_library else source_class)(function, scope)
+        self.source = (Source if in_library else source_class)(function, scope, lines)
         if isinstance(self.source, KeptSource):
             self.source.rules = lambda: (self.jvp, self.adjoint, self.replay)
         self.statics = Statics(self.source)
@@ -110,6 +111,12 @@ class Function:
 
     def __call__(self, *args: Any, **keywords: Any) -> Any:
         return _call_from_python(self, args, keywords)
+
+    def __deepcopy__(self, memo: object = None) -> "Function":
+        """As with Python's functions, a copy is the function itself."""
+        return self
+
+    __copy__ = __deepcopy__
 
     def __repr__(self) -> str:
         return f"<treadle function {self.key}>"

@@ -40,6 +40,12 @@ class Readings:
         self._kept = new | self._kept
         return result
 
+    def looking(self, look: Callable[[], T]) -> T:
+        """As `during`, but nothing more is kept."""
+        context = contextvars.copy_context()
+        context.run(_in_use.set, (self._kept, {}))
+        return context.run(look)
+
     def rules(self) -> frozenset[object]:
         """The derivatives that users have declared, by now, for the functions that were read."""
         return frozenset(rule for source in self._kept for rule in source.rules() if rule)
@@ -99,7 +105,7 @@ def _as_read(reading: _Reading) -> Any:
     value = reading.value
     then = {name: _as_read(each) for name, each in reading.attributes.items()}
     changed = {name: x for name, x in then.items() if not _is_same(getattr(value, name, None), x)}
-    return _StandIn(value, changed) if changed else value
+    return StandIn(value, changed) if changed else value
 
 
 def _is_same(now: Any, then: Any) -> bool:
@@ -107,10 +113,12 @@ def _is_same(now: Any, then: Any) -> bool:
     return now is then or (isinstance(then, MethodType | BuiltinMethodType) and then == now)
 
 
-class _StandIn:
+class StandIn:
+    """An object as it was, when some of its attributes had other values."""
+
     def __init__(self, original: object, attributes: Mapping[str, Any]) -> None:
-        vars(self).update(attributes)
-        self.__original = original
+        self._parts_ = original, attributes
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self.__original, name)
+        original, changed = self._parts_
+        return changed[name] if name in changed else getattr(original, name)

@@ -16,15 +16,36 @@ from treadle._locks import cached_property
 
 Node = TypeVar("Node", bound=ast.AST)
 
+# What a user's function must be called, to overload an operator.
+BINARY_NAMES = {
+    "+": "add",
+    "-": "sub",
+    "*": "mul",
+    "@": "mul",
+    "/": "div",
+    "//": "floordiv",
+    "%": "mod",
+    "**": "pow",
+    "&": "bit_and",
+    "|": "bit_or",
+    "^": "bit_xor",
+    "<<": "lshift",
+    ">>": "rshift",
+}
+UNARY_NAMES = {"-": "neg", "+": "pos", "~": "invert"}
+_OPERATOR_NAMES = list(dict.fromkeys([*BINARY_NAMES.values(), *UNARY_NAMES.values()]))
+
 
 class Source:
     """A function's text is read when it is defined, since the file may be edited later."""
 
-    def __init__(self, function: types.FunctionType, scope: Mapping[str, Any]) -> None:
+    def __init__(
+        self, function: types.FunctionType, scope: Mapping[str, Any], lines: Sequence[str] = ()
+    ) -> None:
         self.function = function
         self.name = function.__name__
         self.file = function.__code__.co_filename
-        self._lines = _lines_of(function)
+        self._lines = lines or _lines_of(function)
         # Annotations kept as text may name locals of the defining function, which soon change.
         self._annotation_scope = {
             name: scope[name] for name in _names_in_annotations(function) if name in scope
@@ -34,7 +55,7 @@ class Source:
     def tree(self) -> ast.FunctionDef:
         if self.name == "<lambda>":
             raise CompileError("a lambda cannot be compiled", hint="write it with `def`")
-        lines = self._lines or _lines_of(self.function)
+        lines = self._lines = self._lines or _lines_of(self.function)
         code = self.function.__code__
         key = code.co_name, code.co_firstlineno
         tree = _definitions(*_excerpt(lines, code)).get(key)
@@ -46,6 +67,11 @@ class Source:
                 "file and import that",
             )
         return tree
+
+    def own_lines(self) -> list[str]:
+        """From its first decorator to its end."""
+        last = self.tree.end_lineno
+        return list(self._lines[self.function.__code__.co_firstlineno - 1 : last])
 
     @cached_property
     def nodes(self) -> list[ast.AST]:
@@ -71,12 +97,21 @@ class Source:
     @cached_property
     def dotted_names(self) -> list[tuple[str, ...]]:
         """Each use of a free name, with the attributes that follow it."""
-        attributes, local = self.nodes_of(ast.Attribute), self.assignments
+        return self.dotted_names_in(self.nodes)
+
+    def dotted_names_in(self, nodes: Sequence[ast.AST]) -> list[tuple[str, ...]]:
+        attributes, local = [x for x in nodes if type(x) is ast.Attribute], self.assignments
         continued = {node.value for node in attributes}
-        names = [node for node in self.nodes_of(ast.Name) if node.id not in local]
+        names = [node for node in nodes if type(node) is ast.Name and node.id not in local]
         whole = [node for node in (*names, *attributes) if node not in continued]
         paths = dict.fromkeys(map(dotted_name, whole))
         return [path for path in paths if path and path[0] not in local]
+
+    @property
+    def operator_names(self) -> list[str]:
+        """Those of the user's functions in scope that its operators may call."""
+        free = Source.free_names(self)
+        return [name for name in _OPERATOR_NAMES if hasattr(free.get(name), "_definitions")]
 
     @property
     def arguments(self) -> list[ast.arg]:
@@ -177,14 +212,26 @@ def _command_lines(code: types.CodeType) -> list[str]:
         return []
     command = sys.orig_argv[len(sys.orig_argv) - len(sys.argv)]
     try:
-        pending = [compile(command, "<string>", "exec", dont_inherit=True)]
+        whole = compile(command, "<string>", "exec", dont_inherit=True)
     except SyntaxError:
         return []
-    for candidate in pending:
-        if candidate == code:
-            return command.splitlines(keepends=True)
-        pending += [inner for inner in candidate.co_consts if isinstance(inner, types.CodeType)]
-    return []
+    return command.splitlines(keepends=True) if code in nested_codes(whole) else []
+
+
+def code_of_definition(lines: Sequence[str], file: str, name: str, first: int) -> types.CodeType:
+    """Compiles the `def` that the lines have from line `first` on, without running it."""
+    text = "".join(lines[first - 1 :])
+    text = "\n" * (first - 2) + "if True:\n" + text if text[0].isspace() else "".join(lines)
+    found = nested_codes(compile(text, file, "exec", dont_inherit=True))
+    return next(code for code in found if code.co_name == name)
+
+
+def nested_codes(code: types.CodeType) -> list[types.CodeType]:
+    """With itself first."""
+    found = [code]
+    for each in found:
+        found += [inner for inner in each.co_consts if isinstance(inner, types.CodeType)]
+    return found
 
 
 def _excerpt(lines: Sequence[str], code: types.CodeType) -> tuple[str, int]:

@@ -9,7 +9,6 @@ from treadle._frontend import hints, operators
 from treadle._frontend.addresses import has_address, new_cell
 from treadle._frontend.atomics import update
 from treadle._frontend.by_reference import Referent, changed_names, names_passed_by_reference
-from treadle._frontend.calls import BINARY_NAMES
 from treadle._frontend.expressions import SYMBOLS
 from treadle._frontend.frame import LEFT, RESULT, RETURNED, STOPPED, Unusable
 from treadle._frontend.function import Function
@@ -18,7 +17,7 @@ from treadle._frontend.lingering import rebound
 from treadle._frontend.overloads import matches
 from treadle._frontend.python_floats import as_variables
 from treadle._frontend.references import Reference, Variable, read
-from treadle._frontend.source import dotted_name, text_of, walk
+from treadle._frontend.source import BINARY_NAMES, dotted_name, text_of, walk
 from treadle._frontend.statics import is_static_call, names_in
 from treadle._frontend.tile_structs import update_fields
 from treadle._frontend.tile_variables import Changes, TileVariables

@@ -44,19 +44,42 @@ class Statics:
     def _capture(self) -> None:
         source = self._source
         free = source.free_names()
-        for node in source.nodes_of(ast.Call):
-            if is_static_call(node) and node.args:
-                expression, names = node.args[0], names_in(node.args[0])
-                self._scope.update({name: _snapshot(free[name]) for name in names if name in free})
-                if not any(name in source.assignments for name in names):
-                    try:
-                        self._results[expression] = _snapshot(self.evaluate(expression, {}))
-                    except CompileError:
-                        continue  # It may sit in an arm that is never compiled.
+        for expression in self._expressions():
+            names = names_in(expression)
+            self._scope.update({name: _snapshot(free[name]) for name in names if name in free})
+            if not any(name in source.assignments for name in names):
+                try:
+                    self._results[expression] = _snapshot(self.evaluate(expression, {}))
+                except CompileError:
+                    continue  # It may sit in an arm that is never compiled.
 
     def results(self) -> list[Any]:
         """Of the expressions that were evaluated when the function was defined."""
         return list(self._results.values())
+
+    def _expressions(self) -> list[ast.expr]:
+        calls = self._source.nodes_of(ast.Call)
+        return [node.args[0] for node in calls if is_static_call(node) and node.args]
+
+    def names_outside(self) -> list[tuple[str, ...]]:
+        """The function's dotted names, but for those that only static expressions use."""
+        inside = set(walk(self._expressions()))
+        return self._source.dotted_names_in([x for x in self._source.nodes if x not in inside])
+
+    def names_to_evaluate(self) -> list[tuple[str, ...]]:
+        """The dotted names in the expressions that have no result yet."""
+        waiting = [each for each in self._expressions() if each not in self._results]
+        return self._source.dotted_names_in(walk(waiting))
+
+    def state(self) -> tuple[dict[str, Any], dict[int, Any]]:
+        """What names meant at the definition, and the results by their expressions' order."""
+        numbered = enumerate(self._expressions())
+        return self._scope, {k: self._results[x] for k, x in numbered if x in self._results}
+
+    def restore(self, scope: dict[str, Any], results: Mapping[int, Any]) -> None:
+        """Takes the `state` of a function that has the same text."""
+        expressions = self._expressions()
+        self._scope, self._results = scope, {expressions[k]: x for k, x in results.items()}
 
     def has_result(self, expression: ast.expr) -> bool:
         return expression in self._results

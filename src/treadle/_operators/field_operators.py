@@ -17,6 +17,7 @@ from treadle._fields.field import Field
 from treadle._fields.lazy import NeedsJax, lifted
 from treadle._operators import fingerprints, running, trees
 from treadle._operators.planning import Result
+from treadle._types.importing import is_importable
 from treadle._types.jax_values import is_jax_array
 from treadle._types.pytrees import has_x64
 
@@ -85,6 +86,12 @@ class FieldOperator:
             lines.append(launched.kernel.explain())
             lines += ["then a function that kernels lack, on its outputs"] if function else []
         return "\n".join(lines)
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        """By name, as a function is, if any process would find it. Otherwise without its traces."""
+        if hasattr(self, "__qualname__") and is_importable(self):
+            return self.__qualname__
+        return object.__new__, (type(self),), {**vars(self), "_traces": {}, "_last": None}
 
     def __repr__(self) -> str:
         return f"<field operator {self._name}>"

@@ -16,6 +16,7 @@ import numpy as np
 
 from treadle._types.assignment import is_in_target
 from treadle._types.c_arrays import ShapedArray, ShapedArrayType
+from treadle._types.importing import find
 from treadle._types.jax_values import copied_to_jax
 from treadle._types.scalars import (
     Number,
@@ -363,13 +364,23 @@ def interned(family: type, shape: tuple[int, ...], dtype: ScalarType) -> type[Co
     if (family, shape, dtype) not in _INTERNED:
         name = spell(family, shape, dtype.__name__)
         ShapedArrayType(name, (family,), {"__module__": __name__}, shape=shape, dtype=dtype)
+        # cloudpickle asks `_reduce_type` only about a class that it can find by name.
+        globals()[name] = _INTERNED[family, shape, dtype]
     return _INTERNED[family, shape, dtype]
 
 
 def _reduce_type(cls: Any) -> Any:
     if vars(cls).get("_canonical_") is cls:
         return interned, (cls._family_, cls._shape_, cls.dtype)
-    return cls.__qualname__
+    if not hasattr(cls, "_canonical_"):
+        return cls.__qualname__
+    return _subclass, (cls.__module__, cls.__qualname__, cls._canonical_)
+
+
+def _subclass(module: str, name: str, canonical: Any) -> Any:
+    """A user's subclass. A process that lacks it gets the type that it is to a kernel."""
+    found = find(module, name)
+    return found if getattr(found, "_canonical_", None) is canonical else canonical
 
 
 # So that pickle can rebuild the classes that have no importable name.

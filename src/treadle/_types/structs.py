@@ -14,7 +14,6 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar, overload
 import numpy as np
 
 from treadle._diagnostics import suggest
-from treadle._types import pytrees
 from treadle._types.annotations import ArrayType, canonical_type, is_generic, type_name, type_of
 from treadle._types.composites import Composite
 from treadle._types.conversion import COMPLAINTS, as_value, describe, restated
@@ -22,6 +21,7 @@ from treadle._types.indexed import IndexedValue, is_indexed_type
 from treadle._types.jax_values import StandIn, is_jax_array
 from treadle._types.patterns import StructBase
 from treadle._types.scalars import ScalarValue
+from treadle._types.struct_classes import StructType, metaclass_for
 
 T = TypeVar("T")
 
@@ -46,7 +46,7 @@ def size_of(type: Any) -> int:
     return numpy_dtype_of(type).itemsize
 
 
-class Struct(StructBase):
+class Struct(StructBase, metaclass=StructType):
     """Made with the values of any fields, in order or by name.
 
     The others have the defaults that the class gives them, or else are zero or None.
@@ -82,6 +82,13 @@ class Struct(StructBase):
             )
         for name, value in (given | named).items():
             setattr(self, name, value)
+
+    @staticmethod
+    def _derived_(c: type, types: Mapping[str, Any]) -> Any:
+        """The struct that has the attributes of the class `c`, and fields of these types."""
+        made = metaclass_for(type(c))(c.__name__, (c, Struct), _class_attributes(c, types))
+        made.cls = c
+        return made
 
     @classmethod
     def _initial_(cls, name: str) -> Any:
@@ -325,7 +332,10 @@ def _define(c: type, caller: FrameType) -> Any:
     if not isinstance(c, type):
         raise TypeError(f"`struct` decorates a class, not {c!r}")
     _refuse_initialisers(c)
-    types = _field_types(c, caller)
+    return Struct._derived_(c, _field_types(c, caller))
+
+
+def _class_attributes(c: type, types: Mapping[str, Any]) -> dict[str, Any]:
     layout: Any = {"names": list(types), "formats": [*map(numpy_dtype_of, types.values())]}
     if not types:
         layout["itemsize"] = 1
@@ -336,9 +346,8 @@ def _define(c: type, caller: FrameType) -> Any:
             f"{_LARGEST:,}; keep its large fields in arrays"
         )
     offsets: Any = dtype.fields
-    namespace = {
+    return {
         "key": c.__qualname__.replace(".", "__").replace("<locals>", "locals"),
-        "cls": c,
         "_fields_": {name: Field(member, offsets[name][1]) for name, member in types.items()},
         "_defaults_": _defaults(c, types),
         "_numpy_": dtype,
@@ -350,9 +359,6 @@ def _define(c: type, caller: FrameType) -> Any:
         "__qualname__": c.__qualname__,
         "__doc__": c.__doc__,
     }
-    made = type(c.__name__, (c, Struct), namespace)
-    pytrees.register(made)
-    return made
 
 
 @overload

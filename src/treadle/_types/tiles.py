@@ -34,6 +34,9 @@ class TileType:
             cls._interned.setdefault(key, fresh)
         return cls._interned[key]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return TileType, (self.dtype, self.shape, self.strides, self.team)
+
     def __len__(self) -> int:
         """`static(len(t))` is given the tile's type."""
         return int(self.shape[0])
