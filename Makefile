@@ -11,11 +11,11 @@ BUILD := $(VENV)/build
 CMAKE := PATH="$(BIN):$$PATH" cmake
 EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=inplace
 
-.PHONY: test test-fields test-devices test-geometry test-standin test-gpu test-versions \
-	test-notebooks test-torch test-gt4py test-mujoco test-libraries test-cuda-plugin test-long fuzz fuzz-host fuzz-schedules lint demo \
-	bench bench-libraries bench-examples \
-	bench-gpu gpu-report gpu-wheels test-docs test-programs test-sweep test-memory test-sanitizers test-aarch64 \
-	native native-offline standin clean
+.PHONY: test test-fields test-devices test-geometry test-notebooks test-programs test-docs \
+	test-standin test-gpu test-versions test-torch test-gt4py test-mujoco test-libraries \
+	test-cuda-plugin test-package test-long test-sweep test-memory test-sanitizers test-aarch64 \
+	fuzz fuzz-host fuzz-schedules bench bench-libraries bench-examples bench-gpu gpu-report \
+	gpu-wheels lint site demo native native-offline standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
 # Whole programs, which take long to compile: examples, benchmarks, and a sample from each fuzzer.
@@ -48,6 +48,16 @@ test-programs: $(VENV)/.extra-dev native standin
 # `ARGS=--update` renews the builtin reference, and the outputs that pages show.
 test-docs: $(VENV)/.extra-dev native standin
 	$(BIN)/python -m pytest -n auto tests/docs $(ARGS)
+
+# Sphinx reads a copy of the manual, to which the navigation and the API reference are added.
+site: $(VENV)/.extra-site native
+	rm -rf build/site build/site-source
+	$(BIN)/python tools/site/write_api.py build/site-source/api
+	cp -R CHANGELOG.md LICENSE docs examples build/site-source
+	cat README.md tools/site/navigation.md >build/site-source/README.md
+	$(BIN)/python -m sphinx --quiet --fail-on-warning --conf-dir tools/site \
+		--doctree-dir build/site-source/.doctrees build/site-source build/site
+	cp build/site/README.html build/site/index.html
 
 test-sweep: $(VENV)/.extra-dev native
 	TREADLE_FULL_SWEEP=1 $(BIN)/python -m pytest -n auto \
@@ -176,7 +186,8 @@ gpu-wheels:
 		$(patsubst %,--platform manylinux%_x86_64,_2_28 _2_27 _2_17 2014)
 
 clean:
-	rm -rf $(BUILD) $(ARM) $(VENV)-jax-* $(addprefix $(VENV)-,gt4py mujoco libraries cuda-plugin pytorch-tests) \
+	rm -rf $(BUILD) $(ARM) $(VENV)-jax-* \
+		$(addprefix $(VENV)-,gt4py mujoco libraries cuda-plugin pytorch-tests package-tests) \
 		build dist src/treadle/_native.*.so
 
 $(BUILD)/CMakeCache.txt: | $(VENV)/.tools
@@ -200,6 +211,11 @@ test-gt4py: $(VENV)-gt4py/.peer native
 
 test-torch: $(VENV)-pytorch-tests/.peer native standin
 	$(<D)/bin/python -m pytest -q tests/torch_ops $(ARGS)
+
+# tests/conftest.py would import the checkout, whose extension these tests do not need.
+test-package: $(VENV)-package-tests/.peer
+	actionlint
+	PATH="$(abspath $(<D))/bin:$$PATH" python -m pytest -q --noconftest tests/package $(ARGS)
 
 test-cuda-plugin: $(VENV)-cuda-plugin/.peer native
 	$(<D)/bin/python -m pytest -q tests/cuda_plugin $(ARGS)

@@ -32,7 +32,22 @@ jobs:
       - run: make test-devices
       - run: make test-geometry
       - run: make test-programs
+      - run: make test-notebooks
       - run: make test-docs
+      - run: make site
+
+  # A job of its own, since PyTorch takes long to install.
+  torch:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - run: make test-torch
 
   sdist:
     runs-on: ubuntu-24.04

@@ -19,9 +19,9 @@ ANYTHING = "…"
 _PROCESSOR = {"TREADLE_CPU": "x86-64-v3"} if platform.machine() == "x86_64" else {}
 
 
-def _outcomes(page, folder):
+def _outcomes(page, folder, python):
     reader = subprocess.run(
-        [sys.executable, "-P", Path(__file__).with_name("reader.py")],
+        [python, "-P", Path(__file__).with_name("reader.py")],
         input=json.dumps([block.text for block in page.blocks("python")]),
         cwd=folder,
         # With an empty cache, since only a kernel that is compiled is dumped.
@@ -69,11 +69,11 @@ def _shown_after_each(page):
     return found
 
 
-def faults(page, folder, update=False):
+def faults(page, folder, update=False, python=sys.executable):
     """What is wrong with a page. With `update`, outputs that are shown whole are mended instead."""
     found, mended = [], []
     for (code, shown), outcome in zip(
-        _shown_after_each(page), _outcomes(page, folder), strict=True
+        _shown_after_each(page), _outcomes(page, folder, python), strict=True
     ):
         output, where = outcome["output"], f"{page}:{code.start}"
         if outcome["error"] and not any(f"{outcome['error']}:" in each.text for each in shown):
