@@ -69,10 +69,10 @@ void add_loop(Graph& graph, GivenAddress flag, int bytes, const Graph& body) {
   graph.nodes.emplace_back(Graph::Loop{flag_at(flag, bytes), part_of(graph, body)});
 }
 
-void run(const Graph& graph) {
+void run_at(const Graph& graph, const std::vector<uint64_t>& bases) {
   settle_loans(graph.written);
   if (graph.prints) flush_python_stdout();
-  run_without_gil([&] { return run_graph(graph); });
+  run_without_gil([&] { return run_graph(graph, bases.data()); });
 }
 
 std::shared_ptr<Plan> as_plan(const Graph& graph, std::string name, bool for_gpu) {
@@ -101,7 +101,8 @@ void bind_graphs(nb::module_& m) {
       .def("add_loop", add_loop, "flag"_a, "flag_bytes"_a, "body"_a)
       .def_rw("written", &Graph::written)
       .def("as_plan", as_plan, "name"_a, "for_gpu"_a)
-      .def("run", run);
+      .def("run", [](const Graph& graph) { run_at(graph, {}); })
+      .def("run_at", run_at, "bases"_a);
 }
 
 }  // namespace treadle

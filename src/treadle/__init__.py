@@ -129,6 +129,7 @@ from treadle._diagnostics import CompileError
 from treadle._frontend.addresses import address_of
 from treadle._frontend.function import Function, func
 from treadle._frontend.rules import adjoint, func_grad, func_jvp, func_replay
+from treadle._functional.options import JaxCallableGraphMode, JaxModulePreloadMode
 from treadle._geometry.bvh import Bvh
 from treadle._geometry.hash_grid import HashGrid
 from treadle._geometry.iso_surfaces import MarchingCubes
@@ -144,8 +145,6 @@ from treadle._geometry.textures import (
 )
 from treadle._geometry.volume import Volume
 from treadle._jax.api import (
-    JaxCallableGraphMode,
-    JaxModulePreloadMode,
     clear_jax_callable_graph_cache,
     jax_callable,
     jax_kernel,
@@ -159,6 +158,7 @@ from treadle._options import get_module_options, set_module_options
 from treadle._pipeline.drafts import finish_compiling
 from treadle._profiling import profile
 from treadle._runtime.stepping import debug_thread
+from treadle._torch.api import torch_callable, torch_kernel
 from treadle._trace.control import capture_if, capture_while, is_conditional_graph_supported
 from treadle._trace.graphs import (
     CaptureMode,
@@ -214,7 +214,7 @@ from treadle.integrations._torch_tensors import (
     to_torch,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "LOG_DEBUG",
@@ -420,6 +420,8 @@ __all__ = [
     "to_dlpack",
     "to_jax",
     "to_torch",
+    "torch_callable",
+    "torch_kernel",
     "types",
     "uint8",
     "uint16",

@@ -22,8 +22,8 @@ from treadle._devices.streams import Event as Event
 from treadle._frontend.function import Function as Function
 from treadle._trace.graphs import Graph as Graph
 from treadle._geometry.hash_grid import HashGrid as HashGrid
-from treadle._jax.api import JaxCallableGraphMode as JaxCallableGraphMode
-from treadle._jax.api import JaxModulePreloadMode as JaxModulePreloadMode
+from treadle._functional.options import JaxCallableGraphMode as JaxCallableGraphMode
+from treadle._functional.options import JaxModulePreloadMode as JaxModulePreloadMode
 from treadle._library.jets.spaces import JetSpace as JetSpace
 from treadle._library.jets.spaces import JetSpace2 as JetSpace2
 from treadle._kernel import Kernel as Kernel
@@ -202,6 +202,8 @@ from treadle._compat.activities import timing_print as timing_print
 from treadle._arrays import to_dlpack as to_dlpack
 from treadle.integrations._jax_arrays import to_jax as to_jax
 from treadle.integrations._torch_tensors import to_torch as to_torch
+from treadle._torch.api import torch_callable as torch_callable
+from treadle._torch.api import torch_kernel as torch_kernel
 from treadle._library.transforms import transform_expand as transform_expand
 from treadle import types as types
 from treadle import utils as utils

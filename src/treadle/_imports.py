@@ -1,4 +1,4 @@
-"""Runs callbacks as soon as both JAX and Treadle are imported, in either order."""
+"""Runs callbacks as soon as both Treadle and another library are imported, in either order."""
 
 import importlib
 import sys
@@ -7,37 +7,41 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-_waiting: list[Callable[[], None]] = []
+_waiting: dict[str, list[Callable[[], None]]] = {}
 
 
-def when_jax_is_imported(callback: Callable[[], None]) -> None:
-    """Calls back now, or as the last step of `import jax`."""
-    _waiting.append(callback)
-    if sys.modules.get("jax") is not None:
-        _run_waiting()
+def when_imported(name: str, callback: Callable[[], None]) -> None:
+    """Calls back now, or as the last step of importing that module."""
+    _waiting.setdefault(name, []).append(callback)
+    if sys.modules.get(name) is not None:
+        _run_waiting(name)
     elif not any(isinstance(finder, _Watcher) for finder in sys.meta_path):
         sys.meta_path.insert(0, _Watcher())
 
 
-def _run_waiting() -> None:
-    importlib.import_module("jax")  # Waits for a thread that is halfway through the import.
+def when_jax_is_imported(callback: Callable[[], None]) -> None:
+    when_imported("jax", callback)
+
+
+def _run_waiting(name: str) -> None:
+    importlib.import_module(name)  # Waits for a thread that is halfway through the import.
     while True:
         try:
-            callback = _waiting.pop(0)
+            callback = _waiting[name].pop(0)
         except IndexError:
             return
         callback()
 
 
 class _Watcher:
-    """Leaves finding JAX to the other finders, and adds a last step to its import."""
+    """Leaves finding a module to the other finders, and adds a last step to its import."""
 
     def __init__(self) -> None:
         self._is_asking = False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         # Another package's watcher may ask us in turn.
-        if name != "jax" or self._is_asking:
+        if name not in _waiting or self._is_asking:
             return None
         self._is_asking = True
         try:
@@ -62,4 +66,4 @@ class _Loader:
         assert module.__spec__
         module.__loader__ = module.__spec__.loader = self._original
         self._original.exec_module(module)
-        _run_waiting()
+        _run_waiting(module.__spec__.name)

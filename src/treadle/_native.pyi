@@ -190,7 +190,7 @@ class _Fallback(Protocol):
 class Graph:
     """Work to replay. The caller keeps alive the memory at every address.
 
-    An address is a base and an offset. The base is -1, or under XLA one of the call's words.
+    An address is a base and an offset. The base is -1, or one of the words that a call gives.
     """
 
     def __init__(self) -> None: ...
@@ -215,6 +215,8 @@ class Graph:
     def as_plan(self, name: str, for_gpu: bool) -> Plan:
         """For XLA's handlers alone. On a GPU, every copy must be dense."""
     def run(self) -> None: ...
+    def run_at(self, bases: Sequence[int]) -> None:
+        """For a graph whose addresses have bases. There must be one for each."""
 
 def copy_bytes(target: int, source: int, size: int, /) -> None:
     """Between addresses, on all cores. The two must not overlap."""

@@ -24,9 +24,9 @@ from support.jax_kernels import (
     step,
     total,
 )
+from treadle._functional.signature import Role
 from treadle._jax import attribute as attributes
 from treadle._jax import targets
-from treadle._jax.signature import Role
 
 
 @wp.kernel

@@ -1,9 +1,8 @@
 """Kernels as JAX operations.
 
-`api` is the entry, and imports the rest, and so JAX, on first use. A call goes through `wrapper`,
-which checks it (`signature`, `operands`, `shapes`) and binds the one `primitive`; `lowering` turns
-that into a call of the native handler. For generic kernels and structs, `adapter` stands in front.
-`derivatives` binds the same primitive to derived programs, and `callables` records whole functions.
+`api` is the entry, and imports the rest, and so JAX, on first use. `_functional` checks a call,
+with the help of `framework`, and `wrapper` binds the one `primitive`; `lowering` turns that into a
+call of the native handler. `callables` does the same for whole functions.
 `partition` divides a launch among devices, and `package` is what an exported program carries.
 No module here may start JAX's backend on import.
 """

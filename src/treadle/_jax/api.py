@@ -1,35 +1,14 @@
 """The public face of the JAX layer. Importing it does not import JAX."""
 
-import enum
 import importlib.util
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from treadle._fields.domains import Domain
+from treadle._functional import options
+from treadle._functional.options import Dims, JaxCallableGraphMode, JaxModulePreloadMode
 from treadle._jax.registration import OLDEST_JAX
 from treadle._kernel import Kernel
-from treadle._types import is_struct_type
-
-Dims = int | Sequence[int] | Domain
-
-
-class JaxModulePreloadMode(enum.IntEnum):
-    """When Warp loads a kernel. Treadle always does so as JAX compiles the call."""
-
-    NONE = 0
-    CURRENT_DEVICE = 1
-    ALL_DEVICES = 2
-
-
-class JaxCallableGraphMode(enum.IntEnum):
-    """NONE runs a function through a callback. All the others trace it, in the same way."""
-
-    NONE = 0
-    JAX = 1
-    WARP = 2
-    WARP_STAGED = 3
-    WARP_STAGED_EX = 4
 
 
 def jax_kernel(
@@ -67,24 +46,15 @@ def jax_kernel(
             prints always does.
         block_dim: The threads in a block, as for `launch` on the CPU, on any platform.
     """
-    if not isinstance(kernel, Kernel):
-        raise TypeError(f"jax_kernel takes a function decorated with @kernel, not {kernel!r}")
-    _check_member("module_preload_mode", module_preload_mode, JaxModulePreloadMode)
-    if block_dim is not None and not (hasattr(block_dim, "__index__") and block_dim > 0):
-        raise ValueError(f"`block_dim` must be a positive integer or None, not {block_dim!r}")
+    options.check_kernel_options("jax", kernel, vmap_method, module_preload_mode, block_dim)
     _require_jax("jax_kernel")
-    from treadle._jax import adapter, shapes, signature, wrapper
+    from treadle._functional.adapter import wrapped
+    from treadle._jax.wrapper import JaxKernel
 
-    wrapper.check_vmap_method(vmap_method)
-    roles = signature.assign_roles(kernel.key, kernel._parameters, num_outputs, in_out_argnames)
-    extents = None if launch_dims is None else shapes.parse_launch_dims(roles, launch_dims)
-    if kernel.is_generic or any(is_struct_type(p.type) for p in kernel._parameters):
-        kind: type = adapter.AdaptedKernel
-        stated = shapes.freeze_output_dims(roles, output_dims)
-    else:
-        kind = wrapper.JaxKernel
-        stated = () if output_dims is None else shapes.parse_output_dims(roles, output_dims)
-    return wrapper.shared(kind, kernel, roles, extents, stated, bool(has_side_effect), block_dim)
+    shapes = launch_dims, output_dims
+    return wrapped(
+        JaxKernel, kernel, num_outputs, in_out_argnames, *shapes, has_side_effect, block_dim
+    )
 
 
 def jax_callable(
@@ -120,22 +90,16 @@ def jax_callable(
         has_side_effect: Whether to run the function even if its results are not used. By default,
             it is if a kernel prints.
     """
-    if isinstance(func, Kernel) or not callable(func):
-        raise TypeError(
-            f"jax_callable takes a Python function, not {func!r}; for a kernel, use jax_kernel"
-        )
-    _check_member("graph_mode", graph_mode, JaxCallableGraphMode)
-    _check_member("module_preload_mode", module_preload_mode, JaxModulePreloadMode)
-    if graph_cache_max is not None and not (
-        hasattr(graph_cache_max, "__index__") and graph_cache_max >= 0
-    ):
-        raise ValueError(f"`graph_cache_max` must be a count or None, not {graph_cache_max!r}")
+    options.check_callable_options(
+        "jax", func, graph_mode, vmap_method, graph_cache_max, module_preload_mode
+    )
     _require_jax("jax_callable")
-    from treadle._jax.callables.wrapper import JaxCallable, signature_of
-    from treadle._jax.wrapper import check_vmap_method
+    from treadle._functional.callables.wrapper import signature_of
+    from treadle._jax.callables.wrapper import JaxCallable
 
-    check_vmap_method(vmap_method)
-    signature = signature_of(func, num_outputs, in_out_argnames, sys._getframe(1).f_locals)
+    signature = signature_of(
+        JaxCallable.framework, func, num_outputs, in_out_argnames, sys._getframe(1).f_locals
+    )
     may_trace = graph_mode != JaxCallableGraphMode.NONE
     effect = None if has_side_effect is None else bool(has_side_effect)
     return JaxCallable(func, signature, output_dims, may_trace, graph_cache_max, effect)
@@ -143,17 +107,12 @@ def jax_callable(
 
 def clear_jax_callable_graph_cache(callable: Callable[..., list[Any]] | None = None) -> None:
     """Forget the traces of a `jax_callable`, or of all. What `jax.jit` has compiled stays."""
-    wrapper = sys.modules.get("treadle._jax.callables.wrapper")
-    if callable is not None and not (wrapper and isinstance(callable, wrapper.JaxCallable)):
+    from treadle._functional.callables.wrapper import CallableFunction, instances
+
+    if callable is not None and not isinstance(callable, CallableFunction):
         raise TypeError(f"`callable` must be a result of jax_callable or None, not {callable!r}")
-    everything = list(wrapper.instances) if wrapper else []
-    for each in everything if callable is None else [callable]:
+    for each in list(instances) if callable is None else [callable]:
         each._clear()
-
-
-def _check_member(parameter: str, value: object, kind: type[enum.IntEnum]) -> None:
-    if value not in list(kind):
-        raise ValueError(f"`{parameter}` must be a {kind.__name__}, not {value!r}")
 
 
 def _require_jax(user: str) -> None:

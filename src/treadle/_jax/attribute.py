@@ -9,10 +9,10 @@ from typing import Any
 
 import jax
 
+from treadle._functional.launch import PureLaunch
+from treadle._functional.shapes import Shape
+from treadle._functional.signature import Role
 from treadle._jax import package
-from treadle._jax.launch import JaxLaunch
-from treadle._jax.shapes import Shape
-from treadle._jax.signature import Role
 from treadle._settings import Settings
 
 KERNEL_FORMAT, TRACE_FORMAT = 3, 4
@@ -38,16 +38,14 @@ _SOURCES = {
 _ROLES = {source: role for role, source in _SOURCES.items()} | {Source.RAW_RESULT: Role.OUTPUT}
 
 
-def of_launch(launch: JaxLaunch, key: str, buffers: Sequence[Shape], content: bytes) -> bytes:
+def of_launch(launch: PureLaunch, key: str, buffers: Sequence[Shape], content: bytes) -> bytes:
     """`buffers` has the shapes of the operands and results, in which symbolic extents are found.
 
     `content` is the package's, and is empty unless the program is exported.
     """
     sources = [_SOURCES[role] for role in launch.roles]
-    extents = launch.batch + launch.extents
     for index, _, shape in launch.outputs():
-        is_filled = index in launch.program.filled and shape == extents[: len(shape)]
-        if (is_filled or launch.overwrites_outputs) and 0 not in launch.extents:
+        if launch.is_filled(index, shape):
             sources[index] = Source.RAW_RESULT
     numbers = [number for extent in launch.extents for number in _encode_extent(extent, buffers)]
     types = [parameter.type for parameter in launch.program.parameters]
@@ -87,7 +85,7 @@ def call_in(attribute: bytes) -> bytes:
 
 def launch_in(
     attribute: bytes, result_shapes: Sequence[Shape], settings: Settings
-) -> tuple[JaxLaunch, str]:
+) -> tuple[PureLaunch, str]:
     """And its platform's name. It must have a package, and no extent may be symbolic."""
     reader = io.BytesIO(attribute)
     if (format := _read_number(reader)) != KERNEL_FORMAT:
@@ -98,7 +96,7 @@ def launch_in(
     extents = tuple(_read_number(reader) for _ in range(batch, stored["rank"]))
     rows = [[_read_number(reader) for _ in range(3)] for _ in range(_read_number(reader))]
     roles = tuple(_ROLES[Source(source)] for source, _, _ in rows)
-    launch = JaxLaunch(program, roles, extents, (), settings, result_shapes[0][:batch])
+    launch = PureLaunch(program, roles, extents, (), settings, result_shapes[0][:batch])
     shapes = [
         shape[batch : program.parameters[index].type.ndim]
         for index, shape in zip(launch.results, result_shapes, strict=False)

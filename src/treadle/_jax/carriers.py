@@ -5,14 +5,13 @@ rightly. Such a value stays between our own operations, which do not narrow it.
 """
 
 import contextlib
-import functools
-from collections.abc import Iterator
 from typing import Any
 
 import jax
 import numpy as np
 from jax import lax
 
+from treadle._functional import carriers
 from treadle._types.brain_float import kind_of
 from treadle._types.pytrees import has_x64
 
@@ -20,26 +19,10 @@ _BYTE, _WORD = np.dtype(np.uint8), np.dtype(np.uint32)
 
 
 def carrier_of(dtype: np.dtype[Any]) -> tuple[tuple[int, ...], np.dtype[Any]]:
-    """The trailing axes and the dtype. A struct goes as its floats, and the rest of it as their
-    bits, whose tangents stay zero. With no floats or with several types of them, it goes as
-    bytes."""
-    if kind_of(dtype) == "V":
-        floats = float_types(dtype)
-        unit = next(iter(floats)) if len(floats) == 1 else _BYTE
-        return (dtype.itemsize // unit.itemsize,), unit
-    return ((2,), _WORD) if dtype.kind != "f" and is_narrowed(dtype) else ((), dtype)
-
-
-@functools.cache
-def float_types(dtype: np.dtype[Any]) -> frozenset[np.dtype[Any]]:
-    return frozenset(each for each in _scalars(dtype) if kind_of(each) == "f")
-
-
-def _scalars(dtype: np.dtype[Any]) -> Iterator[np.dtype[Any]]:
-    if dtype.base.names is None:
-        yield dtype.base
-    for name in dtype.base.names or ():
-        yield from _scalars(dtype.base[name])
+    """The trailing axes and the dtype."""
+    if kind_of(dtype) in "iu" and is_narrowed(dtype):
+        return (2,), _WORD
+    return carriers.carrier_of(dtype)
 
 
 def is_narrowed(dtype: np.dtype[Any]) -> bool:

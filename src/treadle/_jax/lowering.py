@@ -9,18 +9,18 @@ from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
 from treadle import _native
+from treadle._functional.launch import PureLaunch
+from treadle._functional.shapes import Shape
+from treadle._functional.signature import Role
 from treadle._jax import attribute, custom_calls, deferral, lending, package, platforms, sharding
 from treadle._jax.custom_calls import CustomCall, Route
-from treadle._jax.launch import JaxLaunch
 from treadle._jax.partition import rule
 from treadle._jax.platforms import Platform
-from treadle._jax.shapes import Shape
-from treadle._jax.signature import Role
 from treadle._llvm.cache import compiler_fingerprint
 from treadle._pipeline.stages import check_can_run
 
 
-def lower(platform: Platform, context: Any, *operands: Any, launch: JaxLaunch) -> Any:
+def lower(platform: Platform, context: Any, *operands: Any, launch: PureLaunch) -> Any:
     has_devices = sharding.count_devices(context) > 1
     if launch.has_side_effect and has_devices:
         again = functools.partial(context.primitive.bind, launch=launch)
@@ -50,7 +50,7 @@ def lower_part(
     platform: Platform,
     context: Any,
     operands: Sequence[Any],
-    launch: JaxLaunch,
+    launch: PureLaunch,
     reports: bool,
     is_rare: bool,
 ) -> Any:
@@ -67,21 +67,21 @@ def lower_part(
     return _call(Route(platform.sharded_target, workspace), context, operands, launch, encoded)
 
 
-def _shapes(context: Any, launch: JaxLaunch) -> dict[int, Shape]:
+def _shapes(context: Any, launch: PureLaunch) -> dict[int, Shape]:
     avals = dict(zip(launch.operands, context.avals_in, strict=True))
     avals.update(zip(launch.results, context.avals_out, strict=False))
     parameters = launch.program.parameters
     return {index: aval.shape[: parameters[index].type.ndim] for index, aval in avals.items()}
 
 
-def _buffers(launch: JaxLaunch, shapes: Mapping[int, Shape]) -> list[Shape]:
+def _buffers(launch: PureLaunch, shapes: Mapping[int, Shape]) -> list[Shape]:
     return [shapes[index] for index in launch.operands + launch.results]
 
 
 def _with_package(
-    platform: Platform, launch: JaxLaunch, shapes: Mapping[int, Shape], is_exported: bool
+    platform: Platform, launch: PureLaunch, shapes: Mapping[int, Shape], is_exported: bool
 ) -> bytes:
-    dense = platforms.dense_launch(launch, shapes)
+    dense = launch.dense(shapes)
     content = package.content_of(launch.program, dense, platform.name, launch.integers)
     # What is made of the package must not be found under other settings, or by another release.
     shaping = () if is_exported else (launch.settings.shaping_machine_code, compiler_fingerprint())
@@ -93,7 +93,7 @@ def _call(
     route: Route,
     context: Any,
     operands: Sequence[Any],
-    launch: JaxLaunch,
+    launch: PureLaunch,
     encoded: bytes,
     hints: dict[str, Any] | None = None,
 ) -> Any:
@@ -133,7 +133,7 @@ def register(
     mlir.register_lowering(primitive, choose, cacheable=False)
 
 
-def refuse_platform(context: Any, *operands: Any, launch: JaxLaunch) -> NoReturn:
+def refuse_platform(context: Any, *operands: Any, launch: PureLaunch) -> NoReturn:
     refuse(f"kernel `{launch.program.name}`", context)
 
 

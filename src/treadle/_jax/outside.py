@@ -22,10 +22,10 @@ from jax.interpreters import batching, mlir, partial_eval, xla
 from treadle import _settings
 from treadle._arrays import array
 from treadle._arrays.memory import Memory, address_of, bounds
+from treadle._functional.launch import PureLaunch
+from treadle._functional.signature import Role
 from treadle._jax import lending, primitive
-from treadle._jax.launch import JaxLaunch
-from treadle._jax.operands import to_operand
-from treadle._jax.signature import Role
+from treadle._jax.operands import by_value
 from treadle._kernel import Kernel, kernel
 from treadle._library import tid
 from treadle._library.handles import builds_so_far
@@ -104,7 +104,7 @@ def _read_clock(after: array[float], out: array[uint32]) -> None:
 def _launched(reader: Kernel, length: int, *operands: Any) -> list[Any]:
     roles, program = (*[Role.INPUT] * len(operands), Role.OUTPUT), reader._program()
     shapes = (length,), ((length,),)
-    launch = JaxLaunch(program.with_values_as_arrays(), roles, *shapes, _settings.in_force)
+    launch = PureLaunch(program.with_values_as_arrays(), roles, *shapes, _settings.in_force)
     return primitive.bind(launch, operands)
 
 
@@ -125,7 +125,7 @@ def lower(is_on_cpu: bool, context: Any, after: Any, *, source: _Array | _Clock)
         memory = source.memory
         if not is_on_cpu:
             return [jax.pure_callback(lambda _: memory.copy(), _aval(after, source=source), after)]
-        address = to_operand(address_of(memory), uint64, "address")
+        address = by_value(address_of(memory), uint64, "address")
         return _launched(_reader(memory.dtype), len(memory), address, after)
 
     return mlir.lower_fun(copied, multiple_results=True)(context, after)

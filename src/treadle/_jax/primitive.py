@@ -11,14 +11,12 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, partial_eval, xla
 
+from treadle._functional.launch import PureLaunch
+from treadle._functional.signature import Role
 from treadle._jax import derivatives, lowering
 from treadle._jax.carriers import carrier_of
-from treadle._jax.launch import JaxLaunch
 from treadle._jax.partition import explicit
 from treadle._jax.registration import register_handler
-from treadle._jax.signature import Role
-
-MAX_RANK = 12  # Of a launch, batch axes included.
 
 # The one public kind of effect that JAX allows in loops, `checkpoint` and custom derivatives.
 _EFFECT = jax.debug.DebugEffect()
@@ -27,7 +25,7 @@ launch_p: Any = Primitive("treadle_launch")
 launch_p.multiple_results = True
 
 
-def bind(launch: JaxLaunch, operands: Sequence[Any]) -> list[Any]:
+def bind(launch: PureLaunch, operands: Sequence[Any]) -> list[Any]:
     """The results of a launch, whose operands must have exactly the program's types."""
     return list(launch_p.bind(*varying_alike(operands), launch=launch))
 
@@ -68,7 +66,7 @@ def effects(has_side_effect: bool) -> frozenset[Any]:
     return frozenset([_EFFECT] if has_side_effect else [])
 
 
-def _result_avals(*operands: Any, launch: JaxLaunch) -> list[Any]:
+def _result_avals(*operands: Any, launch: PureLaunch) -> list[Any]:
     results = {
         index: aval.update(weak_type=False)
         for index, aval in zip(launch.operands, operands, strict=True)
@@ -81,7 +79,7 @@ def _result_avals(*operands: Any, launch: JaxLaunch) -> list[Any]:
     return [results[index] for index in launch.results]
 
 
-def _abstract_eval(*operands: Any, launch: JaxLaunch) -> tuple[list[Any], frozenset[Any]]:
+def _abstract_eval(*operands: Any, launch: PureLaunch) -> tuple[list[Any], frozenset[Any]]:
     for index, aval in zip(launch.operands, operands, strict=True):
         name, type = launch.program.parameters[index]
         if math.prod(aval.shape[type.ndim :]) * aval.dtype.itemsize != type.dtype._size_:
@@ -93,29 +91,17 @@ def _abstract_eval(*operands: Any, launch: JaxLaunch) -> tuple[list[Any], frozen
 
 
 def _batch(
-    operands: Sequence[Any], axes: Sequence[int | None], *, launch: JaxLaunch
+    operands: Sequence[Any], axes: Sequence[int | None], *, launch: PureLaunch
 ) -> tuple[list[Any], list[int]]:
-    """The batch becomes an outer axis of the launch. Inputs without it are shared, not copied."""
-    program = launch.program
-    if len(launch.batch + launch.extents) == MAX_RANK:
-        raise ValueError(
-            f"kernel `{program.name}`: a launch has at most {MAX_RANK} axes, counting one for each "
-            "`vmap`; reshape the arguments to merge some batch axes"
-        )
     size = next(x.shape[axis] for x, axis in zip(operands, axes, strict=True) if axis is not None)
-    batched = {*launch.results, *program.written}
-    arranged = []
+    mapped = [k for k, axis in zip(launch.operands, axes, strict=True) if axis is not None]
+    outer, arranged = launch.batched(size, mapped), []
     for index, operand, axis in zip(launch.operands, operands, axes, strict=True):
         if axis is not None:
-            batched.add(index)
             operand = jnp.moveaxis(operand, axis, 0)
-        elif index in batched:
+        elif outer.mapped[0][index]:
             operand = jax.lax.broadcast(operand, (size,))
         arranged.append(operand)
-    mask = tuple(index in batched for index in range(len(launch.roles)))
-    outer = launch._replace(
-        program=program.batched(mask), batch=(size, *launch.batch), mapped=(mask, *launch.mapped)
-    )
     results = bind(outer, arranged)
     return results, [0] * len(results)
 

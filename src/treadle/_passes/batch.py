@@ -9,7 +9,7 @@ The launch gains a leading axis, which picks the member's part of each batched a
 The batch index is never checked, since the caller makes the axis and the arrays agree.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from treadle._ir import ops
 from treadle._ir.builder import ZERO, Builder
@@ -37,20 +37,21 @@ class _ShiftAxes(Rewriter):
         return super().instruction(instr, args)
 
 
-def with_values_in_arrays(kernel: Function, lengths: Sequence[int]) -> Function:
+def with_values_in_arrays(
+    kernel: Function, lengths: Sequence[int], kept: Collection[int] = ()
+) -> Function:
     """Passes each run of scalar parameters as an array with no axes, which can then be batched.
 
-    `lengths` divides the IR parameters into those of the source.
+    `lengths` divides the IR parameters into those of the source, of which the `kept` ones stay.
     """
     builder = Builder()
     arguments: list[Value] = []
-    for length in lengths:
-        first = kernel.body.params[len(arguments)]
-        if isinstance(first.type, Buffer):
-            (array,) = fresh([first])
-            arguments.append(array)
+    for position, length in enumerate(lengths):
+        first, *_ = parts = kernel.body.params[len(arguments) : len(arguments) + length]
+        if isinstance(first.type, Buffer) or position in kept:
+            builder.body.params += (same := fresh(parts))
+            arguments += same
         else:
-            array = Value(Buffer(first.type.size * length, 0))
+            builder.body.params.append(array := Value(Buffer(first.type.size * length, 0)))
             arguments += builder.load(Place(array, ZERO, ()), first.type, length)
-        builder.body.params.append(array)
     return Rewriter(builder).function(kernel, arguments)

@@ -13,9 +13,7 @@ from treadle._profiling import compile_timer
 from treadle._runtime import reach
 from treadle._runtime.arguments import blame
 from treadle._stacks import on_large_stack
-from treadle._trace.addresses import view_of
 from treadle._trace.cotangents import Cotangents, has_floats
-from treadle._trace.interpreter import bound_memory
 from treadle._trace.nodes import (
     Allocate,
     Buffer,
@@ -62,7 +60,10 @@ def written_part(launch: Launch, position: int) -> View:
             if all(-extent <= index < extent for index in indices):
                 indices = [index % extent for index in indices]
                 box[axis] = slice(min(indices), max(indices) + 1)
-    return view_of(bound_memory(view)[tuple(box)], view.buffer)
+    ranges = [range(extent)[cut] for extent, cut in zip(view.shape, box, strict=True)]
+    offset = view.offset + sum(x.start * y for x, y in zip(ranges, view.strides, strict=True))
+    memory = None if view.memory is None else view.memory[tuple(box)]
+    return View(view.buffer, offset, tuple(map(len, ranges)), view.strides, view.dtype, memory)
 
 
 @memoised

@@ -47,6 +47,11 @@ class Cotangents:
     def give(self, view: View, cotangent: array) -> None:
         self._visible[view] = _view_of_array(cotangent)
 
+    def seed(self, buffer: Buffer, cotangent: Buffer) -> None:
+        """For a trace on no user's arrays: the buffer matters, and ends with this cotangent."""
+        self._mattering.add(buffer)
+        self._hidden[buffer] = cotangent
+
     def visible(self, view: View) -> View | None:
         """The cotangent, if the user has one."""
         if view not in self._visible:

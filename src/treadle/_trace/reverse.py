@@ -10,7 +10,7 @@ result undoes those writes as it goes, and leaves every array with the values th
 """
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from treadle._trace.cotangents import Cotangents
 from treadle._trace.disguises import Disguises
 from treadle._trace.held_floats import HeldFloats
 from treadle._trace.nodes import (
+    Buffer,
     Copy,
     Derivative,
     Fill,
@@ -45,9 +46,15 @@ _Transpose = Callable[[list[Step], Cotangents], object]
 
 
 def reverse(
-    steps: Sequence[Step], cotangents: Cotangents, everything_matters: bool = False
+    steps: Sequence[Step],
+    cotangents: Cotangents,
+    everything_matters: bool = False,
+    unbound: Collection[Buffer] = (),
 ) -> list[Step]:
-    """It finds every derivative, so whatever is refused is refused before a gradient changes."""
+    """It finds every derivative, so whatever is refused is refused before a gradient changes.
+
+    `unbound` has the buffers without addresses that will exist when the result runs.
+    """
     disguises = Disguises(working := [step for step in steps if type(step) is not Rewind])
     seen = {step: disguises.as_floats(step) for step in working}
     held = HeldFloats([*seen.values(), *[step for step in steps if type(step) is Rewind]])
@@ -78,7 +85,7 @@ def reverse(
             retained += _retaining(seen[step], transpose, backward, cotangents)
     # Last first: where two overlap, the later one was taken after changes had begun.
     backward += [Restore(save.source, save.target) for save in reversed(finals.values())]
-    return inspected("reverse", backward + retained)
+    return inspected("reverse", backward + retained, unbound)
 
 
 def _matters(step: Step, cotangents: Cotangents) -> bool:

@@ -19,8 +19,8 @@ import jax.numpy as jnp
 import numpy as np
 
 from treadle import _native, _settings
+from treadle._functional.guessed_launches import guessed_axes
 from treadle._gpu.linking import link
-from treadle._jax.guessed_launches import guessed_axes
 from treadle._kernel import Kernel
 from treadle._pipeline import Program
 from treadle._pipeline.compiling import (

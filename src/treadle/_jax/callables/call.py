@@ -12,9 +12,9 @@ import jax
 from jax.extend.core import Primitive
 from jax.interpreters import ad, batching, mlir, xla
 
+from treadle._functional.callables.function import TracedFunction
 from treadle._jax import lowering, platforms, primitive, sharding
 from treadle._jax.callables import division, writing
-from treadle._jax.callables.function import TracedFunction
 from treadle._jax.callables.unrolled import unrolled
 from treadle._jax.partition import explicit
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from treadle._analysis.access.bounds import Sizes
-from treadle._jax.callables.function import TracedFunction
+from treadle._functional.callables.function import TracedFunction
 from treadle._jax.callables.unrolled import integers_of
 from treadle._pipeline.parts import reach_in
 from treadle._trace.nodes import Launch, View

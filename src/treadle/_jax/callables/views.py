@@ -8,32 +8,17 @@ import numpy as np
 from jax import lax
 
 from treadle._arrays import array
-from treadle._arrays.layout import MAX_EXTENT, is_packed, packed_strides
+from treadle._arrays.layout import packed_strides
 from treadle._arrays.memory import repeats_cells
+from treadle._functional.callables.cells import Cells
+from treadle._functional.launch import PureLaunch
+from treadle._functional.signature import Role
 from treadle._jax import primitive
-from treadle._jax.carriers import carrier_of, is_narrowed
-from treadle._jax.launch import JaxLaunch
-from treadle._jax.signature import Role
+from treadle._jax.carriers import is_narrowed
 from treadle._kernel import Kernel, kernel
 from treadle._library import tid
 from treadle._settings import Settings
-from treadle._trace.nodes import Buffer, View
 from treadle._types import float64
-
-_BYTE = np.dtype(np.uint8)
-
-
-class Cells(NamedTuple):
-    """A view of a value whose shape is `whole`. Distances count the value's numbers."""
-
-    whole: tuple[int, ...]
-    offset: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-
-    @property
-    def is_packed(self) -> bool:
-        return is_packed(self.shape, self.strides, 1)
 
 
 class _Box(NamedTuple):
@@ -44,27 +29,8 @@ class _Box(NamedTuple):
     axes: list[int]  # For each axis of the view with several elements, the buffer's.
 
 
-def unit_for(buffer: Buffer, *parts: View) -> np.dtype[Any]:
-    """The numbers in which the parts can be cut from the buffer: its carrier's, or else bytes."""
-    _, unit = carrier_of(buffer.dtype)
-    distances = [number for x in parts for number in (x.offset, x.dtype.itemsize, *x.strides)]
-    return _BYTE if any(distance % unit.itemsize for distance in distances) else unit
-
-
-def cells_of(view: View, value: Any) -> Cells:
-    if value.size > MAX_EXTENT and not view.is_whole:
-        raise NotImplementedError(
-            "`vmap` and derivatives cannot take part of 2**31 numbers or more"
-        )
-    size = value.dtype.itemsize
-    shape, strides = (*view.shape, view.dtype.itemsize // size), (*view.strides, size)
-    return Cells(value.shape, view.offset // size, shape, tuple(x // size for x in strides))
-
-
 def read(value: Any, view: Cells, settings: Settings) -> Any:
     """The numbers in order, in any shape."""
-    if view.is_packed and math.prod(view.shape) == value.size:
-        return value
     if is_narrowed(value.dtype):
         return _moved(_gather, (Role.INPUT, Role.INPUT, Role.OUTPUT), view, settings, value)
     # A box comes first, as flattening a value would gather its shards.
@@ -107,7 +73,7 @@ def _moved(
     by: Kernel, roles: tuple[Role, ...], view: Cells, settings: Settings, *values: Any
 ) -> Any:
     extents = (math.prod(view.shape),)
-    launch = JaxLaunch(
+    launch = PureLaunch(
         by._program(settings), roles, extents, (extents,) * roles.count(Role.OUTPUT), settings
     )
     return primitive.bind(launch, [each.reshape(-1) for each in (_positions(view), *values)])[0]

@@ -11,9 +11,9 @@ from jax.interpreters import mlir
 
 from treadle import _native
 from treadle._arrays.memory import ALIGNMENT
+from treadle._functional.callables.function import TracedFunction
 from treadle._jax import attribute, custom_calls, lending, package, stored_trace
 from treadle._jax.attribute import Source
-from treadle._jax.callables.function import TracedFunction
 from treadle._jax.callables.segments import reads_flags, segments
 from treadle._jax.platforms import Platform
 from treadle._trace import native

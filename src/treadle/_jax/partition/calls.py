@@ -9,10 +9,10 @@ import numpy as np
 from jax.extend.core import Primitive
 from jax.interpreters import mlir
 
+from treadle._functional.launch import PureLaunch
+from treadle._functional.shapes import Shape
+from treadle._functional.signature import Role
 from treadle._jax import lowering, platforms
-from treadle._jax.launch import JaxLaunch
-from treadle._jax.shapes import Shape
-from treadle._jax.signature import Role
 from treadle._pipeline import Program
 from treadle._settings import Settings
 
@@ -52,10 +52,10 @@ class Caller(NamedTuple):
             for each, parameter in zip(contents, program.parameters, strict=True)
             if isinstance(each, Zeros)
         )
-        launch = JaxLaunch(program, roles, extents[batch:], shapes, self.settings, extents[:batch])
+        launch = PureLaunch(program, roles, extents[batch:], shapes, self.settings, extents[:batch])
         return self.run(launch, contents, manner)
 
-    def run(self, launch: JaxLaunch, contents: Sequence[Any], manner: Manner) -> list[Any]:
+    def run(self, launch: PureLaunch, contents: Sequence[Any], manner: Manner) -> list[Any]:
         avals = [jax.core.ShapedArray(contents[k].shape, contents[k].dtype) for k in launch.results]
         avals += [REPORT] if manner is Manner.REPORTING else []
         operands = [contents[index] for index in launch.operands]
@@ -77,7 +77,7 @@ def _role(program: Program, index: int, contents: Any) -> Role:
 
 
 def _lower(
-    context: Any, *operands: Any, launch: JaxLaunch, platform: Any, manner: Manner, avals: Any
+    context: Any, *operands: Any, launch: PureLaunch, platform: Any, manner: Manner, avals: Any
 ) -> Any:
     reports, is_rare = manner is Manner.REPORTING, manner is Manner.RARE
     return lowering.lower_part(platform, context, operands, launch, reports, is_rare)

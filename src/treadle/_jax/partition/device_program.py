@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
+from treadle._functional.launch import PureLaunch
 from treadle._ir.ops import Update
 from treadle._ir.scalars import BF16, Scalar
 from treadle._jax.carriers import reinterpreted
-from treadle._jax.launch import JaxLaunch
 from treadle._jax.partition import collectives, failures, halos, plain_atomics, sum_kernels
 from treadle._jax.partition.calls import Caller, Manner, Zeros
 from treadle._jax.partition.exact_sums import ExactSums, Terms
@@ -32,7 +32,7 @@ class _Combination(NamedTuple):
 
 class DeviceProgram:
     def __init__(
-        self, launch: JaxLaunch, part: Part, grid: Grid, caller: Caller, tiles: Mapping[int, Zeros]
+        self, launch: PureLaunch, part: Part, grid: Grid, caller: Caller, tiles: Mapping[int, Zeros]
     ) -> None:
         """`tiles` has the shape and type of a device's share of each parameter that is present."""
         self._launch, self._part, self._grid, self._caller = launch, part, grid, caller

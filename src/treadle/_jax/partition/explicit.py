@@ -9,12 +9,12 @@ from typing import Any
 
 import jax
 
-from treadle._jax.launch import JaxLaunch
+from treadle._functional.launch import PureLaunch
 from treadle._jax.partition.rule import divisible
 
 
 def of_launch(
-    launch: JaxLaunch, operands: Sequence[Any], results: dict[int, Any]
+    launch: PureLaunch, operands: Sequence[Any], results: dict[int, Any]
 ) -> dict[int, Any]:
     """Each axis that goes with one of the launch's is sharded as that is."""
     if (mesh := _mesh_of(operands)) is None:

@@ -13,8 +13,8 @@ from jax.interpreters import mlir
 
 from treadle import _settings
 from treadle._analysis.access.reach import Reach
+from treadle._functional.launch import PureLaunch
 from treadle._jax import attribute, platforms
-from treadle._jax.launch import JaxLaunch
 from treadle._jax.partition import rule
 from treadle._jax.partition.calls import Caller, Manner, Zeros
 from treadle._jax.partition.device_program import DeviceProgram
@@ -88,7 +88,7 @@ def _packed(shape: Any, shardings: Sequence[Any]) -> Any:
 
 def _launch_in(
     configuration: bytes, results: Sequence[_Array], settings: Settings
-) -> tuple[JaxLaunch, str]:
+) -> tuple[PureLaunch, str]:
     with ir.Context():
         attributes = ir.DictAttr(ir.Attribute.parse(configuration.decode()))
         encoded = ir.StringAttr(attributes["launch"]).value_bytes
@@ -96,7 +96,7 @@ def _launch_in(
 
 
 def _layout(
-    launch: JaxLaunch, operands: Sequence[_Array], results: Sequence[_Array]
+    launch: PureLaunch, operands: Sequence[_Array], results: Sequence[_Array]
 ) -> tuple[Reach | None, Grid, list[_Array]]:
     """The last has the operands and then the results, as they are to be sharded."""
     reach = rule.divisible(launch, [each.whole for each in operands])
@@ -155,7 +155,7 @@ def _divided(
 
 
 def _whole(
-    launch: JaxLaunch, caller: Caller, arrays: dict[int, Zeros], *operands: Any
+    launch: PureLaunch, caller: Caller, arrays: dict[int, Zeros], *operands: Any
 ) -> list[Any]:
     given = arrays | dict(zip(launch.operands, operands, strict=True))
     contents = [given.get(index) for index in range(len(launch.roles))]

@@ -9,14 +9,14 @@ from jax.extend.mlir import ir
 
 from treadle._analysis.access.bounds import Sizes
 from treadle._analysis.access.reach import Reach
-from treadle._jax.launch import JaxLaunch
-from treadle._jax.shapes import Shape
+from treadle._functional.launch import PureLaunch
+from treadle._functional.shapes import Shape
 from treadle._pipeline import Program
 from treadle._pipeline.parts import reach_in, steering
 from treadle._types import INT_TYPES
 
 
-def sizes_of(launch: JaxLaunch, operand_shapes: Sequence[Shape]) -> Sizes | None:
+def sizes_of(launch: PureLaunch, operand_shapes: Sequence[Shape]) -> Sizes | None:
     """None if any is symbolic."""
     given = dict(zip(launch.operands, operand_shapes, strict=True))
     given |= {index: shape for index, _, shape in launch.outputs()}
@@ -28,7 +28,7 @@ def sizes_of(launch: JaxLaunch, operand_shapes: Sequence[Shape]) -> Sizes | None
     return Sizes(extents, shapes, launch.integers)
 
 
-def divisible(launch: JaxLaunch, avals: Sequence[Any]) -> Reach | None:
+def divisible(launch: PureLaunch, avals: Sequence[Any]) -> Reach | None:
     """`avals` are the operands'."""
     sizes = sizes_of(launch, [aval.shape for aval in avals])
     if sizes is None or launch.has_side_effect:
@@ -56,7 +56,7 @@ def steering_only(
     return tuple(pair for pair in integers if pair[0] in steering(program))
 
 
-def sharding_rule(launch: JaxLaunch, reach: Reach, context: Any) -> Any:
+def sharding_rule(launch: PureLaunch, reach: Reach, context: Any) -> Any:
     """In Shardy's notation. Axes that follow one of the launch's have one factor."""
     names = itertools.chain("ijklmnopqrstuvwxyz", (f"z_{k}" for k in itertools.count(1)))
     factors: dict[object, tuple[str, int]] = {}

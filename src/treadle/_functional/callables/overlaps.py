@@ -1,23 +1,19 @@
-"""JAX values cannot overlap, so a launch whose arguments do is given a program that takes fewer."""
+"""Operands cannot overlap, so a launch whose arguments do is given a program that takes fewer."""
 
 import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from treadle._jax.callables.programs import Window, merged, windowed
-from treadle._jax.callables.views import unit_for
-from treadle._jax.carriers import float_types
+from treadle._functional.callables.cells import unit_for
+from treadle._functional.callables.programs import Window, merged, windowed
+from treadle._functional.carriers import BYTE, CarrierOf, float_types
 from treadle._pipeline import Program
 from treadle._trace.nodes import Buffer, Launch, View
 from treadle._types import ArrayType, scalar_from_numpy
 
-_BYTE = np.dtype(np.uint8)
 
-
-def without_overlaps(step: Launch) -> tuple[Program, list[Any], bool]:
+def without_overlaps(step: Launch, carrier_of: CarrierOf) -> tuple[Program, list[Any], bool]:
     """An array that is passed twice is taken once, and arrays that otherwise share memory become
     windows on one. It also says whether floats may then travel unseen, and lose their
     derivative."""
@@ -35,8 +31,8 @@ def without_overlaps(step: Launch) -> tuple[Program, list[Any], bool]:
         arrays = {k: view for k, view in arrays.items() if k not in dict(pairs)}
     for group in _sharing_groups(program, arrays):
         buffer, parts = arrays[group[0]].buffer, [arrays[k] for k in group]
-        unit = unit_for(buffer, *parts)
-        unit, size = (_BYTE if unit.kind == "b" else unit), unit.itemsize
+        unit = unit_for(carrier_of, buffer, *parts)
+        unit, size = (BYTE if unit.kind == "b" else unit), unit.itemsize
         low, high = _hull(program, arrays, group)
         windows = []
         for k, view in zip(group, parts, strict=True):

@@ -1,18 +1,15 @@
-"""The resources, such as hash grids, that a `jax_kernel` is given: as values, or by their ids."""
+"""The resources, such as hash grids, that a call is given: as values, or by their ids."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-import jax
-
-from treadle._jax import outside
-from treadle._jax.launch import JaxLaunch
-from treadle._jax.operands import to_operand
-from treadle._jax.signature import Role
+from treadle._functional.framework import Framework
+from treadle._functional.launch import PureLaunch
+from treadle._functional.signature import Role
 from treadle._library.handles import RecordWords, arrays_of
 from treadle._pipeline import Program
 from treadle._pipeline.lookups import ids_looked_up
-from treadle._runtime import resolving, resources
+from treadle._runtime import resolving
 from treadle._runtime.resources import Resource
 from treadle._types import ArrayType, uint64
 
@@ -25,7 +22,9 @@ class Outline(NamedTuple):
     shapes: tuple[tuple[int, ...] | None, ...]
 
 
-def taken_apart(resource: Resource, declared: Any, blame: str) -> tuple[list[Any], Outline]:
+def taken_apart(
+    framework: Framework, resource: Resource, declared: Any, blame: str
+) -> tuple[list[Any], Outline]:
     """Its leaves as operands, with None for an absent array."""
     if declared is not uint64:
         raise TypeError(
@@ -34,7 +33,8 @@ def taken_apart(resource: Resource, declared: Any, blame: str) -> tuple[list[Any
     leaves, constants = resource._flatten()
     types = ArrayType(RecordWords, 1), *arrays_of(resource.LAYOUT).values()
     operands = [
-        None if x is None else to_operand(x, t, blame) for x, t in zip(leaves, types, strict=True)
+        None if x is None else framework.to_operand(x, t, blame)
+        for x, t in zip(leaves, types, strict=True)
     ]
     shapes = tuple(None if x is None else x.shape[:1] for x in operands)
     return operands, Outline(type(resource), constants, shapes)
@@ -46,14 +46,15 @@ def stand_in_id(position: int) -> int:
 
 
 def taking_resources(
-    launch: JaxLaunch, program: Program, given: Mapping[int, Outline]
-) -> tuple[JaxLaunch, bool]:
+    framework: Framework, launch: PureLaunch, program: Program, given: Mapping[int, Outline]
+) -> tuple[PureLaunch, bool]:
     """`program` is the launch's, with its by-value parameters. Those that it gains are an id and
     the leaves of each resource that is `given`, and then the clock if it still uses the table."""
     for layout in resolving.written_layouts(program):
         raise TypeError(
-            f"kernel `{program.name}` writes to a {layout.NAME}, but JAX arrays cannot change; "
-            f"launch it in a `jax_callable` that makes the {layout.NAME}"
+            f"kernel `{program.name}` writes to a {layout.NAME}, but "
+            f"{framework.why_inputs_stay}; launch it in a `{framework.module}_callable` that "
+            f"makes the {layout.NAME}"
         )
     roles = list(launch.roles)
     if given:
@@ -71,13 +72,3 @@ def taking_resources(
         program = resolving.refusing_later_builds(program)
         roles.append(Role.INPUT)
     return launch._replace(program=program.with_values_as_arrays(), roles=tuple(roles)), uses_table
-
-
-def clock_for(program: Program, values: Sequence[Any], operands: Sequence[Any]) -> Any:
-    """`values` are the call's arguments as the user gave them."""
-    is_fixed = False
-    for ids in ids_looked_up(program).values():
-        given = [values[k] for k in ids.parameters if not isinstance(values[k], Resource)]
-        is_fixed |= any(id in resources.alive for id in ids.constants)
-        is_fixed |= any(not isinstance(value, jax.core.Tracer) for value in given)
-    return outside.read_clock(program.name, is_fixed, [program], operands)

@@ -17,9 +17,9 @@ from treadle._arrays import array, holdings, moves
 from treadle._arrays.memory import Memory, address_of, at_address, on_gpu
 from treadle._devices import recording
 from treadle._fields.domains import Domain
-from treadle._jax.callables.values import TracedValue
-from treadle._jax.resources import Outline
-from treadle._jax.signature import Role, Signature
+from treadle._functional.callables.values import TracedValue
+from treadle._functional.resources import Outline
+from treadle._functional.signature import Role, Signature
 from treadle._kernel import Kernel
 from treadle._library.handles import RecordWords, arrays_of
 from treadle._pipeline import Program
@@ -197,9 +197,10 @@ class _Tracer(Recorder):
 
     def view(self, memory: Memory) -> View:
         if on_gpu(memory):
+            library, module = self._signature.framework.name, self._signature.framework.module
             raise NotImplementedError(
-                "a `jax_callable` cannot use an array on a GPU from outside, as JAX would not wait "
-                "for its stream; pass it as an argument, with `to_jax`"
+                f"a `{module}_callable` cannot use an array on a GPU from outside, as {library} "
+                f"would not wait for its stream; pass it as an argument, with `to_{module}`"
             )
         return super().view(memory)
 
@@ -207,9 +208,8 @@ class _Tracer(Recorder):
         for view in writes(step):
             if name := self._inputs.get(view.buffer):
                 raise TypeError(
-                    f"`{self._signature.name}` writes to its input `{name}`, but JAX arrays "
-                    f"cannot change; add {name!r} to `in_out_argnames` to get a changed "
-                    "copy or make it a pure output, and count it in `num_outputs`"
+                    f"`{self._signature.name}` writes to its input `{name}`, but "
+                    f"{self._signature.on_writing(name)}"
                 )
             if view.buffer not in self._own:
                 self.refuse("it writes an array from outside", has_side_effect=True)

@@ -1,26 +1,24 @@
-"""The function that `jax_kernel` returns for a kernel that is generic or takes structs.
+"""Chooses the wrapper for a kernel.
 
-It chooses the types and takes the structs apart, and leaves the rest to an ordinary wrapper.
+One that is generic or takes structs gets an adapter, which chooses the types and takes the structs
+apart, and leaves the rest to an ordinary wrapper.
 """
 
-import copy
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from typing import Any
-
-import jax
-import numpy as np
 
 from treadle import _settings
 from treadle._fields.field import Field
 from treadle._frontend.function import registrations
-from treadle._jax.shapes import Shape, ShapesByName, parse_output_dims
-from treadle._jax.signature import Role, Signature, in_opaque_structs
-from treadle._jax.wrapper import Function, JaxKernel, python_signature, shared
+from treadle._functional.shapes import freeze_output_dims, parse_launch_dims, parse_output_dims
+from treadle._functional.signature import Role, Signature, assign_roles, in_opaque_structs
+from treadle._functional.structs import leaves_of, results_from
+from treadle._functional.wrapper import CALL_OPTIONS, Function, KernelFunction, Options
 from treadle._kernel import Kernel
 from treadle._pipeline import Parameter
 from treadle._runtime.blocks import kernel_to_inspect
-from treadle._runtime.inference import inferred_type, type_of_numbers
 from treadle._runtime.resources import Resource
 from treadle._types import (
     ArrayType,
@@ -31,29 +29,22 @@ from treadle._types import (
     type_name,
     uint64,
 )
-from treadle._types.conversion import COMPLAINTS, as_value, restated
-from treadle._types.pytrees import has_x64
+from treadle._types.conversion import COMPLAINTS, restated
 
 
 class AdaptedKernel:
-    """Launches a kernel on JAX arrays, and returns a list of its in-out arguments and outputs."""
+    """Launches a kernel, and returns a list of its in-out arguments and outputs."""
 
     def __init__(
-        self,
-        kernel: Kernel,
-        signature: Signature,
-        launch_dims: Shape | None,
-        output_dims: ShapesByName,
-        has_side_effect: bool,
-        block_dim: int | None,
+        self, plain: type[KernelFunction], kernel: Kernel, signature: Signature, options: Options
     ) -> None:
-        self._block_dim = block_dim
-        self.kernel, self._signature = kernel, signature
-        self._launch_dims, self._has_side_effect = launch_dims, has_side_effect
-        self._output_dims = output_dims
+        self._plain, self.kernel, self._signature, self._options = plain, kernel, signature, options
         self._wrapper_for = functools.lru_cache(maxsize=256)(self._make_wrapper)
         self.__name__ = self.__qualname__ = signature.name
-        self.__signature__ = python_signature(signature)
+
+    @property
+    def __signature__(self) -> inspect.Signature:
+        return self._signature.for_python(*CALL_OPTIONS)
 
     def __call__(
         self,
@@ -68,8 +59,7 @@ class AdaptedKernel:
         arguments = signature.arrange(args, kwargs)
         if kernel.is_generic:
             kernel = kernel._specialised(_types_for(signature, arguments))
-        passed = list(zip(kernel._parameters, arguments, strict=False))
-        values = dict(leaf for each in passed for leaf in taken_apart(signature, *each))
+        values = leaves_of(signature, kernel._parameters, arguments)
         absent = frozenset(name for name, value in values.items() if value is None)
         wrapper, names = self._wrapper_for(
             kernel, absent, (_settings.in_force, registrations.count)
@@ -81,17 +71,14 @@ class AdaptedKernel:
             vmap_method=vmap_method,
         )
         returned = dict(zip(names, arrays, strict=True))
-        structs = {p.name: value for p, value in passed if is_struct_type(p.type)}
-        return [
-            updated(structs[name], name, returned) if name in structs else returned[name]
-            for name in signature.results
-        ]
+        return results_from(signature, kernel._parameters, arguments, returned)
 
     def _make_wrapper(
         self, kernel: Kernel, absent: frozenset[str], key: object
     ) -> tuple[Function, tuple[str, ...]]:
         """A wrapper that takes the leaves, and the names of those that it returns."""
-        declared, program = self._signature, kernel_to_inspect(kernel, self._block_dim)._program()
+        declared, options = self._signature, self._options
+        program = kernel_to_inspect(kernel, options.block_dim)._program()
         written = {program.parameters[index].name for index in program.written} - absent
         roles = []
         for (name, type), role in zip(kernel._parameters, declared.roles, strict=True):
@@ -104,22 +91,54 @@ class AdaptedKernel:
         if set(roles) <= {Role.INPUT}:
             roles[_any_result(declared, program.parameters, absent)] = Role.IN_OUT
         shapeless = in_opaque_structs(kernel._parameters)
-        flat = Signature(declared.name, program.parameters, tuple(roles), shapeless=shapeless)
-        flat.check_elements()
-        stated = parse_output_dims(flat, dict(self._output_dims))
-        wrapper = shared(
-            JaxKernel,
-            kernel,
-            flat,
-            self._launch_dims,
-            stated,
-            self._has_side_effect,
-            self._block_dim,
+        flat = Signature(
+            declared.framework, declared.name, program.parameters, tuple(roles), shapeless=shapeless
         )
-        return wrapper, flat.results
+        flat.check_elements()
+        stated = parse_output_dims(flat, dict(options.output_dims))
+        return _shared(
+            self._plain, kernel, flat, options._replace(output_dims=stated)
+        ), flat.results
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._plain, self.kernel, self._signature, self._options)
 
     def __repr__(self) -> str:
-        return f"<jax_kernel {self.__name__}>"
+        return f"<{self._signature.framework.module}_kernel {self.__name__}>"
+
+
+def wrapped(
+    plain: type[KernelFunction],
+    kernel: Kernel,
+    num_outputs: Any,
+    in_out_argnames: Any,
+    launch_dims: Any,
+    output_dims: Any,
+    has_side_effect: bool,
+    block_dim: int | None,
+    adapter: type[AdaptedKernel] = AdaptedKernel,
+) -> Function:
+    """Raises if the options do not fit the kernel."""
+    parameters = kernel._parameters
+    signature = assign_roles(plain.framework, kernel.key, parameters, num_outputs, in_out_argnames)
+    extents = None if launch_dims is None else parse_launch_dims(signature, launch_dims)
+    options = Options(extents, (), bool(has_side_effect), block_dim)
+    if kernel.is_generic or any(is_struct_type(type) for _, type in parameters):
+        options = options._replace(output_dims=freeze_output_dims(signature, output_dims))
+        return _shared(adapter, plain, kernel, signature, options)
+    if output_dims is not None:
+        options = options._replace(output_dims=parse_output_dims(signature, output_dims))
+    return _shared(plain, kernel, signature, options)
+
+
+def _shared(wrapper_class: Any, *arguments: Any) -> Function:
+    """`jit` caches by the function's identity, so equal options under equal settings give one."""
+    return _made_once((_settings.in_force, registrations.count), wrapper_class, *arguments)
+
+
+@functools.lru_cache(maxsize=1024)
+def _made_once(key: object, wrapper_class: Callable[..., Function], *arguments: Any) -> Function:
+    return wrapper_class(*arguments)
 
 
 def _any_result(signature: Signature, flat: Sequence[Parameter], absent: frozenset[str]) -> int:
@@ -133,37 +152,13 @@ def _any_result(signature: Signature, flat: Sequence[Parameter], absent: frozens
     )
 
 
-def taken_apart(signature: Signature, at: Parameter, value: Any) -> Iterator[tuple[str, Any]]:
-    if not is_struct_type(at.type):
-        yield at.name, value
-        return
-    try:
-        members = vars(as_value(value, at.type))
-    except TypeError as error:
-        raise restated(error, signature.blame(at)) from None
-    for name, field in at.type._fields_.items():
-        yield from taken_apart(signature, Parameter(f"{at.name}.{name}", field.type), members[name])
-
-
-def updated(instance: Any, path: str, arrays: Mapping[str, Any]) -> Any:
-    """A copy of a struct, with those of its members replaced that are in `arrays`."""
-    made = copy.copy(instance)
-    for name, field in instance._fields_.items():
-        member = f"{path}.{name}"
-        if is_struct_type(field.type):
-            vars(made)[name] = updated(vars(instance)[name], member, arrays)
-        elif member in arrays and isinstance(field.type, ArrayType):
-            vars(made)[name] = arrays[member]
-    return made
-
-
 def _types_for(signature: Signature, arguments: Sequence[Any]) -> tuple[Any, ...]:
     types = []
     chosen: dict[Any, Any] = {}  # The first element type that each pattern has stood for.
     for parameter, value in zip(signature.passed, arguments, strict=True):
         pattern = parameter.type
         try:
-            types.append(_inferred(pattern, value) if is_generic(pattern) else pattern)
+            types.append(_inferred(signature, pattern, value) if is_generic(pattern) else pattern)
         except COMPLAINTS as error:
             raise restated(error, signature.blame(parameter)) from None
     pairs = zip(signature.passed, types, strict=True)
@@ -184,16 +179,8 @@ def _element(type: Any) -> Any:
     return type.dtype if isinstance(type, ArrayType) else type
 
 
-def _inferred(pattern: Any, value: Any) -> Any:
-    """The same type whether or not `jit` has traced the value."""
+def _inferred(signature: Signature, pattern: Any, value: Any) -> Any:
     if isinstance(value, Resource):
         return uint64
-    if isinstance(value, Field):
-        value = value._labelled()
-    if isinstance(value, jax.Array) and not value.shape and jax.typeof(value).weak_type:
-        value = np.zeros((), value.dtype).item()
-    if isinstance(value, jax.Array | np.ndarray | np.generic):
-        return type_of_numbers(pattern, value.shape, jax.dtypes.canonicalize_dtype(value.dtype))
-    type = inferred_type(pattern, value)
-    # Without 64-bit types, `jit` would have rounded a Python float before we saw it.
-    return type if has_x64() else canonical_type(type)
+    plain = value._labelled() if isinstance(value, Field) else value
+    return signature.framework.inferred_type(pattern, plain)

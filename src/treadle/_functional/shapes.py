@@ -1,19 +1,17 @@
 """The shapes of a launch and of its outputs. None includes batch axes or component axes."""
 
-import operator
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
 
 from treadle._diagnostics import suggest
 from treadle._fields.domains import Domain
-from treadle._jax.signature import Role, Signature, quoted
+from treadle._functional.signature import Role, Signature, quoted
 from treadle._pipeline import Parameter
 from treadle._types import ArrayType
 
-# An extent is an int or, under `jax.export`, a symbolic dimension.
+# An extent is an int or, under `jax.export` and `torch.compile`, a symbol.
 Shape = tuple[Any, ...]
 # As users state it. `labels` turns a domain into a shape before `infer_shapes` sees it.
 Stated = Any
@@ -25,7 +23,7 @@ MAX_LAUNCH_AXES = 4
 
 def parse_launch_dims(signature: Signature, dims: Any) -> Stated:
     subject = f"kernel `{signature.name}`: `launch_dims`"
-    shape = _parse_shape(subject, dims)
+    shape = _parse_shape(signature, subject, dims)
     if len(extents_of(shape)) > MAX_LAUNCH_AXES:
         raise ValueError(
             f"{subject} is {shape}, but a launch has at most {MAX_LAUNCH_AXES} axes; merge some"
@@ -41,7 +39,7 @@ def parse_output_dims(signature: Signature, dims: Any) -> ShapesByName:
     """The shapes that `dims` states, in a form that can be hashed."""
     subject = f"kernel `{signature.name}`: `output_dims`"
     if not isinstance(dims, Mapping):
-        shape = _parse_shape(subject, dims)
+        shape = _parse_shape(signature, subject, dims)
         dims = {parameter.name: shape for parameter in signature.outputs}
         if not dims and len(signature.results) == 1:  # It can only be meant for the in-out one.
             dims = {signature.results[0]: shape}
@@ -66,7 +64,9 @@ def freeze_output_dims(signature: Signature, dims: Any) -> ShapesByName:
     if not isinstance(dims, Mapping):
         dims = {parameter.name: dims for parameter in signature.outputs}
     subject = f"kernel `{signature.name}`: `output_dims`"
-    return tuple((name, _parse_shape(subject, x)) for name, x in dims.items() if x is not None)
+    return tuple(
+        (name, _parse_shape(signature, subject, x)) for name, x in dims.items() if x is not None
+    )
 
 
 def infer_shapes(
@@ -76,7 +76,7 @@ def infer_shapes(
     output_dims: ShapesByName,
     guessed_axes: Callable[[Shape], int] = len,
 ) -> tuple[Shape, tuple[Shape, ...]]:
-    """The launch's shape and each pure output's, given the JAX shapes of the passed arguments.
+    """The launch's shape and each pure output's, given the full shapes of the passed arguments.
 
     A guessed launch has the first `guessed_axes` of an array's shape, which may be none.
     """
@@ -104,11 +104,7 @@ def infer_shapes(
             "`launch_dims`"
         )
     launch = launch_dims or model[: guessed_axes(model)]
-    if any(map(jax.export.is_symbolic_dim, model)):
-        raise NotImplementedError(
-            f"kernel `{signature.name}`: the launch's shape is {model}, but only batch axes can "
-            "be symbolic; map over that axis with `jax.vmap`"
-        )
+    signature.framework.check_symbols(f"kernel `{signature.name}`: the launch's shape", model)
     candidates = [model, *inputs, launch]
     return launch, tuple(
         stated.get(parameter.name) or _default_shape(signature, parameter, candidates)
@@ -128,13 +124,13 @@ def _default_shape(signature: Signature, output: Parameter, candidates: list[Sha
 
 def _parse_output_shape(signature: Signature, output: Parameter, dims: Any) -> Stated:
     subject = f"{signature.blame(output)}: `output_dims`"
-    shape = _parse_shape(subject, dims)
+    shape = _parse_shape(signature, subject, dims)
     ndim = output.type.ndim
     if isinstance(shape, Domain):
         if shape.ndim != ndim:
             raise ValueError(f"{subject} gives {shape}, but this is an {output.type}")
         return shape
-    # As in Warp, the shape may be that of the JAX array, with the components' axes at its end.
+    # As in Warp, the shape may be that of the result, with the components' axes at its end.
     if len(shape) < ndim or shape[ndim:] not in ((), output.type.dtype._shape_):
         raise ValueError(
             f"{subject} gives {shape}, but this is an {output.type}; give a {ndim}-D shape without "
@@ -143,26 +139,17 @@ def _parse_output_shape(signature: Signature, output: Parameter, dims: Any) -> S
     return shape[:ndim]
 
 
-def _parse_shape(subject: str, dims: Any) -> Stated:
+def _parse_shape(signature: Signature, subject: str, dims: Any) -> Stated:
     if isinstance(dims, Domain):
+        signature.framework.check_fields(subject)
         _check_extents(subject, dims.shape)
         return dims
     several = isinstance(dims, tuple | list) or (isinstance(dims, np.ndarray) and dims.ndim == 1)
-    shape = []
-    for extent in dims if several else [dims]:
-        if isinstance(extent, jax.core.Tracer):
-            raise TypeError(
-                f"{subject} is traced, but JAX needs shapes that it knows as it compiles; give it "
-                "through `functools.partial` or `static_argnames`"
-            )
-        try:
-            shape.append(extent if jax.export.is_symbolic_dim(extent) else operator.index(extent))
-        except TypeError:
-            raise TypeError(
-                f"{subject} must be an integer, or a tuple or list of them, not {dims!r}"
-            ) from None
-    _check_extents(subject, tuple(shape))
-    return tuple(shape)
+    shape = tuple(signature.framework.extent(x, subject) for x in (dims if several else [dims]))
+    if any(extent is None for extent in shape):
+        raise TypeError(f"{subject} must be an integer, or a tuple or list of them, not {dims!r}")
+    _check_extents(subject, shape)
+    return shape
 
 
 def _check_extents(subject: str, shape: Shape) -> None:

@@ -1,4 +1,4 @@
-"""Changes a kernel's parameters, so that no two of its JAX values need to share memory."""
+"""Changes a kernel's parameters, so that no two of its operands need to share memory."""
 
 from typing import NamedTuple
 

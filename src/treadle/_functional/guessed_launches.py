@@ -1,4 +1,4 @@
-"""The shape of a launch that was given none, as JAX's wrappers allow."""
+"""The shape of a launch that was given none."""
 
 import ast
 from collections.abc import Iterator

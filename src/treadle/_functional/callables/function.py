@@ -1,4 +1,4 @@
-"""A trace with its arguments and results: what JAX sees of a function."""
+"""A trace with its arguments and results: what a framework sees of a function."""
 
 import functools
 from collections.abc import Sequence

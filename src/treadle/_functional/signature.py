@@ -1,12 +1,14 @@
-"""Which of a kernel's parameters a JAX call passes, and which it returns."""
+"""Which of a kernel's parameters a call passes, and which it returns."""
 
 import enum
+import inspect
 import operator
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from treadle._diagnostics import suggest
+from treadle._functional.framework import Framework
 from treadle._locks import cached_property
 from treadle._pipeline import Parameter
 from treadle._types import ArrayType, is_struct_type, leaves, type_name
@@ -24,6 +26,7 @@ class Role(enum.IntEnum):
 class Signature:
     """A kernel's parameters and their roles. The pure outputs come last."""
 
+    framework: Framework
     name: str
     parameters: tuple[Parameter, ...]
     roles: tuple[Role, ...]
@@ -48,6 +51,14 @@ class Signature:
             else:
                 names.append(name)
         return tuple(names)
+
+    def for_python(self, *options: str) -> inspect.Signature:
+        """That of a function which takes the passed parameters, and these options by name."""
+        names, kind = [parameter.name for parameter in self.passed], inspect.Parameter
+        return inspect.Signature(
+            [kind(name, kind.POSITIONAL_OR_KEYWORD) for name in names]
+            + [kind(x, kind.KEYWORD_ONLY, default=None) for x in options if x not in names]
+        )
 
     def blame(self, parameter: Parameter) -> str:
         """The start of an error message."""
@@ -78,14 +89,20 @@ class Signature:
         return [*positional, *(named[name] for name in rest)]
 
     def check_writes(self, written: Collection[int], roles: Sequence[Role]) -> None:
-        """Refuse a call in which the kernel could write to an array that JAX takes as constant."""
+        """Refuse a call in which the kernel could write to an input."""
         for index, parameter in enumerate(self.parameters):
             if index in written and roles[index] is Role.INPUT:
                 raise TypeError(
-                    f"{self.blame(parameter)}: the kernel writes to this input, but JAX arrays "
-                    f"cannot change; add {parameter.name!r} to `in_out_argnames` to get a changed "
-                    "copy or make it a pure output, and count it in `num_outputs`"
+                    f"{self.blame(parameter)}: the kernel writes to this input, but "
+                    f"{self.on_writing(parameter.name)}"
                 )
+
+    def on_writing(self, name: str) -> str:
+        """Why an input cannot be written, and what to do."""
+        return (
+            f"{self.framework.why_inputs_stay}; add {name!r} to `in_out_argnames` to get a changed "
+            "copy or make it a pure output, and count it in `num_outputs`"
+        )
 
     def check_outputs(self, only_read: Collection[int]) -> None:
         """Refuse a pure output that could give the kernel, and its caller, nothing but zeros."""
@@ -98,23 +115,25 @@ class Signature:
                 )
 
     def check_elements(self) -> None:
+        library, module = self.framework.name, self.framework.module
         for parameter in self.parameters:
             if _holds_indexed(parameter.type):
                 raise TypeError(
-                    f"{self.blame(parameter)}: JAX has no indexed arrays; pass the data and the "
-                    "indices to a `jax_callable`, which can make one of them"
+                    f"{self.blame(parameter)}: {library} has no indexed arrays; pass the data and "
+                    f"the indices to a `{module}_callable`, which can make one of them"
                 )
             for name, type in leaves(parameter.type, parameter.name):
                 if isinstance(type, ArrayType) and is_struct_type(type.dtype):
                     raise TypeError(
-                        f"{self.blame(Parameter(name, type))}: JAX has no arrays of structs; "
+                        f"{self.blame(Parameter(name, type))}: {library} has no arrays of structs; "
                         "declare a struct of arrays instead"
                     )
 
     def _usage(self) -> str:
         count = len(self.passed)
         names = f" ({quoted(parameter.name for parameter in self.passed)})" if count else ""
-        return f"kernel `{self.name}` takes {count} argument{'s' * (count != 1)}{names} from JAX"
+        arguments = "argument" if count == 1 else "arguments"
+        return f"kernel `{self.name}` takes {count} {arguments}{names} from {self.framework.name}"
 
     def _on_outputs(self) -> str:
         if not self.outputs:
@@ -147,7 +166,11 @@ def quoted(names: Iterable[str]) -> str:
 
 
 def assign_roles(
-    name: str, parameters: tuple[Parameter, ...], num_outputs: Any, in_out_argnames: Any
+    framework: Framework,
+    name: str,
+    parameters: tuple[Parameter, ...],
+    num_outputs: Any,
+    in_out_argnames: Any,
 ) -> Signature:
     """The signature that a wrapper's options ask for. Raises if they do not fit the kernel."""
     in_out = _in_out_names(name, parameters, in_out_argnames)
@@ -162,13 +185,13 @@ def assign_roles(
     members = frozenset(choice for choice in in_out if "." in choice)
     if not 1 <= count <= len(parameters) + len(members) - len({m.split(".")[0] for m in members}):
         raise ValueError(
-            f"kernel `{name}`: `num_outputs` is {count}, but a JAX call has at least one result "
-            f"and at most one for each of the kernel's {len(parameters)} parameters"
+            f"kernel `{name}`: `num_outputs` is {count}, but a {framework.name} call has at least "
+            f"one result and at most one for each of the kernel's {len(parameters)} parameters"
         )
     passed = parameters[: len(parameters) - (count - len(in_out))]
     roles = [Role.IN_OUT if parameter.name in in_out else Role.INPUT for parameter in passed]
     roles += [Role.OUTPUT] * (len(parameters) - len(passed))
-    signature = Signature(name, parameters, tuple(roles), members)
+    signature = Signature(framework, name, parameters, tuple(roles), members)
     signature.check_elements()
 
     for parameter, role in zip(parameters, roles, strict=True):

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from treadle._diagnostics import CompileError
 from treadle._frontend.source import Source, walk
 from treadle._frontend.statics import names_in
-from treadle._jax.callables.tracer import Recording
-from treadle._jax.signature import Role, Signature
+from treadle._functional.callables.tracer import Recording
+from treadle._functional.signature import Role, Signature
 from treadle._trace.nodes import buffers_in, written_in
 from treadle._types import Struct
 
@@ -32,8 +32,9 @@ def check_returned(declared: Signature, arguments: Sequence[Any], returned: Any)
     items = returned if isinstance(returned, tuple | list) else [returned]
     if not all(item is None or any(item is result for result in results) for item in items):
         raise TypeError(
-            f"`{declared.name}` returns a value, which JAX would not get; write it to an output, "
-            f"as with `wp.copy({declared.results[-1]}, …)`, and return nothing"
+            f"`{declared.name}` returns a value, which {declared.framework.name} would not get; "
+            f"write it to an output, as with `wp.copy({declared.results[-1]}, …)`, and return "
+            "nothing"
         )
 
 
@@ -86,6 +87,7 @@ def check_results(signature: Signature, made: Recording, rebound: Mapping[str, R
         if is_lost or name in unwritten:
             raise TypeError(
                 f"`{signature.name}` assigns to the name `{name}` at {where}, and never writes to "
-                f"the array that JAX gets; write `wp.copy({name}, …)` instead"
+                f"the array that {signature.framework.name} gets; write `wp.copy({name}, …)` "
+                "instead"
             )
     signature.check_outputs(only_read)

@@ -3,10 +3,10 @@
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from treadle._jax.callables.mistakes import check_returned
-from treadle._jax.callables.tracer import Placeholder
-from treadle._jax.labels import labelled
-from treadle._jax.signature import Role, Signature, in_opaque_structs
+from treadle._functional.callables.mistakes import check_returned
+from treadle._functional.callables.tracer import Placeholder
+from treadle._functional.labels import labelled
+from treadle._functional.signature import Role, Signature, in_opaque_structs
 from treadle._pipeline import Parameter
 from treadle._runtime.deferred import Deferred
 from treadle._types import SCALAR_TYPES, ArrayType, is_struct_type, leaves
@@ -22,7 +22,9 @@ def flat_signature(declared: Signature) -> Signature:
             else:
                 roles.append(role if isinstance(leaf, ArrayType) else Role.INPUT)
     shapeless = in_opaque_structs(declared.parameters)
-    return Signature(declared.name, tuple(parameters), tuple(roles), shapeless=shapeless)
+    return Signature(
+        declared.framework, declared.name, tuple(parameters), tuple(roles), shapeless=shapeless
+    )
 
 
 def taking_leaves(function: Callable[..., object], declared: Signature) -> Callable[..., object]:

@@ -4,7 +4,7 @@ One recording is enough, unless something outlives it. Then a second shows what 
 
 - An array that the function made and kept is a temporary still, if the later call writes it before
   reading it. If it holds only constants, it is given them and becomes an array from outside.
-  Otherwise it carries state from call to call, which JAX cannot.
+  Otherwise it carries state from call to call, which a pure function cannot.
 - A NumPy array that the function did not write is read at each call, like any array from outside.
 """
 
@@ -17,8 +17,8 @@ from typing import Any
 from treadle._arrays import array, holdings, hollow
 from treadle._arrays.memory import Memory
 from treadle._devices import recording
-from treadle._jax.callables.tracer import Recording, record
-from treadle._jax.signature import Role, Signature
+from treadle._functional.callables.tracer import Recording, record
+from treadle._functional.signature import Role, Signature
 from treadle._trace.interpreter import interpret
 from treadle._trace.nodes import Allocate, Buffer, written_in
 from treadle._trace.prune import pruned

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from treadle._fields.domains import Domain
 from treadle._fields.field import Field
-from treadle._jax.shapes import Shape, ShapesByName, Stated
-from treadle._jax.signature import Role, Signature
+from treadle._functional.shapes import Shape, ShapesByName, Stated
+from treadle._functional.signature import Role, Signature
 from treadle._pipeline import Parameter
 from treadle._pipeline.placement import Placement, placement_of
 from treadle._types import ArrayType
@@ -21,7 +21,7 @@ class Labels(NamedTuple):
 
 
 def labelled(array: Any, domain: Domain | None) -> Any:
-    """For JAX's arrays or ours."""
+    """For a framework's arrays or ours."""
     if domain is None:
         return array
     shape = (*array.shape, *getattr(array.dtype, "_shape_", ()))

@@ -1,4 +1,4 @@
-"""What a function gets in place of a number, vector or matrix that JAX is tracing.
+"""What a function gets in place of a number, vector or matrix that is known only as the call runs.
 
 Its arithmetic is launched like any other work, so it rounds as a kernel does, whatever XLA would.
 """

@@ -1,0 +1,241 @@
+"""Runs an operation by the cheapest route that shows it to all of PyTorch that is watching.
+
+| Watching | Route |
+|---|---|
+| `torch.func` | A `Function` with rules for `vmap`, `jvp` and `vjp` |
+| Autograd | A `Function` of the older kind, which costs a third as much to apply |
+| A compiler, a mode or a subclass | An operator in the dispatcher |
+| Nothing | A direct call |
+
+Each route ends by taking a later one, and each rule binds operations again, so they compose.
+"""
+
+import functools
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.autograd import forward_ad
+
+from treadle import _native
+from treadle._torch.operation import Operation
+from treadle._torch.tensors import HOST, as_tensor, device_of
+
+_PLAIN = torch.Tensor, torch.nn.Parameter
+
+is_transforming = torch._C._are_functorch_transforms_active
+_count_modes = torch._C._len_torch_dispatch_stack
+_is_jit_tracing = torch._C._is_tracing
+_is_grad_enabled = torch.is_grad_enabled
+# The older `vmap`, behind `is_grads_batched` and `vectorize=True`, knows only operators.
+_is_batched_the_old_way = torch._C._functorch.is_legacy_batchedtensor
+
+
+def bind(operation: Operation, operands: Sequence[Any]) -> list[Any]:
+    """The operands must have exactly the operation's shapes and types."""
+    if operation.is_composite and (is_transforming() or has_tangents(operands)):
+        return operation.expanded(operands)
+    if is_transforming():
+        return list(_Transformable.apply(operation, *operands))
+    if not needs_derivatives(operands):
+        return _evaluate(operation, operands)
+    for each in operands:
+        if type(each) is torch.Tensor and _is_batched_the_old_way(each):
+            return _dispatch(operation, operands)
+    return list(_Differentiable.apply(operation, *operands))
+
+
+def needs_derivatives(operands: Sequence[Any]) -> bool:
+    """As far as can be seen outside `torch.func`."""
+    if _is_grad_enabled():
+        for each in operands:
+            if type(each) is not np.ndarray and each.requires_grad:
+                return True
+    return forward_ad._current_level >= 0 and has_tangents(operands)
+
+
+def has_tangents(operands: Sequence[Any]) -> bool:
+    if forward_ad._current_level < 0:
+        return False
+    tensors = [
+        x for x in operands if isinstance(x, torch.Tensor) and not _is_batched_the_old_way(x)
+    ]
+    return any(forward_ad.unpack_dual(each).tangent is not None for each in tensors)
+
+
+def _evaluate(operation: Operation, operands: Sequence[Any]) -> list[Any]:
+    if _count_modes() or _is_jit_tracing():
+        return _dispatch(operation, operands)
+    dense, addresses = [], []
+    try:
+        for each in operands:
+            if type(each) is np.ndarray:
+                address = _native.addresses_of(each)[0]
+            elif type(each) in _PLAIN and each.is_cpu and not each.is_neg():
+                each = each.contiguous()
+                address = each.data_ptr()
+                if not address or address % each.element_size():
+                    break
+            else:
+                break
+            dense.append(each)
+            addresses.append(address)
+    except RuntimeError:  # It has no memory of its own.
+        pass
+    if len(dense) < len(operands) or not any(type(x) is not np.ndarray for x in operands):
+        return _dispatch(operation, operands)
+    return operation.run(dense, addresses, HOST)
+
+
+# Autograd and `torch.func`.
+
+
+def _save(context: Any, operation: Operation, operands: Sequence[Any], results: Any) -> None:
+    context.set_materialize_grads(False)  # A zero times an infinite slope would be NaN.
+    kept = [*operation.to_save(operands), *(results if operation.reads_results else ())]
+    tensors = [x if isinstance(x, torch.Tensor) else None for x in kept]
+    context.save_for_backward(*tensors)
+    if forward_ad._current_level >= 0:
+        context.save_for_forward(*tensors)
+        context.mark_non_differentiable(*[x for x in results if not x.is_floating_point()])
+    others = [x if tensor is None else None for x, tensor in zip(kept, tensors, strict=True)]
+    context.saved = operation, others, len(operands)
+
+
+def _restored(context: Any, tensors: Sequence[Any]) -> tuple[Operation, list[Any], list[Any]]:
+    operation, others, count = context.saved
+    kept = [x if tensor is None else tensor for x, tensor in zip(others, tensors, strict=True)]
+    return operation, kept[:count], kept[count:]
+
+
+def primals_of(tensors: Sequence[Any]) -> list[Any]:
+    """Without the tangents whose `jvp` is running. Those of outer `jvp`s stay."""
+    return [None if x is None else forward_ad.unpack_dual(x).primal for x in tensors]
+
+
+def seen_by_outer_jvps() -> Any:
+    """PyTorch runs a `jvp` with forward mode off, which would make second derivatives zero."""
+    return forward_ad._set_fwd_grad_enabled(True)
+
+
+class _WithRules(torch.autograd.Function):
+    @staticmethod
+    def backward(context: Any, *cotangents: Any) -> tuple[Any, ...]:
+        operation, operands, results = _restored(context, context.saved_tensors)
+        is_wanted = context.needs_input_grad[1:]
+        return None, *operation.cotangents(operands, results, is_wanted, cotangents)
+
+    @staticmethod
+    def jvp(context: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
+        with seen_by_outer_jvps():
+            operation, operands, results = _restored(context, primals_of(context.saved_tensors))
+            return tuple(operation.tangents(operands, results, tangents))
+
+
+class _Differentiable(_WithRules):
+    @staticmethod
+    def forward(context: Any, operation: Operation, *operands: Any) -> tuple[Any, ...]:
+        results = tuple(_evaluate(operation, operands))
+        _save(context, operation, operands, results)
+        return results
+
+
+class _Transformable(_WithRules):
+    @staticmethod
+    def forward(operation: Operation, *operands: Any) -> tuple[Any, ...]:
+        return tuple(_evaluate(operation, operands))
+
+    @staticmethod
+    def setup_context(context: Any, inputs: Sequence[Any], results: Sequence[Any]) -> None:
+        _save(context, inputs[0], inputs[1:], results)
+
+    @staticmethod
+    def vmap(info: Any, axes: Sequence[Any], operation: Operation, *operands: Any) -> Any:
+        results = tuple(operation.batched(info.batch_size, operands, axes[1:]))
+        return results, (0,) * len(results)
+
+
+# The dispatcher.
+
+_library = torch.library.Library("treadle", "DEF")
+_defining = threading.Lock()
+# A graph may run at any later time, so these stay for good, as the code of a jitted call does.
+_by_key: dict[str, Operation] = {}
+
+
+def _dispatch(operation: Operation, operands: Sequence[Any]) -> list[Any]:
+    _by_key.setdefault(key := operation.key, operation)
+    device = device_of(operands)
+    tensors = [as_tensor(each, HOST) for each in operands]
+    with _defining:
+        operator = _operator(len(tensors), len(operation.result_types), operation.has_effect)
+    results = operator(key, operation.sizes, device, *tensors)
+    return list(results) if isinstance(results, tuple) else [results]
+
+
+@functools.cache
+def _operator(operands: int, results: int, has_effect: bool) -> Any:
+    """There is one for each count of tensors, since the older `vmap` takes no lists of them."""
+    name = f"{'run_for_effect' if has_effect else 'run'}_{operands}_to_{results}"
+    parameters = ["str key", "SymInt[] sizes", "Device device"]
+    parameters += [f"Tensor operand{k}" for k in range(operands)]
+    schema = f"{name}({', '.join(parameters)}) -> ({', '.join(['Tensor'] * results)})"
+    # A launch that can fail waits for its stream, which a CUDA graph cannot capture.
+    _library.define(schema, tags=(torch.Tag.pt2_compliant_tag, torch.Tag.cudagraph_unsafe))
+    operator = getattr(torch.ops.treadle, name).default
+
+    def with_derivatives(key: str, sizes: list[Any], device: Any, *tensors: Any) -> Any:
+        if needs_derivatives(tensors):
+            return _returned(_Differentiable.apply(_found(key, sizes, tensors), *tensors))
+        with torch._C._AutoDispatchBelowAutograd():
+            return operator(key, sizes, device, *tensors)
+
+    _library.impl(name, _run, "CompositeExplicitAutograd")
+    _library.impl(name, with_derivatives, "Autograd")
+    torch.library.register_fake(operator, _run_on_shapes, lib=_library)
+    if has_effect:
+        torch.library._register_effectful_op(
+            operator, torch.library.EffectType.ORDERED, lib=_library
+        )
+    return operator
+
+
+def _found(key: str, sizes: Sequence[Any], tensors: Sequence[Any]) -> Operation:
+    if key not in _by_key:
+        raise RuntimeError(
+            f"this graph calls `{key.rpartition('#')[0]}`, which was traced in another process; a "
+            "saved graph does not carry kernels, so save the model and trace it again"
+        )
+    return _by_key[key].resized(sizes, tensors)
+
+
+def _returned(results: Sequence[Any]) -> Any:
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def _run_on_shapes(key: str, sizes: list[Any], device: Any, *tensors: Any) -> Any:
+    types = _found(key, sizes, tensors).result_types
+    return _returned([torch.empty(shape, dtype=dtype, device=device) for shape, dtype in types])
+
+
+def _run(key: str, sizes: list[Any], device: Any, *tensors: Any) -> Any:
+    operation = _found(key, sizes, tensors)
+    if device.type == "meta":
+        return _run_on_shapes(key, sizes, device, *tensors)
+    if device.type not in ("cpu", "cuda"):
+        raise NotImplementedError(
+            f"`{operation.name}` runs only on the CPU and on CUDA, but its tensors are on {device}"
+        )
+    dense = [_dense(each, device, operation.name) for each in tensors]
+    return _returned(operation.run(dense, [each.data_ptr() for each in dense], device))
+
+
+def _dense(tensor: Any, device: Any, name: str) -> Any:
+    if tensor.layout is not torch.strided:
+        raise TypeError(
+            f"`{name}` cannot take a tensor of layout {tensor.layout}; use `.to_dense()`"
+        )
+    tensor = tensor.to(device).contiguous()
+    return tensor.clone() if tensor.data_ptr() % tensor.element_size() else tensor
