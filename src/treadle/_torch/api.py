@@ -11,7 +11,6 @@ from treadle._kernel import Kernel
 from treadle._torch.dynamo import runs_as_dynamo_reads
 
 
-@runs_as_dynamo_reads
 def torch_kernel(
     kernel: Kernel,
     num_outputs: int = 1,
@@ -32,16 +31,26 @@ def torch_kernel(
 
     The options are those of `jax_kernel`, and a call may also give `launch_dims` and `output_dims`.
     """
-    options.check_kernel_options("torch", kernel, vmap_method, module_preload_mode, block_dim)
     _require_torch("torch_kernel")
+    from treadle._torch.compiling import is_compiling, made_in_graph
+
+    checked = vmap_method, module_preload_mode
+    chosen = num_outputs, in_out_argnames, launch_dims, output_dims, has_side_effect, block_dim
+    if is_compiling():
+        return made_in_graph(_wrap_kernel, kernel, checked, chosen)
+    return _wrap_kernel(kernel, checked, chosen)
+
+
+def _wrap_kernel(
+    kernel: Kernel, checked: tuple[Any, Any], chosen: tuple[Any, ...]
+) -> Callable[..., list[Any]]:
     from treadle._functional.adapter import wrapped
     from treadle._torch.kernels import TorchAdapter, TorchKernel
 
-    chosen = num_outputs, in_out_argnames, launch_dims, output_dims, has_side_effect, block_dim
+    options.check_kernel_options("torch", kernel, *checked, block_dim=chosen[-1])
     return wrapped(TorchKernel, kernel, *chosen, adapter=TorchAdapter)
 
 
-@runs_as_dynamo_reads
 def torch_callable(
     func: Callable[..., object],
     num_outputs: int = 1,
@@ -61,20 +70,32 @@ def torch_callable(
     The function is traced once for each set of shapes and Python numbers, and its work becomes one
     PyTorch operation. One that needs the host runs in Python at each call, and has no derivatives.
     """
-    options.check_callable_options(
-        "torch", func, graph_mode, vmap_method, graph_cache_max, module_preload_mode
-    )
     _require_torch("torch_callable")
+    from treadle._torch.compiling import is_compiling, made_in_graph
+
+    checked = graph_mode, vmap_method, graph_cache_max, module_preload_mode
+    chosen = num_outputs, in_out_argnames, output_dims, has_side_effect
+    if is_compiling():
+        return made_in_graph(_wrap_callable, func, checked, chosen, {})
+    return _wrap_callable(func, checked, chosen, sys._getframe(1).f_locals)
+
+
+def _wrap_callable(
+    func: Any, checked: tuple[Any, ...], chosen: tuple[Any, ...], scope: Mapping[str, Any]
+) -> Callable[..., list[Any]]:
     from treadle._functional.callables.wrapper import signature_of
     from treadle._torch.callables import TorchCallable
 
-    scope = sys._getframe(1).f_locals
+    options.check_callable_options("torch", func, *checked)
+    graph_mode, _, graph_cache_max, _ = checked
+    num_outputs, in_out_argnames, output_dims, has_side_effect = chosen
     signature = signature_of(TorchCallable.framework, func, num_outputs, in_out_argnames, scope)
     may_trace = graph_mode != JaxCallableGraphMode.NONE
     effect = None if has_side_effect is None else bool(has_side_effect)
     return TorchCallable(func, signature, output_dims, may_trace, graph_cache_max, effect)
 
 
+@runs_as_dynamo_reads
 def _require_torch(user: str) -> None:
     if "torch" not in sys.modules and importlib.util.find_spec("torch") is None:
         raise ModuleNotFoundError(

@@ -99,7 +99,6 @@ def _save(context: Any, operation: Operation, operands: Sequence[Any], results: 
     context.save_for_backward(*tensors)
     if forward_ad._current_level >= 0:
         context.save_for_forward(*tensors)
-        context.mark_non_differentiable(*[x for x in results if not x.is_floating_point()])
     others = [x if tensor is None else None for x, tensor in zip(kept, tensors, strict=True)]
     context.saved = operation, others, len(operands)
 
@@ -113,6 +112,20 @@ def _restored(context: Any, tensors: Sequence[Any]) -> tuple[Operation, list[Any
 def primals_of(tensors: Sequence[Any]) -> list[Any]:
     """Without the tangents whose `jvp` is running. Those of outer `jvp`s stay."""
     return [None if x is None else forward_ad.unpack_dual(x).primal for x in tensors]
+
+
+def with_zeros(tangents: Sequence[Any], like: Sequence[Any], device: Any) -> tuple[Any, ...]:
+    """A `jvp` must give each float a tangent. This kind of zero takes no memory, and is known."""
+    return tuple(
+        torch._efficientzerotensor(x.shape, dtype=x.dtype, device=device)
+        if tangent is None and x.dtype.is_floating_point
+        else tangent
+        for tangent, x in zip(tangents, like, strict=True)
+    )
+
+
+def without_zeros(tangents: Sequence[Any]) -> list[Any]:
+    return [None if each is None or each._is_zerotensor() else each for each in tangents]
 
 
 def seen_by_outer_jvps() -> Any:
@@ -131,7 +144,8 @@ class _WithRules(torch.autograd.Function):
     def jvp(context: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
         with seen_by_outer_jvps():
             operation, operands, results = _restored(context, primals_of(context.saved_tensors))
-            return tuple(operation.tangents(operands, results, tangents))
+            found = operation.tangents(operands, results, without_zeros(tangents))
+        return with_zeros(found, operation.result_types, device_of(tangents))
 
 
 class _Differentiable(_WithRules):

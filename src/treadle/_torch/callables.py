@@ -15,7 +15,7 @@ from treadle._functional.signature import Role
 from treadle._functional.wrapper import Function
 from treadle._pipeline import Parameter
 from treadle._torch.binding import bind
-from treadle._torch.compiling import Compilable, call_in_graph, is_compiling
+from treadle._torch.compiling import call_in_graph, handle_for, is_compiling
 from treadle._torch.framework import PYTORCH, plain_number
 from treadle._torch.operation import ResultType
 from treadle._torch.outside import CLOCK, Callback, ReadArray
@@ -24,18 +24,18 @@ from treadle._torch.traces import TraceOperation
 from treadle._types import ArrayType
 
 
-class TorchCallable(CallableFunction, Compilable):
+class TorchCallable(CallableFunction):
     """Runs a function on tensors, and returns a list of its in-out arguments and outputs."""
 
     framework = PYTORCH
 
     def __init__(self, *arguments: Any) -> None:
-        CallableFunction.__init__(self, *arguments)
-        Compilable.__init__(self, self._declared)
+        super().__init__(*arguments)
+        self._handle = handle_for(self, self._declared)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> list[Any]:
         if is_compiling():
-            return call_in_graph(self, args, kwargs)
+            return call_in_graph(self._handle, args, kwargs)
         return super().__call__(*args, **kwargs)
 
     def _classified(self, parameter: Parameter, value: Any) -> tuple[Any, Any]:

@@ -7,8 +7,8 @@ read the functions here, up to that node, and so guards on all that they look at
 
 import itertools
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -29,6 +29,7 @@ is_compiling = torch.compiler.is_dynamo_compiling
 # A node's arguments are tensors, numbers, texts and containers, so all else goes by a name.
 _by_name: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 _numbers = itertools.count()
+_made_in_graphs: list[object] = []  # Nothing else holds these.
 _CLASS, _COMPOSITE = "its class", "a composite"  # No field has such a name.
 
 
@@ -37,25 +38,49 @@ def _new_name(named: object) -> str:
     return name
 
 
-class Compilable:
-    def __init__(self, signature: Signature) -> None:
-        self._name_in_graphs = _new_name(self)
-        names = [name for name, _ in signature.passed]
-        structs = [name for name, type in signature.passed if is_struct_type(type)]
-        # For each result that is a struct, the position and name of the argument that it updates.
-        self._updated = tuple(
-            (names.index(name), name) if name in structs else None for name in signature.results
-        )
+class Handle(NamedTuple):
+    """All that Dynamo needs to know of a wrapper."""
+
+    name: str
+    # For each result that is a struct, the position and name of the argument that it updates.
+    updated: tuple[tuple[int, str] | None, ...]
 
 
-def call_in_graph(wrapper: Compilable, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+def handle_for(wrapper: object, signature: Signature) -> Handle:
+    names = [name for name, _ in signature.passed]
+    structs = [name for name, type in signature.passed if is_struct_type(type)]
+    updated = tuple((names.index(x), x) if x in structs else None for x in signature.results)
+    return Handle(_new_name(wrapper), updated)
+
+
+def made_in_graph(make: Callable[..., Any], *arguments: Any) -> Callable[..., list[Any]]:
+    """Stands for a wrapper that a compiled function makes. That is made just once, now."""
+    handle = _handle_of_new(make, *arguments)
+
+    def call(*args: Any, **kwargs: Any) -> list[Any]:
+        if is_compiling():
+            return call_in_graph(handle, args, kwargs)
+        results: list[Any] = _by_name[handle[0]](*args, **kwargs)
+        return results
+
+    return call
+
+
+@runs_as_dynamo_reads
+def _handle_of_new(make: Callable[..., Any], *arguments: Any) -> Any:
+    _made_in_graphs.append(wrapper := make(*arguments))
+    return tuple(wrapper._handle)
+
+
+def call_in_graph(handle: Handle, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+    wrapper, all_updated = handle
     _allow_in_graph()
     # So that a new setting or helper compiles the function again, as it would change an eager call.
     version = id(_settings.in_force), registrations.count
     named = {name: _packed(value) for name, value in kwargs.items()}
-    arrays = iter(_call(wrapper._name_in_graphs, version, [_packed(x) for x in args], named))
+    arrays = iter(_call(wrapper, version, [_packed(x) for x in args], named))
     results = []
-    for updated in wrapper._updated:
+    for updated in all_updated:
         if updated is None:
             results.append(next(arrays))
         else:

@@ -14,7 +14,7 @@ from treadle._functional.signature import Signature
 from treadle._functional.wrapper import Call, KernelFunction, Options, Prepared
 from treadle._kernel import Kernel
 from treadle._torch.binding import bind
-from treadle._torch.compiling import Compilable, call_in_graph, is_compiling
+from treadle._torch.compiling import call_in_graph, handle_for, is_compiling
 from treadle._torch.framework import PYTORCH
 from treadle._torch.launches import bind_launch, operation_for
 from treadle._torch.operation import Operation
@@ -34,14 +34,14 @@ class _Shortcut(NamedTuple):
     rules: int
 
 
-class TorchKernel(KernelFunction, Compilable):
+class TorchKernel(KernelFunction):
     """Launches a kernel on tensors, and returns a list of its in-out arguments and outputs."""
 
     framework = PYTORCH
 
     def __init__(self, kernel: Kernel, signature: Signature, options: Options) -> None:
-        KernelFunction.__init__(self, kernel, signature, options)
-        Compilable.__init__(self, signature)
+        super().__init__(kernel, signature, options)
+        self._handle = handle_for(self, signature)
         self._shortcuts: dict[object, _Shortcut] = {}
         self._constant = functools.lru_cache(maxsize=64, typed=True)(self._operand)
 
@@ -50,7 +50,9 @@ class TorchKernel(KernelFunction, Compilable):
     ) -> list[Any]:
         if is_compiling():
             return call_in_graph(
-                self, args, {**kwargs, "launch_dims": launch_dims, "output_dims": output_dims}
+                self._handle,
+                args,
+                {**kwargs, "launch_dims": launch_dims, "output_dims": output_dims},
             )
         if kwargs:
             check_vmap_method(kwargs.pop("vmap_method", None))
@@ -135,14 +137,14 @@ class TorchKernel(KernelFunction, Compilable):
         return bind_launch(launch, operands)
 
 
-class TorchAdapter(AdaptedKernel, Compilable):
+class TorchAdapter(AdaptedKernel):
     """Launches a kernel on tensors, and returns a list of its in-out arguments and outputs."""
 
     def __init__(self, *arguments: Any) -> None:
-        AdaptedKernel.__init__(self, *arguments)
-        Compilable.__init__(self, self._signature)
+        super().__init__(*arguments)
+        self._handle = handle_for(self, self._signature)
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> list[Any]:
         if is_compiling():
-            return call_in_graph(self, args, kwargs)
+            return call_in_graph(self._handle, args, kwargs)
         return super().__call__(*args, **kwargs)

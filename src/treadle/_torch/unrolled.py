@@ -16,7 +16,7 @@ from treadle._functional.launch import PureLaunch
 from treadle._functional.signature import Role
 from treadle._kernel import Kernel, kernel
 from treadle._library import tid
-from treadle._torch.binding import primals_of, seen_by_outer_jvps
+from treadle._torch.binding import primals_of, seen_by_outer_jvps, with_zeros, without_zeros
 from treadle._torch.launches import bind_launch
 from treadle._torch.tensors import NUMPY_DTYPES, TORCH_DTYPES, as_tensor, device_of
 from treadle._trace.nodes import Branch, Buffer, Custom, Launch, Loop, buffers_in, walk
@@ -194,7 +194,6 @@ class _WithRule(torch.autograd.Function):
         context.set_materialize_grads(False)
         context.save_for_backward(*inputs[1:], *results)
         context.save_for_forward(*inputs[1:], *results)
-        context.mark_non_differentiable(*[x for x in results if not x.is_floating_point()])
 
     @staticmethod
     def backward(context: Any, *cotangents: Any) -> tuple[Any, ...]:
@@ -204,7 +203,9 @@ class _WithRule(torch.autograd.Function):
     @staticmethod
     def jvp(context: Any, _: None, *tangents: Any) -> tuple[Any, ...]:
         with seen_by_outer_jvps():
-            return tuple(context.stretch.tangents(primals_of(context.saved_tensors), tangents))
+            saved = primals_of(context.saved_tensors)
+            found = context.stretch.tangents(saved, without_zeros(tangents))
+        return with_zeros(found, saved[len(tangents) :], device_of(tangents))
 
 
 class _WithoutDerivatives(torch.autograd.Function):
