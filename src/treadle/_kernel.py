@@ -1,10 +1,8 @@
 """Kernels: Python functions that a launch runs once for each thread."""
 
-import functools
 import sys
 import typing
 from collections.abc import Callable, Mapping, Sequence
-from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from treadle import _settings
@@ -12,23 +10,22 @@ from treadle._analysis.access.bounds import Sizes
 from treadle._analysis.block_use import BlockUse
 from treadle._compat import inert
 from treadle._diagnostics import CompileError, suggest
+from treadle._frontend import changed_globals
 from treadle._frontend.expressions import Dialect
 from treadle._frontend.function import Definition, registrations
 from treadle._frontend.lowering import lower_kernel, room_to_recurse
 from treadle._frontend.overloads import matches
-from treadle._frontend.pickling import packed, unpacked
 from treadle._frontend.python_floats import Arguments, weak_name, with_all_digits
-from treadle._frontend.readings import Readings
 from treadle._frontend.tiles import PROBE, ThreadBlock
 from treadle._frontend.values import unknown
 from treadle._ir.blocks import WARP
 from treadle._ir.nodes import Function
 from treadle._library.prelude import PRELUDE
 from treadle._llvm.target import OLDEST_GPU, gpu_architectures
-from treadle._locks import cached_property
-from treadle._options import _by_module, checked, compiler_options, module_name
+from treadle._options import checked, compiler_options
 from treadle._passes.fold import Folding
 from treadle._pipeline import Parameter, Program
+from treadle._pipeline.declared_kernel import DeclaredKernel
 from treadle._pipeline.explanation import explain, explain_division
 from treadle._pipeline.folding import folded_program
 from treadle._pipeline.placement import Placement, placed_program
@@ -59,74 +56,44 @@ def threads_in_block(block_dim: Any) -> int:
 
 class _Lowered(NamedTuple):
     program: Program
-    rules: frozenset[object]  # The derivatives that were declared for the functions that it calls.
-    checked_at: int  # The count of all declarations when `rules` was last found to hold.
+    inputs: tuple[int, frozenset[object]]  # The version of its readings, and their derivatives.
+    checked_at: int  # `registrations.count`, when `inputs` was last found to hold.
 
 
-class Kernel:
+class Kernel(DeclaredKernel):
     """A kernel. It is compiled when it is first launched, and reads globals at that moment."""
 
-    # Whoever generates a kernel may promise that it stores every element of its pure outputs.
-    _overwrites_outputs = False
-
-    def __init__(
-        self,
-        func: Callable[..., None],
-        key: str | None = None,
-        module: object = None,
-        options: Mapping[str, Any] | None = None,
-        *,
-        _scope: Mapping[str, Any] | None = None,
-    ) -> None:
-        definition = Definition(func, sys._getframe(1).f_locals if _scope is None else _scope)
-        module = func.__module__ if module in (None, "unique") else module_name(module)
-        self._set_up(definition, key or _name_of(func), module, checked(options or {}))
-
-    def _set_up(
-        self, definition: Definition, key: str, module: str, options: dict[str, Any]
-    ) -> None:
-        self._definition, self.func = definition, definition.source.function
-        self.key, self._module, self._options = key, module, options
-        self._readings = Readings()  # The kernels that are derived from this one share it.
-        self._dialects: dict[Settings, tuple[Dialect, bool]] = {}
-        self._argument_types: Mapping[str, Any] = {}
-        self._weak_floats: frozenset[str] = frozenset()
-        # The last call that JAX may divide among devices.
-        self._last_in_jax: tuple[Program, Sizes | None] | None = None
-        self._unplaced: tuple[Kernel, Placement] | None = None
-        self._block = 1, 1, False  # The first fields of a `ThreadBlock`.
-        self._unfolded: tuple[Kernel, Folding] | None = None
-        self._met_its_block = False  # Even in a compilation that failed.
-        self._empty_caches()
-        functools.update_wrapper(self, self.func)
+    # The last call that JAX may divide among devices.
+    _last_in_jax: tuple[Program, Sizes | None] | None = None
+    _unplaced: tuple["Kernel", Placement] | None = None
+    _block = 1, 1, False  # The first fields of a `ThreadBlock`.
+    _unfolded: tuple["Kernel", Folding] | None = None
+    _met_its_block = False  # Even in a compilation that failed.
 
     def _empty_caches(self) -> None:
         self._programs: dict[Dialect, _Lowered] = {}
-        self._launchers: dict[Settings, Any] = {}
-        self._gpu_launchers: dict[tuple[Settings, int], Any] = {}
-        self._block_uses: dict[Settings, BlockUse] = {}
         self._specialisations: dict[tuple[Any, ...], Kernel] = {}
         self._placements: dict[Placement, Kernel] = {}
         self._in_blocks_of: dict[tuple[int, int, bool], Kernel] = {}
         self._foldings: dict[Folding, Kernel] = {}
+        self._forget_launchers()
+
+    def _forget_launchers(self) -> None:
+        self._dialects: dict[Settings, tuple[Dialect, bool]] = {}
+        self._launchers: dict[Settings, Any] = {}
+        self._gpu_launchers: dict[tuple[Settings, int], Any] = {}
+        self._block_uses: dict[Settings, BlockUse] = {}
         self._by_classes: dict[tuple[Any, ...], Kernel] = {}
         # The latest settings, the CPU's launch under them, and whether any `block_dim` will do.
         self._ready: tuple[Settings | None, Any, bool] = None, None, False
 
-    def __deepcopy__(self, memo: object = None) -> "Kernel":
-        """As with Python's functions, a copy is the kernel itself."""
-        return self
-
-    __copy__ = __deepcopy__
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """By value, with its globals as it read them and with its module's options."""
-        with room_to_recurse():
-            definition = self._readings.looking(lambda: packed(self._definition))
-        options = {**_by_module.get(self._module, {}), **self._options}
-        chosen = "_argument_types", "_weak_floats", "_overwrites_outputs"
-        state = {name: getattr(self, name) for name in chosen}
-        return _unpickled, (definition, self.key, self._module, options), state
+    def _look_again(self) -> None:
+        self._forget_launchers()
+        # What precision a Python float gets depends on the helpers.
+        specialisations = list(self._specialisations.items())
+        self._specialisations = {types: x for types, x in specialisations if float not in types}
+        self._last_in_jax = None
+        super()._look_again()
 
     def __call__(self, *args: object, **keywords: object) -> None:
         name = self.func.__name__
@@ -134,11 +101,6 @@ class Kernel:
             f"`{self.key}` is a kernel, which cannot be called; "
             f"run it with `wp.launch({name}, dim, inputs)` or `wp.jax_kernel({name})`"
         )
-
-    @property
-    def options(self) -> Mapping[str, Any]:
-        """The options that were given for this kernel alone."""
-        return MappingProxyType(self._options)
 
     @property
     def module(self) -> "Module":
@@ -158,38 +120,6 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<treadle kernel {self.key}>"
-
-    @cached_property
-    def _parameters(self) -> tuple[Parameter, ...]:
-        return tuple(map(self._parameter, self._definition.signature.parameters))
-
-    def _parameter(self, name: str) -> Parameter:
-        definition = self._definition
-        type = definition.patterns[name]
-        if name in self._argument_types:
-            return Parameter(name, self._argument_types[name])
-        declared = definition.signature.parameters[name]
-        if declared.kind in (declared.VAR_POSITIONAL, declared.VAR_KEYWORD):
-            problem = f"a kernel cannot take `{declared}`"
-        elif declared.annotation is declared.empty:
-            problem = f"the parameter `{name}` has no type"
-        elif name in definition.references:
-            problem = f"the parameter `{name}` of a kernel cannot be a `wp.ref`"
-        elif canonical_type(type) is None:
-            problem = f"the parameter `{name}` cannot have the type {type_name(type)}"
-        else:
-            return Parameter(name, type)
-        hint = f"annotate it as in `{name}: float` or `{name}: wp.array(dtype=wp.vec3)`"
-        raise CompileError(problem, definition.source.argument_span(name), hint)
-
-    @cached_property
-    def is_generic(self) -> bool:
-        """Whether some parameters take their types from each launch's arguments."""
-        return any(is_generic(parameter.type) for parameter in self._parameters)
-
-    @cached_property
-    def _generic_positions(self) -> list[int]:
-        return [k for k, parameter in enumerate(self._parameters) if is_generic(parameter.type)]
 
     def _specialised(self, types: tuple[Any, ...]) -> "Kernel":
         """This kernel with a type for each parameter. Only those of the generic ones count.
@@ -238,17 +168,12 @@ class Kernel:
         return self._specialisations.setdefault(types, special)
 
     def _with_types(self, types: Sequence[Any]) -> "Kernel":
-        given = dict(zip(self._definition.signature.parameters, types, strict=True))
+        given = {self._parameters[k].name: types[k] for k in self._generic_positions}
+        for type in given.values():
+            self._readings.watch_type(type)
         special = self._derived(_argument_types=given, is_generic=False)
-        del special._parameters
+        vars(special).pop("_parameters", None)
         return special
-
-    def _derived(self, **changes: Any) -> "Kernel":
-        """This kernel with some attributes changed, and nothing compiled."""
-        derived = object.__new__(type(self))
-        vars(derived).update(vars(self), **changes)
-        derived._empty_caches()
-        return derived
 
     def _block_use(self, settings: Settings) -> BlockUse:
         """The kernel must not be generic."""
@@ -325,13 +250,18 @@ class Kernel:
         if lowered is None or lowered.checked_at != registrations.count:
             with room_to_recurse():
                 count, lowered = registrations.count, self._programs.get(dialect)
-                if lowered is not None and lowered.rules == self._readings.rules():
+                self._check_not_withdrawn()
+                if lowered is not None and lowered.inputs == self._inputs():
                     program = lowered.program
                 else:
                     with compile_timer(self.key):
                         program = self._readings.during(lambda: self._new_program(dialect))
-                lowered = self._programs[dialect] = _Lowered(program, self._readings.rules(), count)
+                    changed_globals.watch(self._full_name, self._readings)
+                lowered = self._programs[dialect] = _Lowered(program, self._inputs(), count)
         return lowered.program if is_exact else lowered.program.inexact()
+
+    def _inputs(self) -> tuple[int, frozenset[object]]:
+        return self._readings.version(), self._readings.rules()
 
     def _dialect(self, settings: Settings) -> tuple[Dialect, bool]:
         """And whether sums are exact."""
@@ -401,19 +331,6 @@ class Kernel:
         """
         program = self._program()
         return f"{explain(program)}\n{explain_division(*self._last_in_jax or (program, None))}"
-
-
-def _name_of(func: Callable[..., None]) -> str:
-    """Factories often call their products just `kernel`, so those are known by the factory too."""
-    scopes = func.__qualname__.split(".<locals>.")
-    return ".".join(scopes[-2:]) if func.__name__ == scopes[-1] == "kernel" else func.__name__
-
-
-def _unpickled(definition: Any, key: str, module: str, options: dict[str, Any]) -> Kernel:
-    made = object.__new__(Kernel)
-    with room_to_recurse():
-        made._set_up(unpacked(definition), key, module, options)
-    return made
 
 
 @typing.overload

@@ -5,7 +5,6 @@ what identifies one is its code, together with the present value of everything t
 """
 
 import ast
-import copy
 import dis
 import functools
 import itertools
@@ -18,9 +17,9 @@ import numpy as np
 
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Definition, Function
+from treadle._frontend.snapshots import fingerprint, snapshot
 from treadle._frontend.source import Source
-from treadle._frontend.values import Identity
-from treadle._types import Composite, ScalarValue, Struct
+from treadle._types import Composite, Struct
 
 _serial_numbers = itertools.count(1)
 _UNBOUND = object()
@@ -49,7 +48,7 @@ class Captured:
             if found:
                 self._scope[name] = found[0]
             values.append(found)
-        self._key = (code, code.co_filename, _fingerprint(values))
+        self._key = (code, code.co_filename, fingerprint(values))
 
     def __hash__(self) -> int:
         return hash(self._key)
@@ -69,7 +68,9 @@ class Captured:
             function.__annotations__ = original.__annotations__
         function.__defaults__ = _frozen(original.__defaults__)
         function.__kwdefaults__ = _frozen(original.__kwdefaults__)
-        return Function((Definition(function, {}),))
+        definition = Definition(function, {})
+        definition.source.live_names = tuple  # type: ignore[attr-defined]  # New values are a new key.
+        return Function((definition,))
 
 
 def mentioned_by(function: types.FunctionType) -> Iterator[tuple[str, list[Any]]]:
@@ -108,31 +109,9 @@ def _mentions(code: types.CodeType) -> tuple[tuple[str, ...], ...]:
     return tuple(dict.fromkeys(itertools.chain(found, *map(_mentions, nested))))
 
 
-def _fingerprint(value: Any) -> object:
-    if isinstance(value, int | float | str | np.number):
-        return type(value), repr(value)  # Unlike `==`, it tells -0.0 from 0.0.
-    if isinstance(value, tuple | list):
-        return tuple(map(_fingerprint, value))
-    if isinstance(value, dict):
-        return _fingerprint(list(value.items()))
-    if isinstance(value, ScalarValue):
-        return type(value), repr(value.value)
-    if isinstance(value, Composite):
-        return type(value), value._data.tobytes()
-    if isinstance(value, np.ndarray):
-        return value.dtype, value.shape, value.tobytes()
-    if isinstance(value, Struct):
-        return type(value), _fingerprint([getattr(value, name) for name in value._fields_])
-    return Identity(value)
-
-
 def _frozen(value: Any) -> Any:
     """A copy of whatever is fingerprinted by its contents."""
-    if type(value) in (tuple, list):
-        return type(value)(map(_frozen, value))
-    if type(value) is dict:
-        return {key: _frozen(item) for key, item in value.items()}
-    return copy.deepcopy(value) if isinstance(value, Composite | Struct | np.ndarray) else value
+    return snapshot(value, (Composite, Struct, np.ndarray))
 
 
 def _as_definition(function: types.FunctionType) -> str:

@@ -85,7 +85,12 @@ def map(
     if isinstance(func, types.FunctionType) and PRELUDE.meaning(func) is func:
         key = Captured(func)
     indexed_outputs = tuple(k for k, each in enumerate(given) if isinstance(each, indexedarray))
-    kernel, results = _generate(key, _described(func, known, shape), len(shape), indexed_outputs)
+    request = key, _described(func, known, shape), len(shape), indexed_outputs
+    generated = _generated_for(request)
+    # A helper that was defined again may give other types.
+    if not generated or generated[0]._readings.version():
+        generated[:] = _generate(*request)
+    kernel, results = generated
     if return_kernel:
         return kernel
     if out is None:
@@ -160,6 +165,11 @@ def _annotated(func: object) -> list[Any]:
 
 
 @functools.lru_cache(maxsize=512)
+def _generated_for(request: object) -> list[Any]:
+    """A place for what `_generate` gives, which is empty at first."""
+    return []
+
+
 @on_large_stack
 def _generate(
     key: Any, inputs: tuple[_Input, ...], ndim: int, indexed_outputs: tuple[int, ...]

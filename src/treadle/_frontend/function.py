@@ -5,15 +5,18 @@ import inspect
 import sys
 import types
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import Annotated, Any, ParamSpec, TypeVar, overload
+from typing import Annotated, Any, ParamSpec, TypeVar, cast, overload
 
 from treadle._diagnostics import CompileError
+from treadle._frontend.ipython import join_shell
 from treadle._frontend.readings import KeptSource
 from treadle._frontend.source import Source
 from treadle._frontend.statics import Statics
 from treadle._locks import cached_property
 from treadle._types import canonical_type
+from treadle._types.redefinitions import Name, Redefinable, origin_of
 from treadle._types.ref import ref
+from treadle._types.struct_versions import latest, watch_structs
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -42,6 +45,9 @@ class Definition:
         if isinstance(self.source, KeptSource):
             self.source.rules = lambda: (self.jvp, self.adjoint, self.replay)
         self.statics = Statics(self.source)
+        if isinstance(self.source, KeptSource):
+            self.source.live_names = functools.cache(self.statics.names_outside)
+        self.is_replaced = False  # By a reload, in the function that had it.
         self.in_library = in_library
         self.inline = inline
         self.tangent_rules: dict[str, Definition] = {}
@@ -64,7 +70,16 @@ class Definition:
         """What each parameter, and "return", accepts."""
         bare = {name: _without_marks(each) for name, each in self._annotations.items()}
         bare = {name: each.dtype if isinstance(each, ref) else each for name, each in bare.items()}
-        return {name: canonical_type(each) or each for name, each in bare.items()}
+        found = {name: latest(canonical_type(each) or each) for name, each in bare.items()}
+        for pattern in () if self.in_library else found.values():
+            watch_structs(pattern, self)
+        return found
+
+    def defined_again(self, name: Name) -> None:
+        """For a struct that its annotations name."""
+        vars(self).pop("patterns", None)
+        self.specialisations.clear()
+        cast(KeptSource, self.source).outdate_readers()
 
     @cached_property
     def _annotations(self) -> dict[str, Any]:
@@ -93,7 +108,7 @@ def _without_marks(annotation: Any) -> Any:
     return annotation.__origin__ if marked else annotation
 
 
-class Function:
+class Function(Redefinable):
     """A function in the kernel language. Call it from a kernel, or from Python."""
 
     def __init__(self, definitions: tuple[Definition, ...]) -> None:
@@ -102,6 +117,14 @@ class Function:
         self.key = self.func.__name__
         functions = [definition.source.function for definition in definitions]
         functools.update_wrapper(self, next((f for f in functions if f.__doc__), self.func))
+
+    def _become(self, new: "Function") -> bool:
+        replaced = [each for each in self._definitions if each not in new._definitions]
+        vars(self).update(vars(new))
+        for definition in replaced:
+            definition.is_replaced = True
+            cast(KeptSource, definition.source).outdate_readers(is_gone=True)
+        return True
 
     @property
     def input_types(self) -> dict[str, Any]:
@@ -149,20 +172,26 @@ def _call_from_python(function: Any, args: tuple[Any, ...], keywords: dict[str, 
     return call(function, args, keywords)
 
 
-# How many derivative rules users have declared.
+# It goes up whenever a kernel may have a new program under the same settings: when a derivative is
+# declared, and when a function or a struct that some kernel uses is defined again.
 registrations = types.SimpleNamespace(count=0)
 
 
 def _define(
     function: Callable[..., Any], scope: Mapping[str, Any], in_library: bool, inline: bool | None
 ) -> Function:
-    """A second `def` of a name in one scope adds an overload, or replaces an equal one."""
+    """A second `def` of a name in one scope adds an overload, or replaces an equal one. In a later
+    cell, or when its module is reloaded, it replaces them all."""
     new = Definition(function, scope, in_library=in_library, inline=inline)
-    previous = scope.get(function.__name__)
-    if not isinstance(previous, Function) or previous.func.__module__ != function.__module__:
-        return Function((new,))
-    kept = [old for old in previous._definitions if in_library or not _same_parameters(old, new)]
-    return Function((*kept, new))
+    origin = None if in_library else origin_of(function, scope)
+    previous, kept = scope.get(function.__name__), []
+    if isinstance(previous, Function) and previous.func.__module__ == function.__module__:
+        before = previous._origin
+        if not (origin and before and origin.is_top_level and origin.is_in_later_run(before)):
+            kept = [x for x in previous._definitions if in_library or not _same_parameters(x, new)]
+    made = Function((*kept, new))
+    made._note_definition(origin)
+    return made
 
 
 def _same_parameters(a: Definition, b: Definition) -> bool:
@@ -189,13 +218,15 @@ def func(
     """Make a function callable from kernels.
 
     Parameters that are unannotated or `Any` are generic. Defining a name again with other
-    parameter types adds an overload. `inline` overrides the choice that size would make. `name` is
-    what messages call it. `module` has no effect, since each kernel is compiled alone.
+    parameter types, in the same module or notebook cell, adds an overload. `inline` overrides the
+    choice that size would make. `name` is what messages call it. `module` has no effect, since each
+    kernel is compiled alone.
     """
 
     def define(f: Callable[..., Any], depth: int = 1) -> Function:
         function = _define(f, sys._getframe(depth).f_locals, False, inline)
         function.key = name or function.key
+        join_shell()
         return function
 
     return define if f is None else define(f, 2)

@@ -22,13 +22,12 @@ import numpy as np
 
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Definition, Function, Intrinsic
-from treadle._frontend.readings import StandIn
+from treadle._frontend.readings import Path, StandIn
 from treadle._frontend.source import Source, code_of_definition
 from treadle._frontend.statics import Statics
 from treadle._types import canonical_type
 from treadle._types.importing import find, is_importable
-
-Path = tuple[str, ...]
+from treadle._types.struct_versions import latest
 
 _WHOLE: list[Path] = [()]
 _RULES = "jvp", "adjoint", "replay"
@@ -136,7 +135,9 @@ class _Packer:
         names = "__name__", "__qualname__", "__module__", "__defaults__", "__kwdefaults__"
         attributes = {name: getattr(function, name) for name in names}
         annotated = {name: definition._annotations[name] for name in function.__annotations__}
-        attributes["__annotations__"] = {x: canonical_type(y) or y for x, y in annotated.items()}
+        attributes["__annotations__"] = {
+            name: latest(canonical_type(each) or each) for name, each in annotated.items()
+        }
         made = self._done[definition] = _PackedDefinition(
             code.co_name,
             source.file,

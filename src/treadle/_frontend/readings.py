@@ -1,54 +1,142 @@
 """Keeps what a kernel first read from Python, for when it has to be compiled again.
 
 A new `max_unroll`, new argument types or a helper's new derivative all lower a kernel anew. None
-of them may give it later values of its globals.
+of them may give it later values of its globals. The exception is a function or a struct that is
+defined again in a later run (see `_types/redefinitions.py`), whose new version the kernel takes.
 """
 
 import contextvars
-import copy
+import weakref
 from collections import ChainMap
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import BuiltinMethodType, MethodType
 from typing import Any, NamedTuple, TypeVar
 
+from treadle._frontend.snapshots import snapshot
 from treadle._frontend.source import Source
-from treadle._types import Composite, Struct, canonical_type
+from treadle._locks import cached_property, compiling
+from treadle._types import canonical_type, redefinitions, struct_versions
+from treadle._types.redefinitions import Name, Redefinable
 
 T = TypeVar("T")
 
+Path = tuple[str, ...]
 _Paths = dict[str, "_Paths"]
 
 
-class _Reading(NamedTuple):
+class Reading(NamedTuple):
     value: Any  # A copy, if the original could be changed in place.
-    attributes: dict[str, "_Reading"]
+    attributes: dict[str, "Reading"]
 
 
 class Readings:
     """The globals and captured variables of one kernel and of its helpers."""
 
     def __init__(self) -> None:
-        self._kept: dict[KeptSource, dict[str, _Reading]] = {}
+        self._kept: dict[KeptSource, dict[str, Reading]] = {}
+        self._times: dict[KeptSource, int] = {}
+        self._version = 0
+        self._is_in_doubt = False
+        # Definitions that it uses, although no name in `_kept` need show a change in them.
+        self._unnamed: set[Name] = set()
+        self._listeners: list[weakref.WeakMethod[Callable[[], None]]] = []
 
     def during(self, lower: Callable[[], T]) -> T:
         """Calls `lower` with the values that are kept. Unless it fails, what else it reads is kept
         too."""
-        new: dict[KeptSource, dict[str, _Reading]] = {}
-        context = contextvars.copy_context()
-        context.run(_in_use.set, (self._kept, new))
-        result = context.run(lower)
+        new: dict[KeptSource, dict[str, Reading]] = {}
+        result = self._run(lower, new)
         self._kept = new | self._kept
+        for source in new:
+            self._times.setdefault(source, next(redefinitions.clock))
+            self._watch(source)
         return result
 
     def looking(self, look: Callable[[], T]) -> T:
         """As `during`, but nothing more is kept."""
+        return self._run(look, {})
+
+    def _run(self, work: Callable[[], T], new: dict["KeptSource", dict[str, Reading]]) -> T:
         context = contextvars.copy_context()
-        context.run(_in_use.set, (self._kept, {}))
-        return context.run(look)
+        context.run(_in_use.set, (self.kept(), new))
+        return context.run(work)
+
+    def kept(self) -> Mapping["KeptSource", Mapping[str, Reading]]:
+        if self._is_in_doubt:
+            with compiling:
+                self._follow_redefinitions()
+        return self._kept
+
+    def version(self) -> int:
+        """It starts at 0, and goes up when something that was read is replaced."""
+        self.kept()
+        return self._version
 
     def rules(self) -> frozenset[object]:
         """The derivatives that users have declared, by now, for the functions that were read."""
-        return frozenset(rule for source in self._kept for rule in source.rules() if rule)
+        return frozenset(rule for source in self.kept() for rule in source.rules() if rule)
+
+    def add_listener(self, method: Callable[[], None]) -> None:
+        """It is called whenever `version` may have changed, for as long as its object lives."""
+        self._listeners.append(weakref.WeakMethod(method))
+
+    def watch_type(self, type: Any) -> None:
+        self._unnamed.update(struct_versions.watch_structs(type, self))
+
+    def defined_again(self, name: Name) -> None:
+        self._is_in_doubt = True
+        if name in self._unnamed:
+            self._version += 1
+        self._tell_listeners()
+
+    def outdate(self, forgotten: Iterable["KeptSource"] = ()) -> None:
+        """For a change that no name shows. The `forgotten` functions are read afresh."""
+        with compiling:
+            self._forget(set(forgotten))
+            self._version += 1
+            self._tell_listeners()
+
+    def _forget(self, sources: set["KeptSource"]) -> None:
+        self._kept = {source: x for source, x in self._kept.items() if source not in sources}
+        self._times = {source: x for source, x in self._times.items() if source not in sources}
+
+    def _tell_listeners(self) -> None:
+        for listener in list(self._listeners):
+            if method := listener():
+                method()
+
+    def _watch(self, source: "KeptSource") -> None:
+        source.readers.add(self)
+        captured = source.function.__code__.co_freevars
+        for name, reading in self._kept[source].items():
+            # No later run can assign to a captured variable.
+            is_fixed = name in captured and isinstance(reading.value, Redefinable)
+            for value in () if is_fixed else _values_in(reading):
+                if isinstance(value, Redefinable):
+                    if value._origin is not None:
+                        redefinitions.watch(value._origin, self)
+                else:
+                    self.watch_type(value)
+        for name in source.operator_names:
+            if origin := source.present_names()[name]._origin:
+                redefinitions.watch(origin, self)
+                self._unnamed.add(origin.name)
+
+    def _follow_redefinitions(self) -> None:
+        replaced: list[Any] = []
+        kept = {}
+        for source, names in self._kept.items():
+            present, time = source.present_names(), self._times[source]
+            kept[source] = {
+                name: _followed(reading, present.get(name), time, replaced)
+                for name, reading in names.items()
+            }
+        if replaced:
+            self._kept, self._version = kept, self._version + 1
+            self._forget({x.source for old in replaced for x in getattr(old, "_definitions", ())})
+            for source in self._kept:
+                self._watch(source)
+        self._is_in_doubt = False
 
 
 _in_use: contextvars.ContextVar[Any] = contextvars.ContextVar("readings", default=None)
@@ -58,9 +146,20 @@ class KeptSource(Source):
     """A function whose free names mean what they first did to the kernel that is being lowered."""
 
     rules: Callable[[], Iterable[object]] = tuple
+    # The dotted names that a user may wrongly expect the compiled function to follow.
+    live_names: Callable[[], Iterable[Path]] = tuple
+
+    @cached_property
+    def readers(self) -> weakref.WeakSet[Readings]:
+        return weakref.WeakSet()
+
+    def outdate_readers(self, is_gone: bool = False) -> None:
+        with compiling:
+            for readings in list(self.readers):
+                readings.outdate([self] if is_gone else [])
 
     def free_names(self) -> Mapping[str, Any]:
-        present = super().free_names()
+        present = self.present_names()
         if (in_use := _in_use.get()) is None:
             return present
         kept, new = in_use
@@ -72,7 +171,7 @@ class KeptSource(Source):
         return present
 
 
-def _as_tree(names: Iterable[tuple[str, ...]]) -> _Paths:
+def _as_tree(names: Iterable[Path]) -> _Paths:
     paths: _Paths = {}
     for parts in names:
         place = paths
@@ -81,26 +180,72 @@ def _as_tree(names: Iterable[tuple[str, ...]]) -> _Paths:
     return paths
 
 
-def _read(value: Any, paths: _Paths) -> _Reading:
+def _read(value: Any, paths: _Paths) -> Reading:
     attributes = {}
-    copied = _copied(value)
+    copied = snapshot(value)
     for name, rest in paths.items() if copied is value and not canonical_type(value) else ():
         try:
             attributes[name] = _read(getattr(value, name), rest)
         except Exception:  # Lowering reports it, unless a constant rules out its line.
             continue
-    return _Reading(copied, attributes)
+    return Reading(copied, attributes)
 
 
-def _copied(value: Any) -> Any:
-    if type(value) in (list, tuple):
-        return type(value)(map(_copied, value))
-    if type(value) is dict:
-        return {key: _copied(item) for key, item in value.items()}
-    return copy.copy(value) if isinstance(value, Composite | Struct) else value
+def _values_in(reading: Reading) -> Iterator[Any]:
+    """Its value and those of its attributes, with lists, tuples and dicts taken apart."""
+    pending = [reading.value]
+    for value in pending:
+        if type(value) in (list, tuple, dict):
+            pending += value.values() if type(value) is dict else value
+        else:
+            yield value
+    for attribute in reading.attributes.values():
+        yield from _values_in(attribute)
 
 
-def _as_read(reading: _Reading) -> Any:
+def present_attribute(owner: Any, name: str) -> Any:
+    try:
+        return getattr(owner, name)
+    except Exception:  # A property may raise anything.
+        return None
+
+
+def _followed(reading: Reading, now: Any, time: int, replaced: list[Any]) -> Reading:
+    """With the new versions of functions and structs. The old ones are added to `replaced`."""
+    attributes = {
+        name: _followed(each, present_attribute(now, name), time, replaced)
+        for name, each in reading.attributes.items()
+    }
+    return Reading(_newest(reading.value, now, time, replaced), attributes)
+
+
+def _newest(then: Any, now: Any, time: int, replaced: list[Any]) -> Any:
+    if type(then) is dict:
+        items = now if type(now) is dict else {}
+        return {key: _newest(x, items.get(key), time, replaced) for key, x in then.items()}
+    if type(then) in (list, tuple):
+        items = dict(enumerate(now)) if type(now) is type(then) else {}
+        count = len(replaced)
+        each = type(then)(_newest(x, items.get(k), time, replaced) for k, x in enumerate(then))
+        return snapshot(now) if len(replaced) > count and items and len(now) != len(then) else each
+    newest = now if _replaces(now, then, time) else struct_versions.latest(then)
+    if newest is not then:
+        replaced.append(then)
+    return newest
+
+
+def _replaces(now: Any, then: Any, time: int) -> bool:
+    """A name that has gone on to mean some other function, as a loop's variable does, keeps the
+    meaning that it had at the `time` when it was read."""
+    if not (isinstance(now, Redefinable) and isinstance(then, Redefinable)):
+        return False
+    new, old = now._origin, then._origin
+    if new is None or old is None:
+        return False
+    return new.name == old.name and new.time > time and new.is_in_later_run(old)
+
+
+def _as_read(reading: Reading) -> Any:
     """The object itself, or a stand-in if some of its attributes have changed."""
     value = reading.value
     then = {name: _as_read(each) for name, each in reading.attributes.items()}

@@ -78,6 +78,8 @@ def fingerprint_of(definition: Definition) -> Hashable | None:
     # A rule is lowered later, as part of the kernel that first met it.
     if not isinstance(definition.source, KeptSource) or any(definition.source.rules()):
         return None
+    if definition.is_replaced:
+        return None
     names, values = definition.source.free_names(), definition.statics.results()
     try:
         for root, *attributes in definition.source.dotted_names:

@@ -7,11 +7,13 @@ import linecache
 import re
 import sys
 import types
+import zlib
 from collections import ChainMap, Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
-from treadle._diagnostics import CompileError, Span
+from treadle._diagnostics import CompileError, Span, encodable
+from treadle._frontend.cell_sources import lines_of_magic, nested_codes
 from treadle._locks import cached_property
 
 Node = TypeVar("Node", bound=ast.AST)
@@ -33,7 +35,7 @@ BINARY_NAMES = {
     ">>": "rshift",
 }
 UNARY_NAMES = {"-": "neg", "+": "pos", "~": "invert"}
-_OPERATOR_NAMES = list(dict.fromkeys([*BINARY_NAMES.values(), *UNARY_NAMES.values()]))
+_OPERATOR_NAMES = {*BINARY_NAMES.values(), *UNARY_NAMES.values()}
 
 
 class Source:
@@ -46,6 +48,11 @@ class Source:
         self.name = function.__name__
         self.file = function.__code__.co_filename
         self._lines = lines or _lines_of(function)
+        if not self._lines and (found := lines_of_magic(function.__code__)):
+            # Every such cell has the same name, and messages need each one's own lines.
+            text = "".join(found)
+            self._lines, self.file = found, f"<cell {zlib.crc32(encodable(text).encode()):08x}>"
+            linecache.cache[self.file] = len(text), None, found, self.file
         # Annotations kept as text may name locals of the defining function, which soon change.
         self._annotation_scope = {
             name: scope[name] for name in _names_in_annotations(function) if name in scope
@@ -110,8 +117,10 @@ class Source:
     @property
     def operator_names(self) -> list[str]:
         """Those of the user's functions in scope that its operators may call."""
-        free = Source.free_names(self)
-        return [name for name in _OPERATOR_NAMES if hasattr(free.get(name), "_definitions")]
+        free = self.present_names()
+        nearby = _OPERATOR_NAMES & {*self.function.__code__.co_freevars}
+        nearby |= self.function.__globals__.keys() & _OPERATOR_NAMES
+        return sorted(name for name in nearby if hasattr(free.get(name), "_definitions"))
 
     @property
     def arguments(self) -> list[ast.arg]:
@@ -125,6 +134,10 @@ class Source:
         return self.span(next((a for a in self.arguments if a.arg == name), self.tree))
 
     def free_names(self) -> Mapping[str, Any]:
+        """What they mean to the kernel that is being lowered."""
+        return self.present_names()
+
+    def present_names(self) -> Mapping[str, Any]:
         """Closure, globals and Python's builtins, as they are now."""
         closure = {}
         cells = self.function.__closure__ or ()
@@ -224,14 +237,6 @@ def code_of_definition(lines: Sequence[str], file: str, name: str, first: int) -
     text = "\n" * (first - 2) + "if True:\n" + text if text[0].isspace() else "".join(lines)
     found = nested_codes(compile(text, file, "exec", dont_inherit=True))
     return next(code for code in found if code.co_name == name)
-
-
-def nested_codes(code: types.CodeType) -> list[types.CodeType]:
-    """With itself first."""
-    found = [code]
-    for each in found:
-        found += [inner for inner in each.co_consts if isinstance(inner, types.CodeType)]
-    return found
 
 
 def _excerpt(lines: Sequence[str], code: types.CodeType) -> tuple[str, int]:

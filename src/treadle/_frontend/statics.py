@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from treadle._diagnostics import CompileError
+from treadle._frontend.snapshots import snapshot
 from treadle._frontend.source import Source, walk
 
 T = TypeVar("T")
@@ -42,14 +43,15 @@ class Statics:
                 return  # Compiling the function meets the same error, at a better time.
 
     def _capture(self) -> None:
+        """Lists are copied, since a factory often refills one for each kernel that it makes."""
         source = self._source
         free = source.free_names()
         for expression in self._expressions():
             names = names_in(expression)
-            self._scope.update({name: _snapshot(free[name]) for name in names if name in free})
+            self._scope.update({name: snapshot(free[name], ()) for name in names if name in free})
             if not any(name in source.assignments for name in names):
                 try:
-                    self._results[expression] = _snapshot(self.evaluate(expression, {}))
+                    self._results[expression] = snapshot(self.evaluate(expression, {}), ())
                 except CompileError:
                     continue  # It may sit in an arm that is never compiled.
 
@@ -101,12 +103,3 @@ class Statics:
                 f"this static expression raised {type(error).__name__}: {error}",
                 hint="it can use globals, closures and constants, but no run-time value",
             ) from error
-
-
-def _snapshot(value: Any) -> Any:
-    """A factory often refills one list for each kernel that it makes."""
-    if type(value) in (list, tuple):
-        return type(value)(map(_snapshot, value))
-    if type(value) is dict:
-        return {key: _snapshot(item) for key, item in value.items()}
-    return value

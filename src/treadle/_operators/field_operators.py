@@ -20,6 +20,7 @@ from treadle._operators.planning import Result
 from treadle._types.importing import is_importable
 from treadle._types.jax_values import is_jax_array
 from treadle._types.pytrees import has_x64
+from treadle._types.redefinitions import Redefinable
 
 _MOST_TRACES = 32
 _OPTIONS = "out", "domain", "offset_provider"
@@ -32,7 +33,7 @@ class _Trace(NamedTuple):
     returned: Any  # Its fields hold expressions.
 
 
-class FieldOperator:
+class FieldOperator(Redefinable):
     """A function of fields that runs as fused kernels. See `field_operator`."""
 
     def __init__(self, definition: Callable[..., Any]) -> None:
@@ -86,6 +87,10 @@ class FieldOperator:
             lines.append(launched.kernel.explain())
             lines += ["then a function that kernels lack, on its outputs"] if function else []
         return "\n".join(lines)
+
+    def _become(self, new: "FieldOperator") -> bool:
+        vars(self).update(vars(new), _traces={})
+        return True
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         """By name, as a function is, if any process would find it. Otherwise without its traces."""

@@ -119,4 +119,6 @@ def type_name(annotation: object) -> str:
     named = canonical_type(annotation) or annotation
     if isinstance(named, CompositePattern):
         return spell(named.family, named.shape, type_name(named.dtype))
+    if isinstance(named, type) and vars(named).get("_is_replaced_"):
+        return f"{named.__name__} (as it was before it was defined again with other fields)"
     return named.__name__ if isinstance(named, type | TypeVar) else repr(named)

@@ -14,12 +14,14 @@ from typing import Any, ClassVar, NamedTuple, Self, TypeVar, overload
 import numpy as np
 
 from treadle._diagnostics import suggest
+from treadle._types import struct_versions
 from treadle._types.annotations import ArrayType, canonical_type, is_generic, type_name, type_of
 from treadle._types.composites import Composite
 from treadle._types.conversion import COMPLAINTS, as_value, describe, restated
 from treadle._types.indexed import IndexedValue, is_indexed_type
 from treadle._types.jax_values import StandIn, is_jax_array
 from treadle._types.patterns import StructBase
+from treadle._types.redefinitions import origin_of, previous_version
 from treadle._types.scalars import ScalarValue
 from treadle._types.struct_classes import StructType, metaclass_for
 
@@ -332,7 +334,27 @@ def _define(c: type, caller: FrameType) -> Any:
     if not isinstance(c, type):
         raise TypeError(f"`struct` decorates a class, not {c!r}")
     _refuse_initialisers(c)
-    return Struct._derived_(c, _field_types(c, caller))
+    types, origin = _field_types(c, caller), origin_of(c, caller.f_locals)
+    if origin is None or not origin.is_top_level:
+        return Struct._derived_(c, types)
+    made = previous_version(metaclass_for(type(c)), origin)
+    if made is None or not _updated_in_place(made, c, types):
+        made = Struct._derived_(c, types)
+    struct_versions.note_definition(made, origin)
+    return made
+
+
+def _updated_in_place(old: Any, c: type, types: Mapping[str, Any]) -> bool:
+    """Gives an earlier version of a struct the new methods and defaults, if it has these fields."""
+    if [(name, field.type) for name, field in old._fields_.items()] != list(types.items()):
+        return False
+    defaults = _defaults(c, types)
+    try:
+        old.cls = c
+    except TypeError:  # Python cannot swap the bases, as when one extends the old struct itself.
+        return False
+    old._defaults_, old.__doc__ = defaults, c.__doc__
+    return True
 
 
 def _class_attributes(c: type, types: Mapping[str, Any]) -> dict[str, Any]:
