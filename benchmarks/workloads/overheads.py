@@ -23,6 +23,29 @@ def increment(x: wp.array(dtype=float), out: wp.array(dtype=float)):
     out[i] = x[i] + 1.0
 
 
+@wp.func
+def spring_force(offset: wp.vec3, rest_length: float):
+    return wp.normalize(offset) * (rest_length - wp.length(offset))
+
+
+class FunctionCall(Workload):
+    """One call of a `@wp.func` from Python, out of `size`."""
+
+    def prepare(self, size: int) -> Trial:
+        offset, forces = wp.vec3(2.0, 3.0, 6.0), []
+        rest_lengths = np.arange(size, dtype=float).tolist()
+
+        def measure() -> float:
+            start = time.perf_counter()
+            forces[:] = [spring_force(offset, each) for each in rest_lengths]
+            return (time.perf_counter() - start) / size
+
+        return Trial(measure, lambda: [np.array([list(each) for each in forces], np.float32)])
+
+    def expected(self, size: int) -> Sequence[np.ndarray]:
+        return [np.outer(np.arange(size) - 7.0, [2 / 7, 3 / 7, 6 / 7])]
+
+
 class JaxLoop(Workload):
     """One call of `jax_kernel`, out of `size` in a jitted loop."""
 
@@ -76,6 +99,13 @@ WORKLOADS = [
         flops=None,
         launches=1000,
         packages=("treadle", "warp", "numba"),
+    ),
+    FunctionCall(
+        name="func-call",
+        description="a @wp.func of a vec3 and a float, from Python",
+        size=1000,
+        small_size=30,
+        packages=("treadle", "warp"),
     ),
     JaxLoop(
         name="jax-loop",

@@ -11,12 +11,13 @@ import itertools
 import linecache
 import types
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from treadle._diagnostics import CompileError
 from treadle._frontend.function import Definition, Function
+from treadle._frontend.readings import KeptSource
 from treadle._frontend.snapshots import fingerprint, snapshot
 from treadle._frontend.source import Source
 from treadle._types import Composite, Struct
@@ -69,7 +70,7 @@ class Captured:
         function.__defaults__ = _frozen(original.__defaults__)
         function.__kwdefaults__ = _frozen(original.__kwdefaults__)
         definition = Definition(function, {})
-        definition.source.live_names = tuple  # type: ignore[attr-defined]  # New values are a new key.
+        cast(KeptSource, definition.source).is_watched = False  # Other values are another key.
         return Function((definition,))
 
 

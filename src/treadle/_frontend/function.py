@@ -42,11 +42,10 @@ class Definition:
         if not isinstance(function, types.FunctionType):
             raise TypeError(f"expected a function written with `def`, not {function!r}")
         self.source = (Source if in_library else source_class)(function, scope, lines)
-        if isinstance(self.source, KeptSource):
-            self.source.rules = lambda: (self.jvp, self.adjoint, self.replay)
         self.statics = Statics(self.source)
         if isinstance(self.source, KeptSource):
-            self.source.live_names = functools.cache(self.statics.names_outside)
+            self.source.rules = lambda: (self.jvp, self.adjoint, self.replay)
+            self.source.statics = self.statics
         self.is_replaced = False  # By a reload, in the function that had it.
         self.in_library = in_library
         self.inline = inline
@@ -115,6 +114,7 @@ class Function(Redefinable):
         self._definitions = definitions
         self.func = definitions[-1].source.function
         self.key = self.func.__name__
+        self._hot_calls: dict[Hashable, Any] = {}  # It belongs to `_pipeline/hot_calls.py`.
         functions = [definition.source.function for definition in definitions]
         functools.update_wrapper(self, next((f for f in functions if f.__doc__), self.func))
 

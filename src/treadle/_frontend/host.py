@@ -14,9 +14,12 @@ def to_python(operand: Operand, numbers: Iterator[Any]) -> Any:
     if not isinstance(operand, Typed):
         return operand
     if is_struct_type(operand.type):
+        fields = {name: to_python(member, numbers) for name, member in members(operand).items()}
+        if not operand.type._holds_arrays_:
+            return operand.type._from_fields_(fields)
         instance = operand.type._zeros_()
-        for name, member in members(operand).items():
-            setattr(instance, name, to_python(member, numbers))
+        for name, value in fields.items():
+            setattr(instance, name, value)
         return instance
     if is_array(operand):
         next(numbers)

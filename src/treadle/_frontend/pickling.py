@@ -154,7 +154,7 @@ class _Packer:
     def _add_names(self, made: _PackedDefinition, source: Source, statics: Statics) -> None:
         free, (scope, results) = source.free_names(), statics.state()
         made.static_results = self.pack(results)
-        paths = statics.names_outside() + [(name,) for name in source.operator_names]
+        paths = statics.names_outside + [(name,) for name in source.operator_names]
         for name, rest in _by_first(statics.names_to_evaluate()).items():
             if name not in scope:
                 paths += [(name, *path) for path in rest]

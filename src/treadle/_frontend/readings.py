@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from treadle._frontend.snapshots import snapshot
 from treadle._frontend.source import Source
+from treadle._frontend.statics import Statics
 from treadle._locks import cached_property, compiling
 from treadle._types import canonical_type, redefinitions, struct_versions
 from treadle._types.redefinitions import Name, Redefinable
@@ -146,8 +147,9 @@ class KeptSource(Source):
     """A function whose free names mean what they first did to the kernel that is being lowered."""
 
     rules: Callable[[], Iterable[object]] = tuple
-    # The dotted names that a user may wrongly expect the compiled function to follow.
-    live_names: Callable[[], Iterable[Path]] = tuple
+    statics: Statics
+    # Whether a user may expect it to follow its globals, and so needs a warning that it does not.
+    is_watched = True
 
     @cached_property
     def readers(self) -> weakref.WeakSet[Readings]:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 from treadle._diagnostics import CompileError
 from treadle._frontend.snapshots import snapshot
 from treadle._frontend.source import Source, walk
+from treadle._locks import cached_property
 
 T = TypeVar("T")
 
@@ -63,6 +64,7 @@ class Statics:
         calls = self._source.nodes_of(ast.Call)
         return [node.args[0] for node in calls if is_static_call(node) and node.args]
 
+    @cached_property
     def names_outside(self) -> list[tuple[str, ...]]:
         """The function's dotted names, but for those that only static expressions use."""
         inside = set(walk(self._expressions()))

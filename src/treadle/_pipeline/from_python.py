@@ -1,6 +1,6 @@
 """Runs functions and operators of the kernel language on Python's values, by interpreting IR.
 
-Builtins that are called often get machine code: see `hot_calls.py`.
+Those that are called often get machine code: see `hot_calls.py`.
 """
 
 import contextlib
@@ -14,7 +14,8 @@ from treadle._frontend.read_only_arguments import check_writes
 from treadle._frontend.references import Reference, read
 from treadle._frontend.values import Typed, is_composite
 from treadle._library.prelude import PRELUDE
-from treadle._pipeline.hot_calls import hot_call
+from treadle._pipeline.hot_calls import hot_call, hot_user_call
+from treadle._pipeline.lone_calls import NeedsInterpreter
 from treadle._stacks import on_large_stack
 
 _SYMBOLS = {"add": "+", "sub": "-", "mul": "*", "div": "/", "mod": "%", "matmul": "@"}
@@ -29,7 +30,7 @@ def operate(name: str, *operands: object) -> Any:
         return operators.unary(caller.builder, "-" if name == "neg" else "+", *args)
 
     if compiled := hot_call(name, operands, emit):
-        with contextlib.suppress(OverflowError):
+        with contextlib.suppress(NeedsInterpreter):
             return compiled(operands)
     return evaluate(PRELUDE, name, emit, operands, {})
 
@@ -48,11 +49,16 @@ class _Variable(Reference):
 
 
 def call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
-    # A user's function reads its globals afresh at each call.
-    if is_builtin(function) and not keywords:
-        if compiled := hot_call(function, args, lambda caller, given: caller.call(function, given)):
-            with contextlib.suppress(OverflowError):
-                return compiled(args)
+    compiled = None
+    if not is_builtin(function):
+        compiled = hot_user_call(function, args, keywords)
+    elif not keywords:
+        compiled = hot_call(function, args, lambda caller, given: caller.call(function, given))
+    if compiled:
+        try:
+            return compiled((*args, *keywords.values()))
+        except NeedsInterpreter:
+            pass
     return _interpreted(function, args, keywords)
 
 

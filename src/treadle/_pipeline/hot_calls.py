@@ -1,75 +1,42 @@
-"""Machine code for the builtins and operators that Python calls often, as when it builds a scene.
+"""Compiles the functions and operators that Python calls often, as when it builds a scene.
 
 Interpreting one takes up to milliseconds, and compiling one about as long as `_PATIENCE` calls.
 Both run the same IR, so they give the same bits.
 """
 
-import ctypes
-import struct
+import dataclasses
 from collections import Counter
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
+
+import numpy as np
 
 from treadle._diagnostics import CompileError
 from treadle._frontend.calls import Caller
 from treadle._frontend.function import Function as Callee
-from treadle._frontend.host import to_python
+from treadle._frontend.guards import Guard, Unguardable, all_hold, guards_for
 from treadle._frontend.lowering import lone_caller, room_to_recurse
 from treadle._frontend.overloads import resolve
+from treadle._frontend.python_floats import Weak
+from treadle._frontend.readings import Readings
 from treadle._frontend.values import Operand, Typed, flatten, lift, unknown
-from treadle._ir import ops
-from treadle._ir.nodes import Function, Value
-from treadle._ir.scalars import BOOL, F32, F64, I32
+from treadle._ir.nodes import Function
+from treadle._ir.scalars import F32
 from treadle._library.prelude import PRELUDE
-from treadle._llvm import jit
-from treadle._llvm.emitter import Unit
-from treadle._llvm.entry import write_planner
-from treadle._llvm.llvm import Module
-from treadle._llvm.target import host_target
-from treadle._passes.dead_code import without_dead_code
-from treadle._passes.inline import without_calls
+from treadle._pipeline.lone_calls import LoneCall, lone_call
 from treadle._stacks import on_large_stack
-from treadle._types import Composite, float32, float64
+from treadle._types import Composite, ScalarValue, Struct, float32, float64, type_of
+from treadle._types.structs import holds_arrays
 
 _PATIENCE = 20
-_LARGEST = 3000
-_SYMBOL = "call"
-# Each number has a word to itself.
-_WORDS = {F32: "f4x", F64: "d", I32: "i4x", BOOL: "?7x"}
-_NEEDS_A_LAUNCH = {ops.CHECK, ops.INDEX, ops.PRINT, ops.TID, ops.EXTENT, ops.OPAQUE, *ops.ACCESSES}
-_Entry = ctypes.PYFUNCTYPE(None, ctypes.c_char_p, ctypes.c_int32, ctypes.c_char_p)
 
 Emit = Callable[[Caller, Sequence[Operand]], Operand]
 
-
-class HotCall:
-    def __init__(self, function: Function, result: Operand) -> None:
-        target, body = host_target(), function.body
-        module = Module(0 if target.has_mask_registers else target.lanes)
-        write_planner(Unit(target, 1, True, True, {}, module), _SYMBOL, function, 0, ())
-        jit.prepare()
-        self._library = jit.load(jit.draft_object_code(module.text(), target), [_SYMBOL])
-        self._entry, self._result = _Entry(self._library[_SYMBOL]), result
-        self._arguments, self._results = (
-            struct.Struct("=" + "".join(_WORDS[value.type] for value in values))
-            for values in (body.params[:-1], body.yields)
-        )
-
-    def __call__(self, args: Sequence[Any]) -> Any:
-        """Raises OverflowError for a Python float that is too large for its float32."""
-        numbers: list[Any] = []
-        for each in args:
-            numbers += (each,) if type(each) is float else struct.unpack(each._format_, each)
-        results = ctypes.create_string_buffer(self._results.size)
-        self._entry(self._arguments.pack(*numbers), 0, results)
-        return to_python(self._result, iter(self._results.unpack(results)))
-
-
 _counts: Counter[Hashable] = Counter()
-_compiled: dict[Hashable, HotCall | None] = {}
+_compiled: dict[Hashable, LoneCall | None] = {}
 
 
-def hot_call(callee: Any, args: Sequence[Any], emit: Emit) -> HotCall | None:
+def hot_call(callee: Any, args: Sequence[Any], emit: Emit) -> LoneCall | None:
     """Counts a call of a builtin or of an operator's name. Gives its code, if it has earned any."""
     key = callee, *map(type, args)
     if key in _compiled:
@@ -77,7 +44,7 @@ def hot_call(callee: Any, args: Sequence[Any], emit: Emit) -> HotCall | None:
     if all(type(each) is float or isinstance(each, Composite) for each in args):
         _counts[key] += 1
         if _counts[key] >= _PATIENCE:
-            _compiled[key] = _compile(callee, args, emit)
+            _compiled[key] = _compile_builtin(callee, args, emit)
     return None
 
 
@@ -99,20 +66,97 @@ def _parameters(callee: Any, args: Sequence[Any]) -> list[Operand] | None:
 
 
 @on_large_stack
-def _compile(callee: Any, args: Sequence[Any], emit: Emit) -> HotCall | None:
+def _compile_builtin(callee: Any, args: Sequence[Any], emit: Emit) -> LoneCall | None:
     with room_to_recurse():
         try:
             if (parameters := _parameters(callee, args)) is None:
                 return None
-            caller = lone_caller(PRELUDE, [*flatten(tuple(parameters)), Value(I32)])
-            result = emit(caller, parameters)
-            function = Function(_SYMBOL, caller.builder.finish(flatten(result)))
-            if sum(each.size for each in function.reachable()) > _LARGEST:
-                return None
-            function = without_dead_code(without_calls(function))
+            caller = lone_caller(PRELUDE, flatten(tuple(parameters)))
+            return _finished(caller, emit(caller, parameters))
         except CompileError:
             return None  # The interpreter runs the call, or explains it.
-        types = {value.type for value in (*function.body.params, *function.body.yields)}
-        if function.ops & _NEEDS_A_LAUNCH or not types <= _WORDS.keys():
+
+
+def _finished(caller: Caller, result: Operand) -> LoneCall | None:
+    return lone_call(Function("call", caller.builder.finish(flatten(result))), result)
+
+
+@dataclasses.dataclass
+class _UserCall:
+    """A user's function reads its globals at each call, so its code lasts only while they do."""
+
+    count: int = 0
+    patience: int = _PATIENCE
+    compiled: tuple[LoneCall, Readings, list[Guard]] | None = None
+
+
+def hot_user_call(
+    function: Callee, args: Sequence[Any], keywords: Mapping[str, Any]
+) -> LoneCall | None:
+    """As `hot_call`. The code takes the values of the keywords after the other arguments."""
+    key = *map(type, args), *keywords, *map(type, keywords.values())
+    call = function._hot_calls.get(key) or function._hot_calls.setdefault(key, _UserCall())
+    if compiled := call.compiled:
+        code, readings, guards = compiled
+        if not readings.version() and all_hold(guards):
+            return code  # type: ignore[no-any-return]
+    call.count, call.compiled = call.count + 1, None
+    if call.count >= call.patience:
+        # Its globals may change too often for compiling to pay.
+        call.count, call.patience = 0, 2 * call.patience
+        call.compiled = _compile_for_user(function, args, keywords)
+    return None
+
+
+@on_large_stack
+def _compile_for_user(
+    function: Callee, args: Sequence[Any], keywords: Mapping[str, Any]
+) -> tuple[LoneCall, Readings, list[Guard]] | None:
+    values, readings = [*args, *keywords.values()], Readings()
+    if not all(map(_is_number_or_numbers, values)):
+        return None
+    with room_to_recurse():
+        try:
+            code = readings.during(lambda: _lower_for_user(function, values, list(keywords)))
+            guards = guards_for(readings.kept())
+        except (CompileError, Unguardable):
             return None
-        return HotCall(function, result)
+    for value in values:
+        readings.watch_type(type_of(value))
+    return (code, readings, guards) if code else None
+
+
+def _is_number_or_numbers(value: Any) -> bool:
+    if isinstance(value, Struct):
+        return not holds_arrays(type(value))
+    return type(value) in (bool, int, float) or (
+        isinstance(value, Composite | ScalarValue | np.generic) and type_of(value) is not None
+    )
+
+
+def _lower_for_user(function: Callee, values: list[Any], names: list[str]) -> LoneCall | None:
+    def arranged(items: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+        count = len(items) - len(names)
+        return items[:count], dict(zip(names, items[count:], strict=True))
+
+    # A literal takes its type from the parameter. Any that fits that type would choose as 1 does.
+    literals: dict[type, Operand] = {int: 1, np.int64: 1, float: 1.0}
+    samples = [literals.get(type(each)) or unknown(type_of(each)) for each in values]
+    definition, arguments = resolve(function, *arranged(samples))
+    if definition.references:
+        return None
+    passed = [*list(arguments)[: len(values) - len(names)], *names]
+    types = [getattr(arguments.get(name), "type", None) for name in passed]
+    if None in types or len(types) != len(values):  # It has `*args` or `**keywords`.
+        return None
+    # A Python float keeps its digits, for a generic function that converts it to float64.
+    wide = [type(x) is float and given is float32 for x, given in zip(values, types, strict=True)]
+    parameters = [unknown(float64 if w else given) for w, given in zip(wide, types, strict=True)]
+    caller = lone_caller(PRELUDE, flatten(tuple(parameters)))
+    operands = [
+        Weak(caller.builder.convert(each.value, F32), each.value) if is_wide else each
+        for is_wide, each in zip(wide, parameters, strict=True)
+    ]
+    if resolve(function, *arranged(operands))[0] is not definition:
+        return None
+    return _finished(caller, caller.call(function, *arranged(operands)))
