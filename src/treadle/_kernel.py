@@ -30,6 +30,7 @@ from treadle._pipeline.explanation import explain, explain_division
 from treadle._pipeline.folding import folded_program
 from treadle._pipeline.placement import Placement, placed_program
 from treadle._pipeline.races import warn_of_races
+from treadle._pipeline.report import Report
 from treadle._pipeline.variant import usual_variant
 from treadle._profiling import compile_timer
 from treadle._settings import Settings
@@ -330,7 +331,8 @@ class Kernel(DeclaredKernel):
         do not overlap.
         """
         program = self._program()
-        return f"{explain(program)}\n{explain_division(*self._last_in_jax or (program, None))}"
+        division = explain_division(*self._last_in_jax or (program, None))
+        return Report(f"{explain(program)}\n{division}")
 
 
 @typing.overload

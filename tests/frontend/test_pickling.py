@@ -15,6 +15,7 @@ import numpy as np
 import pytest
 
 import treadle as wp
+from treadle import fields
 
 COPIES = {
     "pickle": lambda value: pickle.loads(pickle.dumps(value)),
@@ -287,3 +288,49 @@ def test_a_copied_arrays_gradient_is_found_through_numpy(duplicate):
         wp.launch(triple, 1, [view, out])
     tape.backward(out)
     assert x.grad.list() == [3]
+
+
+def test_the_gradient_of_a_function(duplicate):
+    stiffness = 3.0
+
+    @wp.func
+    def energy(x: float):
+        return stiffness * x * x
+
+    force, cosine = wp.grad(energy), wp.grad(wp.sin)
+
+    @wp.kernel
+    def apply(out: wp.array[float]):
+        out[0] = force(1.0) + cosine(0.0)
+
+    launched(apply)
+    stiffness = 4.0
+    assert (launched(duplicate(apply)), duplicate(force)(1.0)) == ([7], 8)
+
+
+def test_a_native_function_with_its_adjoint(duplicate):
+    @wp.func_native("return 2.0f * x;", "adj_x += 5.0f * adj_ret;")
+    def twice(x: float) -> float: ...
+
+    @wp.kernel
+    def apply(x: wp.array[float], out: wp.array[float]):
+        out[0] = twice(x[0])
+
+    x, out = wp.ones(1, requires_grad=True), wp.zeros(1, requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(duplicate(apply), 1, [x, out])
+    tape.backward(out)
+    assert (out.list(), x.grad.list()) == ([2], [5])
+
+
+@fields.field_operator
+def doubled(field):
+    return 2.0 * field
+
+
+def test_field_operators():
+    field = fields.as_field([fields.Dimension("I")], np.ones(2))
+    local = fields.field_operator(lambda x: 3.0 * x)
+    local(field)
+    assert COPIES["pickle"](doubled) is doubled
+    assert COPIES["cloudpickle"](local)(field).ndarray.tolist() == [3, 3]

@@ -1,6 +1,7 @@
 """A function or a struct that a later cell or a reload defines again replaces the old one."""
 
 import doctest
+import functools
 import pickle
 
 import jax
@@ -58,6 +59,7 @@ BINDINGS = {
         "def make(c):\n  @wp.func\n  def f(x: float):\n    return c * x\n  return f\ng = make({})",
         "g(1.0)",
     ),
+    "its gradient": (HELPER + "slope = wp.grad(helper)", "slope(1.0)"),
     "a number beside it": ("C = {}\n" + HELPER.format("C"), "helper(1.0)"),
 }
 
@@ -287,7 +289,7 @@ def test_a_factorys_structs_stand_side_by_side(cells):
 
 @pytest.fixture
 def edit(tmp_path, monkeypatch):
-    return lambda text: load_module(tmp_path, text, monkeypatch)
+    return functools.partial(load_module, tmp_path, monkeypatch)
 
 
 def test_a_reload_reaches_what_was_imported_before_it(cells, edit):
@@ -306,7 +308,7 @@ def test_a_reload_reaches_what_was_imported_before_it(cells, edit):
 def test_a_reload_drops_the_overloads_that_are_gone(edit):
     overload = "@wp.func\ndef helper(v: wp.vec2):\n    return 10.0\n"
     helper = edit(HELPER.format(2.0) + overload).helper
-    edit(HELPER.format(3.0) + overload)
+    edit(HELPER.format(3.0) + overload, blank_lines=50)
     assert (helper(1.0), helper(wp.vec2())) == (3, 10)
     with pytest.raises(TypeError, match="must be vec2f"):
         edit(overload).helper(1.0)

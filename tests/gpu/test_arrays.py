@@ -213,3 +213,17 @@ def test_arrays_move_between_gpus():
 def test_too_large_an_array_is_a_memory_error():
     with pytest.raises(MemoryError, match="on cuda:0"):
         wp.empty((2**20, 2**20, 2**10), device=GPU)
+
+
+def test_a_notebook_shows_the_same_elements_as_on_the_cpu():
+    numbers = np.arange(900, dtype=np.float32).reshape(30, 30)
+
+    def tables(device):
+        x = wp.array(numbers, device=device)
+        chosen = x[wp.array([7, 2], dtype=int, device=device)]
+        return [each._repr_html_().partition("<table")[2] for each in (x, x[::2], chosen)]
+
+    assert tables(GPU) == tables("cpu") and "899.0" in tables(GPU)[0]
+    x = wp.array(numbers, device=GPU)
+    with wp.ScopedCapture(GPU):
+        assert "<table" not in x._repr_html_()

@@ -43,6 +43,7 @@ class Notebook:
 def notebook(tmp_path, monkeypatch):
     """Its working directory is `tmp_path`."""
     monkeypatch.setenv("IPYTHONDIR", str(tmp_path / "ipython"))
+    monkeypatch.delenv("MPLBACKEND", raising=False)
     manager = KernelManager(ip="127.0.0.1", connection_file=str(tmp_path / "connection.json"))
     # This Python, whatever kernels are installed.
     command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]

@@ -120,3 +120,13 @@ def test_autoreload(notebook, tmp_path):
     assert notebook.value("launched(physics.kernel)") == "9.0"
     edit("(x: wp.array[float], out", "(y: float, x: wp.array[float], out")
     assert notebook.value("launched(scale, 0.0, x)") == "28.0"
+
+
+def test_what_cells_show(notebook):
+    notebook.run(START + KERNEL.format(1.0))
+    assert notebook.value("kernel.explain()") == notebook.run("print(kernel.explain(), end='')")[0]
+    shown = notebook.run("wp.ones(2)").shown
+    assert shown["text/plain"] == "array(shape=(2,), dtype=float32)\n0  1.0\n1  1.0"
+    assert "<td>1.0</td>" in shown["text/html"]
+    assert notebook.value("[wp.ones(2)]") == "[array(shape=(2,), dtype=float32)]"
+    assert notebook.run("wp.array").warned == notebook.run("wp.array[float]").warned == ""

@@ -126,3 +126,36 @@ def test_from_a_notebook(folder, notebook):
     notebook.run(f"METHODS = {methods}")
     notebook.run(MODEL)
     assert notebook.run(SEND).printed.splitlines() == [f"{method} agrees" for method in methods]
+
+
+def test_a_worker_defines_a_kernel_from_a_notebooks_function(notebook):
+    notebook.run("import joblib, treadle as wp")
+    cell = """
+        def simulate(gain):
+            @wp.kernel
+            def scale(out: wp.array[float]):
+                out[0] = 2.0 * gain
+
+            wp.launch(scale, 1, [out := wp.zeros(1)])
+            return wp.map(lambda x: x + gain, out).list()
+
+        joblib.Parallel(2)(map(joblib.delayed(simulate), [1.0, 2.0]))
+    """
+    assert notebook.value(cell) == "[[3.0], [6.0]]"
+
+
+def test_workers_that_live_on_get_each_version_of_a_struct(notebook):
+    notebook.run("import joblib, treadle as wp")
+    notebook.run("def work(kind):\n    return kind().describe()")
+    for mass, field in (1.0, ""), (2.0, ""), (3.0, "age: int"):
+        notebook.run(f"""
+            @wp.struct
+            class Body:
+                mass: float = {mass}
+                {field}
+
+                def describe(self):
+                    return self.mass, {mass}
+        """)
+        results = notebook.value("set(joblib.Parallel(2)([joblib.delayed(work)(Body)] * 4))")
+        assert results == str({(mass, mass)})

@@ -199,3 +199,26 @@ def test_a_very_long_loop_goes_back_to_the_interpreter(monkeypatch):
     with pytest.raises(lone_calls.NeedsInterpreter):
         code([11])
     assert (code([10]), count_to(11)) == (10, 11)
+
+
+def test_a_gradient_follows_its_function_s_globals_and_derivative():
+    factor = 2.0
+
+    @wp.func
+    def scaled(v: wp.vec2):
+        return factor * v.x
+
+    gradient = wp.grad(scaled)
+
+    def slopes():
+        return {gradient(wp.vec2()).x for _ in range(3 * hot_calls._PATIENCE)}
+
+    assert slopes() == {2}
+    factor = 3.0
+    assert slopes() == {3} and gradient._hot_calls[wp.vec2,].compiled
+
+    @wp.func_grad(scaled)
+    def _(v: wp.vec2, seed: float):
+        wp.adjoint[v] += wp.vec2(5.0 * seed)
+
+    assert slopes() == {5}

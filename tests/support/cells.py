@@ -36,10 +36,10 @@ class Cells:
             exec(compile(ast.Module([statement], []), file, "exec"), self._names)
 
 
-def load_module(folder, text, patch):
+def load_module(folder, patch, text, blank_lines=0):
     """Imports the text, or reloads it if this folder has had a module before."""
     name = f"edited_{folder.name}"
-    (folder / f"{name}.py").write_text("import treadle as wp\n" + textwrap.dedent(text))
+    (folder / f"{name}.py").write_text("\n" * blank_lines + "import treadle as wp\n" + text)
     patch.setattr(sys, "dont_write_bytecode", True)
     patch.syspath_prepend(folder)
     if name in sys.modules:

@@ -19,7 +19,7 @@ from treadle._diagnostics import CompileError
 from treadle._frontend.function import Definition, Function
 from treadle._frontend.readings import KeptSource
 from treadle._frontend.snapshots import fingerprint, snapshot
-from treadle._frontend.source import Source
+from treadle._frontend.source import Source, closure_of
 from treadle._types import Composite, Struct
 
 _serial_numbers = itertools.count(1)
@@ -77,20 +77,12 @@ class Captured:
 def mentioned_by(function: types.FunctionType) -> Iterator[tuple[str, list[Any]]]:
     """Each use of a global or captured name, with its value and those of the attributes that
     follow, as far as they exist."""
-    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
-    closure = {name: _contents(cell) for name, cell in cells}
+    closure = dict.fromkeys(function.__code__.co_freevars, _UNBOUND) | closure_of(function)
     for name, *attributes in _mentions(function.__code__):
         found = [closure[name] if name in closure else function.__globals__.get(name, _UNBOUND)]
         for attribute in attributes:
             found.append(getattr(found[-1], attribute, _UNBOUND))
         yield name, list(itertools.takewhile(lambda value: value is not _UNBOUND, found))
-
-
-def _contents(cell: types.CellType) -> object:
-    try:
-        return cell.cell_contents
-    except ValueError:
-        return _UNBOUND
 
 
 @functools.lru_cache(maxsize=1024)

@@ -11,6 +11,7 @@ import numpy as np
 from treadle._arrays import conversion, holdings, layout, moves
 from treadle._arrays.arithmetic import Operators, mapped
 from treadle._arrays.contents import Contents, as_bytes, copy, writable_memory
+from treadle._arrays.display import Displayed, fetched
 from treadle._arrays.memory import Memory, Shape, before_writing
 from treadle._devices import recording
 from treadle._devices.devices import Device, DeviceLike, get_device
@@ -89,7 +90,7 @@ def _same(value: Any) -> Any:
     return value
 
 
-class indexedarray(Operators, IndexedValue, Generic[DType, NDim]):
+class indexedarray(Operators, Displayed, IndexedValue, Generic[DType, NDim]):
     """The elements of `data` that `indices` choose, with no copy.
 
     `indices` is an int32 array for the first axis, or a list with such an array or None for each
@@ -286,10 +287,21 @@ class indexedarray(Operators, IndexedValue, Generic[DType, NDim]):
     def __len__(self) -> int:
         return self.shape[0]
 
+    def _has_elements(self) -> bool:
+        parts = [each for each in (self._data, *self._tables) if each is not None]
+        return bool(self.size) and all(each._has_elements() for each in parts)
+
+    def _block(self, key: tuple[slice, ...]) -> Any:
+        pairs = list(zip(self._tables, key, strict=True))
+        with recording.paused():
+            data = self._required_data()[tuple(k if x is None else slice(None) for x, k in pairs)]
+            part = indexedarray(data, [None if x is None else x[k] for x, k in pairs])
+            return fetched(part.contiguous()._memory)
+
     def __str__(self) -> str:
         return str(self.numpy()) if self.size else repr(self)
 
-    def __repr__(self) -> str:
+    def _title(self) -> str:
         where = f", device={self.device!r}" if self.device and self.device.is_cuda else ""
         return f"indexedarray(shape={self.shape}, dtype={type_name(self.dtype)}{where})"
 

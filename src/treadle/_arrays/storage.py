@@ -17,6 +17,7 @@ from treadle._arrays import (
     moves,
 )
 from treadle._arrays.allocators import kind_on_gpu
+from treadle._arrays.display import Displayed, fetched
 from treadle._arrays.gpu_memory import GpuMemory
 from treadle._arrays.memory import (
     Memory,
@@ -40,7 +41,7 @@ from treadle._types.jax_values import copied_to_jax, unpacking_remedy
 from treadle._types.structs import holds_arrays
 
 
-class Storage:
+class Storage(Displayed):
     """The state of an array. What `_descriptor` repeats is read-only, so the two cannot differ."""
 
     # The launchers read these. A descriptor is the address, the extents and the strides. An array
@@ -283,9 +284,9 @@ class Storage:
         On the CPU it is a view of the same memory. From a GPU it is a copy, after all its work.
         """
         if self._cuda_ordinal is not None:
-            fetched = moves.on_host(self._memory, "`.numpy()`")
-            holdings.hold(fetched, sources=[self._memory])
-            return fetched
+            copied = moves.on_host(self._memory, "`.numpy()`")
+            holdings.hold(copied, sources=[self._memory])
+            return copied
         if recording.recorders:
             recording.needs_host("`.numpy()`")
             if tape := recording.tape():
@@ -385,10 +386,16 @@ class Storage:
     def __len__(self) -> int:
         return self._shape[0]
 
+    def _has_elements(self) -> bool:
+        return "_memory" in vars(self) and bool(self.size)  # A hollow array has no memory.
+
+    def _block(self, key: tuple[slice, ...]) -> Any:
+        return fetched(self._memory[key])
+
     def __str__(self) -> str:
         elements = moves.on_host(self._memory, "printing an array")
         return str(elements) if self.size else repr(self)
 
-    def __repr__(self) -> str:
+    def _title(self) -> str:
         where = "" if self._cuda_ordinal is None else f", device={self.device!r}"
         return f"array(shape={self.shape}, dtype={type_name(self.dtype)}{where})"

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, NoReturn, Self
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
-from treadle._fields import indexing, labelling, layout, masks, pytrees
+from treadle._fields import indexing, labelling, layout, masks, pytrees, tables
 from treadle._fields.domains import Dimension, Domain, DomainLike, Shift, domain, with_ticks
 from treadle._fields.expressions import Expression
 from treadle._fields.lazy import Lazy
@@ -271,21 +271,38 @@ class Field(NDArrayOperatorsMixin):
         return float(self.as_scalar())
 
     def __repr__(self) -> str:
+        head, is_readable = self._heading()
+        return f"{head}\n{self._block(())}" if is_readable else head
+
+    def _repr_html_(self) -> str:
+        head, is_readable = self._heading()
+        if not is_readable or 0 in (shape := layout.stored_shape(self.domain)):
+            return tables.as_html(head, None)
+        pairs = zip(shape, self.domain, strict=True)
+        axes = [tables.Axis(n, each.dim.value, each.unit_range.start) for n, each in pairs]
+        return tables.as_html(head, tables.corners(axes, self._block))
+
+    def _heading(self) -> tuple[str, bool]:
+        """And whether its values can be read now."""
         facts = [str(self.domain), *self._facts()]
         try:
             array = self._held()
         except (TypeError, ValueError):
             leaf = self._leaf()
             held = f"shape {leaf.shape}" if hasattr(leaf, "shape") else repr(leaf)
-            return f"{type(self).__name__}({', '.join(facts)}, does not fit: holds {held})"
+            return f"{type(self).__name__}({', '.join(facts)}, does not fit: holds {held})", False
         facts.append(f"{_kind(array)} {self.dtype}")
         head = f"{type(self).__name__}({', '.join(facts)})"
-        if not all(map(layout.is_concrete, [array, *self._masks().values()])):
-            return head
+        return head, all(map(layout.is_concrete, [array, *self._masks().values()]))
+
+    def _block(self, key: tuple[slice, ...]) -> Any:
+        """Some of its values, by position, with missing neighbours masked."""
+        array = self._held()
+        values = np.asarray(array[key] if key else array)
         if not self._mask_keys:
-            return f"{head}\n{np.asarray(array)}"
+            return values
         missing = ~layout.widened(np.asarray(masks.presence(self._masks())), self._components)
-        return f"{head}\n{np.ma.array(array, mask=np.broadcast_to(missing, array.shape))}"
+        return np.ma.array(values, mask=np.broadcast_to(missing, array.shape)[key])
 
     def _facts(self) -> list[str]:
         return [f"components={self._components}"] if self._components else []

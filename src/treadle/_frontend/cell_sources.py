@@ -1,4 +1,5 @@
-"""Finds the text of code that a magic such as `%%time` compiled, which Python has no lines for."""
+"""Finds the text of a notebook's code that Python has no lines for: in a magic such as `%%time`,
+or in a worker process."""
 
 import ast
 import dis
@@ -8,6 +9,8 @@ import types
 import warnings
 from collections.abc import Iterator
 from typing import Any
+
+from treadle._frontend import shared_cells
 
 # These run text that they are given, so while they do, it is in their variables.
 _RUNNERS = "IPython", "code"
@@ -30,8 +33,8 @@ def nested_codes(code: types.CodeType) -> list[types.CodeType]:
     return found
 
 
-def lines_of_magic(code: types.CodeType) -> list[str]:
-    """The lines that compile to this function, among those that magics have been given."""
+def lines_in_cells(code: types.CodeType) -> list[str]:
+    """The lines that compile to this function, if some cell has them."""
     word = "lambda" if code.co_name == "<lambda>" else f"def {code.co_name}"
     for text in _texts(word):
         try:
@@ -55,15 +58,21 @@ def _texts(word: str) -> Iterator[str]:
             for value in list(frame.f_locals.values()):
                 if type(value) is str and word in value:
                     yield value
-                    yield from _in_cell(shell, value, word)
+                    yield from texts_in_cell(shell, value, word)
         frame = frame.f_back
-    for entry in reversed(list(linecache.cache.values())) if shell else ():
-        # A cell has no time of modification.
-        if len(entry) == 4 and entry[1] is None and word in (text := "".join(entry[2])):
-            yield from _in_cell(shell, text, word)
+    for text in cells_so_far() if shell else ():
+        if word in text:
+            yield from texts_in_cell(shell, text, word)
+    yield from (text for text in shared_cells.shared() if word in text)
 
 
-def _in_cell(shell: Any, cell: str, word: str) -> Iterator[str]:
+def cells_so_far() -> list[str]:
+    """The latest first. Unlike a file, a cell has no time of modification."""
+    entries: list[Any] = list(linecache.cache.values())
+    return ["".join(each[2]) for each in reversed(entries) if len(each) == 4 and each[1] is None]
+
+
+def texts_in_cell(shell: Any, cell: str, word: str) -> Iterator[str]:
     """IPython turns a magic into a call, whose arguments are cells in their turn."""
     try:
         text = shell.transform_cell(cell) if shell else ""
@@ -75,7 +84,7 @@ def _in_cell(shell: Any, cell: str, word: str) -> Iterator[str]:
         match call:
             case ast.Call(ast.Attribute(attr="run_cell_magic" | "run_line_magic"), [*_, last]):
                 if isinstance(last, ast.Constant) and word in str(last.value):
-                    yield from _in_cell(shell, str(last.value), word)
+                    yield from texts_in_cell(shell, str(last.value), word)
 
 
 def _outline(code: types.CodeType) -> list[tuple[str, str]]:

@@ -10,7 +10,7 @@ from typing import Annotated, Any, ParamSpec, TypeVar, cast, overload
 from treadle._diagnostics import CompileError
 from treadle._frontend.ipython import join_shell
 from treadle._frontend.readings import KeptSource
-from treadle._frontend.source import Source
+from treadle._frontend.source import Source, closure_of
 from treadle._frontend.statics import Statics
 from treadle._locks import cached_property
 from treadle._types import canonical_type
@@ -145,13 +145,22 @@ class Function(Redefinable):
         return f"<treadle function {self.key}>"
 
 
-class Intrinsic:
+class Intrinsic(Redefinable):
     """A builtin that writes its own IR. `emit` takes the calling function, then operands."""
 
     def __init__(self, emit: Callable[..., Any]) -> None:
         self._emit = emit
         self.key = emit.__name__
         functools.update_wrapper(self, emit)
+        # One that is made from a user's function, as by `grad`, is as new as that function.
+        made_from = [x for x in self._captured().values() if is_users(x)]
+        self._is_users = bool(made_from)
+        self._origin = made_from[0]._origin if made_from else None
+        self._hot_calls: dict[Hashable, Any] = {}
+
+    def _captured(self) -> dict[str, Any]:
+        """The variables that it has from the function that made it."""
+        return closure_of(self._emit)
 
     @cached_property
     def __signature__(self) -> inspect.Signature:
@@ -163,6 +172,13 @@ class Intrinsic:
 
     def __repr__(self) -> str:
         return f"<treadle builtin {self.key}>"
+
+
+def is_users(function: object) -> bool:
+    """Whether it is a function of the kernel language that depends on a user's code."""
+    if isinstance(function, Function):
+        return not function._definitions[0].in_library
+    return isinstance(function, Intrinsic) and function._is_users
 
 
 def _call_from_python(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:

@@ -42,7 +42,7 @@ def guards_for(sources: Iterable[KeptSource]) -> list[Guard]:
             _guard_path(found, function, path)
         defaults = [*(function.__defaults__ or ()), *(function.__kwdefaults__ or {}).values()]
         if changeable := [each for each in defaults if isinstance(each, _CHANGE_IN_PLACE)]:
-            found[function] = _guard(changeable.copy)
+            found[function] = guard(changeable.copy)
     return list(found.values())
 
 
@@ -52,12 +52,12 @@ def _guard_path(found: dict[Hashable, Guard], function: Any, path: Path) -> None
     if root in function.__code__.co_freevars:
         owner = function.__closure__[function.__code__.co_freevars.index(root)]
         read = functools.partial(_contents, owner)
-    value = found.setdefault((id(owner), root), _guard(read)).read()
+    value = found.setdefault((id(owner), root), guard(read)).read()
     for name in attributes:
         if value is _MISSING or is_data(value):
             return
         read = functools.partial(getattr, value, name, _MISSING)
-        value = found.setdefault((id(value), name), _guard(read)).read()
+        value = found.setdefault((id(value), name), guard(read)).read()
     if not _is_known_whole(value):
         raise Unguardable
 
@@ -69,7 +69,7 @@ def _contents(cell: types.CellType) -> Any:
         return _MISSING
 
 
-def _guard(read: Callable[[], Any]) -> Guard:
+def guard(read: Callable[[], Any]) -> Guard:
     try:
         value = read()
     except Exception:  # A property may raise anything.

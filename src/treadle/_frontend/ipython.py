@@ -3,12 +3,13 @@
 It imports nothing of IPython's, and does nothing in a process that has no shell.
 """
 
+import contextlib
 import sys
 import weakref
 from typing import Any
 
-from treadle._frontend import changed_globals
-from treadle._frontend.cell_sources import running_shell
+from treadle._frontend import changed_globals, shared_cells
+from treadle._frontend.cell_sources import cells_so_far, running_shell, texts_in_cell
 from treadle._types import Composite, Struct, canonical_type
 from treadle._types.redefinitions import Redefinable
 
@@ -19,6 +20,17 @@ def join_shell() -> None:
     if (shell := running_shell()) is not None and shell not in _joined:
         _joined.add(shell)
         shell.events.register("post_execute", lambda: _after_cell(shell))
+        shell.events.register("pre_run_cell", lambda info: _share(shell, info.raw_cell))
+        shared_cells.start_sharing()
+        for cell in reversed(cells_so_far()):
+            _share(shell, cell)
+
+
+def _share(shell: Any, cell: str) -> None:
+    # Without a folder, only a worker that needs the text fails, and it says so.
+    with contextlib.suppress(OSError):
+        for text in texts_in_cell(shell, cell, "def ") if "def " in cell else ():
+            shared_cells.share(text)
 
 
 def _after_cell(shell: Any) -> None:
@@ -35,8 +47,8 @@ def _ask_for_whole_reloads(reloader: Any) -> None:
     would leave kernels with their old constants, and new ones without source. It reloads a module
     whole if it has no earlier text to compare with."""
     texts = getattr(getattr(reloader, "deduper_reloader", None), "source_by_modname", {})
-    for name in list(sys.modules.keys() - texts.keys()) + [x for x in texts if texts[x]]:
-        if _uses_treadle(sys.modules.get(name)):
+    for name in list(sys.modules) if texts else ():
+        if texts.get(name) != "" and _uses_treadle(sys.modules.get(name)):
             texts[name] = ""
 
 

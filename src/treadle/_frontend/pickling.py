@@ -11,6 +11,7 @@ import copyreg
 import dataclasses
 import enum
 import importlib
+import inspect
 import linecache
 import pickle
 import sys
@@ -21,7 +22,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from treadle._diagnostics import CompileError
-from treadle._frontend.function import Definition, Function, Intrinsic
+from treadle._frontend.function import Definition, Function, Intrinsic, is_users
 from treadle._frontend.readings import Path, StandIn
 from treadle._frontend.source import Source, code_of_definition
 from treadle._frontend.statics import Statics
@@ -60,6 +61,7 @@ class _PackedDefinition:
     # These may lead back to the definition.
     names: dict[str, Any] = dataclasses.field(default_factory=dict)
     rules: dict[str, Any] = dataclasses.field(default_factory=dict)
+    native_body: Any = None  # A function and its arguments, which give the definition its body.
     static_scope: dict[str, Any] = dataclasses.field(default_factory=dict)
     static_results: dict[int, Any] = dataclasses.field(default_factory=dict)
 
@@ -90,8 +92,10 @@ class _Packer:
             return {self.pack(key): self.pack(item) for key, item in value.items()}
         if isinstance(value, Definition):
             return self._done.get(value) or self._definition(value)
-        if isinstance(value, Function) and not value._definitions[0].in_library:
+        if isinstance(value, Function) and is_users(value):
             return self._function(value)
+        if isinstance(value, Intrinsic) and is_users(value) and (call := _call_that_made(value)):
+            return self._done.setdefault(value, _Call(call[0], self.pack(call[1])))
         if isinstance(value, StandIn):
             return _Call(StandIn, self.pack(value._parts_))
         if isinstance(value, types.ModuleType):
@@ -130,11 +134,16 @@ class _Packer:
     def _definition(self, definition: Definition) -> _PackedDefinition:
         source = definition.source
         function, code = source.function, source.function.__code__
-        if any(isinstance(node.value, Intrinsic) for node in source.nodes_of(ast.Constant)):
-            raise pickle.PicklingError(f"`{source.name}` is a `func_native`, so it has no text")
+        # A `func_native` has had its tree replaced, by a call of what compiles its snippet.
+        snippets = [x.value for x in source.nodes_of(ast.Constant) if type(x.value) is Intrinsic]
+        written = Source(function, {}, source._lines) if snippets else source
         names = "__name__", "__qualname__", "__module__", "__defaults__", "__kwdefaults__"
         attributes = {name: getattr(function, name) for name in names}
-        annotated = {name: definition._annotations[name] for name in function.__annotations__}
+        known = vars(definition).get("_annotations", {})  # Text may mean something else by now.
+        annotated = {
+            name: known[name] if name in known else source.annotation(name, Any)
+            for name in function.__annotations__
+        }
         attributes["__annotations__"] = {
             name: latest(canonical_type(each) or each) for name, each in annotated.items()
         }
@@ -142,13 +151,16 @@ class _Packer:
             code.co_name,
             source.file,
             code.co_firstlineno,
-            source.own_lines(),
+            written.own_lines(),
             type(source),
             self.pack(attributes),
             {name: getattr(definition, name) for name in ("inline", "in_out", "references")},
         )
         made.rules = {name: self.pack(getattr(definition, name)) for name in _RULES}
         self._add_names(made, source, definition.statics)
+        for snippet in snippets:
+            made.settings |= {"signature": definition.signature, "patterns": definition.patterns}
+            made.native_body = self.pack(_call_that_made(snippet))
         return made
 
     def _add_names(self, made: _PackedDefinition, source: Source, statics: Statics) -> None:
@@ -177,6 +189,9 @@ class _Unpacker:
         for given, definition in self._unfilled:  # It grows meanwhile.
             definition.source.function.__globals__.update(self._made(given.names))
             vars(definition).update(self._made(given.rules))
+            if given.native_body:
+                give_body, arguments = self._made(given.native_body)
+                give_body(*arguments)
             definition.statics.restore(*self._made((given.static_scope, given.static_results)))
         return result
 
@@ -258,14 +273,26 @@ def _type_variable(name: str, constraints: tuple[Any, ...], bound: Any) -> Any:
     return make(name, *constraints, bound=bound)
 
 
+def _call_that_made(intrinsic: Intrinsic) -> tuple[Any, tuple[Any, ...]] | None:
+    """The function that it is a local of, such as `grad`, if it has captured all its arguments."""
+    emit, captured = intrinsic._emit, intrinsic._captured()
+    outer, is_local, _ = emit.__qualname__.partition(".<locals>")
+    if not is_local or (maker := find(emit.__module__, outer)) is None:
+        return None
+    names = inspect.signature(maker).parameters
+    return (maker, tuple(map(captured.get, names))) if names.keys() <= captured.keys() else None
+
+
 def _reduce(function: Any) -> Any:
-    if isinstance(function, Function) and not function._definitions[0].in_library:
+    if is_users(function):
         return unpacked, (packed(function),)
     # A builtin that a factory made is not where its `__qualname__` says.
     for name, module in list(sys.modules.items()):
         for key, value in list(vars(module).items()) if _is_ours(name) else ():
             if value is function:
                 return find, (name, key)
+    if isinstance(function, Intrinsic) and (call := _call_that_made(function)):
+        return call
     raise pickle.PicklingError(f"{function!r} cannot be pickled")
 
 

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from treadle._diagnostics import CompileError, Span, encodable
-from treadle._frontend.cell_sources import lines_of_magic, nested_codes
+from treadle._frontend.cell_sources import lines_in_cells, nested_codes
 from treadle._locks import cached_property
 
 Node = TypeVar("Node", bound=ast.AST)
@@ -48,7 +48,7 @@ class Source:
         self.name = function.__name__
         self.file = function.__code__.co_filename
         self._lines = lines or _lines_of(function)
-        if not self._lines and (found := lines_of_magic(function.__code__)):
+        if not self._lines and (found := lines_in_cells(function.__code__)):
             # Every such cell has the same name, and messages need each one's own lines.
             text = "".join(found)
             self._lines, self.file = found, f"<cell {zlib.crc32(encodable(text).encode()):08x}>"
@@ -139,14 +139,7 @@ class Source:
 
     def present_names(self) -> Mapping[str, Any]:
         """Closure, globals and Python's builtins, as they are now."""
-        closure = {}
-        cells = self.function.__closure__ or ()
-        for name, cell in zip(self.function.__code__.co_freevars, cells, strict=True):
-            try:
-                closure[name] = cell.cell_contents
-            except ValueError:
-                continue  # Not assigned yet, which is an error only if it is used.
-        return ChainMap(closure, self.function.__globals__, vars(builtins))
+        return ChainMap(closure_of(self.function), self.function.__globals__, vars(builtins))
 
     def annotation(self, name: str, default: object) -> Any:
         """The annotation of a parameter or of "return", evaluated if it was kept as text."""
@@ -159,6 +152,16 @@ class Source:
             raise CompileError(
                 f"cannot evaluate the annotation `{annotation}`: {error}", self.argument_span(name)
             ) from None
+
+
+def closure_of(function: Any) -> dict[str, Any]:
+    closure = {}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        try:
+            closure[name] = cell.cell_contents
+        except ValueError:
+            continue  # Not assigned yet, which is an error only if it is used.
+    return closure
 
 
 def dotted_name(node: ast.AST) -> tuple[str, ...]:

@@ -17,6 +17,7 @@ from treadle._fields.field import Field
 from treadle._fields.lazy import NeedsJax, lifted
 from treadle._operators import fingerprints, running, trees
 from treadle._operators.planning import Result
+from treadle._pipeline.report import Report
 from treadle._types.importing import is_importable
 from treadle._types.jax_values import is_jax_array
 from treadle._types.pytrees import has_x64
@@ -79,14 +80,14 @@ class FieldOperator(Redefinable):
     def explain(self) -> str:
         """The kernels of the last call, each with its source and its own `explain()`."""
         if self._last is None:
-            return f"field operator `{self._name}` has not been called"
+            return Report(f"field operator `{self._name}` has not been called")
         count = len(self._last)
         lines = [f"field operator `{self._name}`, as {count} kernel{'s' * (count != 1)}"]
         for launched, _, function in self._last:
             lines += f"\nover {launched.extents}:", inspect.getsource(launched.kernel.func)
             lines.append(launched.kernel.explain())
             lines += ["then a function that kernels lack, on its outputs"] if function else []
-        return "\n".join(lines)
+        return Report("\n".join(lines))
 
     def _become(self, new: "FieldOperator") -> bool:
         vars(self).update(vars(new), _traces={})

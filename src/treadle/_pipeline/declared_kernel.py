@@ -15,7 +15,7 @@ from treadle._frontend.ipython import join_shell
 from treadle._frontend.lowering import room_to_recurse
 from treadle._frontend.pickling import packed, unpacked
 from treadle._frontend.readings import KeptSource, Readings
-from treadle._locks import cached_property, compiling
+from treadle._locks import cached_property
 from treadle._options import _by_module, checked, module_name
 from treadle._pipeline.program import Parameter
 from treadle._types import canonical_type, is_generic, type_name
@@ -66,8 +66,7 @@ class DeclaredKernel(Redefinable):
         self._definition, self.func = definition, definition.source.function
         self.key, self._module, self._options = key, module, options
         functools.update_wrapper(cast(Any, self), self.func)
-        with compiling:
-            cast(KeptSource, definition.source).readers.add(self._readings)
+        cast(KeptSource, definition.source).readers.add(self._readings)
 
     def _join_family(self) -> None:
         self._empty_caches()

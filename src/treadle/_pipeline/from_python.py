@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from treadle._frontend import operators
-from treadle._frontend.calls import Caller, is_builtin
+from treadle._frontend.calls import Caller
+from treadle._frontend.function import is_users
 from treadle._frontend.lowering import evaluate
 from treadle._frontend.read_only_arguments import check_writes
 from treadle._frontend.references import Reference, read
@@ -50,7 +51,7 @@ class _Variable(Reference):
 
 def call(function: Any, args: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
     compiled = None
-    if not is_builtin(function):
+    if is_users(function):
         compiled = hot_user_call(function, args, keywords)
     elif not keywords:
         compiled = hot_call(function, args, lambda caller, given: caller.call(function, given))

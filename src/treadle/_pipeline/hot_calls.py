@@ -14,12 +14,13 @@ import numpy as np
 from treadle._diagnostics import CompileError
 from treadle._frontend.calls import Caller
 from treadle._frontend.function import Function as Callee
-from treadle._frontend.guards import Guard, Unguardable, all_hold, guards_for
+from treadle._frontend.function import registrations
+from treadle._frontend.guards import Guard, Unguardable, all_hold, guard, guards_for
 from treadle._frontend.lowering import lone_caller, room_to_recurse
 from treadle._frontend.overloads import resolve
 from treadle._frontend.python_floats import Weak
 from treadle._frontend.readings import Readings
-from treadle._frontend.values import Operand, Typed, flatten, lift, unknown
+from treadle._frontend.values import Operand, Typed, default_type, flatten, lift, unknown
 from treadle._ir.nodes import Function
 from treadle._ir.scalars import F32
 from treadle._library.prelude import PRELUDE
@@ -91,7 +92,7 @@ class _UserCall:
 
 
 def hot_user_call(
-    function: Callee, args: Sequence[Any], keywords: Mapping[str, Any]
+    function: Any, args: Sequence[Any], keywords: Mapping[str, Any]
 ) -> LoneCall | None:
     """As `hot_call`. The code takes the values of the keywords after the other arguments."""
     key = *map(type, args), *keywords, *map(type, keywords.values())
@@ -110,7 +111,7 @@ def hot_user_call(
 
 @on_large_stack
 def _compile_for_user(
-    function: Callee, args: Sequence[Any], keywords: Mapping[str, Any]
+    function: Any, args: Sequence[Any], keywords: Mapping[str, Any]
 ) -> tuple[LoneCall, Readings, list[Guard]] | None:
     values, readings = [*args, *keywords.values()], Readings()
     if not all(map(_is_number_or_numbers, values)):
@@ -121,6 +122,8 @@ def _compile_for_user(
             guards = guards_for(readings.kept())
         except (CompileError, Unguardable):
             return None
+    # A gradient, or a function that takes one, depends on the derivatives that users declare.
+    guards.append(guard(lambda: registrations.count))
     for value in values:
         readings.watch_type(type_of(value))
     return (code, readings, guards) if code else None
@@ -134,7 +137,7 @@ def _is_number_or_numbers(value: Any) -> bool:
     )
 
 
-def _lower_for_user(function: Callee, values: list[Any], names: list[str]) -> LoneCall | None:
+def _lower_for_user(function: Any, values: list[Any], names: list[str]) -> LoneCall | None:
     def arranged(items: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
         count = len(items) - len(names)
         return items[:count], dict(zip(names, items[count:], strict=True))
@@ -142,6 +145,10 @@ def _lower_for_user(function: Callee, values: list[Any], names: list[str]) -> Lo
     # A literal takes its type from the parameter. Any that fits that type would choose as 1 does.
     literals: dict[type, Operand] = {int: 1, np.int64: 1, float: 1.0}
     samples = [literals.get(type(each)) or unknown(type_of(each)) for each in values]
+    if not isinstance(function, Callee):  # It is a gradient, which gives literals the usual types.
+        parameters = [unknown(default_type(each)) for each in samples]
+        caller = lone_caller(PRELUDE, flatten(tuple(parameters)))
+        return _finished(caller, caller.call(function, *arranged(parameters)))
     definition, arguments = resolve(function, *arranged(samples))
     if definition.references:
         return None

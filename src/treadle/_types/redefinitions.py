@@ -40,8 +40,8 @@ class Origin(NamedTuple):
         """IPython and doctest compile each statement alone, so a run may go on in other code."""
         if self.namespace != earlier.namespace or self.time <= earlier.time:
             return False
-        is_same_code = self.code is earlier.code
-        return self.file != earlier.file or not (is_same_code or self.start > earlier.position)
+        goes_on = self.start > earlier.position and not self.is_in_import
+        return self.file != earlier.file or not (self.code is earlier.code or goes_on)
 
 
 def origin_of(value: Any, scope: Mapping[str, Any]) -> Origin | None:
@@ -92,7 +92,7 @@ class Redefinable:
 
     def _become(self, new: Any) -> bool:
         """Takes on the code of its new version, in a module that was reloaded, if it can."""
-        raise NotImplementedError
+        return False
 
     def _note_definition(self, origin: Origin | None) -> None:
         """Python's names follow a cell's new definition, but `from m import f` would not follow a
@@ -142,13 +142,14 @@ _watchers: dict[Name, weakref.WeakKeyDictionary[Watcher, Origin]] = {}
 
 
 def watch(origin: Origin, watcher: Watcher) -> None:
-    with compiling:
-        _watchers.setdefault(origin.name, weakref.WeakKeyDictionary())[watcher] = origin
+    _watchers.setdefault(origin.name, weakref.WeakKeyDictionary())[watcher] = origin
 
 
 def tell_watchers(origin: Origin) -> None:
-    if _watchers.get(origin.name):
-        with compiling:
-            for watcher, watched in list(_watchers[origin.name].items()):
-                if origin.is_in_later_run(watched):
-                    watcher.defined_again(origin.name)
+    """A first definition takes no lock, since a thread that compiles may be awaiting its import."""
+    watchers = _watchers.get(origin.name)
+    for reference in watchers.keyrefs() if watchers else ():
+        watcher = reference()
+        if watchers and watcher and origin.is_in_later_run(watchers[watcher]):
+            with compiling:
+                watcher.defined_again(origin.name)
