@@ -116,7 +116,7 @@ def _spelt(value: Any) -> str:
     if value.dtype.names and not value.ndim:
         return f"({', '.join(f'{name}={_spelt(value[name])}' for name in value.dtype.names)})"
     if not value.ndim:
-        return str(value)
+        return repr(float(f"{value:.6g}")) if value.dtype.kind == "f" else str(value)
     is_cut = value.size > _MOST_COMPONENTS and len(value) > 3
     parts = [*map(_spelt, value[:3]), "…"] if is_cut else map(_spelt, value)
     return f"[{', '.join(parts)}]"

@@ -135,7 +135,8 @@ class _Packer:
         source = definition.source
         function, code = source.function, source.function.__code__
         # A `func_native` has had its tree replaced, by a call of what compiles its snippet.
-        snippets = [x.value for x in source.nodes_of(ast.Constant) if type(x.value) is Intrinsic]
+        constants: list[Any] = [node.value for node in source.nodes_of(ast.Constant)]
+        snippets = [each for each in constants if isinstance(each, Intrinsic)]
         written = Source(function, {}, source._lines) if snippets else source
         names = "__name__", "__qualname__", "__module__", "__defaults__", "__kwdefaults__"
         attributes = {name: getattr(function, name) for name in names}
