@@ -101,3 +101,11 @@ def test_a_captured_variable_is_named(cells):
     launched(read)
     number = 2.0
     assert [each[:19] for each in warned()] == ["`number` is now 2.0"]
+
+
+def test_a_derivative_that_was_replaced_is_forgotten(cells):
+    rule = "@wp.func_jvp(same)\ndef _(x: float, dx: float):\n    return DT * dx\n"
+    cells.run("@wp.func\ndef same(x: float):\n    return x")
+    cells.run(rule + KERNEL.format("same(out[0])"))
+    cells.run("DT = 2.0\n" + rule)
+    assert warned() == []

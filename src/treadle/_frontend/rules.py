@@ -32,6 +32,8 @@ from treadle._types.composites import interned
 
 F = TypeVar("F", bound=Callable[..., Any])
 
+_ATTRIBUTES = {"func_jvp": "jvp", "func_grad": "adjoint", "func_replay": "replay"}
+
 
 def derivative(function: Any, parameter: str) -> Callable[[F], F]:
     """Declare how a builtin's result changes with one parameter.
@@ -129,6 +131,8 @@ def _register(
     forward: object, rule: Callable[..., Any], scope: Mapping[str, Any], what: str
 ) -> Function:
     for definition in _forward_definition(forward, Definition(rule, scope), what):
+        if old := getattr(definition, _ATTRIBUTES[what]):  # The new rule reads its globals afresh.
+            cast(KeptSource, old.source).is_watched = False
         if what == "func_replay":
             definition.replay = Definition(rule, scope)
             continue
