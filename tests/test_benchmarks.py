@@ -29,7 +29,7 @@ ONCE = Method(rounds=1, turn_seconds=0, small=True)
 
 
 # These need other libraries, and are checked beside those.
-OF_LIBRARIES = "physics", "first-step", "libraries", "alchemi", "alchemi-first-step"
+OF_LIBRARIES = "physics", "first-step", "libraries", "alchemi", "alchemi-first-step", "pytorch"
 ELSEWHERE = {*[x.name for section in OF_LIBRARIES for x in SECTIONS[section]], *SLOW_TO_COMPILE}
 
 

@@ -76,3 +76,21 @@ def test_pytorch_shares_memory_and_streams_on_the_gpu():
         wp.launch(double, 8, [wp.from_torch(x), out])
     with torch.cuda.stream(wp.stream_to_torch(GPU)):
         assert wp.to_torch(out).data_ptr() == out.ptr and wp.to_torch(out).sum().item() == 56
+
+
+@pytest.mark.skipif(not standin.IS_REAL, reason="PyTorch needs a real GPU")
+def test_pytorch_operations_give_on_the_gpu_what_they_do_on_the_cpu():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("PyTorch has no CUDA back end")
+    from support.torch_kernels import CASES
+
+    def value_and_slopes(f, args):
+        results = f(*(args := [x.requires_grad_() for x in args]))
+        return results, torch.autograd.grad(sum(x.square().sum() for x in results), args)
+
+    for case in CASES.values():
+        with torch.cuda.stream(torch.cuda.Stream()):
+            found = value_and_slopes(case.ours, [x.to(GPU) for x in case.arguments()])
+            expected = value_and_slopes(case.ours, case.arguments())
+            torch.testing.assert_close(found, expected, check_device=False)

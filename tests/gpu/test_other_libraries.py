@@ -6,8 +6,6 @@ The tests play those through the driver, and keep to what each library does.
 import contextlib
 import ctypes
 import gc
-import sys
-import types
 from ctypes import c_size_t, c_void_p
 
 import numpy as np
@@ -226,48 +224,3 @@ def test_a_stream_may_be_adopted_while_it_is_captured(driver):
     with driver.capturing(stream):
         wp.launch(double, 4, [x, out], stream=wp.Stream(GPU, cuda_stream=stream.value))
     assert out.list() == [0] * 4
-
-
-@pytest.fixture
-def torch(monkeypatch):
-    """What PyTorch does about devices and streams. test_interop.py has the real one."""
-    module, cuda = types.ModuleType("torch"), types.SimpleNamespace(current=0)
-
-    @contextlib.contextmanager
-    def device(index):
-        before, cuda.current = cuda.current, index
-        yield
-        cuda.current = before
-
-    class Tensor:
-        __module__ = "torch"
-
-        def __init__(self, array):
-            self.array, self.__dlpack_device__ = array, array.__dlpack_device__
-
-        def __dlpack__(self, **options):
-            if self.array.device.ordinal != cuda.current:
-                raise BufferError("Can't export tensors on a different CUDA device index")
-            return self.array.__dlpack__(**options)
-
-    def external_stream(handle, device):
-        return types.SimpleNamespace(cuda_stream=handle or "a new one from the pool")
-
-    cuda.device, cuda.ExternalStream = device, external_stream
-    cuda.default_stream = lambda device: types.SimpleNamespace(cuda_stream=0)
-    module.cuda, module.Tensor = cuda, Tensor
-    monkeypatch.setitem(sys.modules, "torch", module)
-    return module
-
-
-@pytest.mark.standin
-def test_a_tensor_need_not_be_on_pytorchs_current_device(torch):
-    x, out = wp.ones(4, int, "cuda:1"), wp.zeros(4, int, "cuda:1")
-    wp.launch(double, 4, [torch.Tensor(x), out], device="cuda:1")
-    assert out.list() == [2] * 4 and torch.cuda.current == 0
-
-
-@pytest.mark.parametrize("handle", [0, 1])
-def test_the_default_stream_is_pytorchs_default_stream(torch, handle):
-    assert wp.stream_to_torch(wp.Stream(GPU, cuda_stream=handle)).cuda_stream == 0
-    assert wp.stream_to_torch(GPU).cuda_stream == wp.get_stream(GPU).cuda_stream

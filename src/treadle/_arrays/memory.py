@@ -4,6 +4,7 @@ On the host it is a NumPy array. On a GPU it is a `GpuMemory`, which has just an
 """
 
 import math
+import sys
 import weakref
 from collections.abc import Callable
 from typing import Any, cast
@@ -196,8 +197,20 @@ def _device_of_producer(source: Any) -> Any:
     return source.__dlpack_device__() if says else (capsules.DLPACK_CPU, 0)
 
 
+def refuse_lazy_tensor(source: Any) -> None:
+    """PyTorch exports the memory of these, although it does not hold their values."""
+    if isinstance(source, getattr(sys.modules.get("torch"), "Tensor", ())):
+        if source.is_neg():
+            raise ValueError(
+                "this tensor is a negated view, whose memory has the other sign; use resolve_neg()"
+            )
+        if source._is_zerotensor():
+            raise ValueError("cannot share a tensor of zeros that has no memory; use clone()")
+
+
 def _from_dlpack(source: Any) -> Memory:
     refuse_tracer(source)
+    refuse_lazy_tensor(source)
     try:
         is_capsule, device = _is_capsule(source), _device_of_producer(source)
         if gpu_exchange.is_gpu(device):

@@ -54,13 +54,18 @@ def _tell_launchers() -> None:
 
 
 def settle_all(written: Sequence[_Range] = ((0, 2**64),)) -> None:
-    """Waits for every program that has a loan, and tells resources of writes to what they share."""
-    for wait in {wait for _, wait in list(active.values())}:
-        wait()
-    if _of_resources:
-        for ranges, note_write in list(_shared.values()):
-            if any(start < high and low < end for low, high in ranges for start, end in written):
-                note_write()
+    def are_written(ranges: Iterable[_Range]) -> bool:
+        return any(start < high and low < end for low, high in ranges for start, end in written)
+
+    shared = list(_shared.values()) if _of_resources else []
+    notes = [note_write for ranges, note_write in shared if are_written(ranges)]
+    waits = {
+        wait
+        for key, (ranges, wait) in list(active.items())
+        if are_written(ranges) or (notes and key in _of_resources)
+    }
+    for callback in *waits, *notes:
+        callback()
 
 
 settle = _native.settle_loans

@@ -6,14 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from treadle._arrays import array, from_dlpack, layout
+from treadle._arrays import array, from_dlpack, holdings, layout
 from treadle._arrays.constructor import AnyArray
 from treadle._arrays.contents import check_array
-from treadle._arrays.memory import at_address
+from treadle._arrays.memory import at_address, refuse_lazy_tensor
 from treadle._devices.devices import Device, DeviceLike, get_device
 from treadle._devices.streams import Stream, get_stream
 from treadle._types import SCALAR_TYPES, concrete_type, scalar_from_numpy
 from treadle.integrations._checks import check_class, numpy_name
+from treadle.integrations._torch_gradients import link_gradient, mend_gradient
 
 _DEFAULT_STREAM = 0, 1  # Both of CUDA's handles for it.
 
@@ -119,13 +120,11 @@ def from_torch(
     """An array on the memory of a tensor. A vector or matrix `dtype` takes its last axes.
 
     If a gradient is required, by default when the tensor requires one, it is `grad`, or else
-    shares `t.grad`, which is made if need be. `return_ctype` has no effect.
+    shares `t.grad`, which is made if need be. That outlasts an optimiser's `zero_grad`.
+    `return_ctype` has no effect.
     """
     check_class("t", t, "torch", "Tensor")
-    if t.is_neg():
-        raise ValueError(
-            "`t` is a negated view, whose memory has the other sign; use resolve_neg()"
-        )
+    refuse_lazy_tensor(t)
     detached = t.detach()  # It keeps the memory, even if `t.data` is replaced.
     made = _on_dense_host_memory(detached, dtype)
     if made is None:
@@ -133,11 +132,13 @@ def from_torch(
     if grad is not None:
         made.grad = grad if isinstance(grad, array) else from_torch(grad, made.dtype, False)
     elif t.requires_grad if requires_grad is None else requires_grad:
+        mend_gradient(id(t))
         if t.grad is None:
             made.requires_grad = True
             t.grad = to_torch(made.grad).reshape(t.shape)
-        else:
-            made.grad = from_torch(t.grad, made.dtype, False)
+        made.grad = from_torch(t.grad, made.dtype, False)
+        if t.is_leaf:
+            link_gradient(t, holdings.allocation_of(made.grad._memory))
     made._set_options(made.requires_grad, False, retain_grad)
     return made
 
@@ -160,4 +161,5 @@ def to_torch(a: array, requires_grad: bool | None = None) -> Any:
         tensor.requires_grad = True
         if a.grad is not None:
             tensor.grad = to_torch(a.grad, False)
+            link_gradient(tensor, tensor)
     return tensor
