@@ -93,6 +93,7 @@ class EagerCall(Workload):
     def prepare(self, size: int) -> Trial:
         import torch
 
+        wp.init()  # Warp's `from_torch` does not start it.
         operation, last = self._operation(), None
         x, seed = torch.linspace(0, 1, _THREADS, requires_grad=True), torch.ones(_THREADS)
 

@@ -334,3 +334,17 @@ def test_field_operators():
     local(field)
     assert COPIES["pickle"](doubled) is doubled
     assert COPIES["cloudpickle"](local)(field).ndarray.tolist() == [3, 3]
+
+
+def test_jets(duplicate):
+    space = wp.JetSpace(float)
+
+    @wp.func
+    def square(x: space.scalar):
+        return x * x
+
+    @wp.kernel
+    def slope(out: wp.array[float]):
+        out[0] = square(space.seed(3.0)).grad[0]
+
+    assert launched(duplicate(slope)) == [6]

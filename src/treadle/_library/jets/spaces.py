@@ -13,6 +13,7 @@ from treadle._ir.nodes import Const, Value
 from treadle._library.jets import helpers
 from treadle._library.jets.types import Component, JetTypes, plain_types
 from treadle._types import FLOAT_TYPES, canonical_type, float32, type_name
+from treadle._types.struct_classes import pickle_as_call
 
 __all__ = ["JetSpace", "JetSpace2"]
 
@@ -92,9 +93,14 @@ def _types(order: int, width: int, dtype: Any) -> JetTypes:
 
         return lifted(types, caller, key, operation, operands)
 
-    for jet in types.plain_of:
+    for jet, plain in types.plain_of.items():
         jet._lifted_ = lift
+        pickle_as_call(jet, _jet_type, order, width, dtype, plain)
     return types
+
+
+def _jet_type(order: int, width: int, dtype: Any, plain: Any) -> Any:
+    return _types(order, width, dtype).jet_of[plain]
 
 
 class Space:
@@ -133,6 +139,9 @@ class Space:
                 f"the width is {self.width}; give the directions to `directional`"
             )
         raise AttributeError(f"this jet space has no attribute `{name}`")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _space_again, (self._types.order, self.slots, self.width)
 
     def __repr__(self) -> str:
         slots = ", ".join(map(type_name, self.slots))
@@ -204,3 +213,7 @@ class Space:
 
 
 _space = functools.cache(Space)
+
+
+def _space_again(order: int, slots: tuple[Any, ...], width: int) -> Space:
+    return _space(order, slots, width)
