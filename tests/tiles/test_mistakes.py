@@ -46,3 +46,23 @@ def kernel(a: wp.array2d[float], n: int):
 """
     with pytest.raises(wp.CompileError, match=rf"\.py:\d+:\d+: .*{message}"):
         wp.launch_tiled(load(tmp_path, source).kernel, 1, [wp.zeros((2, 3)), 1], block_dim=8)
+
+
+@wp.func
+def number_and_tile(x: float):
+    return x, wp.tile_full(3, x, dtype=float)
+
+
+@pytest.mark.parametrize(
+    ("function", "args"),
+    [
+        (wp.tile_zeros, (3,)),
+        (wp.tile_load, (wp.zeros(3), 3)),
+        (wp.tile_arange, (3.0,)),
+        (number_and_tile, (1.0,)),
+    ],
+)
+def test_python_cannot_call_what_returns_a_tile(function, args):
+    for _ in range(50):  # A call that is made often is compiled.
+        with pytest.raises(TypeError, match=rf"{function.key}\(\)` can be called only in a kernel"):
+            function(*args)

@@ -3,8 +3,21 @@
 from collections.abc import Iterator
 from typing import Any
 
-from treadle._frontend.values import Operand, Typed, is_array, is_composite, is_struct_type, members
+from treadle._frontend.values import (
+    Operand,
+    Typed,
+    is_array,
+    is_composite,
+    is_struct_type,
+    is_tile,
+    members,
+)
 from treadle._types import bool_, float32, int32
+
+
+def holds_tile(operand: Operand) -> bool:
+    """A tile belongs to a block of threads, so Python has no object for it."""
+    return any(map(holds_tile, operand)) if isinstance(operand, tuple) else is_tile(operand)
 
 
 def to_python(operand: Operand, numbers: Iterator[Any]) -> Any:
