@@ -183,3 +183,39 @@ def test_stored_ir_reads_back_as_it_was(kernel):
     function = kernel._program().with_values_as_arrays().function
     copy = stored_ir.read(json.loads(json.dumps(stored_ir.write(function))))
     assert to_text(copy, repr) == to_text(function, repr)
+
+
+@pytest.mark.parametrize(("size", "is_large"), [(7, False), (701, True)])
+def test_a_loaded_launch_is_compiled_for_its_size(monkeypatch, size, is_large):
+    compile, variants = package.compiled_for_cpu, []
+    monkeypatch.setattr(
+        package, "compiled_for_cpu", lambda *args: variants.append(args[1]) or compile(*args)
+    )
+
+    @wp.kernel
+    def add_size(x: Floats, y: Floats):
+        y[wp.tid()] = x[wp.tid()] + float(size)
+
+    x = numbers(size)
+    assert (export(wp.jax_kernel(add_size), x).call(x)[0] == x + size).all()
+    assert [variant.large for variant in variants] == [is_large]
+
+
+def test_a_package_that_does_not_give_its_size_is_large(monkeypatch):
+    compile, compress, variants = package.compiled_for_cpu, package._compressed, []
+    monkeypatch.setattr(
+        package, "compiled_for_cpu", lambda *args: variants.append(args[1]) or compile(*args)
+    )
+    monkeypatch.setattr(
+        package, "_compressed", lambda x: compress({k: x[k] for k in x if k != "large"})
+    )
+    assert run(exported_attribute(monkeypatch, 3), 3) == [2.0] * 3
+    assert [variant.large for variant in variants] == [True]
+
+
+def test_a_side_effect_is_exported_but_not_serialised():
+    x = numbers(5)
+    exported = export(wp.jax_kernel(scale, has_side_effect=True), x, 2.0)
+    assert (exported.call(x, 2.0)[0] == 2 * x).all()
+    with pytest.raises(NotImplementedError, match="prints or has `has_side_effect`"):
+        exported.serialize()

@@ -113,7 +113,13 @@ def load(package: bytes, call: bytes) -> _native.Plan | _native.CudaPlan | str:
         _loans.append(loan)
     if "steps" in stored:
         return native.linked(steps, bases, is_for_gpu).as_plan(stored["name"], is_for_gpu)
-    launch = DenseLaunch(stored["rank"], stored["row"], tuple(stored["conforming"]), stored["lone"])
+    launch = DenseLaunch(
+        stored["rank"],
+        stored["row"],
+        tuple(stored["conforming"]),
+        stored["lone"],
+        stored.get("large", True),  # Older packages lack it.
+    )
     if is_for_gpu:
         return linking.link(compiled_for_gpu(programs[0], launch.gpu_variant(), settings))
     return compiled_for_cpu(programs[0], launch.cpu_variant(settings), settings).plan

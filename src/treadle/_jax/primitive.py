@@ -18,8 +18,22 @@ from treadle._jax.carriers import carrier_of
 from treadle._jax.partition import explicit
 from treadle._jax.registration import register_handler
 
-# The one public kind of effect that JAX allows in loops, `checkpoint` and custom derivatives.
-_EFFECT = jax.debug.DebugEffect()
+
+class _SideEffect(jax.debug.DebugEffect):
+    """Its base is the one public effect that JAX allows in loops, `checkpoint` and custom rules."""
+
+    def __ne__(self, other: object) -> bool:
+        # To serialise an effect, JAX makes a second one and compares the two. It could not load
+        # ours again, and its own refusal would not say that a kernel is the cause.
+        if other is not self and isinstance(other, _SideEffect):
+            raise NotImplementedError(
+                "an exported program cannot be serialised if it has a kernel or callable that "
+                "prints or has `has_side_effect`; remove the printing or the option"
+            )
+        return other is not self
+
+
+_EFFECT = _SideEffect()
 
 launch_p: Any = Primitive("treadle_launch")
 launch_p.multiple_results = True
