@@ -8,6 +8,15 @@ does:
         part += x[k]
     total = tile_sum(tile(part))                # The shares are pooled.
 
+A kernel is taken to adapt only if all of this holds:
+
+- Its loops start at consecutive items, step by whole blocks or groups of threads, and end at a
+  bound that depends on neither an item nor `block_dim()`.
+- Each trip passes on only a sum, an extremum or a search's position, perhaps through a function. A
+  thread's part of a sum meets only linear arithmetic, and its part of an extremum only other
+  extrema.
+- It stores no result for each thread or each trip, and `block_dim()` decides no value or branch.
+
 The answer comes from a taint analysis (`taint.py`) of the kernel's probe (`_ir/blocks.py`). The
 flags below say how each value depends on the block. A write whose effect would change with the
 number of threads is a *culprit*, and one culprit is enough to need real blocks.

@@ -105,10 +105,12 @@ def full(domain: DomainLike, fill_value: Any, dtype: Any = None, *, allocator: A
 
 
 def zeros(domain: DomainLike, dtype: Any = float, *, allocator: Any = None) -> Field:
+    """A field of zeros. `allocator=jax.numpy` makes it JAX's."""
     return full(domain, 0, dtype, allocator=allocator)
 
 
 def ones(domain: DomainLike, dtype: Any = float, *, allocator: Any = None) -> Field:
+    """A field of ones. `allocator=jax.numpy` makes it JAX's."""
     return full(domain, 1, dtype, allocator=allocator)
 
 

@@ -1,8 +1,11 @@
-"""The legacy `jax_kernel`, for JAX 0.4.25 to 0.7. Nothing else in Treadle imports this module.
+"""The legacy `jax_kernel`, which calls a kernel from JAX 0.4.25 to 0.7.
 
-It shares no code with `treadle._jax`, which needs a newer JAX. native/core/legacy_call.h describes
-the bytes that are written here, and the report through which a launch fails.
+With JAX 0.8 or later, use `treadle.jax_kernel` instead.
 """
+
+# This module shares no code with `treadle._jax`, which needs a newer JAX, and nothing else in
+# Treadle imports it. native/core/legacy_call.h describes the bytes that are written here, and the
+# report through which a launch fails.
 
 import functools
 import importlib
