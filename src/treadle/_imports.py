@@ -19,10 +19,6 @@ def when_imported(name: str, callback: Callable[[], None]) -> None:
         sys.meta_path.insert(0, _Watcher())
 
 
-def when_jax_is_imported(callback: Callable[[], None]) -> None:
-    when_imported("jax", callback)
-
-
 def _run_waiting(name: str) -> None:
     importlib.import_module(name)  # Waits for a thread that is halfway through the import.
     while True:

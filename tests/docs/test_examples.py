@@ -7,8 +7,8 @@ from docs.pages import PAGES, ROOT, Page
 from support import standin
 
 ON_CUDA = "docs/cuda.md"
-# `make test-versions` and `make test-mujoco` run these.
-ELSEWHERE = "docs/older-jax.md", "docs/mjx.md"
+# `make test-versions`, `make test-mujoco` and `make test-torch` run these.
+ELSEWHERE = "docs/older-jax.md", "docs/mjx.md", "docs/pytorch.md"
 ON_THE_CPU = [
     page for page in PAGES if page.blocks("python") and page.name not in (ON_CUDA, *ELSEWHERE)
 ]

@@ -7,6 +7,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 import treadle as wp
 from support.torch_kernels import CASES, Doubles, cube, decay, decayed, ping_pong, random
+from treadle._torch import binding
 
 
 def slopes(f, x):
@@ -58,16 +59,16 @@ def test_a_backward_pass_saves_only_the_rows_that_steps_write():
 
     rows, gain, sizes = random(50, 16), random().requires_grad_(), []
 
-    class Noting(torch.overrides.TorchFunctionMode):
-        def __torch_function__(self, function, types, args=(), kwargs=None):
-            result = function(*args, **kwargs or {})
-            sizes.append(result.nbytes if isinstance(result, torch.Tensor) else 0)
-            return result
+    class Noting(TorchDispatchMode):
+        def __torch_dispatch__(self, operator, types, args=(), kwargs=None):
+            if operator.namespace == "treadle":
+                sizes.append(binding._by_key[args[0]]._graph._workspace_size)
+            return operator(*args, **kwargs or {})
 
     (result,) = wp.torch_callable(f, in_out_argnames=["rows"])(gain, rows)
     with Noting():
-        result.grad_fn.apply(rows)
-    assert rows.nbytes < max(sizes) < 3 * rows.nbytes
+        result.backward(rows)
+    assert 0 < max(sizes) < 3 * rows.nbytes
 
 
 @wp.kernel

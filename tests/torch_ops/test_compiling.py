@@ -6,6 +6,7 @@ import torch
 from torch._dynamo.testing import CompileCounterWithBackend
 
 import treadle as wp
+from support.cells import Cells
 from support.torch_kernels import CASES, Doubles, decay, decayed, drag, ping_pong, random
 
 
@@ -132,7 +133,7 @@ def test_structs_go_in_and_out_and_can_be_made_inside():
     torch.testing.assert_close(state.x, 8 * x**4)
 
     def loss(rate, x):
-        state = State(x=x)
+        state = State(1.0, x=x)
         state.rate = rate
         return step(state)[0].x.sum()
 
@@ -227,3 +228,14 @@ def test_a_plain_launch_in_a_compiled_function_runs_between_graphs(f):
     run = torch.compile(f, backend="aot_eager")
     for x in random(4), random(4, seed=1), random(6):
         torch.testing.assert_close(run(x), decayed(2 * x, 0.5) + 1)
+
+
+def test_a_compiled_function_follows_a_helper_whose_cell_is_run_again():
+    cells, helper = Cells(), "@wp.func\ndef gain():\n    return {}"
+    cells.run(helper.format(1.0))
+    cells.run("@wp.kernel\ndef scale(x: wp.array[float]):\n    x[0] *= gain()")
+    step = wp.torch_kernel(cells.scale, in_out_argnames=["x"])
+    for f in step, compiled(step):
+        for factor in 2.0, 3.0:
+            cells.run(helper.format(factor))
+            assert f(torch.ones(1))[0] == factor

@@ -4,7 +4,6 @@ On the host it is a NumPy array. On a GPU it is a `GpuMemory`, which has just an
 """
 
 import math
-import sys
 import weakref
 from collections.abc import Callable
 from typing import Any, cast
@@ -19,6 +18,7 @@ from treadle._devices.devices import CPU, Device, Gpu, get_gpu, is_cuda_availabl
 from treadle._fields.field import Field
 from treadle._types.brain_float import kind_of
 from treadle._types.jax_values import refuse_tracer
+from treadle._types.torch_values import refuse_lazy_tensor
 
 Memory = np.ndarray[Any, Any]
 Shape = tuple[int, ...]
@@ -195,17 +195,6 @@ def _device_of_producer(source: Any) -> Any:
         return capsules.device_in(source)
     says = hasattr(source, "__dlpack_device__")
     return source.__dlpack_device__() if says else (capsules.DLPACK_CPU, 0)
-
-
-def refuse_lazy_tensor(source: Any) -> None:
-    """PyTorch exports the memory of these, although it does not hold their values."""
-    if isinstance(source, getattr(sys.modules.get("torch"), "Tensor", ())):
-        if source.is_neg():
-            raise ValueError(
-                "this tensor is a negated view, whose memory has the other sign; use resolve_neg()"
-            )
-        if source._is_zerotensor():
-            raise ValueError("cannot share a tensor of zeros that has no memory; use clone()")
 
 
 def _from_dlpack(source: Any) -> Memory:

@@ -5,15 +5,16 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from treadle._imports import when_jax_is_imported
+from treadle._imports import when_imported
 
 
 def register(cls: Any) -> None:
     """The attributes named in `cls._static` are the tree's structure."""
-    when_jax_is_imported(
+    when_imported(
+        "jax",
         lambda: sys.modules["jax"].tree_util.register_pytree_with_keys(
             cls, _flatten_with_keys, functools.partial(_unflatten, cls), _flatten
-        )
+        ),
     )
 
 

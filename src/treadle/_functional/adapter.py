@@ -109,6 +109,7 @@ class AdaptedKernel:
 
 def wrapped(
     plain: type[KernelFunction],
+    adapter: type[AdaptedKernel],
     kernel: Kernel,
     num_outputs: Any,
     in_out_argnames: Any,
@@ -116,7 +117,6 @@ def wrapped(
     output_dims: Any,
     has_side_effect: bool,
     block_dim: int | None,
-    adapter: type[AdaptedKernel] = AdaptedKernel,
 ) -> Function:
     """Raises if the options do not fit the kernel."""
     parameters = kernel._parameters

@@ -48,12 +48,19 @@ def jax_kernel(
     """
     options.check_kernel_options("jax", kernel, vmap_method, module_preload_mode, block_dim)
     _require_jax("jax_kernel")
-    from treadle._functional.adapter import wrapped
+    from treadle._functional.adapter import AdaptedKernel, wrapped
     from treadle._jax.wrapper import JaxKernel
 
     shapes = launch_dims, output_dims
     return wrapped(
-        JaxKernel, kernel, num_outputs, in_out_argnames, *shapes, has_side_effect, block_dim
+        JaxKernel,
+        AdaptedKernel,
+        kernel,
+        num_outputs,
+        in_out_argnames,
+        *shapes,
+        has_side_effect,
+        block_dim,
     )
 
 

@@ -9,7 +9,7 @@ import sys
 from typing import Any
 
 from treadle import _native
-from treadle._imports import when_jax_is_imported
+from treadle._imports import when_imported
 from treadle._jax.targets import SHARDED_TARGET, TARGET, TRACEABLE_TARGET
 
 OLDEST_JAX = (0, 8)
@@ -51,7 +51,7 @@ def register_partitioner(target: str, platform: Any = None) -> None:
 
 def register_with_jax() -> None:
     """Now, or when JAX is imported."""
-    when_jax_is_imported(_register_if_supported)
+    when_imported("jax", _register_if_supported)
 
 
 def _register_if_supported() -> None:

@@ -15,7 +15,7 @@ from treadle._arrays import array, moves
 from treadle._arrays.memory import Memory, address_of, before_writing, bounds
 from treadle._devices import loans, recording
 from treadle._devices.devices import Device
-from treadle._imports import when_jax_is_imported
+from treadle._imports import when_imported
 from treadle._ir.handle_table import CLOCK
 from treadle._library.handles import RecordWords, array_word, arrays_of, record_type, shared_arrays
 from treadle._runtime import sharing, table
@@ -218,10 +218,11 @@ class Resource(StandIn):
         self._publish(members, given, **scalars)
 
     def __init_subclass__(cls) -> None:
-        when_jax_is_imported(
+        when_imported(
+            "jax",
             lambda: sys.modules["jax"].tree_util.register_pytree_node(
                 cls, cls._flatten, cls._unflatten
-            )
+            ),
         )
 
     def __del__(self, is_finalizing: Any = sys.is_finalizing) -> None:

@@ -48,7 +48,7 @@ def _wrap_kernel(
     from treadle._torch.kernels import TorchAdapter, TorchKernel
 
     options.check_kernel_options("torch", kernel, *checked, block_dim=chosen[-1])
-    return wrapped(TorchKernel, kernel, *chosen, adapter=TorchAdapter)
+    return wrapped(TorchKernel, TorchAdapter, kernel, *chosen)
 
 
 def torch_callable(

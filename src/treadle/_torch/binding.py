@@ -28,6 +28,7 @@ _PLAIN = torch.Tensor, torch.nn.Parameter
 is_transforming = torch._C._are_functorch_transforms_active
 _count_modes = torch._C._len_torch_dispatch_stack
 _is_jit_tracing = torch._C._is_tracing
+_has_storage = torch._C._has_storage
 _is_grad_enabled = torch.is_grad_enabled
 # The older `vmap`, behind `is_grads_batched` and `vectorize=True`, knows only operators.
 _is_batched_the_old_way = torch._C._functorch.is_legacy_batchedtensor
@@ -42,9 +43,11 @@ def bind(operation: Operation, operands: Sequence[Any]) -> list[Any]:
     if not needs_derivatives(operands):
         return _evaluate(operation, operands)
     for each in operands:
-        if type(each) is torch.Tensor and _is_batched_the_old_way(each):
-            return _dispatch(operation, operands)
-    return list(_Differentiable.apply(operation, *operands))
+        if type(each) is torch.Tensor and not _has_storage(each):
+            if any(type(x) is torch.Tensor and _is_batched_the_old_way(x) for x in operands):
+                return _dispatch(operation, operands)
+            return list(_Differentiable.apply(operation, *operands))
+    return list(_apply_to_plain_tensors(operation, *operands))
 
 
 def needs_derivatives(operands: Sequence[Any]) -> bool:
@@ -68,13 +71,13 @@ def has_tangents(operands: Sequence[Any]) -> bool:
 def _evaluate(operation: Operation, operands: Sequence[Any]) -> list[Any]:
     if _count_modes() or _is_jit_tracing():
         return _dispatch(operation, operands)
-    dense, addresses = [], []
+    dense, addresses, has_tensor = [], [], False
     try:
         for each in operands:
             if type(each) is np.ndarray:
                 address = _native.addresses_of(each)[0]
             elif type(each) in _PLAIN and each.is_cpu and not each.is_neg():
-                each = each.contiguous()
+                each, has_tensor = each.contiguous(), True
                 address = each.data_ptr()
                 if not address or address % each.element_size():
                     break
@@ -84,7 +87,7 @@ def _evaluate(operation: Operation, operands: Sequence[Any]) -> list[Any]:
             addresses.append(address)
     except RuntimeError:  # It has no memory of its own.
         pass
-    if len(dense) < len(operands) or not any(type(x) is not np.ndarray for x in operands):
+    if len(dense) < len(operands) or not has_tensor:  # With none, the default device decides.
         return _dispatch(operation, operands)
     return operation.run(dense, addresses, HOST)
 
@@ -94,24 +97,29 @@ def _evaluate(operation: Operation, operands: Sequence[Any]) -> list[Any]:
 
 def _save(context: Any, operation: Operation, operands: Sequence[Any], results: Any) -> None:
     context.set_materialize_grads(False)  # A zero times an infinite slope would be NaN.
-    kept = [*operation.to_save(operands), *(results if operation.reads_results else ())]
-    tensors = [x if isinstance(x, torch.Tensor) else None for x in kept]
+    kept, tensors = operation.to_save(operands), []
+    if operation.reads_results:
+        kept += results
+    for position, each in enumerate(kept):
+        if isinstance(each, torch.Tensor):
+            tensors.append(each)
+            kept[position] = None
     context.save_for_backward(*tensors)
     if forward_ad._current_level >= 0:
         context.save_for_forward(*tensors)
-    others = [x if tensor is None else None for x, tensor in zip(kept, tensors, strict=True)]
-    context.saved = operation, others, len(operands)
+    context.saved = operation, kept, len(operands)
 
 
 def _restored(context: Any, tensors: Sequence[Any]) -> tuple[Operation, list[Any], list[Any]]:
     operation, others, count = context.saved
-    kept = [x if tensor is None else tensor for x, tensor in zip(others, tensors, strict=True)]
+    remaining = iter(tensors)
+    kept = [next(remaining) if each is None else each for each in others]
     return operation, kept[:count], kept[count:]
 
 
 def primals_of(tensors: Sequence[Any]) -> list[Any]:
     """Without the tangents whose `jvp` is running. Those of outer `jvp`s stay."""
-    return [None if x is None else forward_ad.unpack_dual(x).primal for x in tensors]
+    return [forward_ad.unpack_dual(each).primal for each in tensors]
 
 
 def with_zeros(tangents: Sequence[Any], like: Sequence[Any], device: Any) -> tuple[Any, ...]:
@@ -154,6 +162,10 @@ class _Differentiable(_WithRules):
         results = tuple(_evaluate(operation, operands))
         _save(context, operation, operands, results)
         return results
+
+
+# `Function.apply` spends a fifth of a small call on tensors that `torch.func` has left behind.
+_apply_to_plain_tensors = super(torch.autograd.Function, _Differentiable).apply
 
 
 class _Transformable(_WithRules):

@@ -11,7 +11,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 # Dynamo reads a call of a wrapper, and the making of a struct, as part of their caller.
-_READABLE = "_torch/", "_types/structs.py", "_types/annotations.py", "_types/jax_values.py"
+_READABLE = "_torch/", "_types/structs.py", "_types/indexed.py", "_types/torch_values.py"
 
 
 def keep_dynamo_out() -> None:

@@ -131,9 +131,11 @@ class LaunchOperation(Operation):
         read, pairs = footprint(program).read, enumerate(self._launch.operands)
         return {k: Zeros(self._shapes[index]) for k, index in pairs if index not in read}
 
-    def to_save(self, operands: Sequence[Any]) -> Sequence[Any]:
-        unread = self._unread
-        return [unread.get(k, each) for k, each in enumerate(operands)] if unread else operands
+    def to_save(self, operands: Sequence[Any]) -> list[Any]:
+        kept = list(operands)
+        for position, zeros in self._unread.items():
+            kept[position] = zeros
+        return kept
 
     def tangents(
         self, operands: Sequence[Any], results: Sequence[Any], tangents: Sequence[Any]

@@ -39,9 +39,9 @@ class Operation(abc.ABC):
     def run(self, operands: Sequence[Any], addresses: list[int], device: Any) -> list[Any]:
         """The operands are dense, and their memory is on `device`, at those addresses."""
 
-    def to_save(self, operands: Sequence[Any]) -> Sequence[Any | Zeros]:
-        """What its derivatives get in place of the operands."""
-        return operands
+    def to_save(self, operands: Sequence[Any]) -> list[Any | Zeros]:
+        """A new list of what its derivatives get in place of the operands."""
+        return list(operands)
 
     def expanded(self, operands: Sequence[Any]) -> list[Any]:
         """Its results, by other operations."""

@@ -104,8 +104,8 @@ class Callback(_InThisProcess):
             return [like.new_empty((0, *shape), dtype=dtype) for shape, dtype in self.result_types]
         return [torch.stack(each) for each in zip(*members, strict=True)]
 
-    def to_save(self, operands: Sequence[Any]) -> Sequence[Any]:
-        return ()
+    def to_save(self, operands: Sequence[Any]) -> list[Any]:
+        return []
 
     def _refuse(self, *_: Any) -> NoReturn:
         raise NotImplementedError(

@@ -177,7 +177,7 @@ class _Stretch:
                 k: torch.zeros_like(x) if found[k] is None else found[k] for k, x in seeds.items()
             }
 
-        (found,) = torch.func.vjp(linear, zeros)[1](seeds) if seeds else ({},)
+        found: dict[int, Any] = torch.func.vjp(linear, zeros)[1](seeds)[0] if seeds else {}
         return [found.get(k) for k in range(len(is_wanted))]
 
 

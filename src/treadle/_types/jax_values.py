@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from treadle._types.torch_values import is_tensor
+
 
 class StandIn:
     """Goes where a number, vector or matrix would while JAX traces. Only its receiver checks it."""
@@ -31,7 +33,11 @@ def refuse_tracer(value: object) -> None:
 
 def unpacking_remedy(value: object) -> str | None:
     """What to do about a wrong argument, if it looks like all the results of a wrapped kernel."""
-    if type(value) is list and value and all(is_jax_array(x) and x.ndim for x in value):
+    if (
+        type(value) is list
+        and value
+        and all((is_jax_array(x) or is_tensor(x)) and x.ndim for x in value)
+    ):
         names = "(y,)" if len(value) == 1 else ", ".join(f"y{k}" for k in range(len(value)))
         return f"a wrapped kernel returns a list, so unpack it: `{names} = f(…)`"
     return None

@@ -1,4 +1,4 @@
-"""Structs as JAX pytrees, without importing JAX."""
+"""Structs as pytrees of JAX and of PyTorch, without importing either."""
 
 import functools
 import sys
@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from treadle._imports import when_jax_is_imported
+from treadle._imports import when_imported
 from treadle._types.annotations import ArrayType, type_of
 from treadle._types.composites import Composite
 from treadle._types.scalars import ScalarValue, int64, uint64
@@ -19,11 +19,42 @@ def has_x64() -> bool:
 
 
 def register(cls: type) -> None:
-    # The reference is weak, so that a process without JAX does not keep every struct for ever.
-    when_jax_is_imported(functools.partial(_register, weakref.ref(cls)))
+    # The reference is weak, so that a process with neither does not keep every struct for ever.
+    when_imported("jax", functools.partial(_register_with_jax, weakref.ref(cls)))
+    when_imported("torch", functools.partial(_register_with_torch, weakref.ref(cls)))
 
 
-def _register(reference: weakref.ref[type]) -> None:
+def _register_with_torch(reference: weakref.ref[type]) -> None:
+    if (cls := reference()) is not None:
+        sys.modules["torch.utils._pytree"].register_pytree_node(
+            cls, _flatten_for_torch, functools.partial(_unflatten_for_torch, cls)
+        )
+
+
+def _flatten_for_torch(instance: Any) -> tuple[list[Any], Any]:
+    """Its transformations take only tensors as leaves, so an absent array is not one."""
+    values, torch = vars(instance), sys.modules["torch"]
+    present = [name for name in _dynamic(instance) if values[name] is not None]
+    children = []
+    for name in present:
+        value, declared = values[name], instance._fields_[name].type
+        is_number = type(value) in (bool, int, float) and not instance._from_tree_
+        if is_number or isinstance(value, Composite | ScalarValue):
+            numbers = (
+                value._data.tolist() if isinstance(value, Composite) else declared(value).value
+            )
+            with torch._C._DisableFuncTorch():  # The transformation that asks has already begun.
+                value = torch.tensor(numbers, dtype=getattr(torch, declared._numpy_.name))
+        children.append(value)
+    return children, (tuple(present), tuple([values[name] for name in instance._static_fields_]))
+
+
+def _unflatten_for_torch(cls: Any, children: Iterable[Any], context: Any) -> Any:
+    given = dict(zip(context[0], children, strict=True))
+    return _unflatten(cls, context[1], map(given.get, _dynamic(cls)))
+
+
+def _register_with_jax(reference: weakref.ref[type]) -> None:
     if (cls := reference()) is not None:
         sys.modules["jax"].tree_util.register_pytree_with_keys(
             cls, _flatten_with_keys, functools.partial(_unflatten, cls), _flatten

@@ -24,6 +24,7 @@ from treadle._types.patterns import StructBase
 from treadle._types.redefinitions import origin_of, previous_version
 from treadle._types.scalars import ScalarValue
 from treadle._types.struct_classes import StructType, metaclass_for
+from treadle._types.torch_values import is_only_numbers, is_read_by_dynamo, is_tensor
 
 T = TypeVar("T")
 
@@ -73,8 +74,8 @@ class Struct(StructBase, metaclass=StructType):
     _is_optional_: ClassVar[bool] = False  # Whether None stands for one that is all zeros.
 
     def __init__(self, /, *values: Any, **named: Any) -> None:
-        vars(self).update({name: self._initial_(name) for name in self._fields_})
         if not values and not named:
+            vars(self).update({name: self._initial_(name) for name in self._fields_})
             return
         given = dict(zip(self._fields_, values, strict=False))
         if len(given) < len(values) or given.keys() & named.keys():
@@ -82,7 +83,10 @@ class Struct(StructBase, metaclass=StructType):
                 f"{type(self).__name__}() takes at most one value for each of its fields "
                 f"({', '.join(self._fields_)})"
             )
-        for name, value in (given | named).items():
+        given |= named
+        for name in self._fields_:
+            vars(self)[name] = None if name in given else self._initial_(name)
+        for name, value in given.items():
             setattr(self, name, value)
 
     @staticmethod
@@ -179,6 +183,11 @@ def _field_value(value: Any, expected: Any) -> Any:
     """Other libraries' arrays are checked by the launch: under `vmap` they have more axes."""
     if value is None:
         return blank_value(expected)
+    if is_read_by_dynamo() and (is_tensor(value) or type(value) in (bool, int, float, tuple)):
+        return value  # It could not follow a conversion, and the launch makes the same checks.
+    if is_tensor(value) and not (isinstance(expected, ArrayType) or is_struct_type(expected)):
+        if not is_only_numbers(value, expected._shape_):
+            return value.clone()
     if (is_jax_array(value) or isinstance(value, StandIn)) and not is_struct_type(expected):
         return value
     if isinstance(expected, ArrayType):

@@ -9,10 +9,11 @@ import numpy as np
 from treadle._arrays import array, from_dlpack, holdings, layout
 from treadle._arrays.constructor import AnyArray
 from treadle._arrays.contents import check_array
-from treadle._arrays.memory import at_address, refuse_lazy_tensor
+from treadle._arrays.memory import at_address
 from treadle._devices.devices import Device, DeviceLike, get_device
 from treadle._devices.streams import Stream, get_stream
 from treadle._types import SCALAR_TYPES, concrete_type, scalar_from_numpy
+from treadle._types.torch_values import refuse_lazy_tensor
 from treadle.integrations._checks import check_class, numpy_name
 from treadle.integrations._torch_gradients import link_gradient, mend_gradient
 

@@ -47,7 +47,6 @@ class _Attempts:
     ) -> None:
         self._request, self._signature = (function, signature, given), signature
         self._notes = {note.allocation.address: note for note in hollow.restore_all()}
-        self._recordings: list[Recording] = []
 
     def settled(self) -> Recording:
         chosen = first = self._record()

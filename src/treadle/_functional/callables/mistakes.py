@@ -43,10 +43,14 @@ def _with_members(value: Any) -> list[Any]:
     return [value, *[each for member in members for each in _with_members(member)]]
 
 
+def unwrapped(function: Any) -> Any:
+    """What a `functools.partial` or a bound method calls."""
+    function = getattr(function, "func", function)
+    return getattr(function, "__func__", function)
+
+
 def rebound_results(function: Any, declared: Signature) -> dict[str, Rebinding]:
     """Empty if the function's source is not to be had."""
-    function = getattr(function, "func", function)
-    function = getattr(function, "__func__", function)
     if not isinstance(function, types.FunctionType):
         return {}
     source = Source(function, {})

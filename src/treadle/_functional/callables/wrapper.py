@@ -17,7 +17,7 @@ from treadle._functional import resources
 from treadle._functional.callables import attempts
 from treadle._functional.callables.function import TracedFunction
 from treadle._functional.callables.leaves import flat_signature, taking_leaves, with_labels
-from treadle._functional.callables.mistakes import check_results, rebound_results
+from treadle._functional.callables.mistakes import check_results, rebound_results, unwrapped
 from treadle._functional.callables.tracer import NeedsHost, Placeholder, Recording
 from treadle._functional.framework import Framework
 from treadle._functional.labels import domains_of, labelled
@@ -37,6 +37,7 @@ from treadle._types import (
     canonical_type,
     is_generic,
     plain_number,
+    redefinitions,
 )
 from treadle._types.conversion import COMPLAINTS, as_value, restated
 
@@ -67,14 +68,14 @@ class CallableFunction(abc.ABC):
     ) -> None:
         self._arguments = function, declared, output_dims, may_trace
         self._declared, self._function = declared, taking_leaves(function, declared)
-        self._rebound = rebound_results(function, declared)
+        self._unwrapped = unwrapped(function)
         self._signature = signature = flat_signature(declared)
         self._output_dims = () if output_dims is None else parse_output_dims(signature, output_dims)
         self._may_trace, self._has_side_effect = may_trace, has_side_effect
         self.graph_cache_max = graph_cache_max
         self._cache: collections.OrderedDict[object, _Compiled] = collections.OrderedDict()
         self._lock = threading.RLock()
-        self._has_warned = False
+        self._has_warned = self._is_outdated = False
         self.__name__ = self.__qualname__ = signature.name
         self.__signature__ = declared.for_python("output_dims", "vmap_method")
         instances.add(self)
@@ -107,6 +108,11 @@ class CallableFunction(abc.ABC):
         with self._lock:
             self._cache.clear()
 
+    def defined_again(self, name: redefinitions.Name) -> None:
+        """A later cell has replaced a kernel that some trace launches."""
+        self._is_outdated = True
+        registrations.count += 1
+
     def __call__(
         self, /, *args: Any, output_dims: Any = None, vmap_method: str | None = None, **kwargs: Any
     ) -> list[Any]:
@@ -128,8 +134,13 @@ class CallableFunction(abc.ABC):
         return results_from(declared, declared.passed, arguments, returned)
 
     def _run(self, operands: list[Any], given: list[Any], stated: ShapesByName) -> list[Any]:
-        key = tuple(map(_key, given)), stated, self._mode()
+        # `%autoreload` replaces a function's code in place.
+        code = getattr(self._unwrapped, "__code__", None)
+        key = tuple(map(_key, given)), stated, self._mode(), code
         with self._lock:
+            if self._is_outdated:
+                self._is_outdated = False
+                self._cache.clear()
             compiled = self._cache.get(key)
             if compiled is None or (compiled.settings, compiled.rules) != (
                 _settings.in_force,
@@ -195,7 +206,7 @@ class CallableFunction(abc.ABC):
         given = [*passed, *self._outputs(passed, shapes, stated)]
         function = with_labels(self._function, given)
         made = self._record(function, given) if old is None else old.recording
-        check_results(signature, made, self._rebound)
+        check_results(signature, made, rebound_results(self._unwrapped, self._declared))
         if made.refusal:
             why = NeedsHost(
                 made.refusal.reason, made.refusal.has_side_effect or bool(self._has_side_effect)
@@ -227,6 +238,9 @@ class CallableFunction(abc.ABC):
         if not self._may_trace:
             return Recording(refusal=NeedsHost("`graph_mode` is NONE"))
         made = attempts.trace(function, self._signature, given)
+        for kernel in made.programs:
+            if kernel._origin is not None:
+                redefinitions.watch(kernel._origin, self)
         if made.refusal:
             made = Recording(refusal=made.refusal)
             self._warn_of_callback(made.refusal)
