@@ -1,6 +1,7 @@
 """Exports small programs for this release, which the tests of every later one must run.
 
-Run it once before a release. It never changes a version's folder: docs/export.md says why.
+Run it once before a release. It never changes a version's folder:
+docs/development.md#changing-the-format-of-exports says why.
 """
 
 import pathlib
