@@ -19,6 +19,7 @@ from treadle._ir.nodes import Buffer, Const, Function, Instr, Op, Region, Value
 
 LOCAL = 1 << 4000  # Any array that the kernel allocates.
 OUTSIDE = 1 << 4001  # Any memory that is known only by its address.
+PARAMETERS = LOCAL - 1  # The bits below those two, which stand for parameters by position.
 
 _OFFSETTING = {arithmetic.ADD, arithmetic.SUB, arithmetic.AND, arithmetic.OR, arithmetic.CONVERT}
 

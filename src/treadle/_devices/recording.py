@@ -16,7 +16,7 @@ import numpy as np
 from treadle._scopes import Scope, Undo
 
 _Memory = np.ndarray[Any, Any]
-_Body = Callable[[], object]
+Body = Callable[[], object]  # Host code whose work is recorded, such as an arm of a branch.
 
 
 class Capture(Protocol):
@@ -41,15 +41,15 @@ class Capture(Protocol):
     def fill(self, target: _Memory, values: _Memory) -> None:
         """`values` are constants of the target's dtype that broadcast to it, and never change."""
 
-    def branch(self, condition: _Memory, on_true: _Body, on_false: _Body) -> None:
+    def branch(self, condition: _Memory, on_true: Body, on_false: Body) -> None:
         """`condition` is one integer, with one axis. Calling an arm gives this capture its work."""
 
-    def loop(self, condition: _Memory, body: _Body) -> None: ...
+    def loop(self, condition: _Memory, body: Body) -> None: ...
 
     def custom(
         self,
-        work: _Body,
-        rule: _Body,
+        work: Body,
+        rule: Body,
         sources: Sequence[Any],
         targets: Sequence[Any],
         tangents: Sequence[Any],

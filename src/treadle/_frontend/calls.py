@@ -25,7 +25,6 @@ from treadle._frontend.values import (
     flatten,
     is_composite,
     is_scalar,
-    is_struct_type,
     is_tile,
     machine_type,
     made_tuple,
@@ -41,6 +40,7 @@ from treadle._types import (
     Transformation,
     canonical_type,
     is_generic,
+    is_struct_type,
 )
 
 P = ParamSpec("P")

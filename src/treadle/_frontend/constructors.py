@@ -17,7 +17,6 @@ from treadle._frontend.values import (
     is_kind,
     is_literal,
     is_scalar,
-    is_struct_type,
     lift,
     machine_type,
     members,
@@ -33,6 +32,7 @@ from treadle._types import (
     Transformation,
     Vector,
     canonical_type,
+    is_struct_type,
     type_name,
 )
 

@@ -3,16 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from treadle._frontend.values import (
-    Operand,
-    Typed,
-    is_array,
-    is_composite,
-    is_struct_type,
-    is_tile,
-    members,
-)
-from treadle._types import bool_, float32, int32
+from treadle._frontend.values import Operand, Typed, is_array, is_composite, is_tile, members
+from treadle._types import bool_, float32, int32, is_struct_type
 
 
 def holds_tile(operand: Operand) -> bool:

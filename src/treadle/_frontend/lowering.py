@@ -31,7 +31,6 @@ from treadle._frontend.values import (
     coerce,
     flatten,
     is_literal,
-    is_struct_type,
     lift,
     materialised,
     refill,
@@ -45,7 +44,7 @@ from treadle._locks import compiling
 from treadle._passes.dead_code import without_dead_code
 from treadle._scopes import Scope, Undo
 from treadle._stacks import with_room_for_frames
-from treadle._types import ArrayType, float64, type_of
+from treadle._types import ArrayType, float64, is_struct_type, type_of
 
 _RECURSION_ROOM = 50_000
 

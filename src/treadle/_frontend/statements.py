@@ -34,7 +34,6 @@ from treadle._frontend.values import (
     flatten,
     is_array,
     is_literal,
-    is_struct_type,
     is_tile,
     scalar,
     typed,
@@ -45,7 +44,7 @@ from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import NO_TRIP_LIMIT, Failure, Update, escaped
 from treadle._ir.scalars import U64
 from treadle._locks import cached_property
-from treadle._types import canonical_type, int32, is_generic, type_name
+from treadle._types import canonical_type, int32, is_generic, is_struct_type, type_name
 from treadle._types.tiles import TileType
 
 _ATOMIC = {"+": Update.ADD, "-": Update.ADD, "&": Update.AND, "|": Update.OR, "^": Update.XOR}

@@ -3,14 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from treadle._frontend.values import Typed, is_struct_type, machine_type, part_types
+from treadle._frontend.values import Typed, machine_type, part_types
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import Place
 from treadle._ir.scalars import I32, I64
-from treadle._types import ArrayType
+from treadle._types import ArrayType, is_struct_type
 
 
 def moved(builder: Builder, place: Place, distance: Value | int) -> Place:

@@ -9,10 +9,10 @@ from typing import Any
 from treadle._frontend import operators
 from treadle._frontend.atomics import update
 from treadle._frontend.references import Reference
-from treadle._frontend.values import Typed, is_struct_type, machine_type, members
+from treadle._frontend.values import Typed, machine_type, members
 from treadle._ir.builder import Builder
 from treadle._ir.ops import Update
-from treadle._types import ArrayType
+from treadle._types import ArrayType, is_struct_type
 
 
 def _adds(type: Any) -> bool:

@@ -30,6 +30,7 @@ from treadle._types import (
     canonical_type,
     float32,
     int32,
+    is_struct_type,
     type_name,
     type_of,
 )
@@ -145,10 +146,6 @@ def is_kind(type: Any, family: type) -> bool:
 
 
 _CLASS = type
-
-
-def is_struct_type(type: Any) -> bool:
-    return is_kind(type, Struct)
 
 
 def members(value: Typed) -> dict[str, Typed]:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from treadle._analysis.access.scopes import Scopes
-from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, positions
+from treadle._analysis.effects import OUTSIDE, PARAMETERS, effects_of, positions
 from treadle._diagnostics import CompileError
 from treadle._gpu.frames import frame_of
 from treadle._gpu.routines import last_store, limbs, slots, turns
@@ -139,7 +139,7 @@ class Plan:
         effects, type, arrays = effects_of(self.kernel), ops.moved_type(atomics[0]), 0
         for atomic in atomics:
             arrays |= effects.roots_of(atomic.args[0])
-        params = [self.kernel.body.params[k] for k in positions(arrays & LOCAL - 1)]
+        params = [self.kernel.body.params[k] for k in positions(arrays & PARAMETERS)]
         stretches = tuple(self.sizes.stretch(param, type) for param in params)
         return NumberedCells(
             type, stretches, sum((cells for _, cells in stretches), self.words.of(0))

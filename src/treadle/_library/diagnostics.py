@@ -18,7 +18,6 @@ from treadle._frontend.values import (
     is_composite,
     is_literal,
     is_scalar,
-    is_struct_type,
     is_tile,
     members,
     scalar,
@@ -29,7 +28,7 @@ from treadle._ir import ops
 from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import Failure
 from treadle._ir.scalars import BOOL, F64, I64, scalar_type
-from treadle._types import Matrix, float64, int64, type_name, uint64
+from treadle._types import Matrix, float64, int64, is_struct_type, type_name, uint64
 
 __all__ = ["expect_eq", "expect_near", "expect_neq", "print", "printf"]
 

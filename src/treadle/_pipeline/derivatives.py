@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from treadle._analysis.aliases import Aliases
-from treadle._analysis.effects import LOCAL, effects_of, positions
+from treadle._analysis.effects import PARAMETERS, effects_of, positions
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.claims import (
     Claims,
@@ -204,7 +204,7 @@ def reverse(
 
 
 def _written(function: Function) -> set[int]:
-    return set(positions(effects_of(function).by(ops.STORE, *ops.ATOMICS) & LOCAL - 1))
+    return set(positions(effects_of(function).by(ops.STORE, *ops.ATOMICS) & PARAMETERS))
 
 
 def _check_independence(function: Function, activity: Activity, setting: Setting) -> None:

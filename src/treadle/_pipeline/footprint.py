@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from treadle._analysis.access.forms import form_of, unchecked
-from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, positions
+from treadle._analysis.effects import OUTSIDE, PARAMETERS, effects_of, positions
 from treadle._frontend.lowering import room_to_recurse
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr, Value
@@ -37,7 +37,7 @@ def footprint(program: Program) -> Footprint:
     if any(x.op is ops.ACCUMULATE and x.attr in (Update.MIN, Update.MAX) for x in instrs):
         mask |= effects.by(ops.ACCUMULATE)
     owner_of = owners(program.parameters)
-    read = {owner_of[position] for position in positions(mask & LOCAL - 1)}
+    read = {owner_of[position] for position in positions(mask & PARAMETERS)}
     if any(x.op is ops.CALL and x.attr.rule and x.attr.rule.adjoint for x in instrs):
         read |= {k for k in program.used if isinstance(program.parameters[k].type, ArrayType)}
     is_followed = bool(effects.pointers or effects.follows_held_arrays)
@@ -77,10 +77,5 @@ def written_indices(program: Program, position: int) -> dict[int, set[FixedIndex
 def _writes_to(kernel: Function, array: Value) -> Iterator[Instr]:
     effects = effects_of(kernel)
     for instr in kernel.body.walk():
-        if instr.op is ops.CALL:
-            stored = effects_of(instr.attr).by(ops.STORE, *ops.ATOMICS)
-            roots = effects.through(stored, instr.args)
-        else:
-            roots = effects.roots_of(instr.args[0]) if instr.op in ops.ACCESSES - {ops.LOAD} else 0
-        if roots & effects.roots_of(array):
+        if effects.reached_by(instr, ops.STORE, *ops.ATOMICS) & effects.roots_of(array):
             yield instr

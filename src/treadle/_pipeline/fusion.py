@@ -106,7 +106,7 @@ class _WithPlainAdds(Rewriter):
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         if instr.op is not ops.ACCUMULATE:
             return super().instruction(instr, args)
-        builder, start = self.builder, len(args) - len(ops.values_of(instr))
+        builder, start = self.builder, ops.place_length(instr)
         place, terms = args[:start], args[start:]
         olds = builder.emit(ops.LOAD, place, [term.type for term in terms])
         sums = [builder.apply(op.ADD, *pair) for pair in zip(olds, terms, strict=True)]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from treadle._analysis.access.ownership import filled
-from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of, positions
+from treadle._analysis.effects import OUTSIDE, PARAMETERS, effects_of, positions
 from treadle._analysis.observation import observes
 from treadle._diagnostics import Span, message_text
 from treadle._frontend.lowering import room_to_recurse
@@ -96,7 +96,7 @@ class _Origin:
         self.digest = hashed(text, [type_name(parameter.type) for parameter in parameters])
 
     def _parameters_in(self, mask: int) -> frozenset[int]:
-        return frozenset(self.owners[position] for position in positions(mask & LOCAL - 1))
+        return frozenset(self.owners[position] for position in positions(mask & PARAMETERS))
 
     def _arrays_in(self, mask: int) -> frozenset[int]:
         return self._parameters_in(mask) | ({INDIRECT} if mask & OUTSIDE else set())

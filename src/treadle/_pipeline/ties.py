@@ -11,7 +11,7 @@ from typing import NamedTuple
 from treadle._autodiff.pruning import pruned
 from treadle._autodiff.ties import reduced_arrays, summing_ties
 from treadle._frontend.lowering import room_to_recurse
-from treadle._frontend.values import is_struct_type, machine_type, part_types
+from treadle._frontend.values import machine_type, part_types
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import ZERO, Builder
@@ -21,7 +21,7 @@ from treadle._passes.inline import flattened
 from treadle._pipeline.derivatives import Setting, activity_in, pairs_in_ir
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Parameter, Program, owners
-from treadle._types import ArrayType
+from treadle._types import ArrayType, is_struct_type
 
 
 class Ties(NamedTuple):

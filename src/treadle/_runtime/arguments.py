@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from treadle._arrays import array, as_argument, holdings
+from treadle._arrays.layout import MAX_EXTENT
 from treadle._devices.devices import CPU, Device, gpus_in_use
 from treadle._pipeline import Parameter
 from treadle._types import ArrayType, Composite
@@ -19,7 +20,6 @@ from treadle._types.jax_values import is_jax_array, refuse_tracer
 from treadle._types.structs import holds_arrays
 
 _MAX_AXES = 4
-_MAX_EXTENT = 2**31 - 1
 
 
 class WrongDevice(ValueError):
@@ -36,7 +36,7 @@ def blame(kernel: str, error: Exception, parameter: str | None = None) -> Except
 
 def launch_extents(dim: Any) -> tuple[int, ...]:
     """The extents that `dim` stands for. No axes at all make one thread."""
-    if type(dim) is int and 0 <= dim <= _MAX_EXTENT:
+    if type(dim) is int and 0 <= dim <= MAX_EXTENT:
         return (dim,)
     try:
         extents = tuple(map(operator.index, dim if type(dim) is tuple or is_list(dim) else (dim,)))
@@ -53,7 +53,7 @@ def launch_extents(dim: Any) -> tuple[int, ...]:
         )
     if any(extent < 0 for extent in extents):
         raise ValueError(f"`dim` must not be negative, but is {dim}")
-    if any(extent > _MAX_EXTENT for extent in extents):
+    if any(extent > MAX_EXTENT for extent in extents):
         raise ValueError(
             f"`dim` is {dim}, but an axis has at most 2**31 - 1 threads; split it into two axes"
         )

@@ -16,14 +16,14 @@ from treadle._arrays import as_argument, holdings
 from treadle._arrays.memory import at_address, may_overlap
 from treadle._devices import recording
 from treadle._frontend.host import to_python
-from treadle._frontend.values import Operand, coerce, is_array, is_struct_type, lift, members
+from treadle._frontend.values import Operand, coerce, is_array, lift, members
 from treadle._ir import interpreter, ops
 from treadle._ir.nodes import Instr, Value
 from treadle._kernel import Kernel
 from treadle._pipeline.program import owners
 from treadle._runtime import read_only
 from treadle._runtime.calls import Call, pinned
-from treadle._types import ArrayType
+from treadle._types import ArrayType, is_struct_type
 
 
 def debug_thread(

@@ -4,12 +4,8 @@ import bisect
 import dataclasses
 from collections.abc import Sequence
 
-import numpy as np
-
 from treadle._arrays.memory import Memory, address_of, bounds, device_of
-from treadle._trace.nodes import Buffer, Step, View, with_views
-
-_BYTE = np.dtype(np.uint8)
+from treadle._trace.nodes import BYTE, Buffer, Step, View, with_views
 
 
 def buffer_of(memory: Memory) -> Buffer:
@@ -17,7 +13,7 @@ def buffer_of(memory: Memory) -> Buffer:
     start, end = bounds(memory)
     shape, dtype = memory.shape, memory.dtype
     if not memory.flags.c_contiguous:
-        dtype = _BYTE if any(stride % dtype.itemsize for stride in memory.strides) else dtype
+        dtype = BYTE if any(stride % dtype.itemsize for stride in memory.strides) else dtype
         shape = ((end - start) // dtype.itemsize,)
     return Buffer(shape, dtype, device_of(memory), start, memory)
 
@@ -96,5 +92,5 @@ class AddressMap:
 def _union(parts: Sequence[Buffer], start: int, end: int) -> Buffer:
     dtype = parts[-1].dtype
     if any(x.dtype != dtype or ((x.address or 0) - start) % dtype.itemsize for x in parts):
-        dtype = _BYTE
+        dtype = BYTE
     return Buffer(((end - start) // dtype.itemsize,), dtype, parts[0].device, start, list(parts))

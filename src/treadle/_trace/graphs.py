@@ -13,6 +13,7 @@ from treadle._arrays import gpu_moves, holdings
 from treadle._arrays.memory import Memory, address_of, bounds
 from treadle._devices import loans, recording, streams
 from treadle._devices.devices import Device, DeviceLike, Gpu, get_device
+from treadle._devices.recording import Body
 from treadle._devices.streams import Stream
 from treadle._pipeline.program import INDIRECT
 from treadle._runtime import read_only, sharing
@@ -35,8 +36,6 @@ __all__ = [
     "capture_end",
     "capture_launch",
 ]
-
-_Body = Callable[[], object]
 
 
 class CaptureMode(enum.IntEnum):
@@ -174,7 +173,7 @@ class _StreamRecorder(_GraphRecorder):
         super().__init__(Graph(stream.device))
         self.stream, self.is_external = stream, is_external
 
-    def _unrecorded(self, work: _Body) -> None:
+    def _unrecorded(self, work: Body) -> None:
         """The work's own temporaries are kept, but are no steps."""
         self.kept.append(self.nested(work))
 
@@ -190,17 +189,17 @@ class _StreamRecorder(_GraphRecorder):
         self._unrecorded(lambda: gpu_moves.fill(target, values))
         super().fill(target, values)
 
-    def branch(self, condition: Memory, on_true: _Body, on_false: _Body) -> None:
+    def branch(self, condition: Memory, on_true: Body, on_false: Body) -> None:
         arms = self._node(
             self.stream.device.stream._native.capture_if, condition, on_true, on_false
         )
         self.emit(Branch(self.view(condition), *arms))
 
-    def loop(self, condition: Memory, body: _Body) -> None:
+    def loop(self, condition: Memory, body: Body) -> None:
         (steps,) = self._node(self.stream.device.stream._native.capture_while, condition, body)
         self.emit(Loop(self.view(condition), steps))
 
-    def _node(self, add: Callable[..., None], flag: Memory, *bodies: _Body) -> list[list[Step]]:
+    def _node(self, add: Callable[..., None], flag: Memory, *bodies: Body) -> list[list[Step]]:
         blocks: list[list[Step]] = [[] for _ in bodies]
 
         def take(position: int) -> None:

@@ -4,6 +4,7 @@ A kernel knows such an array only by its address, so it has nowhere to put a der
 not matter if no held array has a `grad`, or has been computed from one that has.
 """
 
+import dataclasses
 from collections.abc import Sequence
 
 from treadle._analysis.aliases import OUTSIDE, Aliases, is_array
@@ -51,8 +52,7 @@ class HeldFloats:
         if any(map(cotangents.is_active, (*self.written, *holders))):
             return launch
         program = _as_constants(launch.program, launch.derivative is Derivative.REPLAYED)
-        where = launch.device, launch.settings
-        return Launch(program, launch.extents, launch.arguments, *where, launch.derivative)
+        return dataclasses.replace(launch, program=program)
 
 
 def _holders(step: Step) -> list[View]:

@@ -4,7 +4,7 @@ So if a capture is active, it takes the steps: that is how one trace becomes a p
 """
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from treadle._arrays import array, holdings, moves
 from treadle._arrays.memory import Memory, allocate, at_address, device_of, view_at
 from treadle._devices import recording
+from treadle._devices.recording import Body
 from treadle._runtime.calls import Call
 from treadle._runtime.deferred import Deferred
 from treadle._scopes import Scope, Undo
@@ -33,8 +34,6 @@ from treadle._trace.nodes import (
 from treadle._trace.planning import last_uses
 from treadle._types import ArrayType
 
-_Body = Callable[[], object]
-
 
 def interpret(steps: Sequence[Step], given: Mapping[Buffer, Memory] | None = None) -> None:
     """`given` has dense memory for any buffers that should get it in place of new memory."""
@@ -42,14 +41,14 @@ def interpret(steps: Sequence[Step], given: Mapping[Buffer, Memory] | None = Non
         interpreter.block(steps)
 
 
-def branch(flag: Memory, on_true: _Body, on_false: _Body) -> None:
+def branch(flag: Memory, on_true: Body, on_false: Body) -> None:
     if capture := device_of(flag)._taker():
         capture.branch(flag, on_true, on_false)
     else:
         (on_true if moves.on_host(flag, "`capture_if`")[0] else on_false)()
 
 
-def loop(flag: Memory, body: _Body) -> None:
+def loop(flag: Memory, body: Body) -> None:
     if capture := device_of(flag)._taker():
         capture.loop(flag, body)
     else:

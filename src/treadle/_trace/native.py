@@ -22,6 +22,7 @@ from treadle._runtime.launchers import native_launcher_of, start_compiling
 from treadle._trace.building import for_each_number
 from treadle._trace.fuse import fused
 from treadle._trace.nodes import (
+    BYTE,
     Allocate,
     Branch,
     Buffer,
@@ -37,7 +38,6 @@ from treadle._trace.nodes import (
 from treadle._trace.planning import planned
 from treadle._types import ArrayType
 
-_BYTE = np.dtype(np.uint8)
 _ABSOLUTE = -1
 # Buffers that have no address yet are given ones this far apart, to find which arguments overlap.
 _APART = 1 << 44
@@ -53,7 +53,7 @@ class Layout(NamedTuple):
 def laid_out(steps: Sequence[Step], placed: Collection[Buffer], pools_values: bool) -> Layout:
     """`placed` are the buffers that the caller will supply. With `pools_values`, kernels take their
     by-value arguments from memory too, as they do in any call from XLA."""
-    pool, workspace = _Pool(), Buffer((0,), _BYTE)
+    pool, workspace = _Pool(), Buffer((0,), BYTE)
 
     def simplified(step: Step) -> list[Step]:
         if type(step) is Allocate and step.zeroed:
@@ -92,7 +92,7 @@ def laid_out(steps: Sequence[Step], placed: Collection[Buffer], pools_values: bo
 
 class _Pool:
     def __init__(self) -> None:
-        self.buffer, self.contents = Buffer((0,), _BYTE), bytearray()
+        self.buffer, self.contents = Buffer((0,), BYTE), bytearray()
         self._offsets: dict[bytes, int] = {}
 
     def view_of(self, values: Memory, shape: tuple[int, ...]) -> View:

@@ -25,6 +25,7 @@ from treadle._devices.devices import CPU, Device
 from treadle._pipeline import Program
 from treadle._settings import Settings
 
+BYTE = np.dtype(np.uint8)
 _SOME_ADDRESS = 1 << 32
 
 

@@ -1,11 +1,12 @@
 """Turns what host code asks for into steps. Graphs, tapes and `jax_callable` add their policies."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from treadle._arrays import array
 from treadle._arrays.memory import Memory
 from treadle._devices import recording
+from treadle._devices.recording import Body
 from treadle._runtime.calls import Call
 from treadle._runtime.deferred import Deferred
 from treadle._runtime.launchers import hold_arguments
@@ -13,8 +14,6 @@ from treadle._runtime.resources import Members, Resource
 from treadle._trace.addresses import AddressMap, view_of
 from treadle._trace.nodes import Allocate, Branch, Copy, Custom, Fill, Launch, Loop, Step, View
 from treadle._trace.rule_checks import check_rule
-
-_Body = Callable[[], object]
 
 
 class Recorder:
@@ -70,16 +69,16 @@ class Recorder:
     def fill(self, target: Memory, values: Memory) -> None:
         self.emit(Fill(self.view(target), values))
 
-    def branch(self, condition: Memory, on_true: _Body, on_false: _Body) -> None:
+    def branch(self, condition: Memory, on_true: Body, on_false: Body) -> None:
         self.emit(Branch(self.view(condition), self.nested(on_true), self.nested(on_false)))
 
-    def loop(self, condition: Memory, body: _Body) -> None:
+    def loop(self, condition: Memory, body: Body) -> None:
         self.emit(Loop(self.view(condition), self.nested(body)))
 
     def custom(
         self,
-        work: _Body,
-        rule: _Body,
+        work: Body,
+        rule: Body,
         sources: Sequence[array],
         targets: Sequence[array],
         tangents: Sequence[array],
@@ -94,7 +93,7 @@ class Recorder:
         check_rule(derivative, views[2])
         self.emit(Custom(body, derivative, *views))
 
-    def nested(self, body: _Body) -> list[Step]:
+    def nested(self, body: Body) -> list[Step]:
         enclosing, self.steps, self.depth = self.steps, [], self.depth + 1
         try:
             body()

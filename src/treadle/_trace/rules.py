@@ -15,8 +15,6 @@ from treadle._types.brain_float import kind_of
 
 __all__ = ["custom_jvp"]
 
-_Body = Callable[[], object]
-
 
 def custom_jvp(
     work: Callable[[], object],

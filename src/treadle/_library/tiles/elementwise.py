@@ -14,7 +14,6 @@ from treadle._frontend.values import (
     default_type,
     describe,
     flatten,
-    is_struct_type,
     is_tile,
     refill,
     typed,
@@ -22,7 +21,7 @@ from treadle._frontend.values import (
 from treadle._ir.builder import Builder
 from treadle._ir.nodes import Value
 from treadle._library.tiles.arguments import element_type, require_scalars
-from treadle._types import ArrayType
+from treadle._types import ArrayType, is_struct_type
 
 Function = Callable[[Caller, list[Operand]], Operand]
 

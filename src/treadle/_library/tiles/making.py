@@ -15,7 +15,6 @@ from treadle._frontend.values import (
     coerce,
     fits,
     is_scalar,
-    is_struct_type,
     machine_type,
     scalar,
     typed,
@@ -26,7 +25,15 @@ from treadle._ir import blocks, ops
 from treadle._ir.nodes import Const
 from treadle._ir.scalars import I32, Scalar
 from treadle._library.tiles.arguments import check_storage, constant, element_type, shape_of
-from treadle._types import SCALAR_TYPES, canonical_type, float32, matrix, uint32, vector
+from treadle._types import (
+    SCALAR_TYPES,
+    canonical_type,
+    float32,
+    is_struct_type,
+    matrix,
+    uint32,
+    vector,
+)
 from treadle._types.tiles import TileType
 
 

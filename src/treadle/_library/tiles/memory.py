@@ -18,7 +18,6 @@ from treadle._frontend.values import (
     coerce,
     describe,
     is_array,
-    is_struct_type,
     machine_type,
     scalar,
 )
@@ -29,7 +28,7 @@ from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import Place, Subscript, Update
 from treadle._ir.scalars import U32
 from treadle._library.tiles.arguments import axis_of, check_storage, constant, offsets_of, shape_of
-from treadle._types import SCALAR_TYPES, bool_, int32, type_name
+from treadle._types import SCALAR_TYPES, bool_, int32, is_struct_type, type_name
 
 # `_passes/unroll.py` moves this many scalars of a row at once, if they have 32 bits or more.
 _RUN = 4

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from treadle._analysis.access.nest import Nest
 from treadle._analysis.access.targets import Group, targets_of
-from treadle._analysis.effects import LOCAL, effects_of
+from treadle._analysis.effects import PARAMETERS, effects_of
 from treadle._analysis.strategies import LaunchFacts, choose_strategies
 from treadle._diagnostics import Span
 from treadle._ir import ops
@@ -91,7 +91,7 @@ def _with_sums_apart(nest: Nest, planner: Planner, setting: Setting) -> list[Ste
         x for x in nest.around if x.op is ops.INDEX and any(x in each for each in staging.slices)
     )
     # The variant tells only which arrays overlap those that get atomics.
-    stored = effects_of(kernel).by(ops.STORE) & LOCAL - 1
+    stored = effects_of(kernel).by(ops.STORE) & PARAMETERS
     planner.require_apart(stored, slicer.arrays_read(staging.slices))
     sites: set[Instr] = {site for source in sources for site in source.sites}
     planner.stage(staging.staged, {site.args[0] for site in sites})
