@@ -221,7 +221,7 @@ def cuda(trial):
     from support import staging
     from treadle import _settings
     from treadle._devices.devices import CPU
-    from treadle._runtime.launchers import assumptions_of
+    from treadle._runtime.assumptions import assumptions_of
 
     if "_address" in trial.case.source:
         raise Skip("it is given an address on the host")

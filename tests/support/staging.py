@@ -25,7 +25,7 @@ from treadle._library.hash_grid import Grid
 from treadle._pipeline import Variant
 from treadle._pipeline.gpu import compile_for_gpu
 from treadle._pipeline.memo import memoised
-from treadle._runtime import launchers
+from treadle._runtime import fallbacks, launchers
 from treadle._types import ArrayType
 from treadle._types.conversion import COMPLAINTS
 from treadle._types.structs import holds_arrays
@@ -130,7 +130,7 @@ class _Handles:
         _stream().copy(target, table.ctypes.data, table.nbytes)
 
 
-class _Fallback(launchers._GpuFallback):
+class _Fallback(fallbacks.GpuFallback):
     def convert(self, index, argument, ordinal=None):
         return super().convert(index, argument)
 

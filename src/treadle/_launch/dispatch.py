@@ -11,7 +11,7 @@ from treadle._runtime import blocks
 from treadle._runtime.calls import pinned
 from treadle._runtime.labels import has_labels, without_labels
 from treadle._runtime.launchers import launcher_for
-from treadle._trace.tape import launch_adjoint
+from treadle._trace.adjoint_launches import launch_adjoint
 
 
 def dispatch(

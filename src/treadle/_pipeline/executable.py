@@ -18,11 +18,12 @@ from treadle._llvm.streaming import cache_bytes
 from treadle._llvm.target import host_target
 from treadle._pipeline.drafts import Draft, draft_code, is_worth_a_draft
 from treadle._pipeline.emission import emit
+from treadle._pipeline.inspection import dump
 from treadle._pipeline.linking import Addresses, link, symbols_of
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Program, hashed
 from treadle._pipeline.schedule import CodeOptions
-from treadle._pipeline.stages import dump, scheduled
+from treadle._pipeline.stages import scheduled
 from treadle._pipeline.variant import Variant
 from treadle._settings import Settings
 from treadle._stacks import with_room_for_frames

@@ -20,10 +20,11 @@ from treadle._llvm.emitter import Unit
 from treadle._llvm.target import OLDEST_GPU, gpu_target
 from treadle._passes.outline import FOR_GPU, outlined
 from treadle._pipeline.executable import described_sites, with_names
+from treadle._pipeline.inspection import dump
 from treadle._pipeline.layouts import array_layouts, sharing_groups
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Program, hashed
-from treadle._pipeline.stages import dump, optimised
+from treadle._pipeline.stages import optimised
 from treadle._pipeline.variant import Variant, usual_variant
 from treadle._settings import Settings
 from treadle._stacks import on_large_stack

@@ -16,9 +16,9 @@ from treadle._ir.scalars import Scalar
 from treadle._passes import partial_sums
 from treadle._passes.inline import inlined, with_accesses_inlined
 from treadle._passes.localise import Column, localised
+from treadle._pipeline.inspection import inspected
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Parameter, Program
-from treadle._pipeline.stages import inspected
 from treadle._settings import Settings
 from treadle._stacks import on_large_stack
 from treadle._types import ArrayType, uint8, vector

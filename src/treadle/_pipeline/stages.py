@@ -12,8 +12,6 @@ rows.
 """
 
 import functools
-import os
-import sys
 
 from treadle._analysis.access.lanes import Lanes
 from treadle._analysis.access.nest import Nest
@@ -33,8 +31,6 @@ from treadle._diagnostics import CompileError
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr, Value
 from treadle._ir.ops import Update
-from treadle._ir.printer import to_text
-from treadle._ir.verifier import verify
 from treadle._llvm.entry import Traversal, interior_of
 from treadle._passes.counting import counting_slice
 from treadle._passes.dead_code import without_dead_code
@@ -50,6 +46,7 @@ from treadle._passes.unroll import unrolled
 from treadle._passes.watch import Naming, watched
 from treadle._passes.widen import widened
 from treadle._pipeline.halving import has_one_way, worthwhile_split
+from treadle._pipeline.inspection import inspected
 from treadle._pipeline.layouts import array_layouts, sharing_groups
 from treadle._pipeline.program import Program, owners
 from treadle._pipeline.schedule import CodeOptions, Halves, Schedule, ScheduledStep
@@ -65,18 +62,6 @@ from treadle._pipeline.widths import (
 
 # What a thread's loops may keep for their reversal. A group's share fits a core's second cache.
 _LOOP_STATE_BYTES = 12 << 10
-
-
-def dump(stage: str, text: "functools.partial[str]", asked_as: str = "") -> None:
-    if (asked_as or stage) in os.environ.get("TREADLE_DUMP", "").split(","):
-        print(f"; after {stage}\n{text()}", file=sys.stderr)
-
-
-def inspected(stage: str, function: Function) -> Function:
-    dump(stage, functools.partial(to_text, function))
-    if os.environ.get("TREADLE_VERIFY"):
-        verify(function, stage)
-    return function
 
 
 def check_can_run(program: Program) -> None:

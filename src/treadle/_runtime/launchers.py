@@ -4,30 +4,27 @@ The native launcher takes scalars, composites and arrays. A kernel with structs 
 in front of it, so that ordinary launches pay nothing for them.
 """
 
-import contextlib
-import contextvars
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 from treadle import _native
 from treadle._arrays import array, holdings
 from treadle._arrays.memory import borrow
 from treadle._devices import loans
-from treadle._devices.devices import CPU, Device, gpu_at, gpus_in_use
+from treadle._devices.devices import CPU, Device, gpus_in_use
 from treadle._frontend.values import machine_type
-from treadle._gpu import linking
 from treadle._kernel import Kernel
-from treadle._pipeline import LARGE_LAUNCH, Program, Variant, short_row_limit
-from treadle._pipeline.compiling import compiled_for_cpu, compiled_for_gpu, start_for_cpu
+from treadle._pipeline import LARGE_LAUNCH, Program, short_row_limit
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import INDIRECT
-from treadle._runtime import reach, read_only, sharing
+from treadle._runtime import sharing
 from treadle._runtime.arguments import (
     arguments_for,
     blame,
     convert_argument,
-    launch_extents,
 )
+from treadle._runtime.assumptions import assumptions_of
+from treadle._runtime.fallbacks import CpuFallback, GpuFallback
 from treadle._settings import Settings
 from treadle._types import ArrayType, is_struct_type
 from treadle._types.conversion import COMPLAINTS
@@ -73,28 +70,13 @@ def _native_parameters(program: Program) -> list[Any]:
 def _native_launcher(program: Program, settings: Settings, for_gpu: bool) -> Any:
     parameters, pairs = _native_parameters(program), program.watched_pairs(settings.check_races)
     if for_gpu:
-        return _native.CudaLauncher(parameters, pairs, _GpuFallback(program, settings))
-    fallback = _CpuFallback(program, settings)
+        return _native.CudaLauncher(parameters, pairs, GpuFallback(program, settings))
+    fallback = CpuFallback(program, settings)
     return _native.Launcher(parameters, pairs, short_row_limit(settings), LARGE_LAUNCH, fallback)
 
 
 # For a program that is no kernel's own, such as a derivative, or that was recorded.
 launcher_of, native_launcher_of = memoised(_for_program), memoised(_native_launcher)
-
-
-class _NoPlanYet(Exception):
-    """Gets out of a native launcher that has named the variant which it needs."""
-
-
-_only_starting = contextvars.ContextVar("only_starting", default=False)
-
-
-def start_compiling(launcher: Any, extents: Sequence[int], arguments: Sequence[Any]) -> None:
-    """Sets LLVM to work on what a CPU's native launcher would need for a launch, if anything."""
-    context = contextvars.copy_context()
-    context.run(_only_starting.set, True)
-    with contextlib.suppress(_NoPlanYet):
-        context.run(launcher.prepare, extents, arguments)
 
 
 class _Flattening:
@@ -156,30 +138,6 @@ class _Holding:
             raise blame(self._program.name, error, name) from None
 
 
-class Assumptions(NamedTuple):
-    """What a launch's arguments hold now, where that decides its code."""
-
-    program: Program  # Its `reach` has the arguments that held arrays overlap.
-    read_only: list[int]  # The boundaries of what it must not write.
-
-    def applied(self, device: Device) -> tuple[Program, list[array]]:
-        """The program to run, and the arguments that it takes after the launch's own."""
-        if not self.read_only:
-            return self.program, []
-        return read_only.guarded(self.program), [read_only.table_of(self.read_only, device)]
-
-
-def assumptions_of(
-    program: Program, arguments: Sequence[Any], settings: Settings, device: Device
-) -> Assumptions:
-    exposed = [arguments[k] for k in read_only.exposed_parameters(program)]
-    if INDIRECT in program.all_written and program.indirection and program.indirection.in_resources:
-        exposed += sharing.read_only()
-    if at_stake := reach.at_stake(program, settings.check_races):
-        program = program.reaching(reach.overlapped(program, arguments, at_stake, device))
-    return Assumptions(program, read_only.boundaries(exposed) if exposed else [])
-
-
 def _nests(program: Program) -> list[int]:
     """The parameters that are arrays of structs that hold arrays."""
     types = enumerate(parameter.type for parameter in program.parameters)
@@ -211,61 +169,3 @@ def _native_parameter(kind: Any, written: bool) -> _native.ArrayParameter | _nat
     scalar = kind._wp_scalar_type_
     storage = machine_type(scalar).name
     return _native.ValueParameter(kind, scalar, scalar._numpy_.type, storage, kind._length_)
-
-
-class _Fallback:
-    """What the native launcher turns to for a new variant, a conversion or an error."""
-
-    def __init__(self, program: Program, settings: Settings) -> None:
-        self._program, self._settings = program, settings
-
-    def extents(self, dim: object) -> tuple[int, ...]:
-        try:
-            return launch_extents(dim)
-        except COMPLAINTS as error:
-            raise blame(self._program.name, error) from None
-
-    def arguments(self, inputs: object, outputs: object) -> list[object]:
-        return arguments_for(self._program.name, self._program.parameters, inputs, outputs)
-
-    def convert(self, index: int, argument: object, ordinal: int | None = None) -> object:
-        parameter = self._program.parameters[index]
-        device = CPU if ordinal is None else gpu_at(ordinal)
-        try:
-            return convert_argument(
-                argument, parameter.type, index in self._program.written, device
-            )
-        except COMPLAINTS as error:
-            raise blame(self._program.name, error, parameter.name) from None
-
-
-class _CpuFallback(_Fallback):
-    def plan(
-        self,
-        rank: int,
-        short_rows: bool,
-        lone: bool,
-        large: bool,
-        layouts: tuple[int, ...],
-        overlaps: tuple[tuple[int, int], ...],
-    ) -> _native.Plan:
-        variant = Variant(rank, short_rows, layouts, overlaps, lone, large)
-        if _only_starting.get():
-            _only_starting.set(False)  # A signal handler may launch meanwhile.
-            start_for_cpu(self._program, variant, self._settings)
-            raise _NoPlanYet
-        return compiled_for_cpu(self._program, variant, self._settings).plan
-
-
-class _GpuFallback(_Fallback):
-    def plan(
-        self,
-        rank: int,
-        short_rows: bool,
-        lone: bool,
-        large: bool,
-        layouts: tuple[int, ...],
-        overlaps: tuple[tuple[int, int], ...],
-    ) -> _native.CudaPlan:
-        variant = Variant(rank, False, layouts, overlaps, lone)
-        return linking.link(compiled_for_gpu(self._program, variant, self._settings))

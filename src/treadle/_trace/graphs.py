@@ -17,8 +17,8 @@ from treadle._devices.recording import Body
 from treadle._devices.streams import Stream
 from treadle._pipeline.program import INDIRECT
 from treadle._runtime import read_only, sharing
+from treadle._runtime.assumptions import Assumptions, assumptions_of
 from treadle._runtime.calls import Call
-from treadle._runtime.launchers import Assumptions, assumptions_of
 from treadle._runtime.resources import Borrowings, Resource
 from treadle._scopes import Scope, Undo
 from treadle._trace import native

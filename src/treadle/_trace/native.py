@@ -18,7 +18,8 @@ from treadle._arrays import elementwise
 from treadle._arrays.memory import ALIGNMENT, Memory
 from treadle._frontend.values import part_types
 from treadle._pipeline import Program
-from treadle._runtime.launchers import native_launcher_of, start_compiling
+from treadle._runtime.fallbacks import start_compiling
+from treadle._runtime.launchers import native_launcher_of
 from treadle._trace.building import for_each_number
 from treadle._trace.fuse import fused
 from treadle._trace.nodes import (

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from treadle._diagnostics import InternalError
-from treadle._pipeline.stages import dump
+from treadle._pipeline.inspection import dump
 from treadle._trace.nodes import (
     Allocate,
     Branch,
