@@ -4,7 +4,7 @@
 |---|---|
 | Which memory does a function touch, and when? | `effects`, `aliases`, `program_order` |
 | Which cells does each thread reach? | `access/` |
-| How should each atomic run? | `strategies`, `observation`, `turns` |
+| How should each atomic run? | `strategies`, `observation`, `tails` |
 | Could threads race? | `races`, `typical_thread` |
 | Does a kernel need real blocks? | `block_use`, `block_size`, `private_tiles`, `taint`, `carried` |
 | How can one thread run a whole block? | `barriers` |

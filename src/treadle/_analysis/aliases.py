@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from treadle._ir import ops
 from treadle._ir.nodes import Buffer, Const, Function, Instr, Value
 
-OUTSIDE = "outside"
+ANY_ADDRESS = "outside"
 
 
 def is_array(value: Value) -> bool:
@@ -32,7 +32,7 @@ def flows(instr: Instr) -> Iterator[tuple[Value, Value]]:
 class Aliases:
     """A union-find over arrays. `overlaps` pairs the positions of parameters that share memory.
 
-    The set of `OUTSIDE` holds the arrays that are known only by an address.
+    The set of `ANY_ADDRESS` holds the arrays that are known only by an address.
     """
 
     def __init__(self, function: Function, overlaps: Iterable[tuple[int, int]] = ()) -> None:
@@ -43,9 +43,9 @@ class Aliases:
         follows_addresses = any(x.op is ops.WRAP and x.attr for x in function.body.walk())
         for instr in function.body.walk():
             if instr.op is ops.WRAP:
-                self._join(instr.results[0], OUTSIDE)
+                self._join(instr.results[0], ANY_ADDRESS)
             if instr.op is ops.UNWRAP and follows_addresses:
-                self._join(instr.args[0], OUTSIDE)
+                self._join(instr.args[0], ANY_ADDRESS)
             pairs = list(flows(instr))
             if instr.op in (ops.VIEW, ops.SLICE, ops.WINDOW, ops.SELECT):
                 pairs = [(arg, instr.results[0]) for arg in instr.args]

@@ -104,7 +104,7 @@ def choose_strategies(
     return chosen
 
 
-def for_helpers(kernel: Function) -> dict[Instr, Strategy]:
+def strategies_for_helpers(kernel: Function) -> dict[Instr, Strategy]:
     """Strategies for the sums in the functions that a kernel calls.
 
     Only reordered steps have such helpers, and each sum's cell follows from the helper's arguments.
@@ -118,7 +118,7 @@ def for_helpers(kernel: Function) -> dict[Instr, Strategy]:
     return chosen
 
 
-def carried_over(
+def strategies_for_copy(
     strategies: dict[Instr, Strategy], originals: dict[Instr, Instr]
 ) -> dict[Instr, Strategy]:
     """The strategies for a copy of a kernel, given what each atomic and loop was copied from."""
@@ -130,7 +130,7 @@ def carried_over(
     }
 
 
-def one_at_a_time(
+def strategies_for_tails(
     strategies: dict[Instr, Strategy], originals: dict[Instr, Instr]
 ) -> dict[Instr, Strategy]:
     """The strategies for copies of atomics that have been taken out of their loops and their rows.

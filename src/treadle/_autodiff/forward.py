@@ -10,7 +10,7 @@ left but those that carry a derivative rule.
 
 from collections.abc import Collection, Hashable, Sequence
 
-from treadle._analysis.aliases import OUTSIDE, is_array, is_float
+from treadle._analysis.aliases import ANY_ADDRESS, is_array, is_float
 from treadle._autodiff.activity import Activity
 from treadle._autodiff.linearity import checked_linear
 from treadle._autodiff.pruning import pruned
@@ -70,7 +70,7 @@ def _check_reach(function: Function, activity: Activity) -> None:
             raise refusal(instr, "the array's address is taken, or the array is stored in another")
         if instr.op in ops.ACCESSES and ops.moved_type(instr).is_float:
             array = aliases.of(instr.args[0])
-            if array == aliases.of(OUTSIDE):
+            if array == aliases.of(ANY_ADDRESS):
                 needed = needed_by(function.body, instr.args[:1])
                 is_record = any(isinstance(x, Instr) and x.op is ops.RECORD for x in needed)
                 if instr.args[0] in activity or not is_record:

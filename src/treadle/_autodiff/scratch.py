@@ -12,7 +12,7 @@ saw it, since all its stores come before them.
 from collections import Counter
 from collections.abc import Hashable
 
-from treadle._analysis.aliases import OUTSIDE, is_array
+from treadle._analysis.aliases import ANY_ADDRESS, is_array
 from treadle._analysis.program_order import in_loops
 from treadle._autodiff.activity import Activity
 from treadle._ir import ops
@@ -30,7 +30,7 @@ def refilled_arrays(function: Function, activity: Activity) -> set[Hashable]:
     found = {
         of(x.results[0]) for x in allocations if x in repeated and x.results[0] not in activity
     }
-    found -= {of(OUTSIDE), *map(of, filter(is_array, passed))}
+    found -= {of(ANY_ADDRESS), *map(of, filter(is_array, passed))}
     found = {array for array in found if sources[array] == 1}
     for region in function.body.with_nested():
         own = found.intersection(of(x.results[0]) for x in region.instrs if x.op is ops.ALLOCATE)

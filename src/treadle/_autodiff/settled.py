@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from treadle._analysis.aliases import OUTSIDE, is_array
+from treadle._analysis.aliases import ANY_ADDRESS, is_array
 from treadle._analysis.effects import effects_of
 from treadle._analysis.program_order import in_loops, in_order
 from treadle._autodiff.activity import Activity
@@ -18,7 +18,7 @@ def settled_loads(function: Function, activity: Activity) -> tuple[set[Instr], l
     log.
     """
     of, instrs = activity.aliases.of, list(function.body.walk())
-    others = {of(OUTSIDE), *map(of, filter(is_array, function.body.params))}
+    others = {of(ANY_ADDRESS), *map(of, filter(is_array, function.body.params))}
     allocations = [x for x in instrs if x.op is ops.ALLOCATE and x.results[0] not in activity]
     local = {of(x.results[0]) for x in allocations} - others
     readers: dict[Hashable, list[Instr]] = {array: [] for array in local}

@@ -14,7 +14,7 @@ from treadle._fields.field import Field, is_dimensions
 from treadle._types.jax_values import is_jax_array
 
 
-def element_type(dtype: Any) -> tuple[Any, tuple[int, ...]]:
+def scalar_and_components(dtype: Any) -> tuple[Any, tuple[int, ...]]:
     """The NumPy type and the shape of the components, for a type of Treadle, NumPy or Python."""
     if hasattr(dtype, "_numpy_"):
         return dtype._numpy_, getattr(dtype, "_shape_", ())
@@ -34,7 +34,7 @@ def as_field(
     With dimensions in place of a domain, `origin` says where in the array coordinate 0 is.
     `allocator`, which is `numpy` or `jax.numpy`, converts the array.
     """
-    scalar, components = element_type(dtype)
+    scalar, components = scalar_and_components(dtype)
     if allocator is None and getattr(data, "_has_no_values_yet_", False):
         return _on_our_array(domain, data, dtype, origin)
     array = _as_array(data, scalar, allocator)
@@ -55,7 +55,7 @@ def as_field(
 
 def _on_our_array(domain: Any, array: Any, dtype: Any, origin: Any) -> Field:
     """It is kept as it is, so that launches on the field are recorded as they would be on that."""
-    if dtype is not None and np.dtype(element_type(dtype)[0]) != array.dtype._numpy_:
+    if dtype is not None and np.dtype(scalar_and_components(dtype)[0]) != array.dtype._numpy_:
         raise TypeError(f"An array that is being recorded cannot be converted to {dtype}.")
     shape = (*array.shape, *array.dtype._shape_)
     own = _domain_of(domain, shape, origin)
@@ -94,7 +94,7 @@ def as_connectivity(
 
 def full(domain: DomainLike, fill_value: Any, dtype: Any = None, *, allocator: Any = None) -> Field:
     """A field with one value, which may be a vector. `allocator=jax.numpy` makes it JAX's."""
-    own, (scalar, components) = domains.domain(domain), element_type(dtype)
+    own, (scalar, components) = domains.domain(domain), scalar_and_components(dtype)
     if hasattr(fill_value, "_numpy_") or isinstance(fill_value, list | tuple):
         fill_value = np.asarray(fill_value)
     if np.shape(fill_value) != (components := components or np.shape(fill_value)):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from treadle._fields.construction import element_type
+from treadle._fields.construction import scalar_and_components
 from treadle._fields.field import elementwise
 from treadle._fields.layout import namespace
 from treadle._fields.lazy import Lazy
@@ -69,7 +69,7 @@ def astype(value: Any, dtype: Any, /) -> Any:
     """The field, or each field of a tuple, with another scalar type."""
     if isinstance(value, tuple):
         return tuple(astype(member, dtype) for member in value)
-    scalar, components = element_type(dtype)
+    scalar, components = scalar_and_components(dtype)
     if components:
         raise TypeError(f"`astype` takes a scalar type, not {dtype.__name__}.")
 

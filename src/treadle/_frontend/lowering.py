@@ -19,7 +19,7 @@ from treadle._frontend.function import Definition
 from treadle._frontend.host import holds_tile, to_python
 from treadle._frontend.prelude import Prelude
 from treadle._frontend.rules import rule_for
-from treadle._frontend.sharing import Helper, Setting
+from treadle._frontend.sharing import Helper, HelperContext
 from treadle._frontend.statements import Statements
 from treadle._frontend.tiles import ThreadBlock
 from treadle._frontend.values import (
@@ -174,7 +174,7 @@ class _Compilation:
         self._prelude = prelude
         self._dialect, self._block = dialect, block or ThreadBlock()
         shape = self._block.size, self._block.threads, self._block.has_warps
-        self._setting = Setting(Identity(prelude), dialect, shape)
+        self._helper_context = HelperContext(Identity(prelude), dialect, shape)
         self._done: dict[Hashable, Helper] = {}
         self._open: list[tuple[Hashable, ...]] = []
         self._innermost = _Open()
@@ -186,7 +186,9 @@ class _Compilation:
         try:
             if definition.in_library:
                 return definition.specialisations.get(key) or self._builtin(key, arguments)
-            if key not in self._done and not self._adopt(sharing.offered(key, self._setting)):
+            if key not in self._done and not self._adopt(
+                sharing.offered(key, self._helper_context)
+            ):
                 self._done[key] = self._helper(key, arguments)
         except CompileError:
             caller.is_repeatable = False  # It may try other types, for a reason that is not noted.
@@ -245,7 +247,7 @@ class _Compilation:
             key, specialisation, fingerprint if is_shared else None, callees, uses_block
         )
         if is_shared:
-            sharing.offer(helper, self._setting)
+            sharing.offer(helper, self._helper_context)
         return helper
 
     def _lower_call(

@@ -40,7 +40,7 @@ class Helper(NamedTuple):
     uses_block: bool
 
 
-class Setting(NamedTuple):
+class HelperContext(NamedTuple):
     """All else that shapes a helper."""
 
     prelude: Identity
@@ -113,13 +113,13 @@ def _is_plain(operand: Operand) -> bool:
     )
 
 
-def offer(helper: Helper, setting: Setting) -> None:
+def offer(helper: Helper, context: HelperContext) -> None:
     kept = helper.key[0].specialisations
-    kept[helper.key, setting if helper.uses_block else setting._replace(block=None)] = helper
+    kept[helper.key, context if helper.uses_block else context._replace(block=None)] = helper
     for oldest in list(kept)[:-_MOST_KEPT]:
         kept.pop(oldest, None)
 
 
-def offered(key: tuple[Any, ...], setting: Setting) -> Helper | None:
+def offered(key: tuple[Any, ...], context: HelperContext) -> Helper | None:
     kept: dict[Hashable, Helper] = key[0].specialisations
-    return kept.get((key, setting)) or kept.get((key, setting._replace(block=None)))
+    return kept.get((key, context)) or kept.get((key, context._replace(block=None)))

@@ -17,7 +17,7 @@ from treadle._gpu.routines import last_store, limbs, slots, turns
 from treadle._gpu.routines.machine import WARP
 from treadle._gpu.sizes import LaunchSizes
 from treadle._gpu.steps import ALIGNMENT, Steps, blocks_for
-from treadle._gpu.strategies import OPT_OUT, GpuMethod, Strategies
+from treadle._gpu.strategies import OPT_OUT, GpuMethod, GpuStrategies
 from treadle._gpu.words import Word
 from treadle._ir import ops
 from treadle._ir.nodes import Function, Instr
@@ -85,7 +85,7 @@ class Plan:
     part.
     """
 
-    def __init__(self, kernel: Function, rank: int, strategies: Strategies, block: int) -> None:
+    def __init__(self, kernel: Function, rank: int, strategies: GpuStrategies, block: int) -> None:
         self.kernel, self.strategies, self.block = kernel, strategies, block
         self.sizes = sizes = LaunchSizes(kernel, rank)
         self.words, self.steps = sizes.words, Steps(sizes.words)

@@ -12,8 +12,7 @@ from typing import NamedTuple, NoReturn
 from treadle._analysis import strategies as shared
 from treadle._analysis.access.scopes import Scopes
 from treadle._analysis.access.targets import Group, WriteTarget, is_float_sum, targets_of
-from treadle._analysis.aliases import OUTSIDE as ANY_ADDRESS
-from treadle._analysis.aliases import Aliases
+from treadle._analysis.aliases import ANY_ADDRESS, Aliases
 from treadle._analysis.effects import LOCAL, OUTSIDE, effects_of
 from treadle._analysis.program_order import in_order
 from treadle._diagnostics import CompileError
@@ -65,7 +64,7 @@ class NeedsTurns(CompileError):
 
 
 @dataclass
-class Strategies:
+class GpuStrategies:
     of: dict[Instr, GpuMethod] = field(default_factory=dict)
     groups: dict[Instr, Group] = field(default_factory=dict)
     # Atomics that gather in registers first, with the loop that this lasts for, or None for all.
@@ -82,9 +81,9 @@ class Strategies:
         return [atomic for atomic, chosen in self.of.items() if chosen is method]
 
 
-def choose_strategies(
+def choose_gpu_strategies(
     kernel: Function, groups: Sequence[Group], launch: shared.LaunchFacts, is_derivative: bool
-) -> Strategies:
+) -> GpuStrategies:
     try:
         return _side_by_side(kernel, groups, launch, is_derivative)
     except NeedsTurns as need:
@@ -109,8 +108,8 @@ def _in_turns(
     launch: shared.LaunchFacts,
     turns: Turns,
     keys: frozenset[Value],
-) -> Strategies:
-    chosen, scopes, arrays = Strategies(apart_axes=launch.rank), Scopes(kernel, None), 0
+) -> GpuStrategies:
+    chosen, scopes, arrays = GpuStrategies(apart_axes=launch.rank), Scopes(kernel, None), 0
     chosen.of = {x: GpuMethod.IN_PLACE for x in kernel.body.walk() if x.op in ops.ATOMICS}
     for target in targets_of(kernel, groups, launch.rank, launch.batch_axes, keys):
         for atomics in target.classes:
@@ -130,9 +129,9 @@ def _in_turns(
 
 def _side_by_side(
     kernel: Function, groups: Sequence[Group], launch: shared.LaunchFacts, is_derivative: bool
-) -> Strategies:
+) -> GpuStrategies:
     """The strategies with which all threads run at once. Raises `NeedsTurns` if there are none."""
-    chosen = Strategies(apart_axes=launch.rank)
+    chosen = GpuStrategies(apart_axes=launch.rank)
     chosen.of = {x: GpuMethod.IN_PLACE for x in kernel.body.walk() if x.op in ops.ATOMICS}
     if not chosen.of:
         return chosen
@@ -186,7 +185,7 @@ def _side_by_side(
     return chosen
 
 
-def _in_cooperating_blocks(chosen: Strategies, kernel: Function, exact: bool) -> None:
+def _in_cooperating_blocks(chosen: GpuStrategies, kernel: Function, exact: bool) -> None:
     chosen.partials.clear()  # A block need not be made of whole warps.
     if slots := chosen.using(GpuMethod.SLOTS):
         raise NeedsTurns(slots[0], "slots cannot be counted ahead in a kernel that uses tiles")
@@ -204,7 +203,7 @@ def _in_cooperating_blocks(chosen: Strategies, kernel: Function, exact: bool) ->
 
 
 def _in_own_order(
-    chosen: Strategies, target: WriteTarget, atomics: Sequence[Instr], launch: shared.LaunchFacts
+    chosen: GpuStrategies, target: WriteTarget, atomics: Sequence[Instr], launch: shared.LaunchFacts
 ) -> None:
     """For cells whose atomics already run in order. Exact sums are settled before other kinds."""
     is_exact = launch.exact and not target.group.is_observed
@@ -213,7 +212,7 @@ def _in_own_order(
     chosen.settling.update({atomic: sums for atomic in atomics if sums and atomic not in sums})
 
 
-def _in_any_order(chosen: Strategies, atomics: Sequence[Instr], scopes: Scopes) -> None:
+def _in_any_order(chosen: GpuStrategies, atomics: Sequence[Instr], scopes: Scopes) -> None:
     for atomic in atomics:
         chosen.of[atomic] = GpuMethod.LIMBS if is_float_sum(atomic) else GpuMethod.NATIVE
         level, loops = scopes.level(ops.place_of(atomic).operands), scopes.loops_around[atomic]

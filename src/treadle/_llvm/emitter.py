@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from treadle._analysis.access.lanes import UNIFORM, VARYING, Lanes, Spread
-from treadle._analysis.access.ownership import coordinate
+from treadle._analysis.access.ownership import tid_axis
 from treadle._analysis.local_layouts import overwritten, word_sizes
 from treadle._analysis.strategies import Method, Strategy
 from treadle._diagnostics import Span
@@ -376,7 +376,7 @@ class Emitter:
     def _index(self, instr: Instr, args: list[Operand], mask: str | None) -> list[Held]:
         index, extent = args[0], args[1 + instr.attr.axis]
         threads, ranges = self.threads, self.facts.ranges
-        (low, high), axis = ranges.of(instr.args[0]), coordinate(instr.results[0])
+        (low, high), axis = ranges.of(instr.args[0]), tid_axis(instr.results[0])
         is_safe = low >= 0 and high < ranges.of(instr.args[1 + instr.attr.axis])[0]
         if axis is not None and axis < len(threads.extents):
             is_safe |= extent is threads.extents[axis]
@@ -399,7 +399,7 @@ class Emitter:
         indices = map(self._widened_index, ops.place_of(instr).indices, rest)
         terms = list(zip(indices, array.strides, strict=False))
         if flat and array.conforms:
-            if list(map(coordinate, ops.place_of(instr).indices)) == list(range(ndim)):
+            if list(map(tid_axis, ops.place_of(instr).indices)) == list(range(ndim)):
                 terms = [(flat, array.strides[-1])]
         pitch = self._pitch if instr.args[0] in self._word_sizes else 1
         if pitch > 1:  # Then it is dense, even if each lane has chosen its own.

@@ -14,7 +14,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 from treadle._analysis.access.lanes import CONSECUTIVE, UNIFORM, VARYING, Lanes
-from treadle._analysis.strategies import carried_over
+from treadle._analysis.strategies import strategies_for_copy
 from treadle._ir import ops
 from treadle._ir.nodes import Buffer, Function, Instr, Value
 from treadle._ir.scalars import BOOL, I32, I64, U8, Scalar
@@ -154,7 +154,9 @@ class _CpuEntry:
         self.streams, self.is_streaming = Streams(), "false"
         self.rows_at_once, self.jammed = 1, self.general
         if inner := interior_of(kernel, rank, in_rows, unit.lanes):
-            unit.strategies = unit.strategies | carried_over(unit.strategies, inner.originals)
+            unit.strategies = unit.strategies | strategies_for_copy(
+                unit.strategies, inner.originals
+            )
             self.unmasked = version(dataclasses.replace(unit, remarks={}), inner.kernel)
             self.unmasked = self.unmasked._replace(linear=inner.linear)
             self.limits = inner.limits

@@ -11,11 +11,11 @@ from treadle._arrays.memory import device_of
 from treadle._devices import recording
 from treadle._jax.api import jax_kernel
 from treadle._launch import launch
-from treadle._operators.writing import Output, Written
+from treadle._operators.writing import ArrayForm, StageLaunch
 
 
 class NumPyBackend:
-    def viewed(self, values: Any, form: Output) -> Any:
+    def viewed(self, values: Any, form: ArrayForm) -> Any:
         """As the kernel's parameter has it."""
         values = np.asarray(values, form.dtype)
         if (
@@ -25,13 +25,13 @@ class NumPyBackend:
             values = np.ascontiguousarray(values)
         return values[None] if len(form.shape) == form.components else values
 
-    def blank(self, form: Output) -> Any:
+    def blank(self, form: ArrayForm) -> Any:
         return np.empty(form.shape, form.dtype)
 
     def applied(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         return np.asarray(function(*operands))
 
-    def launched(self, written: Written, inputs: list[Any], wanted: Sequence[Any]) -> list[Any]:
+    def launched(self, written: StageLaunch, inputs: list[Any], wanted: Sequence[Any]) -> list[Any]:
         outputs = []
         for form, target in zip(written.outputs, wanted, strict=True):
             fits = target is not None and (target.flags.c_contiguous or not form.components)
@@ -51,17 +51,17 @@ class JaxBackend(NumPyBackend):
     def __init__(self) -> None:
         self._jnp = sys.modules["jax"].numpy
 
-    def viewed(self, values: Any, form: Output) -> Any:
+    def viewed(self, values: Any, form: ArrayForm) -> Any:
         values = self._jnp.asarray(values, form.dtype)
         return values[None] if len(form.shape) == form.components else values
 
-    def blank(self, form: Output) -> Any:
+    def blank(self, form: ArrayForm) -> Any:
         return self._jnp.full(form.shape, form.start or 0, form.dtype)
 
     def applied(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         return function(*operands)
 
-    def launched(self, written: Written, inputs: list[Any], wanted: Sequence[Any]) -> list[Any]:
+    def launched(self, written: StageLaunch, inputs: list[Any], wanted: Sequence[Any]) -> list[Any]:
         forms = {f"out{k}": form for k, form in enumerate(written.outputs)}
         starts = {name: self.viewed(self.blank(x), x) for name, x in forms.items() if x.start}
         call = jax_kernel(written.kernel, len(forms), in_out_argnames=list(starts))
@@ -82,7 +82,7 @@ class TreadleBackend(NumPyBackend):
     def __init__(self, model: Any) -> None:
         self._device = model.device if isinstance(model, array) else device_of(model)
 
-    def viewed(self, values: Any, form: Output) -> Any:
+    def viewed(self, values: Any, form: ArrayForm) -> Any:
         memory = values._memory if isinstance(values, array) else values
         if isinstance(memory, np.ndarray) and not isinstance(values, array):
             return array(super().viewed(memory, form), form.type.dtype, device=self._device)
@@ -90,7 +90,7 @@ class TreadleBackend(NumPyBackend):
             memory[None] if len(form.shape) == form.components else memory, form.type.dtype
         )
 
-    def blank(self, form: Output) -> Any:
+    def blank(self, form: ArrayForm) -> Any:
         made = empty(form.extents, form.type.dtype, self._device)
         if form.start is not None:
             made.fill_(form.start.item())
@@ -101,7 +101,7 @@ class TreadleBackend(NumPyBackend):
     def applied(self, function: Callable[..., Any], operands: Sequence[Any]) -> Any:
         raise TypeError("This operator uses a function that only NumPy and JAX fields have.")
 
-    def launched(self, written: Written, inputs: list[Any], wanted: Sequence[Any]) -> list[Any]:
+    def launched(self, written: StageLaunch, inputs: list[Any], wanted: Sequence[Any]) -> list[Any]:
         outputs = list(map(self.blank, written.outputs))
         views = list(map(self.viewed, outputs, written.outputs))
         launch(

@@ -11,21 +11,21 @@ from treadle._fields.expressions import Expression, Foreign, Given
 from treadle._frontend.lowering import room_to_recurse
 from treadle._operators.backends import JaxBackend, NumPyBackend, TreadleBackend
 from treadle._operators.planning import Box, Planner, Result
-from treadle._operators.writing import Output, Writer, Written
+from treadle._operators.writing import ArrayForm, StageLaunch, StageWriter
 from treadle._stacks import on_large_stack
 
 
 class Step(NamedTuple):
     """`made` names the launch's outputs, or else what `function` makes of them."""
 
-    launch: Written
+    launch: StageLaunch
     made: list[object]
     function: Callable[..., Any] | None = None
 
 
 class Plan(NamedTuple):
     steps: list[Step]
-    results: list[tuple[object, Output]]  # The name of each, and how to make it if it is empty.
+    results: list[tuple[object, ArrayForm]]  # The name of each, and how to make it if it is empty.
 
 
 @on_large_stack
@@ -34,7 +34,7 @@ def plan_for(name: str, results: Sequence[Result]) -> Plan:
     with room_to_recurse():
         planner, steps, stored = Planner(results), [], dict[Expression, Box]()
         for stage in planner.stages:
-            launched, owner = Writer(stored).written(name, stage), stage.owner
+            launched, owner = StageWriter(stored).written(name, stage), stage.owner
             made: list[Any] = [*stage.kept] or [owner]
             if owner is None:
                 made = [x.expression if x.shifts is None else (x.expression,) for x in stage.stores]
@@ -44,7 +44,7 @@ def plan_for(name: str, results: Sequence[Result]) -> Plan:
             )
     last = {each for step in steps for each in step.made}
     names = [(x,) if (x,) in last else x for x, _ in results]
-    blanks = [Output(x.shape, x.dtype, x.ndim - domain.ndim) for x, domain in results]
+    blanks = [ArrayForm(x.shape, x.dtype, x.ndim - domain.ndim) for x, domain in results]
     return Plan(steps, list(zip(names, blanks, strict=True)))
 
 
@@ -93,6 +93,6 @@ def _carried_out(
     return [arrays[name] if name in arrays else backend.blank(form) for name, form in plan.results]
 
 
-def _retyped(result: Any, form: Output) -> Any:
+def _retyped(result: Any, form: ArrayForm) -> Any:
     """A stage may have taken a short dimension for the components of a vector."""
     return array._over(result._memory, form.type.dtype) if isinstance(result, array) else result

@@ -32,7 +32,8 @@ def checked_entry(caller: Caller, entry: Any, extent: int) -> Any:
     return scalar(builder.convert(entry.value, I32))
 
 
-def element_type(dtype: Any, components: tuple[int, ...] = ()) -> Any:
+def kernel_type(dtype: Any, components: tuple[int, ...] = ()) -> Any:
+    """The scalar, vector or matrix type for NumPy's `dtype` and that shape of components."""
     number = scalar_from_numpy(dtype)
     if not components:
         return number

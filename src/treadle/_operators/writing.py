@@ -25,8 +25,8 @@ from treadle._operators.planning import MOST_AXES, Box, Stage, Store, components
 from treadle._types import ArrayType
 
 
-class Output(NamedTuple):
-    """An array that a launch makes. One with a `start` is filled with that first."""
+class ArrayForm(NamedTuple):
+    """An array that a launch takes or makes. An output with a `start` is filled with that first."""
 
     shape: Shape
     dtype: Any
@@ -37,33 +37,33 @@ class Output(NamedTuple):
     def type(self) -> ArrayType:
         """One number alone is an array of one."""
         rank = len(self.shape) - self.components
-        return ArrayType(spelling.element_type(self.dtype, self.shape[rank:]), max(rank, 1))
+        return ArrayType(spelling.kernel_type(self.dtype, self.shape[rank:]), max(rank, 1))
 
     @property
     def extents(self) -> Shape:
         return self.shape[: len(self.shape) - self.components] or (1,)
 
 
-class Written(NamedTuple):
+class StageLaunch(NamedTuple):
     """The kernel takes the arrays of `inputs`, then `numbers`, and then `outputs`."""
 
     kernel: Kernel
     extents: Shape
-    inputs: dict[Expression, Output]
+    inputs: dict[Expression, ArrayForm]
     numbers: list[Any]
-    outputs: list[Output]
+    outputs: list[ArrayForm]
 
 
-class Writer:
+class StageWriter:
     def __init__(self, boxes: Mapping[Expression, Box]) -> None:
         """`boxes` has what earlier stages have stored."""
         self._boxes, self._lines, self._depth = boxes, list[str](), 1
         self._known: ChainMap[Hashable, str] = ChainMap()
         self._names = (f"v{k}" for k in itertools.count())
-        self._inputs: dict[Expression, Output] = {}
+        self._inputs: dict[Expression, ArrayForm] = {}
         self._numbers: dict[tuple[Any, bytes], Any] = {}
 
-    def written(self, name: str, stage: Stage) -> Written:
+    def written(self, name: str, stage: Stage) -> StageLaunch:
         if max(store.rank for store in stage.stores) > MOST_AXES:
             raise ValueError(
                 f"`{name}`: a field in an operator has at most {MOST_AXES} dimensions. Map over "
@@ -79,15 +79,15 @@ class Writer:
             (f"a{k}", a.type) for k, a in enumerate(self._inputs.values())
         ]
         types += [
-            (f"c{k}", spelling.element_type(dtype)) for k, (dtype, _) in enumerate(self._numbers)
+            (f"c{k}", spelling.kernel_type(dtype)) for k, (dtype, _) in enumerate(self._numbers)
         ]
         types += [(f"out{k}", output.type) for k, output in enumerate(outputs)]
         stores_all = all(output.start is None for output in outputs)
         kernel = spelling.kernel_from(name, "".join(self._lines), tuple(types), stores_all)
         numbers = [number.item() for number in self._numbers.values()]
-        return Written(kernel, extents or (1,), self._inputs, numbers, outputs)
+        return StageLaunch(kernel, extents or (1,), self._inputs, numbers, outputs)
 
-    def _stores(self, stores: Sequence[Store]) -> tuple[Shape, list[Output]]:
+    def _stores(self, stores: Sequence[Store]) -> tuple[Shape, list[ArrayForm]]:
         shifts = [store.shifts or (0,) * store.rank for store in stores]
         spans = [
             [(a, a + n) for a, n in zip(each, x.shape, strict=False)]
@@ -108,7 +108,7 @@ class Writer:
                 self._store(
                     k, store, [a + -b for a, b in zip(threads, shifts[k], strict=True)], values[k]
                 )
-        return extents, [Output(x.shape, x.expression.dtype, x.components) for x in stores]
+        return extents, [ArrayForm(x.shape, x.expression.dtype, x.components) for x in stores]
 
     def _elements(self, store: Store, guard: str = "") -> list[str]:
         """Those of one thread, which are zeros unless the guard holds."""
@@ -122,7 +122,7 @@ class Writer:
                 self._line(f"{name} = {value}")
         return names or values
 
-    def _reduction(self, reduced: x.Reduced, store: Store) -> tuple[Shape, list[Output]]:
+    def _reduction(self, reduced: x.Reduced, store: Store) -> tuple[Shape, list[ArrayForm]]:
         self._start(range(store.rank))
         for point in store.points():
             value = self._value(store.expression, point)
@@ -130,9 +130,9 @@ class Writer:
             atomic = "add" if reduced.name == "sum" else reduced.name
             self._line(f"atomic_{atomic}(out0, {cell}, {value})")
         shape = tuple(store.shape[k] for k in reduced.kept)
-        return store.shape[: store.rank], [Output(shape, reduced.dtype, 0, reduced.start)]
+        return store.shape[: store.rank], [ArrayForm(shape, reduced.dtype, 0, reduced.start)]
 
-    def _scan(self, scan: x.Scan, stage: Stage) -> tuple[Shape, list[Output]]:
+    def _scan(self, scan: x.Scan, stage: Stage) -> tuple[Shape, list[ArrayForm]]:
         k, stores = scan.axis, dict(zip(scan.steps, stage.stores, strict=True))
         shape, along = stage.stores[0].shape[: scan.ndim], stage.stores[0].box[k]
         self._start([axis for axis in range(scan.ndim) if axis != k])
@@ -153,7 +153,7 @@ class Writer:
             for number, member in enumerate(stage.kept):
                 self._store(number, stores[member.state], threads, values[member.state])
         kept = [stores[member.state] for member in stage.kept]
-        outputs = [Output(each.shape, each.expression.dtype, each.components) for each in kept]
+        outputs = [ArrayForm(each.shape, each.expression.dtype, each.components) for each in kept]
         return (*shape[:k], *shape[k + 1 :]), outputs
 
     def _start(self, axes: Sequence[int]) -> None:
@@ -240,7 +240,7 @@ class Writer:
         if expression not in self._inputs:
             shape, known = tuple(map(len, box)), getattr(expression, "components", None)
             components = components_in(shape) if known is None else known
-            self._inputs[expression] = Output(shape, expression.dtype, components)
+            self._inputs[expression] = ArrayForm(shape, expression.dtype, components)
         name = f"a{list(self._inputs).index(expression)}"
         at = [index + -span.start for index, span in zip(point, box, strict=True)]
         rank = len(at) - self._inputs[expression].components

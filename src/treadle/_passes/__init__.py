@@ -9,7 +9,7 @@
 | New kernels from old | `batch`, `place`, `retype` |
 | Running a block in one thread | `fold`, `thread_loops` |
 | Faster SIMD code | `interior`, `jam`, `unroll`, `lengthen` |
-| Faster sums | `reorder/`, `widen`, `overwrite` |
+| Faster sums | `reorder/`, `join_sums`, `overwrite` |
 | Running ordered atomics in parallel | `counting`, `keys`, `tails` |
 | One device's part of a launch | `localise`, `partial_sums` |
 | Debugging checks | `finite`, `watch` |

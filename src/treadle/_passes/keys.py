@@ -13,7 +13,7 @@ it may list more keys than the kernel will load, or fail a check. The launch the
 from collections.abc import Collection, Iterator
 
 from treadle._analysis.access.forms import unchecked
-from treadle._analysis.access.ownership import coordinate
+from treadle._analysis.access.ownership import tid_axis
 from treadle._analysis.effects import effects_of
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
@@ -37,7 +37,7 @@ def possible_keys(kernel: Function, atomic: Instr, written: int) -> Iterator[fro
         load = value.source
         if value in known and load and load.op is ops.LOAD and value.type is I32:
             array, _, indices = ops.place_of(load)
-            if list(map(coordinate, indices)) == [0] and array.type.element_size == I32.size:
+            if list(map(tid_axis, indices)) == [0] and array.type.element_size == I32.size:
                 return array
         return None
 

@@ -13,7 +13,7 @@ pipelining with a parallel first stage (Raman et al. 2008).
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from treadle._analysis.turns import Tail, can_be_remade, operands_of
+from treadle._analysis.tails import Tail, can_be_remade, operands_of
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
 from treadle._ir.builder import Builder
@@ -35,7 +35,7 @@ class Split(NamedTuple):
 
 
 def split(kernel: Function, tails: Sequence[Tail], rank: int) -> Split:
-    """Moves the `tails`, which `_analysis/turns.py` has found, into a kernel of their own."""
+    """Moves the `tails`, which `_analysis/tails.py` has found, into a kernel of their own."""
     remade = can_be_remade(kernel)
     inputs = [_inputs(tail, remade) for tail in tails]
     width = _HEADER + max(sum(_length(x.type) for x in each) for each in inputs)

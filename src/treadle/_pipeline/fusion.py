@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from treadle._analysis.access.ownership import coordinate
+from treadle._analysis.access.ownership import tid_axis
 from treadle._frontend.lowering import room_to_recurse
 from treadle._ir import arithmetic as op
 from treadle._ir import ops
@@ -68,7 +68,7 @@ def pointwise(program: Program, rank: int) -> Pointwise | None:
 def _is_at_tid(access: Instr, rank: int) -> bool:
     if access.op not in ops.ACCESSES:
         return False
-    return list(map(coordinate, ops.place_of(access).indices)) == list(range(rank))
+    return list(map(tid_axis, ops.place_of(access).indices)) == list(range(rank))
 
 
 def _may_raise(instr: Instr) -> bool:

@@ -12,7 +12,7 @@ from treadle._gpu.entry import write_kernel, write_routine
 from treadle._gpu.plan import Plan
 from treadle._gpu.routines.machine import BLOCK
 from treadle._gpu.steps import Clear
-from treadle._gpu.strategies import OPT_OUT, NeedsTurns, Strategies, choose_strategies
+from treadle._gpu.strategies import OPT_OUT, GpuStrategies, NeedsTurns, choose_gpu_strategies
 from treadle._ir import ops
 from treadle._ir.nodes import Function
 from treadle._llvm import cache, jit
@@ -42,7 +42,7 @@ class GpuExecutable(NamedTuple):
     ptx: bytes
 
 
-class _CodeOptions(NamedTuple):
+class _GpuCodeOptions(NamedTuple):
     arch: int
     check_bounds: bool
     verify_fp: bool
@@ -58,19 +58,19 @@ def compile_for_gpu(
         )
         _logs.warn(message, RuntimeWarning, stacklevel=1)
     return _executable(
-        program, variant, _CodeOptions(arch, settings.check_bounds, settings.verify_fp)
+        program, variant, _GpuCodeOptions(arch, settings.check_bounds, settings.verify_fp)
     )
 
 
 @memoised
-def _executable(program: Program, variant: Variant, settings: _CodeOptions) -> GpuExecutable:
+def _executable(program: Program, variant: Variant, options: _GpuCodeOptions) -> GpuExecutable:
     # The name is in the code, for profilers.
-    shaping = program.name, program.block_size, program.is_derivative, settings
+    shaping = program.name, program.block_size, program.is_derivative, options
     key = hashed(program.code_digest, tuple(variant), shaping, cache.compiler_fingerprint())
     entry = cache.fetch(key)
     if entry is None:
         with room_to_recurse():
-            entry = _compile(program, variant, settings)
+            entry = _compile(program, variant, options)
         cache.store(key, *entry)
     if entry[0]["on_one_thread"]:
         _warn_of_one_thread(program, *entry[0]["on_one_thread"])
@@ -107,12 +107,12 @@ def _check_shared_memory(kernel: Function) -> None:
                 raise CompileError(f"{problem}, and this one makes {total}", instr.span, hint)
 
 
-def _strategies(program: Program, variant: Variant, kernel: Function) -> Strategies:
+def _strategies(program: Program, variant: Variant, kernel: Function) -> GpuStrategies:
     # A thread that is alone in its batch member shares cells with no other.
     apart = variant.rank if variant.lone else program.batch_axes
     launch = LaunchFacts(variant.rank, apart, in_rows=False, exact=program.exact)
     groups = sharing_groups(program, variant)
-    return choose_strategies(kernel, groups, launch, program.is_derivative)
+    return choose_gpu_strategies(kernel, groups, launch, program.is_derivative)
 
 
 @memoised
@@ -138,8 +138,8 @@ def _plan(program: Program, variant: Variant, verify_fp: bool) -> Plan:
     )
 
 
-def _compile(program: Program, variant: Variant, settings: _CodeOptions) -> tuple[Any, bytes]:
-    arch, check_bounds, verify_fp = settings
+def _compile(program: Program, variant: Variant, options: _GpuCodeOptions) -> tuple[Any, bytes]:
+    arch, check_bounds, verify_fp = options
     plan, layouts = _plan(program, variant, verify_fp), array_layouts(program, variant)
     unit = Unit(gpu_target(arch), 1, check_bounds, program.exact, {})
     steps: list[dict[str, Any]] = []

@@ -45,7 +45,7 @@ class Part(NamedTuple):
 
 
 @memoised
-def _laid_bare(program: Program) -> Function:
+def _with_accesses_visible(program: Program) -> Function:
     kernel, sizes = inlined(program.function), dict[Function, int]()
     for function in kernel.reachable():
         inner = [sizes[callee] for callee in function.calls if callee.ops & ops.ACCESSES]
@@ -58,14 +58,14 @@ def _laid_bare(program: Program) -> Function:
 def steering(program: Program) -> frozenset[int]:
     """The integers passed by value that `reach_in` may need to know."""
     with room_to_recurse():
-        return steering_integers(_laid_bare(program))
+        return steering_integers(_with_accesses_visible(program))
 
 
 @memoised
 @on_large_stack
 def reach_in(program: Program, sizes: Sizes) -> Reach:
     with room_to_recurse():
-        reach = reach_of(kernel := _laid_bare(program), sizes)
+        reach = reach_of(kernel := _with_accesses_visible(program), sizes)
         for position in program.written:
             # Inlining may have removed the path that makes a sum inexact, and so changed its bits.
             if program.observes(frozenset([position])) and not observes(kernel, 1 << position):

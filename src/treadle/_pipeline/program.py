@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from treadle._analysis.access.ownership import filled
+from treadle._analysis.access.ownership import filled_parameters
 from treadle._analysis.effects import OUTSIDE, PARAMETERS, effects_of, positions
 from treadle._analysis.observation import observes
 from treadle._diagnostics import Span, message_text
@@ -83,7 +83,7 @@ class _Origin:
         self.all_accessed = self._arrays_in(effects.by(*ops.ACCESSES))
         self.indirection = self._indirection(parameters)
         owner_of = dict(zip(function.body.params, self.owners, strict=True))
-        self.filled = frozenset(owner_of[param] for param in filled(function))
+        self.filled = frozenset(owner_of[param] for param in filled_parameters(function))
         operands = [instr.args for instr in function.body.walk()]
         operands += [arm.yields for instr in function.body.walk() for arm in instr.regions]
         self.used = frozenset(owner_of[x] for x in itertools.chain(*operands) if x in owner_of)

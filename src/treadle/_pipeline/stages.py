@@ -4,7 +4,7 @@
 |---|---|
 | Every device | `checked_for_finite` on request, `inlined`, `without_dead_code` |
 | A launch on the CPU | `lengthened`, `watched` on request, `reordered` |
-| Each of its steps | `unrolled`, `widened`, `counting_slice` or `key_slice`, `split`, `outlined` |
+| Each step | `unrolled`, `joined_sums`, `counting_slice` or `key_slice`, `split`, `outlined` |
 
 Each builds its result with a `Builder`, which numbers values and folds constants. The emitter then
 asks `interior` for a copy of a step to run away from the edges, and `jammed` for one of several
@@ -22,10 +22,10 @@ from treadle._analysis.strategies import (
     Method,
     Strategies,
     Strategy,
-    carried_over,
     choose_strategies,
-    for_helpers,
-    one_at_a_time,
+    strategies_for_copy,
+    strategies_for_helpers,
+    strategies_for_tails,
 )
 from treadle._diagnostics import CompileError
 from treadle._ir import ops
@@ -37,15 +37,15 @@ from treadle._passes.dead_code import without_dead_code
 from treadle._passes.finite import checked_for_finite
 from treadle._passes.inline import inlined, with_accesses_inlined
 from treadle._passes.jam import rows_worth_jamming
+from treadle._passes.join_sums import joined_sums
 from treadle._passes.keys import key_slice, possible_keys
 from treadle._passes.lengthen import lengthened
 from treadle._passes.outline import FOR_CPU, outlined
 from treadle._passes.reorder.jobs import Gather
-from treadle._passes.reorder.steps import Setting, Step, reordered
+from treadle._passes.reorder.steps import ReorderFacts, Step, reordered
 from treadle._passes.unroll import unrolled
 from treadle._passes.watch import Naming, watched
-from treadle._passes.widen import widened
-from treadle._pipeline.halving import has_one_way, worthwhile_split
+from treadle._pipeline.heads_and_tails import is_split_the_only_way, worthwhile_split
 from treadle._pipeline.inspection import inspected
 from treadle._pipeline.layouts import array_layouts, sharing_groups
 from treadle._pipeline.program import Program, owners
@@ -93,8 +93,8 @@ def scheduled(program: Program, variant: Variant, options: CodeOptions) -> Sched
     if not may_need_order and options.forced in (None, "reordered"):
         dense = [k for k, layout in enumerate(direct.traversal.layouts) if not layout.is_strided]
         lanes = options.lanes or options.target.lanes
-        setting = Setting(scheduler.groups, dense, scheduler.launch, lanes, variant.large)
-        reordering = reordered(kernel, setting)
+        facts = ReorderFacts(scheduler.groups, dense, scheduler.launch, lanes, variant.large)
+        reordering = reordered(kernel, facts)
     if reordering:
         inspected("reordered", reordering.planner)
     steps = list(map(scheduler.reordered, reordering.steps if reordering else ()))
@@ -158,7 +158,7 @@ class _Scheduler:
         if not (parts := worthwhile_split(step, self.groups, launch, is_forced)):
             return step
         heads = self._step(Step(inspected("heads", parts.heads), step.axes), launch)
-        is_only_way = has_one_way(step, heads, is_forced)
+        is_only_way = is_split_the_only_way(step, heads, is_forced)
         if is_only_way:
             heads = heads._replace(width=Width(1, step.width.reason))
         tails = ScheduledStep(
@@ -166,7 +166,7 @@ class _Scheduler:
             step.axes,
             Traversal(launch.rank, True, self._unshaped),
             Width(1, "it runs in order"),
-            Strategies(one_at_a_time(step.strategies.of, parts.originals)),
+            Strategies(strategies_for_tails(step.strategies.of, parts.originals)),
         )
         halves = Halves(heads, tails, parts.width, is_only_way)
         return step._replace(halves=halves, counting=None if is_only_way else step.counting)
@@ -183,13 +183,14 @@ class _Scheduler:
             nest, lanes = Nest(kernel, launch.rank), Lanes.in_rows(kernel, launch.rank)
             kernel = _changed("unrolled", kernel, unrolled(nest, lanes, self._dense(kernel)))
         if isinstance(step.job, Gather):
-            strategies = Strategies(for_helpers(kernel))
+            strategies = Strategies(strategies_for_helpers(kernel))
             native = self._options.target.lanes
             width = _given_width(self._options) or width_of_gather(kernel, step.job, native)
         else:
             strategies = choose_strategies(kernel, self.groups, launch)
-            if (wider := widened(kernel, self._dense_records(kernel, strategies))) is not kernel:
-                kernel = inspected("widened", wider)
+            joined = joined_sums(kernel, self._dense_records(kernel, strategies))
+            if joined is not kernel:
+                kernel = inspected("joined_sums", joined)
                 strategies = choose_strategies(kernel, self.groups, launch)
             if ops.WATCH in kernel.ops:
                 strategies.serial_axes = launch.rank
@@ -277,4 +278,4 @@ def in_small_functions(
     smaller, originals = outlined(kernel, FOR_CPU, movable)
     if smaller is kernel:
         return kernel, strategies
-    return inspected("outlined", smaller), strategies | carried_over(strategies, originals)
+    return inspected("outlined", smaller), strategies | strategies_for_copy(strategies, originals)

@@ -68,7 +68,7 @@ def ties_of(
 
 
 @functools.cache
-def dividing(type: ArrayType, start_counts: bool) -> Program:
+def dividing_among_ties(type: ArrayType, start_counts: bool) -> Program:
     """Takes a cotangent, the start, the final array and the count of ties. Divides the first among
     the ties, and leaves in the last whether the start has a share.
 
@@ -88,8 +88,8 @@ def dividing(type: ArrayType, start_counts: bool) -> Program:
 
 
 @functools.cache
-def keeping(type: ArrayType) -> Program:
-    """Takes a cotangent and what `dividing` left in the count. Keeps only the start's share."""
+def keeping_start_share(type: ArrayType) -> Program:
+    """Takes a cotangent, and what `dividing_among_ties` left in the count."""
 
     def keep(builder: Builder, cotangent: Value, share: Value) -> dict[int, Value]:
         zero = Const(share.type, 0)

@@ -34,6 +34,6 @@ def assumptions_of(
     exposed = [arguments[k] for k in read_only.exposed_parameters(program)]
     if INDIRECT in program.all_written and program.indirection and program.indirection.in_resources:
         exposed += sharing.read_only()
-    if at_stake := reach.at_stake(program, settings.check_races):
-        program = program.reaching(reach.overlapped(program, arguments, at_stake, device))
+    if candidates := reach.overlap_candidates(program, settings.check_races):
+        program = program.reaching(reach.overlapped(program, arguments, candidates, device))
     return Assumptions(program, read_only.boundaries(exposed) if exposed else [])

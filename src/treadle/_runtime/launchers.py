@@ -49,13 +49,13 @@ def launcher_for(kernel: Kernel, settings: Settings, device: Device = CPU) -> La
 def _for_kernel(kernel: Kernel, settings: Settings, device: Device) -> Launcher:
     launcher = _for_program(kernel._program(settings), settings, device)
     if any(is_struct_type(parameter.type) for parameter in kernel._parameters):
-        return _Flattening(kernel, launcher)
+        return _StructLauncher(kernel, launcher)
     return launcher
 
 
 def _for_program(program: Program, settings: Settings, device: Device) -> Launcher:
-    if _nests(program) or program.indirection:
-        return _Holding(program, settings, device)
+    if _holders(program) or program.indirection:
+        return _IndirectLauncher(program, settings, device)
     launcher: Launcher = _native_launcher(program, settings, device.is_cuda)
     return launcher
 
@@ -79,7 +79,7 @@ def _native_launcher(program: Program, settings: Settings, for_gpu: bool) -> Any
 launcher_of, native_launcher_of = memoised(_for_program), memoised(_native_launcher)
 
 
-class _Flattening:
+class _StructLauncher:
     """Replaces each struct among the arguments with its leaves."""
 
     def __init__(self, kernel: Kernel, launcher: Launcher) -> None:
@@ -104,19 +104,19 @@ class _Flattening:
         return self._launcher.launch(dim, arguments, (), *stream)
 
 
-class _Holding:
+class _IndirectLauncher:
     """For a kernel that reaches arrays by address. It checks those that are inside arrays of
     structs, and keeps alive any that the kernel may have stored there."""
 
     def __init__(self, program: Program, settings: Settings, device: Device) -> None:
         self._program, self._settings, self._device = program, settings, device
-        self._nests, self._stores_arrays = _nests(program), bool(_holders(program))
+        self._holders, self._stores_arrays = _holders(program), bool(_written_holders(program))
         self._launcher = _native_launcher(program, settings, device.is_cuda)
 
     def launch(self, dim: Any, inputs: Any, outputs: Any, *stream: Any) -> None:
         program, device, launcher = self._program, self._device, self._launcher
         arguments = arguments_for(program.name, program.parameters, inputs, outputs)
-        for k in self._nests:
+        for k in self._holders:
             if type(arguments[k]) is not array or gpus_in_use():
                 self._check(k, arguments[k], device)
         special, extra = assumptions_of(program, arguments, self._settings, device).applied(device)
@@ -138,18 +138,19 @@ class _Holding:
             raise blame(self._program.name, error, name) from None
 
 
-def _nests(program: Program) -> list[int]:
+def _holders(program: Program) -> list[int]:
     """The parameters that are arrays of structs that hold arrays."""
     types = enumerate(parameter.type for parameter in program.parameters)
     return [k for k, type in types if isinstance(type, ArrayType) and holds_arrays(type.dtype)]
 
 
-def _holders(program: Program) -> list[int]:
+def _written_holders(program: Program) -> list[int]:
     return [k for k in program.written if holds_arrays(program.parameters[k].type.dtype)]
 
 
 def hold_arguments(program: Program, arguments: Sequence[Any]) -> None:
-    if not (holders := _holders(program)):
+    """Keeps alive the arrays that a launch may have stored in its arrays of structs."""
+    if not (holders := _written_holders(program)):
         return
     arrays = [k for k in program.used if isinstance(program.parameters[k].type, ArrayType)]
     given = {k: arguments[k] for k in arrays}

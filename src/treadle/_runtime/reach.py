@@ -20,8 +20,8 @@ from treadle._types.conversion import COMPLAINTS
 
 
 @memoised
-def at_stake(program: Program, for_races: bool) -> frozenset[int]:
-    """The parameters for which it is worth finding out."""
+def overlap_candidates(program: Program, for_races: bool) -> frozenset[int]:
+    """The parameters whose overlapping such an array would change the code."""
     if program.indirection is None or program.indirection.anywhere:
         return frozenset()
     return frozenset(k for first, k in program.pairs_that_matter(for_races) if first == INDIRECT)

@@ -2,5 +2,6 @@
 
 `nodes` has the whole IR, `interpreter` defines it, and `recorder` makes it. The passes are
 `reverse`, `prune`, `coalesce`, `planning` and `fuse`, and `native` lowers it for the plan runner.
-`Graph` and `Tape` are here, and `jax_callable` is in `_jax`.
+`Graph` is in `graphs`, and `Tape` in `tape`, which records with `taping` and `rewinds`.
+`jax_callable` and `torch_callable` record their traces in `_functional/callables`.
 """

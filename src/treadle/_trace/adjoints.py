@@ -146,7 +146,7 @@ class Adjoint:
         """Gives the final arrays, and the launches that leave their starts only their shares."""
         if not (ties := self._ties):
             return [], []
-        from treadle._pipeline.ties import dividing, keeping
+        from treadle._pipeline.ties import dividing_among_ties, keeping_start_share
 
         launch, afterwards = self._launch, list[Step]()
         starts = {k: self._views[k] for k in ties.arrays if k in self._views}
@@ -163,8 +163,10 @@ class Adjoint:
                 starts[k].shape[: type.ndim],
                 [cotangents[k], starts[k], finals[k], counts[k]],
             )
-            steps.append(Launch(dividing(type, not self._replay), shape, views, *where))
-            afterwards.append(Launch(keeping(type), shape, [cotangents[k], counts[k]], *where))
+            steps.append(Launch(dividing_among_ties(type, not self._replay), shape, views, *where))
+            afterwards.append(
+                Launch(keeping_start_share(type), shape, [cotangents[k], counts[k]], *where)
+            )
         return all_finals, afterwards
 
     def _run(
@@ -201,10 +203,10 @@ def _unused(program: Program, position: int, view: View) -> View | None:
 def _refuse_hidden_overlaps(launch: Launch) -> None:
     """A derivative would not see integers pass from one name of an array to the other."""
     program, indirection = launch.program, launch.program.indirection
-    if indirection is None or not (at_stake := reach.at_stake(program, True)):
+    if indirection is None or not (candidates := reach.overlap_candidates(program, True)):
         return
     integers = {k for k, view in launch.views.items() if not has_floats(view.dtype)}
-    hidden = at_stake & integers - indirection.pointers
+    hidden = candidates & integers - indirection.pointers
     values = [x.array if isinstance(x, View) else x for x in launch.arguments]
     for k in reach.overlapped(program, values, hidden, launch.device):
         problem = "the kernel also reaches it by address, and writes it under one of the two names"

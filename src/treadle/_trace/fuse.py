@@ -30,11 +30,15 @@ class _Member(NamedTuple):
 
 
 def fused(steps: Sequence[Step], is_discarded_on_failure: bool) -> Iterator[Step]:
-    """Leaves blocks aside. If a failure's aftermath can be seen, only what cannot fail is
-    joined."""
+    """It does not enter branches or loops. Unless the results are discarded when a launch fails,
+    it joins only launches that cannot fail, since joining changes what a failure leaves behind."""
     group: list[_Member] = []
     for position, step in enumerate(steps):
-        member = _member(step, is_discarded_on_failure) if _has_like(steps, position) else None
+        member = (
+            _member(step, is_discarded_on_failure)
+            if _has_equal_neighbour(steps, position)
+            else None
+        )
         if group and not (member and _can_join(group, member)):
             yield _as_one(group)
             group = []
@@ -46,7 +50,7 @@ def fused(steps: Sequence[Step], is_discarded_on_failure: bool) -> Iterator[Step
         yield _as_one(group)
 
 
-def _has_like(steps: Sequence[Step], position: int) -> bool:
+def _has_equal_neighbour(steps: Sequence[Step], position: int) -> bool:
     """Whether it is a large launch, beside another of the same extents."""
     step = steps[position]
     if type(step) is not Launch or math.prod(step.extents) < _FEWEST_THREADS:

@@ -7,7 +7,7 @@ not matter if no held array has a `grad`, or has been computed from one that has
 import dataclasses
 from collections.abc import Sequence
 
-from treadle._analysis.aliases import OUTSIDE, Aliases, is_array
+from treadle._analysis.aliases import ANY_ADDRESS, Aliases, is_array
 from treadle._arrays import gradient_owners, holdings
 from treadle._arrays.memory import Memory, bounds
 from treadle._frontend.lowering import room_to_recurse
@@ -56,7 +56,10 @@ class HeldFloats:
 
 
 def _holders(step: Step) -> list[View]:
-    """None, if the launch also makes arrays from addresses, which could be anywhere."""
+    """A launch's arrays of structs that hold arrays.
+
+    There are none if it also makes arrays from addresses, which could be anywhere.
+    """
     if type(step) is not Launch or (indirection := step.program.indirection) is None:
         return []
     if indirection.anywhere or indirection.pointers:
@@ -82,7 +85,7 @@ class _LoadingBits(Rewriter):
         self._aliases = Aliases(function)
 
     def is_held(self, array: Value) -> bool:
-        return bool(self._aliases.of(array) == self._aliases.of(OUTSIDE))
+        return bool(self._aliases.of(array) == self._aliases.of(ANY_ADDRESS))
 
     def instruction(self, instr: Instr, args: list[Value]) -> Sequence[Value]:
         if instr.op is not ops.LOAD or not self.is_held(instr.args[0]):

@@ -49,7 +49,7 @@ _MAX_LAUNCH_AXES = 4
 _MAX_RANK = 12  # Of a launch, batch axes included.
 
 
-class _Launch(NamedTuple):
+class _LegacyLaunch(NamedTuple):
     program: Program
     extents: _Shape  # Batch axes first.
     output_shapes: tuple[_Shape, ...]  # Likewise.
@@ -94,7 +94,7 @@ def jax_kernel(
         shapes = tuple(_output_shape(program, index, model, extents) for index in outputs)
         settings = _settings.in_force
         chosen, extents = kernel_for_jax(kernel, extents or (1,), None, None, settings)
-        launch = _Launch(chosen._program(settings), extents, shapes, settings)
+        launch = _LegacyLaunch(chosen._program(settings), extents, shapes, settings)
         return list(primitive.bind(*operands, launch=launch))
 
     call.__name__ = call.__qualname__ = kernel.key
@@ -256,18 +256,18 @@ def _aval(shape: _Shape, dtype: Any, operands: Sequence[Any]) -> Any:
     return jax.core.ShapedArray(shape, dtype)
 
 
-def _output_avals(*operands: Any, launch: _Launch) -> list[Any]:
+def _output_avals(*operands: Any, launch: _LegacyLaunch) -> list[Any]:
     elements = [parameter.type.dtype for parameter in launch.program.parameters[len(operands) :]]
     pairs = zip(launch.output_shapes, elements, strict=True)
     return [_aval(shape + each._shape_, each._numpy_, operands) for shape, each in pairs]
 
 
-def _output_and_report_avals(*operands: Any, launch: _Launch) -> list[Any]:
+def _output_and_report_avals(*operands: Any, launch: _LegacyLaunch) -> list[Any]:
     report = _aval((_native.LEGACY_REPORT_BYTES,), np.dtype(np.uint8), operands)
     return [*_output_avals(*operands, launch=launch), report]
 
 
-def _launch_and_check(unchecked: Any, *operands: Any, launch: _Launch) -> Any:
+def _launch_and_check(unchecked: Any, *operands: Any, launch: _LegacyLaunch) -> Any:
     """Only a failed launch calls Python, whose exception fails the whole JAX program."""
     *outputs, report = unchecked.bind(*operands, launch=launch)
     jax.lax.cond(report[0] != 0, lambda: jax.debug.callback(_raise_report, report), lambda: None)
@@ -281,7 +281,7 @@ def _raise_report(report: Any) -> NoReturn:
     raise RuntimeError(message)
 
 
-def _refuse_derivative(primals: Any, tangents: Any, *, launch: _Launch) -> NoReturn:
+def _refuse_derivative(primals: Any, tangents: Any, *, launch: _LegacyLaunch) -> NoReturn:
     raise NotImplementedError(
         f"kernel `{launch.program.name}`: the legacy wrapper has no derivatives; use "
         "`treadle.jax_kernel`, on JAX 0.8 or later"
@@ -289,7 +289,7 @@ def _refuse_derivative(primals: Any, tangents: Any, *, launch: _Launch) -> NoRet
 
 
 def _batch(
-    operands: Sequence[Any], axes: Sequence[int | None], *, launch: _Launch
+    operands: Sequence[Any], axes: Sequence[int | None], *, launch: _LegacyLaunch
 ) -> tuple[list[Any], list[int]]:
     """The batch becomes an outer axis of the launch. Inputs without it are shared, not copied."""
     if len(launch.extents) == _MAX_RANK:
@@ -303,11 +303,11 @@ def _batch(
     program = launch.program.batched((*(axis is not None for axis in axes), *[True] * count))
     arranged = [x if axis is None else jnp.moveaxis(x, axis, 0) for x, axis in pairs]
     shapes = tuple((size, *shape) for shape in launch.output_shapes)
-    outer = _Launch(program, (size, *launch.extents), shapes, launch.settings)
+    outer = _LegacyLaunch(program, (size, *launch.extents), shapes, launch.settings)
     return _primitive().bind(*arranged, launch=outer), [0] * count
 
 
-def _lower(compile: _Compile, context: Any, *operands: Any, launch: _Launch) -> Any:
+def _lower(compile: _Compile, context: Any, *operands: Any, launch: _LegacyLaunch) -> Any:
     mlir = _jax_module("interpreters.mlir")
     stablehlo = importlib.import_module("jaxlib.mlir.dialects.stablehlo")
     ir = mlir.ir
@@ -342,7 +342,7 @@ def _compile_for_cuda(program: Program, launch: DenseLaunch, settings: Settings)
     return executable.key
 
 
-def _opaque(compile: _Compile, launch: _Launch, operands: Sequence[Any]) -> bytes:
+def _opaque(compile: _Compile, launch: _LegacyLaunch, operands: Sequence[Any]) -> bytes:
     program, extents = launch.program, launch.extents
     types = [parameter.type for parameter in program.parameters]
     shapes = [aval.shape[: type.ndim] for aval, type in zip(operands, types, strict=False)]

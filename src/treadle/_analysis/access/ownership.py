@@ -42,7 +42,7 @@ def run_followed(indices: Iterable[Value], ranges: Ranges) -> int | None:
     return axis if not others and max(highs) - min(lows) < length else None
 
 
-def coordinate(index: Value) -> int | None:
+def tid_axis(index: Value) -> int | None:
     """The launch axis whose coordinate this index is, if any."""
     axis, distance = displacement(index) or (None, 0)
     return None if distance else axis
@@ -85,7 +85,7 @@ def moves_on_each_trip(access: Instr, loop: Instr) -> bool:
     )
 
 
-def filled(kernel: Function) -> list[Value]:
+def filled_parameters(kernel: Function) -> list[Value]:
     """Parameters that nothing reads, and in which every thread stores the element at its `tid`."""
     effects = effects_of(kernel)
     read = effects.by(ops.LOAD, *ops.ATOMICS)
@@ -112,5 +112,5 @@ def _always_stored(region: Region) -> set[Value]:
 
 
 def _is_own_element(store: Instr) -> bool:
-    axes = [coordinate(index) for index in ops.place_of(store).indices]
+    axes = [tid_axis(index) for index in ops.place_of(store).indices]
     return ops.writes_whole_element(store) and axes == list(range(len(axes)))

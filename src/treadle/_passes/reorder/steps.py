@@ -41,7 +41,7 @@ class Reordering(NamedTuple):
     staged: list[Span | None]
 
 
-class Setting(NamedTuple):
+class ReorderFacts(NamedTuple):
     groups: Sequence[Group]
     dense: Collection[int]  # The positions of parameters whose last axis is dense.
     launch: LaunchFacts
@@ -49,21 +49,21 @@ class Setting(NamedTuple):
     is_large: bool
 
 
-def reordered(kernel: Function, setting: Setting) -> Reordering | None:
+def reordered(kernel: Function, given: ReorderFacts) -> Reordering | None:
     """For a kernel whose threads may run in any order, and whose atomics have been inlined."""
-    launch = setting.launch
+    launch = given.launch
     if kernel.ops & _UNSUITABLE or kernel.size > _LARGEST:
         return None
     nest, params = Nest(kernel, launch.rank), kernel.body.params
-    order = best_order(nest, {params[k] for k in setting.dense}, launch.batch_axes)
+    order = best_order(nest, {params[k] for k in given.dense}, launch.batch_axes)
     if is_turned := order != tuple(range(launch.rank)):
         nest = Nest(renumbered(kernel, [order.index(k) for k in range(launch.rank)]), launch.rank)
     planner = Planner(nest, launch.forced == "reordered")
     if is_turned:
-        planner.require_long(launch.rank - 1, setting.lanes)
+        planner.require_long(launch.rank - 1, given.lanes)
     steps = []
-    if (setting.is_large or launch.forced) and (is_turned or launch.in_rows):
-        steps = _with_sums_apart(nest, planner, setting)
+    if (given.is_large or launch.forced) and (is_turned or launch.in_rows):
+        steps = _with_sums_apart(nest, planner, given)
     if not (steps or is_turned):
         return None
     steps = steps or [Step(nest.kernel, tuple(range(launch.rank)))]
@@ -76,11 +76,11 @@ def reordered(kernel: Function, setting: Setting) -> Reordering | None:
     )
 
 
-def _with_sums_apart(nest: Nest, planner: Planner, setting: Setting) -> list[Step]:
-    kernel, launch, maps = nest.kernel, setting.launch._replace(in_rows=True), Maps(nest)
-    strategies = choose_strategies(kernel, setting.groups, launch).of
-    targets = targets_of(kernel, setting.groups, launch.rank, launch.batch_axes)
-    slicer = Slicer(nest, sum(group.arrays for group in setting.groups))
+def _with_sums_apart(nest: Nest, planner: Planner, given: ReorderFacts) -> list[Step]:
+    kernel, launch, maps = nest.kernel, given.launch._replace(in_rows=True), Maps(nest)
+    strategies = choose_strategies(kernel, given.groups, launch).of
+    targets = targets_of(kernel, given.groups, launch.rank, launch.batch_axes)
+    slicer = Slicer(nest, sum(group.arrays for group in given.groups))
     jobs = jobs_in(nest, maps, targets, strategies)
     jobs = joined(nest, [job for job in jobs if all(map(slicer.slice_of, job.sources))])
     sources = [source for job in jobs for source in job.sources]
@@ -96,7 +96,7 @@ def _with_sums_apart(nest: Nest, planner: Planner, setting: Setting) -> list[Ste
     sites: set[Instr] = {site for source in sources for site in source.sites}
     planner.stage(staging.staged, {site.args[0] for site in sites})
     sizes = [
-        planner.box_for(job, maps, setting.lanes)
+        planner.box_for(job, maps, given.lanes)
         if isinstance(job, Gather)
         else planner.sweep_over(job.sources[0])
         for job in jobs

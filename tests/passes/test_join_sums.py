@@ -5,7 +5,7 @@ import pytest
 
 from support.oracle import load, run
 from treadle._ir import ops
-from treadle._passes.widen import widened
+from treadle._passes.join_sums import joined_sums
 from treadle._pipeline.stages import optimised
 
 # Each is an index of `out` for `c` from 0 to 2, with the most values that one add then has.
@@ -40,7 +40,7 @@ def test_likely_neighbours_are_joined(tmp_path, index, width):
         return [instr for instr in function.body.walk() if instr.op is ops.ACCUMULATE]
 
     before = optimised(kernel._program())
-    assert max(len(ops.values_of(add)) for add in adds(widened(before, adds(before)))) == width
+    assert max(len(ops.values_of(add)) for add in adds(joined_sums(before, adds(before)))) == width
     rng = np.random.default_rng(0)
     cells = np.sort(rng.integers(40, size=400, dtype=np.int32))
     x, out = rng.random((len(cells), 3), np.float32), np.zeros(42, np.float32)

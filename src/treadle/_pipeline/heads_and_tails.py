@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from treadle._analysis.access.targets import Group, targets_of
 from treadle._analysis.effects import LOCAL, effects_of
 from treadle._analysis.strategies import LaunchFacts
-from treadle._analysis.turns import tails_of
+from treadle._analysis.tails import tails_of
 from treadle._ir import ops
 from treadle._passes.tails import Split, split
 from treadle._pipeline.schedule import ScheduledStep
@@ -39,7 +39,8 @@ def worthwhile_split(
     return parts if is_worthwhile or is_forced else None
 
 
-def has_one_way(step: ScheduledStep, heads: ScheduledStep, is_forced: bool) -> bool:
+def is_split_the_only_way(step: ScheduledStep, heads: ScheduledStep, is_forced: bool) -> bool:
+    """Whether to compile only the heads and tails, and not the whole step as well."""
     if is_forced and step.width.lanes == heads.width.lanes == 1:
         return True
     return total_size(step.kernel) > _LARGEST_COMPILED_TWICE

@@ -26,7 +26,7 @@ _WIDEST = 16
 _SHORTEST_PERIOD = 32
 
 
-def widened(kernel: Function, candidates: Collection[Instr]) -> Function:
+def joined_sums(kernel: Function, candidates: Collection[Instr]) -> Function:
     regions = kernel.body.with_nested()
     forms = _LikelyForms()
     runs = [run for region in regions for run in _runs(region, candidates, forms)]
