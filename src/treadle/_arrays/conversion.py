@@ -95,12 +95,13 @@ def _to_integers(parameter: str, numbers: Memory, scalar: ScalarType) -> Memory:
                 f"`{parameter}` holds {fractional[0]}, which {scalar.__name__} cannot; "
                 "round it first, or use a float dtype"
             )
-    for number in (int(numbers.min()), int(numbers.max())) if numbers.size else ():
-        if scalar(number).value != number:
-            raise OverflowError(
-                f"`{parameter}` holds {number}, which does not fit in {scalar.__name__}; "
-                "use a wider dtype, or convert the data first"
-            )
+    if numbers.size:
+        for number in (int(numbers.min()), int(numbers.max())):
+            if scalar(number).value != number:
+                raise OverflowError(
+                    f"`{parameter}` holds {number}, which does not fit in {scalar.__name__}; "
+                    "use a wider dtype, or convert the data first"
+                )
     return numbers.astype(scalar._numpy_)
 
 

@@ -74,7 +74,8 @@ def _fold(mode: str, position: int, extent: int) -> int:
     if mode == "edge":
         return min(max(position, 0), extent - 1)
     span = mirror_span(mode, extent)
-    position %= span + (mode == "symmetric") or 1
+    period = span + 1 if mode == "symmetric" else span
+    position %= period or 1
     return min(position, span - position)
 
 

@@ -91,10 +91,8 @@ def _slice_bounds(builder: Builder, index: slice, extent: Value) -> list[Value]:
     step = ONE if index.step is None else narrowed(index.step)
     builder.check(apply(op.NE, step, ZERO), Failure("ValueError", "a slice's step is zero"))
     rises = apply(op.LT, ZERO, step)
-    low, high = (
-        select(rises, ZERO, Const(I32, -1)),
-        select(rises, extent, apply(op.SUB, extent, ONE)),
-    )
+    low = select(rises, ZERO, Const(I32, -1))
+    high = select(rises, extent, apply(op.SUB, extent, ONE))
 
     def clamped(bound: Operand, default: Value) -> Value:
         if bound is None:
@@ -103,10 +101,8 @@ def _slice_bounds(builder: Builder, index: slice, extent: Value) -> list[Value]:
         value = select(apply(op.LT, value, ZERO), apply(op.ADD, value, extent), value)
         return apply(op.MIN, apply(op.MAX, value, low), high)
 
-    start, stop = (
-        clamped(index.start, select(rises, low, high)),
-        clamped(index.stop, select(rises, high, low)),
-    )
+    start = clamped(index.start, select(rises, low, high))
+    stop = clamped(index.stop, select(rises, high, low))
     distance = apply(
         op.MAX, select(rises, apply(op.SUB, stop, start), apply(op.SUB, start, stop)), ZERO
     )

@@ -63,8 +63,10 @@ class Referent(tuple[Operand, ...]):
 
 def names_passed_by_reference(callee: object, call: ast.Call) -> list[str]:
     """The arguments that are bare names, and that some overload takes as a `wp.ref`."""
+    if not isinstance(callee, Function):
+        return []
     names = []
-    for definition in callee._definitions if isinstance(callee, Function) else ():
+    for definition in callee._definitions:
         if definition.references:
             passed = dict(zip(definition.signature.parameters, call.args, strict=False))
             passed |= {str(keyword.arg): keyword.value for keyword in call.keywords}

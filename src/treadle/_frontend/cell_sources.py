@@ -60,9 +60,10 @@ def _texts(word: str) -> Iterator[str]:
                     yield value
                     yield from texts_in_cell(shell, value, word)
         frame = frame.f_back
-    for text in cells_so_far() if shell else ():
-        if word in text:
-            yield from texts_in_cell(shell, text, word)
+    if shell:
+        for text in cells_so_far():
+            if word in text:
+                yield from texts_in_cell(shell, text, word)
     yield from (text for text in shared_cells.shared() if word in text)
 
 

@@ -59,7 +59,9 @@ def warn() -> None:
 
 def _changes(source: KeptSource, names: Mapping[str, Reading]) -> Iterator[_Change]:
     present = source.present_names()
-    for root, *attributes in source.statics.names_outside if source.is_watched else ():
+    if not source.is_watched:
+        return
+    for root, *attributes in source.statics.names_outside:
         if root not in names or root not in present:
             continue
         reading, now, path = names[root], present[root], [root]

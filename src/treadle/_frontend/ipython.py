@@ -29,8 +29,9 @@ def join_shell() -> None:
 def _share(shell: Any, cell: str) -> None:
     # Without a folder, only a worker that needs the text fails, and it says so.
     with contextlib.suppress(OSError):
-        for text in texts_in_cell(shell, cell, "def ") if "def " in cell else ():
-            shared_cells.share(text)
+        if "def " in cell:
+            for text in texts_in_cell(shell, cell, "def "):
+                shared_cells.share(text)
 
 
 def _after_cell(shell: Any) -> None:
@@ -47,7 +48,9 @@ def _ask_for_whole_reloads(reloader: Any) -> None:
     would leave kernels with their old constants, and new ones without source. It reloads a module
     whole if it has no earlier text to compare with."""
     texts = getattr(getattr(reloader, "deduper_reloader", None), "source_by_modname", {})
-    for name in list(sys.modules) if texts else ():
+    if not texts:
+        return
+    for name in list(sys.modules):
         if texts.get(name) != "" and _uses_treadle(sys.modules.get(name)):
             texts[name] = ""
 

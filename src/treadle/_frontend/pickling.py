@@ -289,7 +289,9 @@ def _reduce(function: Any) -> Any:
         return unpacked, (packed(function),)
     # A builtin that a factory made is not where its `__qualname__` says.
     for name, module in list(sys.modules.items()):
-        for key, value in list(vars(module).items()) if _is_ours(name) else ():
+        if not _is_ours(name):
+            continue
+        for key, value in list(vars(module).items()):
             if value is function:
                 return find, (name, key)
     if isinstance(function, Intrinsic) and (call := _call_that_made(function)):

@@ -61,10 +61,11 @@ def with_all_digits(
     except CompileError:
         # A float may meet float64 values without a conversion, as a literal could.
         choices = dict.fromkeys([tuple(wide), *[(name,) for name in wide]])
-        for names in choices if any(map(_holds_float64, arguments.values())) else ():
-            with contextlib.suppress(CompileError):
-                lower(doubles := arguments | {name: wide[name] for name in names})
-                return doubles
+        if any(map(_holds_float64, arguments.values())):
+            for names in choices:
+                with contextlib.suppress(CompileError):
+                    lower(doubles := arguments | {name: wide[name] for name in names})
+                    return doubles
         raise
     mask, position, chosen = _widened(plain), 0, {}
     for name, operand in arguments.items():

@@ -84,11 +84,12 @@ def fingerprint_of(definition: Definition) -> Hashable | None:
     try:
         for root, *attributes in definition.source.dotted_names:
             value = names.get(root, _MISSING)
-            for attribute in attributes if value is not _MISSING else ():
-                # A kernel takes such a value whole, and has its own idea of the attributes.
-                if isinstance(value, _VALUES):
-                    values.append(value)
-                value = getattr(value, attribute, _MISSING)
+            if value is not _MISSING:
+                for attribute in attributes:
+                    # A kernel takes such a value whole, and has its own idea of the attributes.
+                    if isinstance(value, _VALUES):
+                        values.append(value)
+                    value = getattr(value, attribute, _MISSING)
             values.append(value)
         return _mark(values)
     except Exception:  # A property may raise anything.

@@ -82,7 +82,8 @@ class FieldOperator(Redefinable):
         if self._last is None:
             return Report(f"field operator `{self._name}` has not been called")
         count = len(self._last)
-        lines = [f"field operator `{self._name}`, as {count} kernel{'s' * (count != 1)}"]
+        noun = "kernel" if count == 1 else "kernels"
+        lines = [f"field operator `{self._name}`, as {count} {noun}"]
         for launched, _, function in self._last:
             lines += f"\nover {launched.extents}:", inspect.getsource(launched.kernel.func)
             lines.append(launched.kernel.explain())

@@ -89,10 +89,8 @@ def activity_in(
     program: Program, function: Function, seeds: Iterable[int], setting: Setting
 ) -> tuple[Activity, list[int]]:
     """Also gives the program's active parameters."""
-    params, aliases = (
-        function.body.params,
-        Aliases(function, pairs_in_ir(program, setting.overlaps)),
-    )
+    params = function.body.params
+    aliases = Aliases(function, pairs_in_ir(program, setting.overlaps))
     activity = Activity(function, aliases, [params[k] for k in _in_ir(program, seeds)])
     pairs = zip(params, owners(program.parameters), strict=True)
     return activity, [owner for param, owner in pairs if param in activity]

@@ -116,9 +116,11 @@ def _first_words(step: ScheduledStep) -> list[int]:
 
 
 def _counters(step: ScheduledStep) -> list[abi.Counter]:
+    if not step.counting:
+        return []
     effects, counters = effects_of(step.kernel), []
     for param, word in zip(step.kernel.body.params, _first_words(step), strict=True):
-        for atomic in step.strategies.ordered if step.counting else ():
+        for atomic in step.strategies.ordered:
             if effects.roots_of(atomic.args[0]) & effects.roots_of(param):
                 size, ndim = param.type
                 counters.append(abi.Counter(word, ndim, size, ops.moved_type(atomic).size))

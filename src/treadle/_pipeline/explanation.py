@@ -1,5 +1,6 @@
 """Tells users how a kernel is going to run, by source line."""
 
+import functools
 import linecache
 import math
 
@@ -51,10 +52,7 @@ def _purpose(schedule: Schedule, step: ScheduledStep) -> str:
 
 def _step(schedule: Schedule, step: ScheduledStep, unit: Unit) -> list[str]:
     notes: Notes = {}
-
-    def note(span: Span | None, text: str) -> None:
-        notes.setdefault(span[:2] if span else _NO_LINE, {})[text] = None
-
+    note = functools.partial(_add_note, notes)
     exact = "exact " if schedule.program.exact else ""
     if isinstance(step.job, Gather):
         for site in (site for source in step.job.sources for site in source.sites):
@@ -72,6 +70,10 @@ def _step(schedule: Schedule, step: ScheduledStep, unit: Unit) -> list[str]:
         if span:
             note(span, text)
     return [*_summary(step), *_by_line(notes)]
+
+
+def _add_note(notes: Notes, span: Span | None, text: str) -> None:
+    notes.setdefault((span.file, span.line) if span else _NO_LINE, {})[text] = None
 
 
 def _by_line(notes: Notes) -> list[str]:
@@ -104,9 +106,7 @@ def explain_division(program: Program, sizes: Sizes | None) -> str:
             effect = "every array is gathered"
             effect += "" if launch_axis is None else f" along launch axis {launch_axis}"
             effect += "" if position is None else f", for the write to {names[position]}"
-        notes.setdefault(instr.span[:2] if instr.span else _NO_LINE, {})[f"{effect}: {reason}"] = (
-            None
-        )
+        _add_note(notes, instr.span, f"{effect}: {reason}")
     if notes and (traced := steering(program) - dict(sizes.integers).keys()):
         unknown = " and ".join(names[position] for position in sorted(traced))
         lines.append(f"  the reach may depend on {unknown}, which it would help not to trace")

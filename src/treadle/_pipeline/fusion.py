@@ -47,8 +47,9 @@ def pointwise(program: Program, rank: int) -> Pointwise | None:
         x: [] for x in kernel.body.params if isinstance(x.type, Buffer) and x not in passed_on
     }
     for instr in instrs:
-        for array in uses.keys() & instr.args if instr.op is not ops.SHAPE else ():
-            uses[array].append(instr)
+        if instr.op is not ops.SHAPE:
+            for array in uses.keys() & instr.args:
+                uses[array].append(instr)
     own = {array for array, each in uses.items() if all(_is_at_tid(x, rank) for x in each)}
     for atomic in (instr for instr in instrs if instr.op is ops.ACCUMULATE):
         # One add rounds as a load, an add and a store do. Several would be summed exactly.

@@ -113,10 +113,8 @@ class _Scheduler:
     def __init__(self, program: Program, variant: Variant, options: CodeOptions) -> None:
         self._program, self._options = program, options
         self._is_lone = variant.lone and not options.lanes
-        self._layouts, self.groups = (
-            array_layouts(program, variant),
-            sharing_groups(program, variant),
-        )
+        self._layouts = array_layouts(program, variant)
+        self.groups = sharing_groups(program, variant)
         # For a step whose extents are not the launch's, so that no array has their shape.
         self._unshaped = [layout._replace(conforms=False) for layout in self._layouts]
         self._written = sum(group.arrays for group in self.groups)
@@ -262,7 +260,8 @@ def _width(
 def width_of_counting(schedule: Schedule) -> Width:
     step = schedule.direct
     assert step.counting is not None
-    shape, strategies = step.traversal[:2], Strategies(step.strategies.of)
+    shape = step.traversal.rank, step.traversal.in_rows
+    strategies = Strategies(step.strategies.of)
     return _width(schedule.program, schedule.options, step.counting, shape, strategies)
 
 

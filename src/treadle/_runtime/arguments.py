@@ -86,8 +86,9 @@ def argument_list(names: Sequence[str], inputs: Any, outputs: Any) -> list[objec
         arguments += values
     if len(arguments) != len(names):
         missing = ", ".join(f"`{name}`" for name in names[len(arguments) :])
+        noun = "argument" if len(names) == 1 else "arguments"
         raise TypeError(
-            f"it takes {len(names)} argument{'s' * (len(names) != 1)} ({', '.join(names)}), but "
+            f"it takes {len(names)} {noun} ({', '.join(names)}), but "
             f"`inputs` and `outputs` hold {len(arguments)}; "
             + (f"add {missing}" if missing else f"remove {len(arguments) - len(names)}")
         )

@@ -130,9 +130,10 @@ def for_derivative(
     for resource in *named, *others:
         if resource in traced or resource.device is call.device or resource in named:
             is_needed = resource in traced or resource.LAYOUT.KIND in with_floats
-            (chosen if is_needed or (takes_all_named and resource in named) else left).append(
-                resource
-            )
+            if is_needed or (takes_all_named and resource in named):
+                chosen.append(resource)
+            else:
+                left.append(resource)
     in_table = {x for x in in_table | {each.LAYOUT for each in left} if x.KIND not in with_floats}
     return resolved(call, {each: each._current() for each in chosen}, in_table), chosen, left
 

@@ -145,19 +145,15 @@ def block(length: int, dtype: Any, device: Device) -> Memory:
     size, shape = length * dtype._size_, (min(length, 2**31 - 1), *dtype._shape_)
     if isinstance(device, Gpu):
         whole = _gpu_block(device, size)
-        address, spare = (
-            address_of(whole),
-            functools.partial(_spare_on_gpu[device, size].append, whole),
-        )
+        address = address_of(whole)
+        spare = functools.partial(_spare_on_gpu[device, size].append, whole)
     else:
         try:
             mapping = _spare_memory[size].pop()
         except IndexError:
             mapping = _map(size)
-        address, spare = (
-            address_of(np.frombuffer(mapping, np.uint8)),
-            functools.partial(_retire, mapping),
-        )
+        address = address_of(np.frombuffer(mapping, np.uint8))
+        spare = functools.partial(_retire, mapping)
     return at_address(address, shape, dtype._numpy_, None, spare, device=device)
 
 

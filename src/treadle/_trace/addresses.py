@@ -59,11 +59,9 @@ class AddressMap:
         if not memory.size:
             return buffer_of(memory)
         met = self.ranges.add(*bounds(memory))
-        old, start, end = (
-            self._buffers[met],
-            self.ranges.starts[met.start],
-            self.ranges.ends[met.start],
-        )
+        old = self._buffers[met]
+        start = self.ranges.starts[met.start]
+        end = self.ranges.ends[met.start]
         if len(old) == 1 and old[0].size == end - start:
             return old[0]
         buffer = _union([*old, buffer_of(memory)], start, end) if old else buffer_of(memory)

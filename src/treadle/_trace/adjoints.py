@@ -51,10 +51,8 @@ def written_part(launch: Launch, position: int) -> View:
         return view
     box = [slice(None)] * len(view.shape)
     for axis, fixed in written_indices(launch.program, position).items():
-        bases, extent = (
-            [0 if k is None else launch.arguments[k] for k, _ in fixed],
-            view.shape[axis],
-        )
+        bases = [0 if k is None else launch.arguments[k] for k, _ in fixed]
+        extent = view.shape[axis]
         if not any(isinstance(base, View) for base in bases):
             indices = [int(base) + step for base, (_, step) in zip(bases, fixed, strict=True)]
             if all(-extent <= index < extent for index in indices):
@@ -159,10 +157,8 @@ class Adjoint:
         self._run(ties.counting, [*(values | counts).values(), *all_finals], steps, ties.arrays)
         for k in starts.keys() & cotangents.keys():
             type, where = launch.program.parameters[k].type, (launch.device, launch.settings)
-            shape, views = (
-                starts[k].shape[: type.ndim],
-                [cotangents[k], starts[k], finals[k], counts[k]],
-            )
+            shape = starts[k].shape[: type.ndim]
+            views = [cotangents[k], starts[k], finals[k], counts[k]]
             steps.append(Launch(dividing_among_ties(type, not self._replay), shape, views, *where))
             afterwards.append(
                 Launch(keeping_start_share(type), shape, [cotangents[k], counts[k]], *where)

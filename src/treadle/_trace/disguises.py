@@ -53,7 +53,9 @@ class Disguises:
                 cotangents.visible(floats) or view.buffer in varying
             )
 
-        for step in steps if self._floats else ():
+        if not self._floats:
+            return
+        for step in steps:
             integers = [view for view in reads(step) if not has_floats(view.dtype)]
             has_bits = any(view.buffer in in_bits or varies(view) for view in integers)
             is_varying = any(map(varies, reads(step)))

@@ -72,10 +72,8 @@ def _block(steps: Sequence[Step], live: set[Buffer], used: set[Buffer], keeps: b
                 live |= {view.buffer for view in step.tangents}
             rule = _block(step.rule, live, used, keeps=False) if is_needed else []
             body = _block(step.body, live, used, keeps)
-            step, is_needed = (
-                dataclasses.replace(step, body=body, rule=rule),
-                is_needed or any(body),
-            )
+            step = dataclasses.replace(step, body=body, rule=rule)
+            is_needed = is_needed or any(body)
         else:
             is_needed = any(view.buffer in live for view in writes(step)) or type(step) is HostCall
             is_needed = is_needed or (type(step) is Launch and (keeps or has_effect(step)))

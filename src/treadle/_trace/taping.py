@@ -191,10 +191,8 @@ class TapeRecorder(Recorder):
         if count and count == src.size == dest.size and dest._memory.shape == src._memory.shape:
             targets, sources = [self.view_of_array(dest)], [self.view_of_array(src)]
         else:
-            targets, sources = (
-                self._boxes(dest, dest_offset, count),
-                self._boxes(src, src_offset, count),
-            )
+            targets = self._boxes(dest, dest_offset, count)
+            sources = self._boxes(src, src_offset, count)
         steps: list[Step] = []
         if len(targets) == len(sources) == 1 and targets[0].shape == sources[0].shape:
             steps.append(Copy(targets[0], sources[0]))
@@ -243,9 +241,10 @@ def _beside(boxes: Sequence[View], run: View) -> Iterable[tuple[View, View]]:
 
 
 def _is_same_launch(call: Call, other: Any) -> bool:
-    if not isinstance(other, Call) or (call.program, call.extents) != (
-        other.program,
-        other.extents,
+    if (
+        not isinstance(other, Call)
+        or call.program != other.program
+        or call.extents != other.extents
     ):
         return False
     theirs = other.arrays

@@ -113,10 +113,8 @@ class _JaxUnrolling(Unrolling):
         # JAX may call these long after this returns, so they must hold none of its tracers.
         @jax.custom_jvp
         def run(values: list[Any]) -> list[Any]:
-            inner, unrolling = (
-                dict(zip(given, values, strict=True)),
-                _JaxUnrolling(function, values),
-            )
+            inner = dict(zip(given, values, strict=True))
+            unrolling = _JaxUnrolling(function, values)
             unrolling.block(step.body, inner)
             return unrolling._carry(inner, changed)
 

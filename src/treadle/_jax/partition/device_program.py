@@ -86,8 +86,9 @@ class DeviceProgram:
         if index not in self._launch.operands or (combination and combination.update is Update.ADD):
             return Zeros(shape, tile.dtype)
         window = halos.padded(tile, windows)
-        for k in windows if array.is_read else ():
-            window = halos.with_halo(window, k, windows[k], self._grid, array.following[k].axis)
+        if array.is_read:
+            for k in windows:
+                window = halos.with_halo(window, k, windows[k], self._grid, array.following[k].axis)
         return window
 
     def _finished(

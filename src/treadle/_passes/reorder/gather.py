@@ -157,11 +157,9 @@ class GatherWriter:
         """Adds the points whose last stray coordinate is on this axis."""
         if not any(source.maps[axis].has_strays for source in self._gather.sources):
             return state
-        inner, rank, span = (
-            StepFunction(self._facts, [*cell, *state]),
-            self._rank,
-            self._box.spans[axis],
-        )
+        inner = StepFunction(self._facts, [*cell, *state])
+        rank = self._rank
+        span = self._box.spans[axis]
         among = [*[Among.ALL] * axis, Among.STRAYS, *[Among.STRETCH] * (rank - axis - 1)]
         after = self._visit(inner, inner.own[:rank], among, inner.own[rank:], self._added)
         call = functools.partial(
