@@ -63,3 +63,21 @@ def test_a_breakpoint_in_a_loop():
 def test_a_thread_outside_the_launch_is_refused():
     with pytest.raises(ValueError, match=r"shape \(3,\) has no thread 3"):
         session(thread=3)
+
+
+def test_a_tile_is_shown_as_an_array():
+    @wp.kernel
+    def tiled(x: wp.array2d[float], out: wp.array[wp.vec2]):
+        whole = wp.tile_load(x, (2, 3))
+        turned = wp.tile_transpose(whole)
+        row = whole[1]
+        pairs = wp.tile_full(2, wp.vec2(turned[0, 1], row[2]), dtype=wp.vec2)
+        wp.tile_store(out, pairs)
+
+    commands = "n\nn\nn\nn\np turned.tolist(), row.tolist(), pairs.tolist()\nq"
+    output = io.StringIO()
+    debugger = pdb.Pdb(stdin=io.StringIO(commands), stdout=output, nosigint=True, readrc=False)
+    arrays = wp.array([[1, 2, 3], [4, 5, 6]], dtype=float), wp.zeros(2, dtype=wp.vec2)
+    wp.debug_thread(tiled, 1, arrays, debugger=debugger)
+    shown = "[[1.0, 4.0], [2.0, 5.0], [3.0, 6.0]], [4.0, 5.0, 6.0], [[4.0, 6.0], [4.0, 6.0]]"
+    assert shown in output.getvalue()

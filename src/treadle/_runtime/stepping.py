@@ -16,7 +16,7 @@ from treadle._arrays import as_argument, holdings
 from treadle._arrays.memory import at_address, may_overlap
 from treadle._devices import recording
 from treadle._frontend.host import to_python
-from treadle._frontend.values import Operand, coerce, is_array, lift, members
+from treadle._frontend.values import Operand, coerce, is_array, is_tile, lift, members
 from treadle._ir import interpreter, ops
 from treadle._ir.nodes import Instr, Value
 from treadle._kernel import Kernel
@@ -113,20 +113,28 @@ def _shown(operand: Operand, values: Iterator[Any], owner: object) -> Any:
     if isinstance(operand, tuple):
         return tuple(_shown(item, values, owner) for item in operand)
     if is_array(operand):
-        memory, dtype = next(values), operand.type.dtype
-        if not memory.address:
-            return None
-        inner = [dtype._numpy_.itemsize] * len(dtype._shape_)
-        inner[:-1] = [inner[-1] * extent for extent in dtype._shape_[1:]]
-        layout = memory.shape + dtype._shape_, dtype._numpy_, (*memory.strides, *inner)
-        view = at_address(memory.address, *layout, None, owner)
-        view.flags.writeable = False
-        return view
+        memory = next(values)
+        return _as_numpy(memory, operand.type.dtype, owner) if memory.address else None
+    if is_tile(operand):
+        buffer, start, type = next(values), next(values), operand.type
+        (pitch,) = buffer.strides
+        strides = tuple(pitch * stride for stride in type.strides)
+        memory = interpreter.Memory(buffer.address + pitch * start, type.shape, strides)
+        return _as_numpy(memory, type.dtype, owner)
     if is_struct_type(getattr(operand, "type", None)):
         return types.SimpleNamespace(
             **{k: _shown(x, values, owner) for k, x in members(operand).items()}
         )
     return to_python(operand, values)
+
+
+def _as_numpy(memory: interpreter.Memory, dtype: Any, owner: object) -> Any:
+    inner = [dtype._numpy_.itemsize] * len(dtype._shape_)
+    inner[:-1] = [inner[-1] * extent for extent in dtype._shape_[1:]]
+    layout = memory.shape + dtype._shape_, dtype._numpy_, (*memory.strides, *inner)
+    view = at_address(memory.address, *layout, None, owner)
+    view.flags.writeable = False
+    return view
 
 
 class _Frame(types.SimpleNamespace):
