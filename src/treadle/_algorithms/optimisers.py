@@ -11,11 +11,11 @@ from typing import Any
 from treadle import _library as wp
 from treadle._algorithms import operands
 from treadle._arrays import array, moves, zeros
-from treadle._arrays.creation import type_spanning
 from treadle._devices import recording
 from treadle._kernel import Kernel, kernel
 from treadle._launch import launch_beside
 from treadle._types import FLOAT_TYPES, float32, float64, scalar_from_numpy
+from treadle._types.factories import scalar_vector_or_matrix
 
 
 def _working_type(scalar: Any) -> Any:
@@ -83,7 +83,7 @@ def _state_for(params: Sequence[array] | None) -> list[array]:
         scalar, shape = operands.scalar_of(param.dtype), param.dtype._shape_
         operands.require_type("params", scalar, FLOAT_TYPES)
         real = _working_type(scalar)
-        dtype = param.dtype if real is scalar else type_spanning(shape, real)
+        dtype = param.dtype if real is scalar else scalar_vector_or_matrix(shape, real)
         state.append(zeros(param.shape, dtype, param.device))
     return state
 

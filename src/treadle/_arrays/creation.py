@@ -12,7 +12,8 @@ from treadle._arrays.labelled import holds_our_array, labelled_like
 from treadle._devices.devices import DeviceLike, get_device
 from treadle._frontend.prelude import means_in_kernels
 from treadle._library import arrays as in_kernels
-from treadle._types import concrete_type, matrix, scalar_from_numpy, type_of, vector
+from treadle._types import concrete_type, scalar_from_numpy, type_of
+from treadle._types.factories import scalar_vector_or_matrix
 
 _UNINITIALISED = object()
 
@@ -49,13 +50,6 @@ def _filled(
     return made
 
 
-def type_spanning(shape: tuple[int, ...], scalar: Any) -> Any:
-    """The scalar, vector or matrix type whose components have `shape`."""
-    if not shape:
-        return scalar
-    return vector(shape[0], scalar) if len(shape) == 1 else matrix(shape, scalar)
-
-
 def _type_of_fill(value: object) -> Any:
     if (dtype := type_of(value)) is not None and not isinstance(value, array):
         return dtype
@@ -64,7 +58,7 @@ def _type_of_fill(value: object) -> Any:
         raise ValueError(
             f"`value` must be a number, a vector or a matrix, but its shape is {numbers.shape}"
         )
-    return type_spanning(numbers.shape, scalar_from_numpy(numbers.dtype))
+    return scalar_vector_or_matrix(numbers.shape, scalar_from_numpy(numbers.dtype))
 
 
 @means_in_kernels(in_kernels.zeros)
@@ -227,7 +221,9 @@ def from_numpy(
     if not isinstance(arr, np.ndarray):
         raise TypeError(f"`arr` must be a NumPy array, not {type(arr).__name__}; use array()")
     if dtype is None and arr.ndim in (2, 3) and 0 not in arr.shape[1:]:
-        dtype = type_spanning(arr.shape[1:], scalar_from_numpy(arr.dtype.newbyteorder("=")))
+        dtype = scalar_vector_or_matrix(
+            arr.shape[1:], scalar_from_numpy(arr.dtype.newbyteorder("="))
+        )
     return array(
         arr, dtype, shape, device=device, requires_grad=requires_grad, retain_grad=retain_grad
     )

@@ -14,7 +14,8 @@ from treadle._frontend.values import (
     is_scalar,
     machine_type,
 )
-from treadle._types import Matrix, Vector, float32, matrix, type_name, vector
+from treadle._types import Matrix, Vector, float32, type_name
+from treadle._types.factories import scalar_vector_or_matrix
 
 _LIBRARIES = {"jax", "numpy", "random", "scipy", "taichi", "torch"}
 
@@ -128,7 +129,7 @@ def for_operator(symbol: str, a: Operand, b: Operand) -> str | None:
     if shape := narrower._shape_:
         if narrower._family_ not in (Vector, Matrix):
             return "types never mix; give both sides one type of component"
-        wider = matrix(shape, wider) if shape[1:] else vector(shape[0], wider)
+        wider = scalar_vector_or_matrix(shape, wider)
     return f"types never mix; convert one side with `wp.{type_name(wider)}(...)`"
 
 

@@ -3,17 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from treadle._frontend.values import Operand, Typed, is_array, is_composite, is_tile, members
+from treadle._frontend.values import Operand, Typed, is_array, is_composite, members
 from treadle._types import bool_, float32, int32, is_struct_type
 
 
-def holds_tile(operand: Operand) -> bool:
-    """A tile belongs to a block of threads, so Python has no object for it."""
-    return any(map(holds_tile, operand)) if isinstance(operand, tuple) else is_tile(operand)
-
-
 def to_python(operand: Operand, numbers: Iterator[Any]) -> Any:
-    """An object like `operand`, made of the next of `numbers`."""
+    """An object like `operand`, made of the next of `numbers`. There is none for a tile."""
     if isinstance(operand, tuple):
         return tuple(to_python(item, numbers) for item in operand)
     if not isinstance(operand, Typed):

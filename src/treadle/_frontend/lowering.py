@@ -16,7 +16,7 @@ from treadle._frontend.calls import Caller, Specialisation
 from treadle._frontend.expressions import Dialect
 from treadle._frontend.frame import RESULT, RETURNED
 from treadle._frontend.function import Definition
-from treadle._frontend.host import holds_tile, to_python
+from treadle._frontend.host import to_python
 from treadle._frontend.prelude import Prelude
 from treadle._frontend.rules import rule_for
 from treadle._frontend.sharing import Helper, HelperContext
@@ -34,6 +34,7 @@ from treadle._frontend.values import (
     lift,
     materialised,
     refill,
+    tiles_in,
     unknown,
 )
 from treadle._ir import interpreter, limits, nodes
@@ -123,7 +124,7 @@ def evaluate(
         if error._span is None:
             raise TypeError(str(error)) from None
         raise
-    if holds_tile(result):
+    if tiles_in(result):
         raise TypeError(f"`{name}()` can be called only in a kernel, since it returns a tile")
     function = nodes.Function(name, caller.builder.finish(flatten(result)))
     return to_python(result, iter(interpreter.call(function, ())))

@@ -32,7 +32,8 @@ from treadle._ir.builder import FALSE, TRUE, ZERO, Builder
 from treadle._ir.nodes import Const, Value
 from treadle._ir.ops import Failure
 from treadle._ir.scalars import BOOL, F64, I64, U64, Scalar
-from treadle._types import Matrix, Quaternion, Transformation, matrix, vector
+from treadle._types import Matrix, Quaternion, Transformation
+from treadle._types.factories import scalar_vector_or_matrix
 
 _INSTRUCTIONS = {
     "+": op.ADD,
@@ -233,7 +234,7 @@ def matrix_product(builder: Builder, a: Typed, b: Typed) -> Typed | None:
                 )
             parts.append(total)
     shape = (*rows, *columns)
-    return Typed(matrix(shape, component) if shape[1:] else vector(shape[0], component), parts)
+    return Typed(scalar_vector_or_matrix(shape, component), parts)
 
 
 def unary(builder: Builder, symbol: str, operand: Operand) -> Operand:

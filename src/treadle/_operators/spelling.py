@@ -16,8 +16,9 @@ from treadle._ir.nodes import Const
 from treadle._ir.ops import Failure
 from treadle._ir.scalars import I32, I64, U64
 from treadle._kernel import Kernel
-from treadle._types import ArrayType, bfloat16, matrix, scalar_from_numpy, vector
+from treadle._types import ArrayType, bfloat16, scalar_from_numpy
 from treadle._types.brain_float import kind_of
+from treadle._types.factories import scalar_vector_or_matrix
 
 
 @intrinsic
@@ -34,10 +35,7 @@ def checked_entry(caller: Caller, entry: Any, extent: int) -> Any:
 
 def kernel_type(dtype: Any, components: tuple[int, ...] = ()) -> Any:
     """The scalar, vector or matrix type for NumPy's `dtype` and that shape of components."""
-    number = scalar_from_numpy(dtype)
-    if not components:
-        return number
-    return vector(*components, number) if len(components) == 1 else matrix(components, number)
+    return scalar_vector_or_matrix(components, scalar_from_numpy(dtype))
 
 
 def literal(value: Any) -> str | None:

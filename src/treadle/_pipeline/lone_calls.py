@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from treadle._analysis.access.lanes import Lanes
-from treadle._frontend.host import holds_tile, to_python
-from treadle._frontend.values import Operand
+from treadle._frontend.host import to_python
+from treadle._frontend.values import Operand, tiles_in
 from treadle._ir import arithmetic, ops
 from treadle._ir.nodes import Const, Function, Region, Value
 from treadle._ir.rewriter import Rewriter, builder_like
@@ -67,7 +67,7 @@ class LoneCall:
 
 def lone_call(function: Function, result: Operand) -> LoneCall | None:
     """None if it is too large, or does more than compute. `result` has the form of its results."""
-    if holds_tile(result) or sum(each.size for each in function.reachable()) > _LARGEST:
+    if tiles_in(result) or sum(each.size for each in function.reachable()) > _LARGEST:
         return None
     function = without_dead_code(without_calls(function))
     types = [value.type for value in (*function.body.params, *function.body.yields)]

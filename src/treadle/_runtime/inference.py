@@ -23,15 +23,14 @@ from treadle._types import (
     Transformation,
     Vector,
     is_generic,
-    matrix,
     quaternion,
     scalar_from_numpy,
     transformation,
     type_name,
     type_of,
-    vector,
 )
 from treadle._types.conversion import COMPLAINTS, describe
+from treadle._types.factories import scalar_vector_or_matrix
 
 _COMPONENT_AXES = {Vector: 1, Matrix: 2, Quaternion: 1, Transformation: 1}
 
@@ -114,6 +113,4 @@ def _element(pattern: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Any:
         return quaternion(scalar) if family is Quaternion else transformation(scalar)
     if len(shape) > 2 or 0 in shape:
         raise TypeError(f"no element type has components of shape {shape}; reshape the array")
-    if not shape:
-        return scalar
-    return vector(shape[0], scalar) if len(shape) == 1 else matrix(shape, scalar)
+    return scalar_vector_or_matrix(shape, scalar)

@@ -46,6 +46,13 @@ def matrix(shape: Any, dtype: Any) -> Any:
     return _type_or_pattern(Matrix, tuple(_extent("shape", extent) for extent in shape), dtype)
 
 
+def scalar_vector_or_matrix(shape: tuple[int, ...], scalar: Any) -> Any:
+    """The type whose components have `shape`."""
+    if not shape:
+        return scalar
+    return vector(shape[0], scalar) if len(shape) == 1 else matrix(shape, scalar)
+
+
 def quaternion(dtype: Any = Any) -> Any:
     """The type of quaternions of a float type. `Any` gives a generic annotation."""
     return _type_or_pattern(Quaternion, (4,), dtype)
