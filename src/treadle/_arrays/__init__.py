@@ -1,6 +1,16 @@
 """Arrays, on the host or on a GPU.
 
 The class is built in layers: `storage`, `views`, `contents`, `indexed`, `constructor`.
+
+| For | See |
+|---|---|
+| Making arrays | `creation`, `conversion`, `records` |
+| The memory under an array | `memory`, `gpu_memory`, `layout`, `allocators`, `tracking` |
+| Copies and fills | `moves`, `gpu_moves`, `runs`, `elementwise` |
+| Other libraries' arrays | `exchange`, `gpu_exchange`, `capsules` |
+| Arrays inside structs | `headers`, `holdings` |
+| Gradients, fields and traces | `gradient_owners`, `labelled`, `hollow` |
+| Operators and display | `arithmetic`, `display` |
 """
 
 from treadle._arrays.constructor import array, array1d, array2d, array3d, array4d

@@ -26,7 +26,7 @@ def adopt(memory: Memory, dtype: Any) -> None:
     put in a struct and that is still alive. They then keep it alive."""
     if not holds_arrays(dtype) or on_gpu(memory):
         return
-    nearby, anywhere = _Index(holdings.targets_of(memory)), None
+    nearby, anywhere = _TargetsByAddress(holdings.targets_of(memory)), None
     pending, seen, found = [(memory, dtype)], set(), []
     for records, element in pending:
         for name, type, address, shape, strides in _headers(records, element):
@@ -35,7 +35,7 @@ def adopt(memory: Memory, dtype: Any) -> None:
             seen.add(header)
             target = nearby.containing(*header)
             if target is None:
-                anywhere = anywhere or _Index(holdings.all_targets())
+                anywhere = anywhere or _TargetsByAddress(holdings.all_targets())
                 if (target := anywhere.containing(*header)) is None:
                     raise ValueError(
                         f"the field `{name}` holds the address {address:#x} and the shape {shape}, "
@@ -61,7 +61,7 @@ def _headers(records: Memory, dtype: Any) -> Iterator[tuple[Any, ...]]:
                 yield name, type, address, tuple(shape), tuple(strides)
 
 
-class _Index:
+class _TargetsByAddress:
     """Allocations by address. Those of other libraries may overlap."""
 
     def __init__(self, targets: Iterable[holdings.Target]) -> None:

@@ -27,7 +27,7 @@ class Target(NamedTuple):
     is_writable: bool
 
 
-class _Index(NamedTuple):
+class _HeldRanges(NamedTuple):
     starts: Memory
     ends: Memory
     holders: list[Memory]  # Those that are arrays of structs themselves.
@@ -37,7 +37,7 @@ class _Holdings:
     def __init__(self) -> None:
         self.allocations: dict[int, Memory] = {}
         self.read_only: set[int] = set()  # Those that no struct here has had a writable view of.
-        self.index: _Index | None = None  # Made when it is first needed after a change.
+        self.index: _HeldRanges | None = None  # Made when it is first needed after a change.
         self.limit = _SLACK  # It doubles with what survives, so searching takes amortised time.
 
 
@@ -153,7 +153,9 @@ def holds_any_of(holders: Iterable[Memory], low: int, high: int) -> bool:
             if (index := holdings.index) is None:
                 held = list(holdings.allocations.values())
                 starts, ends = np.array(list(map(bounds, held)), np.uint64).reshape(-1, 2).T
-                index = holdings.index = _Index(starts, ends, [x for x in held if x.dtype.names])
+                index = holdings.index = _HeldRanges(
+                    starts, ends, [x for x in held if x.dtype.names]
+                )
         if ((index.starts < high) & (low < index.ends)).any():
             return True
         pending += index.holders

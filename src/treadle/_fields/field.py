@@ -69,13 +69,13 @@ class Field(NDArrayOperatorsMixin):
     def _labelled(self) -> Any:
         """The array to compute with. Every labelled operation starts here."""
         array = self._held()
-        return np.asarray(array) if _element_type(array) else array
+        return np.asarray(array) if _treadle_dtype(array) else array
 
     def _held(self) -> Any:
         """The array, once it is seen to fit the domain. It may be one of Treadle's."""
         shape, array = layout.stored_shape(self.domain), self.ndarray
         found = None if isinstance(array, Field) else getattr(array, "shape", None)
-        if found is not None and (element := _element_type(array)):
+        if found is not None and (element := _treadle_dtype(array)):
             found = (*found, *element._shape_)
         if found != shape + self._components:
             raise labelling.misfit(self.domain, shape + self._components, self._leaf(), "array")
@@ -127,7 +127,7 @@ class Field(NDArrayOperatorsMixin):
     @property
     def dtype(self) -> Any:
         leaf = self._leaf()
-        return element._numpy_ if (element := _element_type(leaf)) else leaf.dtype
+        return element._numpy_ if (element := _treadle_dtype(leaf)) else leaf.dtype
 
     @property
     def at(self) -> Update:
@@ -137,7 +137,7 @@ class Field(NDArrayOperatorsMixin):
     def asnumpy(self) -> np.ndarray[Any, Any]:
         """The values, with zero for a missing neighbour."""
         array = self._held()
-        return np.asarray(array.numpy() if _element_type(array) else array)
+        return np.asarray(array.numpy() if _treadle_dtype(array) else array)
 
     def as_scalar(self) -> Any:
         """The element of a field that has no dimension left."""
@@ -153,7 +153,7 @@ class Field(NDArrayOperatorsMixin):
 
     def filled(self, value: Any) -> Field:
         """A field without missing neighbours, which has the number `value` in their place."""
-        fill = operand(value)._aligned(_POINT, self._components) if _is_rich(value) else value
+        fill = operand(value)._aligned(_POINT, self._components) if _has_own_type(value) else value
         array = masks.filled(self._labelled(), self._masks(), self._components, fill)
         return self._like(self.domain, array, {})
 
@@ -214,7 +214,7 @@ class Field(NDArrayOperatorsMixin):
 
     def __getitem__(self, key: Any) -> Self:
         region, dropped = indexing.select(self.domain, key)
-        if _element_type(self._held()) and not dropped and self.ndarray.ndim >= region.ndim:
+        if _treadle_dtype(self._held()) and not dropped and self.ndarray.ndim >= region.ndim:
             view = copy.copy(self)
             view.domain, view.ndarray = region, self.ndarray[layout.window(self.domain, region)]
             return view
@@ -341,7 +341,7 @@ class Update:
             raise ValueError(f"A field on {own} is unbounded. Index it with a finite domain first.")
         region, _ = indexing.select(own, self._key)
         where = layout.window(own, region)
-        if not _is_rich(value):
+        if not _has_own_type(value):
             return where, value, field._masks()
         value = operand(value)
         layout.check_covers(value.domain, region)
@@ -354,12 +354,12 @@ class Update:
 
 
 def _kind(array: Any) -> str:
-    if isinstance(array, Expression) or _element_type(array):
+    if isinstance(array, Expression) or _treadle_dtype(array):
         return "not yet computed" if isinstance(array, Expression) else "Treadle"
     return "NumPy" if isinstance(array, np.ndarray) else "JAX"
 
 
-def _element_type(array: Any) -> Any:
+def _treadle_dtype(array: Any) -> Any:
     """None unless it is one of Treadle's arrays, which a field holds while work is recorded."""
     dtype = getattr(array, "dtype", None)
     return dtype if hasattr(dtype, "_numpy_") else None
@@ -388,7 +388,7 @@ def build(domain: Domain, array: Any, components: tuple[int, ...], present: Mask
     return Field._over(domain, array, components)._like(domain, array, present)
 
 
-def _is_rich(value: Any) -> bool:
+def _has_own_type(value: Any) -> bool:
     """Python's numbers are passed on as they are, so that they take the type of what they meet."""
     return not isinstance(value, _NUMBERS)
 
@@ -415,7 +415,7 @@ def elementwise(name: str, *values: Any, function: Callable[..., Any] | None = N
     """`function`, or else NumPy's or JAX's function `name`, on the intersection of the domains."""
     if not any(isinstance(value, Field) for value in values):
         return (function or getattr(layout.namespace(*values), name))(*values)
-    fields = {place: operand(value) for place, value in enumerate(values) if _is_rich(value)}
+    fields = {place: operand(value) for place, value in enumerate(values) if _has_own_type(value)}
     common = layout.intersection([field.domain for field in fields.values()])
     components = max((field._components for field in fields.values()), key=len)
     present = masks.merged(field._masks(common) for field in fields.values())

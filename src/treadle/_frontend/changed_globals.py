@@ -58,9 +58,9 @@ def warn() -> None:
 
 
 def _changes(source: KeptSource, names: Mapping[str, Reading]) -> Iterator[_Change]:
-    present = source.present_names()
     if not source.is_watched:
         return
+    present = source.present_names()
     for root, *attributes in source.statics.names_outside:
         if root not in names or root not in present:
             continue

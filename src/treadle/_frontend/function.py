@@ -70,8 +70,9 @@ class Definition:
         bare = {name: _without_marks(each) for name, each in self._annotations.items()}
         bare = {name: each.dtype if isinstance(each, ref) else each for name, each in bare.items()}
         found = {name: latest(canonical_type(each) or each) for name, each in bare.items()}
-        for pattern in () if self.in_library else found.values():
-            watch_structs(pattern, self)
+        if not self.in_library:
+            for pattern in found.values():
+                watch_structs(pattern, self)
         return found
 
     def defined_again(self, name: Name) -> None:

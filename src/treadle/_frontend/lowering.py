@@ -18,7 +18,7 @@ from treadle._frontend.frame import RESULT, RETURNED
 from treadle._frontend.function import Definition
 from treadle._frontend.host import to_python
 from treadle._frontend.prelude import Prelude
-from treadle._frontend.rules import rule_for
+from treadle._frontend.rule_lowering import rule_for
 from treadle._frontend.sharing import Helper, HelperContext
 from treadle._frontend.statements import Statements
 from treadle._frontend.tiles import ThreadBlock
@@ -159,7 +159,7 @@ def _key(operand: Operand) -> Hashable:
 
 
 @dataclasses.dataclass
-class _Open:
+class _Dependencies:
     """What the function that is being lowered has depended on so far."""
 
     callees: dict[Hashable, Helper] = dataclasses.field(default_factory=dict)
@@ -178,7 +178,7 @@ class _Compilation:
         self._helper_context = HelperContext(Identity(prelude), dialect, shape)
         self._done: dict[Hashable, Helper] = {}
         self._open: list[tuple[Hashable, ...]] = []
-        self._innermost = _Open()
+        self._innermost = _Dependencies()
         self._fingerprint = functools.cache(sharing.fingerprint_of)
         self._builder: Builder | None = None
 
@@ -200,13 +200,13 @@ class _Compilation:
 
     def _builtin(self, key: tuple[Any, ...], arguments: dict[str, Operand]) -> Specialisation:
         """It is kept for good, unless it depends on this kernel's block."""
-        specialisation, uses_block = self._lower_noting_block(key, arguments, _Open())
+        specialisation, uses_block = self._lower_noting_block(key, arguments, _Dependencies())
         if not uses_block:
             key[0].specialisations[key] = specialisation
         return specialisation
 
     def _lower_noting_block(
-        self, key: tuple[Any, ...], arguments: dict[str, Operand], own: _Open
+        self, key: tuple[Any, ...], arguments: dict[str, Operand], own: _Dependencies
     ) -> tuple[Specialisation, bool]:
         block = self._block
         mattered, block.matters = block.matters, False
@@ -234,7 +234,7 @@ class _Compilation:
         return True
 
     def _helper(self, key: tuple[Any, ...], arguments: dict[str, Operand]) -> Helper:
-        fingerprint, own = self._fingerprint(key[0]), _Open()
+        fingerprint, own = self._fingerprint(key[0]), _Dependencies()
         specialisation, uses_block = self._lower_noting_block(key, arguments, own)
         callees = list(own.callees.values())
         is_shared = (
@@ -252,7 +252,7 @@ class _Compilation:
         return helper
 
     def _lower_call(
-        self, key: tuple[Any, ...], arguments: dict[str, Operand], own: _Open
+        self, key: tuple[Any, ...], arguments: dict[str, Operand], own: _Dependencies
     ) -> Specialisation:
         self._check_call(key[0], key)
         fresh = {

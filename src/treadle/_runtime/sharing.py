@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from treadle._arrays.memory import Memory, bounds
 
 
-class _Index(NamedTuple):
+class _SharedRanges(NamedTuple):
     starts: list[int]
     reaches: list[int]  # The furthest end among the ranges up to each start.
     read_only: list[Memory]
@@ -54,12 +54,12 @@ def run(launch: Callable[..., object], *arguments: Any) -> None:
 
 
 @functools.lru_cache(maxsize=1)
-def _index(version: int) -> _Index:
+def _index(version: int) -> _SharedRanges:
     memories = [x for each in list(_by_owner.values()) for x in each if x.size]
     ranges = sorted(map(bounds, memories))
     reaches = itertools.accumulate((end for _, end in ranges), max)
     read_only = [x for x in memories if not x.flags.writeable]
-    return _Index([start for start, _ in ranges], list(reaches), read_only)
+    return _SharedRanges([start for start, _ in ranges], list(reaches), read_only)
 
 
 def meets(low: int, high: int) -> bool:

@@ -42,7 +42,7 @@ def write_calls(
 
     values = dict(zip(function.arguments, operands, strict=True))
     values[layout.pool] = mlir.ir_constant(constants)
-    writer = _Writer(platform, context, function, avals, values)
+    writer = _CallWriter(platform, context, function, avals, values)
     is_whole = writer.is_exported or platform.name == "cpu"
     first, *rest = [layout.steps] if is_whole else segments(layout.steps)
     writer.call(first, [*values, *results, layout.workspace], changing)
@@ -53,7 +53,7 @@ def write_calls(
     return [values[buffer] for buffer in results]
 
 
-class _Writer:
+class _CallWriter:
     """Writes the calls for one trace, and keeps in `values` what each buffer holds so far."""
 
     def __init__(

@@ -33,7 +33,9 @@ class Zeros(NamedTuple):
     dtype: Any
 
 
-class Caller(NamedTuple):
+class PartCaller(NamedTuple):
+    """Launches programs on the arrays that one device holds."""
+
     platform: platforms.Platform
     settings: Settings
 

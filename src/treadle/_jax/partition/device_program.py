@@ -12,9 +12,9 @@ from treadle._ir.ops import Update
 from treadle._ir.scalars import BF16, Scalar
 from treadle._jax.carriers import reinterpreted
 from treadle._jax.partition import collectives, failures, halos, plain_atomics, sum_kernels
-from treadle._jax.partition.calls import Caller, Manner, Zeros
+from treadle._jax.partition.calls import Manner, PartCaller, Zeros
 from treadle._jax.partition.exact_sums import ExactSums, Terms
-from treadle._jax.partition.grid import Grid
+from treadle._jax.partition.grid import DeviceGrid
 from treadle._pipeline.parts import Part, only_sums, with_wide_sums
 
 
@@ -32,7 +32,12 @@ class _Combination(NamedTuple):
 
 class DeviceProgram:
     def __init__(
-        self, launch: PureLaunch, part: Part, grid: Grid, caller: Caller, tiles: Mapping[int, Zeros]
+        self,
+        launch: PureLaunch,
+        part: Part,
+        grid: DeviceGrid,
+        caller: PartCaller,
+        tiles: Mapping[int, Zeros],
     ) -> None:
         """`tiles` has the shape and type of a device's share of each parameter that is present."""
         self._launch, self._part, self._grid, self._caller = launch, part, grid, caller

@@ -21,7 +21,7 @@ from jax import lax
 
 from treadle._ir.scalars import Scalar
 from treadle._jax.partition import collectives
-from treadle._jax.partition.calls import Caller, Manner, Zeros
+from treadle._jax.partition.calls import Manner, PartCaller, Zeros
 from treadle._jax.partition.sum_kernels import kernels_for, words_for
 
 # If over one cell in this many is in doubt, summing all again is cheaper than those in integers.
@@ -46,7 +46,7 @@ class _State(NamedTuple):
 
 
 class ExactSums(NamedTuple):
-    caller: Caller
+    caller: PartCaller
     type: Scalar
     groups: collectives.Rows  # The devices that add to the same cells.
     everyone: collectives.Rows

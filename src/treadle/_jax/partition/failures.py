@@ -12,14 +12,14 @@ import numpy as np
 
 from treadle._jax import attribute, platforms
 from treadle._jax.partition import collectives
-from treadle._jax.partition.grid import Grid
+from treadle._jax.partition.grid import DeviceGrid
 from treadle._pipeline.parts import Part
 
 _FAILED, _COORDINATES = 0, 3
 
 
 def after_agreeing(
-    results: dict[int, Any], report: Any, part: Part, grid: Grid, platform: platforms.Platform
+    results: dict[int, Any], report: Any, part: Part, grid: DeviceGrid, platform: platforms.Platform
 ) -> dict[int, Any]:
     """The same results, which nothing can use until it is known that no device has failed."""
 
@@ -40,7 +40,7 @@ def after_agreeing(
     return results | dict(zip(filled, fenced, strict=True))
 
 
-def _first(report: Any, part: Part, grid: Grid) -> Any:
+def _first(report: Any, part: Part, grid: DeviceGrid) -> Any:
     """With its thread's coordinates in the whole launch."""
     extents, first_thread = part.reach.sizes.extents, part.program.first_thread
     origins = ((0,) * len(extents) + first_thread)[-len(extents) :]

@@ -23,7 +23,7 @@ def blocks_in(sharding: Any) -> dict[int, Blocks]:
     return {k: places[k] for k in range(sharding.num_dimensions()) if counts[k] > 1}
 
 
-class Grid:
+class DeviceGrid:
     """Every combination of blocks has as many devices, its *replicas*, which do the same work."""
 
     def __init__(self, wishes: Iterable[tuple[int, Blocks]]) -> None:

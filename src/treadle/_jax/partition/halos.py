@@ -10,7 +10,7 @@ from jax import lax
 
 from treadle._analysis.access.division import Window
 from treadle._jax.partition import collectives
-from treadle._jax.partition.grid import Grid
+from treadle._jax.partition.grid import DeviceGrid
 
 
 class _Move(NamedTuple):
@@ -36,7 +36,7 @@ def cropped(array: Any, windows: Mapping[int, Window]) -> Any:
     return array
 
 
-def with_halo(array: Any, k: int, window: Window, grid: Grid, axis: int) -> Any:
+def with_halo(array: Any, k: int, window: Window, grid: DeviceGrid, axis: int) -> Any:
     """Fills the margins along its axis `k`, which goes with the launch's `axis`.
 
     What it sends includes the margins along other axes, so that doing each in turn fills corners.
@@ -92,7 +92,7 @@ def _is_regular(moves: list[_Move], window: Window) -> bool:
     return len({move[2:] for move in moves}) == 1
 
 
-def _places(grid: Grid, axis: int, window: Window, runs: list[tuple[int, int, int]]) -> Any:
+def _places(grid: DeviceGrid, axis: int, window: Window, runs: list[tuple[int, int, int]]) -> Any:
     """Those of this device's run, if it has one, and then places past the window's end."""
     table = np.zeros((len(window.needed), 2), np.int32)
     for block, place, length in runs:

@@ -16,9 +16,9 @@ from treadle._analysis.access.reach import Reach
 from treadle._functional.launch import PureLaunch
 from treadle._jax import attribute, platforms
 from treadle._jax.partition import rule
-from treadle._jax.partition.calls import Caller, Manner, Zeros
+from treadle._jax.partition.calls import Manner, PartCaller, Zeros
 from treadle._jax.partition.device_program import DeviceProgram
-from treadle._jax.partition.grid import Blocks, Grid, blocks_in, xla
+from treadle._jax.partition.grid import Blocks, DeviceGrid, blocks_in, xla
 from treadle._pipeline.parts import part_of
 from treadle._profiling import compile_timer
 from treadle._settings import Settings
@@ -97,7 +97,7 @@ def _launch_in(
 
 def _layout(
     launch: PureLaunch, operands: Sequence[_Array], results: Sequence[_Array]
-) -> tuple[Reach | None, Grid, list[_Array]]:
+) -> tuple[Reach | None, DeviceGrid, list[_Array]]:
     """The last has the operands and then the results, as they are to be sharded."""
     reach = rule.divisible(launch, [each.whole for each in operands])
     given = [
@@ -112,7 +112,7 @@ def _layout(
             blocks = blocks_in(array.sharding) if array.sharding else {}
             yield from ((following[k].axis, blocks[k]) for k in blocks if k in following)
 
-    grid, wanted = Grid(wishes()), []
+    grid, wanted = DeviceGrid(wishes()), []
     for index, (shape, sharding) in given:
         sharding = sharding or xla.HloSharding.replicate()
         if reach and grid.blocks and not reach.arrays[index].is_touched:
@@ -137,7 +137,7 @@ def _divided(
     settings: Settings,
 ) -> tuple[bytes, list[Any]]:
     launch, name = _launch_in(configuration, results, settings)
-    caller = Caller(platform or _PLATFORMS[name], settings)
+    caller = PartCaller(platform or _PLATFORMS[name], settings)
     with compile_timer(launch.program.name):
         reach, grid, arrays = _layout(launch, operands, results)
         tiles = dict(zip(launch.operands + launch.results, [x.tile for x in arrays], strict=False))
@@ -155,7 +155,7 @@ def _divided(
 
 
 def _whole(
-    launch: PureLaunch, caller: Caller, arrays: dict[int, Zeros], *operands: Any
+    launch: PureLaunch, caller: PartCaller, arrays: dict[int, Zeros], *operands: Any
 ) -> list[Any]:
     given = arrays | dict(zip(launch.operands, operands, strict=True))
     contents = [given.get(index) for index in range(len(launch.roles))]
