@@ -165,3 +165,8 @@ def test_a_test_that_is_named_for_a_builtin_exists_and_uses_it(name):
     path, function = ELSEWHERE[name].split("::")
     assert name in BUILTINS and function.startswith("test_")
     assert name in names_reached(TESTS / path, function)
+
+
+def test_each_function_of_fields_has_a_docstring():
+    functions = {name: getattr(wp.fields, name) for name in wp.fields.__all__}
+    assert not [name for name, x in functions.items() if inspect.isfunction(x) and not x.__doc__]
