@@ -14,7 +14,7 @@ EDITABLE := --config-settings=wheel.cmake=false --config-settings=editable.mode=
 .PHONY: test test-fields test-devices test-geometry test-notebooks test-programs test-docs \
 	test-standin test-gpu test-versions test-torch test-gt4py test-mujoco test-libraries \
 	test-cuda-plugin test-package test-long test-sweep test-memory test-sanitizers test-aarch64 \
-	fuzz fuzz-host fuzz-schedules bench bench-libraries bench-examples bench-gpu gpu-report \
+	fuzz fuzz-host fuzz-torch fuzz-schedules bench bench-libraries bench-examples bench-gpu gpu-report \
 	gpu-wheels lint site demo native native-offline standin clean
 .PRECIOUS: $(VENV)/.extra-% $(VENV)-jax-%/.jax
 
@@ -77,6 +77,9 @@ fuzz-schedules: $(VENV)/.extra-dev native
 
 fuzz-host: $(VENV)/.extra-dev native standin
 	PYTHONPATH=tests $(BIN)/python -m host_fuzz $(ARGS)
+
+fuzz-torch: $(VENV)-pytorch-tests/.peer native standin
+	PYTHONPATH=tests $(<D)/bin/python -m host_fuzz --only torch,torch-vmap,torch-derivatives $(ARGS)
 
 demo: $(VENV)/.extra-demo native
 	$(BIN)/python examples/cloth.py $(ARGS)

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import importlib.util
 import random
 from collections.abc import Callable
 from typing import NamedTuple
@@ -94,14 +95,14 @@ def jitted_for_gpu(program):
         jitted(program)
 
 
-def vmap(program):
+def vmap(program, library=in_jax):
     rng, names = random.Random(program.seed), runs.Inputs._fields
     mapped = {rng.choice(names), *(name for name in names if rng.random() < 0.5)}
     drawn = [runs.inputs_for(program, member) for member in range(3)]
     members = [drawn[0]._replace(**{n: getattr(each, n) for n in mapped}) for each in drawn]
     expected = [_reference(program, inputs) for inputs in members]
     batch = drawn[0]._replace(**{n: np.stack([getattr(each, n) for each in drawn]) for n in mapped})
-    results = in_jax.batched(program, batch, [0 if name in mapped else None for name in names])
+    results = library.batched(program, batch, [0 if name in mapped else None for name in names])
     for member, wanted in enumerate(expected):
         _assert_same_bits({name: array[member] for name, array in results.items()}, wanted)
 
@@ -135,14 +136,18 @@ def _jax_gradients(program):
 
 def grad(program):
     on_tape = _taped_reference(program, runs.inputs_for(program, 0))
-    names = [f"{name}.grad" for name in runs.DIFFERENTIATED]
-    allowed = _TOLERANCE * max(1.0, *(np.abs(on_tape[name]).max() for name in names))
+    _assert_close_gradients(_jax_gradients(program), on_tape)
+
+
+def _assert_close_gradients(found, reference):
+    names = [name for name in reference if name.endswith(".grad")]
+    allowed = _TOLERANCE * max(1.0, *(np.abs(reference[name]).max() for name in names))
     for name in names:
-        actual, expected = _jax_gradients(program)[name], on_tape[name]
+        actual, expected = np.atleast_1d(found[name], reference[name])
         wrong = ~(np.abs(actual - expected) <= allowed)
         assert not wrong.any(), (
             f"the gradients differ\n{name} at {np.argwhere(wrong)[:4].tolist()} is "
-            f"{actual[wrong][:4].tolist()} in JAX, and {expected[wrong][:4].tolist()} on a tape"
+            f"{actual[wrong][:4].tolist()}, not {expected[wrong][:4].tolist()}"
         )
 
 
@@ -155,10 +160,35 @@ def jvp(program):
         direction["dt"] = gradients["dt.grad"] = np.float32(0)
     else:
         gradients = _jax_gradients(program)
+    _assert_slope(in_jax.slope(program, inputs, direction), gradients, direction)
+
+
+def _assert_slope(actual, gradients, direction):
     products = [np.float64(gradients[f"{name}.grad"]) * v for name, v in direction.items()]
     terms = np.concatenate([np.ravel(each) for each in products])
-    actual, allowed = in_jax.slope(program, inputs, direction), _TOLERANCE * np.abs(terms).sum()
+    allowed = _TOLERANCE * np.abs(terms).sum()
     assert abs(actual - terms.sum()) <= allowed, f"the slopes differ\n{actual}, not {terms.sum()}"
+
+
+def _in_torch():
+    return importlib.import_module("host_fuzz.in_torch")
+
+
+def torch_call(program):
+    inputs = runs.inputs_for(program, 0)
+    expected = _reference(program, inputs)
+    _assert_same_bits(_in_torch().called(program, inputs), expected)
+
+
+def torch_derivatives(program):
+    """Autograd reverses the whole trace, and `torch.func` each launch. A tape has none by `dt`."""
+    inputs, other = (runs.inputs_for(program, member) for member in range(2))
+    on_tape, in_torch = _taped_reference(program, inputs), _in_torch()
+    gradients = in_torch.gradients_by_autograd(program, inputs)
+    _assert_close_gradients(gradients, on_tape)
+    _assert_close_gradients(in_torch.gradients_by_func(program, inputs), gradients)
+    direction = {name: getattr(other, name) for name in (*runs.DIFFERENTIATED, "dt")}
+    _assert_slope(in_torch.slope(program, inputs, direction), gradients, direction)
 
 
 class Comparison(NamedTuple):
@@ -193,3 +223,10 @@ COMPARISONS = {
     "grad": Comparison(grad, 0.5, NOT_DIFFERENTIABLE | {"loop"}),
     "jvp": Comparison(jvp, 0.2, NOT_DIFFERENTIABLE),
 }
+IN_TORCH = {
+    "torch": Comparison(torch_call),
+    "torch-vmap": Comparison(lambda program: vmap(program, _in_torch()), 0.5),
+    "torch-derivatives": Comparison(torch_derivatives, 0.5, NOT_DIFFERENTIABLE),
+}
+if importlib.util.find_spec("torch"):
+    COMPARISONS |= IN_TORCH

@@ -1,9 +1,13 @@
 """`torch.compile`, `torch.export` and graphs."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
+from torch.autograd import forward_ad
 
 import treadle as wp
 from support.cells import Cells
@@ -58,6 +62,28 @@ def test_transformations_compile_too(name):
 
     batch = case.arguments(3)
     torch.testing.assert_close(compiled(slopes_of(ours))(*batch), slopes_of(theirs)(*batch))
+
+
+@pytest.mark.parametrize("backend", ["eager", "aot_eager"])
+@pytest.mark.parametrize("name", ["stencil", "ping-pong"])
+def test_forward_mode_compiles(name, backend):
+    ours, theirs, _ = case = CASES[name]
+    x, gain = case.arguments()
+
+    def by_duals(f, x):
+        with forward_ad.dual_level():
+            return forward_ad.unpack_dual(f(forward_ad.make_dual(x, x.cos()), gain)[0]).tangent
+
+    def hessian(f, x):
+        return torch.func.hessian(lambda x: f(x, gain)[0].square().sum())(x)
+
+    for derivative in by_duals, hessian:
+        torch.testing.assert_close(compiled(derivative, backend)(ours, x), derivative(theirs, x))
+
+
+def test_the_older_tracer_is_refused():
+    with pytest.raises(NotImplementedError, match="use `torch.compile`"):
+        torch.jit.trace(lambda x: CASES["stencil"].ours(x, 2.0)[0], random(3))
 
 
 def test_a_wrapper_itself_can_be_compiled():
@@ -239,3 +265,19 @@ def test_a_compiled_function_follows_a_helper_whose_cell_is_run_again():
         for factor in 2.0, 3.0:
             cells.run(helper.format(factor))
             assert f(torch.ones(1))[0] == factor
+
+
+def test_a_second_process_that_meets_pytorchs_caches_gets_its_own_kernels_values(tmp_path):
+    program = tmp_path / "program.py"
+    program.write_text("""
+import sys, torch, treadle as wp
+GAIN, COUNT = float(sys.argv[1]), int(sys.argv[2])
+@wp.kernel
+def scale(x: wp.array[float], y: wp.array[float]):
+    y[wp.tid()] = GAIN * x[0] * x[0]
+step, x = wp.torch_kernel(scale, launch_dims=COUNT), torch.ones(1, requires_grad=True)
+torch.compile(lambda x: step(x)[0], fullgraph=True)(x).backward(torch.ones(COUNT))
+assert x.grad == 2 * GAIN * COUNT
+""")
+    for arguments in ("1", "2"), ("1", "2"), ("3", "4"):
+        subprocess.run([sys.executable, program, *arguments], check=True)

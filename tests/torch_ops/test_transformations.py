@@ -77,6 +77,7 @@ TRANSFORMATIONS = {
     "jacfwd twice": lambda f, args: func.jacfwd(func.jacfwd(loss_of(f)))(*args),
     "jacrev of jacfwd": lambda f, args: func.jacrev(func.jacfwd(loss_of(f)))(*args),
     "jacrev twice": lambda f, args: func.jacrev(func.jacrev(loss_of(f)))(*args),
+    "functionalize": lambda f, args: func.functionalize(f)(*args),
     "graph": lambda f, args: make_fx(f, tracing_mode="fake")(*args)(*[-x for x in args]),
 }
 
@@ -92,7 +93,9 @@ def test_gradcheck_passes_to_second_order_in_both_modes(case):
         return tuple(case.ours(*args))
 
     args = with_grad(case.arguments())
-    assert torch.autograd.gradcheck(f, args, check_forward_ad=True, check_batched_grad=True)
+    assert torch.autograd.gradcheck(
+        f, args, check_forward_ad=True, check_batched_grad=True, check_batched_forward_grad=True
+    )
     assert torch.autograd.gradgradcheck(f, args, check_fwd_over_rev=True, fast_mode=True)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from treadle._arrays.layout import MAX_EXTENT
 from treadle._diagnostics import suggest
 from treadle._fields.domains import Domain
 from treadle._functional.signature import Role, Signature, quoted
@@ -17,7 +18,6 @@ Shape = tuple[Any, ...]
 Stated = Any
 ShapesByName = tuple[tuple[str, Stated], ...]
 
-MAX_EXTENT = 2**31 - 1
 MAX_LAUNCH_AXES = 4
 
 

@@ -10,13 +10,15 @@
 Each route ends by taking a later one, and each rule binds operations again, so they compose.
 """
 
+import contextlib
 import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 import torch
+from torch._C import _functorch
 from torch.autograd import forward_ad
 
 from treadle import _native
@@ -31,15 +33,21 @@ _is_jit_tracing = torch._C._is_tracing
 _has_storage = torch._C._has_storage
 _is_grad_enabled = torch.is_grad_enabled
 # The older `vmap`, behind `is_grads_batched` and `vectorize=True`, knows only operators.
-_is_batched_the_old_way = torch._C._functorch.is_legacy_batchedtensor
+_is_batched_the_old_way = _functorch.is_legacy_batchedtensor
+
+_graph_calls: list[None] = []  # One for each that is under way.
 
 
 def bind(operation: Operation, operands: Sequence[Any]) -> list[Any]:
     """The operands must have exactly the operation's shapes and types."""
-    if operation.is_composite and (is_transforming() or has_tangents(operands)):
-        return operation.expanded(operands)
     if is_transforming():
+        if _functorch.peek_interpreter_stack().key() == _functorch.TransformType.Functionalize:
+            return _dispatch(operation, operands)  # It takes no `Function`.
+        if operation.is_composite:
+            return operation.expanded(operands)
         return list(_Transformable.apply(operation, *operands))
+    if operation.is_composite and has_tangents(operands):
+        return operation.expanded(operands)
     if not needs_derivatives(operands):
         return _evaluate(operation, operands)
     for each in operands:
@@ -56,20 +64,34 @@ def needs_derivatives(operands: Sequence[Any]) -> bool:
         for each in operands:
             if type(each) is not np.ndarray and each.requires_grad:
                 return True
-    return forward_ad._current_level >= 0 and has_tangents(operands)
+    return has_tangents(operands)
+
+
+@contextlib.contextmanager
+def in_dynamos_graph() -> Iterator[None]:
+    """Such a graph enters forward mode without setting `forward_ad`'s level."""
+    _graph_calls.append(None)
+    try:
+        yield
+    finally:
+        _graph_calls.pop()
 
 
 def has_tangents(operands: Sequence[Any]) -> bool:
-    if forward_ad._current_level < 0:
+    if forward_ad._current_level < 0 and not _graph_calls:
         return False
     tensors = [
         x for x in operands if isinstance(x, torch.Tensor) and not _is_batched_the_old_way(x)
     ]
-    return any(forward_ad.unpack_dual(each).tangent is not None for each in tensors)
+    return any(forward_ad.unpack_dual(each, level=0).tangent is not None for each in tensors)
 
 
 def _evaluate(operation: Operation, operands: Sequence[Any]) -> list[Any]:
-    if _count_modes() or _is_jit_tracing():
+    if _is_jit_tracing():
+        raise NotImplementedError(
+            f"`torch.jit.trace` cannot record `{operation.name}`; use `torch.compile`"
+        )
+    if _count_modes():
         return _dispatch(operation, operands)
     dense, addresses, has_tensor = [], [], False
     try:
@@ -105,8 +127,7 @@ def _save(context: Any, operation: Operation, operands: Sequence[Any], results: 
             tensors.append(each)
             kept[position] = None
     context.save_for_backward(*tensors)
-    if forward_ad._current_level >= 0:
-        context.save_for_forward(*tensors)
+    context.save_for_forward(*tensors)
     context.saved = operation, kept, len(operands)
 
 
@@ -119,7 +140,7 @@ def _restored(context: Any, tensors: Sequence[Any]) -> tuple[Operation, list[Any
 
 def primals_of(tensors: Sequence[Any]) -> list[Any]:
     """Without the tangents whose `jvp` is running. Those of outer `jvp`s stay."""
-    return [forward_ad.unpack_dual(each).primal for each in tensors]
+    return [forward_ad.unpack_dual(each, level=0).primal for each in tensors]
 
 
 def with_zeros(tangents: Sequence[Any], like: Sequence[Any], device: Any) -> tuple[Any, ...]:

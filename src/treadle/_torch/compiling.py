@@ -18,6 +18,7 @@ from treadle._arrays import array
 from treadle._frontend.function import registrations
 from treadle._functional.signature import Signature
 from treadle._runtime.resources import Resource
+from treadle._torch.binding import in_dynamos_graph
 from treadle._torch.dynamo import runs_as_dynamo_reads
 from treadle._torch.framework import plain_number
 from treadle._torch.outside import ReadArray
@@ -93,7 +94,8 @@ def call_in_graph(handle: Handle, args: Sequence[Any], kwargs: Mapping[str, Any]
 def _call(name: str, version: object, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     """The results, with each struct replaced by its arrays."""
     named = {name: _unpacked(value) for name, value in kwargs.items()}
-    results = _by_name[name](*map(_unpacked, args), **named)
+    with in_dynamos_graph():
+        results = _by_name[name](*map(_unpacked, args), **named)
     return [array for result in results for array in _arrays_in(result)]
 
 

@@ -28,7 +28,8 @@ def unrolled(function: TracedFunction, operands: Sequence[Any]) -> list[Any]:
     device = device_of(operands)
     tensors = [as_tensor(each, device).to(device) for each in operands]
     # A result may be a view of an operand, or be saved for a backward pass.
-    return [each.clone() for each in _TorchUnrolling(function, tensors, device).results()]
+    results = _TorchUnrolling(function, tensors, device).results()
+    return [each.clone(memory_format=torch.contiguous_format) for each in results]
 
 
 class _TorchUnrolling(Unrolling):
