@@ -126,6 +126,24 @@ def slope(x: Any, exponents: Any) -> Any:
     return jax.grad(lambda x: call(x, exponents)[0].sum())(x)
 
 
+@wp.kernel
+def shifted_product(x: Floats, shift: int, gain: float, out: Floats) -> None:
+    i = wp.tid()
+    out[i] = gain * x[i] * x[(i + shift) % len(x)]
+
+
+def stencil_slopes(x: Any, gain: Any) -> Any:
+    """On several devices it needs a halo, and a sum that they share."""
+    call = wp.jax_kernel(shifted_product)
+    return jax.grad(lambda x, gain: call(x, 1, gain)[0].sum(), (0, 1))(x, gain)
+
+
+def on_four_devices(shape: tuple[int, ...], *spec: str) -> Any:
+    mesh = jax.sharding.AbstractMesh((4,), ("x",), (jax.sharding.AxisType.Auto,))
+    sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(*spec))
+    return jax.ShapeDtypeStruct(shape, np.float32, sharding=sharding)
+
+
 def floats(shape: str) -> Any:
     return jax.ShapeDtypeStruct(jax.export.symbolic_shape(shape), np.float32)
 
@@ -142,6 +160,7 @@ PROGRAMS: dict[str, tuple[Callable[..., Any], *tuple[Any, ...]]] = {
     "callable": (wp.jax_callable(count_neighbours), floats("40, 3")),
     "trace": (wp.jax_callable(repeat), floats("3"), ints("1")),
     "overlap": (jax.vmap(wp.jax_callable(add_halves)), floats("batch, 4")),
+    "sharded": (stencil_slopes, on_four_devices((24,), "x"), on_four_devices(())),
     "grid_id": (wp.jax_kernel(count_near), ints(""), floats("40, 3")),
     "mesh_id": (wp.jax_kernel(cast_down, launch_dims=1, output_dims=1), ints("")),
     "operations": (
@@ -159,7 +178,8 @@ def without_folders(kernel: Any, write: Any = stored_ir.write) -> Any:
 
 
 def store(folder: pathlib.Path) -> None:
-    checks = [jax.export.DisabledSafetyCheck.custom_call("treadle_launch")]
+    targets = "treadle_launch", "treadle_sharded_launch"
+    checks = list(map(jax.export.DisabledSafetyCheck.custom_call, targets))
     for name, (function, *arguments) in PROGRAMS.items():
         with mock.patch.object(stored_ir, "write", without_folders):
             exported = jax.export.export(jax.jit(function), disabled_checks=checks)(*arguments)

@@ -313,6 +313,18 @@ def test_a_batch_that_the_first_release_exported_is_still_divided(request):
     assert_same_bits(compiled(*arguments), (2 * weights * x, (x * x).sum(0)))
 
 
+def test_a_stencil_that_each_later_release_exported_is_still_divided(request):
+    mesh, x = mesh_of(4), np.arange(24, dtype=np.float32)
+    arguments = put(x, mesh, "x"), put(np.float32(2), mesh)
+    expected = 2 * (np.roll(x, 1) + np.roll(x, -1)), (x * np.roll(x, -1)).sum()
+    assert (paths := list(request.path.parents[1].glob("jax_ops/artifacts/*/sharded.bin")))
+    for path in paths:
+        call = jax.jit(jax.export.deserialize(bytearray(path.read_bytes())).call)
+        compiled = call.lower(*arguments).compile()
+        assert "all-gather" not in collectives_in(compiled)
+        assert_same_bits(compiled(*arguments), expected)
+
+
 FROM_THE_CACHE = """
 import sys
 import jax, treadle as wp
