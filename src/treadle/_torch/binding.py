@@ -3,7 +3,7 @@
 | Watching | Route |
 |---|---|
 | `torch.func` | A `Function` with rules for `vmap`, `jvp` and `vjp` |
-| Autograd | A `Function` of the older kind, which costs a third as much to apply |
+| Autograd | A `Function` of the older kind, which costs less to apply |
 | A compiler, a mode or a subclass | An operator in the dispatcher |
 | Nothing | A direct call |
 
@@ -13,6 +13,7 @@ Each route ends by taking a later one, and each rule binds operations again, so 
 import contextlib
 import functools
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -185,7 +186,7 @@ class _Differentiable(_WithRules):
         return results
 
 
-# `Function.apply` spends a fifth of a small call on tensors that `torch.func` has left behind.
+# `Function.apply` spends time on looking for tensors that `torch.func` has left behind.
 _apply_to_plain_tensors = super(torch.autograd.Function, _Differentiable).apply
 
 
@@ -208,12 +209,15 @@ class _Transformable(_WithRules):
 
 _library = torch.library.Library("treadle", "DEF")
 _defining = threading.Lock()
+_by_key: weakref.WeakValueDictionary[str, Operation] = weakref.WeakValueDictionary()
 # A graph may run at any later time, so these stay for good, as the code of a jitted call does.
-_by_key: dict[str, Operation] = {}
+_in_graphs: set[Operation] = set()
 
 
 def _dispatch(operation: Operation, operands: Sequence[Any]) -> list[Any]:
-    _by_key.setdefault(key := operation.key, operation)
+    known = _by_key.setdefault(key := operation.key, operation)
+    if _count_modes():
+        _in_graphs.add(known)
     device = device_of(operands)
     tensors = [as_tensor(each, HOST) for each in operands]
     with _defining:

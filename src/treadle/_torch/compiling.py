@@ -106,9 +106,16 @@ def _allow_in_graph() -> None:
 
 
 @runs_as_dynamo_reads
-def _name_of(named: object) -> str:
-    """Dynamo guards on the object's identity."""
-    return _new_name(named)
+def _name_of(cls: type) -> str:
+    return _new_name(cls)
+
+
+@runs_as_dynamo_reads
+def _name_of_reader(value: Composite) -> str:
+    """Dynamo guards on the value's identity, but cannot see its components change. So the graph
+    reads those each time that it runs."""
+    _made_in_graphs.append(reader := ReadArray(value._data))
+    return _new_name(reader)
 
 
 def _packed(value: Any) -> Any:
@@ -116,7 +123,7 @@ def _packed(value: Any) -> Any:
         fields = {name: _packed(getattr(value, name)) for name in value._fields_}
         return {_CLASS: _name_of(type(value)), **fields}
     if isinstance(value, Composite):
-        return {_COMPOSITE: _name_of(value)}
+        return {_COMPOSITE: _name_of_reader(value)}
     if isinstance(value, ScalarValue):
         return {_CLASS: _name_of(type(value)), "value": value.value}
     if isinstance(value, Resource):
@@ -131,8 +138,7 @@ def _packed(value: Any) -> Any:
 
 def _unpacked(value: Any) -> Any:
     if isinstance(value, dict) and _COMPOSITE in value:
-        # Dynamo cannot see its components change, so the graph reads them each time that it runs.
-        return ReadArray(_by_name[value[_COMPOSITE]]._data).after(())
+        return _by_name[value[_COMPOSITE]].after(())
     if not (isinstance(value, dict) and _CLASS in value):
         return value
     cls = _by_name[value[_CLASS]]

@@ -30,8 +30,7 @@ class _Shortcut(NamedTuple):
 
     operation: Operation
     to_convert: list[int]  # The positions of the arguments that are not operands, last first.
-    settings: object
-    rules: int
+    version: object  # Of the settings, and of the definitions that a kernel may use.
 
 
 class TorchKernel(KernelFunction):
@@ -49,37 +48,26 @@ class TorchKernel(KernelFunction):
         self, /, *args: Any, output_dims: Any = None, launch_dims: Any = None, **kwargs: Any
     ) -> list[Any]:
         if is_compiling():
-            return call_in_graph(
-                self._handle,
-                args,
-                {**kwargs, "launch_dims": launch_dims, "output_dims": output_dims},
-            )
-        if kwargs:
+            dims = {"launch_dims": launch_dims, "output_dims": output_dims}
+            return call_in_graph(self._handle, args, {**kwargs, **dims})
+        if kwargs or len(args) != len(self._passed):
             check_vmap_method(kwargs.pop("vmap_method", None))
             args = tuple(self._signature.arrange(args, kwargs))
         kinds = [
             (x.shape, x.dtype, x.is_cpu or x.device) if isinstance(x, Tensor) else type(x)
             for x in args
         ]
-        key = (
-            launch_dims,
-            tuple(output_dims.items()) if type(output_dims) is dict else output_dims,
-            *kinds,
-        )
+        outputs = tuple(output_dims.items()) if type(output_dims) is dict else output_dims
+        version = _settings.in_force, registrations.count
         try:
-            shortcut = self._shortcuts.get(key)
+            shortcut = self._shortcuts.get(key := (launch_dims, outputs, *kinds))
         except TypeError:  # A list or a symbol is among the shapes.
-            return self._results(
-                self._checked(self._signature.arrange(args, {}), launch_dims, output_dims)
-            )
-        if (
-            shortcut is None
-            or shortcut.settings is not _settings.in_force
-            or shortcut.rules != registrations.count
-        ):
-            return self._call_first(
-                key, self._signature.arrange(args, {}), launch_dims, output_dims
-            )
+            return self._results(self._checked(args, launch_dims, output_dims))
+        if shortcut is None or shortcut.version != version:
+            call = self._checked(args, launch_dims, output_dims)
+            if not PYTORCH.holds_values((launch_dims, outputs)):  # A tensor's hash is its id.
+                self._note_shortcut(key, version, args, call)
+            return self._results(call)
         operands = list(args)
         for position in shortcut.to_convert:
             if (value := args[position]) is None:
@@ -93,32 +81,21 @@ class TorchKernel(KernelFunction):
     def _operand(self, position: int, value: Any) -> Any:
         return PYTORCH.to_operand(value, *self._passed[position])
 
-    def _call_first(
-        self, key: tuple[Any, ...], arguments: Sequence[Any], launch_dims: Any, output_dims: Any
-    ) -> list[Any]:
-        version = _settings.in_force, registrations.count
-        call = self._checked(arguments, launch_dims, output_dims)
-        launch = call.prepared.launch
+    def _note_shortcut(
+        self, key: object, version: object, arguments: Sequence[Any], call: Call
+    ) -> None:
+        """Only if the launch takes just the arguments, and gives just the call's results."""
+        launch, signature = call.prepared.launch, self._signature
+        if len(launch.roles) > len(signature.roles) or len(launch.results) > len(signature.results):
+            return
         to_convert = [k for k, x in enumerate(arguments) if x is None or x is not call.passed[k]]
-        by_value = all(arguments[k] is None or not self._takes_array(k) for k in to_convert)
-        has_own_roles = len(launch.roles) == len(self._signature.roles)  # A resource adds some.
-        is_stated_plainly = not any(
-            map(PYTORCH.holds_values, key[:2])
-        )  # A tensor's hash is its id.
-        if (
-            by_value
-            and has_own_roles
-            and is_stated_plainly
-            and len(launch.results) == len(self._signature.results)
-        ):
-            if len(self._shortcuts) == _MOST_SHORTCUTS:
-                self._shortcuts.clear()
-            operation = operation_for(launch, call.operands)
-            self._shortcuts[key] = _Shortcut(operation, to_convert[::-1], *version)
-        return self._results(call)
-
-    def _takes_array(self, position: int) -> bool:
-        return isinstance(self._passed[position][0], ArrayType)
+        for position in to_convert:
+            if arguments[position] is not None and isinstance(self._passed[position][0], ArrayType):
+                return  # It is another library's array, whose class does not say its shape.
+        if len(self._shortcuts) == _MOST_SHORTCUTS:
+            self._shortcuts.clear()
+        operation = operation_for(launch, call.operands)
+        self._shortcuts[key] = _Shortcut(operation, to_convert[::-1], version)
 
     def _prepared(self, *key: Any) -> Prepared:
         try:

@@ -98,8 +98,8 @@ class LaunchOperation(Operation):
             results.append(result)
             addresses.append(result.data_ptr())
         if (code := self._code) is None:
-            pass
-        elif device is HOST or device.type == "cpu":
+            return results
+        if device is HOST or device.type == "cpu":
             code.run_on_cpu(addresses)
         else:
             stream = torch.cuda.current_stream(device)
@@ -178,10 +178,8 @@ class LaunchOperation(Operation):
         cotangents: Sequence[Any],
     ) -> list[Any]:
         launch = self._launch
-        wanted, seeds = (
-            list(itertools.compress(launch.operands, is_wanted)),
-            _nonzero(launch.results, cotangents),
-        )
+        wanted = list(itertools.compress(launch.operands, is_wanted))
+        seeds = _nonzero(launch.results, cotangents)
         found = derivatives.pull_back(primitives, launch, operands, results, wanted, seeds)
         return [found.get(index) for index in launch.operands]
 
