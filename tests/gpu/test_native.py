@@ -213,7 +213,7 @@ def test_the_legacy_call(stream, index, report):
     from support.xla_on_standin import pointer_in
     from treadle.jax_experimental import custom_call
 
-    request = custom_call._Launch(lookup._program(), (3,), ((3,),), _settings.in_force)
+    request = custom_call._LegacyLaunch(lookup._program(), (3,), ((3,),), _settings.in_force)
     shapes = [SimpleNamespace(shape=(2,)), SimpleNamespace(shape=(3,))]
     opaque = custom_call._opaque(custom_call._compile_for_cuda, request, shapes)
     inputs = Buffer(stream, [5, 6]), Buffer(stream, [0, index, 0], np.int32)
