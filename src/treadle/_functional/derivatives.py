@@ -16,8 +16,6 @@ from treadle._functional.carriers import is_carried_as_floats
 from treadle._functional.launch import PureLaunch
 from treadle._functional.shapes import Shape
 from treadle._functional.signature import Role
-from treadle._ir import ops
-from treadle._ir.ops import Update
 from treadle._passes.overwrite import with_lone_sums_stored
 from treadle._pipeline import Program
 from treadle._pipeline.derivatives import Setting, forward, only_for, reverse
@@ -75,7 +73,7 @@ def push_forward(
     tangents: Mapping[int, Any],
 ) -> Changes:
     """The results' tangents. They come from a launch of their own, so the results need none."""
-    changes = {k: x for k, x in tangents.items() if holds_floats(launch, k)}
+    changes = {k: x for k, x in tangents.items() if _holds_floats(launch, k)}
     if (linear := _linearised(primitives, launch, operands, results, changes)) is None:
         return changes
     _drop_beaten_starts(primitives, linear, changes)
@@ -103,7 +101,7 @@ def pull_back(
 
     It reads the `results` only of a launch that `takes_extrema`.
     """
-    changes = {k: x for k, x in cotangents.items() if holds_floats(launch, k)}
+    changes = {k: x for k, x in cotangents.items() if _holds_floats(launch, k)}
     if linear := _linearised(primitives, launch, operands, results, wanted):
         _share_among_ties(primitives, linear, changes)
         tangents = linear.tangents
@@ -129,24 +127,19 @@ def transpose(
     """For a launch that is linear in those of its operands that are given as `Zeros`."""
     unknown = [k for k, x in zip(launch.operands, operands, strict=True) if isinstance(x, Zeros)]
     for index in unknown:
-        if not holds_floats(launch, index):
+        if not _holds_floats(launch, index):
             raise TypeError(
                 f"kernel `{launch.program.name}`, parameter "
                 f"`{launch.program.parameters[index].name}`: only floats can be transposed; close "
                 "over this argument, or declare a float type"
             )
-    seeds = {k: x for k, x in cotangents.items() if holds_floats(launch, k)}
+    seeds = {k: x for k, x in cotangents.items() if _holds_floats(launch, k)}
     return _transposed(
         primitives, launch, launch.program, _at_start(launch, operands), unknown, seeds
     )
 
 
-def takes_extrema(program: Program) -> bool:
-    instrs = (x for function in program.function.reachable() for x in function.body.walk())
-    return any(x.op is ops.ACCUMULATE and x.attr in (Update.MIN, Update.MAX) for x in instrs)
-
-
-def holds_floats(launch: PureLaunch, index: int) -> bool:
+def _holds_floats(launch: PureLaunch, index: int) -> bool:
     return is_carried_as_floats(launch.program.parameters[index].type.dtype._numpy_)
 
 
@@ -160,7 +153,7 @@ def _linearised(
     """None if the launch leaves all tangents as they are."""
     program, setting = launch.program, _setting(launch)
     active = frozenset(changing) & program.used
-    if not active or not any(holds_floats(launch, index) for index in program.written):
+    if not active or not any(_holds_floats(launch, index) for index in program.written):
         return None
     with compile_timer(program.name):
         ties = ties_of(program, active, setting, replay=False)

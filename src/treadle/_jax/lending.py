@@ -10,6 +10,7 @@ import jax
 from treadle._devices.loans import Loan
 from treadle._ir import handle_table, ops
 from treadle._pipeline import Program
+from treadle._pipeline.footprint import reach_shared_arrays
 
 
 def lent(addresses: tuple[int, int]) -> Loan:
@@ -23,10 +24,6 @@ def table_loan(programs: Iterable[Program]) -> Loan | None:
         return None
     table = handle_table.address(), handle_table.address() + len(handle_table.memory)
     return Loan([table], _wait_for_programs, of_resources=reach_shared_arrays(looking))
-
-
-def reach_shared_arrays(programs: Iterable[Program]) -> bool:
-    return any(x.indirection and x.indirection.in_resources for x in programs)
 
 
 def _wait_for_programs() -> None:

@@ -30,6 +30,7 @@ from treadle._kernel import Kernel, kernel
 from treadle._library import tid
 from treadle._library.handles import builds_so_far
 from treadle._pipeline import Program
+from treadle._pipeline.footprint import reach_shared_arrays
 from treadle._types import ArrayType, scalar_from_numpy, uint32, uint64
 
 read_p: Any = Primitive("treadle_read_outside")
@@ -69,7 +70,7 @@ def read_clock(
         f"`{function}` holds the id of a resource such as a HashGrid, which means nothing in "
         "another process; pass the object itself in place of its id, and the export carries it"
     )
-    clock = _Clock(problem if fixes_id else None, lending.reach_shared_arrays(programs))
+    clock = _Clock(problem if fixes_id else None, reach_shared_arrays(programs))
     return read_p.bind(_after(operands), source=clock)
 
 

@@ -1,6 +1,6 @@
 """What of its arrays a launch may change, and what its derivative may depend on."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from treadle._analysis.access.forms import form_of, unchecked
@@ -29,12 +29,23 @@ class Footprint(NamedTuple):
     """Whether it reads arrays of structs through which it may reach any other array."""
 
 
+def takes_extrema(program: Program) -> bool:
+    """Whether it has an `atomic_min` or an `atomic_max`, whose derivative must find the ties."""
+    instrs = (x for function in program.function.reachable() for x in function.body.walk())
+    return any(x.op is ops.ACCUMULATE and x.attr in (Update.MIN, Update.MAX) for x in instrs)
+
+
+def reach_shared_arrays(programs: Iterable[Program]) -> bool:
+    """Whether any may reach an array that a resource shares with its user."""
+    return any(x.indirection and x.indirection.in_resources for x in programs)
+
+
 @memoised
 def footprint(program: Program) -> Footprint:
     effects = effects_of(program.function)
     instrs = [instr for function in program.function.reachable() for instr in function.body.walk()]
     mask = effects.by(ops.LOAD, ops.FETCH)
-    if any(x.op is ops.ACCUMULATE and x.attr in (Update.MIN, Update.MAX) for x in instrs):
+    if takes_extrema(program):
         mask |= effects.by(ops.ACCUMULATE)
     owner_of = owners(program.parameters)
     read = {owner_of[position] for position in positions(mask & PARAMETERS)}

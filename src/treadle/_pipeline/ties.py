@@ -13,12 +13,12 @@ from treadle._autodiff.ties import reduced_arrays, summing_ties
 from treadle._frontend.lowering import room_to_recurse
 from treadle._frontend.values import machine_type, part_types
 from treadle._ir import arithmetic as op
-from treadle._ir import ops
 from treadle._ir.builder import ZERO, Builder
 from treadle._ir.nodes import Const, Function, Value
-from treadle._ir.ops import Place, Update
+from treadle._ir.ops import Place
 from treadle._passes.inline import flattened
 from treadle._pipeline.derivatives import Setting, activity_in, pairs_in_ir
+from treadle._pipeline.footprint import takes_extrema
 from treadle._pipeline.memo import memoised
 from treadle._pipeline.program import Parameter, Program, owners
 from treadle._types import ArrayType, is_struct_type
@@ -39,8 +39,7 @@ def ties_of(
     program: Program, active: frozenset[int], setting: Setting, replay: bool
 ) -> Ties | None:
     with room_to_recurse():
-        instrs = (x for function in program.function.reachable() for x in function.body.walk())
-        if not any(x.op is ops.ACCUMULATE and x.attr in (Update.MIN, Update.MAX) for x in instrs):
+        if not takes_extrema(program):
             return None
         function, owner_of = flattened(program.function, replay=replay), owners(program.parameters)
         activity, _ = activity_in(program, function, active, setting)

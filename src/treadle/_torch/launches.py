@@ -15,7 +15,7 @@ from treadle._functional.derivatives import Zeros
 from treadle._functional.launch import PureLaunch
 from treadle._functional.shapes import Shape
 from treadle._pipeline import Program
-from treadle._pipeline.footprint import footprint
+from treadle._pipeline.footprint import footprint, reach_shared_arrays, takes_extrema
 from treadle._pipeline.program import hashed
 from treadle._torch.binding import bind
 from treadle._torch.code import DenseCode
@@ -120,7 +120,7 @@ class LaunchOperation(Operation):
 
     @functools.cached_property
     def reads_results(self) -> bool:  # type: ignore[override]
-        return derivatives.takes_extrema(self._launch.program)
+        return takes_extrema(self._launch.program)
 
     @functools.cached_property
     def _unread(self) -> dict[int, Zeros]:
@@ -189,7 +189,7 @@ _made_once = functools.lru_cache(maxsize=4096)(LaunchOperation)
 
 def watch_shared_arrays(programs: Sequence[Program]) -> Loan | None:
     """While it lasts, a write to an array that a resource shares counts as a build of that."""
-    if any(each.indirection and each.indirection.in_resources for each in programs):
+    if reach_shared_arrays(programs):
         return Loan([], _nothing_is_pending, of_resources=True)
     return None
 

@@ -23,6 +23,7 @@ import numpy as np
 
 from treadle import _native, _settings
 from treadle._functional.guessed_launches import guessed_axes
+from treadle._functional.launch import MAX_RANK
 from treadle._gpu.linking import link
 from treadle._kernel import Kernel
 from treadle._pipeline import Program
@@ -46,7 +47,6 @@ _TARGET = "treadle_legacy_launch"
 _API_WITH_OPAQUE_BYTES = 3
 _MAX_EXTENT = 2**31 - 1
 _MAX_LAUNCH_AXES = 4
-_MAX_RANK = 12  # Of a launch, batch axes included.
 
 
 class _LegacyLaunch(NamedTuple):
@@ -292,9 +292,9 @@ def _batch(
     operands: Sequence[Any], axes: Sequence[int | None], *, launch: _LegacyLaunch
 ) -> tuple[list[Any], list[int]]:
     """The batch becomes an outer axis of the launch. Inputs without it are shared, not copied."""
-    if len(launch.extents) == _MAX_RANK:
+    if len(launch.extents) == MAX_RANK:
         raise ValueError(
-            f"kernel `{launch.program.name}`: a launch has at most {_MAX_RANK} axes, counting one "
+            f"kernel `{launch.program.name}`: a launch has at most {MAX_RANK} axes, counting one "
             "for each `vmap`; reshape the arguments to merge some batch axes"
         )
     pairs = list(zip(operands, axes, strict=True))
